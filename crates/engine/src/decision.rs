@@ -30,6 +30,8 @@ pub enum Decision {
         gpus: Devices,
         /// The queue whose guarantee this attempt claimed its room under.
         shield: Option<Name>,
+        /// The queue for which it won its room from another, by guarantee or fair share.
+        won_for: Option<Name>,
     },
     /// Ask this attempt to stop, kill it after `grace`, and then report that it `Ended`.
     Stop {
@@ -82,6 +84,8 @@ pub struct Claim {
     pub reason: EvictionReason,
     /// The queue whose guarantee covers it.
     pub shield: Option<Name>,
+    /// The queue for which it takes room from another.
+    pub won_for: Option<Name>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

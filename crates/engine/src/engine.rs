@@ -83,6 +83,8 @@ pub struct Engine {
 
     // Deadlines.
     pub(crate) locality_waits: BTreeSet<(Time, JobKey)>,
+    /// Each with its task.
+    pub(crate) back_offs: BTreeSet<(Time, JobKey, u32)>,
     pub(crate) stopping: BTreeSet<(Time, AttemptKey)>,
     pub(crate) claim_expiries: BTreeSet<(Time, ClaimKey)>,
 
@@ -127,6 +129,7 @@ impl Default for Engine {
             touched_accounts: Vec::new(),
             idle_queues: Vec::new(),
             locality_waits: BTreeSet::new(),
+            back_offs: BTreeSet::new(),
             stopping: BTreeSet::new(),
             claim_expiries: BTreeSet::new(),
             nodes_visited: Counter::default(),
@@ -155,6 +158,12 @@ impl Engine {
             Input::SlotsReady { node, ready_slots } => {
                 self.set_ready_slots(self.node_named(node)?, ready_slots);
             }
+            Input::NodeCapabilities { node, capabilities } => {
+                let node = self.node_named(node)?;
+                if self.nodes[node].capabilities != capabilities {
+                    self.change_node(node, |node| node.capabilities = capabilities);
+                }
+            }
             Input::NodeDown { node } => self.node_down(self.node_named(node)?),
             Input::NodeDrain { node, draining } => {
                 let node = self.node_named(node)?;
@@ -171,6 +180,11 @@ impl Engine {
                     self.end(attempt, outcome);
                 }
             }
+            Input::BackOff { job, task, until, failed_on } => {
+                let node = failed_on.and_then(|node| self.node_keys.get(node)).copied();
+                self.back_off(self.live_job(job)?, task, until, node);
+            }
+            Input::Avoid { job, nodes } => self.avoid(self.live_job(job)?, nodes)?,
             Input::Spare(attempt) => {
                 if let Some(attempt) = self.attempt_key(attempt) {
                     self.spare(attempt);
@@ -270,6 +284,12 @@ impl Engine {
 
     pub fn task_counts(&self, job: JobId) -> Option<TaskCounts> {
         self.job_keys.get(&job).map(|job| self.jobs[*job].counts())
+    }
+
+    /// Whether another queue has evicted it by guarantee or fair share. Restoring that keeps a
+    /// restart from beginning a circle of evictions anew.
+    pub fn is_ousted(&self, job: JobId) -> bool {
+        self.job_keys.get(&job).is_some_and(|job| self.jobs[*job].ousted)
     }
 
     /// Parents before children.

@@ -1,6 +1,10 @@
 //! What a driver tells the engine.
 
-use allot_model::{AttemptId, Config, Invalid, JobId, JobSpec, Name, NodeSpec, Quota, Span, Time};
+use std::ops::Range;
+
+use allot_model::{
+    AttemptId, Capabilities, Config, Invalid, JobId, JobSpec, Name, NodeSpec, Quota, Span, Time,
+};
 
 use crate::{Claim, Class, Devices, StopCause};
 
@@ -18,6 +22,11 @@ pub enum Input<'a> {
     SlotsReady {
         node: &'a str,
         ready_slots: u32,
+    },
+    /// What a node can do. A new one has no capabilities.
+    NodeCapabilities {
+        node: &'a str,
+        capabilities: Capabilities,
     },
     /// All its attempts end as lost.
     NodeDown {
@@ -43,6 +52,20 @@ pub enum Input<'a> {
     Ended {
         attempt: AttemptId,
         outcome: Outcome,
+    },
+    /// A task that waits to run again does not start before `until`, and then prefers any node to
+    /// the one that it `failed_on`. In a gang, this holds for all. Another task is left as it is.
+    BackOff {
+        job: JobId,
+        task: u32,
+        until: Time,
+        failed_on: Option<&'a str>,
+    },
+    /// The job keeps off these nodes, in place of any named before. Rejected if a name is new and
+    /// the other nodes could not run the job even when empty.
+    Avoid {
+        job: JobId,
+        nodes: Vec<Name>,
     },
     /// An attempt that was told to stop for an eviction will run on after all.
     Spare(AttemptId),
@@ -90,6 +113,8 @@ pub struct Submission<'a> {
     pub classes: &'a [Class],
     /// When false, it never claims room.
     pub may_evict: bool,
+    /// It goes only to nodes that have these.
+    pub needs: Capabilities,
 }
 
 impl<'a> Submission<'a> {
@@ -105,6 +130,7 @@ impl<'a> Submission<'a> {
             quotas: None,
             classes: &[],
             may_evict: true,
+            needs: Capabilities::NONE,
         }
     }
 }
@@ -150,10 +176,21 @@ pub struct Progress {
     /// The task count, if `Scale` has changed it.
     pub scaled_to: Option<u32>,
     pub cancelled: bool,
-    /// The latest attempt of each task that has had one.
+    /// From [`Engine::is_ousted`](crate::Engine::is_ousted).
+    pub ousted: bool,
+    /// The latest attempt of each task that has had one, unless it is among the `finished`.
     pub tasks: Vec<TaskProgress>,
+    pub finished: Finished,
     /// Each `Claimed` that no `Released` or `Reserved` on the same node has followed.
     pub claims: Vec<Claim>,
+}
+
+/// Tasks that will not run again. They cost the same to restore, however many they are.
+#[derive(Debug, Clone, Default)]
+pub struct Finished {
+    pub tasks: Vec<Range<u32>>,
+    pub succeeded: u32,
+    pub failed: u32,
 }
 
 #[derive(Debug, Clone)]
@@ -176,8 +213,9 @@ pub struct Running {
     pub node: Name,
     pub gpus: Devices,
     pub started: Time,
-    /// From `Decision::Start`.
+    /// These two are from `Decision::Start`.
     pub shield: Option<Name>,
+    pub won_for: Option<Name>,
     /// When and why it was told to stop.
     pub stopping: Option<(Time, StopCause)>,
 }

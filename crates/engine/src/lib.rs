@@ -34,6 +34,6 @@ pub use check::{Check, Class, Trial};
 pub use decision::{Batch, Claim, Decision, Devices, Ending, Fate, StopCause};
 pub use engine::{Engine, Steps};
 pub use input::{
-    Input, Outcome, OwnQuotas, Progress, Rejection, Route, Running, Submission, TaskProgress,
-    TaskState,
+    Finished, Input, Outcome, OwnQuotas, Progress, Rejection, Route, Running, Submission,
+    TaskProgress, TaskState,
 };

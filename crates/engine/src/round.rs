@@ -73,6 +73,7 @@ impl Engine {
         let of_partitions = self.partitions.values().filter_map(|partition| partition.deadline());
         let others = [
             self.locality_waits.first().map(|(until, _)| *until),
+            self.back_offs.first().map(|(until, ..)| *until),
             self.stopping.first().map(|(overdue, _)| *overdue),
             self.claim_expiries.first().map(|(expiry, _)| *expiry),
         ];
@@ -86,6 +87,11 @@ impl Engine {
             if self.jobs.contains_key(job) {
                 self.wake_job(job);
             }
+        }
+        while self.back_offs.first().is_some_and(|(until, ..)| *until <= now)
+            && let Some((_, job, task)) = self.back_offs.pop_first()
+        {
+            self.end_back_off(job, task);
         }
         while let Some((_, key)) = self.stopping.first().copied().filter(|(at, _)| *at <= now)
             && let Some(cause) = self.attempts[key].stop_cause()

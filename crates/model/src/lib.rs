@@ -4,6 +4,7 @@
 //! writes do not.
 
 pub mod api;
+mod capability;
 mod command;
 mod config;
 mod decimal;
@@ -23,6 +24,7 @@ mod selector;
 mod status;
 mod time;
 
+pub use capability::{Capabilities, Capability};
 pub use config::{
     Applicant, Config, DEFAULT, MAX_QUEUES, Order, PartitionConfig, PartitionQuotas, PartyLimits,
     Placement, PlacementRule, PreemptFor, QueueConfig, QueuePattern, Scheduling, Weight,

@@ -132,6 +132,8 @@ struct ClaimFormat {
     tasks: Vec<u32>,
     reason: EvictionReason,
     shield: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    won_for: Option<Name>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -177,8 +177,7 @@ impl Draft<'_> {
             room: victims.room_on(node),
             seats: engine.seats_left(*job, node),
         };
-        let admitted =
-            nodes.into_iter().filter(|node| self.shape.admits(&engine.nodes[*node].spec));
+        let admitted = nodes.into_iter().filter(|node| self.shape.admits(&engine.nodes[*node]));
         let mut bins: Vec<_> = admitted.map(|node| bin(&self.victims, node)).collect();
         for victim in victims {
             self.victims.spare(&victim);

@@ -17,6 +17,8 @@ pub(super) enum Stage<'a> {
     Draining,
     Unselected,
     Tainted(&'a str),
+    Incapable,
+    Avoided,
     Unadmitted(Name),
     TooSmall(Resource),
     AtMaxPerNode,
@@ -86,6 +88,10 @@ impl Engine {
             Stage::Unselected
         } else if let Some(taint) = shape.untolerated(&node.spec) {
             Stage::Tainted(taint)
+        } else if !node.capabilities.covers(shape.needs) {
+            Stage::Incapable
+        } else if shape.avoids(&node.spec) {
+            Stage::Avoided
         } else if let Err(refusal) = self.check_admits(shape, (group, key)) {
             Stage::Unadmitted(refusal)
         } else if let Some(resource) = node.capacity.lacks(ask).next() {
@@ -148,6 +154,8 @@ impl Engine {
                     )
                 }
                 Stage::Tainted(taint) => format!("tainted {taint}"),
+                Stage::Incapable => format!("without support for {}", shape.needs),
+                Stage::Avoided => "where it could not start".to_owned(),
                 Stage::Unadmitted(refusal) | Stage::Refused(refusal) => refusal.to_string(),
                 Stage::TooSmall(Resource::SLOT) => "without slots".to_owned(),
                 Stage::TooSmall(resource) => format!("too small for {}", asked(resource)),
@@ -182,6 +190,8 @@ impl Stage<'_> {
                 | Self::Draining
                 | Self::Unselected
                 | Self::Tainted(_)
+                | Self::Incapable
+                | Self::Avoided
                 | Self::Unadmitted(_)
         )
     }

@@ -6,7 +6,7 @@ use super::count;
 use super::funnel::{Funnel, Stage};
 use crate::Engine;
 use crate::base::amounts::Resource;
-use crate::place::{Blocker, Excess, Limit, Outlook};
+use crate::place::{Blocker, Excess, Limit, Outlook, Taste};
 use crate::state::JobKey;
 use crate::state::census::Census;
 use crate::state::shape::Request;
@@ -45,7 +45,7 @@ impl Engine {
             let lacks_room = never.is_none()
                 && self
                     .partitions_for(key)
-                    .all(|at| self.search(key, &request, at, false, None).is_none());
+                    .all(|at| self.search(key, &request, at, Taste::default(), None).is_none());
             let is_moot = never.is_some() && matches!(blocker, Blocker::Locality { .. });
             why.reasons.extend(never);
             if !is_moot {
@@ -86,6 +86,8 @@ impl Engine {
         } else if !job.after.is_empty() {
             let message = format!("it runs after job {}", list(job.after.iter()));
             Some(reason(ReasonCode::Dependency, message, "each has to succeed first"))
+        } else if let Some(backing_off) = self.explain_back_off(key) {
+            Some(backing_off)
         } else if !job.has_request() {
             let stopping = count(job.attempts.len() as u64, "task");
             let message = format!("the gang restarts together, and is still stopping {stopping}");
@@ -93,6 +95,16 @@ impl Engine {
         } else {
             self.explain_claims(key)
         }
+    }
+
+    /// Its code is the nearest that the first release's clients can read.
+    fn explain_back_off(&self, key: JobKey) -> Option<Reason> {
+        let job = Some(&self.jobs[key]).filter(|job| !job.has_request())?;
+        let (task, (until, _)) =
+            job.groups.iter().find_map(|tasks| tasks.backing_off.iter().next())?;
+        let message = format!("task {task} pauses after an attempt that went wrong");
+        let remedy = format!("it is tried again in {}", self.time_until(*until));
+        Some(reason(ReasonCode::LocalityWait, message, remedy))
     }
 
     fn explain_claims(&self, key: JobKey) -> Option<Reason> {

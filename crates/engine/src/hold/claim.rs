@@ -83,9 +83,9 @@ impl Engine {
         let node = node.spec.name.clone();
         let decision = match oldest {
             None => Decision::Released { job: job.id, node: Some(node) },
-            Some((made, Cause { reason, shield, .. })) => {
-                let shield = shield.map(|account| self.path_of(account).clone());
-                let claim = crate::Claim { node, made, tasks, reason, shield };
+            Some((made, Cause { reason, shield, won_for })) => {
+                let [shield, won_for] = [shield, won_for].map(|at| Some(self.path_of(at?).clone()));
+                let claim = crate::Claim { node, made, tasks, reason, shield, won_for };
                 Decision::Claimed { job: job.id, claim, renewed }
             }
         };
@@ -227,8 +227,9 @@ impl Engine {
         };
         let spec = |seat: &Seat| &self.nodes[seat.node].spec;
         let domain = |seat: &Seat| spec(seat).labels.get(job.shape.same.as_ref()?);
-        let admits =
-            |seat: &Seat| job.shape.admits(spec(seat)) && domain(seat) == domain(&claim.seats[0]);
+        let admits = |seat: &Seat| {
+            job.shape.admits(&self.nodes[seat.node]) && domain(seat) == domain(&claim.seats[0])
+        };
         // Slots come and go for a while after a restart. A claim waits for them until it expires.
         let room_on = |node| {
             let mut room = self.promised_room(node, |seat| seat.claim < key);

@@ -108,7 +108,7 @@ impl Engine {
         let domain = |node: &NodeKey| self.domain_of(job, *node);
         let serves = |(key, groups): (&NodeKey, &Vec<usize>)| {
             let node = &self.nodes[*key];
-            shape.admits(&node.spec)
+            shape.admits(node)
                 && all_fit(&node.capacity, shape, groups)
                 && held.nodes.keys().next().is_none_or(|first| domain(first) == domain(key))
         };

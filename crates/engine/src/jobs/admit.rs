@@ -202,6 +202,7 @@ impl Engine {
             rests_until: Time::ZERO,
             ousted: false,
             claims: Default::default(),
+            failed_on: Default::default(),
         }
     }
 

@@ -3,5 +3,6 @@
 mod admit;
 mod finish;
 mod restore;
+mod retry;
 mod route;
 mod run;

@@ -1,11 +1,13 @@
 //! Brings back what a driver stored, and attempts that were given up for lost.
 
+use std::ops::Range;
+
 use allot_model::{AttemptId, Invalid, NodeSpec, Time};
 
 use super::run::stopping;
 use crate::hold::Cause;
 use crate::state::attempt::{Attempt, Life};
-use crate::state::job::{History, Phase};
+use crate::state::job::{History, Job, Phase};
 use crate::state::shape::{Seat, Seats, Shape};
 use crate::state::{AccountKey, AttemptKey, JobKey, NodeKey};
 use crate::{
@@ -24,10 +26,13 @@ impl Engine {
         let partition = self.partition_named(&progress.partition);
         let account = self.account_for(queue, partition);
         let mut job = self.new_job(submission, account, Shape::of(submission));
-        job.since = progress.submitted;
+        (job.since, job.ousted) = (progress.submitted, progress.ousted);
+        (job.succeeded, job.failed) = (progress.finished.succeeded, progress.finished.failed);
         if let (Some(tasks), [only]) = (progress.scaled_to, &mut job.groups[..]) {
             only.resize(tasks);
         }
+        let listed = progress.tasks.iter().map(|stored| stored.task..stored.task + 1);
+        pass_over_begun(&mut job, listed.chain(progress.finished.tasks).collect());
         let key = self.enrol(job);
         progress.tasks.sort_by_key(|task| task.task);
         let attempts: Vec<_> =
@@ -49,17 +54,12 @@ impl Engine {
         Ok(())
     }
 
-    /// Tasks come in ascending order. Returns the task's attempt, if it is running.
+    /// Returns the task's attempt, if it is running.
     fn restore_task(&mut self, key: JobKey, stored: TaskProgress) -> Option<AttemptKey> {
         let TaskProgress { task, attempt, failures, state } = stored;
         let job = &mut self.jobs[key];
-        job.phase = Phase::Started;
         let group = job.group_of(task);
         let tasks = &mut job.groups[group];
-        for never_started in tasks.next..task {
-            tasks.put_back(never_started, History::default());
-        }
-        tasks.next = task + 1;
         let history = History { attempts: attempt, failures };
         match state {
             TaskState::Running(running) => return Some(self.resume(key, task, history, running)),
@@ -80,8 +80,9 @@ impl Engine {
             slots: None,
         });
         let seat = Seat { group: self.jobs[job].group_of(task), node, devices: running.gpus };
-        let (started, shield) =
-            (running.started, self.shield_named(job, running.shield.as_deref()));
+        let [shield, won_for] =
+            [running.shield, running.won_for].map(|path| self.branch_named(job, path.as_deref()));
+        let started = running.started;
         let limit = self.jobs[job].shape.deadline(started);
         let (life, deadline) = match running.stopping {
             Some((told, cause)) => stopping(cause, told, self.scheduling.grace_period, limit),
@@ -96,12 +97,12 @@ impl Engine {
             deadline,
             life,
             shield,
-            won_for: shield,
+            won_for: won_for.or(shield),
             logged: None,
         })
     }
 
-    fn shield_named(&self, job: JobKey, path: Option<&str>) -> Option<AccountKey> {
+    fn branch_named(&self, job: JobKey, path: Option<&str>) -> Option<AccountKey> {
         let mut lineage = self.lineage(self.jobs[job].account).map(|(key, _)| key);
         lineage.find(|key| Some(&**self.path_of(*key)) == path)
     }
@@ -113,14 +114,15 @@ impl Engine {
         let mut restored: Vec<(Seats, Cause, Time)> = Vec::new();
         let mut wanted: Vec<u32> =
             self.jobs[key].groups.iter().map(|tasks| tasks.waiting()).collect();
-        for Claim { node: name, made, tasks, reason, shield } in &claims {
+        for Claim { node: name, made, tasks, reason, shield, won_for } in &claims {
             let is_usable = |node: &&NodeKey| {
                 let node = &self.nodes[**node];
                 node.is_open() && node.partition == self.partition_of(key)
             };
             let Some(&node) = self.node_keys.get(name).filter(is_usable) else { continue };
-            let shield = self.shield_named(key, shield.as_deref());
-            let cause = Cause { reason: *reason, shield, won_for: shield };
+            let [shield, won_for] =
+                [shield, won_for].map(|at| self.branch_named(key, at.as_deref()));
+            let cause = Cause { reason: *reason, shield, won_for: won_for.or(shield) };
             let mut room = self.promised_room(node, |_| true);
             for (group, (count, wanted)) in tasks.iter().zip(&mut wanted).enumerate() {
                 for _ in 0..(*count).min(*wanted) {
@@ -173,6 +175,24 @@ impl Engine {
                 Ok(())
             }
             _ => Err(Invalid::new("the task has moved on without this attempt").into()),
+        }
+    }
+}
+
+/// Moves each group on past the tasks that have had an attempt. Those between them still wait.
+fn pass_over_begun(job: &mut Job, mut begun: Vec<Range<u32>>) {
+    begun.sort_by_key(|range| range.start);
+    for mut range in begun {
+        while !range.is_empty() {
+            job.phase = Phase::Started;
+            let group = job.group_of(range.start);
+            let tasks = &mut job.groups[group];
+            for never_started in tasks.next..range.start {
+                tasks.put_back(never_started, History::default());
+            }
+            // A job that was scaled down has had tasks past its end.
+            tasks.next = if range.start < tasks.end { range.end.min(tasks.end) } else { range.end };
+            range.start = tasks.next;
         }
     }
 }

@@ -36,6 +36,7 @@ impl Engine {
                 node: self.nodes[seat.node].spec.name.clone(),
                 gpus: seat.devices.clone(),
                 shield: shield.map(|account| self.path_of(account).clone()),
+                won_for: won_for.map(|account| self.path_of(account).clone()),
             });
             let (started, life) = (self.now, Life::Running);
             let logged = claim.is_none().then_some(position);
@@ -136,6 +137,9 @@ impl Engine {
             let waits = goes_on && tasks.put_back(attempt.task, attempt.history);
             if waits { Fate::Waiting } else { Fate::Dropped }
         };
+        if fate != Fate::Waiting && !job.shape.is_gang() {
+            job.failed_on.remove(&attempt.task);
+        }
         let breaks_gang = job.shape.is_gang()
             && (is_failure || ending == Ending::Lost)
             && attempt.stop_cause() != Some(StopCause::GangBroken);

@@ -136,7 +136,7 @@ impl Engine {
         }
     }
 
-    fn leave_lane(&mut self, job: JobKey, key: LaneKey) {
+    pub(crate) fn leave_lane(&mut self, job: JobKey, key: LaneKey) {
         self.jobs[job].lane = None;
         self.stop_passing_over(job);
         let lane = &mut self.lanes[key];

@@ -144,7 +144,7 @@ impl Engine {
         let families = &self.partitions[partition].families;
         let families = families.select(among, (&room, node.marks), |family, least| {
             reserved.is_none_or(|reserved| may_use(family, least, reserved))
-                && (among.is_some() || family.easiest.admits(&node.spec))
+                && (among.is_some() || family.easiest.admits(node))
         });
         Offer { room, families }
     }

@@ -10,13 +10,14 @@ mod usable;
 
 use allot_model::Time;
 pub(crate) use limits::{Excess, Limit, Limits, Outlook};
+pub(crate) use search::Taste;
 use smallvec::SmallVec;
 pub(crate) use streak::Streak;
 
 use crate::Engine;
 use crate::order::FamilyKey;
 use crate::state::shape::{Request, Seats};
-use crate::state::{JobKey, PartitionKey};
+use crate::state::{JobKey, NodeKey, PartitionKey};
 
 #[derive(Debug)]
 pub(crate) enum Blocker {
@@ -70,17 +71,37 @@ impl Engine {
         if !limits.is_empty() {
             return Err(Blocker::Limits(limits));
         }
-        let prefers = !self.jobs[job].shape.prefer.is_empty();
-        // It borrows only what it would take anywhere, so not while it holds out for a node.
-        if let Some(until) = self.locality_wait_of(job) {
-            let seats = self.search(job, request, self.partition_of(job), true, offered_to);
-            return seats.ok_or(Blocker::Locality { until });
-        }
-        let seats = self.partitions_for(job).find_map(|partition| {
-            let search = |preferred| self.search(job, request, partition, preferred, offered_to);
-            prefers.then(|| search(true)).flatten().or_else(|| search(false))
+        let failures = self.jobs[job].failures_of(request);
+        // It tries a node on which it has not failed, then any but the last, and then any.
+        let counts = [failures.len(), 1, 0];
+        let first_try = 2 - failures.len().min(2);
+        let seats = counts[first_try..].iter().find_map(|count| {
+            self.find_seats_off(job, request, &failures[failures.len() - count..], offered_to)
         });
-        seats.ok_or(Blocker::Room)
+        seats.ok_or_else(|| match self.locality_wait_of(job) {
+            Some(until) => Blocker::Locality { until },
+            None => Blocker::Room,
+        })
+    }
+
+    fn find_seats_off(
+        &self,
+        job: JobKey,
+        request: &Request,
+        shunned: &[NodeKey],
+        offered_to: Option<FamilyKey>,
+    ) -> Option<Seats> {
+        let search = |partition, preferred| {
+            self.search(job, request, partition, Taste { preferred, shunned }, offered_to)
+        };
+        // It borrows only what it would take anywhere, so not while it holds out for a node.
+        if self.locality_wait_of(job).is_some() {
+            return search(self.partition_of(job), true);
+        }
+        let prefers = !self.jobs[job].shape.prefer.is_empty();
+        self.partitions_for(job).find_map(|partition| {
+            prefers.then(|| search(partition, true)).flatten().or_else(|| search(partition, false))
+        })
     }
 
     /// Its own partition, and then those that would lend it room.

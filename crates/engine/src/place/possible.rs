@@ -16,7 +16,7 @@ impl Engine {
         self.nodes_visited.raise();
         let node = &self.nodes[key];
         node.capacity.fits(&shape.asks[group])
-            && shape.admits(&node.spec)
+            && shape.admits(node)
             && self.check_admits(shape, (group, key)).is_ok()
     }
 

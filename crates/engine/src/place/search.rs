@@ -18,8 +18,15 @@ pub(super) struct Search<'a> {
     pub(super) job: JobKey,
     pub(super) shape: &'a Shape,
     pub(super) partition: PartitionKey,
+    taste: Taste<'a>,
+}
+
+/// What narrows a search that can be made again more widely.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Taste<'a> {
     /// Only nodes that match `prefer` will do.
-    preferred: bool,
+    pub(super) preferred: bool,
+    pub(super) shunned: &'a [NodeKey],
 }
 
 impl Engine {
@@ -28,11 +35,11 @@ impl Engine {
         job: JobKey,
         request: &Request,
         partition: PartitionKey,
-        preferred: bool,
+        taste: Taste<'_>,
         offered_to: Option<FamilyKey>,
     ) -> Option<Seats> {
         let shape = &self.jobs[job].shape;
-        let search = Search { engine: self, job, shape, partition, preferred };
+        let search = Search { engine: self, job, shape, partition, taste };
         let offered = offered_to.map(|family| Scope::Offered(self.partition_of(job), family));
         let scope = || offered.unwrap_or_else(|| search.scope());
         // A gang may also need room that was too little on its own, and is no longer on offer.
@@ -48,8 +55,13 @@ impl Engine {
 
     /// Whether each group of a gang that holds nothing would find enough room, were it alone.
     pub(crate) fn has_seats_for(&self, shape: &Shape, partition: PartitionKey) -> bool {
-        let search =
-            Search { engine: self, job: JobKey::default(), shape, partition, preferred: false };
+        let search = Search {
+            engine: self,
+            job: JobKey::default(),
+            shape,
+            partition,
+            taste: Taste::default(),
+        };
         let scope = search.scope();
         shape.gang.iter().flatten().enumerate().all(|(group, tasks)| {
             let mut by_domain = BTreeMap::new();
@@ -68,7 +80,7 @@ impl Engine {
 impl Search<'_> {
     fn scope(&self) -> Scope {
         let selectors = [&self.shape.selector, &self.shape.prefer];
-        let selectors = &selectors[..if self.preferred { 2 } else { 1 }];
+        let selectors = &selectors[..if self.taste.preferred { 2 } else { 1 }];
         let index = &self.engine.partitions[self.partition].index;
         index.scope(selectors, !self.shape.tolerate.is_empty())
     }
@@ -106,7 +118,8 @@ impl Search<'_> {
     /// A gang of unlike groups may fit as it reserved, in a way that the search does not find.
     fn on_reserved_nodes(&self) -> Option<Seats> {
         let reservation = self.engine.jobs[self.job].reservation.as_ref()?;
-        if reservation.request.parts.len() < 2 || reservation.nodes.is_empty() || self.preferred {
+        let is_narrowed = self.taste.preferred || !self.taste.shunned.is_empty();
+        if reservation.request.parts.len() < 2 || reservation.nodes.is_empty() || is_narrowed {
             return None;
         }
         let mut seats = Seats::new();
@@ -133,9 +146,9 @@ impl Search<'_> {
     ) -> Option<T> {
         let (nodes, ask) = (&self.engine.nodes, &self.shape.asks[group]);
         let mut visit_if_matching = |key: NodeKey| {
-            let spec = &nodes[key].spec;
-            let wanted = !self.preferred || self.shape.prefer.matches(&spec.labels);
-            (wanted && self.shape.admits(spec)).then(|| visit(key))?
+            let (node, Taste { preferred, shunned }) = (&nodes[key], self.taste);
+            let wanted = !preferred || self.shape.prefer.matches(&node.spec.labels);
+            (wanted && !shunned.contains(&key) && self.shape.admits(node)).then(|| visit(key))?
         };
         match scope {
             Scope::Masked(masks) => {

@@ -27,7 +27,8 @@ impl Engine {
                 && shape.max_per_node.is_none()
                 && partition.holders.is_empty();
         let [ask] = &shape.asks[..] else { return None };
-        let is_plain = !shape.is_gang() && shape.prefer.is_empty() && !self.is_checked(shape);
+        let is_choosy = !shape.prefer.is_empty() || !job.failed_on.is_empty();
+        let is_plain = !shape.is_gang() && !is_choosy && !self.is_checked(shape);
         let node = &self.nodes[streak.node];
         let is_packed = partition.placement == Placement::Pack && node.partition == home;
         if !(sees_alike && is_plain && is_packed && node.free.fits(ask)) {

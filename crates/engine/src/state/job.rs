@@ -44,6 +44,8 @@ pub(crate) struct Job {
     /// Another branch has evicted it, by guarantee or fair share.
     pub(crate) ousted: bool,
     pub(crate) claims: BTreeSet<ClaimKey>,
+    /// Where each unfinished task has failed, the latest last. A gang's are all under task 0.
+    pub(crate) failed_on: BTreeMap<u32, Vec<NodeKey>>,
 }
 
 /// All that decides toward whose limits a job counts. Like jobs share one.
@@ -80,17 +82,26 @@ pub(crate) struct Tasks {
     pub(crate) end: u32,
     /// Tasks below `end` that wait to run again.
     pub(crate) returned: BTreeMap<u32, History>,
+    /// Tasks below `end` that return at these times.
+    pub(crate) backing_off: BTreeMap<u32, (Time, History)>,
     /// Unfinished tasks at or past `end`, kept in case the job grows again.
     parked: BTreeMap<u32, History>,
 }
 
 impl Tasks {
     pub(crate) fn new(first: u32, count: u32) -> Self {
-        Self { next: first, end: first + count, returned: BTreeMap::new(), parked: BTreeMap::new() }
+        let (returned, backing_off, parked) = Default::default();
+        Self { next: first, end: first + count, returned, backing_off, parked }
     }
 
+    /// Those that back off are not among them.
     pub(crate) fn waiting(&self) -> u32 {
         self.end.saturating_sub(self.next) + self.returned.len() as u32
+    }
+
+    /// The task that `take` would give.
+    pub(crate) fn first(&self) -> u32 {
+        self.returned.keys().next().copied().unwrap_or(self.next)
     }
 
     /// Takes the lowest waiting task, of which there must be one.
@@ -113,21 +124,30 @@ impl Tasks {
         self.end = end;
         self.returned.append(&mut self.parked);
         self.parked = self.returned.split_off(&end);
+        let surplus = self.backing_off.split_off(&end).into_iter();
+        self.parked.extend(surplus.map(|(task, (_, history))| (task, history)));
     }
 }
 
 impl Job {
     pub(crate) fn waiting(&self) -> u32 {
         match self.phase {
-            Phase::Fresh | Phase::Started => self.groups.iter().map(Tasks::waiting).sum(),
+            Phase::Fresh | Phase::Started => {
+                self.groups.iter().map(Tasks::waiting).sum::<u32>() + self.backing_off()
+            }
             Phase::Failing | Phase::Cancelled => 0,
         }
     }
 
+    fn backing_off(&self) -> u32 {
+        self.groups.iter().map(|tasks| tasks.backing_off.len() as u32).sum()
+    }
+
     /// Whether anything of it could start, given room.
     pub(crate) fn has_request(&self) -> bool {
-        let regrouping = self.shape.is_gang() && !self.attempts.is_empty();
-        self.waiting() > 0 && self.after.is_empty() && !regrouping
+        let backing_off = self.backing_off();
+        let regrouping = self.shape.is_gang() && (!self.attempts.is_empty() || backing_off > 0);
+        self.waiting() > backing_off && self.after.is_empty() && !regrouping
     }
 
     /// The whole gang, or else the next task of each group.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use allot_model::{NodeSpec, NodeState, Time};
+use allot_model::{Capabilities, NodeSpec, NodeState, Time};
 
 use super::marks::Marks;
 use super::node_index::NodeOrder;
@@ -15,6 +15,7 @@ use crate::hold::ClaimKey;
 #[derive(Debug, Clone)]
 pub(crate) struct Node {
     pub(crate) spec: NodeSpec,
+    pub(crate) capabilities: Capabilities,
     pub(crate) marks: Marks,
     pub(crate) partition: PartitionKey,
     pub(crate) up: bool,
@@ -52,6 +53,7 @@ impl Node {
         Self {
             marks: Marks::of(&spec),
             spec,
+            capabilities: Capabilities::NONE,
             partition,
             up: false,
             draining: false,

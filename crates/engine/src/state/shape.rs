@@ -1,9 +1,10 @@
 //! All that decides where a job's tasks can go. Like jobs share one.
 
-use allot_model::{CPU, NodeSpec, Selector, Span, Time, WHOLE};
+use allot_model::{CPU, Capabilities, Name, NodeSpec, Selector, Span, Time, WHOLE};
 use smallvec::SmallVec;
 
 use super::NodeKey;
+use super::node::Node;
 use crate::base::amounts::{Amounts, Resource};
 use crate::base::outline::Outline;
 use crate::{Class, Devices, Submission};
@@ -17,6 +18,9 @@ pub(crate) struct Shape {
     pub(crate) selector: Selector,
     pub(crate) prefer: Selector,
     pub(crate) tolerate: Vec<String>,
+    pub(crate) needs: Capabilities,
+    /// Nodes on which it could not start, in the order of their names.
+    pub(crate) avoided: Box<[Name]>,
     pub(crate) max_per_node: Option<u32>,
     pub(crate) same: Option<String>,
     pub(crate) time_limit: Option<Span>,
@@ -43,6 +47,8 @@ impl Shape {
             selector: spec.selector.clone(),
             prefer: spec.prefer.clone(),
             tolerate: spec.tolerate.clone(),
+            needs: submission.needs,
+            avoided: Box::default(),
             max_per_node: spec.max_per_node,
             same: spec.same.clone(),
             time_limit: spec.time_limit,
@@ -65,8 +71,15 @@ impl Shape {
         node.taints.iter().find(|taint| !self.tolerate.contains(taint))
     }
 
-    pub(crate) fn admits(&self, node: &NodeSpec) -> bool {
-        self.selects(node) && self.untolerated(node).is_none()
+    pub(crate) fn avoids(&self, node: &NodeSpec) -> bool {
+        self.avoided.binary_search(&node.name).is_ok()
+    }
+
+    pub(crate) fn admits(&self, node: &Node) -> bool {
+        self.selects(&node.spec)
+            && self.untolerated(&node.spec).is_none()
+            && node.capabilities.covers(self.needs)
+            && !self.avoids(&node.spec)
     }
 
     /// When a task that starts at `start` has ended at the latest.

@@ -162,7 +162,8 @@ fn claimed(ledger: &Ledger) -> Vec<Run> {
         for asked in tasks_of(&ledger.jobs[job], claim) {
             let id = AttemptId { job: *job, task: runs.len() as u32, attempt: 0 };
             let (node, gpus, started) = (node.clone(), Default::default(), ledger.now);
-            let state = Running { node, gpus, started, shield: None, stopping: None };
+            let state =
+                Running { node, gpus, started, shield: None, won_for: None, stopping: None };
             runs.push(Run { id, asked, state, deadline: None });
         }
     }

@@ -110,10 +110,10 @@ impl Ledger {
 
     /// The run that `decision` starts, if it is a start.
     pub(crate) fn run_of(&self, decision: &Decision) -> Option<Run> {
-        let Decision::Start { attempt: id, node, gpus, shield } = decision.clone() else {
+        let Decision::Start { attempt: id, node, gpus, shield, won_for } = decision.clone() else {
             return None;
         };
-        let state = Running { node, gpus, started: self.now, shield, stopping: None };
+        let state = Running { node, gpus, started: self.now, shield, won_for, stopping: None };
         Some(Run { id, asked: self.jobs[&id.job].asked(id.task), state, deadline: None })
     }
 

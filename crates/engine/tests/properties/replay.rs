@@ -1,6 +1,8 @@
 //! The engine's state follows from its inputs and decisions, and from nothing else.
 
-use allot_engine::{Engine, Input, Progress, Steps, Submission, TaskProgress, TaskState};
+use allot_engine::{
+    Engine, Fate, Finished, Input, Progress, Steps, Submission, TaskProgress, TaskState,
+};
 use allot_model::{AttemptId, JobId, JobState, NodeStatus};
 use proptest::prop_assert_eq;
 use proptest::test_runner::{TestCaseError, TestCaseResult};
@@ -86,12 +88,23 @@ pub(crate) fn restore(ledger: &Ledger) -> Result<Engine, TestCaseError> {
     Ok(engine)
 }
 
+/// Finished tasks are given as ranges, as a server gives them.
 fn progress(ledger: &Ledger, job: &Job) -> Progress {
-    let task = |(&task, &Task { attempt, failures, fate })| {
-        let running = || ledger.runs[&AttemptId { job: job.id, task, attempt }].state.clone();
-        let state = fate.map_or_else(|| TaskState::Running(running()), TaskState::Ended);
-        TaskProgress { task, attempt, failures, state }
-    };
+    let (mut tasks, mut finished) = (Vec::new(), Finished::default());
+    for (&task, &Task { attempt, failures, fate }) in &job.tasks {
+        if let Some(Fate::Succeeded | Fate::Failed) = fate {
+            finished.succeeded += u32::from(fate == Some(Fate::Succeeded));
+            finished.failed += u32::from(fate == Some(Fate::Failed));
+            match finished.tasks.last_mut() {
+                Some(last) if last.end == task => last.end += 1,
+                _ => finished.tasks.push(task..task + 1),
+            }
+        } else {
+            let running = || ledger.runs[&AttemptId { job: job.id, task, attempt }].state.clone();
+            let state = fate.map_or_else(|| TaskState::Running(running()), TaskState::Ended);
+            tasks.push(TaskProgress { task, attempt, failures, state });
+        }
+    }
     let claims = ledger.claims.iter().filter(|((claimant, _), _)| *claimant == job.id);
     Progress {
         submitted: job.submitted,
@@ -99,7 +112,9 @@ fn progress(ledger: &Ledger, job: &Job) -> Progress {
         partition: job.partition.clone(),
         scaled_to: job.scaled_to,
         cancelled: job.end == Some(JobState::Cancelled),
-        tasks: job.tasks.iter().map(task).collect(),
+        ousted: false,
+        tasks,
+        finished,
         claims: claims.map(|(_, claim)| claim.clone()).collect(),
     }
 }

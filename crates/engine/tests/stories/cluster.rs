@@ -1,7 +1,9 @@
 //! A cluster that a story drives by hand. It writes down each event as a short line.
 
 use allot_engine::{Class, Decision, Engine, Input, Outcome, Rejection, Steps, Submission};
-use allot_model::{AttemptId, Config, JobId, JobSpec, Name, NodeSpec, ReasonCode, Span, Time, Why};
+use allot_model::{
+    AttemptId, Capabilities, Config, JobId, JobSpec, Name, NodeSpec, ReasonCode, Span, Time, Why,
+};
 use serde_json::{Value, from_value, json};
 
 pub(crate) struct Cluster {
@@ -53,6 +55,7 @@ impl Cluster {
             after: &after,
             groups: &groups,
             classes: &classes,
+            needs: Capabilities::needed_by(&spec),
             application: application.as_ref().and_then(Value::as_str),
             ..Submission::new(id, user.as_str().unwrap(), &spec)
         };
@@ -79,6 +82,16 @@ impl Cluster {
         let job = self.id(name);
         let attempt = *self.running.iter().find(|run| (run.job, run.task) == (job, task)).unwrap();
         self.tell(Input::Ended { attempt, outcome });
+    }
+
+    /// Fails a task, and has it back off from `node` before the next round.
+    pub(crate) fn fail(&mut self, name: &str, task: u32, node: &str, pause: &str) {
+        let job = self.id(name);
+        let attempt = *self.running.iter().find(|run| (run.job, run.task) == (job, task)).unwrap();
+        self.engine.handle(self.now, Input::Ended { attempt, outcome: Outcome::Failed }).unwrap();
+        let until = self.now + pause.parse::<Span>().unwrap();
+        self.events();
+        self.tell(Input::BackOff { job, task, until, failed_on: Some(node) });
     }
 
     /// Lets time pass, with a round at each deadline on the way.

@@ -10,4 +10,5 @@ mod jobs;
 mod packing;
 mod queues;
 mod reservations;
+mod retries;
 mod shortcuts;

@@ -38,7 +38,8 @@ impl Scheduler {
         }
         // By what right it was made is not recorded, and this one holds under any configuration.
         let (made, reason) = (self.now, EvictionReason::Reclaim);
-        let claim = |(node, tasks)| Claim { node, made, tasks, reason, shield: None };
+        let claim =
+            |(node, tasks)| Claim { node, made, tasks, reason, shield: None, won_for: None };
         claimed.into_iter().map(claim).collect()
     }
 

@@ -164,7 +164,8 @@ impl Scheduler {
         let job = Job { submitted, started: Some(started), ..self.new_job(&mut ticket, lineup) };
         let running = (0..).zip(&tasks).map(|(task, (_, node, _))| {
             let (node, gpus) = (node.clone(), Default::default());
-            let running = Running { node, gpus, started, shield: None, stopping: None };
+            let running =
+                Running { node, gpus, started, shield: None, won_for: None, stopping: None };
             TaskProgress { task, attempt: 1, failures: 0, state: TaskState::Running(running) }
         });
         let progress = progress(&job, submitted, running.collect(), Vec::new());

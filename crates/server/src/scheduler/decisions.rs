@@ -33,7 +33,7 @@ impl Scheduler {
                 let summary = &mut self.touch(job)?.record.summary;
                 (summary.queue, summary.partition) = (queue, partition);
             }
-            Decision::Start { attempt, node, gpus, shield } => {
+            Decision::Start { attempt, node, gpus, shield, .. } => {
                 self.start(attempt, node, gpus, shield, gang)?;
             }
             Decision::Stop { attempt, node, cause, grace } => {

@@ -56,6 +56,7 @@ impl Scheduler {
             cancelled: summary.state.is_final(),
             tasks: attempts.iter().map(task_progress).collect(),
             claims: record.claims.iter().map(|claim| claim.0.clone()).collect(),
+            ..Progress::default()
         };
         let submission = Submission {
             after: &after,
@@ -99,6 +100,7 @@ pub(super) fn running(attempt: &AttemptRecord) -> Running {
         gpus: attempt.details.gpus.as_slice().into(),
         started: attempt.details.started,
         shield: attempt.shield.clone(),
+        won_for: None,
         stopping: attempt.stop.map(|stop| (stop.time, stop.cause)),
     }
 }

@@ -1,0 +1,92 @@
+//! What a server, an agent or a keeper can do beyond the first version of the protocol.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::JobSpec;
+
+/// Each side names its own when they meet, and relies only on those that the other has named.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Capability {
+    /// The node has a container runtime.
+    Containers,
+    /// It keeps a start's stamp with the log, and counts what the attempt printed.
+    StampedLogs,
+    /// It understands reports of what is wrong with a node, or with a running attempt.
+    Troubles,
+}
+
+/// Written as a list of names. A name that this version does not know is left out on reading.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Capabilities(u32);
+
+impl Capability {
+    const ALL: [Self; 3] = [Self::Containers, Self::StampedLogs, Self::Troubles];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Containers => "containers",
+            Self::StampedLogs => "stamped_logs",
+            Self::Troubles => "troubles",
+        }
+    }
+}
+
+impl Capabilities {
+    pub const NONE: Self = Self(0);
+    /// Those that come with this version of the program, on any machine.
+    pub const BUILT_IN: Self = Self::NONE.with(Capability::StampedLogs).with(Capability::Troubles);
+
+    /// What a node must have to do all that the job asks.
+    pub fn needed_by(job: &JobSpec) -> Self {
+        if job.image.is_some() { Self::NONE.with(Capability::Containers) } else { Self::NONE }
+    }
+
+    pub const fn with(self, capability: Capability) -> Self {
+        Self(self.0 | 1 << capability as u32)
+    }
+
+    pub fn has(self, capability: Capability) -> bool {
+        self.covers(Self::NONE.with(capability))
+    }
+
+    pub fn covers(self, needed: Self) -> bool {
+        self.0 & needed.0 == needed.0
+    }
+
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        Capability::ALL.into_iter().filter(move |each| self.has(*each)).map(Capability::name)
+    }
+}
+
+impl fmt::Display for Capabilities {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&Vec::from_iter(self.names()).join(" and "))
+    }
+}
+
+impl Serialize for Capabilities {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.names())
+    }
+}
+
+impl<'de> Deserialize<'de> for Capabilities {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let names = Vec::<String>::deserialize(deserializer)?;
+        let is_named = |each: &Capability| names.iter().any(|name| name == each.name());
+        Ok(Capability::ALL.into_iter().filter(is_named).fold(Self::NONE, Self::with))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_versions_capability_is_left_out() {
+        let read: Capabilities = serde_json::from_str(r#"["teleporting", "containers"]"#).unwrap();
+        assert_eq!(serde_json::to_string(&read).unwrap(), r#"["containers"]"#);
+    }
+}
