@@ -13,7 +13,7 @@ use crate::{Invalid, Party, People, Quota, Span};
 mod rule;
 mod validate;
 
-pub use rule::{Applicant, PlacementRule, QueuePattern};
+pub use rule::{Applicant, Obstacle, PlacementRule, QueuePattern};
 pub use validate::{MAX_QUEUES, check_queue_path};
 
 /// The partition that always exists, and the queue of a configuration that names none.

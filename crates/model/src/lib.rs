@@ -26,9 +26,9 @@ mod time;
 
 pub use capability::{Capabilities, Capability};
 pub use config::{
-    Applicant, Config, DEFAULT, MAX_QUEUES, Order, PartitionConfig, PartitionQuotas, PartyLimits,
-    Placement, PlacementRule, PreemptFor, QueueConfig, QueuePattern, Scheduling, Weight,
-    check_queue_path, queue_path,
+    Applicant, Config, DEFAULT, MAX_QUEUES, Obstacle, Order, PartitionConfig, PartitionQuotas,
+    PartyLimits, Placement, PlacementRule, PreemptFor, QueueConfig, QueuePattern, Scheduling,
+    Weight, check_queue_path, queue_path,
 };
 pub use event::{Event, EventKind, EvictionReason};
 pub use file::{FileError, YamlFile, open_input, printable};

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use allot_model::{
-    Applicant, DEFAULT, Invalid, MAX_QUEUES, QueueConfig, check_queue_path, nearest, queue_path,
+    Applicant, DEFAULT, Invalid, MAX_QUEUES, Obstacle, QueueConfig, check_queue_path, nearest,
+    queue_path,
 };
 
 use super::admit::advice;
@@ -48,10 +49,16 @@ impl Engine {
                 break;
             };
             for path in pattern.paths(applicant) {
-                match self.destination(path.clone().into(), rule.create, submission) {
+                let above = self.queues[self.configured_above(&path)].name();
+                let create = rule.may_create(&path, above);
+                let error = match self.destination(path.clone().into(), create, submission) {
                     Ok(destination) => return Ok(destination),
-                    Err(error) => first_miss = first_miss.or(Some((error, path))),
+                    Err(error) => error,
+                };
+                if self.obstacle(&path, &error).is_some_and(|own| rule.reject_if.contains(&own)) {
+                    return Err(self.add_advice(error, &path, submission));
                 }
+                first_miss = first_miss.or(Some((error, path)));
             }
         }
         Err(match (first_miss, is_rejected) {
@@ -65,6 +72,15 @@ impl Engine {
             }
             (None, false) => refusal(format!("no placement rule applies to this job of {user}")),
         })
+    }
+
+    fn obstacle(&self, path: &str, error: &Rejection) -> Option<Obstacle> {
+        let is_parent = self.queue_keys.get(path).is_some_and(|key| self.queues[*key].is_parent);
+        match error {
+            Rejection::Forbidden(_) => Some(Obstacle::Closed),
+            _ if is_parent || path == "root" => Some(Obstacle::Parent),
+            _ => None,
+        }
     }
 
     fn destination<'a>(

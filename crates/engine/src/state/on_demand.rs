@@ -74,7 +74,8 @@ impl Engine {
     pub(super) fn derive_queue(&mut self, key: QueueKey) {
         let path = &self.queues[key].path;
         let above = self.configured_above(path);
-        let creating = self.config.placement_rules.iter().filter(|rule| rule.create);
+        let rules = self.config.placement_rules.iter();
+        let creating = rules.filter(|rule| rule.may_create(path, self.queues[above].name()));
         let mut patterns = creating.filter_map(|rule| rule.queue.as_ref());
         if !self.queues[above].is_parent || !patterns.any(|pattern| pattern.could_give(path)) {
             return;

@@ -56,6 +56,37 @@ fn the_first_rule_that_gives_an_open_leaf_decides() {
 }
 
 #[test]
+fn a_rule_may_refuse_what_the_next_would_have_taken() {
+    let to = |reject_if: &[&str], queue: &str| {
+        let config = json!({
+            "placement_rules": [{"queue": "$requested", "reject_if": reject_if}, {"queue": "rest"}],
+            "queues": [{"name": "rest"}, {"name": "lab", "template": {}}, {"name": "shut", "submitters": []}],
+        });
+        destination(&config, json!({"queue": queue}))
+    };
+    assert!(to(&["parent"], "lab").unwrap_err().contains("jobs go to leaves"));
+    assert!(to(&["closed"], "shut").unwrap_err().contains("not among the submitters"));
+    assert_eq!(to(&["parent"], "shut").unwrap(), "rest");
+    assert_eq!(to(&["closed"], "lab").unwrap(), "rest");
+    assert_eq!(to(&["parent", "closed"], "unknown").unwrap(), "rest");
+}
+
+#[test]
+fn a_rule_creates_only_where_it_may_and_passes_over_the_names_that_it_lists() {
+    let config = json!({
+        "placement_rules": [
+            {"queue": "$requested", "create": true, "create_under": {"root": 1, "lab": 2},
+             "unless_requested": ["any"]},
+            {"queue": "rest"},
+        ],
+        "queues": [{"name": "rest"}, {"name": "lab", "queues": [{"name": "bio", "template": {}}]}],
+    });
+    let to = |queue: &str| destination(&config, json!({"queue": queue})).unwrap();
+    assert_eq!(["a", "lab.a.b", "root.any"].map(to), ["a", "lab.a.b", "any"]);
+    assert_eq!(["a.b", "lab.a.b.c", "lab.bio.a", "any"].map(to), ["rest"; 4]);
+}
+
+#[test]
 fn a_queue_on_demand_has_its_template_and_goes_with_its_last_job() {
     let config = |cpu: u32| {
         json!({

@@ -112,9 +112,7 @@ fn usable(
 }
 
 fn differ_only_in_people(one: &PlacementRule, other: &PlacementRule) -> bool {
-    let PlacementRule { queue, create, reject, only: _, except, jobs, requested } = one;
-    (queue, create, reject) == (&other.queue, &other.create, &other.reject)
-        && (except, jobs, requested) == (&other.except, &other.jobs, &other.requested)
+    *one == PlacementRule { only: one.only.clone(), ..other.clone() }
 }
 
 type Field<T> = fn(&mut QueueConfig) -> &mut Option<T>;

@@ -1,5 +1,6 @@
 //! Placement rules, which choose a job's queue.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize, Serializer};
@@ -18,6 +19,12 @@ pub struct PlacementRule {
     /// A queue that the configuration lacks is made on demand.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub create: bool,
+    /// If any are listed, it makes queues only under these parents, at most so many levels down.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub create_under: BTreeMap<String, usize>,
+    /// What makes it refuse the job, where the next rule would otherwise be tried.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reject_if: Vec<Obstacle>,
     /// In place of `queue`: the job is refused.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub reject: bool,
@@ -32,6 +39,19 @@ pub struct PlacementRule {
     /// If any are listed, it applies only to jobs that ask for one of these queues. `*` is any.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requested: Vec<String>,
+    /// It does not apply to jobs whose queue is spelled exactly as one of these.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unless_requested: Vec<String>,
+}
+
+/// Why the queue that a rule gives cannot take a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Obstacle {
+    /// It is not a leaf.
+    Parent,
+    /// The user may not submit there.
+    Closed,
 }
 
 /// A dotted path in which a part may be a variable, as in `users.$user`.
@@ -85,12 +105,24 @@ impl PlacementRule {
             && !self.except.include(user, groups)
             && (self.jobs.is_empty() || spec.name.as_ref().is_some_and(|n| self.jobs.contains(n)))
             && (self.requested.is_empty() || spec.queue.as_ref().is_some_and(is_listed))
+            && !spec.queue.as_ref().is_some_and(|queue| self.unless_requested.contains(queue))
+    }
+
+    /// Whether it may make `path`, whose nearest configured queue is `above`. The root is `root`.
+    pub fn may_create(&self, path: &str, above: &str) -> bool {
+        let depth_above = if above == "root" { 0 } else { above.split('.').count() };
+        let levels = path.split('.').count().saturating_sub(depth_above);
+        let allows = |(own, most): (&String, &usize)| queue_path(own) == above && levels <= *most;
+        self.create && (self.create_under.is_empty() || self.create_under.iter().any(allows))
     }
 
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         match (&self.queue, self.reject) {
             (None, false) => Err(Invalid::new("a rule needs a `queue`, or `reject: true`")),
             (Some(_), true) => Err(Invalid::new("a rule has a `queue` or `reject`, not both")),
+            _ if !self.create && !self.create_under.is_empty() => {
+                Err(Invalid::new("needs `create: true`").at("create_under"))
+            }
             _ => Ok(()),
         }
     }

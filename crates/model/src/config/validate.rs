@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Config, DEFAULT, PlacementRule, QUEUE_SIGNS, QueueConfig, Weight};
+use super::{Config, DEFAULT, PlacementRule, QUEUE_SIGNS, QueueConfig, Weight, queue_path};
 use crate::name::check_word;
 use crate::{Invalid, Portion, Quota, Span, format_amount, nearest};
 
@@ -49,6 +49,9 @@ impl Config {
     /// A rule with no variable must lead to a leaf, or it could never decide.
     pub fn check_rule(&self, rule: &PlacementRule) -> Result<(), Invalid> {
         rule.validate()?;
+        for (path, levels) in &rule.create_under {
+            self.check_creation(path, *levels).map_err(|error| error.at("create_under"))?;
+        }
         let Some(path) = rule.queue.as_ref().and_then(|pattern| pattern.fixed()) else {
             return Ok(());
         };
@@ -62,6 +65,17 @@ impl Config {
             _ => return Ok(()),
         };
         Err(Invalid::new(format!("queue `{path}` {problem}")).at("queue"))
+    }
+
+    fn check_creation(&self, path: &str, levels: usize) -> Result<(), Invalid> {
+        let queue = self.lineage(path).nth(queue_path(path).split('.').count());
+        if path != "root" && !queue.is_some_and(QueueConfig::is_parent) {
+            Err(Invalid::new(format!("`{path}` is not a parent in the configuration")))
+        } else if levels == 0 {
+            Err(Invalid::new(format!("the levels under `{path}` must be 1 or more")))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -246,6 +260,18 @@ mod tests {
             (
                 rule(json!({"queue": "a.b", "create": true})),
                 "placement_rules[0].queue: queue `a.b` would",
+            ),
+            (
+                rule(json!({"queue": "$user", "create_under": {"root": 1}})),
+                "placement_rules[0].create_under: needs `create: true`",
+            ),
+            (
+                rule(json!({"queue": "$user", "create": true, "create_under": {"a": 1}})),
+                "placement_rules[0].create_under: `a` is not a parent",
+            ),
+            (
+                rule(json!({"queue": "$user", "create": true, "create_under": {"root": 0}})),
+                "placement_rules[0].create_under: the levels under `root` must be",
             ),
             (json!({"root": {"max": "50%"}}), "root.max: cannot be given here"),
             (json!({"root": {"template": {"name": "a"}}}), "root.template.name: cannot be given"),
