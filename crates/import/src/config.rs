@@ -7,6 +7,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use allot_model::{Config, FileError, Invalid, YamlFile};
+use encoding_rs::UTF_8;
 
 mod access;
 mod capacity;
@@ -109,10 +110,13 @@ fn text_of(bytes: &[u8]) -> Result<String, Fault> {
     if bytes.len() > MAX_MEBIBYTES << 20 {
         return Err(Fault::general(format!("is larger than {MAX_MEBIBYTES} MiB")));
     }
-    let text = str::from_utf8(bytes).map_err(|error| {
-        let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
-        Fault::new(line, "this is not UTF-8 text; save the file as UTF-8")
-    })?;
+    let encoding = xmldecl::parse(bytes).unwrap_or(UTF_8);
+    let (text, is_malformed) = encoding.decode_without_bom_handling(bytes);
+    if is_malformed {
+        let readable = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        let cause = format!("this is not {} text; save the file as UTF-8", encoding.name());
+        return Err(Fault::new(readable.split('\n').count(), cause));
+    }
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 

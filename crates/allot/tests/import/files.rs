@@ -71,6 +71,24 @@ fn line_ends_and_a_byte_order_mark_change_nothing() {
 }
 
 #[test]
+fn xml_is_read_in_the_encoding_that_it_declares() {
+    let file = |encoding: &str, name: &[u8]| {
+        let start =
+            format!("<?xml version='1.0' encoding='{encoding}'?>\n<allocations><queue name='");
+        [start.as_bytes(), name, b"'/></allocations>"].concat()
+    };
+    import(file("ISO-8859-1", b"r\xe9seau")).assert_says(&["name: réseau"]);
+    import(file("windows-1251", b"\xeb\xe0\xe1")).assert_says(&["name: лаб"]);
+    import(file("Shift_JIS", b"\x8c\xa4\x8b\x86")).assert_says(&["name: 研究"]);
+    let text = String::from_utf8(file("UTF-16", "réseau".as_bytes())).unwrap();
+    let wide =
+        format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    import(wide).assert_says(&["name: réseau"]);
+    assert!(refusal(file("UTF-8", b"r\xe9seau"), &[]).contains("F:2: this is not UTF-8"));
+    assert!(refusal(file("Shift_JIS", b"\x8c"), &[]).contains("F:2: this is not Shift_JIS"));
+}
+
+#[test]
 fn names_stay_text() {
     let queue = |name: &str| format!("<queue name='{name}'/>");
     let queues =
