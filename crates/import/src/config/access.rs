@@ -25,17 +25,22 @@ pub(super) fn user(name: &str, place: &Entry, notes: &mut Notes) -> Option<Party
     party
 }
 
-/// Reads `u1,u2 g1,g2`.
+/// Reads `u1,u2 g1,g2`. A `*` is everyone only where it is all of either list.
 fn people(acl: &Entry, notes: &mut Notes) -> People {
     let (users, groups) = acl.text.split_once(' ').unwrap_or((&acl.text, ""));
-    let mut people = Vec::new();
     if !acl.children.is_empty() {
         notes.unreadable(acl, "a list of users, a space and a list of groups");
     }
+    if users.trim() == "*" || groups.trim() == "*" {
+        return everyone();
+    }
+    let mut people = Vec::new();
     for (list, is_group) in [(users, false), (groups, true)] {
         for name in list.split(',').map(str::trim).filter(|name| !name.is_empty()) {
             match who(name, is_group).filter(|_| !name.contains(char::is_whitespace)) {
-                _ if name == "*" => return everyone(),
+                _ if name == "*" => {
+                    notes.add(acl, "a `*` among names let nobody in, so it is left out")
+                }
                 Some(who) => people.push(who),
                 None => notes.add(acl, format!("{name:?} is not a name, so it is left out")),
             }
