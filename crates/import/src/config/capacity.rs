@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use allot_model::{DEFAULT, Party, PartyLimits, QueueConfig};
 
+mod creation;
+mod division;
 mod mappings;
 mod properties;
 mod queue;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::{DEFAULT, Order, Party, QueueConfig, Span};
 
+use super::creation::take_template;
 use super::properties::Written;
 use super::vector::{CAPACITY, Term, Vector};
 use super::{EFFECTS, take_by_user};
@@ -52,8 +53,8 @@ pub(super) struct Queue {
 
 /// What may be set for all queues at once.
 pub(super) struct Defaults {
-    user_factor: f64,
-    max_running_jobs: Option<u32>,
+    pub(super) user_factor: f64,
+    pub(super) max_running_jobs: Option<u32>,
 }
 
 impl Defaults {
@@ -257,35 +258,4 @@ fn take_order(entry: &mut Entry, queue: &mut Queue, parent: Option<&Queue>, note
             notes.add(&written, "counted only under `priority-utilization`, so it is left out");
         }
     }
-}
-
-/// The properties of the leaves that are made on demand here, if any are, and their defaults.
-fn take_template(
-    entry: &mut Entry,
-    usual: &Defaults,
-    notes: &mut Notes,
-) -> Option<(Entry, Defaults)> {
-    let first = notes.take(entry, "auto-create-child-queue.enabled", FLAG) == Some(true);
-    let second = notes.take(entry, "auto-queue-creation-v2.enabled", FLAG) == Some(true);
-    let mut template = entry.about("template");
-    if second {
-        template.children.push(Entry { text: "1w".to_owned(), ..entry.about("capacity") });
-    }
-    for (prefix, applies) in [
-        ("leaf-queue-template.", first && !second),
-        ("auto-queue-creation-v2.template.", second),
-        ("auto-queue-creation-v2.leaf-template.", second),
-    ] {
-        for own in entry.take_all(|key| key.starts_with(prefix)) {
-            if applies {
-                let key = own.key[prefix.len()..].to_owned();
-                template.children.retain(|general| general.key != key);
-                template.children.push(Entry { key, ..own });
-            } else {
-                notes.add(&own, "had no effect, as no queue is created here by that template");
-            }
-        }
-    }
-    let user_factor = if second { f64::INFINITY } else { usual.user_factor };
-    (first || second).then_some((template, Defaults { user_factor, ..*usual }))
 }
