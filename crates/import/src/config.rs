@@ -16,6 +16,7 @@ mod entry;
 mod fair;
 mod hadoop;
 mod merge;
+mod names;
 mod notes;
 mod values;
 mod weights;

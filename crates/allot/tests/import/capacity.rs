@@ -1,5 +1,7 @@
 //! YARN's Capacity Scheduler.
 
+mod routes;
+
 use crate::harness::{HUNDRED, Imported, import};
 
 /// From `name=value` pairs with `;` or a line end between them. The first is on line 2.
@@ -107,50 +109,6 @@ fn a_higher_priority_takes_what_is_not_guaranteed() {
         user-limit-factor=-1; root.ordering-policy=priority-utilization; root.b.priority=1",
     );
     assert_eq!(imported.divide(HUNDRED, ["queue: a", "queue: b"]), [30, 70]);
-}
-
-const MAPPED: &str = "root.queues=default,lab,users; root.default.capacity=20
-    root.lab.capacity=40; root.lab.queues=bio,ann; root.lab.bio.capacity=60
-    root.lab.ann.capacity=40; root.users.capacity=40
-    root.users.auto-create-child-queue.enabled=true; root.users.leaf-queue-template.capacity=25";
-
-#[test]
-fn a_named_queue_beats_the_mappings_unless_they_override() {
-    let mappings = "queue-mappings=u:bob:bio, u:ann:%user,u:eve:gone,u:%user:users.%user";
-    let imported = capacity(&format!("{MAPPED}; {mappings}"));
-    imported.assert_routes(&[
-        ("user: bob", Some("lab.bio")),
-        ("user: ann", Some("lab.ann")),
-        ("user: eve", Some("default")),
-        ("user: kim", Some("users.kim")),
-        ("user: kim, queue: root.lab.bio", Some("lab.bio")),
-        ("user: kim, queue: users.extra", Some("users.extra")),
-        ("user: kim, queue: typo", None),
-        ("user: kim, queue: lab.new", None),
-    ]);
-    assert_eq!(imported.divide(HUNDRED, ["user: kim"]), [10]);
-    let overriding =
-        capacity(&format!("{MAPPED}; {mappings}; queue-mappings-override.enable=true"));
-    overriding.assert_routes(&[("user: bob, queue: ann", Some("lab.bio"))]);
-}
-
-#[test]
-fn json_rules_match_users_groups_and_names() {
-    let rules = [
-        r#"{"type": "user", "matches": "eve", "policy": "reject"}"#,
-        r#"{"type": "application", "matches": "etl", "policy": "custom", "customPlacement": "root.lab.bio"}"#,
-        r#"{"type": "group", "matches": "staff", "policy": "primaryGroupUser"}"#,
-        r#"{"type": "user", "matches": "*", "policy": "user", "parentQueue": "root.lab", "create": false}"#,
-    ];
-    let json = format!(r#"mapping-rule-json={{"rules": [{}]}}"#, rules.join(","));
-    let imported = capacity(&format!("{MAPPED}; mapping-rule-format=json; {json}"));
-    imported.assert_says(&["{queue: $primary_group.$user, create: true, only: [group:staff]}"]);
-    imported.assert_routes(&[
-        ("user: eve", None),
-        ("name: etl", Some("lab.bio")),
-        ("user: ann", Some("lab.ann")),
-        ("user: kim", Some("default")),
-    ]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! YARN's Fair Scheduler.
 
+mod routes;
+
 use crate::harness::{HUNDRED, Imported, import};
 
 fn fair(elements: &str) -> Imported {
@@ -70,36 +72,6 @@ fn a_queue_evicts_only_for_the_timeouts_that_it_has() {
     assert_eq!(queues(&min(3600), ""), [100, 0]);
     assert_eq!(queues(share, ""), [50, 50]);
     assert_eq!(queues(share, "<allowPreemptionFrom>false</allowPreemptionFrom>"), [100, 0]);
-}
-
-#[test]
-fn the_placement_policy_decides_in_order() {
-    let imported = fair(
-        r#"<queue name="ann"/><queue name="users" type="parent">
-          <maxChildResources>8192 mb, 8 vcores</maxChildResources>
-        </queue>
-        <queuePlacementPolicy>
-          <rule name="specified" create="false"/>
-          <rule name="user" create="false"/>
-          <rule name="secondaryGroupExistingQueue"/>
-          <rule name="nestedUserQueue"><rule name="default" queue="root.users"/></rule>
-          <rule name="reject"/>
-        </queuePlacementPolicy>"#,
-    );
-    imported.assert_says(&["{queue: $secondary_group}"]);
-    imported.assert_routes(&[
-        ("user: bob, queue: ann", Some("ann")),
-        ("user: ann, queue: missing", Some("ann")),
-        ("user: j.doe", Some("users.j_dot_doe")),
-    ]);
-    assert_eq!(imported.divide(HUNDRED, ["user: bob", "user: kim"]), [8, 8]);
-}
-
-#[test]
-fn the_default_queue_exists_unlisted() {
-    let policy =
-        r#"<queuePlacementPolicy><rule name="default" create="false"/></queuePlacementPolicy>"#;
-    fair(&format!(r#"<queue name="a"/>{policy}"#)).assert_routes(&[("queue: a", Some("default"))]);
 }
 
 #[test]

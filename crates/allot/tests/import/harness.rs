@@ -10,6 +10,9 @@ use tempfile::NamedTempFile;
 /// Room for 100 tasks of one CPU and 1 GiB.
 pub(crate) const HUNDRED: &str = "{name: n, count: 10, resources: {cpu: 10, memory: 10Gi}}";
 
+/// Those who are in groups.
+const USERS: &str = "{name: sam, groups: [staff, ops]}, {name: olga, groups: [ops, dev]}";
+
 pub(crate) struct Imported {
     pub(crate) yaml: String,
     /// With the file's name shortened to `F`.
@@ -51,7 +54,8 @@ pub(crate) fn refusal(contents: impl AsRef<[u8]>, flags: &[&str]) -> String {
 
 impl Imported {
     fn simulate(&self, nodes: &str, jobs: &[String], output: &[&str]) -> String {
-        let scenario = saved(format!("nodes: [{nodes}]\njobs: [{}]", jobs.join(", ")));
+        let jobs = jobs.join(", ");
+        let scenario = saved(format!("nodes: [{nodes}]\nusers: [{USERS}]\njobs: [{jobs}]"));
         let flags = [&["--config", self.file.path().to_str().unwrap(), "--until", "20m"], output];
         let (succeeded, stdout, error) = allot(&["sim"], &scenario, &flags.concat());
         assert!(succeeded, "{error}");

@@ -10,16 +10,18 @@ mod mappings;
 mod properties;
 mod queue;
 mod shares;
+mod targets;
 mod vector;
 
 use super::access::user;
 use super::draft::{Draft, partition};
 use super::entry::{Entry, Fault};
-use super::hadoop::{MEMORY_ONLY, NO_BOOKING, NO_MASTERS, NO_TASK_CAP};
+use super::hadoop::{FLAG, MEMORY_ONLY, NO_BOOKING, NO_MASTERS, NO_TASK_CAP};
 use super::merge::merge;
 use super::notes::{Effects, NO_BEARING, Notes};
-use super::values::{COUNT, FLAG};
+use super::values::COUNT;
 use properties::Properties;
+use targets::Targets;
 
 const MAX_SHARES: usize = 500_000;
 const MONITOR: &str = "yarn.resourcemanager.scheduler.monitor.enable";
@@ -56,7 +58,7 @@ const EFFECTS: &Effects = &[
     ("instantaneous-max-capacity", NO_BOOKING),
     ("auto-queue-creation-v2.max-queues", "only the cluster's 100,000 queues limit their number"),
     ("auto-queue-creation-v2.parent-template.*", "a parent that is made on demand has no settings"),
-    ("auto-queue-creation-v2.*", "queues made on demand may nest, and go with their last job"),
+    ("auto-queue-creation-v2.*", "a queue that is made on demand goes with its last job"),
     (
         "auto-create-child-queue.*",
         "a queue is made on demand even if guarantees then exceed its parent's",
@@ -74,7 +76,7 @@ const EFFECTS: &Effects = &[
 ];
 
 pub(super) fn read(file: Entry, notes: &mut Notes) -> Result<Draft, Fault> {
-    let Properties { mut global, root } = Properties::of(file, notes)?;
+    let Properties { mut global, root, names } = Properties::of(file, notes)?;
     match global.take("resource-calculator") {
         Some(own) if own.text.trim().ends_with("DominantResourceCalculator") => {}
         Some(own) => notes.add(&own, MEMORY_ONLY),
@@ -86,8 +88,6 @@ pub(super) fn read(file: Entry, notes: &mut Notes) -> Result<Draft, Fault> {
         notes.general("preemption", effect);
         true
     });
-    // It only forbids mixing modes, which are read the same either way.
-    global.take("legacy-queue-mode.enabled");
 
     let mut labels = BTreeSet::new();
     let defaults = queue::Defaults::take(&mut global, notes);
@@ -99,6 +99,7 @@ pub(super) fn read(file: Entry, notes: &mut Notes) -> Result<Draft, Fault> {
             for a label that was not exclusive, add `exclusive: false`";
         notes.general("node labels", effect);
     }
+    let targets = Targets::of(&root, names);
     let names = [DEFAULT].into_iter().chain(labels.iter().map(String::as_str));
     let trees = names.map(|name| (name, shares::tree(&root, name, preempts, notes)));
     // Versions differ in shape only where a child may not use a label.
@@ -109,7 +110,7 @@ pub(super) fn read(file: Entry, notes: &mut Notes) -> Result<Draft, Fault> {
         draft.root.preempt_for = Some(Vec::new());
     }
     take_user_limits(&mut global, &mut draft.root, notes);
-    mappings::take(&mut global, &mut draft, notes)?;
+    mappings::take(&mut global, &mut draft, &targets, notes)?;
     notes.rest(&mut global, EFFECTS);
     Ok(draft)
 }

@@ -10,6 +10,7 @@ use super::access;
 use super::draft::Draft;
 use super::entry::{Entry, Fault};
 use super::hadoop::{NO_BOOKING, NO_MASTERS, NO_TASK_CAP};
+use super::names::Names;
 use super::notes::{Effects, Notes};
 use super::values::COUNT;
 
@@ -32,9 +33,11 @@ const EFFECTS: &Effects = &[
 ];
 
 pub(super) fn read(mut file: Entry, notes: &mut Notes) -> Result<Draft, Fault> {
-    let mut draft = Draft { root: queue::take_root(&mut file, notes)?, ..Draft::default() };
+    let mut names = Names::default();
+    let root = queue::take_root(&mut file, &mut names, notes)?;
+    let mut draft = Draft { root, ..Draft::default() };
     take_users(&mut file, &mut draft.root, notes)?;
-    rules::take(&mut file, &mut draft, notes);
+    rules::take(&mut file, &mut draft, &names, notes);
     notes.rest(&mut file, EFFECTS);
     Ok(draft)
 }

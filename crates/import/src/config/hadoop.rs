@@ -1,10 +1,12 @@
 //! What YARN's two schedulers have in common.
 
-use allot_model::{CPU, MEMORY, People, QueueConfig};
+use allot_model::{CPU, DEFAULT, MEMORY, Obstacle, People, PlacementRule, QueueConfig};
 
 use super::access::{everyone, grant};
+use super::draft::rule;
 use super::entry::Entry;
-use super::notes::Notes;
+use super::names::Names;
+use super::notes::{Kind, Notes};
 use super::values::resource_name;
 
 pub(super) const MEBIBYTE: u64 = 1 << 20;
@@ -18,6 +20,13 @@ pub(super) const NO_BOOKING: &str = "allot has no advance booking";
 pub(super) const NO_TASK_CAP: &str = "only the nodes and the queue's max limit a task's size";
 pub(super) const MEMORY_ONLY: &str =
     "YARN shared by memory alone; allot shares by the resource that each queue uses most of";
+
+pub(super) const FIRST_GROUP: &str = "YARN tried only the first of a user's groups that has a \
+    queue; allot goes on to the next group if that queue does not serve";
+
+/// Hadoop knows no `yes` or `on`.
+pub(super) const FLAG: Kind<bool> =
+    Kind { expected: "true or false", parse: |text| text.to_lowercase().parse().ok() };
 
 pub(super) fn resource(name: &str) -> Option<&str> {
     match name.trim() {
@@ -46,12 +55,18 @@ pub(super) fn grant_acls(
     }
 }
 
-/// Notes how our rules treat a job otherwise than those of `place` did.
-pub(super) fn note_rules(root: &QueueConfig, place: &Entry, notes: &mut Notes) {
-    notes.add(place, "a job that names `default` goes there, where YARN took that for no name");
-    if root.submitters != Some(everyone()) {
-        let effect = "a job whose user may not use a rule's queue tries the next rule, where \
-            YARN rejected it";
-        notes.add(place, effect);
-    }
+/// YARN checks the ACLs after a rule has decided, so a job that they deny tries no other rule.
+pub(super) fn denial(root: &QueueConfig) -> Option<Obstacle> {
+    (root.submitters != Some(everyone())).then_some(Obstacle::Closed)
+}
+
+/// YARN cannot tell a job that names `default` from one that names no queue.
+pub(super) fn unless_default(rule: PlacementRule) -> PlacementRule {
+    PlacementRule { unless_requested: vec![DEFAULT.to_owned()], ..rule }
+}
+
+/// Leads the jobs that give a queue's path as the file spells it to ours.
+pub(super) fn alias(path: &str, names: &Names) -> Option<PlacementRule> {
+    let requested = vec![format!("root.{}", names.written(path))];
+    Some(PlacementRule { requested, ..rule(path, false)? })
 }

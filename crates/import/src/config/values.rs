@@ -49,10 +49,7 @@ pub(super) fn name_queue(
     written: &str,
     notes: &mut Notes,
 ) -> Result<String, Fault> {
-    let mut name = QueuePattern::name_for(written);
-    if name == "root" && parent.path().is_empty() {
-        name.push('_');
-    }
+    let name = usable_name(written, parent);
     entry.place_under(parent, &name)?;
     check_queue_path(entry.path()).map_err(|invalid| entry.fault(invalid.message))?;
     if name != written {
@@ -60,6 +57,12 @@ pub(super) fn name_queue(
         notes.add(&entry.about("name"), effect);
     }
     Ok(name)
+}
+
+/// The nearest name that a queue under `parent` can have.
+pub(super) fn usable_name(written: &str, parent: &Entry) -> String {
+    let name = QueuePattern::name_for(written);
+    if name == "root" && parent.path().is_empty() { name + "_" } else { name }
 }
 
 /// Our name for a partition other than the default one.

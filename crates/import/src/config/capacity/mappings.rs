@@ -1,252 +1,257 @@
 //! Queue mappings, as a list or as JSON.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use allot_model::{DEFAULT, People, PlacementRule, Who};
 
-use allot_model::{DEFAULT, People, PlacementRule, QueueConfig};
-
+use super::creation::Creation;
+use super::targets::Targets;
 use crate::config::access::who;
-use crate::config::draft::{Draft, find, rejection, rule};
+use crate::config::draft::{Draft, rejection};
 use crate::config::entry::{Entry, Fault, join};
-use crate::config::hadoop::note_rules;
+use crate::config::hadoop::{FIRST_GROUP, FLAG, denial, unless_default};
 use crate::config::notes::Notes;
-use crate::config::values::{FLAG, path_of};
 use crate::config::yaml;
 
-const VARIABLES: [(&str, &str); 5] = [
-    ("%user", "$user"),
-    ("%primary_group", "$primary_group"),
-    ("%secondary_group", "$secondary_group"),
-    ("%application", "$job"),
-    ("%specified", "$requested"),
-];
+const BY_JOB_NAME: &str = "yarn.scheduler.queue-placement-rules.app-name";
+/// Each use of the default queue becomes a rule for each of them.
+const MAX_DEFAULTS: usize = 100;
 
+/// Whom a mapping applies to.
+#[derive(Clone, Default, PartialEq)]
+struct Filter {
+    who: Option<Who>,
+    job: Option<String>,
+}
+
+/// What becomes of a job whose target is no leaf, and cannot be made.
+#[derive(Clone, Copy)]
+enum Fallback {
+    Skip,
+    Reject,
+    PlaceDefault,
+}
+
+#[derive(Clone)]
 struct Mapping {
-    /// Whom it applies to.
-    filter: PlacementRule,
-    /// In YARN's words. None rejects.
-    target: Option<String>,
+    filter: Filter,
+    /// In YARN's words.
+    target: String,
     create: bool,
-    /// Where a job goes if the target is missing: `skip`, `reject` or `placeDefault`.
-    fallback: String,
+    fallback: Fallback,
 }
 
 struct Mapper<'a> {
     draft: &'a mut Draft,
-    /// The path of each queue, and whether it is a parent.
-    queues: Vec<(String, bool)>,
-    creates: bool,
-    default: String,
+    targets: &'a Targets,
+    notes: &'a mut Notes,
+    /// What `%default` stands for, and for whom. A later one wins.
+    defaults: Vec<(Filter, String)>,
 }
 
-pub(super) fn take(global: &mut Entry, draft: &mut Draft, notes: &mut Notes) -> Result<(), Fault> {
+pub(super) fn take(
+    global: &mut Entry,
+    draft: &mut Draft,
+    targets: &Targets,
+    notes: &mut Notes,
+) -> Result<(), Fault> {
     let overrides = notes.take(global, "queue-mappings-override.enable", FLAG) == Some(true);
     let is_json = global.take_text("mapping-rule-format").is_some_and(|format| format == "json");
-    let (used, unused) = ("mapping-rule-json", "queue-mappings");
-    let (used, unused) = if is_json { (used, unused) } else { (unused, used) };
-    if let Some(unused) = global.take(unused) {
-        notes.add(&unused, "had no effect under this `mapping-rule-format`");
+    let lists = [global.take("queue-mappings"), global.take(BY_JOB_NAME)];
+    let (lists, json) =
+        (lists.into_iter().flatten().collect(), Vec::from_iter(global.take("mapping-rule-json")));
+    let (used, unused): (Vec<_>, _) = if is_json { (json, lists) } else { (lists, json) };
+    for own in &unused {
+        notes.add(own, "had no effect under this `mapping-rule-format`");
     }
-    let place = global.take(used).unwrap_or_default();
-    let (mut queues, mut creates) = (Vec::new(), false);
-    list(&draft.root, "", &mut queues, &mut creates);
-    let mut mapper = Mapper { draft, queues, creates, default: DEFAULT.to_owned() };
+    if targets.has_loose_names() {
+        let effect = "a job may leave `root.` out of its queue's path; YARN refused that, and \
+            took a queue's own name only if no other queue had it";
+        notes.general("queue names", effect);
+    }
+
+    let place = used.first().cloned().unwrap_or_default();
+    let mut requested = targets.requested(Creation::levels_for_jobs);
+    requested.push(rejection(&["*"]));
     if !overrides {
-        mapper.add_requested(&place);
+        let is_mapped = used.iter().any(|own| !own.text.trim().is_empty());
+        for rule in requested.drain(..) {
+            let rule = if is_mapped { unless_default(rule) } else { rule };
+            draft.add_rule(Some(rule), &place);
+        }
     }
-    if is_json {
-        mapper.add_json(&place, notes)?;
-    } else {
-        mapper.add_list(&place, notes);
+    let defaults = vec![(Filter::default(), format!("root.{DEFAULT}"))];
+    let mut mapper = Mapper { draft, targets, notes, defaults };
+    for own in &used {
+        if is_json {
+            mapper.add_json(own)?;
+        } else {
+            mapper.add_list(own);
+        }
     }
-    if overrides {
-        mapper.add_requested(&place);
-    }
-    let default = mapper.paths(DEFAULT).pop().filter(|path| mapper.is_leaf(path));
-    draft.add_rule(default.and_then(|path| rule(&path, false)), &place);
-    if creates {
-        forbid_creation(&mut draft.root);
-    }
-    if !place.text.trim().is_empty() {
-        note_rules(&draft.root, &place, notes);
+    let default = targets.mapped(DEFAULT, false).into_iter().filter(|own| targets.is_certain(own));
+    for rule in requested.into_iter().chain(default) {
+        draft.add_rule(Some(rule), &place);
     }
     Ok(())
 }
 
-fn list(queue: &QueueConfig, path: &str, all: &mut Vec<(String, bool)>, creates: &mut bool) {
-    all.push((path.to_owned(), queue.is_parent()));
-    *creates |= queue.template.is_some();
-    for child in &queue.queues {
-        list(child, &join(path, &child.name), all, creates);
-    }
-}
-
-/// Our rules create queues under any parent, and YARN's only under those that allow it.
-fn forbid_creation(queue: &mut QueueConfig) {
-    if queue.is_parent() {
-        let closed = QueueConfig { submitters: Some(People::default()), ..QueueConfig::default() };
-        queue.template.get_or_insert(Arc::new(closed));
-    }
-    queue.queues.iter_mut().for_each(forbid_creation);
-}
-
 impl Mapper<'_> {
-    fn is_leaf(&self, path: &str) -> bool {
-        find(&self.draft.root, path).is_some_and(|queue| !queue.is_parent())
-    }
-
-    /// A job that names a queue goes there or nowhere. A leaf's own name is enough.
-    fn add_requested(&mut self, place: &Entry) {
-        if self.queues.iter().any(|(path, is_parent)| !is_parent && path.contains('.')) {
-            self.draft.add_rule(rule("$requested_leaf", false), place);
-        }
-        self.draft.add_rule(rule("$requested", self.creates), place);
-        self.draft.add_rule(Some(rejection(&["*"])), place);
-    }
-
-    fn add_list(&mut self, list: &Entry, notes: &mut Notes) {
+    fn add_list(&mut self, list: &Entry) {
         for item in list.text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
             let parts: Vec<_> = item.split(':').map(str::trim).collect();
-            let (filter, target) = match parts[..] {
-                ["u", "%user", target] => (filter("user", "*"), target),
-                ["u", name, target] => (filter("user", name), target),
-                ["g", name, target] => (filter("group", name), target),
+            let (filter, target) = match (list.key == BY_JOB_NAME, &parts[..]) {
+                (false, &["u", name, target]) if name != "*" => (Filter::of("user", name), target),
+                (false, &["g", name, target]) => (Filter::of("group", name), target),
+                (true, &[name, target]) => (Filter::of("application", name), target),
                 _ => (None, ""),
             };
             let Some(filter) = filter else {
                 let item = Entry { text: item.to_owned(), ..list.about(&list.key) };
-                notes.unreadable(&item, "a mapping such as u:alice:research");
+                self.notes.unreadable(&item, "a mapping such as u:alice:research");
                 continue;
             };
-            let (target, fallback) = (Some(target.to_owned()), "placeDefault".to_owned());
-            self.add(Mapping { filter, target, create: true, fallback }, list, notes);
+            let (target, fallback) = (target.to_owned(), Fallback::PlaceDefault);
+            self.add(Mapping { filter, target, create: true, fallback }, list);
         }
     }
 
-    fn add_json(&mut self, json: &Entry, notes: &mut Notes) -> Result<(), Fault> {
+    fn add_json(&mut self, json: &Entry) -> Result<(), Fault> {
         let mut document = yaml::read(&json.text, &|_| json.line)?.pop().unwrap_or_default();
         for written in document.take_list("rules")? {
-            let mut written = written.into_map()?;
-            let mut text = |key: &str| written.take_text(key).unwrap_or_default();
-            let filter = filter(&text("type"), &text("matches"));
-            let (policy, parent, value) = (text("policy"), text("parentQueue"), text("value"));
-            let (custom, fallback) = (text("customPlacement"), text("fallbackResult"));
-            let create = notes.take(&mut written, "create", FLAG).unwrap_or(true);
-            notes.rest(&mut written, &[]);
-            let under = |path: &str| Some(join(&parent, path));
-            let target = match (policy.as_str(), &filter) {
-                ("reject", Some(_)) => None,
-                ("specified", Some(_)) => Some("%specified".to_owned()),
-                ("defaultQueue", Some(_)) if value.is_empty() => Some(self.default.clone()),
-                ("defaultQueue", Some(_)) => Some(value),
-                ("custom", Some(_)) => Some(custom.replace("%default", &self.default)),
-                ("user", Some(_)) => under("%user"),
-                ("applicationName", Some(_)) => under("%application"),
-                ("primaryGroup", Some(_)) => under("%primary_group"),
-                ("secondaryGroup", Some(_)) => under("%secondary_group"),
-                ("primaryGroupUser", Some(_)) => under("%primary_group.%user"),
-                ("secondaryGroupUser", Some(_)) => under("%secondary_group.%user"),
-                ("setDefaultQueue", Some(filter)) => {
-                    if *filter != PlacementRule::default() {
-                        notes.add(json, "`setDefaultQueue` now holds for everyone");
-                    }
-                    self.default = value;
-                    continue;
-                }
-                _ => {
-                    notes.add(
-                        json,
-                        "a rule with no known `type`, `matches` or `policy` is left out",
-                    );
-                    continue;
-                }
-            };
-            self.add(
-                Mapping { filter: filter.unwrap_or_default(), target, create, fallback },
-                json,
-                notes,
-            );
+            self.add_json_rule(written.into_map()?, json)?;
         }
-        notes.rest(&mut document, &[]);
+        self.notes.rest(&mut document, &[]);
         Ok(())
     }
 
-    fn add(&mut self, mapping: Mapping, place: &Entry, notes: &mut Notes) {
-        let Mapping { filter, target, create, fallback } = mapping;
-        let reject = PlacementRule { reject: true, ..filter.clone() };
-        let Some(target) = target else { return self.draft.add_rule(Some(reject), place) };
-        let to = |path: &str, create: bool| {
-            rule(path, create).map(|own| PlacementRule {
-                queue: own.queue,
-                create,
-                ..filter.clone()
-            })
+    fn add_json_rule(&mut self, mut written: Entry, json: &Entry) -> Result<(), Fault> {
+        let mut text = |key: &str| written.take_text(key).unwrap_or_default();
+        let filter = Filter::of(&text("type"), &text("matches"));
+        let (policy, parent, value) = (text("policy"), text("parentQueue"), text("value"));
+        let custom = text("customPlacement");
+        let fallback = match text("fallbackResult").as_str() {
+            "placeDefault" => Fallback::PlaceDefault,
+            "reject" => Fallback::Reject,
+            _ => Fallback::Skip,
         };
-        let paths = self.paths(&target);
-        for path in &paths {
-            let parent = path.rsplit_once('.').map_or("", |(parent, _)| parent);
-            let create = create
-                && !self.is_leaf(path)
-                && (paths.len() == 1 || parent.is_empty())
-                && !path.starts_with("$requested_leaf")
-                && match find(&self.draft.root, parent) {
-                    Some(parent) => parent.template.is_some(),
-                    None => self.creates,
-                };
-            match to(path, create) {
-                Some(rule) => self.draft.add_rule(Some(rule), place),
+        let create = self.notes.take(&mut written, "create", FLAG).unwrap_or(true);
+        self.notes.rest(&mut written, &[]);
+        if !value.is_empty() && policy != "setDefaultQueue" {
+            self.notes.add(json, "`value` had no effect but with `setDefaultQueue`");
+        }
+        let target = match policy.as_str() {
+            "specified" => Some("%specified".to_owned()),
+            "defaultQueue" => Some("%default".to_owned()),
+            "custom" => Some(custom),
+            "user" => Some(join(&parent, "%user")),
+            "applicationName" => Some(join(&parent, "%application")),
+            "primaryGroup" => Some(join(&parent, "%primary_group")),
+            "secondaryGroup" => Some(join(&parent, "%secondary_group")),
+            "primaryGroupUser" => Some(join(&parent, "%primary_group.%user")),
+            "secondaryGroupUser" => Some(join(&parent, "%secondary_group.%user")),
+            _ => None,
+        };
+        match (filter, target, policy.as_str()) {
+            (Some(filter), Some(target), _) => {
+                let create = create && policy != "defaultQueue";
+                self.add(Mapping { filter, target, create, fallback }, json);
+            }
+            (Some(filter), _, "reject") => {
+                self.draft.add_rule(Some(filter.on(rejection(&[]))), json)
+            }
+            (Some(filter), _, "setDefaultQueue") => self.set_default(filter, value, json)?,
+            _ => self
+                .notes
+                .add(json, "a rule with no known `type`, `matches` or `policy` is left out"),
+        }
+        Ok(())
+    }
+
+    fn set_default(&mut self, filter: Filter, target: String, place: &Entry) -> Result<(), Fault> {
+        if filter == Filter::default() {
+            self.defaults.clear();
+        } else if self.defaults.len() >= MAX_DEFAULTS {
+            return Err(place.fault(format!("there are more than {MAX_DEFAULTS} default queues")));
+        }
+        self.defaults.push((filter, target));
+        Ok(())
+    }
+
+    fn add(&mut self, mapping: Mapping, place: &Entry) {
+        let Some(rest) = mapping.target.strip_prefix("%default") else {
+            return self.add_rules(mapping, place);
+        };
+        for (own, default) in self.defaults.clone().into_iter().rev() {
+            match mapping.filter.and(&own) {
+                Some(filter) => {
+                    self.add_rules(Mapping { filter, target: default + rest, ..mapping }, place);
+                }
                 None => {
-                    notes.add(place, format!("{target:?} is no queue's name, so it is left out"))
+                    let effect = "a `setDefaultQueue` for some users or jobs does not hold in a \
+                        later rule for others, even for one that both match";
+                    self.notes.add(place, effect);
                 }
             }
         }
-        if paths.iter().any(|path| self.is_leaf(path)) {
-            return;
-        }
-        let default = self.paths(&self.default).pop().filter(|path| self.is_leaf(path));
-        match (fallback.as_str(), default) {
-            ("placeDefault", Some(default)) => self.draft.add_rule(to(&default, false), place),
-            ("placeDefault" | "reject", _) => self.draft.add_rule(Some(reject), place),
-            _ => {}
-        }
     }
 
-    /// Our patterns for a target, whose first part may be the own name of a queue at any depth.
-    fn paths(&self, target: &str) -> Vec<String> {
-        let ours = |part: &str| match VARIABLES.iter().find(|(theirs, _)| *theirs == part) {
-            Some((_, ours)) => (*ours).to_owned(),
-            None => path_of(part),
-        };
-        let path = target.split('.').map(ours).fold(String::new(), |path, part| join(&path, &part));
-        let (first, rest) = path.split_once('.').unwrap_or((&path, ""));
-        if path == "$requested" {
-            return vec!["$requested_leaf".to_owned(), path];
-        } else if target.starts_with("root.") || find(&self.draft.root, first).is_some() {
-            return vec![path];
-        } else if first.starts_with('$') {
-            let fitting = self.queues.iter().filter(|(_, is_parent)| *is_parent != rest.is_empty());
-            let parents = fitting.filter_map(|(own, _)| Some(own.rsplit_once('.')?.0));
-            let parents: BTreeSet<_> = parents.chain([""]).collect();
-            return parents.into_iter().rev().map(|parent| join(parent, &path)).collect();
+    fn add_rules(&mut self, mapping: Mapping, place: &Entry) {
+        let Mapping { filter, target, create, fallback } = mapping;
+        let mut rules = self.targets.mapped(&target, create);
+        if target.contains(".%secondary_group") && !target.starts_with("root.") {
+            let effect = "never gave a queue, as YARN finds a group's only by its whole path";
+            self.notes.add(place, format!("{target:?} {effect}"));
+            rules.clear();
+        } else if rules.is_empty() {
+            self.notes.add(
+                place,
+                format!("{target:?} is no leaf and cannot be made, so no job goes there"),
+            );
+        } else if target.contains("%secondary_group") {
+            self.notes.add(place, FIRST_GROUP);
         }
-        let mut namesakes =
-            self.queues.iter().filter(|(own, _)| own.rsplit('.').next() == Some(first));
-        match (namesakes.next(), namesakes.next()) {
-            (Some((own, _)), None) => vec![join(own, rest)],
-            _ => vec![path],
+        let is_certain = rules.iter().any(|rule| self.targets.is_certain(rule));
+        for mut rule in rules {
+            rule.reject_if.extend(denial(&self.draft.root));
+            self.draft.add_rule(Some(filter.on(rule)), place);
+        }
+        match fallback {
+            _ if is_certain => {}
+            Fallback::Skip => {}
+            Fallback::Reject => self.draft.add_rule(Some(filter.on(rejection(&[]))), place),
+            Fallback::PlaceDefault => {
+                let (target, fallback) = ("%default".to_owned(), Fallback::Reject);
+                self.add(Mapping { filter, target, create: false, fallback }, place);
+            }
         }
     }
 }
 
-fn filter(kind: &str, matches: &str) -> Option<PlacementRule> {
-    let anyone = PlacementRule::default();
-    match (kind, matches) {
-        (_, "") => None,
-        ("user" | "application", "*") => Some(anyone),
-        ("application", name) => Some(PlacementRule { jobs: vec![name.to_owned()], ..anyone }),
-        ("user" | "group", name) => {
-            Some(PlacementRule { only: Some(People(vec![who(name, kind == "group")?])), ..anyone })
+impl Filter {
+    fn of(kind: &str, matches: &str) -> Option<Self> {
+        match (kind, matches) {
+            (_, "") | ("group", "*") => None,
+            ("user", "*" | "%user") | ("application", "%application") => Some(Self::default()),
+            ("application", name) => Some(Self { who: None, job: Some(name.to_owned()) }),
+            ("user" | "group", name) => {
+                Some(Self { who: Some(who(name, kind == "group")?), job: None })
+            }
+            _ => None,
         }
-        _ => None,
+    }
+
+    /// The jobs that pass both. None if no one rule of ours can say that.
+    fn and(&self, other: &Self) -> Option<Self> {
+        fn both<T: Clone + PartialEq>(one: &Option<T>, other: &Option<T>) -> Option<Option<T>> {
+            match (one, other) {
+                (Some(one), Some(other)) if one != other => None,
+                _ => Some(one.clone().or(other.clone())),
+            }
+        }
+        Some(Self { who: both(&self.who, &other.who)?, job: both(&self.job, &other.job)? })
+    }
+
+    fn on(&self, rule: PlacementRule) -> PlacementRule {
+        let only = self.who.clone().map(|who| People(vec![who]));
+        PlacementRule { only, jobs: Vec::from_iter(self.job.clone()), ..rule }
     }
 }

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::config::entry::{Entry, Fault};
+use crate::config::entry::{Entry, Fault, join};
+use crate::config::names::Names;
 use crate::config::notes::{Effects, NO_BEARING, Notes};
-use crate::config::values::name_queue;
 
 const PREFIX: &str = "yarn.scheduler.capacity.";
-const ROOT: &str = "root";
 
 const IN_A_PROPERTY: &Effects = &[
     ("description", NO_BEARING),
@@ -28,6 +27,7 @@ pub(super) struct Properties {
     /// Those that belong to no queue.
     pub(super) global: Entry,
     pub(super) root: Written,
+    pub(super) names: Names,
 }
 
 /// A queue, whose entry has its properties without their prefix.
@@ -70,33 +70,33 @@ impl Properties {
             notes.general("root.queues", "is not in the file, so the only queue is `default`");
         }
         let entry = Entry { queue: Some("".into()), ..file.about("queues") };
-        let root = gather(ROOT, String::new(), entry, &mut all, notes)?;
+        let mut names = Names::default();
+        let root = gather(String::new(), entry, &mut all, &mut names, notes)?;
         Ok(Self {
             global: Entry { children: all.into_values().collect(), ..Entry::default() },
             root,
+            names,
         })
     }
 }
 
-/// Takes the properties of the queue at `path`, which is as the file spells it.
+/// Takes the properties of the queue that `entry` belongs to.
 fn gather(
-    path: &str,
     name: String,
     mut entry: Entry,
     all: &mut ByName,
+    names: &mut Names,
     notes: &mut Notes,
 ) -> Result<Written, Fault> {
-    let prefix = format!("{path}.");
-    let (mut children, mut names) = (Vec::new(), BTreeSet::new());
-    if let Some(list) = all.remove(&format!("{prefix}queues")) {
-        for written in list.text.split(',').map(str::trim).filter(|name| !name.is_empty()) {
-            let mut child = list.about("queues");
-            let name = name_queue(&mut child, &entry, written, notes)?;
-            if names.insert(name.clone()) {
-                children.push(gather(&format!("{prefix}{written}"), name, child, all, notes)?);
-            }
-        }
-    }
+    let prefix = format!("{}.", join("root", names.written(entry.path())));
+    let list = all.remove(&format!("{prefix}queues")).unwrap_or_default();
+    let mut seen = BTreeSet::new();
+    let listed =
+        list.text.split(',').map(str::trim).filter(|own| !own.is_empty() && seen.insert(*own));
+    let mut listed: Vec<_> = listed.map(|own| (own.to_owned(), list.about("queues"))).collect();
+    names.give(&entry, &mut listed, notes)?;
+    let children = listed.into_iter().map(|(name, child)| gather(name, child, all, names, notes));
+    let children = children.collect::<Result<_, _>>()?;
     // The children have taken theirs. What is left under a queue's key is a stray queue's.
     let own = all.range(prefix.clone()..).map(|(key, _)| key);
     let own = own.map_while(|key| key.strip_prefix(&prefix)).filter(|key| !is_stray(key));

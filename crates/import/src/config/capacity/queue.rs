@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::{DEFAULT, Order, Party, QueueConfig, Span};
 
-use super::creation::take_template;
+use super::creation::{Creation, DEPTH_KEY, take_template};
 use super::properties::Written;
 use super::vector::{CAPACITY, Term, Vector};
 use super::{EFFECTS, take_by_user};
 use crate::config::entry::{Entry, Fault};
-use crate::config::hadoop::{NEVER_SECONDS, NOT_FOR_THE_ROOT, grant_acls};
+use crate::config::hadoop::{FLAG, NEVER_SECONDS, NOT_FOR_THE_ROOT, grant_acls};
 use crate::config::notes::{Kind, Notes};
-use crate::config::values::{COUNT, FLAG, INTEGER, NUMBER, number, partition_name};
+use crate::config::values::{COUNT, INTEGER, NUMBER, number, partition_name};
 use crate::config::weights::PRIORITY_AS_WEIGHT;
 
 const LABELS: &str = "accessible-node-labels";
@@ -48,6 +48,7 @@ pub(super) struct Queue {
     pub(super) priority: i64,
     orders_by_priority: bool,
     pub(super) children: Vec<Queue>,
+    pub(super) creation: Option<Creation>,
     pub(super) template: Option<Box<Queue>>,
 }
 
@@ -55,6 +56,9 @@ pub(super) struct Queue {
 pub(super) struct Defaults {
     pub(super) user_factor: f64,
     pub(super) max_running_jobs: Option<u32>,
+    pub(super) created_levels: u32,
+    /// Whether siblings must all give their capacity in the same way.
+    pub(super) is_legacy_mode: bool,
 }
 
 impl Defaults {
@@ -65,6 +69,8 @@ impl Defaults {
         Self {
             user_factor: notes.take(global, FACTOR_KEY, FACTOR).unwrap_or(1.0),
             max_running_jobs: notes.read(&running, COUNT),
+            created_levels: notes.take(global, DEPTH_KEY, COUNT).unwrap_or(2),
+            is_legacy_mode: notes.take(global, "legacy-queue-mode.enabled", FLAG).unwrap_or(true),
         }
     }
 }
@@ -72,6 +78,10 @@ impl Defaults {
 impl Queue {
     pub(super) fn count(&self) -> usize {
         1 + self.children.iter().map(Self::count).sum::<usize>()
+    }
+
+    pub(super) fn is_leaf(&self) -> bool {
+        self.children.is_empty() && self.creation.is_none()
     }
 
     pub(super) fn may_use(&self, partition: &str) -> bool {
@@ -103,6 +113,7 @@ pub(super) fn read(
         priority: 0,
         orders_by_priority: false,
         children: Vec::new(),
+        creation: Creation::take(&mut entry, &children, defaults, notes),
         template: None,
     };
     take_labels(&mut entry, &mut queue, parent, labels, notes);
@@ -114,7 +125,7 @@ pub(super) fn read(
     for (user, own) in take_by_user(&mut entry, ["user-settings.", ".weight"], notes) {
         queue.user_weights.extend(notes.read(&own, NUMBER).map(|weight| (user, weight)));
     }
-    if let Some((template, defaults)) = take_template(&mut entry, defaults, notes) {
+    if let Some((template, defaults)) = take_template(&mut entry, queue.creation, defaults, notes) {
         let written = Written { name: String::new(), entry: template, children: Vec::new() };
         queue.template = Some(Box::new(read(written, Some(&queue), &defaults, labels, notes)?));
     }

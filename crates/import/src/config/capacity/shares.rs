@@ -69,16 +69,19 @@ impl Walk<'_> {
         let priorities: Vec<_> = members.iter().map(|child| child.priority).collect();
         weights::assign(config.queues.iter_mut().collect(), &division.shares, &priorities);
         if let Some(mut template) = config.queues.pop_if(|_| has_template) {
+            if !template.admins.is_empty() {
+                let effect = "a template has no admins of its own, so these may only submit; \
+                    give them to its parent";
+                self.notes.add(&queue.place.about("acl_administer_queue"), effect);
+                let submitters = template.submitters.get_or_insert_default();
+                submitters.0.append(&mut template.admins.0);
+            }
             template.submitters.take_if(|own| Some(&*own) == config.submitters.as_ref());
             template
                 .default_partition
                 .take_if(|own| Some(&*own) == config.default_partition.as_ref());
             template.max_time_limit.take_if(|own| Some(*own) == config.max_time_limit);
             template.default_time_limit.take_if(|own| Some(*own) == config.default_time_limit);
-            if !std::mem::take(&mut template.admins).is_empty() {
-                let effect = "a template has no admins of its own; give them to its parent";
-                self.notes.add(&queue.place.about("acl_administer_queue"), effect);
-            }
             config.template = Some(Arc::new(template));
         }
     }
@@ -109,7 +112,7 @@ impl Walk<'_> {
                 config.preempt_for = Some(vec![PreemptFor::Guarantee, PreemptFor::FairShare]);
             }
         }
-        if !queue.children.is_empty() || queue.template.is_some() {
+        if !queue.is_leaf() {
             config.order = Default::default();
             self.fill(queue, &mut config, size, &max);
         } else if is_known && queue.user_factor.is_finite() {

@@ -9,10 +9,9 @@ use super::EFFECTS;
 use super::resources::RESOURCES;
 use crate::config::entry::{Entry, Fault};
 use crate::config::hadoop::{MEMORY_ONLY, NEVER_SECONDS, NOT_FOR_THE_ROOT, grant_acls};
+use crate::config::names::Names;
 use crate::config::notes::{Kind, Notes};
-use crate::config::values::{
-    COUNT, FLAG, NUMBER, fit_guarantee, is_zero, lesser, name_queue, quota,
-};
+use crate::config::values::{COUNT, FLAG, NUMBER, fit_guarantee, is_zero, lesser, quota};
 use crate::config::weights;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,7 +55,11 @@ fn is_queue(key: &str) -> bool {
     key == "queue" || key == "pool"
 }
 
-pub(super) fn take_root(file: &mut Entry, notes: &mut Notes) -> Result<QueueConfig, Fault> {
+pub(super) fn take_root(
+    file: &mut Entry,
+    names: &mut Names,
+    notes: &mut Notes,
+) -> Result<QueueConfig, Fault> {
     let policy = file.take_any(&["defaultQueueSchedulingPolicy", "defaultQueueSchedulingMode"]);
     let running = file.take("queueMaxAppsDefault");
     let defaults = Defaults {
@@ -93,7 +96,7 @@ pub(super) fn take_root(file: &mut Entry, notes: &mut Notes) -> Result<QueueConf
     }
     entry.take("weight");
     let place = entry.get("maxResources").cloned();
-    let mut root = read(entry, &above, &defaults, notes)?;
+    let mut root = read(entry, &above, &defaults, names, notes)?;
     if let (Some(max), Some(place)) = (root.max.take(), place) {
         let place = Entry { queue: Some("".into()), ..place };
         notes.add(
@@ -125,9 +128,10 @@ fn read(
     mut entry: Entry,
     above: &Above,
     defaults: &Defaults,
+    names: &mut Names,
     notes: &mut Notes,
 ) -> Result<QueueConfig, Fault> {
-    let children = named(entry.take_all(is_queue))?;
+    let mut children = named(entry.take_all(is_queue))?;
     let is_root = entry.path().is_empty();
     let is_marked = entry.take_text("type").is_some_and(|kind| kind.eq_ignore_ascii_case("parent"));
     let is_parent = is_root || is_marked || !children.is_empty();
@@ -196,9 +200,9 @@ fn read(
     }
     notes.rest(&mut entry, EFFECTS);
 
-    for (written, mut child) in children {
-        let name = name_queue(&mut child, &entry, &written, notes)?;
-        queue.queues.push(QueueConfig { name, ..read(child, &below, defaults, notes)? });
+    names.give(&entry, &mut children, notes)?;
+    for (name, child) in children {
+        queue.queues.push(QueueConfig { name, ..read(child, &below, defaults, names, notes)? });
     }
     if !is_root && queue.guaranteed.is_none() {
         confine_minimums(&mut queue, &entry, notes);
