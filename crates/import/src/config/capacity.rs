@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use allot_model::{DEFAULT, Party, PartyLimits, QueueConfig};
 
+mod admission;
 mod creation;
 mod division;
 mod mappings;
@@ -20,8 +21,10 @@ use super::hadoop::{FLAG, MEMORY_ONLY, NO_BOOKING, NO_MASTERS, NO_TASK_CAP};
 use super::merge::merge;
 use super::notes::{Effects, NO_BEARING, Notes};
 use super::values::COUNT;
+use admission::Admission;
 use properties::Properties;
 use targets::Targets;
+use vector::{Size, Vector};
 
 const MAX_SHARES: usize = 500_000;
 const MONITOR: &str = "yarn.resourcemanager.scheduler.monitor.enable";
@@ -31,11 +34,6 @@ const PRIORITIES: &str = "a job gives its own priority, which is 0 by default an
 
 /// For the keys of queues, and those of the whole scheduler.
 const EFFECTS: &Effects = &[
-    (
-        "maximum-applications",
-        "allot does not cap waiting jobs, and so rejects none for their number",
-    ),
-    ("global-queue-max-application", "allot does not cap waiting jobs"),
     ("*maximum-am-resource-percent", NO_MASTERS),
     ("maximum-allocation*", NO_TASK_CAP),
     ("default-application-priority", PRIORITIES),
@@ -91,7 +89,7 @@ pub(super) fn read(file: Entry, notes: &mut Notes) -> Result<Draft, Fault> {
 
     let mut labels = BTreeSet::new();
     let defaults = queue::Defaults::take(&mut global, notes);
-    let root = queue::read(root, None, &defaults, &mut labels, notes)?;
+    let mut root = queue::read(root, None, &defaults, &mut labels, notes)?;
     if labels.len().saturating_mul(root.count()) > MAX_SHARES {
         return Err(Fault::general(format!("its queues times its labels exceed {MAX_SHARES}")));
     } else if !labels.is_empty() {
@@ -101,6 +99,8 @@ pub(super) fn read(file: Entry, notes: &mut Notes) -> Result<Draft, Fault> {
     }
     let targets = Targets::of(&root, names);
     let names = [DEFAULT].into_iter().chain(labels.iter().map(String::as_str));
+    let whole: Vec<_> = names.clone().map(|name| (name, Vector::all(Size::Part(1.0)))).collect();
+    Admission::take(&mut global, notes).stop_leaves(&mut root, &whole, notes);
     let trees = names.map(|name| (name, shares::tree(&root, name, preempts, notes)));
     // Versions differ in shape only where a child may not use a label.
     let (root, _) = merge(trees.collect());

@@ -164,3 +164,40 @@ fn queues_whose_names_would_clash_stay_apart() {
     imported.assert_routes(&[("user: ann", Some("r_d_2"))]);
     assert_eq!(imported.divide(HUNDRED, ["queue: r+d", "queue: r_d"]), [30, 70]);
 }
+
+#[test]
+fn a_leaf_with_room_for_no_application_takes_no_job() {
+    let to_idle = |properties: &str| {
+        capacity(&format!("root.queues=idle,busy; root.busy.capacity=100; {properties}"))
+            .queue_of("queue: idle")
+    };
+    for refusing in [
+        "root.idle.capacity=0",
+        "root.idle.maximum-applications=-1",
+        "root.idle.capacity=0.005",
+        "root.idle.capacity=0w; root.busy.capacity=1w",
+        "root.idle.capacity=[memory=0,vcores=4]; root.busy.capacity=[memory=4096,vcores=4]",
+        "root.idle.capacity=5; root.busy.capacity=95; maximum-applications=10",
+        "root.idle.capacity=5; root.busy.capacity=95; root.idle.maximum-applications=0",
+        "root.idle.maximum-applications=3; minimum-user-limit-percent=25",
+    ] {
+        assert_eq!(to_idle(refusing), None, "{refusing}");
+    }
+    for accepting in [
+        "root.idle.capacity=0.01",
+        "root.idle.capacity=0; root.idle.maximum-applications=5",
+        "root.idle.capacity=0; global-queue-max-application=5",
+        "root.idle.capacity=0; root.idle.accessible-node-labels.ssd.capacity=100",
+        "root.idle.capacity=${unread}",
+    ] {
+        assert_eq!(to_idle(accepting).as_deref(), Some("idle"), "{accepting}");
+    }
+}
+
+#[test]
+fn a_template_of_no_capacity_takes_jobs_only_under_a_managed_parent() {
+    let template = "root.users.leaf-queue-template.capacity=0; queue-mappings=u:%user:users.%user";
+    assert_eq!(capacity(&format!("{MAPPED}; {template}")).divide(HUNDRED, ["user: kim"]), [100]);
+    capacity(&format!("{FLEXIBLE}; root.lab.auto-queue-creation-v2.template.capacity=0w"))
+        .assert_routes(&[("queue: root.lab.new", None)]);
+}

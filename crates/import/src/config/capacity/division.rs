@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use allot_model::MEMORY;
 
+use super::queue::Queue;
 use super::vector::{OTHERS, Size, Term, Vector};
 use crate::config::weights;
 
@@ -16,13 +17,20 @@ pub(super) struct Division {
     pub(super) is_unbalanced: bool,
 }
 
+impl Division {
+    /// Among those members of `queue` that may use `partition`, where `queue` has `size`.
+    pub(super) fn of(queue: &Queue, partition: &str, size: &Vector<Size>) -> Self {
+        let nothing = Vector::all(Term::Percent(0.0));
+        let members = queue.members().filter(|own| own.may_use(partition));
+        let written = members.map(|own| own.capacities.get(partition));
+        let written: Vec<_> = written.map(|own| own.map_or(&nothing, |(own, _)| own)).collect();
+        divide(size, &written, queue.template.as_ref().is_some_and(|own| own.may_use(partition)))
+    }
+}
+
 /// For each resource: amounts first, percentages of the remainder, and weights split the rest.
 /// With `has_template` the last sibling stands for any number of queues.
-pub(super) fn divide(
-    parent: &Vector<Size>,
-    siblings: &[&Vector<Term>],
-    has_template: bool,
-) -> Division {
+fn divide(parent: &Vector<Size>, siblings: &[&Vector<Term>], has_template: bool) -> Division {
     let named = siblings.iter().flat_map(|own| own.0.keys());
     let resources: BTreeSet<_> = parent.0.keys().chain(named.clone()).collect();
     let main = named.min_by_key(|name| (*name != MEMORY, *name == OTHERS));

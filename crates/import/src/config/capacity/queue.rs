@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::{DEFAULT, Order, Party, QueueConfig, Span};
 
+use super::admission::{COUNT_KEY, take_count};
 use super::creation::{Creation, DEPTH_KEY, take_template};
 use super::properties::Written;
 use super::vector::{CAPACITY, Term, Vector};
@@ -41,9 +42,13 @@ pub(super) struct Queue {
     /// By partition.
     pub(super) capacities: BTreeMap<String, (Vector<Term>, Entry)>,
     pub(super) maxima: BTreeMap<String, (Vector<Term>, Entry)>,
+    pub(super) has_unreadable_capacity: bool,
+    pub(super) max_applications: Option<u64>,
     /// None for all.
     labels: Option<BTreeSet<String>>,
     pub(super) user_factor: f64,
+    /// In percent.
+    pub(super) user_floor: f64,
     pub(super) user_weights: BTreeMap<Party, f64>,
     pub(super) priority: i64,
     orders_by_priority: bool,
@@ -55,6 +60,7 @@ pub(super) struct Queue {
 /// What may be set for all queues at once.
 pub(super) struct Defaults {
     pub(super) user_factor: f64,
+    pub(super) user_floor: f64,
     pub(super) max_running_jobs: Option<u32>,
     pub(super) created_levels: u32,
     /// Whether siblings must all give their capacity in the same way.
@@ -63,11 +69,11 @@ pub(super) struct Defaults {
 
 impl Defaults {
     pub(super) fn take(global: &mut Entry, notes: &mut Notes) -> Self {
-        take_user_floor(global, notes);
         let running = global.take("max-parallel-apps");
         running.iter().for_each(|running| notes.add(running, NOT_FOR_THE_ROOT));
         Self {
             user_factor: notes.take(global, FACTOR_KEY, FACTOR).unwrap_or(1.0),
+            user_floor: take_user_floor(global, notes).unwrap_or(100.0),
             max_running_jobs: notes.read(&running, COUNT),
             created_levels: notes.take(global, DEPTH_KEY, COUNT).unwrap_or(2),
             is_legacy_mode: notes.take(global, "legacy-queue-mode.enabled", FLAG).unwrap_or(true),
@@ -78,6 +84,11 @@ impl Defaults {
 impl Queue {
     pub(super) fn count(&self) -> usize {
         1 + self.children.iter().map(Self::count).sum::<usize>()
+    }
+
+    /// Its children, and then its template.
+    pub(super) fn members(&self) -> impl Iterator<Item = &Self> {
+        self.children.iter().chain(self.template.as_deref())
     }
 
     pub(super) fn is_leaf(&self) -> bool {
@@ -102,13 +113,18 @@ pub(super) fn read(
         let place = Entry { line: factor.line, ..entry.about(FACTOR_KEY) };
         notes.add(&place, "had no effect on a parent; each leaf has its own");
     }
+    let has_capacity = entry.get("capacity").is_some();
+    let capacities = take_by_label(&mut entry, "capacity", labels, notes);
     let mut queue = Queue {
         config: QueueConfig { name, ..QueueConfig::default() },
         place: entry.about("capacity"),
-        capacities: take_by_label(&mut entry, "capacity", labels, notes),
+        has_unreadable_capacity: has_capacity && !capacities.contains_key(DEFAULT),
+        capacities,
+        max_applications: take_count(&mut entry, COUNT_KEY, notes),
         maxima: take_by_label(&mut entry, "maximum-capacity", labels, notes),
         labels: parent.and_then(|parent| parent.labels.clone()),
         user_factor: notes.take(&mut entry, FACTOR_KEY, FACTOR).unwrap_or(defaults.user_factor),
+        user_floor: take_user_floor(&mut entry, notes).unwrap_or(defaults.user_floor),
         user_weights: parent.map(|parent| parent.user_weights.clone()).unwrap_or_default(),
         priority: 0,
         orders_by_priority: false,
@@ -206,7 +222,6 @@ fn take_settings(
     grant_acls(config, above.and_then(|above| above.submitters.as_ref()), acls, notes);
     config.max_running_jobs = notes.take(entry, "max-parallel-apps", COUNT);
     config.stopped = notes.take(entry, "state", IS_STOPPED).unwrap_or(false);
-    take_user_floor(entry, notes);
 
     let is_exempt_above = above.is_some_and(|above| above.preemption_exempt);
     let written = entry.take("disable_preemption");
@@ -240,13 +255,15 @@ fn take_settings(
     }
 }
 
-fn take_user_floor(entry: &mut Entry, notes: &mut Notes) {
-    let written = entry.take(FLOOR_KEY);
-    if let (Some(..100.0), Some(written)) = (notes.read(&written, NUMBER), written) {
-        let effect = "a user's cap does not shrink as more users come; `order: fair` is nearest, \
-            and shares among jobs";
+fn take_user_floor(entry: &mut Entry, notes: &mut Notes) -> Option<f64> {
+    let written = entry.take(FLOOR_KEY)?;
+    let floor = notes.read(&written, NUMBER)?;
+    if floor < 100.0 {
+        let effect = "YARN shared the queue among its users, but here the first may fill it while \
+            the others wait; `order: fair` is nearest, and shares among jobs";
         notes.add(&written, effect);
     }
+    Some(floor)
 }
 
 fn take_order(entry: &mut Entry, queue: &mut Queue, parent: Option<&Queue>, notes: &mut Notes) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use allot_model::{DEFAULT, PartyLimits, PreemptFor, QueueConfig, Quota};
 
-use super::division::divide;
+use super::division::Division;
 use super::queue::Queue;
 use super::vector::{OTHERS, Size, Term, Vector};
 use crate::config::notes::Notes;
@@ -52,13 +52,9 @@ impl Walk<'_> {
         size: &Vector<Size>,
         max: &Vector<Size>,
     ) {
-        let members = queue.children.iter().chain(queue.template.as_deref());
-        let members: Vec<_> = members.filter(|child| child.may_use(self.partition)).collect();
-        let nothing = Vector::all(Term::Percent(0.0));
-        let written = members.iter().map(|own| own.capacities.get(self.partition));
-        let written: Vec<_> = written.map(|own| own.map_or(&nothing, |(own, _)| own)).collect();
+        let members: Vec<_> = queue.members().filter(|own| own.may_use(self.partition)).collect();
         let has_template = members.last().is_some_and(|last| last.config.name.is_empty());
-        let division = divide(size, &written, has_template);
+        let division = Division::of(queue, self.partition, size);
         if division.is_unbalanced && self.partition == DEFAULT {
             let effect = "its children's percentages do not total 100, which YARN refuses; \
                 they are kept, or scaled down to it";
@@ -148,10 +144,9 @@ impl Walk<'_> {
         size: &Vector<Size>,
         max: &Vector<Size>,
     ) {
-        if config.guaranteed.is_none() && !config.stopped {
-            let effect = "with none in a partition, YARN gave each user about one container there; \
-                allot lends it whatever is idle";
-            return self.notes.add(&queue.place, effect);
+        // Without a guarantee, only the queue's max bounded a user.
+        if config.guaranteed.is_none() {
+            return;
         }
         let cap = |factor: f64| {
             let cap = size.times(factor);

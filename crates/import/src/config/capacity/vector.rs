@@ -40,6 +40,12 @@ impl<T: Copy> Vector<T> {
     }
 }
 
+impl Vector<Term> {
+    pub(super) fn has_amounts(&self) -> bool {
+        self.0.values().any(|term| matches!(term, Term::Amount(_)))
+    }
+}
+
 pub(super) const CAPACITY: Kind<Vector<Term>> = Kind {
     expected: "a capacity such as 40, 2w or [memory=4096,vcores=2]",
     parse: |text| {
