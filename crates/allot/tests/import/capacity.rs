@@ -15,6 +15,9 @@ fn capacity(properties: &str) -> Imported {
     import(format!("<configuration>\n{properties}</configuration>"))
 }
 
+const DOMINANT: &str =
+    "resource-calculator=org.apache.hadoop.yarn.util.resource.DominantResourceCalculator";
+
 const NESTED: &str = "root.queues=web,lab; root.web.capacity=20; root.lab.capacity=80
     root.lab.queues=bio,geo; root.lab.bio.capacity=75; root.lab.geo.capacity=25";
 
@@ -54,14 +57,40 @@ fn thirds_of_twelve_are_four() {
 
 #[test]
 fn absolute_memory_counts_in_mebibytes_and_the_rest_is_lent_in_proportion() {
-    let imported = capacity(
-        "root.queues=a,b; user-limit-factor=-1; root.a.capacity=[memory=10240,vcores=10]
+    let imported = capacity(&format!(
+        "{DOMINANT}; root.queues=a,b; user-limit-factor=-1; root.a.capacity=[memory=10240,vcores=10]
         root.b.capacity=[memory=30Gi, vcores=30, yarn.io/gpu=2]
-        root.a.maximum-capacity=[memory=40960,vcores=90]",
-    );
+        root.a.maximum-capacity=[memory=40960,vcores=90]"
+    ));
     imported.assert_says(&["{cpu: 10, memory: 10Gi}", "{cpu: 30, gpu: 2, memory: 30Gi}"]);
     assert_eq!(imported.divide(HUNDRED, ["queue: a", "queue: b"]), [25, 75]);
     assert_eq!(imported.divide(HUNDRED, ["queue: a"]), [40]);
+}
+
+#[test]
+fn token_vcores_bind_neither_a_queue_nor_its_users() {
+    let queues = "root.queues=a,b; root.a.capacity=[memory=30720,vcores=2]
+        root.b.capacity=[memory=71680,vcores=2]; root.b.queues=x,y
+        root.b.x.capacity=[memory=10240,vcores=1]; root.b.y.capacity=[memory=61440,vcores=1]";
+    for properties in [queues.to_owned(), format!("{queues}; {DOMINANT}")] {
+        let imported = capacity(&properties);
+        assert_eq!(imported.divide(HUNDRED, ["queue: a", "queue: x", "queue: y"]), [30, 10, 60]);
+        let borrowing = capacity(&format!("{properties}; user-limit-factor=-1"));
+        assert_eq!(borrowing.divide(HUNDRED, ["queue: a", "queue: y, at: 1m"]), [30, 70]);
+    }
+}
+
+#[test]
+fn the_calculator_decides_which_amounts_count() {
+    let alone = |properties: &str| {
+        let queue = format!("root.queues=a; {properties}");
+        [queue.clone(), format!("{queue}; {DOMINANT}")]
+            .map(|properties| capacity(&properties).divide(HUNDRED, ["queue: a"])[0])
+    };
+    assert_eq!(alone("root.a.capacity=[memory=61440,vcores=15]"), [60, 60]);
+    assert_eq!(alone("root.a.capacity=[memory=10240,vcores=45]"), [10, 45]);
+    let max = "user-limit-factor=-1; root.a.maximum-capacity=[memory=40960,vcores=2]";
+    assert_eq!(alone(&format!("root.a.capacity=[memory=10240,vcores=1]; {max}")), [40, 2]);
 }
 
 #[test]
@@ -80,7 +109,7 @@ fn mixed_capacities_serve_amounts_then_percentages_of_the_remainder_then_weights
     assert_eq!(imported.divide(nodes, late), [16, 12, 4]);
 
     let parent = "root.queues=p; root.p.capacity=[memory=32768,vcores=32]";
-    let exact = capacity(&format!("{parent}; {}", siblings("root.p")));
+    let exact = capacity(&format!("{DOMINANT}; {parent}; {}", siblings("root.p")));
     exact.assert_says(&["b, weight: 3, guaranteed: {cpu: 12, memory: 12Gi}"]);
 }
 

@@ -32,6 +32,31 @@ fn a_minimum_counts_only_within_the_parents_share() {
 }
 
 #[test]
+fn token_vcores_do_not_cut_a_minimum_short() {
+    let divide = |policy: &str, minimum: &str| {
+        let policy =
+            format!("<defaultQueueSchedulingPolicy>{policy}</defaultQueueSchedulingPolicy>");
+        let a = format!("<queue name='a'><minResources>{minimum}</minResources></queue>");
+        fair(&format!("{policy}{a}<queue name='b'/>")).divide(HUNDRED, ["queue: a", "queue: b"])
+    };
+    assert_eq!(divide("fair", "71680 mb, 1 vcores"), [70, 30]);
+    assert_eq!(divide("fair", "71680 mb, 55 vcores"), [70, 30]);
+    assert_eq!(divide("fair", "0 mb, 70 vcores"), [50, 50]);
+    assert_eq!(divide("drf", "71680 mb, 4 vcores"), [70, 30]);
+    assert_eq!(divide("drf", "vcores=70"), [70, 30]);
+}
+
+#[test]
+fn a_maximum_binds_by_its_vcores_unless_the_minimum_is_higher() {
+    let divide = |minimum: &str| {
+        let max = "<maxResources>71680 mb, 3 vcores</maxResources>";
+        fair(&format!("<queue name='a'>{max}{minimum}</queue>")).divide(HUNDRED, ["queue: a"])
+    };
+    assert_eq!(divide(""), [3]);
+    assert_eq!(divide("<minResources>1024 mb, 9 vcores</minResources>"), [9]);
+}
+
+#[test]
 fn jobs_in_a_leaf_share_it_unless_it_is_fifo() {
     let imported =
         fair(r#"<queue name="a"/><queue name="b"><schedulingMode>FIFO</schedulingMode></queue>"#);
@@ -97,7 +122,7 @@ fn what_cannot_be_kept_is_listed_with_its_line() {
         <shape>round</shape></queue>"#,
     );
     imported.assert_says(&[
-        "guaranteed: {cpu: 1, memory: 1Gi}",
+        "guaranteed: {memory: 4Gi}, max: {cpu: 2, memory: 4Gi}",
         "F:1: name in a_b: the queue is renamed",
         "F:1: weight in a_b: becomes 0.001",
         "F:2: minResources in a_b: is above the queue's maximum",

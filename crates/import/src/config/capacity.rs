@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use allot_model::{DEFAULT, Party, PartyLimits, QueueConfig};
 
 mod admission;
+mod calculator;
 mod creation;
 mod division;
 mod mappings;
@@ -17,7 +18,7 @@ mod vector;
 use super::access::user;
 use super::draft::{Draft, partition};
 use super::entry::{Entry, Fault};
-use super::hadoop::{FLAG, MEMORY_ONLY, NO_BOOKING, NO_MASTERS, NO_TASK_CAP};
+use super::hadoop::{FLAG, NO_BOOKING, NO_MASTERS, NO_TASK_CAP};
 use super::merge::merge;
 use super::notes::{Effects, NO_BEARING, Notes};
 use super::values::COUNT;
@@ -75,11 +76,6 @@ const EFFECTS: &Effects = &[
 
 pub(super) fn read(file: Entry, notes: &mut Notes) -> Result<Draft, Fault> {
     let Properties { mut global, root, names } = Properties::of(file, notes)?;
-    match global.take("resource-calculator") {
-        Some(own) if own.text.trim().ends_with("DominantResourceCalculator") => {}
-        Some(own) => notes.add(&own, MEMORY_ONLY),
-        None => notes.general("resource-calculator", MEMORY_ONLY),
-    }
     let preempts = notes.take(&mut global, MONITOR, FLAG).unwrap_or_else(|| {
         let effect = "yarn-site.xml turns it on, and by default it is off; allot evicts to restore \
             guarantees, unless you write `preempt_for: []`";

@@ -2,6 +2,7 @@
 
 use allot_model::{PartyLimits, QueueConfig};
 
+mod minimum;
 mod queue;
 mod resources;
 mod rules;

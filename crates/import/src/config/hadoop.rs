@@ -1,6 +1,8 @@
 //! What YARN's two schedulers have in common.
 
-use allot_model::{CPU, DEFAULT, MEMORY, Obstacle, People, PlacementRule, QueueConfig};
+use allot_model::{
+    CPU, DEFAULT, MEMORY, Obstacle, People, PlacementRule, Portion, QueueConfig, Quota, WHOLE,
+};
 
 use super::access::{everyone, grant};
 use super::draft::rule;
@@ -10,6 +12,8 @@ use super::notes::{Kind, Notes};
 use super::values::resource_name;
 
 pub(super) const MEBIBYTE: u64 = 1 << 20;
+/// Few machines have this much memory for each core.
+const TOKEN_MEMORY_PER_CORE: u64 = 8192 * MEBIBYTE;
 /// A time this long is how people write "never".
 pub(super) const NEVER_SECONDS: u64 = 10 * 365 * 24 * 3600;
 
@@ -33,6 +37,33 @@ pub(super) fn resource(name: &str) -> Option<&str> {
         "memory" | "memory-mb" => Some(MEMORY),
         "vcores" => Some(CPU),
         other => resource_name(other),
+    }
+}
+
+/// The bytes of memory for each core, if a quota gives an amount of both.
+pub(super) fn memory_per_core(quota: &Quota) -> Option<u64> {
+    let (Portion::Amount(memory), Portion::Amount(cpu)) =
+        (quota.portion(MEMORY)?, quota.portion(CPU)?)
+    else {
+        return None;
+    };
+    Some(memory.checked_div(cpu)?.saturating_mul(WHOLE))
+}
+
+pub(super) fn leave_out(resource: &str, quota: &mut Quota) {
+    if let Quota::Each(portions) = quota {
+        portions.remove(resource);
+    }
+}
+
+/// YARN wants vcores beside memory, so people who mean only memory write a few. There they bound
+/// nothing, but here a guarantee is used up with any one of its resources.
+pub(super) fn drop_token_vcores(guarantee: &mut Quota, place: &Entry, notes: &mut Notes) {
+    if memory_per_core(guarantee).is_some_and(|bytes| bytes >= TOKEN_MEMORY_PER_CORE) {
+        leave_out(CPU, guarantee);
+        let effect = "its vcores are too few for its memory to be more than a token, so only the \
+            memory is guaranteed; YARN counted them for work that needs mostly CPUs";
+        notes.add(place, effect);
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use allot_model::MEMORY;
 
+use super::calculator::{Calculator, dominant_amount};
 use super::queue::Queue;
 use super::vector::{OTHERS, Size, Term, Vector};
 use crate::config::weights;
@@ -24,7 +25,18 @@ impl Division {
         let members = queue.members().filter(|own| own.may_use(partition));
         let written = members.map(|own| own.capacities.get(partition));
         let written: Vec<_> = written.map(|own| own.map_or(&nothing, |(own, _)| own)).collect();
-        divide(size, &written, queue.template.as_ref().is_some_and(|own| own.may_use(partition)))
+        let has_template = queue.template.as_ref().is_some_and(|own| own.may_use(partition));
+        let mut division = divide(size, &written, has_template);
+        if queue.calculator == Calculator::Dominant {
+            let amounts: Option<Vec<_>> = division.sizes.iter().map(dominant_amount).collect();
+            if let Some(amounts) = amounts {
+                division.shares = weights::relative(&amounts);
+            }
+        } else if written.iter().any(|own| own.0.contains_key(MEMORY)) {
+            // Or a percentage beside amounts of memory would have cores that the others lack.
+            division.sizes.iter_mut().for_each(|size| size.0.retain(|name, _| name == MEMORY));
+        }
+        division
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use allot_model::{DEFAULT, Order, Party, QueueConfig, Span};
 
 use super::admission::{COUNT_KEY, take_count};
+use super::calculator::Calculator;
 use super::creation::{Creation, DEPTH_KEY, take_template};
 use super::properties::Written;
 use super::vector::{CAPACITY, Term, Vector};
@@ -42,6 +43,7 @@ pub(super) struct Queue {
     /// By partition.
     pub(super) capacities: BTreeMap<String, (Vector<Term>, Entry)>,
     pub(super) maxima: BTreeMap<String, (Vector<Term>, Entry)>,
+    pub(super) calculator: Calculator,
     pub(super) has_unreadable_capacity: bool,
     pub(super) max_applications: Option<u64>,
     /// None for all.
@@ -62,6 +64,7 @@ pub(super) struct Defaults {
     pub(super) user_factor: f64,
     pub(super) user_floor: f64,
     pub(super) max_running_jobs: Option<u32>,
+    pub(super) calculator: Calculator,
     pub(super) created_levels: u32,
     /// Whether siblings must all give their capacity in the same way.
     pub(super) is_legacy_mode: bool,
@@ -75,6 +78,7 @@ impl Defaults {
             user_factor: notes.take(global, FACTOR_KEY, FACTOR).unwrap_or(1.0),
             user_floor: take_user_floor(global, notes).unwrap_or(100.0),
             max_running_jobs: notes.read(&running, COUNT),
+            calculator: Calculator::take(global, notes),
             created_levels: notes.take(global, DEPTH_KEY, COUNT).unwrap_or(2),
             is_legacy_mode: notes.take(global, "legacy-queue-mode.enabled", FLAG).unwrap_or(true),
         }
@@ -120,6 +124,7 @@ pub(super) fn read(
         place: entry.about("capacity"),
         has_unreadable_capacity: has_capacity && !capacities.contains_key(DEFAULT),
         capacities,
+        calculator: defaults.calculator,
         max_applications: take_count(&mut entry, COUNT_KEY, notes),
         maxima: take_by_label(&mut entry, "maximum-capacity", labels, notes),
         labels: parent.and_then(|parent| parent.labels.clone()),
@@ -132,6 +137,9 @@ pub(super) fn read(
         creation: Creation::take(&mut entry, &children, defaults, notes),
         template: None,
     };
+    for (written, place) in queue.capacities.values_mut().chain(queue.maxima.values_mut()) {
+        defaults.calculator.trim(written, place, notes);
+    }
     take_labels(&mut entry, &mut queue, parent, labels, notes);
     take_settings(&mut entry, &mut queue.config, parent.map(|parent| &parent.config), notes);
     if parent.is_some() {

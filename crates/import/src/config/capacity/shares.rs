@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use allot_model::{DEFAULT, PartyLimits, PreemptFor, QueueConfig, Quota};
 
+use super::calculator::keep_dominant;
 use super::division::Division;
 use super::queue::Queue;
 use super::vector::{OTHERS, Size, Term, Vector};
+use crate::config::hadoop::drop_token_vcores;
 use crate::config::notes::Notes;
 use crate::config::values::{fit_guarantee, percent};
 use crate::config::weights;
@@ -89,6 +91,9 @@ impl Walk<'_> {
         max_above: &Vector<Size>,
     ) -> QueueConfig {
         let mut config = QueueConfig { guaranteed: size.quota(), ..queue.config.clone() };
+        if let Some(guarantee) = &mut config.guaranteed {
+            drop_token_vcores(guarantee, &queue.place, self.notes);
+        }
         let max = self.max(queue, max_above);
         let mut tighter = max.clone();
         if max.0.len() > 1 {
@@ -148,12 +153,14 @@ impl Walk<'_> {
         if config.guaranteed.is_none() {
             return;
         }
-        let cap = |factor: f64| {
+        let mut cap = |factor: f64| {
             let cap = size.times(factor);
             let binds = |(resource, own): (&String, &Size)| {
                 *own != Size::Part(0.0) && !max.get(resource).is_some_and(|most| own.covers(most))
             };
-            cap.quota().filter(|_| cap.0.iter().any(binds))
+            let mut quota = cap.quota().filter(|_| cap.0.iter().any(binds))?;
+            keep_dominant(&mut quota, &queue.place, self.notes);
+            Some(quota)
         };
         config.user_max = cap(queue.user_factor);
         for (user, weight) in &queue.user_weights {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use allot_model::{Order, People, PreemptFor, QueueConfig, Quota, Span};
 
-use super::EFFECTS;
 use super::resources::RESOURCES;
+use super::{EFFECTS, minimum};
 use crate::config::entry::{Entry, Fault};
 use crate::config::hadoop::{MEMORY_ONLY, NEVER_SECONDS, NOT_FOR_THE_ROOT, grant_acls};
 use crate::config::names::Names;
 use crate::config::notes::{Kind, Notes};
-use crate::config::values::{COUNT, FLAG, NUMBER, fit_guarantee, is_zero, lesser, quota};
+use crate::config::values::{COUNT, FLAG, NUMBER, fit_guarantee, lesser};
 use crate::config::weights;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,7 +48,7 @@ struct Above {
     min_timeout: Option<u64>,
     fair_timeout: Option<u64>,
     threshold: Option<f64>,
-    counts_only_memory: bool,
+    policy: Option<Policy>,
 }
 
 fn is_queue(key: &str) -> bool {
@@ -70,7 +70,7 @@ pub(super) fn take_root(
     let fair = file.take_any(&["defaultFairSharePreemptionTimeout", "fairSharePreemptionTimeout"]);
     let above = Above {
         submitters: None,
-        counts_only_memory: false,
+        policy: None,
         min_timeout: notes.take(file, "defaultMinSharePreemptionTimeout", SECONDS),
         fair_timeout: notes.read(&fair, SECONDS),
         threshold: notes.take(file, "defaultFairSharePreemptionThreshold", NUMBER),
@@ -147,15 +147,7 @@ fn read(
         queue.max_running_jobs = queue.max_running_jobs.or(defaults.max_running_jobs);
     }
     if let Some(written) = entry.take("minResources") {
-        queue.guaranteed = notes.read(&written, RESOURCES).and_then(without_zeros);
-        fit_guarantee(&mut queue, &written, notes);
-        if above.counts_only_memory
-            && queue.guaranteed.iter().flat_map(Quota::resources).count() > 1
-        {
-            let effect = "under the policy `fair` only its memory counted; here the guarantee is \
-                used up with any one resource, so leave out one that was a mere token";
-            notes.add(&written, effect);
-        }
+        minimum::set(&mut queue, &written, above.policy == Some(Policy::Fair), notes);
     }
     if let Some(written) = entry.take("weight") {
         queue.weight = weights::read(&written, notes);
@@ -165,7 +157,7 @@ fn read(
     let written = entry.take_any(&["schedulingPolicy", "schedulingMode"]);
     let policy = notes.read(&written, POLICY).unwrap_or(defaults.policy);
     let below = Above {
-        counts_only_memory: policy == Policy::Fair,
+        policy: Some(policy),
         submitters: queue.submitters.clone(),
         min_timeout: notes
             .take(&mut entry, "minSharePreemptionTimeout", SECONDS)
@@ -245,13 +237,6 @@ fn named(entries: Vec<Entry>) -> Result<Vec<(String, Entry)>, Fault> {
         }
     }
     Ok(queues)
-}
-
-/// A guarantee of zero would put every task that needs the resource beyond it.
-fn without_zeros(written: Quota) -> Option<Quota> {
-    let Quota::Each(mut portions) = written else { return Some(written) };
-    portions.retain(|_, portion| !is_zero(*portion));
-    quota(portions)
 }
 
 fn set_preemption(queue: &mut QueueConfig, own: &Above, entry: &Entry, notes: &mut Notes) {
