@@ -206,3 +206,34 @@ fn what_is_left_out_is_listed_with_its_line() {
         "F:8: root.a.state: another value takes its place",
     ]);
 }
+
+#[test]
+fn what_yarn_took_otherwise_is_noted() {
+    let absolute = "root.queues=a; root.a.capacity=[memory=4096]";
+    let ignored = "maximum-capacity in a: YARN ignored it";
+    for (properties, note) in [
+        (absolute.to_owned(), "F:3: capacity in a: where such amounts total more than the cluster"),
+        (format!("{absolute}; root.a.maximum-capacity=50"), ignored),
+        (
+            "root.queues=a; root.a.capacity=100; root.a.maximum-capacity=[memory=1]".to_owned(),
+            ignored,
+        ),
+        (
+            format!("{NESTED}; root.lab.ordering-policy=fair"),
+            "in lab: orders jobs, and YARN does not",
+        ),
+        (
+            format!("{NESTED}; root.web.ordering-policy=utilization"),
+            "in web: orders queues, and YARN",
+        ),
+        (
+            format!("{NESTED}; minimum-user-limit-percent=50"),
+            "YARN shared the queue among its users",
+        ),
+        (NESTED.to_owned(), "a job may leave `root.` out of its queue's path; YARN refused that"),
+    ] {
+        capacity(&properties).assert_says(&[note]);
+    }
+    let mixed = format!("{absolute}; root.a.maximum-capacity=50; legacy-queue-mode.enabled=false");
+    assert!(!capacity(&mixed).notes.contains(ignored));
+}

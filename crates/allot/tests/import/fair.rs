@@ -131,3 +131,37 @@ fn what_cannot_be_kept_is_listed_with_its_line() {
         "F:5: shape in a_b: is not a known setting",
     ]);
 }
+
+#[test]
+fn the_default_maximum_is_the_roots_too() {
+    let imported = fair(
+        "<queueMaxResourcesDefault>20480 mb, 20 vcores</queueMaxResourcesDefault>
+        <queue name='a'><maxResources>61440 mb, 60 vcores</maxResources></queue>",
+    );
+    assert_eq!(imported.divide(HUNDRED, ["queue: a"]), [20]);
+    imported.assert_says(&["F:1: queueMaxResourcesDefault in root: was the root's max"]);
+}
+
+#[test]
+fn what_yarn_took_otherwise_is_noted() {
+    let element = |key: &str, value: &str| format!("<{key}>{value}</{key}>");
+    let queue =
+        |key, value| format!("<queue name='a' type='parent'>{}</queue>", element(key, value));
+    let policy = |rules| element("queuePlacementPolicy", rules);
+    let usual = |value| element("defaultQueueSchedulingPolicy", value);
+    let fair_parent =
+        "<queue name='a'><schedulingPolicy>fair</schedulingPolicy><queue name='b'/></queue>";
+    for (elements, note) in [
+        (queue("minResources", "10%"), "YARN ignored a minimum in percent"),
+        (queue("maxResources", "memory-mb=512"), "YARN allowed none and ran nothing"),
+        (queue("maxChildResources", "512 mb"), "names no vcores, so YARN does not start"),
+        (queue("schedulingPolicy", "drf"), "in a: YARN does not make a queue with `drf`"),
+        (usual("drf") + fair_parent, "in a.b: YARN does not make a queue with `drf`"),
+        (queue("schedulingPolicy", "fifo"), "YARN makes no parent with it"),
+        (usual("fifo"), "YARN does not start with fifo"),
+        (policy("<rule name='specified'/>"), "starts only if the last rule"),
+        (policy("<rule name='user'/><rule name='default'/>"), "starts only if the last rule"),
+    ] {
+        fair(&elements).assert_says(&[note]);
+    }
+}

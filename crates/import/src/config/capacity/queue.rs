@@ -140,12 +140,14 @@ pub(super) fn read(
     for (written, place) in queue.capacities.values_mut().chain(queue.maxima.values_mut()) {
         defaults.calculator.trim(written, place, notes);
     }
+    note_amounts(&queue, defaults.is_legacy_mode, notes);
     take_labels(&mut entry, &mut queue, parent, labels, notes);
     take_settings(&mut entry, &mut queue.config, parent.map(|parent| &parent.config), notes);
     if parent.is_some() {
         queue.config.max_running_jobs = queue.config.max_running_jobs.or(defaults.max_running_jobs);
     }
-    take_order(&mut entry, &mut queue, parent, notes);
+    let is_leaf = parent.is_some() && children.is_empty() && queue.creation.is_none();
+    take_order(&mut entry, &mut queue, parent, is_leaf, notes);
     for (user, own) in take_by_user(&mut entry, ["user-settings.", ".weight"], notes) {
         queue.user_weights.extend(notes.read(&own, NUMBER).map(|weight| (user, weight)));
     }
@@ -182,6 +184,24 @@ fn take_by_label(
         Some((partition, (notes.read(&own, CAPACITY)?, own)))
     });
     vectors.collect()
+}
+
+fn note_amounts(queue: &Queue, is_legacy_mode: bool, notes: &mut Notes) {
+    for (partition, (capacity, place)) in &queue.capacities {
+        if capacity.has_amounts() {
+            let effect = "where such amounts total more than the cluster has, YARN scaled them \
+                down, and each user's cap with them; allot keeps them as written";
+            notes.add(place, effect);
+        }
+        if let Some((max, place)) = queue.maxima.get(partition).filter(|_| is_legacy_mode)
+            && max.has_amounts() != capacity.has_amounts()
+            && *max != Vector::all(Term::Percent(100.0))
+        {
+            let effect = "YARN ignored it, as only one of it and the capacity is in amounts; \
+                here it holds";
+            notes.add(place, effect);
+        }
+    }
 }
 
 fn take_labels(
@@ -274,14 +294,32 @@ fn take_user_floor(entry: &mut Entry, notes: &mut Notes) -> Option<f64> {
     Some(floor)
 }
 
-fn take_order(entry: &mut Entry, queue: &mut Queue, parent: Option<&Queue>, notes: &mut Notes) {
+fn take_order(
+    entry: &mut Entry,
+    queue: &mut Queue,
+    parent: Option<&Queue>,
+    is_leaf: bool,
+    notes: &mut Notes,
+) {
     queue.orders_by_priority = parent.is_some_and(|parent| parent.orders_by_priority);
     if let Some(policy) = entry.take("ordering-policy") {
-        match policy.text.trim() {
-            "fifo" | "fifo-with-partitions" | "fifo-for-pending-apps" => {}
-            "fair" => queue.config.order = Order::Fair,
-            "utilization" => queue.orders_by_priority = false,
-            "priority-utilization" => queue.orders_by_priority = true,
+        match (policy.text.trim(), is_leaf) {
+            ("fifo" | "fifo-with-partitions" | "fifo-for-pending-apps", true) => {}
+            ("fair", true) => queue.config.order = Order::Fair,
+            ("utilization", false) => queue.orders_by_priority = false,
+            ("priority-utilization", false) => queue.orders_by_priority = true,
+            ("fifo" | "fifo-with-partitions" | "fifo-for-pending-apps" | "fair", false) => {
+                notes.add(
+                    &policy,
+                    "orders jobs, and YARN does not start with that on a parent; it is left out",
+                );
+            }
+            ("utilization" | "priority-utilization", true) => {
+                notes.add(
+                    &policy,
+                    "orders queues, and YARN does not start with that on a leaf; it is left out",
+                );
+            }
             _ => notes.unreadable(&policy, "a known policy"),
         }
     }

@@ -114,7 +114,6 @@ impl Walk<'_> {
             }
         }
         if !queue.is_leaf() {
-            config.order = Default::default();
             self.fill(queue, &mut config, size, &max);
         } else if is_known && queue.user_factor.is_finite() {
             self.cap_users(queue, &mut config, size, &max);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use allot_model::{Order, People, PreemptFor, QueueConfig, Quota, Span};
 
-use super::resources::RESOURCES;
+use super::resources::take_max;
 use super::{EFFECTS, minimum};
 use crate::config::entry::{Entry, Fault};
 use crate::config::hadoop::{MEMORY_ONLY, NEVER_SECONDS, NOT_FOR_THE_ROOT, grant_acls};
@@ -62,11 +62,18 @@ pub(super) fn take_root(
 ) -> Result<QueueConfig, Fault> {
     let policy = file.take_any(&["defaultQueueSchedulingPolicy", "defaultQueueSchedulingMode"]);
     let running = file.take("queueMaxAppsDefault");
+    let usual_max = file.get("queueMaxResourcesDefault").cloned();
     let defaults = Defaults {
         policy: notes.read(&policy, POLICY).unwrap_or(Policy::Fair),
-        max: notes.take(file, "queueMaxResourcesDefault", RESOURCES),
+        max: take_max(file, "queueMaxResourcesDefault", notes),
         max_running_jobs: notes.read(&running, COUNT),
     };
+    if let Some(policy) = policy.filter(|_| defaults.policy == Policy::Fifo) {
+        notes.add(
+            &policy,
+            "YARN does not start with fifo for the default; here it orders each leaf's jobs",
+        );
+    }
     let fair = file.take_any(&["defaultFairSharePreemptionTimeout", "fairSharePreemptionTimeout"]);
     let above = Above {
         submitters: None,
@@ -95,13 +102,14 @@ pub(super) fn take_root(
         notes.add(&own, "the root has the whole cluster, so this is left out");
     }
     entry.take("weight");
-    let place = entry.get("maxResources").cloned();
+    let place = entry.get("maxResources").cloned().or(usual_max);
     let mut root = read(entry, &above, &defaults, names, notes)?;
-    if let (Some(max), Some(place)) = (root.max.take(), place) {
+    if let (Some(max), Some(place)) = (root.max.take().or(defaults.max), place) {
         let place = Entry { queue: Some("".into()), ..place };
         notes.add(
             &place,
-            "the root cannot have a max, so it bounds each queue under it, not their sum",
+            "was the root's max, and so bounded all queues together; here it bounds each queue \
+                under the root, and not their sum",
         );
         for queue in root.queues.iter_mut().chain(root.template.as_mut().map(Arc::make_mut)) {
             queue.max = Some(tighter(queue.max.take(), &max));
@@ -137,7 +145,7 @@ fn read(
     let is_parent = is_root || is_marked || !children.is_empty();
 
     let mut queue = QueueConfig {
-        max: notes.take(&mut entry, "maxResources", RESOURCES),
+        max: take_max(&mut entry, "maxResources", notes),
         max_running_jobs: notes.take(&mut entry, "maxRunningApps", COUNT),
         preemption_exempt: notes.take(&mut entry, "allowPreemptionFrom", FLAG) == Some(false),
         ..QueueConfig::default()
@@ -174,13 +182,20 @@ fn read(
     match (policy, written) {
         (Policy::Fair, _) => notes.general("the policy `fair`", MEMORY_ONLY),
         (Policy::Fifo, Some(written)) if is_parent => {
-            notes.add(&written, "fifo orders a leaf's jobs; a parent's children share by weight");
+            let effect = "fifo orders a leaf's jobs, and YARN makes no parent with it; here its \
+                children share by weight";
+            notes.add(&written, effect);
+        }
+        (Policy::Drf, written) if above.policy == Some(Policy::Fair) => {
+            let effect = "YARN does not make a queue with `drf` under a parent with `fair`, and \
+                refused its jobs; here it exists";
+            notes.add(&written.unwrap_or_else(|| entry.about("schedulingPolicy")), effect);
         }
         _ => {}
     }
     let order_of = |policy| if policy == Policy::Fifo { Order::Fifo } else { Order::Fair };
     if is_parent {
-        let max = notes.take(&mut entry, "maxChildResources", RESOURCES);
+        let max = take_max(&mut entry, "maxChildResources", notes);
         queue.template = Some(Arc::new(QueueConfig {
             order: order_of(defaults.policy),
             max: max.or_else(|| defaults.max.clone()),

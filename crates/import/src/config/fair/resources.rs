@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use allot_model::{CPU, MEMORY, Percent, Portion, Quota, parse_amount};
 
+use crate::config::entry::Entry;
 use crate::config::hadoop::resource;
-use crate::config::notes::Kind;
+use crate::config::notes::{Kind, Notes};
 use crate::config::values::{number, percent};
 
 pub(super) const RESOURCES: Kind<Quota> = Kind {
@@ -20,7 +21,20 @@ pub(super) const RESOURCES: Kind<Quota> = Kind {
     },
 };
 
+const NO_START: &str = "names no vcores, so YARN does not start; here they are unlimited";
+
 type Portions = BTreeMap<String, Portion>;
+
+pub(super) fn take_max(parent: &mut Entry, key: &str, notes: &mut Notes) -> Option<Quota> {
+    let written = parent.take(key)?;
+    let max = notes.read(&written, RESOURCES)?;
+    if matches!(max.portion(MEMORY), Some(Portion::Amount(_))) && max.portion(CPU).is_none() {
+        let effect =
+            "names no vcores, so YARN allowed none and ran nothing; here they are unlimited";
+        notes.add(&written, if written.text.contains('=') { effect } else { NO_START });
+    }
+    Some(max)
+}
 
 fn percentage(text: &str) -> Option<Percent> {
     number(text).filter(|number| *number <= 100.0).map(|number| percent(number / 100.0))
