@@ -11,6 +11,7 @@ mod division;
 mod mappings;
 mod properties;
 mod queue;
+mod settings;
 mod shares;
 mod targets;
 mod vector;

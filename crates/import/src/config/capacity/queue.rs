@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use allot_model::{DEFAULT, Order, Party, QueueConfig, Span};
+use allot_model::{DEFAULT, Order, Party, QueueConfig};
 
 use super::admission::{COUNT_KEY, take_count};
 use super::calculator::Calculator;
 use super::creation::{Creation, DEPTH_KEY, take_template};
 use super::properties::Written;
+use super::settings::take_settings;
 use super::vector::{CAPACITY, Term, Vector};
 use super::{EFFECTS, take_by_user};
 use crate::config::entry::{Entry, Fault};
-use crate::config::hadoop::{FLAG, NEVER_SECONDS, NOT_FOR_THE_ROOT, grant_acls};
+use crate::config::hadoop::{FLAG, NOT_FOR_THE_ROOT};
 use crate::config::notes::{Kind, Notes};
 use crate::config::values::{COUNT, INTEGER, NUMBER, number, partition_name};
 use crate::config::weights::PRIORITY_AS_WEIGHT;
@@ -25,14 +26,6 @@ const FACTOR: Kind<f64> = Kind {
     parse: |text| match text.parse() {
         Ok(-1.0) => Some(f64::INFINITY),
         _ => number(text).filter(|factor| *factor > 0.0),
-    },
-};
-const IS_STOPPED: Kind<bool> = Kind {
-    expected: "RUNNING or STOPPED",
-    parse: |text| match text.to_uppercase().as_str() {
-        "RUNNING" => Some(false),
-        "STOPPED" | "DRAINING" => Some(true),
-        _ => None,
     },
 };
 
@@ -237,49 +230,6 @@ fn take_labels(
     let unusable = queue.capacities.iter().filter(|(label, _)| !queue.may_use(label));
     for (_, (_, place)) in unusable {
         notes.add(place, "had no effect, as the queue may not use that label");
-    }
-}
-
-fn take_settings(
-    entry: &mut Entry,
-    config: &mut QueueConfig,
-    above: Option<&QueueConfig>,
-    notes: &mut Notes,
-) {
-    let acls = [entry.take("acl_submit_applications"), entry.take("acl_administer_queue")];
-    grant_acls(config, above.and_then(|above| above.submitters.as_ref()), acls, notes);
-    config.max_running_jobs = notes.take(entry, "max-parallel-apps", COUNT);
-    config.stopped = notes.take(entry, "state", IS_STOPPED).unwrap_or(false);
-
-    let is_exempt_above = above.is_some_and(|above| above.preemption_exempt);
-    let written = entry.take("disable_preemption");
-    config.preemption_exempt = notes.read(&written, FLAG).unwrap_or(is_exempt_above);
-    if let Some(written) = written.filter(|_| is_exempt_above && !config.preemption_exempt) {
-        notes.add(&written, "all that is beneath an exempt queue is exempt");
-    }
-
-    let mut lifetime = |key: &str, inherited: Option<Span>| {
-        let written = entry.take(key);
-        match (notes.read(&written, INTEGER), written) {
-            (Some(seconds @ 1..), _) if seconds.unsigned_abs() < NEVER_SECONDS => {
-                return Some(Span::from_seconds(seconds.unsigned_abs()));
-            }
-            (Some(0..), Some(written)) if inherited.is_some() => {
-                notes.add(&written, "cannot lift its parent's limit, which stands");
-            }
-            _ => {}
-        }
-        inherited
-    };
-    let most = lifetime("maximum-application-lifetime", above.and_then(|own| own.max_time_limit));
-    let usual =
-        lifetime("default-application-lifetime", above.and_then(|own| own.default_time_limit));
-    config.max_time_limit = most;
-    config.default_time_limit = usual.map(|usual| usual.min(most.unwrap_or(usual)));
-    if most.or(usual).is_some() {
-        let effect = "a time limit counts each task's run and not the wait, and a job that asks \
-            for more than the maximum is rejected, not cut short";
-        notes.general("application lifetimes", effect);
     }
 }
 
