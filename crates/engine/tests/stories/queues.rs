@@ -60,7 +60,11 @@ fn a_rule_may_refuse_what_the_next_would_have_taken() {
     let to = |reject_if: &[&str], queue: &str| {
         let config = json!({
             "placement_rules": [{"queue": "$requested", "reject_if": reject_if}, {"queue": "rest"}],
-            "queues": [{"name": "rest"}, {"name": "lab", "template": {}}, {"name": "shut", "submitters": []}],
+            "queues": [
+                {"name": "rest"},
+                {"name": "lab", "template": {}},
+                {"name": "shut", "submitters": []},
+            ],
         });
         destination(&config, json!({"queue": queue}))
     };

@@ -125,7 +125,8 @@ fn json_rules_match_users_groups_and_names() {
     let rules = json(&[
         "'type': 'user', 'matches': 'eve', 'policy': 'reject'",
         "'type': 'application', 'matches': '*', 'policy': 'reject'",
-        "'type': 'application', 'matches': 'etl', 'policy': 'custom', 'customPlacement': 'root.lab.bio'",
+        "'type': 'application', 'matches': 'etl', 'policy': 'custom', \
+            'customPlacement': 'root.lab.bio'",
         "'type': 'group', 'matches': 'staff', 'policy': 'primaryGroup', 'parentQueue': 'users'",
         "'policy': 'user', 'parentQueue': 'root.lab', 'create': false",
     ]);

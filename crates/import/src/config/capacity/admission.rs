@@ -64,8 +64,8 @@ impl Admission {
                 self.stop_leaves(member, &sizes, notes);
             } else if !member.config.stopped && !self.admits(member, &sizes) {
                 member.config.stopped = true;
-                let effect = "YARN refused every job here, as its capacity or `maximum-applications` \
-                    left room for none, so the queue is `stopped`";
+                let effect = "YARN refused every job here, as its capacity or \
+                    `maximum-applications` left room for none, so the queue is `stopped`";
                 notes.add(&member.place, effect);
             }
         }
