@@ -15,7 +15,7 @@ use crate::term::{SHUTTING_DOWN, Term};
 use crate::{Error, Options, clock, secret};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
-/// A store that does not answer must hold up neither the next try nor a shutdown.
+/// A store that does not answer must not hold up a shutdown.
 const STORE_WAIT: Duration = Duration::from_secs(5);
 const STANDING_BY: &str = "this server stands by while another leads";
 
@@ -69,9 +69,7 @@ impl Leader {
 
     /// `None` while another server leads.
     pub(crate) async fn try_lead(&mut self) -> Result<Option<Arc<Term>>, Error> {
-        let silent = |_| Error::Scheduler("the store does not answer".to_owned());
-        let lease = timeout(STORE_WAIT, self.store.lease(clock::system_time())).await;
-        let Some(lease) = lease.map_err(silent)?? else {
+        let Some(lease) = self.store.lease(clock::system_time()).await? else {
             self.stand_down(STANDING_BY.to_owned());
             return Ok(None);
         };

@@ -32,8 +32,8 @@ use std::sync::Arc;
 
 use allot_api::{SessionKey, Shared};
 use allot_model::{Config, Invalid, Name, Span, protocol};
-use allot_store::Store;
 pub use allot_store::backup;
+use allot_store::{Origin, Store};
 use axum::routing::get;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -110,6 +110,7 @@ impl Server {
         let stop = CancellationToken::new();
         let guard = stop.clone().drop_guard();
         let store = Store::open(&options.store).await?;
+        warn_of_lost_store(store.origin(), &options);
         let tls = options.transport.tls(address, &store).await?;
         let session_key = SessionKey(store.session_key_or(&SessionKey::default().0).await?);
         let shared = Shared { metrics: Arc::default(), session_key };
@@ -158,6 +159,17 @@ impl Server {
         if let Err(error) = self.task.await {
             tracing::error!(%error, "the server did not stop cleanly");
         }
+    }
+}
+
+/// Deleting the store is also how one begins anew on purpose, so this is no error.
+fn warn_of_lost_store(origin: Origin, options: &Options) {
+    let has_run_before = options.admin_token.is_some();
+    if origin == Origin::Replacement || (origin == Origin::New && has_run_before) {
+        tracing::warn!(
+            "the store of an earlier run is missing, so this server begins with an empty one; \
+             unless that is meant, stop it and restore a backup"
+        );
     }
 }
 

@@ -52,8 +52,12 @@ impl Term {
         retention: Span,
         stop: CancellationToken,
     ) -> Result<Arc<Self>, Error> {
-        let (counters, config) = (store.counters().await?, store.config().await?);
-        let tokens = Tokens::read(&store).await?;
+        let read =
+            async { tokio::try_join!(store.counters(), store.config(), Tokens::read(&store)) };
+        let (counters, config, tokens) = tokio::select! {
+            read = read => read?,
+            error = lease.keep() => return Err(error.into()),
+        };
         let scheduler = Handle::spawn(counters, metrics.clone())
             .map_err(|error| Error::Scheduler(format!("cannot start the scheduler: {error}")))?;
         let receipts = Receipts::spawn(store.clone());
@@ -71,6 +75,7 @@ impl Term {
             receipts,
             commits,
         });
+        tokio::spawn(term.clone().guard());
         tokio::spawn(term.clone().run(retention, stop));
         let restored = tokio::select! {
             restored = term.restore() => restored,
@@ -127,11 +132,19 @@ impl Term {
         self.scheduler.ask(Scheduler::finish_restoring).await.map_err(refused)
     }
 
+    /// In a task of its own, so that preparing a large commit holds up no renewal.
+    async fn guard(self: Arc<Self>) {
+        tokio::select! {
+            _ = self.scheduler.ended() => {}
+            error = self.lease.keep() => self.end(format!("the lease cannot be renewed: {error}")),
+            error = self.lease.watch() => self.end(unwritable(error)),
+        }
+    }
+
     async fn run(self: Arc<Self>, retention: Span, stop: CancellationToken) {
         tokio::select! {
             _ = self.scheduler.ended() => {}
             () = stop.cancelled() => self.end(SHUTTING_DOWN),
-            error = self.lease.keep() => self.end(format!("the lease cannot be renewed: {error}")),
             Err(error) = self.write(retention) => self.end(error),
         }
     }
@@ -147,14 +160,20 @@ impl Term {
                     self.commit(round.map_err(|error| error.message)?).await?;
                 }
                 () = sleep_until(next_sweep) => {
-                    let now = clock::system_time().milliseconds();
-                    let before = Time::from_milliseconds(now.saturating_sub(retention.milliseconds()));
-                    if !self.lease.forget(before).await.map_err(unwritable)? {
+                    if !self.sweep(retention).await.map_err(unwritable)? {
                         next_sweep = Instant::now() + interval;
                     }
                 }
             }
         }
+    }
+
+    /// Does one small step of housekeeping, and says whether there may be more to do.
+    async fn sweep(&self, retention: Span) -> Result<bool, allot_store::Error> {
+        let now = clock::system_time();
+        let before = now.milliseconds().saturating_sub(retention.milliseconds());
+        let has_forgotten = self.lease.forget(Time::from_milliseconds(before)).await?;
+        Ok(self.lease.compact_usage(now).await? || has_forgotten)
     }
 
     async fn commit(&self, Round { changes, effects }: Round) -> Result<(), String> {

@@ -3,15 +3,18 @@
 //! Each holder has a higher epoch than the last, and a transaction commits only if the store still
 //! has its epoch. Safety rests on that alone. The clock only decides when another may take over.
 
+mod writing;
+
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use allot_model::Time;
-use sqlx::{Any, Row, Transaction};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::sql::{Sql, Value, json, run_all};
-use crate::{Changes, Error, Store, schema};
+use crate::pool::{ANSWER_WAIT, in_time};
+use crate::sql::Sql;
+use crate::survey::Survey;
+use crate::{Error, Store, schema};
 
 const LENGTH: Duration = Duration::from_secs(5);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
@@ -19,16 +22,29 @@ const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 const NOW: &str = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)";
 
 pub struct Lease {
-    pub(crate) store: Store,
+    store: Store,
     epoch: u64,
     /// No later than the store's `lease_until`, since it counts from before the request was sent.
     held_until: Mutex<Instant>,
 }
 
 impl Store {
-    /// `None` while another server holds the lease.
+    /// `None` while another server holds the lease. Gives up on a store that does not answer.
     pub async fn lease(&self, now: Time) -> Result<Option<Lease>, Error> {
+        self.reconnect().await?;
+        in_time(ANSWER_WAIT, self.take_lease(now)).await.inspect_err(|_| self.disconnect())
+    }
+
+    async fn take_lease(&self, now: Time) -> Result<Option<Lease>, Error> {
+        let mut expected = self.expected.lock().await;
+        self.check_files().await?;
         schema::check(&self.writers).await?;
+        let found = self.survey().await?;
+        // A server that has led since may have had its reasons to empty a table.
+        if found.epoch() == expected.epoch() {
+            found.check_rows(&expected)?;
+        }
+
         let held_until = Mutex::new(Instant::now() + LENGTH);
         // Keeping up with the time makes the epoch rise even when an old backup is restored.
         let mut take = Sql::new("UPDATE cluster SET epoch = CASE")
@@ -38,11 +54,16 @@ impl Store {
         if !self.is_embedded() {
             take = extend(take.push(",")).push("WHERE lease_until <").push(NOW);
         }
-        let Some(row) = take.push("RETURNING epoch").rows(&self.writers).await?.pop() else {
+        let Some(epoch) = take.push("RETURNING epoch").number(&self.writers).await? else {
             return Ok(None);
         };
-        let epoch = row.try_get::<i64, _>(0)?.unsigned_abs();
+        // The last holder could still commit until now.
+        *expected = self.survey().await?;
         Ok(Some(Lease { store: self.clone(), epoch, held_until }))
+    }
+
+    async fn survey(&self) -> Result<Survey, Error> {
+        Survey::read(&in_time(ANSWER_WAIT, Survey::query().rows(&self.writers)).await?)
     }
 }
 
@@ -56,13 +77,13 @@ impl Lease {
         self.store.is_embedded() || Instant::now() < *self.held_until()
     }
 
-    /// Renews the lease, and returns only when it is lost.
+    /// Renews the lease, and returns only when it is lost. Reads that hang then fail.
     pub async fn keep(&self) -> Error {
         if self.store.is_embedded() {
             return std::future::pending().await;
         }
-        let mut trouble = Error::Deposed;
-        loop {
+        let mut trouble = Error::Silent(LENGTH);
+        let cause = loop {
             let deadline = *self.held_until();
             let renewal = async {
                 sleep(RENEWAL_INTERVAL).await;
@@ -70,51 +91,36 @@ impl Lease {
                 self.update(extend(Sql::new("UPDATE cluster SET"))).await.map(|()| sent)
             };
             match timeout_at(deadline, renewal).await {
-                Ok(Ok(sent)) => (*self.held_until(), trouble) = (sent + LENGTH, Error::Deposed),
-                Ok(Err(Error::Deposed)) => return Error::Deposed,
+                Ok(Ok(sent)) => {
+                    (*self.held_until(), trouble) = (sent + LENGTH, Error::Silent(LENGTH));
+                }
+                Ok(Err(Error::Deposed)) => break Error::Deposed,
                 Ok(Err(error)) => trouble = error,
-                Err(_) => return trouble,
+                Err(_) => break trouble,
             }
-        }
+        };
+        self.store.disconnect();
+        cause
     }
 
     /// Lets another server take over at once. If the store is away, the lease just runs out.
     pub async fn release(&self) {
         *self.held_until() = Instant::now();
-        let release = self.update(Sql::new("UPDATE cluster SET lease_until = 0"));
-        let _ = timeout(RENEWAL_INTERVAL, release).await;
-    }
-
-    /// Stores all of `changes` or none. After an error it is unknown which.
-    pub async fn commit(&self, changes: &Changes) -> Result<(), Error> {
-        // Made beforehand, since PostgreSQL ends a transaction that stands idle.
-        let (statements, counters) = (changes.statements()?, json(&changes.counters)?);
-        self.finish(self.store.writers.begin().await?, statements, Some(counters)).await
-    }
-
-    /// Runs `statements`, and commits if the epoch is still this lease's. The check comes last, so
-    /// that the lock which it takes is brief and holds up no renewal.
-    pub(crate) async fn finish(
-        &self,
-        mut transaction: Transaction<'_, Any>,
-        mut statements: Vec<Sql>,
-        counters: Option<Value>,
-    ) -> Result<(), Error> {
-        let check =
-            Sql::new("UPDATE cluster SET epoch = epoch").bind_some(", counters =", counters);
-        statements.push(check.bind("WHERE epoch =", self.epoch).push("RETURNING epoch"));
-        if run_all(statements, &mut transaction).await?.is_empty() {
-            return Err(Error::Deposed);
+        if !self.store.is_embedded() {
+            let release = self.update(Sql::new("UPDATE cluster SET lease_until = 0"));
+            let _ = timeout(RENEWAL_INTERVAL, release).await;
+            self.store.disconnect();
         }
-        Ok(transaction.commit().await?)
     }
 
     async fn update(&self, update: Sql) -> Result<(), Error> {
-        let mut connection = self.store.writers.acquire().await?;
-        match update.bind("WHERE epoch =", self.epoch).execute(&mut connection).await? {
-            0 => Err(Error::Deposed),
-            _ => Ok(()),
+        let update = update.bind("WHERE epoch =", self.epoch).push("RETURNING epoch");
+        if update.number(&self.store.writers).await?.is_none() {
+            // The row may be gone rather than another's, and then this says so.
+            self.store.survey().await?;
+            return Err(Error::Deposed);
         }
+        Ok(())
     }
 
     fn held_until(&self) -> std::sync::MutexGuard<'_, Instant> {

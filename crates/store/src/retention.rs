@@ -19,36 +19,38 @@ impl Lease {
                 .bind("ORDER BY settled, id LIMIT", JOBS_PER_STEP)
                 .push(")")
         };
-        let mut transaction = self.store.writers.begin().await?;
+        let mut writing = self.begin().await?;
+        let transaction = writing.transaction();
 
         let attempts = "DELETE FROM attempts WHERE (job, task, attempt) IN \
             (SELECT job, task, attempt FROM attempts WHERE job IN";
         let attempts = expired(attempts).bind("LIMIT", ROWS_PER_STEP).push(")");
-        let mut deleted = attempts.execute(&mut transaction).await?;
+        let mut deleted = attempts.execute(transaction).await?;
 
         // A job goes only once all its attempts have.
         if deleted < ROWS_PER_STEP {
-            expired("DELETE FROM launches WHERE job IN").execute(&mut transaction).await?;
-            deleted += expired("DELETE FROM jobs WHERE id IN").execute(&mut transaction).await?;
+            expired("DELETE FROM launches WHERE job IN").execute(transaction).await?;
+            deleted += expired("DELETE FROM jobs WHERE id IN").execute(transaction).await?;
         }
 
         let receipts = "DELETE FROM receipts WHERE (owner, idempotency_key) IN \
             (SELECT owner, idempotency_key FROM receipts";
         let receipts = Sql::new(receipts).bind("WHERE created <", time);
-        deleted +=
-            receipts.bind("LIMIT", ROWS_PER_STEP).push(")").execute(&mut transaction).await?;
+        deleted += receipts.bind("LIMIT", ROWS_PER_STEP).push(")").execute(transaction).await?;
 
         let events = Sql::new("DELETE FROM events WHERE last IN (SELECT last FROM events");
         let events =
             events.bind("WHERE time <", time).bind("ORDER BY time, last LIMIT", JOBS_PER_STEP);
-        deleted += events.push(")").execute(&mut transaction).await?;
+        deleted += events.push(")").execute(transaction).await?;
 
         if deleted == 0 {
-            let unused = "DELETE FROM environments WHERE NOT EXISTS \
+            let unused = "DELETE FROM environments WHERE digest IN \
+                (SELECT digest FROM environments WHERE NOT EXISTS \
                 (SELECT 1 FROM launches WHERE launches.environment = environments.digest)";
-            Sql::new(unused).execute(&mut transaction).await?;
+            let unused = Sql::new(unused).bind("LIMIT", JOBS_PER_STEP).push(")");
+            deleted += unused.execute(transaction).await?;
         }
-        self.finish(transaction, Vec::new(), None).await?;
+        writing.finish(Vec::new(), None).await?;
         Ok(deleted > 0)
     }
 }

@@ -3,16 +3,21 @@
 use allot_model::{JobId, Time, queue_path};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::any::AnyRow;
+use sqlx::postgres::PgArguments;
 use sqlx::query::Query;
-use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Database, Row, Sqlite};
+use sqlx::sqlite::SqliteArguments;
+use sqlx::{AssertSqlSafe, Database, Encode, Postgres, Row, Sqlite, Type};
 
 use crate::Error;
+use crate::pool::{Pool, Transaction};
 
 /// Each number of rows makes a statement of its own to prepare and to cache.
 const ROWS_PER_STATEMENT: usize = 64;
 /// The same goes for each script, so only small ones come often enough to repay that.
 const VALUES_PER_SCRIPT: usize = 100;
+/// PostgreSQL takes a transaction for idle while a statement is on its way, and soon ends it.
+const BYTES_PER_STATEMENT: usize = 1 << 20;
 
 pub(crate) enum Value {
     Number(Option<i64>),
@@ -28,11 +33,13 @@ pub(crate) struct Sql {
     /// With a `?` for each value.
     text: String,
     values: Vec<Value>,
+    /// The length of all the texts in `values`.
+    bytes: usize,
 }
 
 impl Sql {
     pub(crate) fn new(text: &'static str) -> Self {
-        Self { text: text.to_owned(), values: Vec::new() }
+        Self { text: text.to_owned(), ..Self::default() }
     }
 
     pub(crate) fn push(mut self, text: &'static str) -> Self {
@@ -43,7 +50,11 @@ impl Sql {
 
     /// Adds `text` and then `value` as a parameter.
     pub(crate) fn bind(mut self, text: &'static str, value: impl Into<Value>) -> Self {
-        self.values.push(value.into());
+        let value = value.into();
+        if let Value::Text(Some(text)) = &value {
+            self.bytes += text.len();
+        }
+        self.values.push(value);
         self.push(text).push("?")
     }
 
@@ -69,47 +80,50 @@ impl Sql {
     }
 
     /// Gives the number of rows that it changed.
-    pub(crate) async fn execute(self, connection: &mut AnyConnection) -> Result<u64, Error> {
-        Ok(self.build_for(connection).execute(connection).await?.rows_affected())
+    pub(crate) async fn execute(self, transaction: &mut Transaction) -> Result<u64, Error> {
+        transaction.execute(self).await
     }
 
-    pub(crate) async fn rows(self, pool: &AnyPool) -> Result<Vec<AnyRow>, Error> {
-        Ok(self.numbered().build().fetch_all(pool).await?)
+    pub(crate) async fn rows(self, pool: &Pool) -> Result<Vec<AnyRow>, Error> {
+        pool.fetch(self).await
     }
 
     /// The JSON in the first column of each row.
-    pub(crate) async fn records<T: DeserializeOwned>(
-        self,
-        pool: &AnyPool,
-    ) -> Result<Vec<T>, Error> {
+    pub(crate) async fn records<T: DeserializeOwned>(self, pool: &Pool) -> Result<Vec<T>, Error> {
         self.rows(pool).await?.iter().map(|row| record(row, 0)).collect()
     }
 
-    pub(crate) async fn record<T: DeserializeOwned>(
-        self,
-        pool: &AnyPool,
-    ) -> Result<Option<T>, Error> {
+    pub(crate) async fn record<T: DeserializeOwned>(self, pool: &Pool) -> Result<Option<T>, Error> {
         Ok(self.records(pool).await?.pop())
     }
 
     /// The first column of the only row, if there is one.
-    pub(crate) async fn number(self, pool: &AnyPool) -> Result<Option<u64>, Error> {
+    pub(crate) async fn number(self, pool: &Pool) -> Result<Option<u64>, Error> {
         let number = self.rows(pool).await?.pop().map(|row| row.try_get(0));
         Ok(number.transpose()?.map(i64::unsigned_abs))
     }
 
-    /// SQLite takes numbered parameters too, but finds each by a scan.
-    fn build_for(self, connection: &AnyConnection) -> Query<'static, Any, AnyArguments> {
-        if is_sqlite(connection) { self.build() } else { self.numbered().build() }
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
     }
 
-    fn numbered(self) -> Self {
+    /// SQLite takes numbered parameters too, but finds each by a scan.
+    pub(crate) fn for_sqlite(self) -> Query<'static, Sqlite, SqliteArguments> {
+        self.build()
+    }
+
+    pub(crate) fn for_postgres(self) -> Query<'static, Postgres, PgArguments> {
         let pieces = self.text.split_inclusive('?').zip(1..);
         let text = pieces.map(|(piece, number)| piece.replace('?', &format!("${number}")));
-        Self { text: text.collect(), values: self.values }
+        Self { text: text.collect(), ..self }.build()
     }
 
-    fn build(self) -> Query<'static, Any, AnyArguments> {
+    fn build<D: Database>(self) -> Query<'static, D, D::Arguments>
+    where
+        Option<i64>: Encode<'static, D> + Type<D>,
+        f64: Encode<'static, D> + Type<D>,
+        Option<String>: Encode<'static, D> + Type<D>,
+    {
         let query = sqlx::query(AssertSqlSafe(self.text));
         self.values.into_iter().fold(query, |query, value| match value {
             Value::Number(number) => query.bind(number),
@@ -124,26 +138,23 @@ impl Sql {
 /// A few go to SQLite's thread as one script, since a trip there and back costs more than each.
 pub(crate) async fn run_all(
     mut statements: Vec<Sql>,
-    connection: &mut AnyConnection,
+    transaction: &mut Transaction,
 ) -> Result<Vec<AnyRow>, Error> {
     let values: usize = statements.iter().map(|statement| statement.values.len()).sum();
-    if is_sqlite(connection) && values <= VALUES_PER_SCRIPT {
+    if transaction.is_embedded() && values <= VALUES_PER_SCRIPT {
         let mut script = Sql::default();
-        for Sql { text, values } in statements {
+        for Sql { text, values, bytes } in statements {
             script.text.extend([&text, ";"]);
             script.values.extend(values);
+            script.bytes += bytes;
         }
         statements = vec![script];
     }
     let mut rows = Vec::new();
     for statement in statements {
-        rows.extend(statement.build_for(connection).fetch_all(&mut *connection).await?);
+        rows.extend(transaction.fetch(statement).await?);
     }
     Ok(rows)
-}
-
-fn is_sqlite(connection: &AnyConnection) -> bool {
-    connection.backend_name() == Sqlite::NAME
 }
 
 /// `head VALUES (…), (…) tail`, as often as it takes to hold a row for each record.
@@ -156,7 +167,10 @@ pub(crate) fn insert<T, const COLUMNS: usize>(
     let (mut rows, mut statements) = (records.into_iter().map(row), Vec::new());
     while let Some(first) = rows.next() {
         let mut sql = Sql::new(head).push("VALUES").list(first?);
-        for row in rows.by_ref().take(ROWS_PER_STATEMENT - 1) {
+        while sql.values.len() < ROWS_PER_STATEMENT * COLUMNS
+            && sql.bytes < BYTES_PER_STATEMENT
+            && let Some(row) = rows.next()
+        {
             sql = sql.push(",").list(row?);
         }
         statements.push(sql.push(tail));

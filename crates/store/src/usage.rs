@@ -5,11 +5,18 @@
 //! with their `lag`: each step times how far into the quarter it came. Up to any later moment T, a
 //! row then adds `step × (T − quarter) − lag`. That is exact, counts tasks that still run, costs
 //! the same for a month's task as for a second's, and needs no job, so it outlasts retention.
+//!
+//! Old rows are [merged](compaction) into rows for a day or a month, for which the same sum holds
+//! at any T beyond their `spread`. Within it, only the share of `lag` that has passed is taken off,
+//! which spreads the period's use evenly over it.
+
+mod compaction;
 
 use std::collections::BTreeMap;
 
 use allot_model::api::{QueueUsage, USAGE_STEP, UsageFilter};
 use allot_model::{Name, Time, WHOLE};
+use ring::digest::{SHA256, digest};
 use sqlx::Row;
 
 use crate::sql::{Sql, Value, insert};
@@ -17,6 +24,8 @@ use crate::{Error, Store};
 
 /// In thousandths of a CPU or GPU, times milliseconds.
 const HOUR: f64 = WHOLE as f64 * 3_600_000.0;
+/// An entry in one of PostgreSQL's indexes has at most 2,704 bytes, and a path may have 4,063.
+const MAX_INDEXED_PATH: usize = 1024;
 
 /// What one attempt holds. Amounts are in thousandths.
 #[derive(Debug, Clone)]
@@ -27,9 +36,20 @@ pub struct Holding {
     pub gpu: u64,
 }
 
-/// The columns of rows by their keys. Doubles cannot overflow, and are exact up to 2^53.
+/// Rows by their start, queue and user.
 #[derive(Debug, Default)]
-pub struct UsageSteps(BTreeMap<(u64, Name, Name), [f64; 4]>);
+pub struct UsageSteps(BTreeMap<(u64, Name, Name), Step>);
+
+/// Doubles cannot overflow, and are exact up to 2^53.
+#[derive(Debug, Default, Clone, Copy)]
+struct Step {
+    cpu: f64,
+    gpu: f64,
+    cpu_lag: f64,
+    gpu_lag: f64,
+    /// The length of the day or month that the row stands for, or zero for a quarter of an hour.
+    spread: u64,
+}
 
 impl UsageSteps {
     pub fn begin(&mut self, time: Time, holding: Holding) {
@@ -43,10 +63,8 @@ impl UsageSteps {
     fn step(&mut self, time: Time, Holding { queue, user, cpu, gpu }: Holding, sign: f64) {
         let lag = time.milliseconds() % USAGE_STEP.milliseconds();
         let [cpu, gpu] = [cpu, gpu].map(|amount| sign * amount as f64);
-        let sums = self.0.entry((time.milliseconds() - lag, queue, user)).or_default();
-        for (sum, term) in sums.iter_mut().zip([cpu, gpu, cpu * lag as f64, gpu * lag as f64]) {
-            *sum += term;
-        }
+        let row = self.0.entry((time.milliseconds() - lag, queue, user)).or_default();
+        row.add(Step { cpu, gpu, ..Step::default() }, lag);
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -54,15 +72,45 @@ impl UsageSteps {
     }
 
     pub(crate) fn statements(&self) -> Result<Vec<Sql>, Error> {
-        let row = |((quarter, queue, user), sums): (&(u64, Name, Name), &[f64; 4])| {
-            let [cpu, gpu, cpu_lag, gpu_lag] = sums.map(Value::Real);
-            Ok([(*quarter).into(), (&**queue).into(), (&**user).into(), cpu, gpu, cpu_lag, gpu_lag])
+        let row = |((start, queue, user), step): (&(u64, Name, Name), &Step)| {
+            let long_queue = Some(&**queue).filter(|path| path.len() > MAX_INDEXED_PATH);
+            Ok([
+                (*start).into(),
+                long_queue.map(stand_in).as_deref().unwrap_or(queue).into(),
+                (&**user).into(),
+                Value::Real(step.cpu),
+                Value::Real(step.gpu),
+                Value::Real(step.cpu_lag),
+                Value::Real(step.gpu_lag),
+                long_queue.into(),
+                step.spread.into(),
+            ])
         };
         let add = "ON CONFLICT (quarter, queue, owner) DO UPDATE SET \
             cpu = usage_steps.cpu + excluded.cpu, cpu_lag = usage_steps.cpu_lag + excluded.cpu_lag, \
-            gpu = usage_steps.gpu + excluded.gpu, gpu_lag = usage_steps.gpu_lag + excluded.gpu_lag";
+            gpu = usage_steps.gpu + excluded.gpu, gpu_lag = usage_steps.gpu_lag + excluded.gpu_lag, \
+            spread = CASE WHEN excluded.spread > usage_steps.spread \
+                THEN excluded.spread ELSE usage_steps.spread END";
         insert("INSERT INTO usage_steps", &self.0, row, add)
     }
+}
+
+impl Step {
+    /// `later` starts `delay` milliseconds after this row does.
+    fn add(&mut self, later: Self, delay: u64) {
+        self.cpu += later.cpu;
+        self.gpu += later.gpu;
+        self.cpu_lag += later.cpu_lag + later.cpu * delay as f64;
+        self.gpu_lag += later.gpu_lag + later.gpu * delay as f64;
+        self.spread = self.spread.max(later.spread);
+    }
+}
+
+/// The key for a path that is too long to index. No real path begins with a dot.
+fn stand_in(path: &str) -> String {
+    let hash = digest(&SHA256, path.as_bytes());
+    let digits = hash.as_ref().iter().map(|byte| format!("{byte:02x}"));
+    format!(".{}", String::from_iter(digits))
 }
 
 impl Store {
@@ -72,23 +120,25 @@ impl Store {
         if since == until {
             return Ok(Vec::new());
         }
-        // A step from before the period counts for all of it.
         let sums = "SELECT queue, owner, \
-            SUM(cpu * span - cpu_lag * inside), SUM(gpu * span - gpu_lag * inside) FROM";
-        let query = Sql::new(sums)
-            .bind("(SELECT *, CASE WHEN quarter <", since)
-            .bind("THEN 0 ELSE 1 END AS inside,", until)
+            SUM(cpu * span - cpu_lag * (by_until - by_since)), \
+            SUM(gpu * span - gpu_lag * (by_until - by_since)) FROM \
+            (SELECT COALESCE(long_queue, queue) AS queue, owner, cpu, gpu, cpu_lag, gpu_lag,";
+        let query = share_passed(Sql::new(sums), since).push("AS by_since,");
+        // A step from before the period counts for all of it.
+        let query = share_passed(query, until)
+            .bind("AS by_until,", until)
             .bind("- CASE WHEN quarter <", since)
             .bind("THEN", since)
             .bind("ELSE quarter END AS span FROM usage_steps WHERE quarter <", until)
+            .push(") AS steps WHERE TRUE")
             .bind_some("AND owner =", filter.user.as_deref())
             .and_under(filter.queue.as_deref())
-            .push(") AS steps GROUP BY queue, owner");
+            .push("GROUP BY queue, owner");
         let mut usage = Vec::new();
         for row in query.rows(&self.readers).await? {
             let name = |column| row.try_get::<&str, _>(column).map(Name::from);
-            let hours =
-                |column| row.try_get(column).map(|sum: f64| (sum / HOUR * 1e7).round().abs() / 1e7);
+            let hours = |column| row.try_get(column).map(in_hours);
             let (cpu_hours, gpu_hours) = (hours(2)?, hours(3)?);
             if cpu_hours + gpu_hours > 0.0 {
                 usage.push(QueueUsage { queue: name(0)?, user: name(1)?, cpu_hours, gpu_hours });
@@ -98,4 +148,18 @@ impl Store {
         usage.sort_by(|left, right| (&left.queue, &left.user).cmp(&(&right.queue, &right.user)));
         Ok(usage)
     }
+}
+
+/// Adds how much of a row's period has passed by `time`, from 0 to 1.
+fn share_passed(query: Sql, time: Time) -> Sql {
+    query
+        .bind("CASE WHEN quarter >=", time)
+        .bind("THEN 0 WHEN quarter + spread <=", time)
+        .bind("THEN 1 ELSE CAST(", time)
+        .push("- quarter AS DOUBLE PRECISION) / spread END")
+}
+
+/// Rounds away the error of a sum of doubles, which may also take it below zero.
+fn in_hours(sum: f64) -> f64 {
+    if sum > 0.0 { (sum / HOUR * 1e7).round() / 1e7 } else { 0.0 }
 }

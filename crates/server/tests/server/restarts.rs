@@ -176,5 +176,6 @@ async fn connect(cluster: &Cluster) -> AnyConnection {
     } else {
         SqliteConnectOptions::new().filename(&cluster.store).to_url_lossy().into()
     };
+    sqlx::any::install_default_drivers();
     AnyConnection::connect(&url).await.unwrap()
 }
