@@ -14,6 +14,8 @@ mod load;
 mod logs;
 mod monitoring;
 mod nodes;
+mod postgres;
 mod restarts;
 mod scheduling;
 mod sessions;
+mod stores;
