@@ -52,8 +52,10 @@ impl Term {
         retention: Span,
         stop: CancellationToken,
     ) -> Result<Arc<Self>, Error> {
-        let read =
-            async { tokio::try_join!(store.counters(), store.config(), Tokens::read(&store)) };
+        let read = async {
+            let (counters, config) = (store.counters().await?, store.config().await?);
+            Ok::<_, Error>((counters, config, Tokens::read(&store).await?))
+        };
         let (counters, config, tokens) = tokio::select! {
             read = read => read?,
             error = lease.keep() => return Err(error.into()),

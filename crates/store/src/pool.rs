@@ -143,11 +143,10 @@ impl Transaction {
     pub(crate) async fn run_script(&mut self, script: String) -> Result<(), Error> {
         self.wait = Duration::MAX;
         let script = sqlx::raw_sql(AssertSqlSafe(script));
-        match &mut self.connection {
-            Connection::Sqlite(open) => drop(script.execute(&mut **open).await?),
-            Connection::Postgres(open) => drop(script.execute(&mut **open).await?),
-        }
-        Ok(())
+        Ok(match &mut self.connection {
+            Connection::Sqlite(open) => script.execute(&mut **open).await.map(drop),
+            Connection::Postgres(open) => script.execute(&mut **open).await.map(drop),
+        }?)
     }
 
     pub(crate) async fn commit(self) -> Result<(), Error> {
