@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 
 use allot_model::api::{EventFilter, NumberedEvent, Page};
 use allot_model::{Event, EventKind, Name, Time};
-use miette::{IntoDiagnostic, Result};
+use miette::Result;
 use reqwest::Method;
 
 use crate::client::{Client, Stream};
@@ -46,7 +46,7 @@ pub(crate) async fn run(Arguments { follow, job, since, after, json }: Arguments
     let show = |event: NumberedEvent| {
         last.set(Some(event.sequence));
         match json {
-            true => print::line(serde_json::to_string(&event).into_diagnostic()?),
+            true => print::json_line(&mut io::stdout(), &event).map_err(print::write_error),
             false => print::text(describe(&event.event)),
         }
     };

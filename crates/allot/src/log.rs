@@ -1,10 +1,15 @@
 //! The log of a server or an agent, on stderr.
 
-use std::io::{self, IsTerminal};
+use std::fmt;
+use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use allot_model::{printable, printable_json};
 use miette::Result;
+use tracing_subscriber::field::RecordFields;
 use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::fmt::FormatFields;
+use tracing_subscriber::fmt::format::{DefaultFields, Writer};
 
 use crate::print::{self, BadUsage};
 
@@ -26,14 +31,39 @@ pub(crate) fn start(is_service: bool) -> Result<()> {
         .with_writer(io::stderr)
         .log_internal_errors(false);
     match variable("ALLOT_LOG_FORMAT").filter(|_| is_service).as_deref() {
-        None | Some("text") => log.init(),
+        None | Some("text") => log.fmt_fields(PrintableFields).init(),
         Some("json") => {
             IS_JSON.store(true, Ordering::Relaxed);
-            log.json().flatten_event(true).init();
+            log.json().flatten_event(true).with_writer(|| PrintableJson).init();
         }
         Some(_) => return refuse("ALLOT_LOG_FORMAT is text or json"),
     }
     Ok(())
+}
+
+/// Keeps an event on its one line, whatever a user or another machine has put in its fields.
+struct PrintableFields;
+
+impl<'a> FormatFields<'a> for PrintableFields {
+    fn format_fields<R: RecordFields>(&self, mut line: Writer<'a>, fields: R) -> fmt::Result {
+        let mut text = String::new();
+        DefaultFields::new().format_fields(Writer::new(&mut text), fields)?;
+        line.write_str(&printable(text))
+    }
+}
+
+/// Stderr, for a log that hands over each event whole.
+struct PrintableJson;
+
+impl Write for PrintableJson {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        io::stderr().write_all(printable_json(&String::from_utf8_lossy(event)).as_bytes())?;
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
+    }
 }
 
 /// Then nothing but the log may write to stderr.

@@ -47,7 +47,7 @@ mod words;
 
 use std::process::{ExitCode, Termination};
 
-use clap::{FromArgMatches, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 use miette::{IntoDiagnostic, Result};
 use tokio::runtime::Builder;
 
@@ -146,9 +146,8 @@ enum Command {
 
 fn main() -> ExitCode {
     // Only help needs the examples, and adding them takes a tenth of a short command's time.
-    let with_help = |_| Arguments::from_arg_matches(&help::command().get_matches());
-    let parsed = Arguments::try_parse().or_else(with_help);
-    let Arguments { command } = parsed.unwrap_or_else(|error| error.exit());
+    let Arguments { command } = Arguments::try_parse()
+        .unwrap_or_else(|error| print::refuse_arguments(help::command(), error));
     print::style_errors();
     let ran = log::start(command.is_service()).and_then(|()| command.run());
     ran.unwrap_or_else(|error| print::failure(&error))

@@ -5,13 +5,17 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
-use allot_model::printable;
+use allot_model::{printable, printable_json};
 use comfy_table::{Attribute, Cell, CellAlignment, Color, presets};
 use indicatif::MultiProgress;
 use miette::{Diagnostic, IntoDiagnostic, MietteHandlerOpts, Report, Result};
 use serde::Serialize;
 
 use crate::log;
+
+mod error;
+
+pub(crate) use error::refuse_arguments;
 
 /// The progress bars on stderr. All else that is written while they show must suspend them.
 pub(crate) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -20,7 +24,7 @@ const BAD_USAGE_STATUS: u8 = 2;
 
 /// A fault in the command line that shows only after it has been parsed.
 #[derive(Debug, thiserror::Error, Diagnostic)]
-#[error("{}", printable(.0))]
+#[error("{0}")]
 pub(crate) struct BadUsage(pub(crate) String);
 
 /// Whoever read our output has gone, as `head` does. The command ends quietly.
@@ -87,7 +91,12 @@ pub(crate) fn aside(text: impl Display) {
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Result<()> {
-    line(serde_json::to_string_pretty(value).into_diagnostic()?)
+    line(printable_json(&serde_json::to_string_pretty(value).into_diagnostic()?))
+}
+
+/// Writes `value` to `sink` as one line of JSON.
+pub(crate) fn json_line(sink: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    writeln!(sink, "{}", printable_json(&serde_json::to_string(value)?))
 }
 
 /// The libraries that draw errors, help and progress ask this themselves.
@@ -109,7 +118,7 @@ pub(crate) fn failure(error: &Report) -> ExitCode {
     if log::is_json() {
         tracing::error!("{}", Vec::from_iter(error.chain().map(ToString::to_string)).join(": "));
     } else {
-        aside(format!("{error:?}").trim_end());
+        aside(error::draw(error).trim_end());
     }
     if error.is::<BadUsage>() { BAD_USAGE_STATUS.into() } else { ExitCode::FAILURE }
 }
@@ -124,7 +133,7 @@ impl Table {
         if !wants_colour() {
             table.force_no_tty();
         }
-        let cell = |text: &&str| Cell::new(text.trim_start_matches('>'));
+        let cell = |text: &&str| Cell::new(printable(text.trim_start_matches('>')));
         let bold = headings.iter().map(|text| cell(text).add_attribute(Attribute::Bold));
         table.load_style(presets::NOTHING).set_header(bold);
         for (column, heading) in table.column_iter_mut().zip(headings) {

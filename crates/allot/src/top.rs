@@ -58,7 +58,7 @@ pub(crate) async fn run(Arguments { interval, once }: Arguments) -> Result<()> {
             },
             update = update => match update {
                 Ok(update) => (cluster, trouble) = (update, String::new()),
-                Err(failure) => trouble = failure.to_string(),
+                Err(failure) => trouble = printable(failure),
             },
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use allot_model::api::{QueueUsage, UsageFilter};
-use allot_model::{Name, Time};
+use allot_model::{Name, Time, printable};
 use miette::{IntoDiagnostic, Result};
 use serde::Serialize;
 
@@ -121,8 +121,8 @@ fn as_csv(keys: &[&str], rows: &[Row]) -> csv::Result<String> {
     for row in rows {
         // A spreadsheet would take such a name for a formula.
         let as_text = |name: &str| match name.starts_with(['=', '+', '-', '@']) {
-            true => format!("'{name}"),
-            false => name.to_owned(),
+            true => format!("'{}", printable(name)),
+            false => printable(name),
         };
         let hours = [row.cpu_hours, row.gpu_hours].map(|hours| format!("{hours:.6}"));
         writer.write_record(row.names().map(as_text).chain(hours))?;

@@ -9,12 +9,12 @@ use serde::de::{DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::{NonFiniteFloatPolicy, Spanned};
 
-use crate::{Config, Invalid, JobSpec};
+use crate::{Config, Invalid, JobSpec, printable_json};
 
 mod error;
 mod outline;
 
-pub use error::{FileError, printable};
+pub use error::FileError;
 use outline::Outline;
 
 const MAX_MEBIBYTES: usize = 64;
@@ -41,6 +41,10 @@ pub struct YamlFile {
 }
 
 impl YamlFile {
+    /// The limits that a writer has to keep for its file to be read.
+    pub const MAX_BYTES: usize = MAX_MEBIBYTES << 20;
+    pub const MAX_VALUES: usize = MAX_VALUES;
+
     /// Reads the file at `path`, or standard input for `-`.
     pub fn open(path: &Path) -> Result<Self, FileError> {
         let (name, reader) = open_input(path)?;
@@ -49,7 +53,7 @@ impl YamlFile {
 
     /// `name` is what errors call the file.
     pub fn read(name: &str, reader: impl Read) -> Result<Self, FileError> {
-        let (mut bytes, most) = (Vec::new(), MAX_MEBIBYTES << 20);
+        let (mut bytes, most) = (Vec::new(), Self::MAX_BYTES);
         let read = reader.take(most as u64 + 1).read_to_end(&mut bytes);
         if read.map_err(|error| FileError::new(name, error))? > most {
             return Err(FileError::new(name, format_args!("is larger than {MAX_MEBIBYTES} MiB")));
@@ -148,11 +152,18 @@ impl YamlFile {
 }
 
 impl Config {
-    /// Text that [`YamlFile::config`] reads back as the same configuration.
+    /// Text that [`YamlFile::config`] reads back as the same configuration. It is safe to show.
     pub fn to_yaml(&self) -> Result<String, Invalid> {
         let options = serde_saphyr::ser_options! { compact_list_indent: false };
-        serde_saphyr::to_string_with_options(self, options)
-            .map_err(|error| Invalid::new(error.to_string()))
+        let yaml = serde_saphyr::to_string_with_options(self, options)
+            .map_err(|error| Invalid::new(error.to_string()))?;
+        if printable_json(&yaml) == yaml {
+            return Ok(yaml);
+        }
+        // An escape counts only in double quotes. JSON, which is YAML too, has them everywhere.
+        let json =
+            serde_json::to_string_pretty(self).map_err(|error| Invalid::new(error.to_string()))?;
+        Ok(format!("{}\n", printable_json(&json)))
     }
 }
 

@@ -8,6 +8,7 @@ mod capability;
 mod command;
 mod config;
 mod decimal;
+mod escape;
 mod event;
 mod file;
 mod invalid;
@@ -30,8 +31,9 @@ pub use config::{
     PartyLimits, Placement, PlacementRule, PreemptFor, QueueConfig, QueuePattern, Scheduling,
     Weight, check_queue_path, queue_path,
 };
+pub use escape::{printable, printable_json};
 pub use event::{Event, EventKind, EvictionReason};
-pub use file::{FileError, YamlFile, open_input, printable};
+pub use file::{FileError, YamlFile, open_input};
 pub use invalid::{Invalid, nearest};
 pub use job::{
     AttemptId, GroupSpec, JobId, JobReference, JobSpec, JobState, MAX_TASKS, OnDisconnect,

@@ -7,7 +7,8 @@ use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{Error, Location, MessageFormatter, UserMessageFormatter};
 
 use super::{MAX_ALIASED_VALUES, MAX_DEPTH, MAX_VALUES, YamlFile};
-use crate::{CPU, GPU, MEMORY, nearest};
+use crate::escape::printable_excerpt;
+use crate::{CPU, GPU, MEMORY, nearest, printable};
 
 const MAX_MESSAGE_CHARACTERS: usize = 600;
 /// Longer lines, as in minified JSON, would flood the terminal.
@@ -55,36 +56,20 @@ impl FileError {
     }
 }
 
-/// `text` with everything escaped that could steer a terminal or reorder a line.
-pub fn printable(text: impl Display) -> String {
-    let text = text.to_string();
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if steers(character) {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
-}
-
-fn steers(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
 fn quote(text: &str, place: Location) -> Option<(String, SourceSpan)> {
     let line = place.line() as usize;
     let mut around = text.lines().skip(line.saturating_sub(2)).take(3);
     if around.any(|line| line.len() > MAX_QUOTED_LINE_BYTES) {
         return None;
     }
-    let obeyed = |character| steers(character) && !matches!(character, '\n' | '\t');
-    let text = text.replace(obeyed, "\u{fffd}");
-    let start = SourceOffset::from_location(&text, line, place.column() as usize).offset();
+    let start = SourceOffset::from_location(text, line, place.column() as usize).offset();
     let marked = text[start..].chars().take(place.span().len().max(1) as usize);
     let length = marked.take_while(|character| *character != '\n').map(char::len_utf8).sum();
-    Some((text, SourceSpan::new(start.into(), length)))
+    let (before, rest) = text.split_at(start);
+    let (marked, after) = rest.split_at(length);
+    let [before, marked, after] = [before, marked, after].map(printable_excerpt);
+    let span = SourceSpan::new(before.len().into(), marked.len());
+    Some(([before, marked, after].concat(), span))
 }
 
 fn cause(error: &Error) -> String {
@@ -136,15 +121,5 @@ impl Diagnostic for FileError {
     fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
         let (_, span) = self.quote.as_ref()?;
         Some(Box::new(std::iter::once(LabeledSpan::underline(*span))))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn escapes_what_could_steer_a_terminal() {
-        assert_eq!(printable("a\x1b[2J\nb\u{202e}é"), r"a\u{1b}[2J\nb\u{202e}é");
     }
 }
