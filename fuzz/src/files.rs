@@ -29,7 +29,9 @@ pub(crate) fn queues(bytes: &[u8]) {
 pub(crate) fn log(bytes: &[u8]) {
     let Ok(source) = Source::read("log", bytes).inspect_err(show) else { return };
     trace::read_nodes(&source).err().inspect(show);
-    let Ok(Some(trace)) = trace::read(&source, &[]).inspect_err(show) else { return };
+    let Ok(Some(trace)) = trace::read(&source, Default::default()).inspect_err(show) else {
+        return;
+    };
     assert!(trace.jobs.is_sorted_by_key(|job| job.at));
     trace.nodes.iter().for_each(|node| assert_eq!(node.validate(), Ok(())));
     trace.jobs.iter().for_each(|job| assert_eq!(job.spec.validate(), Ok(())));

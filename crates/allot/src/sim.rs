@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use allot_import::Source;
-use allot_model::{Config, Event, JobState, Time, Why, YamlFile, printable};
+use allot_model::{Config, JobState, Time, Why, YamlFile};
 use allot_sim::{Cluster, Load, Simulation, Stage, Summary, Timeline, Workload};
 use indicatif::{ProgressBar, ProgressStyle};
 use miette::{Context, IntoDiagnostic, Result, miette};
@@ -68,6 +68,13 @@ struct Run {
     timeline: Timeline,
 }
 
+impl Run {
+    /// No job started.
+    fn is_idle(&self) -> bool {
+        self.summary.overall.wait.is_none()
+    }
+}
+
 #[derive(Serialize)]
 struct Comparison<'a> {
     runs: &'a [Run],
@@ -92,7 +99,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         page.write_all(report::page(arguments, &runs).as_bytes()).map_err(print::write_error)?;
     }
     match runs.as_slice() {
-        _ if arguments.files_on_stdout() > 0 => Ok(()),
+        _ if arguments.files_on_stdout() > 0 => {
+            if runs.iter().any(Run::is_idle) {
+                summary::remarks(&runs).into_iter().for_each(print::note);
+            }
+            Ok(())
+        }
         [run] => arguments.format.print(&run.summary, || summary::print(&runs)),
         runs => arguments.format.print(&Comparison { runs }, || summary::print(runs)),
     }
@@ -139,7 +151,7 @@ impl Arguments {
     }
 
     fn explain(&self, workload: &Workload, name: &str, at: Time) -> Result<()> {
-        let job = workload.find(name).map_err(|cause| miette!("{}", printable(cause)))?;
+        let job = workload.find(name).map_err(|cause| miette!("{cause}"))?;
         let simulation = self.simulate(workload, at)?;
         if self.files_on_stdout() > 0 {
             return Ok(());
@@ -162,7 +174,8 @@ impl Arguments {
         for step in 1u64.. {
             let Some(events) = simulation.step(until).into_diagnostic()? else { break };
             if let Some(log) = &mut log {
-                write_events(log, events).map_err(print::write_error)?;
+                let written = events.iter().try_for_each(|event| print::json_line(log, event));
+                written.map_err(print::write_error)?;
             }
             if step.is_multiple_of(STEPS_PER_PROGRESS) {
                 progress.set_position(simulation.jobs_over() as u64);
@@ -179,16 +192,8 @@ fn create(path: &Path) -> Result<Box<dyn Write>> {
     if path == "-" {
         return Ok(Box::new(io::stdout().lock()));
     }
-    let context = || format!("cannot create {}", printable(path.display()));
+    let context = || format!("cannot create {}", path.display());
     Ok(Box::new(File::create(path).into_diagnostic().with_context(context)?))
-}
-
-fn write_events(log: &mut impl Write, events: &[Event]) -> io::Result<()> {
-    for event in events {
-        serde_json::to_writer(&mut *log, event)?;
-        log.write_all(b"\n")?;
-    }
-    Ok(())
 }
 
 fn print_why(stage: &Stage, why: &Why, now: Time) -> Result<()> {

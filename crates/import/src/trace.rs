@@ -13,17 +13,23 @@ use crate::Source;
 
 mod alibaba;
 mod fit;
+mod partitions;
 mod sacct;
 mod sls;
+mod slurm_json;
 mod slurm_nodes;
 mod swf;
 mod table;
+
+pub use partitions::Partitions;
+pub use slurm_json::refuse_slurm_json;
 
 /// The user of a job that names none.
 pub const NOBODY: &str = "nobody";
 pub const MAX_NODES: usize = 200_000;
 const MAX_JOBS: usize = 5_000_000;
 const MEBIBYTE: u64 = 1 << 20;
+const IS_NODES: &str = "is a list of nodes; name a workload, and give this as --nodes";
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Trace {
@@ -35,6 +41,13 @@ pub struct Trace {
     pub skipped: Vec<Skipped>,
     /// Where the replay departs from the file.
     pub notes: Vec<String>,
+}
+
+/// The nodes of a cluster.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct NodeList {
+    pub nodes: Vec<NodeSpec>,
+    pub partitions: Partitions,
 }
 
 /// A job, when it comes and how long it needs.
@@ -66,11 +79,11 @@ impl Arrival {
     }
 }
 
-/// Reads a log, unless the file is in none of their formats. `nodes`, if there are any, take the
-/// place of the log's own.
-pub fn read(source: &Source, nodes: &[NodeSpec]) -> Result<Option<Trace>, FileError> {
+/// Reads a log, unless the file is in none of their formats. The `given` nodes, if there are
+/// any, take the place of the log's own.
+pub fn read(source: &Source, given: NodeList) -> Result<Option<Trace>, FileError> {
     let read = if sls::lists_nodes(source) || alibaba::lists_nodes(source) {
-        return Err(source.error("is a list of nodes; name a workload, and give this as --nodes"));
+        return Err(source.error(IS_NODES));
     } else if sls::recognises(source) {
         sls::read
     } else if alibaba::recognises(source) {
@@ -79,20 +92,22 @@ pub fn read(source: &Source, nodes: &[NodeSpec]) -> Result<Option<Trace>, FileEr
         sacct::read
     } else if swf::recognises(source) {
         swf::read
+    } else if slurm_nodes::recognises(source) {
+        return Err(source.error(IS_NODES));
     } else {
         return Ok(None);
     };
-    let mut log = Log { nodes: nodes.to_vec(), ..Log::default() };
+    let mut log = Log { nodes: given.nodes, partitions: given.partitions, ..Log::default() };
     read(source, &mut log)?;
     log.finish(source).map(Some)
 }
 
 /// Reads another system's list of nodes, unless the file is in none of their formats.
-pub fn read_nodes(source: &Source) -> Result<Option<Vec<NodeSpec>>, FileError> {
-    let listed = if sls::lists_nodes(source) {
-        sls::read_nodes(source)?
+pub fn read_nodes(source: &Source) -> Result<Option<NodeList>, FileError> {
+    let (listed, partitions) = if sls::lists_nodes(source) {
+        (sls::read_nodes(source)?, Partitions::default())
     } else if alibaba::lists_nodes(source) {
-        alibaba::read_nodes(source)?
+        (alibaba::read_nodes(source)?, Partitions::default())
     } else if slurm_nodes::recognises(source) {
         slurm_nodes::read(source)?
     } else {
@@ -101,13 +116,15 @@ pub fn read_nodes(source: &Source) -> Result<Option<Vec<NodeSpec>>, FileError> {
     let checked = |(line, node): (usize, NodeSpec)| {
         node.validate().map(|()| node).map_err(|cause| source.error_at(line, cause))
     };
-    listed.into_iter().map(checked).collect::<Result<_, _>>().map(Some)
+    let nodes = listed.into_iter().map(checked).collect::<Result<_, _>>()?;
+    Ok(Some(NodeList { nodes, partitions }))
 }
 
 /// A trace while it is read.
 #[derive(Default)]
 struct Log {
     nodes: Vec<NodeSpec>,
+    partitions: Partitions,
     /// Each with its line.
     jobs: Vec<(usize, Arrival)>,
     /// How many jobs have asked for each name.

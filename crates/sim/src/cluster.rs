@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use allot_import::Source;
-use allot_import::trace::{self, MAX_NODES};
-use allot_model::{DEFAULT, FileError, Labels, Name, NodeSpec, Span, YamlFile};
+use allot_import::trace::{self, MAX_NODES, NodeList, Partitions};
+use allot_model::{DEFAULT, FileError, Labels, Name, NodeSpec, Span};
 
 use crate::scenario;
 
@@ -14,6 +14,7 @@ const EXAMPLE: &str = "'16 x cpu=32,memory=256Gi,gpu=4'";
 #[derive(Debug, Default)]
 pub struct Cluster {
     pub(crate) nodes: Vec<Node>,
+    pub(crate) partitions: Partitions,
     names: HashSet<Name>,
 }
 
@@ -45,11 +46,20 @@ impl Cluster {
 
     /// Adds the nodes of another system's list, or of a scenario.
     pub fn add_listed(&mut self, source: &Source) -> Result<(), FileError> {
-        let nodes = match trace::read_nodes(source)? {
-            Some(specs) => specs.into_iter().map(Node::from).collect(),
-            None => scenario::read_nodes(&YamlFile::read(&source.name, source.bytes.as_slice())?)?,
+        let listed = if scenario::recognises(source) { None } else { trace::read_nodes(source)? };
+        let nodes = match listed {
+            Some(NodeList { nodes, partitions }) => {
+                self.partitions.extend(partitions);
+                nodes.into_iter().map(Node::from).collect()
+            }
+            None => scenario::read_nodes(source)?,
         };
         self.extend(nodes).map_err(|cause| FileError::new(&source.name, cause))
+    }
+
+    pub(crate) fn list(&self) -> NodeList {
+        let nodes = self.nodes.iter().map(|node| node.spec.clone()).collect();
+        NodeList { nodes, partitions: self.partitions.clone() }
     }
 
     fn extend(&mut self, nodes: Vec<Node>) -> Result<(), String> {

@@ -7,6 +7,7 @@
 
 mod cluster;
 mod machines;
+mod obstacles;
 mod record;
 mod scenario;
 mod series;
@@ -17,6 +18,7 @@ mod timeline;
 mod workload;
 
 pub use cluster::Cluster;
+pub use obstacles::NeverStarted;
 pub use record::Stage;
 pub use scenario::scenario_schema;
 pub use series::{Grid, Series};

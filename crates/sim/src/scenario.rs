@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use allot_import::trace::{Arrival, MAX_NODES, NOBODY};
+use allot_import::Source;
+use allot_import::trace::{Arrival, MAX_NODES, NOBODY, refuse_slurm_json};
 use allot_model::{
     Config, DEFAULT, FileError, Invalid, Labels, Name, NodeSpec, Resources, Span, Time, YamlFile,
     nearest,
@@ -11,13 +12,14 @@ use allot_model::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::cluster::{Cluster, Node};
+use crate::cluster::Node;
 use crate::workload::{Change, Workload};
 
 mod job;
 
 use job::WrittenJob;
 
+const KEYS: [&str; 5] = ["config", "nodes", "users", "jobs", "events"];
 const MAX_JOBS: usize = 2_000_000;
 const MAX_SLOTS_ONE_BY_ONE: u32 = 100_000;
 /// Comparing a misspelt name with millions of others would take longer than it saves.
@@ -27,7 +29,8 @@ const MAX_NAMES_COMPARED: usize = 10_000;
 #[serde(default, deny_unknown_fields, expecting = "a scenario with `nodes` and `jobs`")]
 struct Scenario {
     config: Config,
-    nodes: Vec<WrittenNode>,
+    /// May be left out if they are given with `--nodes`.
+    nodes: Option<Vec<WrittenNode>>,
     users: Vec<WrittenUser>,
     jobs: Vec<WrittenJob>,
     events: Vec<WrittenEvent>,
@@ -79,24 +82,41 @@ pub fn scenario_schema() -> serde_json::Value {
     allot_model::file_schema::<Scenario>("allot scenario")
 }
 
-/// `config` and the nodes of `cluster`, if any, take the place of the scenario's own.
+/// Whether the file begins as a scenario. Its names may then hold anything, even a log's header.
+pub(crate) fn recognises(source: &Source) -> bool {
+    let mut lines = source.bytes.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
+    let first = lines.find(|line| !matches!(*line, [] | [b'#', ..] | b"---"));
+    let first = String::from_utf8_lossy(first.unwrap_or_default());
+    first.split_once(':').is_some_and(|(key, value)| {
+        let value = value.trim_start();
+        KEYS.contains(&key) && (value.is_empty() || value.starts_with(['[', '{', '#']))
+    })
+}
+
+/// `config` and `nodes`, if there are any, take the place of the scenario's own.
 pub(crate) fn read(
-    file: &YamlFile,
+    source: &Source,
     config: Option<Config>,
-    cluster: Cluster,
+    nodes: Vec<Node>,
 ) -> Result<Workload, FileError> {
-    let mut scenario = parse(file, "a log of Slurm, SLS, SWF or Alibaba's pods")?;
+    let (file, mut scenario) = open(source, "a log of Slurm, SLS, SWF or Alibaba's pods")?;
     scenario.config = config.unwrap_or(scenario.config);
-    scenario.expand(cluster.nodes).map_err(|invalid| file.locate(&invalid))
+    scenario.expand(nodes).map_err(|invalid| file.locate(&invalid))
 }
 
 /// The nodes of a scenario that need have nothing else.
-pub(crate) fn read_nodes(file: &YamlFile) -> Result<Vec<Node>, FileError> {
-    let scenario = parse(file, "a list of nodes of Slurm, SLS or Alibaba")?;
+pub(crate) fn read_nodes(source: &Source) -> Result<Vec<Node>, FileError> {
+    let (file, scenario) = open(source, "a list of nodes of Slurm, SLS or Alibaba")?;
     scenario.expand_nodes().map_err(|invalid| file.locate(&invalid))
 }
 
 /// `otherwise` is what else the file could have been.
+fn open(source: &Source, otherwise: &str) -> Result<(YamlFile, Scenario), FileError> {
+    let file = YamlFile::read(&source.name, source.bytes.as_slice());
+    let opened = file.and_then(|file| parse(&file, otherwise).map(|scenario| (file, scenario)));
+    opened.map_err(|error| refuse_slurm_json(source).unwrap_or(error))
+}
+
 fn parse(file: &YamlFile, otherwise: &str) -> Result<Scenario, FileError> {
     let refuse = |cause: &str| FileError::new(file.name(), cause);
     match file.parse() {
@@ -111,12 +131,13 @@ fn parse(file: &YamlFile, otherwise: &str) -> Result<Scenario, FileError> {
 
 impl Scenario {
     fn expand_nodes(&self) -> Result<Vec<Node>, Invalid> {
-        if self.nodes.is_empty() {
+        // An empty list is meant: it is how `allot export` writes a cluster that has no node.
+        let Some(nodes) = &self.nodes else {
             let advice = "some are needed, such as [{name: n, resources: {cpu: 8}}]";
             return Err(Invalid::new(advice).at("nodes"));
-        }
+        };
         let mut names = Names::new("nodes", "count", MAX_NODES);
-        each("nodes", &self.nodes, |_, node| node.expand(&mut names)).map(flatten)
+        each("nodes", nodes, |_, node| node.expand(&mut names)).map(flatten)
     }
 
     fn expand(self, nodes: Vec<Node>) -> Result<Workload, Invalid> {

@@ -6,6 +6,7 @@ use allot_engine::{Decision, Ending, Engine, Input, Rejection, Steps, StopCause,
 use allot_model::{Config, Event, EventKind, JobId, JobState, Span, Time, Why};
 
 use crate::machines::Machines;
+use crate::obstacles::Obstacles;
 use crate::record::{Place, Record, Stage};
 use crate::shortfall::Shortfalls;
 use crate::summary::Summary;
@@ -45,6 +46,8 @@ pub struct Simulation<'a> {
     /// For a job that is not over, those that wait for it.
     dependants: BTreeMap<JobId, Vec<JobId>>,
     events: Vec<Event>,
+    /// What held back the jobs that were cancelled. It is kept only until some job starts.
+    obstacles: Option<Obstacles>,
     /// Kept only if some queue has a guarantee.
     shortfalls: Option<Shortfalls<'a>>,
     timeline: Option<Timeline>,
@@ -76,6 +79,7 @@ impl<'a> Simulation<'a> {
             records: vec![Record::default(); workload.jobs().len()],
             dependants: BTreeMap::new(),
             events: Vec::new(),
+            obstacles: Some(Obstacles::default()),
             shortfalls: Shortfalls::for_workload(workload),
             timeline,
         };
@@ -143,12 +147,25 @@ impl<'a> Simulation<'a> {
             let (group, _) = self.workload.job(attempt.job).spec.group_of(attempt.task);
             self.records[index(attempt.job)].charge(group, end - started, false);
         }
+        let never_started = self.explain_waiting(end).into_list();
         let (records, shortfalls) = (&self.records[..self.jobs_arrived], self.shortfalls.as_ref());
         if let Some(timeline) = &mut self.timeline {
             timeline.finish(self.workload.jobs().iter().zip(records), shortfalls);
         }
         let below = shortfalls.map(|shortfalls| shortfalls.totals(end)).unwrap_or_default();
-        (Summary::new(self.workload, records, &self.machines, &below, end), self.timeline)
+        let summary =
+            Summary::new(self.workload, records, &self.machines, &below, never_started, end);
+        (summary, self.timeline)
+    }
+
+    fn explain_waiting(&mut self, end: Time) -> Obstacles {
+        let jobs = (1..).map(JobId).zip(&self.records);
+        let waiting =
+            jobs.filter(|(_, it)| it.stage == Stage::Accepted && it.first_start.is_none());
+        let waiting = Vec::from_iter(waiting.map(|(job, _)| job));
+        let mut obstacles = self.obstacles.take().unwrap_or_default();
+        obstacles.add(&mut self.engine, end.max(self.now), self.workload, &waiting);
+        obstacles
     }
 
     fn next_instant(&self) -> Option<Time> {
@@ -208,6 +225,9 @@ impl<'a> Simulation<'a> {
 
     fn cancel(&mut self, job: JobId) -> Result<(), Rejection> {
         if *self.stage(job) == Stage::Accepted {
+            if let Some(obstacles) = &mut self.obstacles {
+                obstacles.add(&mut self.engine, self.now, self.workload, &[job]);
+            }
             self.tell(Input::Cancel(job))?;
             self.decide(Steps(0));
         }
@@ -271,6 +291,7 @@ impl<'a> Simulation<'a> {
             }
             Decision::Start { attempt, .. } => {
                 record.first_start.get_or_insert(now);
+                self.obstacles = None;
                 self.machines.start(now, attempt, job.runtime(attempt.task), record.time_limit);
                 self.gauge_task(attempt, 1);
             }

@@ -7,6 +7,7 @@ use allot_model::{CPU, GPU, JobState, Name, Span, Time, WHOLE};
 use serde::Serialize;
 
 use crate::machines::{Machines, natural_end};
+use crate::obstacles::NeverStarted;
 use crate::record::{Record, Stage, held};
 use crate::workload::Workload;
 
@@ -23,8 +24,10 @@ pub struct Summary {
     /// The leaves that had jobs, in the order of their names.
     pub queues: Vec<QueueFigures>,
     pub rejected: Vec<Rejected>,
+    /// Those that still wait at the end. If no job ran, also those that were cancelled.
+    pub never_started: Vec<NeverStarted>,
     pub skipped: Vec<Skipped>,
-    /// Where the replay of a log departs from it.
+    /// Where the replay of a log departs from it, and what the workload lacks.
     pub notes: Vec<String>,
 }
 
@@ -84,6 +87,7 @@ impl Summary {
         records: &[Record],
         machines: &Machines<'_>,
         below_guarantee: &BTreeMap<Name, Span>,
+        never_started: Vec<NeverStarted>,
         end: Time,
     ) -> Self {
         let start = workload.jobs().first().map_or(end, |job| job.at.min(end));
@@ -119,9 +123,24 @@ impl Summary {
             overall: Figures::new(&all, &capacity, below_in_all),
             queues: queues.into_iter().map(of_queue).collect(),
             rejected: rejected.into_values().collect(),
+            never_started,
             skipped: workload.skipped.clone(),
-            notes: workload.notes.clone(),
+            notes: lack(workload, records).into_iter().chain(workload.notes.clone()).collect(),
         }
+    }
+}
+
+/// What kept the run from having anything to schedule, if the jobs' own reasons would not show it.
+fn lack(workload: &Workload, arrived: &[Record]) -> Option<String> {
+    let Some(first) = workload.jobs().first() else {
+        return Some("The scenario lists no job under `jobs`.".to_owned());
+    };
+    if arrived.is_empty() {
+        Some(format!("The first job arrives at {}, after the run ends.", first.at - Time::ZERO))
+    } else if workload.nodes.is_empty() {
+        Some("The scenario has no nodes; give some with --nodes.".to_owned())
+    } else {
+        None
     }
 }
 

@@ -6,10 +6,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use allot_import::Source;
-use allot_import::trace::{self, Arrival, Skipped, Trace};
-use allot_model::{
-    Config, DEFAULT, FileError, JobId, JobSpec, Name, PlacementRule, Span, Time, YamlFile,
-};
+use allot_import::trace::{self, Arrival, Partitions, Skipped, Trace};
+use allot_model::{Config, DEFAULT, FileError, JobId, JobSpec, Name, PlacementRule, Span, Time};
 
 use crate::cluster::{Cluster, Node};
 use crate::scenario;
@@ -25,6 +23,8 @@ pub struct Workload {
     /// In the order in which they apply.
     pub(crate) changes: Vec<(Time, Change)>,
     origin: Origin,
+    /// Of the nodes that were given apart from it.
+    partitions: Partitions,
     pub(crate) skipped: Vec<Skipped>,
     pub(crate) notes: Vec<String>,
 }
@@ -65,33 +65,45 @@ impl Workload {
         source: &Source,
         config: Option<Config>,
     ) -> Result<Self, FileError> {
-        let given: Vec<_> = cluster.nodes.iter().map(|node| node.spec.clone()).collect();
-        let Some(Trace { nodes, jobs, tenants, skipped, notes }) = trace::read(source, &given)?
-        else {
-            let file = YamlFile::read(&source.name, source.bytes.as_slice())?;
-            return scenario::read(&file, config, cluster);
+        let log =
+            if scenario::recognises(source) { None } else { trace::read(source, cluster.list())? };
+        let Cluster { nodes, partitions, .. } = cluster;
+        let mut workload = match log {
+            Some(trace) => Self::of_log(trace, nodes),
+            None => scenario::read(source, config.clone(), nodes)?,
         };
-        let nodes = if given.is_empty() {
-            nodes.into_iter().map(Node::from).collect()
-        } else {
-            cluster.nodes
-        };
+        let is_default_used = workload.jobs.iter().any(|job| job.spec.partition.is_none());
+        workload.notes.extend(partitions.notes(is_default_used));
+        for (_, change) in &mut workload.changes {
+            if let Change::Configure(config) = change {
+                partitions.apply(config);
+            }
+        }
+        workload.partitions = partitions;
+        let own = std::mem::take(&mut workload.config);
+        workload.configure(config.unwrap_or(own));
+        Ok(workload)
+    }
+
+    fn of_log(Trace { nodes, jobs, tenants, skipped, notes }: Trace, given: Vec<Node>) -> Self {
+        let nodes =
+            if given.is_empty() { nodes.into_iter().map(Node::from).collect() } else { given };
         let plain = Self::new(Config::default(), nodes, jobs);
         let specs = plain.jobs.iter().map(|job| Arc::clone(&job.spec)).collect();
-        let mut workload = Self { origin: Origin::Log { tenants, specs }, skipped, notes, ..plain };
-        workload.configure(config.unwrap_or_default());
-        Ok(workload)
+        Self { origin: Origin::Log { tenants, specs }, skipped, notes, ..plain }
     }
 
     pub(crate) fn new(config: Config, nodes: Vec<Node>, mut jobs: Vec<Arrival>) -> Self {
         jobs.sort_by_key(|job| job.at);
         let ids = jobs.iter().map(|job| job.name.clone()).zip((1..).map(JobId)).collect();
-        let (changes, skipped, notes) = Default::default();
-        Self { config, nodes, jobs, ids, changes, origin: Origin::Scenario, skipped, notes }
+        let (origin, (changes, partitions, skipped, notes)) =
+            (Origin::Scenario, Default::default());
+        Self { config, nodes, jobs, ids, changes, origin, partitions, skipped, notes }
     }
 
     /// Replaces the configuration that it starts with.
     pub fn configure(&mut self, mut config: Config) {
+        self.partitions.apply(&mut config);
         if let Origin::Log { tenants, specs } = &self.origin {
             let has_rules = !config.placement_rules.is_empty();
             // With one queue for all, jobs that ask for none spare the engine the rules.

@@ -180,3 +180,73 @@ fn a_few_words_describe_a_cluster() {
         assert!(error.starts_with(&format!("--nodes {words}: {expected}")), "{error}");
     }
 }
+
+#[test]
+fn jobs_that_name_no_partition_run_in_slurms_default_one_unless_their_queue_has_its_own() {
+    let conf = "NodeName=c CPUs=8\nNodeName=g CPUs=8 Gres=gpu:1\n\
+        PartitionName=batch Nodes=c Default=YES\nPartitionName=gpu Nodes=g";
+    let node = |workload: &Workload| {
+        let (mut simulation, mut nodes) = (Simulation::new(workload).unwrap(), Vec::new());
+        while let Some(events) = simulation.step(Time::NEVER).unwrap() {
+            let started = events.iter().map(|it| json!(it)).filter(|it| it["event"] == "started");
+            nodes.extend(started.map(|event| event["node"].clone()));
+        }
+        nodes
+    };
+    let read = |text: &str| {
+        let mut cluster = Cluster::default();
+        cluster.add_listed(&Source::read("conf", conf.as_bytes()).unwrap()).unwrap();
+        Workload::read_for(cluster, &Source::read("f", text.as_bytes()).unwrap(), None).unwrap()
+    };
+    assert_eq!(node(&read("jobs: [{at: 9, runtime: 1}]\nevents: [{at: 1, config: {}}]")), ["c"]);
+    for text in [
+        "JobID|Submit|Elapsed|NCPUS\n1|2025-03-01T08:00:00|00:10:00|1",
+        "1 0 0 100 4 -1 -1 4 200 -1 1 1 1 -1 1 -1 -1 -1",
+        "jobs: [{runtime: 1}]",
+    ] {
+        let mut workload = read(text);
+        assert_eq!(node(&workload), ["c"], "{text}");
+        configure(&mut workload, "queues: [{name: default}]");
+        assert_eq!(node(&workload), ["c"], "{text}");
+        let own = "partitions: [{name: gpu}]\nqueues: [{name: default, default_partition: gpu}]";
+        configure(&mut workload, own);
+        assert_eq!(node(&workload), ["g"], "{text}");
+    }
+}
+
+#[test]
+fn slurms_json_and_yaml_are_refused_with_what_to_give() {
+    for text in [
+        r#"{"meta": {"plugin": {"type": "openapi/dbv0.0.37"}}, "errors": [], "jobs": []}"#,
+        r#"{"jobs": [{"account": "bio", "association": {"user": "ann"}, "job_id": 7, "tres": {"#,
+        "jobs:\n- account: bio\n  job_id: 7\n  time:\n    submission: 1700000000",
+    ] {
+        let error = read(&["cpu=1"], text).unwrap_err();
+        assert!(error.contains("--json") && error.contains("sacct --parsable2"), "{error}");
+    }
+    assert!(read(&["cpu=1"], "jobs: [{tags: {meta: a, slurm: b}}]").is_ok());
+    assert!(read(&["cpu=1"], "jobs: [{job_id: 7}]").unwrap_err().contains("unknown key"));
+}
+
+#[test]
+fn the_summary_says_what_kept_jobs_from_starting() {
+    let reasons = |text: &str| {
+        let stuck = run(&read(&["cpu=4"], text).unwrap()).0.never_started.into_iter();
+        json!(Vec::from_iter(stuck.map(|it| (it.jobs, it.first_job, it.reason.code))))
+    };
+    let jobs = "jobs:
+      - {name: next, after: [vast-0]}
+      - {name: vast, repeat: 2, resources: {cpu: 8}}
+      - {name: picky, selector: {rack: r1}}";
+    let expected = json!([
+        [1, "picky", "no_matching_node"],
+        [2, "vast-0", "no_node_large_enough"],
+        [1, "next", "dependency"]
+    ]);
+    assert_eq!(reasons(jobs), expected);
+    let cancel = "events: [{at: 5, cancel: picky}]";
+    assert_eq!(reasons(&format!("{jobs}\n{cancel}")), expected);
+    // Once some job has run, one that was cancelled needs no excuse.
+    let with_runner = reasons(&format!("{jobs}\n      - {{at: 9, runtime: 1}}\n{cancel}"));
+    assert_eq!(with_runner, json!([expected[1], expected[2]]));
+}

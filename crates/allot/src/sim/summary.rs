@@ -2,12 +2,13 @@
 
 use std::fmt::Display;
 
-use allot_sim::Figures;
+use allot_model::Reason;
+use allot_sim::{Figures, NeverStarted};
 use miette::Result;
 
 use super::{Run, columns};
 use crate::print::{self, Table};
-use crate::words::count;
+use crate::words::{self, count};
 
 const MAX_REJECTIONS_SHOWN: usize = 10;
 
@@ -31,6 +32,18 @@ pub(super) fn outcome(Run { summary, .. }: &Run) -> String {
 pub(super) fn remarks(runs: &[Run]) -> Vec<String> {
     let mut remarks = Vec::new();
     for run in runs {
+        if run.is_idle() {
+            remarks.push(about(runs, run, "No job ran."));
+        }
+        for NeverStarted { jobs, first_job, reason } in &run.summary.never_started {
+            let Reason { code, message, remedy } = reason;
+            let (jobs, code) = (count(*jobs as u64, "job"), words::name(code));
+            let remark = format!("Never started {jobs} (first {first_job}): {message} [{code}]");
+            remarks.push(about(runs, run, remark));
+            if !remedy.is_empty() {
+                remarks.push(about(runs, run, format_args!("  → {remedy}")));
+            }
+        }
         for rejected in run.summary.rejected.iter().take(MAX_REJECTIONS_SHOWN) {
             let (jobs, first) = (count(rejected.jobs as u64, "job"), &rejected.first_job);
             let remark = format!("Rejected {jobs} (first {first}): {}", rejected.reason);

@@ -3,13 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use allot_model::{CPU, FileError, GPU, JobSpec, MEMORY, NodeSpec, Resources, Time, WHOLE};
+use allot_model::{
+    CPU, DEFAULT, FileError, GPU, JobSpec, MEMORY, NodeSpec, Resources, Time, WHOLE,
+};
 
 use super::{Arrival, Log};
 use crate::Source;
 
 /// The part of a suggested cluster that the log would use.
 const SUGGESTED_LOAD: f64 = 0.7;
+
+const TOO_LARGE: &str = "the nodes could not hold it even when idle";
 
 /// One of each kind of node, with the number of its like.
 struct Kinds<'a>(Vec<(&'a NodeSpec, u64)>);
@@ -20,6 +24,7 @@ impl Log {
         let (jobs, nodes) = (std::mem::take(&mut self.jobs), std::mem::take(&mut self.nodes));
         let kinds = Kinds::new(&nodes, &jobs);
         let (mut fitted, mut kept) = (HashMap::new(), Vec::with_capacity(jobs.len()));
+        let mut too_large = Vec::new();
         for (line, job) in jobs {
             let spec = fitted.entry(Arc::as_ptr(&job.spec)).or_insert_with(|| {
                 let spec = self.adapt(&job.spec, &kinds);
@@ -31,9 +36,20 @@ impl Log {
             });
             match spec {
                 Ok(Some(spec)) => kept.push(Arrival { spec: Arc::clone(spec), ..job }),
-                Ok(None) => self.skip(line, "the nodes could not hold it even when idle"),
+                Ok(None) => {
+                    self.skip(line, TOO_LARGE);
+                    too_large.push((line, job));
+                }
                 Err(cause) => return Err(source.error_at(line, cause)),
             }
+        }
+        if let ([], [(line, first), ..]) = (&kept[..], &too_large[..]) {
+            return Err(source.error(format_args!(
+                "every row was skipped: {TOO_LARGE}; the job on line {line} needs {}, and \
+                 --nodes '{}' would carry this load",
+                needs(&first.spec),
+                suggestion(&too_large)
+            )));
         }
         self.nodes = nodes;
         Ok(kept)
@@ -41,10 +57,7 @@ impl Log {
 
     fn adapt(&mut self, spec: &JobSpec, kinds: &Kinds<'_>) -> Arc<JobSpec> {
         let (mut spec, nodes) = (spec.clone(), || kinds.0.iter().map(|(node, _)| node));
-        let is_unknown = |name: &mut String| nodes().all(|node| *node.partition != **name);
-        if spec.partition.take_if(is_unknown).is_some() {
-            self.note("A job whose partition has no nodes runs in its queue's default partition.");
-        }
+        spec.partition = spec.partition.and_then(|name| self.partition(&name, kinds));
         let groups = spec.groups.iter_mut().map(|group| &mut group.resources);
         for resources in groups.chain([&mut spec.resources]) {
             let counts = |(resource, _): &(&str, u64)| {
@@ -58,6 +71,32 @@ impl Log {
             *resources = resources.iter().filter(counts).collect();
         }
         Arc::new(spec)
+    }
+
+    /// Where a job runs that was logged in this partition. Absent: in its queue's default one.
+    fn partition(&mut self, logged: &str, kinds: &Kinds<'_>) -> Option<String> {
+        // A name that sacct has cut short ends in `+`.
+        let is_meant = |name: &str| match logged.strip_suffix('+') {
+            Some(start) => name.starts_with(start) && name.len() > logged.len(),
+            None => name == logged,
+        };
+        let kept = kinds.0.iter().map(|(node, _)| &*node.partition).filter(|name| is_meant(name));
+        let mut meant = BTreeSet::from_iter(kept);
+        if self.partitions.merged.iter().any(|name| is_meant(name)) {
+            meant.insert(DEFAULT);
+            self.note("Partitions that may share nodes are replayed as one, `default`.");
+        }
+        match Vec::from_iter(meant)[..] {
+            [only] => return Some(only.to_owned()),
+            [] => {
+                self.note("A job whose partition has no nodes runs in its queue's default partition.");
+            }
+            _ => self.note(format!(
+                "Several partitions begin like `{logged}`, so its jobs run in their queue's default \
+                 partition."
+            )),
+        }
+        None
     }
 }
 
@@ -102,6 +141,19 @@ impl<'a> Kinds<'a> {
                 && (!job.gang || asked.iter().all(|(resource, _)| has_in_all(resource)))
         })
     }
+}
+
+/// What a job asks of nodes, in words.
+fn needs(job: &JobSpec) -> String {
+    let groups = Vec::from_iter(job.demands().map(|(tasks, each)| format!("{tasks} x {each}")));
+    let mut text = groups.join(" and ");
+    if !job.selector.is_empty() {
+        text += &format!(" on nodes with {}", job.selector);
+    }
+    if let Some(partition) = &job.partition {
+        text += &format!(" of the partition `{partition}`");
+    }
+    text
 }
 
 /// A description of nodes as large as the largest task, and enough of them for the log's work.

@@ -1,4 +1,4 @@
-//! Slurm's accounting records, as `sacct --parsable2` prints them.
+//! Slurm's accounting records, as `sacct` prints them with or without `--parsable2`.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -10,13 +10,21 @@ use super::{Arrival, Log, NOBODY, gang};
 use crate::Source;
 
 mod columns;
+mod cut;
+mod plain;
 mod request;
 pub(super) mod values;
 
-pub(super) use columns::recognises;
+pub(super) const COMMAND: &str = "sacct --parsable2 --allusers --allocations --starttime now-30days \
+    --format \
+    JobID,User,Group,Account,Partition,QOS,Submit,Eligible,Start,Elapsed,State,Timelimit,AllocTRES";
 
 /// The columns that become a job's tags, each under its name in lower case.
 const TAGS: [&str; 4] = ["Account", "Partition", "QOS", "Cluster"];
+
+/// The columns that a job fills and its steps leave blank.
+const ONLY_OF_JOBS: [&str; 7] =
+    ["User", "UID", "Group", "Partition", "QOS", "Timelimit", "TimelimitRaw"];
 
 /// What like jobs have in common: their tags, node count, resources and time limit.
 type Kind = ([Option<String>; TAGS.len()], u64, Resources, Option<Span>);
@@ -28,24 +36,37 @@ struct Reader<'a> {
     seen: HashSet<(Option<String>, Name, Time)>,
 }
 
+pub(super) fn recognises(source: &Source) -> bool {
+    plain::recognises(source) || columns::recognises(source)
+}
+
 pub(super) fn read(source: &Source, log: &mut Log) -> Result<(), FileError> {
-    let (table, text) = (columns::table(source)?, table::text(source));
     log.tenants = Some("$tag(account)");
     let mut reader = Reader { log, specs: HashMap::new(), seen: HashSet::new() };
-    for record in columns::whole_records(&table, &text) {
-        let row = columns::align(&table, record.cells).and_then(|cells| table.row(cells));
-        row.and_then(|row| reader.read(&row, record.line))
-            .map_err(|cause| source.error_at(record.line, cause))?;
+    if plain::recognises(source) {
+        plain::read(source, &mut reader)?;
+    } else {
+        read_separated(source, &mut reader)?;
     }
     log.start_at_zero();
     Ok(())
 }
 
+fn read_separated(source: &Source, reader: &mut Reader<'_>) -> Result<(), FileError> {
+    let (table, text) = (columns::table(source)?, table::text(source));
+    for record in columns::whole_records(&table, &text) {
+        let row = columns::align(&table, record.cells).and_then(|cells| table.row(cells));
+        row.and_then(|row| reader.read(&row, record.line))
+            .map_err(|cause| source.error_at(record.line, cause))?;
+    }
+    Ok(())
+}
+
 impl Reader<'_> {
     fn read(&mut self, row: &Row<'_>, line: usize) -> Result<(), String> {
-        let id = if row.text("JobID").is_some() { "JobID" } else { "JobIDRaw" };
-        let written = row.text(id).ok_or("JobID is empty")?;
-        if written.starts_with(|c: char| c.is_ascii_digit()) && values::is_step(written) {
+        let ids = ["JobID", "JobIDRaw"].into_iter().filter_map(|id| Some((id, row.text(id)?)));
+        let (id, written) = ids.min_by_key(|(_, id)| is_cut(id)).ok_or("JobID is empty")?;
+        if written.starts_with(|c: char| c.is_ascii_digit()) && is_step(row, written)? {
             self.log.skip(line, "a step of a job");
             return Ok(());
         }
@@ -67,6 +88,10 @@ impl Reader<'_> {
             runtimes: [runtime].into(),
             spec: self.spec(row)?,
         };
+        if is_cut(written) {
+            // The tasks of an array then look alike, so none can be told to repeat another.
+            return self.log.add(line, Arrival { name: written.into(), ..job }).map(drop);
+        }
         let (cluster, before) = (row.text("Cluster").map(str::to_owned), self.seen.len());
         for name in row.require(id, values::job_names)? {
             if self.seen.insert((cluster.clone(), name.clone(), submitted)) {
@@ -100,6 +125,21 @@ impl Reader<'_> {
         });
         Ok(Arc::clone(spec))
     }
+}
+
+fn is_cut(id: &str) -> bool {
+    id.ends_with('+')
+}
+
+fn is_step(row: &Row<'_>, id: &str) -> Result<bool, String> {
+    if values::is_step(id) || !is_cut(id) {
+        return Ok(values::is_step(id));
+    }
+    // The dot may have been cut off.
+    if ONLY_OF_JOBS.iter().any(|column| row.has(column)) {
+        return Ok(ONLY_OF_JOBS.iter().all(|column| row.text(column).is_none()));
+    }
+    Err(format!("sacct cut JobID short, so {id:?} may be a job or a step; {}", cut::ADVICE))
 }
 
 /// Absent if the job never started. `Elapsed` goes first, since times leap with daylight saving.

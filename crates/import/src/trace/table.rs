@@ -8,7 +8,7 @@ use crate::Source;
 
 const SEPARATORS: [u8; 4] = *b"|,;\t";
 /// A title, a command or a comment may stand above the header.
-const MAX_ROWS_ABOVE: usize = 50;
+pub(super) const MAX_ROWS_ABOVE: usize = 50;
 
 /// The columns of a file, and the line after which its rows begin.
 pub(super) struct Table {
@@ -104,6 +104,10 @@ impl Table {
 }
 
 impl Row<'_> {
+    pub(super) fn has(&self, column: &str) -> bool {
+        self.table.has(column)
+    }
+
     /// Absent if the cell is empty, or the table lacks the column.
     pub(super) fn text(&self, column: &str) -> Option<&str> {
         let cell = bare(self.cells.get(*self.table.places.get(column)?)?);
@@ -142,7 +146,15 @@ fn plain_line_ends(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
-/// All but those that are empty, a comment or a code fence.
+/// Whether a line is a comment, a code fence, or a shell's prompt that was copied with the table.
+pub(super) fn is_remark(line: &str) -> bool {
+    let line = line.trim();
+    line.starts_with(['#', '`'])
+        || line.ends_with(['$', '#', '%', '>'])
+        || line.split_whitespace().any(|word| word == "sacct")
+}
+
+/// All but those that are empty or a remark.
 fn records(text: &str, separator: u8) -> impl Iterator<Item = Record> {
     let mut builder = ReaderBuilder::new();
     // Those who separate with bars never quote, so a job's name may well begin with a lone quote.
@@ -151,7 +163,7 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = Record> {
     let records = builder.from_reader(text.as_bytes()).into_records().map_while(Result::ok);
     records.filter_map(|cells| {
         let mut filled = cells.iter().map(bare).filter(|cell| !cell.is_empty());
-        let is_remark = filled.next()?.starts_with(['#', '`']) && filled.next().is_none();
+        let is_remark = is_remark(filled.next()?) && filled.next().is_none();
         let place = cells.position().filter(|_| !is_remark)?;
         let blank_lines = text.as_bytes().get(place.byte() as usize..)?;
         let blank_lines = blank_lines.iter().take_while(|byte| **byte == b'\n').count();

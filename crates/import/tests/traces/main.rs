@@ -3,6 +3,7 @@
 
 mod alibaba;
 mod sacct;
+mod sacct_plain;
 mod sls;
 mod slurm_nodes;
 mod swf;
@@ -10,17 +11,25 @@ mod swf;
 use std::fmt::Debug;
 
 use allot_import::Source;
-use allot_import::trace::{self, Arrival, Trace};
+use allot_import::trace::{self, Arrival, NodeList, Trace};
 use allot_model::{NodeSpec, Time};
 
 fn read_on(nodes: &[NodeSpec], bytes: impl AsRef<[u8]>) -> Result<Trace, String> {
-    let trace = Source::read("log", bytes.as_ref()).and_then(|source| trace::read(&source, nodes));
+    read_on_list(NodeList { nodes: nodes.to_vec(), ..NodeList::default() }, bytes)
+}
+
+fn read_on_list(list: NodeList, bytes: impl AsRef<[u8]>) -> Result<Trace, String> {
+    let trace = Source::read("log", bytes.as_ref()).and_then(|source| trace::read(&source, list));
     trace.map_err(|error| error.to_string())?.ok_or_else(|| "no log".to_owned())
 }
 
+fn read_list(text: &str) -> Result<NodeList, String> {
+    let list = trace::read_nodes(&Source::read("list", text.as_bytes()).unwrap());
+    list.map(Option::unwrap).map_err(|error| error.to_string())
+}
+
 fn read_nodes(text: &str) -> Result<Vec<NodeSpec>, String> {
-    let nodes = trace::read_nodes(&Source::read("list", text.as_bytes()).unwrap());
-    nodes.map(Option::unwrap).map_err(|error| error.to_string())
+    read_list(text).map(|list| list.nodes)
 }
 
 fn nodes(count: usize, resources: &str) -> Vec<NodeSpec> {

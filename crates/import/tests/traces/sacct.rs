@@ -104,7 +104,8 @@ fn the_way_a_log_is_saved_makes_no_difference() {
             .replace("2024-02-29T", "29 Feb 2024 "),
         LOG.replace("2024-03-01T00:00:00", "2024-03-01T05:30:00.000+05:30"),
     ];
-    for text in saved_forms(LOG, '|').into_iter().chain(dates) {
+    let pasted = format!("$ sacct -P -o JobID,User,Submit,Elapsed\n{LOG}ann@login:~$ \n");
+    for text in saved_forms(LOG, '|').into_iter().chain(dates).chain([pasted]) {
         assert_eq!(read(&text).map(|trace| trace.jobs), Ok(read(LOG).unwrap().jobs), "{text}");
     }
 }
@@ -113,12 +114,14 @@ fn the_way_a_log_is_saved_makes_no_difference() {
 fn a_log_that_cannot_be_replayed_is_refused_with_what_to_supply() {
     let error = read_on(&[], LOG).unwrap_err();
     assert!(error.contains("such as --nodes '3 x cpu=9,gpu=2,memory=1Gi'"), "{error}");
+    let error = read_on(&nodes(1, "cpu=1"), LOG).unwrap_err();
+    assert!(error.contains("line 2 needs 1 x cpu=4,gpu=2,memory=512Mi and 2 x cpu=3"), "{error}");
     for (text, expected) in [
         (
             "JobID|JobName|AllocCPUS|State\n1|a|1|FAILED",
             "log:1: the header lacks Submit and Elapsed;",
         ),
-        ("JobID    JobName\n-------- -------\n1        a", "log: looks like Slurm's accounting"),
+        ("JobID    JobName\n1        a", "log: looks like Slurm's accounting"),
         (LOG.split_once('\n').unwrap().1, "log: looks like Slurm's accounting"),
         (&LOG[..LOG.len() - 40], "log:8: this row has 8 fields, and the table has 12"),
         (

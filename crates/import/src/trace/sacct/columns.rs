@@ -5,19 +5,16 @@
 use allot_model::FileError;
 use csv::StringRecord;
 
-use super::values;
+use super::{COMMAND, values};
 use crate::Source;
 use crate::trace::table::{Record, Table, bare};
 
-const COMMAND: &str = "sacct --parsable2 --allusers --allocations --starttime now-30days --format \
-    JobID,User,Group,Account,Partition,QOS,Submit,Eligible,Start,Elapsed,State,Timelimit,AllocTRES";
-
-const TIMES: &str = "Submit Eligible Start End";
-const SPANS: &str = "Elapsed Timelimit";
-const COUNTS: &str =
+pub(super) const TIMES: &str = "Submit Eligible Start End";
+pub(super) const SPANS: &str = "Elapsed Timelimit";
+pub(super) const COUNTS: &str =
     "ElapsedRaw TimelimitRaw NCPUS AllocCPUS ReqCPUS NNodes AllocNodes ReqNodes UID";
 const IDS: &str = "JobID JobIDRaw";
-const LISTS: &str = "AllocTRES ReqTRES";
+pub(super) const LISTS: &str = "AllocTRES ReqTRES";
 const WORDS: &str =
     "User Group Account Partition QOS Cluster State NodeList ReqMem AllocGRES ReqGRES";
 /// Those that users fill.
@@ -37,8 +34,16 @@ fn names(list: &'static str) -> impl Iterator<Item = &'static str> {
     list.split_whitespace()
 }
 
+pub(super) fn is_among(list: &'static str, column: &str) -> bool {
+    names(list).any(|name| name == column)
+}
+
+pub(super) fn known() -> impl Iterator<Item = &'static str> {
+    [TIMES, SPANS, COUNTS, IDS, LISTS, WORDS, FREE_TEXT].into_iter().flat_map(names)
+}
+
 /// Also a file that [`table`] can only tell how to make anew.
-pub(in crate::trace) fn recognises(source: &Source) -> bool {
+pub(super) fn recognises(source: &Source) -> bool {
     let first = source.lines().next().map(|(_, line)| String::from_utf8_lossy(line).to_lowercase());
     let is_like_one = first.is_some_and(|line| {
         line.starts_with(char::is_alphanumeric)
@@ -51,33 +56,39 @@ pub(in crate::trace) fn recognises(source: &Source) -> bool {
 pub(super) fn table(source: &Source) -> Result<Table, FileError> {
     let unknown = || {
         source.error(format_args!(
-            "looks like Slurm's accounting, but has no header of names with `|` between them; add \
-             that line, or make the file with: {COMMAND}"
+            "looks like Slurm's accounting, but has no header of names with `|` between them or \
+             dashes beneath them; add that, or make the file with: {COMMAND}"
         ))
     };
     let table = find(source).ok_or_else(unknown)?;
+    check(&table).map_err(|cause| source.error_at(table.header_line(), cause))?;
+    Ok(table)
+}
+
+/// Refuses a header that lacks what a replay needs.
+pub(super) fn check(table: &Table) -> Result<(), String> {
     let lacking = NEEDED.into_iter().filter(|set| !names(set).any(|name| table.has(name)));
     match Vec::from_iter(lacking.filter_map(|set| names(set).next())).join(" and ") {
-        lacking if lacking.is_empty() => Ok(table),
-        lacking => Err(source.error_at(
-            table.header_line(),
-            format_args!("the header lacks {lacking}; make the file with: {COMMAND}"),
-        )),
+        lacking if lacking.is_empty() => Ok(()),
+        lacking => Err(format!("the header lacks {lacking}; make the file with: {COMMAND}")),
     }
 }
 
+pub(super) fn is_accounting(table: &Table) -> bool {
+    names(IDS).chain(["Submit"]).any(|name| table.has(name))
+}
+
 fn find(source: &Source) -> Option<Table> {
-    let known = [TIMES, SPANS, COUNTS, IDS, LISTS, WORDS, FREE_TEXT].into_iter().flat_map(names);
-    let headed = Table::find(source, &Vec::from_iter(known), 3);
-    headed.filter(|table| names(IDS).chain(["Submit"]).any(|name| table.has(name))).or_else(|| {
+    Table::find(source, &Vec::from_iter(known()), 3).filter(is_accounting).or_else(|| {
         Table::search(source, |separator, Record { cells, .. }| {
             let is_time =
                 |place| cells.get(place).is_some_and(|cell| fits("Submit", cell) == Some(true));
             let has_qos = is_time(13);
             let columns: Vec<_> = names(XDMOD).filter(|name| has_qos || *name != "QOS").collect();
-            let mut typed = columns.iter().zip(&cells).filter(|(name, _)| {
-                names(TIMES).chain(["JobID", "Elapsed", "NCPUS"]).any(|typed| typed == **name)
-            });
+            let mut typed = columns
+                .iter()
+                .zip(&cells)
+                .filter(|(name, _)| is_among(TIMES, name) || is_among("JobID Elapsed NCPUS", name));
             let matches = cells.len() >= columns.len()
                 && typed.all(|(name, cell)| fits(name, cell) == Some(true));
             matches.then(|| Table::new(separator, columns))
@@ -86,8 +97,8 @@ fn find(source: &Source) -> Option<Table> {
 }
 
 /// Whether the cell looks like a value of its column. Absent if those values have no one form.
-fn fits(column: &str, cell: &str) -> Option<bool> {
-    let (is_among, cell) = (|list| names(list).any(|name| name == column), bare(cell));
+pub(super) fn fits(column: &str, cell: &str) -> Option<bool> {
+    let (is_among, cell) = (|list| is_among(list, column), bare(cell));
     Some(match () {
         () if cell.is_empty() => return None,
         () if is_among(TIMES) => values::time(cell).is_ok(),
@@ -102,7 +113,7 @@ fn fits(column: &str, cell: &str) -> Option<bool> {
 }
 
 fn is_free_text(column: &str) -> bool {
-    names(FREE_TEXT).any(|name| name == column)
+    is_among(FREE_TEXT, column)
 }
 
 /// Joins the lines of a row that has line breaks in its free text.

@@ -11,6 +11,9 @@ use crate::trace::table::Row;
 /// Some versions print the flag that marks memory as per CPU as part of the amount.
 const PER_CPU_FLAG: u64 = (1 << 31) * MEBIBYTE;
 
+const NO_CPUS: &str = "the job has no CPU count; add NCPUS to the --format of sacct, or add \
+    --parsable2 so that it does not cut AllocTRES short";
+
 /// Amounts by Slurm's names, such as `cpu`, `mem`, `node` and `gres/gpu`.
 type Tracked = BTreeMap<String, u64>;
 
@@ -25,8 +28,7 @@ pub(super) fn read(row: &Row<'_>) -> Result<(u64, Resources), String> {
         Ok::<_, String>(sources.flatten().find(|count| *count > 0))
     };
     let nodes = count("node", ["NNodes", "AllocNodes"], "ReqNodes")?.unwrap_or(1);
-    let cpus =
-        count("cpu", ["NCPUS", "AllocCPUS"], "ReqCPUS")?.ok_or("the job has no CPU count")?;
+    let cpus = count("cpu", ["NCPUS", "AllocCPUS"], "ReqCPUS")?.ok_or(NO_CPUS)?;
     tracked.extend(allocated);
 
     let mut total = devices(&tracked);
