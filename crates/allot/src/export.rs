@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
 
 use allot_model::api::{ErrorCode, Job, JobFilter, JobSummary, Node, Paging};
-use allot_model::{Config, NodeState, Time};
+use allot_model::{Config, NodeState, Time, printable_json};
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use miette::{IntoDiagnostic, Result, bail};
@@ -15,11 +15,16 @@ use crate::print::{self, BARS};
 use crate::{job, moment, words};
 
 mod history;
+mod room;
+mod runtimes;
 
 use history::History;
+use room::Room;
 
 const PROGRESS: &str = "{bar:30} {human_pos}/{human_len} jobs";
 const REQUESTS_AT_ONCE: usize = 16;
+/// YAML looks only 1024 characters ahead for the end of a key, unless `?` stands before it.
+const MAX_UNMARKED_KEY_BYTES: usize = 1000;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -33,36 +38,50 @@ pub(crate) async fn run(Arguments { since }: Arguments) -> Result<()> {
     let config: Config = client.get("/config").await?;
     let nodes: Vec<Node> = client.list("/nodes", &Paging::default()).await?;
     let every = JobFilter { all: true, ..JobFilter::default() };
-    let mut jobs: Vec<JobSummary> = client.list("/jobs", &every).await?;
-    let now = words::now();
-    jobs.retain(|job| since.is_none_or(|since| job.submitted >= since));
-    if jobs.is_empty() {
+    let stored: Vec<JobSummary> = client.list("/jobs", &every).await?;
+    let is_wanted = |job: &&JobSummary| since.is_none_or(|since| job.submitted >= since);
+    let wanted = Vec::from_iter(stored.iter().rev().filter(is_wanted));
+    if wanted.is_empty() {
         bail!("there is no job to export{}", if since.is_some() { " after --since" } else { "" });
     }
 
-    let progress = BARS.add(ProgressBar::new(jobs.len() as u64));
+    let config = config.to_yaml().into_diagnostic()?;
+    let config: String = config.lines().map(|line| format!("  {line}\n")).collect();
+    let nodes = Vec::from_iter(nodes.iter().map(|node| (node, line(json!(node.status.spec)))));
+    let mut room = Room::of_scenario();
+    if !room.take(nodes.iter().map(|(_, line)| line.as_str()).chain(config.lines())) {
+        bail!("the configuration and the nodes alone are more than a scenario can hold");
+    }
+
+    let progress = BARS.add(ProgressBar::new(wanted.len() as u64));
     progress.set_style(ProgressStyle::with_template(PROGRESS).into_diagnostic()?);
-    let (mut history, mut used) = (History::new(&jobs, now), BTreeSet::new());
-    let mut details = stream::iter(&jobs).map(|job| fetch(&client, job)).buffered(REQUESTS_AT_ONCE);
+    let (mut history, mut used) = (History::new(&stored, words::now(), room), BTreeSet::new());
+    let (mut left, mut remarks) = (wanted.len() as u64, Vec::new());
+    let mut details =
+        stream::iter(wanted).map(|job| fetch(&client, job)).buffered(REQUESTS_AT_ONCE);
     while let Some(job) = details.next().await {
         if let Some(job) = job? {
             used.extend(job.attempts.iter().map(|attempt| attempt.node.clone()));
-            history.add(job);
+            if !history.add_older(job) {
+                let left = words::count(left, "older job");
+                remarks.push(format!("a scenario can hold no more, so this one lacks {left}"));
+                break;
+            }
         }
+        left -= 1;
         progress.inc(1);
     }
     progress.finish_and_clear();
 
-    let nodes = nodes.into_iter().map(|node| node.status);
-    let nodes =
-        nodes.filter(|node| node.state != NodeState::Down || used.contains(&node.spec.name));
-    let nodes: Vec<_> = nodes.map(|node| line(json!(node.spec))).collect();
+    let nodes = nodes.into_iter().filter(|(Node { status, .. }, _)| {
+        status.state != NodeState::Down || used.contains(&status.spec.name)
+    });
+    let nodes = Vec::from_iter(nodes.map(|(_, line)| line));
     if nodes.is_empty() {
-        print::note("the cluster has no nodes, so `allot sim` will need --nodes");
+        remarks.push("the cluster has no nodes, so `allot sim` will need --nodes".to_owned());
     }
-    let (config, start) = (config.to_yaml().into_diagnostic()?, history.start);
-    let lists = [("nodes", nodes)].into_iter().chain(history.lists());
-    write(start, &config, lists).map_err(print::write_error)
+    remarks.iter().for_each(print::note);
+    write(&remarks, &config, nodes, &history).map_err(print::write_error)
 }
 
 /// The job with all its attempts, unless it has grown too old for the store since it was listed.
@@ -80,23 +99,35 @@ async fn fetch(client: &Client, job: &JobSummary) -> Result<Option<Job>> {
 /// One item of a list, as JSON without the keys that say nothing.
 fn line(mut item: Value) -> String {
     let nothing = [json!(null), json!([]), json!({})];
-    item.as_object_mut()
-        .into_iter()
-        .for_each(|keys| keys.retain(|_, value| !nothing.contains(value)));
-    item.to_string()
+    if let Some(keys) = item.as_object_mut() {
+        // A node must have `resources`, even if it offers none.
+        keys.retain(|key, value| key == "resources" || !nothing.contains(value));
+    }
+    flow(&item)
 }
 
-fn write(
-    start: Time,
-    config: &str,
-    lists: impl Iterator<Item = (&'static str, Vec<String>)>,
-) -> io::Result<()> {
+/// JSON that a reader of YAML takes for the same value, and that is safe to show.
+fn flow(value: &Value) -> String {
+    let entry = |(key, value): (&String, &Value)| {
+        let key = flow(&json!(key));
+        let mark = if key.len() >= MAX_UNMARKED_KEY_BYTES { "? " } else { "" };
+        format!("{mark}{key}:{}", flow(value))
+    };
+    match value {
+        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(flow)).join(",")),
+        Value::Object(keys) => format!("{{{}}}", Vec::from_iter(keys.iter().map(entry)).join(",")),
+        _ => printable_json(&value.to_string()).into_owned(),
+    }
+}
+
+fn write(remarks: &[String], config: &str, nodes: Vec<String>, of: &History) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    writeln!(out, "# Replay this with `allot sim`. Its time 0 is Unix time {}.", json!(start))?;
-    writeln!(out, "config:")?;
-    config.lines().try_for_each(|line| writeln!(out, "  {line}"))?;
-    for (key, items) in lists.filter(|(_, items)| !items.is_empty()) {
-        writeln!(out, "{key}:")?;
+    let start = json!(of.start());
+    writeln!(out, "# Replay this with `allot sim`. Its time 0 is Unix time {start}.")?;
+    remarks.iter().try_for_each(|remark| writeln!(out, "# Note: {remark}."))?;
+    write!(out, "config:\n{config}")?;
+    for (key, items) in [("nodes", nodes)].into_iter().chain(of.lists()) {
+        writeln!(out, "{key}:{}", if items.is_empty() { " []" } else { "" })?;
         items.iter().try_for_each(|item| writeln!(out, "  - {item}"))?;
     }
     out.flush()

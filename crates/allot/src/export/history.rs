@@ -2,99 +2,157 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use allot_model::api::{AttemptState, Job, JobSummary};
-use allot_model::{JobId, JobReference, JobSpec, Name, Span, Time};
+use allot_model::api::{Job, JobSummary};
+use allot_model::{JobId, JobReference, JobSpec, JobState, Name, Span, Time};
 use serde_json::json;
 
 use super::line;
+use super::room::Room;
+use super::runtimes::Runtimes;
 
 /// Leaves room for an id within the longest name.
 const MAX_STEM_BYTES: usize = 200;
 
 const INSTANT: Span = Span::from_milliseconds(1);
 
-pub(super) struct History {
-    /// When the first job was submitted.
-    pub(super) start: Time,
+pub(super) struct History<'a> {
     now: Time,
-    /// Each job's name in the scenario, where no two may share one.
-    names: HashMap<JobId, String>,
+    room: Room,
+    /// Also those that are not exported, which others may have waited for.
+    stored: HashMap<JobId, &'a JobSummary>,
     /// A name in `after` means a job of the same request, which has the same user and time.
-    siblings: HashMap<(Name, Time, Name), JobId>,
+    siblings: HashMap<(&'a str, Time, &'a str), Vec<JobId>>,
     /// The groups of each at their latest job, and whether any of their jobs came from an admin.
     users: BTreeMap<Name, (Vec<Name>, bool)>,
-    jobs: Vec<String>,
-    events: Vec<String>,
+    jobs: BTreeMap<JobId, Entry>,
 }
 
-impl History {
-    pub(super) fn new(jobs: &[JobSummary], now: Time) -> Self {
-        let name = |JobSummary { id, name, .. }: &JobSummary| {
-            (*id, format!("{}#{id}", &name[..name.floor_char_boundary(MAX_STEM_BYTES)]))
-        };
-        let sibling =
-            |job: &JobSummary| ((job.user.clone(), job.submitted, job.name.clone()), job.id);
-        Self {
-            start: jobs.iter().map(|job| job.submitted).min().unwrap_or(now),
-            now,
-            names: jobs.iter().map(name).collect(),
-            siblings: jobs.iter().map(sibling).collect(),
-            users: BTreeMap::new(),
-            jobs: Vec::new(),
-            events: Vec::new(),
+/// A job, whose arrival and dependencies can be written only once all the others are known.
+struct Entry {
+    name: String,
+    submitted: Time,
+    /// When it ended, or else the time of the export. It is later than `submitted`.
+    end: Time,
+    after: Vec<JobId>,
+    /// Nothing tells how long unfinished tasks would have run, so they get no more time than then.
+    is_cancelled: bool,
+    /// Its other keys, as a JSON object.
+    keys: String,
+}
+
+impl<'a> History<'a> {
+    pub(super) fn new(stored: &'a [JobSummary], now: Time, room: Room) -> Self {
+        let mut siblings = HashMap::<_, Vec<_>>::new();
+        for job in stored {
+            siblings.entry((&*job.user, job.submitted, &*job.name)).or_default().push(job.id);
         }
+        let stored = stored.iter().map(|job| (job.id, job)).collect();
+        Self { now, room, stored, siblings, users: BTreeMap::new(), jobs: BTreeMap::new() }
     }
 
-    pub(super) fn add(&mut self, job: Job) {
-        let (runs, summary) = (best_runs(&job, self.now), &job.summary);
+    /// Adds a job that came before all those so far, and says whether the file had room for it.
+    pub(super) fn add_older(&mut self, job: Job) -> bool {
+        let entry = self.entry(&job);
+        let JobSummary { id, user, .. } = job.summary;
+        // Its lines at their longest: with every dependency, and the latest time there is.
+        let (after, latest) = (entry.after.iter().map(|id| self.name(*id)), Time::NEVER);
+        let mut lines = vec![entry.line(latest - Time::ZERO, after.collect())];
+        lines.extend(entry.cancellation(Time::ZERO));
+        if !self.users.contains_key(&user) {
+            lines.push(user_line(&user, &job.groups, true));
+        }
+        if !self.room.take(lines.iter().map(String::as_str)) {
+            return false;
+        }
+        self.users.entry(user).or_insert((job.groups, false)).1 |= job.by_admin;
+        self.jobs.insert(id, entry);
+        true
+    }
+
+    /// When the first job was submitted.
+    pub(super) fn start(&self) -> Time {
+        self.jobs.values().map(|job| job.submitted).min().unwrap_or(self.now)
+    }
+
+    /// The scenario's keys, each with a line for every item.
+    pub(super) fn lists(&self) -> [(&'static str, Vec<String>); 3] {
+        let start = self.start();
+        let users =
+            self.users.iter().map(|(name, (groups, admin))| user_line(name, groups, *admin));
+        let jobs = self.jobs.values().map(|job| {
+            let after = job.after.iter().filter_map(|id| Some(self.jobs.get(id)?.name.clone()));
+            job.line(self.arrival(job) - start, after.collect())
+        });
+        let events = self.jobs.values().filter_map(|job| job.cancellation(start));
+        [("users", users.collect()), ("jobs", jobs.collect()), ("events", events.collect())]
+    }
+
+    fn entry(&self, job: &Job) -> Entry {
+        let (summary, name) = (&job.summary, self.name(job.summary.id));
         // In one instant events come before arrivals.
         let end = summary.ended.unwrap_or(self.now).max(summary.submitted + INSTANT);
-        let name = self.names.get(&summary.id).cloned();
-        // Nothing tells how long unfinished tasks would have run, so they get no more time than then.
-        if runs.iter().filter(|run| run.is_whole).count() < summary.tasks.max(1) as usize {
-            self.events.push(line(json!({"at": end - self.start, "cancel": name})));
-        }
-        let mut runtimes = runtimes(&runs, end + INSTANT - summary.submitted, job.spec.time_limit);
-        runtimes.truncate(if runtimes.iter().all(|it| *it == runtimes[0]) {
-            1
-        } else {
-            usize::MAX
-        });
+        let mut runtimes = Runtimes::of(job, self.now, end + INSTANT - summary.submitted);
 
-        let after =
-            job.spec.after.iter().filter_map(|other| self.resolve(summary, other)).collect();
-        let mut keys = json!(JobSpec { name, after, ..for_scheduling(job.spec, summary.tasks) });
+        let spec = for_scheduling(job.spec.clone(), summary.tasks);
+        runtimes.spans.truncate(spec.task_count() as usize);
+        let mut keys = json!(JobSpec { name: Some(name.clone()), after: Vec::new(), ..spec });
         let defaults = json!(JobSpec::default());
         if let Some(keys) = keys.as_object_mut() {
             keys.retain(|key, value| defaults.get(key) != Some(value));
         }
-        keys["at"] = json!(summary.submitted - self.start);
         keys["user"] = json!(summary.user);
-        keys["runtime"] = if let [only] = runtimes[..] { json!(only) } else { json!(runtimes) };
-        self.jobs.push(line(keys));
-        let (groups, is_admin) = self.users.entry(summary.user.clone()).or_default();
-        (*groups, *is_admin) = (job.groups, *is_admin || job.by_admin);
-    }
-
-    /// Absent if that job is not in the export.
-    fn resolve(
-        &self,
-        job: &JobSummary,
-        JobReference(other): &JobReference,
-    ) -> Option<JobReference> {
-        let sibling = self.siblings.get(&(job.user.clone(), job.submitted, other.as_str().into()));
-        let id = sibling.copied().or_else(|| other.parse().ok())?;
-        self.names.get(&id).cloned().map(JobReference)
-    }
-
-    /// The scenario's keys, each with a line for every item.
-    pub(super) fn lists(self) -> [(&'static str, Vec<String>); 3] {
-        let user = |(name, (groups, is_admin)): (Name, (Vec<Name>, bool))| {
-            line(json!({"name": name, "groups": groups, "admin": is_admin.then_some(true)}))
+        keys["runtime"] = match &runtimes.spans[..] {
+            [only] => json!(only),
+            all => json!(all),
         };
-        let users = self.users.into_iter().map(user).collect();
-        [("users", users), ("jobs", self.jobs), ("events", self.events)]
+        Entry {
+            name,
+            submitted: summary.submitted,
+            end,
+            after: job.spec.after.iter().filter_map(|other| self.resolve(summary, other)).collect(),
+            is_cancelled: !runtimes.are_whole,
+            keys: line(keys),
+        }
     }
+
+    /// A job's name in the scenario, where no two may share one.
+    fn name(&self, id: JobId) -> String {
+        let name = self.stored.get(&id).map_or("", |job| &job.name);
+        format!("{}#{id}", &name[..name.floor_char_boundary(MAX_STEM_BYTES)])
+    }
+
+    fn resolve(&self, job: &JobSummary, JobReference(other): &JobReference) -> Option<JobId> {
+        let siblings = self.siblings.get(&(&job.user, job.submitted, other)).into_iter().flatten();
+        // Several requests can share a millisecond, but each has consecutive ids.
+        let nearest = siblings.filter(|id| **id != job.id).min_by_key(|id| id.0.abs_diff(job.id.0));
+        nearest.copied().or_else(|| other.parse().ok())
+    }
+
+    /// A job that waited for jobs outside the export arrives when they let it go, if they did.
+    fn arrival(&self, job: &Entry) -> Time {
+        let outside = job.after.iter().filter(|id| !self.jobs.contains_key(id));
+        let releases = outside.filter_map(|id| self.stored.get(id)).map(|other| {
+            other.ended.filter(|_| other.state == JobState::Succeeded).unwrap_or(Time::NEVER)
+        });
+        let last_moment = Time::from_milliseconds(job.end.milliseconds() - INSTANT.milliseconds());
+        releases.fold(job.submitted, Time::max).min(last_moment)
+    }
+}
+
+impl Entry {
+    fn line(&self, at: Span, after: Vec<String>) -> String {
+        // Both are objects with some key, so they join into one at their braces.
+        let first = line(json!({"at": at, "after": after}));
+        format!("{},{}", &first[..first.len() - 1], &self.keys[1..])
+    }
+
+    fn cancellation(&self, start: Time) -> Option<String> {
+        self.is_cancelled.then(|| line(json!({"at": self.end - start, "cancel": self.name})))
+    }
+}
+
+fn user_line(name: &str, groups: &[Name], is_admin: bool) -> String {
+    line(json!({"name": name, "groups": groups, "admin": is_admin.then_some(true)}))
 }
 
 /// Without what a job runs, which may be private and has no part in scheduling.
@@ -116,41 +174,62 @@ fn for_scheduling(mut spec: JobSpec, tasks: u32) -> JobSpec {
     }
 }
 
-/// One attempt of a task. Greater ones tell more of how long the task takes.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Run {
-    has_succeeded: bool,
-    /// It was not cut short by an eviction, a loss, a cancel or the export.
-    is_whole: bool,
-    length: Span,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// A task that was cut short needs more than it had: as much as a finished one, or else `for_ever`.
-fn runtimes(runs: &[Run], for_ever: Span, limit: Option<Span>) -> Vec<Span> {
-    let usual = runs.iter().filter(|run| run.is_whole).map(|run| run.length).max();
-    let guess = |run: &Run| {
-        let guess = usual.filter(|usual| *usual > run.length).unwrap_or(for_ever);
-        limit.map_or(guess, |limit| guess.min(limit))
-    };
-    runs.iter().map(|run| if run.is_whole { run.length } else { guess(run) }).collect()
-}
-
-/// The most telling attempt of each task that started, in order.
-fn best_runs(job: &Job, now: Time) -> Vec<Run> {
-    let limit = job.spec.time_limit;
-    let mut tasks = BTreeMap::<u32, Run>::new();
-    for attempt in job.attempts.iter().filter(|attempt| attempt.task < job.summary.tasks) {
-        let ran = attempt.ended.unwrap_or(now) - attempt.started;
-        // The server's times include the way to the node and back, and the node's limit does not.
-        let length = match limit {
-            Some(limit) if attempt.state != AttemptState::TimedOut => ran.min(limit),
-            Some(limit) => ran.max(Span::from_milliseconds(limit.milliseconds() + 1)),
-            None => ran,
+    /// Jobs that were submitted in one millisecond and never started, each with its `after`.
+    fn jobs(named: &[(&str, &[&str])]) -> Vec<Job> {
+        let job = |((name, after), id): (&(&str, &[&str]), u64)| Job {
+            summary: JobSummary::new(JobId(id), (*name).into(), "ann".into(), 0, Time::ZERO),
+            spec: JobSpec {
+                after: after.iter().map(|name| name.parse().unwrap()).collect(),
+                ..JobSpec::default()
+            },
+            groups: Vec::new(),
+            by_admin: false,
+            may_manage: false,
+            attempts: Vec::new(),
+            next_attempts: None,
         };
-        let has_succeeded = attempt.state == AttemptState::Succeeded;
-        let has_failed = matches!(attempt.state, AttemptState::Failed | AttemptState::TimedOut);
-        let best = tasks.entry(attempt.task).or_default();
-        *best = Run { has_succeeded, is_whole: has_succeeded || has_failed, length }.max(*best);
+        named.iter().zip(1..).map(job).collect()
     }
-    tasks.into_values().collect()
+
+    /// The lines of `jobs`, after a minute, when the first `missing` of them are not exported.
+    fn exported(jobs: Vec<Job>, missing: usize, room: Room) -> Vec<String> {
+        let stored = Vec::from_iter(jobs.iter().map(|job| job.summary.clone()));
+        let mut history = History::new(&stored, Time::from_milliseconds(60_000), room);
+        jobs.into_iter().skip(missing).rev().all(|job| history.add_older(job));
+        let [_, (_, lines), _] = history.lists();
+        lines
+    }
+
+    #[test]
+    fn requests_of_one_millisecond_keep_their_own_dependencies() {
+        let jobs = jobs(&[("a", &[]), ("b", &["a"]), ("a", &[]), ("b", &["a"]), ("1", &["1"])]);
+        let lines = exported(jobs, 0, Room::of_scenario());
+        for (line, after) in [(1, "a#1"), (3, "a#3"), (4, "a#1")] {
+            assert!(lines[line].starts_with(&format!(r#"{{"after":["{after}"]"#)), "{lines:?}");
+        }
+    }
+
+    #[test]
+    fn a_job_arrives_when_those_outside_the_export_let_it_go() {
+        let mut jobs = jobs(&[("done", &[]), ("open", &[]), ("a", &["1"]), ("b", &["2", "99"])]);
+        jobs[0].summary.state = JobState::Succeeded;
+        jobs[0].summary.ended = Some(Time::from_milliseconds(7000));
+        let expected = [
+            r#"{"at":"7s","name":"a#3","user":"ann"}"#,
+            r#"{"at":"59s999ms","name":"b#4","user":"ann"}"#,
+        ];
+        assert_eq!(exported(jobs, 2, Room::of_scenario()), expected);
+    }
+
+    #[test]
+    fn a_full_file_keeps_the_newest_jobs_and_names_no_other() {
+        for room in [Room::new(200, usize::MAX), Room::new(usize::MAX, 45)] {
+            let lines = exported(jobs(&[("a", &[]), ("b", &["a"])]), 0, room);
+            assert_eq!(lines, [r#"{"at":"59s999ms","name":"b#2","user":"ann"}"#]);
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! Exporting a cluster's history, and replaying it.
 
-use allot_model::JobState;
+use allot_model::{JobState, printable_json};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, assert_has};
@@ -79,6 +79,69 @@ fn a_cluster_with_no_jobs_or_no_nodes_says_so() {
     cluster.submit("", "true");
     cluster.attempt("export --since 0s").failed(1, "after --since");
     cluster.write("history.yaml", &cluster.allot("export"));
-    cluster.attempt("sim history.yaml").failed(1, "nodes");
+    assert_has(&cluster.allot("sim history.yaml"), "no nodes; give some with --nodes");
     assert_has(&cluster.allot("sim history.yaml --nodes cpu=1"), "1 job in");
+}
+
+#[test]
+fn any_text_that_a_job_may_hold_is_read_back() {
+    let cluster = Cluster::with_cpus(1, "");
+    let names = [
+        "a|JobID|Submit|Elapsed|NCPUS|b",
+        "a,name,cpu_milli,memory_mib,b",
+        "~",
+        "null",
+        "<<",
+        "007",
+        "1e3",
+        "*a &b !c: #d",
+        "twin",
+        "twin",
+        "twin#1",
+        "a\u{202e}\u{2028}\u{feff}\u{ffff}\u{1f980}",
+        &"é".repeat(126),
+    ];
+    let odd = ["", "\0\x1b\x7f\u{85}\u{9b}\n\t"];
+    let job = |name: &&str| {
+        let texts = Vec::from_iter(odd.iter().chain(&names));
+        let prefer: Value = texts.iter().map(|text| (**text, json!([text]))).collect();
+        let tags: Value = names.iter().map(|name| (*name, *name)).collect();
+        json!({"name": name, "command": ["true"], "tags": tags, "tolerate": texts, "prefer": prefer})
+    };
+    let jobs = Value::from_iter(names.iter().map(job));
+    let ids: [_; 13] = cluster.submit_file(&printable_json(&jobs.to_string()));
+    for id in ids {
+        cluster.until(id, JobState::Succeeded);
+    }
+
+    cluster.submit(&format!("--selector {}=x", "long".repeat(300)), "true");
+
+    let events = replayed_events(&cluster);
+    for (name, id) in names.iter().zip(ids) {
+        let expected = format!("finished {}#{id}", &name[..name.len().min(200)]);
+        assert!(events.contains(&expected), "{expected} is not in {events:?}");
+    }
+}
+
+#[test]
+fn scaled_jobs_are_replayed_and_those_of_queues_and_nodes_that_are_gone_are_accounted_for() {
+    let mut cluster = Cluster::with_cpus(2, "queues: [{name: default}, {name: old}]");
+    cluster.join("n1", "--resources cpu=1 --partition spare --slots 1");
+    for flags in ["--queue old", "--partition spare"] {
+        cluster.until(cluster.submit(flags, "true"), JobState::Succeeded);
+    }
+    let scaled = cluster.submit("--tasks 4", "sh hold gate");
+    cluster.until_running(scaled, 2);
+    cluster.allot(&format!("scale {scaled} 1"));
+    cluster.open("gate");
+    cluster.until(scaled, JobState::Succeeded);
+    cluster.write("new.yaml", "queues: [{name: default}]");
+    cluster.allot("config apply new.yaml");
+    cluster.allot("node remove n1");
+
+    cluster.write("history.yaml", &cluster.allot("export"));
+    let summary = cluster.allot("sim history.yaml");
+    for expected in ["1 succeeded", "unknown queue `old`", "unknown partition `spare`"] {
+        assert_has(&summary, expected);
+    }
 }

@@ -6,6 +6,7 @@ mod access;
 mod backup;
 mod command_line;
 mod dry_run;
+mod escapes;
 mod examples;
 mod export;
 mod faults;
