@@ -18,6 +18,7 @@ pub(crate) fn reading<B: View>() -> Routes<B> {
         .get("/identity", session::get_identity, "Says whom the token stands for")
         .post("/sessions/codes", session::create_code, "Makes a code that signs a browser in")
         .post("/sessions", session::create_session, "Trades a code for a session")
+        .post("/sessions/end", session::end_session, "Ends a session, if it has not ended")
 }
 
 #[rustfmt::skip]

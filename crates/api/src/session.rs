@@ -4,20 +4,29 @@
 //! and an expiry, sealed with the server's key. So sessions need no table, outlast a restart and
 //! end with their token. The page sends its session as a header and no cookie is ever set, which
 //! leaves another site nothing to ride on.
+//!
+//! Only the sessions that were ended early are remembered, and only in memory.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use allot_model::api::{Error, ErrorCode, Identity, Session, SignIn};
 use allot_model::{Name, Span, Time};
+use axum::response::NoContent;
 use axum::{Extension, Json};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SecureRandom, SystemRandom};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::access::Bearer;
 use crate::request::Body;
 use crate::{Context, Failure, Person, now};
+
+mod ended;
+
+use ended::Ended;
 
 const PREFIX: &str = "allot-session_";
 const CODE_LIFE: Span = Span::from_seconds(5 * 60);
@@ -31,6 +40,22 @@ pub struct SessionKey(pub [u8; 32]);
 pub(crate) struct Sessions {
     key: LessSafeKey,
     codes: Mutex<HashMap<String, Code>>,
+    ended: Mutex<Ended>,
+}
+
+/// What a session holds.
+struct Contents {
+    /// No other session has the same.
+    nonce: [u8; NONCE_LEN],
+    expires: Time,
+    token: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SignOut {
+    /// The session's `token`.
+    token: String,
 }
 
 struct Code {
@@ -62,6 +87,14 @@ pub(crate) async fn create_session(
     Ok(Json(context.sessions.redeem(&code, now())?))
 }
 
+pub(crate) async fn end_session(
+    Extension(context): Extension<Arc<Context>>,
+    Body(SignOut { token }): Body<SignOut>,
+) -> Result<NoContent, Failure> {
+    context.sessions.end(&token, now());
+    Ok(NoContent)
+}
+
 pub(crate) fn is_session(token: &str) -> bool {
     token.starts_with(PREFIX)
 }
@@ -69,13 +102,27 @@ pub(crate) fn is_session(token: &str) -> bool {
 impl Sessions {
     pub(crate) fn new(key: &SessionKey) -> Self {
         let key = UnboundKey::new(&CHACHA20_POLY1305, &key.0).expect("the key has 32 bytes");
-        Self { key: LessSafeKey::new(key), codes: Mutex::default() }
+        Self { key: LessSafeKey::new(key), codes: Mutex::default(), ended: Mutex::default() }
     }
 
     /// The token that a session stands for.
     pub(crate) fn token(&self, session: &str, now: Time) -> Result<String, Error> {
-        let live = self.unseal(session).filter(|(expires, _)| now < *expires);
-        live.map(|(_, token)| token).ok_or_else(|| refuse("this session has ended"))
+        let live = self.live(session, now).ok_or_else(|| refuse("this session has ended"))?;
+        Ok(live.token)
+    }
+
+    fn end(&self, session: &str, now: Time) {
+        if let Some(live) = self.live(session, now) {
+            self.ended().add(&live, now);
+        }
+    }
+
+    fn live(&self, session: &str, now: Time) -> Option<Contents> {
+        self.unseal(session).filter(|it| now < it.expires && !self.ended().has(it))
+    }
+
+    fn ended(&self) -> MutexGuard<'_, Ended> {
+        self.ended.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Past a user's limit, their oldest code makes way.
@@ -116,14 +163,14 @@ impl Sessions {
         format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode([&nonce[..], &bytes].concat()))
     }
 
-    fn unseal(&self, session: &str) -> Option<(Time, String)> {
+    fn unseal(&self, session: &str) -> Option<Contents> {
         let mut bytes = BASE64_URL_SAFE_NO_PAD.decode(session.strip_prefix(PREFIX)?).ok()?;
         let (nonce, sealed) = bytes.split_first_chunk_mut()?;
         let plain =
             self.key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), sealed);
         let (expires, token) = plain.ok()?.split_first_chunk()?;
         let expires = Time::from_milliseconds(u64::from_be_bytes(*expires));
-        Some((expires, str::from_utf8(token).ok()?.to_owned()))
+        Some(Contents { nonce: *nonce, expires, token: str::from_utf8(token).ok()?.to_owned() })
     }
 }
 
@@ -169,6 +216,23 @@ mod tests {
         assert!(sessions.token(&token, expires).is_err());
         assert!(Sessions::new(&SessionKey::default()).token(&token, START).is_err());
         assert!((0..token.len()).all(|end| sessions.token(&token[..end], START).is_err()));
+    }
+
+    #[test]
+    fn ending_a_session_leaves_the_others_of_its_token_until_too_many_have_ended() {
+        let sessions = Sessions::new(&SessionKey::default());
+        let begin = |token: &str, second| {
+            sessions.seal(START + SESSION_LIFE + Span::from_seconds(second), token)
+        };
+        let (oldest, foreign, newest) = (begin("ada", 0), begin("bob", 0), begin("ada", 9999));
+        let many = Vec::from_iter((0..=ended::MAX_PER_TOKEN as u64).map(|at| begin("ada", at)));
+        let is_live = |session: &String| sessions.token(session, START).is_ok();
+
+        sessions.end(&many[0], START);
+        assert!(!is_live(&many[0]) && is_live(&oldest));
+        many.iter().for_each(|session| sessions.end(session, START));
+        assert!(!many.iter().any(is_live) && !is_live(&oldest));
+        assert!(is_live(&foreign) && is_live(&newest));
     }
 
     #[test]

@@ -1,8 +1,8 @@
 // Calls the server, as the browser's session.
 
 import { search } from "./place.js";
+import * as sessions from "./session.js";
 
-const SESSION = "allot-session";
 /** A smaller difference between the server's clock and ours may be the header's rounding. */
 const LEAST_SKEW = 3;
 
@@ -24,15 +24,39 @@ export function now() {
 /**
  * @param {string} route
  * @param {RequestInit} options
- * @param {string | null} [token]
+ * @param {string | null} token
  */
-async function send(route, options, token = localStorage.getItem(SESSION)) {
-  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${token}` };
+async function call(route, options, token) {
+  const headers = new Headers({ "Content-Type": "application/json" });
+  if (token !== null) headers.set("Authorization", `Bearer ${token}`);
   const response = await fetch(`api/v1${route}`, { ...options, headers });
   const ahead = (Date.parse(response.headers.get("Date") ?? "") - Date.now()) / 1000;
   skew = Math.abs(ahead) > LEAST_SKEW ? ahead : 0;
   if (response.ok) return response;
   throw new Refusal((await response.json()).error);
+}
+
+/**
+ * Calls as the session that this tab shows, and never as the next. No answer outlives it.
+ * @param {string} route
+ * @param {RequestInit} options
+ */
+async function send(route, options) {
+  const session = sessions.current();
+  sessions.catchUp();
+  const signal = AbortSignal.any([session.signal, options.signal ?? session.signal]);
+  try {
+    return await call(route, { ...options, signal }, session.token);
+  } catch (error) {
+    const isOver = error instanceof Refusal && error.code === "unauthenticated";
+    if (isOver) sessions.drop(session, error.message);
+    throw error;
+  }
+}
+
+/** @param {unknown} body @returns {RequestInit} */
+function posting(body) {
+  return { method: "POST", body: JSON.stringify(body) };
 }
 
 /**
@@ -70,10 +94,9 @@ export async function list(route, signal) {
 /**
  * @param {string} route
  * @param {unknown} [body]
- * @param {string} [token]
  */
-export async function post(route, body, token) {
-  return (await send(route, { method: "POST", body: JSON.stringify(body) }, token)).json();
+export async function post(route, body) {
+  return (await send(route, posting(body))).json();
 }
 
 /**
@@ -95,22 +118,26 @@ export async function* stream(route, query, signal) {
   }
 }
 
-export function isSignedIn() {
-  return localStorage.getItem(SESSION) !== null;
-}
-
 /** @param {string} code From `allot open`. */
 export async function signIn(code) {
-  localStorage.setItem(SESSION, (await post("/sessions", { code })).token);
+  const { token } = await (await call("/sessions", posting({ code }), null)).json();
+  end(sessions.replace(token));
 }
 
 /** The token is used once, and not kept. @param {string} token */
 export async function signInWithToken(token) {
-  await signIn((await post("/sessions/codes", null, token)).code);
+  await signIn((await (await call("/sessions/codes", posting(null), token)).json()).code);
 }
 
 export function signOut() {
-  localStorage.removeItem(SESSION);
+  end(sessions.replace(null));
+}
+
+/** Makes any copy of a session useless. @param {string | null} token */
+function end(token) {
+  if (token === null) return;
+  // The browser has forgotten it already, so a server that is away must not stand in the way.
+  call("/sessions/end", { ...posting({ token }), keepalive: true }, null).catch(() => {});
 }
 
 /** What went wrong, for a person. @param {unknown} error */

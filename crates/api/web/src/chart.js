@@ -3,6 +3,7 @@
 import { h, redraw } from "./dom.js";
 import { percent } from "./parts.js";
 import { address } from "./place.js";
+import * as sessions from "./session.js";
 import { amount, clock } from "./words.js";
 
 /** @typedef {{name?: string | null | undefined, values: number[]}} Line */
@@ -12,6 +13,7 @@ const SHORTEST_SPAN = 60;
 
 /** The moment that all charts point at, if it is not now. @type {number | undefined} */
 let pointed;
+sessions.onChange(() => point(undefined));
 
 /** @param {number | undefined} time */
 function point(time) {

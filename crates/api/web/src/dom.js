@@ -1,12 +1,24 @@
 // Describes elements, and brings the page in line with a description.
 //
-// Strings only ever become text nodes and attribute values. Elements are changed in place, so that
-// focus, selection and scrolling outlast an update.
+// Strings only ever become text nodes and attribute values, with their control characters escaped.
+// Elements are changed in place, so that focus, selection and scrolling outlast an update.
 
 const SVG = "http://www.w3.org/2000/svg";
+/** As in `escape.rs` of the model, but for the tab, which is only a space here. */
+const STEERING = /(?!\t)[\p{Cc}\p{Bidi_Control}\u2028\u2029\ufeff\ufffe\uffff]/gu;
+/** @type {Record<string, string>} */
+const SHORT_ESCAPES = { "\n": "\\n", "\r": "\\r" };
 
 /** @type {WeakMap<Element, Tag>} */
 const described = new WeakMap();
+
+/** `text` with whatever could hide or reorder some of it as an escape. @param {string} text */
+export function printable(text) {
+  return text.replace(
+    STEERING,
+    (character) => SHORT_ESCAPES[character] ?? `\\u{${character.charCodeAt(0).toString(16)}}`,
+  );
+}
 
 /**
  * @param {string} selector An element's name and its classes, as in `td.figure`.
@@ -76,8 +88,9 @@ function drop(node) {
  */
 function nodeFor(child, old, parent) {
   if (typeof child === "string") {
-    if (!(old instanceof Text)) return new Text(child);
-    if (old.data !== child) old.data = child;
+    const text = printable(child);
+    if (!(old instanceof Text)) return new Text(text);
+    if (old.data !== text) old.data = text;
     return old;
   }
   if (old instanceof Element && old.localName === child.name) return old;
@@ -117,7 +130,7 @@ function set(element, name, value) {
   } else if (value === null || value === undefined || value === false) {
     element.removeAttribute(name);
   } else {
-    element.setAttribute(name, value === true ? "" : String(value));
+    element.setAttribute(name, value === true ? "" : printable(String(value)));
   }
 }
 

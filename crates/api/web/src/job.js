@@ -1,10 +1,11 @@
 // One job: why it waits, what it asked for, its attempts and its output.
 
 import { get, now, post, trouble } from "./api.js";
-import { h, reload } from "./dom.js";
+import { h, printable, reload } from "./dom.js";
 import { output } from "./output.js";
 import { badge, card, facts, heading, jobLink, legend, name, progress, when } from "./parts.js";
 import { address } from "./place.js";
+import * as sessions from "./session.js";
 import { evictedBy, timeline } from "./timeline.js";
 import * as words from "./words.js";
 
@@ -42,10 +43,11 @@ export async function job({ path, query: { page, task } }, signal, identity) {
 
 /** @param {Job} job */
 async function cancel({ id, name }) {
-  if (!confirm(`Cancel job ${id} (${name})? Its tasks will be stopped.`)) return;
-  await post(`/jobs/${id}/cancel`).catch((error) =>
-    alert(`It was not cancelled: ${trouble(error)}`),
-  );
+  const { signal } = sessions.current();
+  if (!confirm(printable(`Cancel job ${id} (${name})? Its tasks will be stopped.`))) return;
+  await post(`/jobs/${id}/cancel`).catch((error) => {
+    if (!signal.aborted) alert(printable(`It was not cancelled: ${trouble(error)}`));
+  });
   reload();
 }
 

@@ -1,7 +1,7 @@
 // Picks the view that the address names, and keeps it up to date.
 
 import * as api from "./api.js";
-import { h, redraw, reload, render } from "./dom.js";
+import { h, printable, redraw, render } from "./dom.js";
 import { job } from "./job.js";
 import { jobs } from "./jobs.js";
 import { nodes } from "./nodes.js";
@@ -9,6 +9,7 @@ import { overview } from "./overview.js";
 import { empty, heading } from "./parts.js";
 import { address, adjust, here } from "./place.js";
 import { queues } from "./queues.js";
+import * as sessions from "./session.js";
 import { signInForm } from "./sign-in.js";
 import { sentence } from "./words.js";
 
@@ -64,7 +65,7 @@ async function read(signal) {
 
 /** Reads the view again and again, until `signal` aborts. @param {AbortSignal} signal */
 async function follow(signal) {
-  while (api.isSignedIn() && !signal.aborted) {
+  while (sessions.isSignedIn() && !signal.aborted) {
     const began = performance.now();
     try {
       const fresh = await read(signal);
@@ -73,7 +74,6 @@ async function follow(signal) {
     } catch (error) {
       if (signal.aborted) return;
       trouble = api.trouble(error);
-      if (error instanceof api.Refusal && error.code === "unauthenticated") forget();
     }
     redraw();
     const rest = trouble ? 0 : REST * (performance.now() - began);
@@ -89,10 +89,9 @@ async function restart() {
   if (place.path !== path) [path, drawing, hasMoved] = [place.path, undefined, true];
   if (place.query.code) {
     adjust({ code: null });
-    await api.signIn(place.query.code).then(
-      () => ([identity, trouble] = [undefined, ""]),
-      (error) => (trouble = api.trouble(error)),
-    );
+    await api.signIn(place.query.code).catch((error) => {
+      trouble = api.trouble(error);
+    });
     return restart();
   }
   redraw();
@@ -100,9 +99,19 @@ async function restart() {
   if (!document.hidden) follow(signal);
 }
 
-function forget() {
-  api.signOut();
-  [identity, drawing] = [undefined, undefined];
+/** Leaves nothing of the session that is over. @param {string} cause */
+function forget(cause) {
+  // The address holds what its user searched for. That of a link which nobody has seen yet stays.
+  if (identity) history.replaceState(null, "", address(here().path));
+  [identity, drawing, trouble] = [undefined, undefined, cause];
+  clear();
+  restart();
+}
+
+/** At once, since a tab that is out of sight gets no frame to draw in. */
+function clear() {
+  document.getElementById("page")?.replaceChildren();
+  document.title = "allot";
 }
 
 function bar() {
@@ -110,18 +119,13 @@ function bar() {
     const isCurrent = own === path || path.startsWith(`${own}/`);
     return h("a", { href: address(own), "aria-current": isCurrent && "page" }, title);
   });
-  const leave = () => {
-    forget();
-    trouble = "";
-    reload();
-  };
   return h(
     "header.bar",
     { key: "bar" },
     h("a.brand", { href: address("/") }, h("img", { src: "web/icon.svg", alt: "" }), "allot"),
     h("nav", { "aria-label": "Views" }, tabs),
     h("span.user", {}, identity?.user),
-    h("button.plain", { onclick: leave }, "Sign out"),
+    h("button.plain", { onclick: api.signOut }, "Sign out"),
   );
 }
 
@@ -129,11 +133,11 @@ function draw() {
   isDue = false;
   const page = document.getElementById("page");
   if (!page) return;
-  if (!api.isSignedIn()) {
+  if (!sessions.isSignedIn()) {
     document.title = "Sign in · allot";
     return render(page, signInForm(trouble));
   }
-  document.title = `${drawing?.title ?? "Loading"} · allot`;
+  document.title = `${printable(drawing?.title ?? "Loading")} · allot`;
   const warning = trouble && `Not up to date: ${trouble}. Trying again…`;
   const content = drawing?.draw(here()) ?? h("p.loading", {}, "Loading…");
   render(page, [
@@ -154,9 +158,17 @@ addEventListener("redraw", () => {
 });
 addEventListener("resize", redraw);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
-for (const event of ["reload", "hashchange", "storage", "visibilitychange"]) {
+for (const event of ["reload", "hashchange", "visibilitychange"]) {
   addEventListener(event, restart);
 }
+sessions.onChange(forget);
+// The back button may bring a page back long after its session is over, so it is put away empty.
+addEventListener("pagehide", () => {
+  reading.abort();
+  drawing = undefined;
+  clear();
+});
+addEventListener("pageshow", (event) => event.persisted && restart());
 addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
   const isTyping = event.target instanceof HTMLInputElement;

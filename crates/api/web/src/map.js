@@ -2,6 +2,7 @@
 
 import { h, redraw } from "./dom.js";
 import { adjust } from "./place.js";
+import * as sessions from "./session.js";
 
 /** @typedef {{load: number, mark?: string}} Look `load` is NaN where there is nothing to use. */
 
@@ -12,6 +13,9 @@ const LARGEST = 28;
 
 /** The name of the node under the pointer. @type {string | undefined} */
 let hovered;
+sessions.onChange(() => {
+  hovered = undefined;
+});
 
 /**
  * The node that is pointed at, or else chosen.

@@ -3,6 +3,7 @@
 import { pause, Refusal, stream } from "./api.js";
 import { h, redraw } from "./dom.js";
 import { card } from "./parts.js";
+import * as sessions from "./session.js";
 import { number, sentence } from "./words.js";
 
 /** @typedef {{id: number, task: number, kind: string, text: string}} Line */
@@ -16,6 +17,9 @@ const ESCAPES = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))/g;
 
 /** @type {Transcript | undefined} */
 let current;
+sessions.onChange(() => {
+  current = undefined;
+});
 
 /**
  * Follows the output for as long as `signal` lasts, and gives the means to draw it.
@@ -116,7 +120,11 @@ class Transcript {
   draw(withTasks) {
     if (this.refusal) return card("Output", null, h("p.faint", {}, sentence(this.refusal)));
     const lines = this.lines.map(({ id, task, kind, text }) =>
-      h("div", { key: id, class: kind, "data-task": withTasks && task }, text.replace(ESCAPES, "")),
+      h(
+        "div",
+        { key: id, class: kind, "data-task": withTasks && task },
+        text.replace(ESCAPES, "").replaceAll("\r", ""),
+      ),
     );
     const cut = `The last ${number(MOST_LINES)} lines. “allot logs ${this.job}” prints all.`;
     const nothing = h("div.gap", {}, this.isOver ? "It printed nothing." : "Nothing yet.");

@@ -2,9 +2,13 @@
 
 import { signInWithToken, trouble } from "./api.js";
 import { h, reload } from "./dom.js";
+import * as sessions from "./session.js";
 import { sentence } from "./words.js";
 
 let refusal = "";
+sessions.onChange(() => {
+  refusal = "";
+});
 
 /** @param {SubmitEvent & {target: HTMLFormElement}} event */
 async function submit(event) {

@@ -16,6 +16,9 @@ type Queue = Schemas["QueueStatus"];
 type Resources = Schemas["Resources"];
 type Page<Item> = { items: Item[]; next?: string | null };
 
+/** `signal` aborts when the session is over, or when one begins if `token` is null. */
+type Session = { token: string | null; signal: AbortSignal };
+
 /** The description of an element. */
 type Tag = { name: string; attributes: Record<string, unknown>; children: (Tag | string)[] };
 type Content = Tag | string | number | false | null | undefined | Content[];

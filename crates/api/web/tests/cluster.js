@@ -20,9 +20,11 @@ export async function eventually(probe) {
   throw new Error(`gave up waiting for ${probe}`);
 }
 
-export function launchBrowser() {
+/** @param {import("playwright-core").LaunchOptions} [options] */
+export function launchBrowser(options) {
   const paths = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
-  return chromium.launch({ executablePath: process.env.CHROMIUM ?? paths.find(existsSync) });
+  const executablePath = process.env.CHROMIUM ?? paths.find(existsSync);
+  return chromium.launch({ executablePath, ...options });
 }
 
 export class Cluster {

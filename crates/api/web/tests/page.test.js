@@ -95,6 +95,21 @@ test("a name, a label and output that are HTML stay text, and output comes live"
   faults = faults.filter((fault) => !fault.includes("TrustedHTML"));
 });
 
+test("control and direction characters are shown as escapes", async () => {
+  const id = await cluster.submit({
+    name: "exe\u202e.txt",
+    queue: "guest",
+    command: ["printf", "%s", "a\u2067\u009b\u0007\tb\r\n"],
+  });
+  const page = await open(String(id));
+  await sees(page.locator("h1"), String.raw`exe\u{202e}.txt`);
+  await sees(page.locator(".facts"), String.raw`b\r\n'`);
+  await sees(page.getByRole("log"), "b");
+  const output = await page.locator(".output .stdout").allTextContents();
+  assert.deepEqual(output, ["a\\u{2067}\\u{9b}\\u{7}\tb"]);
+  assert.doesNotMatch(await page.content(), /(?![\t\n])[\p{Cc}\p{Bidi_Control}]/u);
+});
+
 test("it shows a loan, an eviction and why a job waits, and cancels the job", async () => {
   const command = ["sh", "-c", hold("never")];
   const victim = await cluster.submit({ name: "borrower", queue: "guest", tasks: 2, command });

@@ -56,6 +56,18 @@ async fn a_session_outlasts_a_restart_and_has_only_its_tokens_rights_and_life() 
 }
 
 #[tokio::test]
+async fn signing_out_ends_that_session_alone() {
+    let cluster = Cluster::start().await;
+    let (left, other) = (browser(&cluster).await, browser(&cluster).await);
+    for token in [&left.token, &left.token, &cluster.token] {
+        let body = Some(json!({"token": token}));
+        Client::new(&cluster.url, "").call(Method::POST, "/sessions/end", body).await.unwrap();
+    }
+    assert_eq!(left.get::<Value>("/jobs").await.unwrap_err().code, ErrorCode::Unauthenticated);
+    assert!(other.get::<Value>("/jobs").await.is_ok());
+}
+
+#[tokio::test]
 async fn another_site_cannot_change_anything() {
     let cluster = Cluster::start().await;
     let job = cluster.submit(json!({})).await;
