@@ -26,17 +26,19 @@ impl Log {
         let (mut fitted, mut kept) = (HashMap::new(), Vec::with_capacity(jobs.len()));
         let mut too_large = Vec::new();
         for (line, job) in jobs {
-            let spec = fitted.entry(Arc::as_ptr(&job.spec)).or_insert_with(|| {
+            let (spec, fits) = fitted.entry(Arc::as_ptr(&job.spec)).or_insert_with(|| {
                 let spec = self.adapt(&job.spec, &kinds);
-                if kinds.could_hold(&spec) {
-                    spec.validate().map(|()| Some(spec))
+                let fits = if kinds.could_hold(&spec) {
+                    spec.validate().map(|()| true)
                 } else {
-                    Ok(None)
-                }
+                    Ok(false)
+                };
+                (spec, fits)
             });
-            match spec {
-                Ok(Some(spec)) => kept.push(Arrival { spec: Arc::clone(spec), ..job }),
-                Ok(None) => {
+            let job = Arrival { spec: Arc::clone(spec), ..job };
+            match fits {
+                Ok(true) => kept.push(job),
+                Ok(false) => {
                     self.skip(line, TOO_LARGE);
                     too_large.push((line, job));
                 }
