@@ -95,7 +95,7 @@ fn the_quoted_line_marks_the_key_and_holds_no_control_character() {
     let span = *error.labels().unwrap().next().unwrap().inner();
     let source = error.source_code().unwrap();
     assert_eq!(source.read_span(&span, 0, 0).unwrap().data(), b"name");
-    assert!(source.read_span(&span, 1, 1).unwrap().data().starts_with("# é\u{fffd}".as_bytes()));
+    assert!(source.read_span(&span, 1, 1).unwrap().data().starts_with(r"# é\u{85}".as_bytes()));
 }
 
 #[test]

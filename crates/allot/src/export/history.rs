@@ -227,7 +227,7 @@ mod tests {
 
     #[test]
     fn a_full_file_keeps_the_newest_jobs_and_names_no_other() {
-        for room in [Room::new(200, usize::MAX), Room::new(usize::MAX, 45)] {
+        for room in [Room::new(200, usize::MAX), Room::new(usize::MAX, 35)] {
             let lines = exported(jobs(&[("a", &[]), ("b", &["a"])]), 0, room);
             assert_eq!(lines, [r#"{"at":"59s999ms","name":"b#2","user":"ann"}"#]);
         }
