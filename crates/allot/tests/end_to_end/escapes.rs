@@ -60,7 +60,7 @@ fn every_view_of_a_cluster_shows_escapes_and_json_keeps_its_values() {
 
     cluster.write("history.yaml", &shown(&cluster, "export"));
     shown(&cluster, "sim history.yaml --events -");
-    for flags in ["", "--json", "--report -", &format!("--why {NAME}#1 --at 0")] {
+    for flags in ["", "--json", "--report -", &format!("--why {NAME} --at 0")] {
         shown(&cluster, &format!("sim history.yaml --nodes gpu=1 {flags}"));
     }
 }

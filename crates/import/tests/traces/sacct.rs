@@ -115,7 +115,7 @@ fn a_log_that_cannot_be_replayed_is_refused_with_what_to_supply() {
     let error = read_on(&[], LOG).unwrap_err();
     assert!(error.contains("such as --nodes '3 x cpu=9,gpu=2,memory=1Gi'"), "{error}");
     let error = read_on(&nodes(1, "cpu=1"), LOG).unwrap_err();
-    assert!(error.contains("line 2 needs 1 x cpu=4,gpu=2,memory=512Mi and 2 x cpu=3"), "{error}");
+    assert!(error.contains("line 2 needs 1 x cpu=4,gpu=2 and 2 x cpu=3,gpu=1,"), "{error}");
     for (text, expected) in [
         (
             "JobID|JobName|AllocCPUS|State\n1|a|1|FAILED",
