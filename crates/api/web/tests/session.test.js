@@ -25,7 +25,7 @@ let faults = [];
 before(async () => {
   browser = await launchBrowser({ ignoreDefaultArgs: ["--disable-back-forward-cache"] });
   cluster = await Cluster.start({});
-  cluster.startAgent("--name", "n1", "--resources", "cpu=1", "--run-as", userInfo().username);
+  cluster.startAgent("--name", "n1", "--resources", "cpu=2", "--run-as", userInfo().username);
   tokens = { ada: await cluster.user("ada"), bob: await cluster.user("bob") };
   // Anyone may read a job's command, so the secret comes from its variables.
   const command = ["sh", "-c", 'echo "$SECRET"; while :; do sleep 1; done'];
@@ -69,11 +69,25 @@ async function signIn(page, token) {
   await page.keyboard.press("Enter");
 }
 
+/** Runs in the page, and throws if bob is shown the secret even for a moment. @param {string} secret */
+function watchForLeaks(secret) {
+  const look = () => {
+    const isBob = document.querySelector(".user")?.textContent === "bob";
+    if (isBob && document.body.textContent?.includes(secret)) throw new Error("bob saw the secret");
+  };
+  new MutationObserver(look).observe(document, {
+    childList: true,
+    characterData: true,
+    subtree: true,
+  });
+}
+
 /** @type {(context: Context, link?: string) => Promise<Page>} */
 async function newTab(context, link = `${cluster.url}/#/jobs/${job}`) {
   const page = await context.newPage();
   page.setDefaultTimeout(60_000);
   page.on("pageerror", (error) => faults.push(String(error.stack)));
+  await page.addInitScript(watchForLeaks, SECRET);
   await page.goto(link);
   return page;
 }
@@ -115,6 +129,18 @@ test("the next user of a tab reads nothing of the last one's output", async () =
   const page = await adaReads();
   await signOut(page);
   await isSignedOut(page);
+  await signIn(page, tokens.bob);
+  await isBobs(page);
+});
+
+test("the next user of a tab reads nothing of output that was complete", async () => {
+  const done = { command: ["printenv", "SECRET"], env: { SECRET } };
+  const id = await cluster.submit(done, tokens.ada);
+  const link = await cluster.allot(["open", String(id)], tokens.ada);
+  const page = await newTab(await browser.newContext(), link);
+  await sees(page, SECRET);
+  await page.getByText("Live").waitFor({ state: "detached" });
+  await signOut(page);
   await signIn(page, tokens.bob);
   await isBobs(page);
 });
