@@ -8,6 +8,8 @@ pub(crate) mod deadline;
 mod detach;
 mod ledger;
 pub(crate) mod message;
+#[cfg(test)]
+mod recorded;
 
 use std::fmt::Display;
 use std::future::pending;

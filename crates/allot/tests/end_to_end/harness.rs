@@ -8,7 +8,7 @@ mod expect;
 mod process;
 mod user;
 
-pub(crate) use cluster::Cluster;
+pub(crate) use cluster::{Cluster, own_host};
 pub(crate) use expect::{assert_has, eventually};
 pub(crate) use process::{Outcome, Process};
 pub(crate) use user::User;

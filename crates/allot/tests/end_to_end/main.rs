@@ -20,3 +20,4 @@ mod running;
 mod seeing;
 mod sharing;
 mod tls;
+mod upgrade;

@@ -69,7 +69,7 @@ impl Cluster {
 }
 
 /// A loopback address that nobody else uses, so that the port stays free across a restart.
-fn own_host() -> Ipv4Addr {
+pub(crate) fn own_host() -> Ipv4Addr {
     static CLUSTERS: AtomicU8 = AtomicU8::new(2);
     let [.., high, low] = std::process::id().to_be_bytes();
     Ipv4Addr::new(127, high, low, CLUSTERS.fetch_add(1, Ordering::Relaxed))

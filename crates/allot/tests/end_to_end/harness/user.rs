@@ -1,7 +1,7 @@
 //! Somebody at a shell, with a working folder and an `ALLOT_HOME` of their own.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use allot_model::api::{Job, Node};
@@ -46,7 +46,12 @@ impl User {
 
     /// `allot` with the arguments in `line`, which are quoted as for a shell.
     pub(crate) fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_allot"));
+        self.command_of(env!("CARGO_BIN_EXE_allot").as_ref(), line)
+    }
+
+    /// The same with another build of `allot`.
+    pub(crate) fn command_of(&self, binary: &Path, line: &str) -> Command {
+        let mut command = Command::new(binary);
         command.args(shlex::split(line).unwrap()).current_dir(&self.folder).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("ALLOT_HOME", self.path("home"));
         command
