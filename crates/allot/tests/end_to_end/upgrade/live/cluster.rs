@@ -11,8 +11,8 @@ use crate::harness::{Outcome, Process, User, eventually, own_host};
 use crate::upgrade::database::Database;
 
 pub(super) const NODES: usize = 2;
-/// Long enough for a busy machine to replace a process and fail over.
-pub(super) const NODE_TIMEOUT: &str = "40s";
+/// A failover on a very busy machine must take less than three quarters of this.
+pub(super) const NODE_TIMEOUT: &str = "100s";
 
 /// How the release's servers and agents log a message that they cannot read. They then connect
 /// again, which could hide the fault.

@@ -10,6 +10,9 @@ use crate::harness::{Process, assert_has, eventually, sorted_lines};
 /// So many of the array's tasks are let go as each process is replaced.
 const WAVE: usize = 12;
 
+/// The harness's `hold` at a slower pace, since dozens of tasks wait in it for minutes.
+const HOLD: &str = r#"while [ -e hold ] && [ ! -e "$1" ]; do sleep 1; done"#;
+
 /// Prints numbered lines until the end, and then notes how many.
 const PRINTER: &str = r#"count=0
 while [ -e hold ] && [ ! -e end ]; do echo "line $((count += 1))"; sleep 0.2; done
@@ -28,6 +31,7 @@ pub(super) struct Work {
 impl Work {
     pub(super) fn start(cluster: &Cluster, steps: usize) -> Self {
         let client = cluster.client(Version::Release);
+        cluster.shell.write("hold", HOLD);
         cluster.shell.write("printer", PRINTER);
         let events = client.start("events --follow --after 0");
         let mut work =
