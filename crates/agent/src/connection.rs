@@ -22,6 +22,7 @@ use tracing::{info, warn};
 use self::session::Session;
 use crate::Options;
 use crate::backoff::Backoff;
+use crate::log::reader::Reader;
 use crate::machine::Machine;
 use crate::node::Node;
 use crate::options::Locate;
@@ -32,6 +33,7 @@ type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
 pub(crate) struct Dialer {
     machine: Arc<Machine>,
+    logs: Reader,
     servers: Vec<Server>,
     token: String,
     locate: Option<Locate>,
@@ -49,8 +51,12 @@ struct Server {
 
 /// The server will not have this node, and asking again would not help.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Refusal(String);
+#[error("{reason}")]
+struct Refusal {
+    reason: String,
+    /// The server runs this node's tasks elsewhere.
+    end_tasks: bool,
+}
 
 impl Dialer {
     pub(crate) fn new(options: &Options, machine: Arc<Machine>) -> Result<Self> {
@@ -60,7 +66,8 @@ impl Dialer {
         let servers = options.servers.iter().map(|address| Server::new(address, &token));
         let servers = servers.collect::<Result<_>>()?;
         let locate = options.locate;
-        Ok(Self { machine, servers, token, locate, highest_epoch: 0, backoff: Backoff::DIAL })
+        let logs = Reader::new(machine.folder.logs(), options.logs);
+        Ok(Self { machine, logs, servers, token, locate, highest_epoch: 0, backoff: Backoff::DIAL })
     }
 
     /// Returns only with a refusal.
@@ -71,7 +78,10 @@ impl Dialer {
             for index in 0..self.servers.len() {
                 let Err(error) = self.converse(index, node).await;
                 let server = &mut self.servers[index];
-                if error.is::<Refusal>() {
+                if let Some(refusal) = error.downcast_ref::<Refusal>() {
+                    if refusal.end_tasks {
+                        node.end_tasks().await;
+                    }
                     return error.context(format!("{} turned this node away", server.url));
                 }
                 let failure = Some(error.to_string());
@@ -96,7 +106,7 @@ impl Dialer {
     async fn converse(&mut self, index: usize, node: &mut Node) -> Result<Infallible> {
         let dial = timeout(DIAL_TIMEOUT, self.dial(&self.servers[index]));
         let socket = meanwhile(node, dial).await.context("it does not answer")??;
-        let (session, welcome) = Session::open(socket, node).await?;
+        let (session, welcome) = Session::open(socket, self.logs.clone(), node).await?;
         if welcome.epoch < self.highest_epoch {
             bail!("it has been replaced as leader; if it was restored instead, restart this agent");
         }
@@ -109,12 +119,7 @@ impl Dialer {
         let server = &mut self.servers[index];
         info!(node = &*self.machine.spec.name, server = server.url, "this node has joined");
         (server.last_failure, self.backoff) = (None, Backoff::DIAL);
-        let Err(error) = session.serve(node).await;
-        // A node that is turned away after its welcome has been removed, and its tasks run elsewhere.
-        if error.is::<Refusal>() {
-            node.end_tasks().await;
-        }
-        Err(error)
+        session.serve(node).await
     }
 
     /// The token still joins a node whose credential the server no longer knows.
@@ -125,7 +130,7 @@ impl Dialer {
             }
         }
         let advice = "the token cannot join a node; make one with `allot token create --agent`";
-        Err(Refusal(advice.into()).into())
+        Err(Refusal { reason: advice.into(), end_tasks: false }.into())
     }
 }
 

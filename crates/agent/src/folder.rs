@@ -3,25 +3,62 @@
 //! ```text
 //! identity        random; the agent holds a lock on it
 //! credential      the node's own token, if the server gave it one
+//! origin          in which boot an agent last ran here, and whether under the host's name
 //! slots/N.socket  there while slot N has a keeper, or a ledger that is not empty
 //! slots/N.ledger  what slot N runs, and the ends that the server has yet to store
 //! logs/           attempts' output
 //! containers/     containers' output, as the runtime writes it
 //! ```
 
+pub(crate) mod siblings;
+
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+/// Another node's agent takes the lock for a moment, to see whether it is free.
+const LOCK_GLANCE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Folder {
     path: PathBuf,
     slots: File,
     pub(crate) identity: String,
+    pub(crate) place: Place,
     _lock: File,
+}
+
+/// Which file this is, as opposed to a copy of it, for as long as the machine stays up.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Place {
+    boot: String,
+    inode: u64,
+}
+
+impl Place {
+    pub(crate) fn of(file: &File) -> io::Result<Self> {
+        Ok(Self { boot: boot()?, inode: file.metadata()?.ino() })
+    }
+
+    /// Whether both are on this machine, and yet not the same.
+    pub(crate) fn is_copy_of(&self, other: &Self) -> bool {
+        self.boot == other.boot && self.inode != other.inode
+    }
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}/{}", self.boot, self.inode)
+    }
+}
+
+fn boot() -> io::Result<String> {
+    procfs::sys::kernel::random::boot_id().map_err(io::Error::other)
 }
 
 impl Folder {
@@ -36,7 +73,11 @@ impl Folder {
             DirBuilder::new().recursive(true).mode(0o700).create(path.join(name))?;
         }
         let mut lock = private().read(true).open(path.join("identity"))?;
-        match lock.try_lock() {
+        let second_try = |_| {
+            std::thread::sleep(LOCK_GLANCE);
+            lock.try_lock()
+        };
+        match lock.try_lock().or_else(second_try) {
             Err(TryLockError::WouldBlock) => {
                 bail!("another agent runs this node; stop it, or give this one its own --name")
             }
@@ -47,7 +88,8 @@ impl Folder {
             identity = format!("{:032x}", fastrand::u128(..));
             lock.write_all(identity.as_bytes())?;
         }
-        Ok(Self { slots: File::open(path.join("slots"))?, path, identity, _lock: lock })
+        let (slots, place) = (File::open(path.join("slots"))?, Place::of(&lock)?);
+        Ok(Self { path, slots, identity, place, _lock: lock })
     }
 
     pub(crate) fn slots(&self) -> PathBuf {
@@ -62,16 +104,13 @@ impl Folder {
         self.path.join("containers")
     }
 
-    /// Goes by way of a descriptor, since a socket's path has at most 107 bytes.
     pub(crate) fn socket(&self, slot: u32) -> PathBuf {
-        format!("/proc/self/fd/{}/{}", self.slots.as_raw_fd(), socket_name(slot)).into()
+        socket_in(&self.slots, slot)
     }
 
     /// The slots in which an earlier agent may have left something.
     pub(crate) fn slots_in_use(&self) -> io::Result<Vec<u32>> {
-        let slot =
-            |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".socket")?.parse().ok();
-        Ok(fs::read_dir(self.slots())?.flatten().filter_map(slot).collect())
+        slots_in_use(&self.slots())
     }
 
     pub(crate) fn credential(&self) -> Option<String> {
@@ -85,6 +124,17 @@ impl Folder {
         file.sync_all()?;
         fs::rename(draft, self.path.join("credential"))
     }
+}
+
+fn slots_in_use(slots: &Path) -> io::Result<Vec<u32>> {
+    let slot =
+        |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".socket")?.parse().ok();
+    Ok(fs::read_dir(slots)?.flatten().filter_map(slot).collect())
+}
+
+/// Goes by way of a descriptor, since a socket's path has at most 107 bytes.
+fn socket_in(slots: &File, slot: u32) -> PathBuf {
+    format!("/proc/self/fd/{}/{}", slots.as_raw_fd(), socket_name(slot)).into()
 }
 
 pub(crate) fn socket_name(slot: u32) -> String {

@@ -17,8 +17,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use allot_model::protocol::{Ended, Exit, Interruption};
-use allot_model::{AttemptId, OnDisconnect};
+use allot_model::protocol::{Ended, Exit, Interruption, Unreadable};
+use allot_model::{AttemptId, Capabilities, Capability, OnDisconnect};
 use anyhow::{Context, Result};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -29,7 +29,7 @@ use self::deadline::{Deadlines, Demand, Window};
 use self::ledger::Ledger;
 use self::message::{Channel, Command, Notice};
 use crate::folder::{ledger_name, socket_name};
-use crate::task::{self, Launch, Trace};
+use crate::task::{self, Launch, Trace, Troubles};
 
 /// The grace of a task whose machine, or whose short-lived cluster, is going away.
 pub(crate) const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
@@ -60,6 +60,7 @@ struct Keeper {
     listener: UnixListener,
     ledger: Ledger,
     agent: Option<Channel>,
+    agent_capabilities: Capabilities,
     running: Option<Running>,
 }
 
@@ -67,6 +68,7 @@ struct Running {
     attempt: AttemptId,
     work: JoinHandle<Ended>,
     demand: watch::Sender<Demand>,
+    troubles: watch::Receiver<Troubles>,
     deadlines: Deadlines,
     needs_server: bool,
     needs_agent: bool,
@@ -77,10 +79,11 @@ impl Keeper {
         let ledger = Ledger::open(ledger_name(slot)).context("cannot open the slot's ledger")?;
         let running = ledger.running().cloned().map(|trace| {
             let (demand, _) = watch::channel(Demand::Run);
-            Running::new(trace.attempt, demand, task::sweep(trace))
+            Running::new(trace.attempt, demand, |troubles| task::sweep(trace, troubles))
         });
         let listener = UnixListener::from_std(listener)?;
-        let mut keeper = Self { slot, listener, ledger, agent: None, running };
+        let (agent, agent_capabilities) = (None, Capabilities::NONE);
+        let mut keeper = Self { slot, listener, ledger, agent, agent_capabilities, running };
         let (first, _) = keeper.listener.accept().await?;
         keeper.greet(Channel::new(first)).await;
         Ok(keeper)
@@ -91,11 +94,16 @@ impl Keeper {
         while self.agent.is_some() || self.running.is_some() || !self.ledger.is_safe() {
             let has_agent = self.agent.is_some();
             tokio::select! {
-                ended = or_never(self.running.as_mut().map(Running::watch)) => {
-                    self.end(ended?).await;
-                }
+                notice = or_never(self.running.as_mut().map(Running::watch)) => match notice? {
+                    Notice::Ended(ended) => self.end(ended).await,
+                    troubles if self.agent_capabilities.has(Capability::Troubles) => {
+                        self.tell(troubles).await;
+                    }
+                    _ => {}
+                },
                 command = or_never(self.agent.as_mut().map(Channel::receive)) => match command {
-                    Ok(command) => self.obey(command).await,
+                    Ok(Ok(command)) => self.obey(command).await,
+                    Ok(Err(unreadable)) => self.refuse(unreadable).await,
                     Err(_) => self.lose_agent(),
                 },
                 // Only after the last agent's final word, so that the greeting tells all.
@@ -115,9 +123,10 @@ impl Keeper {
     }
 
     async fn greet(&mut self, agent: Channel) {
-        self.agent = Some(agent);
+        (self.agent, self.agent_capabilities) = (Some(agent), Capabilities::NONE);
         let running = self.running.as_ref().map(|running| running.attempt);
-        self.tell(Notice::Greeting { running, ended: self.ledger.ended().to_vec() }).await;
+        let (ended, capabilities) = (self.ledger.ended().to_vec(), Capabilities::BUILT_IN);
+        self.tell(Notice::Greeting { running, ended, capabilities }).await;
     }
 
     /// An agent that has died shows when its channel is next read.
@@ -134,8 +143,22 @@ impl Keeper {
         }
     }
 
+    async fn refuse(&mut self, command: Unreadable) {
+        complain(&command);
+        if let Some(attempt) = command.part("/Run/launch/start/attempt") {
+            let fault = Exit::NodeFault(command.to_string());
+            self.tell(Notice::Ended(task::ended(attempt, fault))).await;
+        }
+    }
+
     async fn obey(&mut self, command: Command) {
         match (command, &mut self.running) {
+            (Command::Welcome { capabilities }, running) => {
+                self.agent_capabilities = capabilities;
+                if let Some(running) = running {
+                    running.troubles.mark_changed();
+                }
+            }
             (Command::Run { launch, lease }, None) => self.start(*launch, lease).await,
             (Command::Run { launch, .. }, Some(_)) => {
                 let fault = Exit::NodeFault(format!("slot {} is still busy", self.slot));
@@ -172,7 +195,9 @@ impl Keeper {
         }
         let needs_agent = launch.settings.ephemeral;
         let (demand, demands) = watch::channel(deadlines.demand(now));
-        let running = Running::new(start.attempt, demand, task::run(launch, trace, demands));
+        let attempt = start.attempt;
+        let running =
+            Running::new(attempt, demand, |troubles| task::run(launch, trace, demands, troubles));
         self.running = Some(Running { deadlines, needs_server, needs_agent, ..running });
     }
 
@@ -184,13 +209,14 @@ impl Keeper {
 }
 
 impl Running {
-    fn new(
+    fn new<Work: Future<Output = Ended> + Send + 'static>(
         attempt: AttemptId,
         demand: watch::Sender<Demand>,
-        work: impl Future<Output = Ended> + Send + 'static,
+        work: impl FnOnce(watch::Sender<Troubles>) -> Work,
     ) -> Self {
-        let (work, deadlines) = (tokio::spawn(work), Deadlines::default());
-        Self { attempt, work, demand, deadlines, needs_server: false, needs_agent: false }
+        let (report, troubles) = watch::channel(Troubles::default());
+        let (work, deadlines) = (tokio::spawn(work(report)), Deadlines::default());
+        Self { attempt, work, demand, troubles, deadlines, needs_server: false, needs_agent: false }
     }
 
     fn stop(&mut self, why: Interruption, grace: Duration) {
@@ -198,15 +224,19 @@ impl Running {
         self.deadlines.set(why, Window::new(now, grace), now);
     }
 
-    /// Passes on each deadline as it comes, until the attempt has ended.
-    async fn watch(&mut self) -> Result<Ended> {
+    /// Passes on each deadline as it comes, until there is news of the attempt.
+    async fn watch(&mut self) -> Result<Notice> {
         loop {
             let now = deadline::now();
             let due = self.deadlines.demand(now);
             self.demand.send_if_modified(|demand| std::mem::replace(demand, due) != due);
             let pause = self.deadlines.next(now).map(|next| tokio::time::sleep(next - now));
             tokio::select! {
-                ended = &mut self.work => return Ok(ended?),
+                ended = &mut self.work => return Ok(Notice::Ended(ended?)),
+                Ok(()) = self.troubles.changed() => {
+                    let troubles = self.troubles.borrow().clone();
+                    return Ok(Notice::Troubles { attempt: self.attempt, troubles });
+                }
                 () = or_never(pause) => {}
             }
         }

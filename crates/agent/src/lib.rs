@@ -16,6 +16,7 @@
 
 mod backoff;
 mod cgroup;
+mod checkup;
 mod connection;
 mod cri;
 mod folder;

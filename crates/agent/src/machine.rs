@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use allot_model::{CPU, GPU, MEMORY, NodeSpec, WHOLE};
+use allot_model::protocol::CONTAINERS_LABEL;
+use allot_model::{CPU, Capabilities, Capability, GPU, MEMORY, NodeSpec, WHOLE};
 use anyhow::{Context, Result, ensure};
 use procfs::{Current, Meminfo};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tracing::warn;
 
 use crate::cgroup::Layout;
 use crate::folder::Folder;
+use crate::folder::siblings::{self, Sibling};
 use crate::gpu::Gpus;
 use crate::task::{Settings, Users};
 use crate::{Options, cgroup};
@@ -20,10 +23,13 @@ const MAX_LOG_BYTES: u64 = 4 << 30;
 
 pub(crate) struct Machine {
     pub(crate) spec: NodeSpec,
+    pub(crate) capabilities: Capabilities,
     pub(crate) host: String,
     pub(crate) slots: u32,
     pub(crate) folder: Folder,
     pub(crate) settings: Arc<Settings>,
+    /// Other nodes of this machine that had tasks and no agent when this one started.
+    pub(crate) abandoned: Vec<Sibling>,
 }
 
 impl Machine {
@@ -32,12 +38,18 @@ impl Machine {
         let gpus = Gpus::detect();
         let cpus = std::thread::available_parallelism().context("cannot count the CPUs")?.get();
         let cpus = cpus as u64 * WHOLE;
-        let spec = describe(options, &host_name, cpus, &gpus)?;
+        let mut abandoned = siblings::abandoned(&options.directory);
+        let name = options.node.name.clone().unwrap_or_else(|| own_name(&host_name, &abandoned));
+        abandoned.retain(|sibling| sibling.name != name);
+        let spec = describe(options, &name, cpus, &gpus)?;
         let slots = spec.slots.unwrap_or(1);
         check(options, slots)?;
         allow_open_files(slots);
 
         let folder = Folder::open(&options.directory.join(&*spec.name))?;
+        if let Err(error) = folder.note_origin(options.node.name.is_none()) {
+            warn!(%error, "cannot note the node's origin, which a renamed host would need");
+        }
         let settings = Settings {
             node: spec.name.clone(),
             users: Users::new(&options.tasks)?,
@@ -47,15 +59,37 @@ impl Machine {
             max_processes: options.tasks.max_processes,
             gpus: gpus.devices,
             logs: folder.logs(),
-            max_log_bytes: options.logs.max_bytes,
+            max_log_bytes: options.logs.cap().max(MIN_LOG_BYTES),
             ephemeral: options.ephemeral,
         };
         let host = options.node.host.clone().unwrap_or(host_name);
-        Ok(Self { spec, host, slots, folder, settings: Arc::new(settings) })
+        let capabilities = match options.containers {
+            Some(_) => Capabilities::BUILT_IN.with(Capability::Containers),
+            None => Capabilities::BUILT_IN,
+        };
+        let settings = Arc::new(settings);
+        Ok(Self { spec, capabilities, host, slots, folder, settings, abandoned })
     }
 }
 
-fn describe(options: &Options, host_name: &str, cpus: u64, gpus: &Gpus) -> Result<NodeSpec> {
+/// A host that was renamed under running tasks keeps its old name, since they are that node's.
+fn own_name(host_name: &str, abandoned: &[Sibling]) -> String {
+    let is_unchanged = abandoned.iter().any(|sibling| sibling.name == host_name);
+    match abandoned.iter().find(|sibling| sibling.had_host_name()) {
+        Some(Sibling { name, .. }) if !is_unchanged => {
+            warn!(
+                host_name,
+                node = name,
+                "the node keeps its earlier name for its tasks' sake; \
+                 to rename it, drain it and restart this agent"
+            );
+            name.clone()
+        }
+        _ => host_name.to_owned(),
+    }
+}
+
+fn describe(options: &Options, name: &str, cpus: u64, gpus: &Gpus) -> Result<NodeSpec> {
     let node = &options.node;
     let memory = Meminfo::current().context("cannot read /proc/meminfo")?.mem_total;
     let memory = memory.min(cgroup::own_memory_limit().unwrap_or(u64::MAX)) >> 20 << 20;
@@ -65,12 +99,12 @@ fn describe(options: &Options, host_name: &str, cpus: u64, gpus: &Gpus) -> Resul
 
     let mut labels = allot_model::Labels::new();
     labels.extend(gpus.model.clone().map(|model| ("gpu-model".into(), model)));
-    labels.extend(options.containers.as_ref().map(|_| ("containers".into(), "true".into())));
+    labels.extend(options.containers.as_ref().map(|_| (CONTAINERS_LABEL.into(), "true".into())));
     labels.extend(node.labels.clone());
 
     let by_cpus = resources.get(CPU).unwrap_or(0).div_ceil(WHOLE) * SLOTS_PER_CPU;
     let spec = NodeSpec {
-        name: node.name.as_deref().unwrap_or(host_name).into(),
+        name: name.into(),
         partition: node.partition.as_str().into(),
         resources,
         labels,

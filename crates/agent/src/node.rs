@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use allot_model::AttemptId;
 use allot_model::protocol::{
-    Ended, Exit, Hello, Interruption, LogPage, Report, SlotFailure, Slots, Start, VERSION,
+    Ended, Exit, Hello, Interruption, Printed, Report, SlotFailure, Slots, Start, VERSION,
     Variables,
 };
 use anyhow::{Context, Result};
@@ -16,13 +16,15 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 
+use crate::checkup::{Checkup, Findings};
 use crate::keeper::client::Client;
 use crate::keeper::deadline::Window;
 use crate::keeper::message::Command;
+use crate::log::reader::Life;
 use crate::log::retention::Pruner;
 use crate::machine::Machine;
 use crate::slot::{Event, Events, Preparer, Slot, State};
-use crate::task::{self, Launch};
+use crate::task::{self, Launch, Troubles};
 use crate::{Options, log};
 
 /// A report names no more failing slots than this.
@@ -32,8 +34,11 @@ pub(crate) struct Node {
     machine: Arc<Machine>,
     preparer: Arc<Preparer>,
     pruner: Pruner,
+    checkup: Checkup,
     /// Beyond `machine.slots` are only those that an earlier agent used.
     slots: BTreeMap<u32, Slot>,
+    /// How many of them are [`State::Unknown`].
+    unknown_slots: usize,
     /// The lowest goes first, since its keeper is the likeliest to be running.
     free: BTreeSet<u32>,
     attempts: HashMap<AttemptId, Attempt>,
@@ -55,18 +60,22 @@ pub(crate) struct Node {
 struct Attempt {
     slot: Option<u32>,
     /// Readers of its log wake when this is dropped.
-    life: watch::Sender<()>,
+    life: watch::Sender<Option<Printed>>,
+    lingers: bool,
 }
 
 impl Node {
     pub(crate) fn open(options: &Options, machine: Arc<Machine>) -> Result<Self> {
         let inherited = machine.folder.slots_in_use().context("cannot list the slots")?;
         let (events, inbox) = mpsc::unbounded_channel();
+        let preparer = Arc::new(Preparer::new(options, machine.clone(), inherited.clone())?);
         let mut node = Self {
-            preparer: Arc::new(Preparer::new(options, machine.clone(), inherited.clone())?),
+            checkup: Checkup::start(machine.clone(), preparer.clone()),
+            preparer,
             pruner: Pruner::new(machine.folder.logs(), options.logs),
             machine: machine.clone(),
             slots: BTreeMap::new(),
+            unknown_slots: inherited.len(),
             free: BTreeSet::new(),
             attempts: HashMap::new(),
             waiting: VecDeque::new(),
@@ -95,12 +104,16 @@ impl Node {
 
     /// Waits for things to happen on the node, and deals with them. It is safe to cancel.
     pub(crate) async fn step(&mut self) {
-        let mut batch = Vec::new();
+        let (mut batch, mut slots_changed) = (Vec::new(), false);
+        // Until every keeper has answered, any log may be that of a running attempt.
+        let may_prune = self.unknown_slots == 0;
         tokio::select! {
             _ = self.inbox.recv_many(&mut batch, 256) => {}
-            () = self.pruner.due() => self.pruner.start(self.attempts.keys().copied().collect()),
+            () = self.checkup.changed() => slots_changed = true,
+            () = self.pruner.due(), if may_prune => {
+                self.pruner.start(self.attempts.keys().copied().collect());
+            }
         }
-        let mut slots_changed = false;
         for (index, event) in batch {
             slots_changed |= self.handle(index, event);
         }
@@ -116,8 +129,11 @@ impl Node {
         self.hello_is_stale = false;
         Hello {
             version: VERSION,
+            release: env!("CARGO_PKG_VERSION").to_owned(),
+            capabilities: Some(self.machine.capabilities),
             node: self.machine.spec.clone(),
             identity: self.machine.folder.identity.clone(),
+            place: Some(self.machine.folder.place.to_string()),
             host: self.machine.host.clone(),
             slots: self.reported_slots.clone(),
             running: self.attempts.keys().copied().collect(),
@@ -132,9 +148,18 @@ impl Node {
 
     pub(crate) fn start(&mut self, start: Start, environment: Arc<Variables>) {
         if !self.holds(start.attempt) {
+            self.remove_namesake_log(start.attempt);
             self.attempts.insert(start.attempt, Attempt::new(None));
             self.waiting.push_back((start, environment));
             self.dispatch();
+        }
+    }
+
+    /// Answers an order to start that cannot be carried out.
+    pub(crate) fn refuse(&mut self, attempt: AttemptId, cause: String) {
+        if !self.holds(attempt) {
+            self.remove_namesake_log(attempt);
+            self.end(task::ended(attempt, Exit::NodeFault(cause)), None);
         }
     }
 
@@ -164,14 +189,17 @@ impl Node {
         busy.for_each(|slot| slot.command(Command::Renew { lease }));
     }
 
-    pub(crate) fn read_log(
-        &self,
-        attempt: AttemptId,
-        cursor: u64,
-        wait: bool,
-    ) -> impl Future<Output = std::io::Result<LogPage>> + use<> {
+    pub(crate) fn life_of(&self, attempt: AttemptId) -> Life {
+        let printed = || self.unacknowledged.get(&attempt)?.0.printed.clone();
         let running = self.attempts.get(&attempt).map(|held| held.life.subscribe());
-        log::reader::read(self.machine.folder.logs(), attempt, cursor, wait, running)
+        running.unwrap_or_else(|| watch::channel(printed()).1)
+    }
+
+    /// A server whose store was restored gives ids out anew, perhaps to another user.
+    fn remove_namesake_log(&self, attempt: AttemptId) {
+        if let Err(error) = log::remove(&self.machine.settings.logs, attempt) {
+            warn!(%error, "cannot remove the log of an earlier attempt with the same id");
+        }
     }
 
     fn holds(&self, attempt: AttemptId) -> bool {
@@ -184,12 +212,13 @@ impl Node {
         }
     }
 
-    /// Returns whether the slot's readiness or failure has changed.
+    /// Returns whether the server must hear of the slots again.
     fn handle(&mut self, index: u32, event: Event) -> bool {
         let Some(slot) = self.slots.get_mut(&index) else { return false };
         let (was_ready, old_failure) = (slot.counts_as_ready(), slot.failure().cloned());
         let mut ended = None;
         match event {
+            Event::Troubles(attempt, troubles) => return self.note_troubles(attempt, troubles),
             Event::Prepared(sandbox, took) => {
                 slot.state = State::Ready(sandbox);
                 self.news.push(Report::SlotStarted(took));
@@ -202,6 +231,7 @@ impl Node {
                 slot.keeper_failure = None;
                 if matches!(slot.state, State::Unknown) {
                     (slot.state, slot.attempt) = (State::Unprepared, running);
+                    self.unknown_slots -= 1;
                     self.attempts
                         .extend(running.map(|attempt| (attempt, Attempt::new(Some(index)))));
                     self.hello_is_stale |= running.is_some();
@@ -219,6 +249,8 @@ impl Node {
             }
         }
         let (is_ready, failure) = (slot.counts_as_ready(), slot.failure().cloned());
+        let lingered = |ended: &Ended| self.reported_slots.lingering.contains(&ended.attempt);
+        let has_lingered = ended.as_ref().is_some_and(lingered);
         if let Some(ended) = ended {
             self.end(ended, Some(index));
         }
@@ -231,7 +263,17 @@ impl Node {
             info!(slot = index, "a slot works again");
         }
         self.review(index);
-        (is_ready, failure) != (was_ready, old_failure)
+        has_lingered || (is_ready, failure) != (was_ready, old_failure)
+    }
+
+    /// Returns whether the server must hear of the slots again.
+    fn note_troubles(&mut self, attempt: AttemptId, troubles: Troubles) -> bool {
+        let Some(held) = self.attempts.get_mut(&attempt) else { return false };
+        if troubles.log_fault.is_some() {
+            held.life.send_replace(Some(Printed { bytes: 0, fault: troubles.log_fault }));
+            self.checkup.doubt();
+        }
+        std::mem::replace(&mut held.lingers, troubles.lingers) != troubles.lingers
     }
 
     /// Offers a slot that is free, and prepares one that could be.
@@ -275,20 +317,37 @@ impl Node {
     }
 
     fn end(&mut self, ended: Ended, slot: Option<u32>) {
-        self.attempts.remove(&ended.attempt);
-        // A keeper repeats its ends in each greeting.
-        if self.unacknowledged.insert(ended.attempt, (ended.clone(), slot)).is_none() {
-            self.news.push(Report::Ended(ended));
+        if let Some(held) = self.attempts.remove(&ended.attempt) {
+            held.life.send_replace(ended.printed.clone());
         }
+        // A keeper repeats its ends in each greeting.
+        if self.unacknowledged.insert(ended.attempt, (ended.clone(), slot)).is_some() {
+            return;
+        }
+        if ended.printed.as_ref().is_none_or(|printed| printed.bytes > 0) {
+            self.pruner.add(ended.attempt);
+        }
+        let has_lost_output = ended.printed.as_ref().is_some_and(|printed| printed.fault.is_some());
+        if has_lost_output || matches!(ended.exit, Exit::NodeFault(_)) {
+            self.checkup.doubt();
+        }
+        self.news.push(Report::Ended(ended));
     }
 
-    fn report_slots(&mut self) {
+    pub(crate) fn report_slots(&mut self) {
         let ready = self.slots.values().filter(|slot| slot.counts_as_ready()).count() as u32;
         let failures = self.slots.iter().filter_map(|(index, slot)| {
             Some(SlotFailure { slot: *index, message: slot.failure()?.clone() })
         });
         let failures = failures.take(MAX_FAILURES).collect();
-        self.reported_slots = Slots { ready: ready.min(self.machine.slots), failures };
+        let Findings { unfit, warnings } = self.checkup.findings();
+        let lingering = self.attempts.iter().filter(|(_, held)| held.lingers);
+        self.reported_slots = Slots {
+            ready: if unfit.is_some() { 0 } else { ready.min(self.machine.slots) },
+            failures,
+            problems: unfit.into_iter().chain(warnings).collect(),
+            lingering: lingering.map(|(attempt, _)| *attempt).collect(),
+        };
         // Ahead of any end, so that the server does not refill a slot that has just gone.
         self.news.retain(|report| !matches!(report, Report::Slots(_)));
         self.news.insert(0, Report::Slots(self.reported_slots.clone()));
@@ -297,6 +356,6 @@ impl Node {
 
 impl Attempt {
     fn new(slot: Option<u32>) -> Self {
-        Self { slot, life: watch::Sender::new(()) }
+        Self { slot, life: watch::Sender::new(None), lingers: false }
     }
 }

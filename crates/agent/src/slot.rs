@@ -11,6 +11,7 @@ use tokio::sync::mpsc::UnboundedSender;
 pub(crate) use self::prepare::Preparer;
 use crate::cri::Sandbox;
 use crate::keeper::message::Command;
+use crate::task::Troubles;
 
 pub(crate) struct Slot {
     pub(crate) state: State,
@@ -43,6 +44,7 @@ pub(crate) enum Event {
     },
     /// No keeper can be started. It will be tried again.
     Unreachable(String),
+    Troubles(AttemptId, Troubles),
     Ended(Ended),
 }
 

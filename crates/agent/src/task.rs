@@ -5,6 +5,8 @@ mod container_log;
 mod family;
 mod output;
 mod process;
+mod program;
+mod removal;
 mod spawn;
 mod trace;
 mod user;
@@ -12,10 +14,10 @@ mod variables;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use allot_model::protocol::{Ended, Exit, Interruption, Start, Usage, Variables};
-use allot_model::{AttemptId, CPU, MEMORY, Name, Time, WHOLE, format_amount};
+use allot_model::protocol::{Ended, Exit, Interruption, Printed, Start, Usage, Variables};
+use allot_model::{AttemptId, CPU, MEMORY, Name, Span, Time, WHOLE, format_amount};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -25,10 +27,12 @@ pub(crate) use self::user::Users;
 pub(crate) use self::variables::TOKEN;
 use crate::cgroup::{Layout, Limits};
 use crate::cri::Sandbox;
-use crate::keeper::deadline::Demand;
+use crate::keeper::deadline::{self, Demand};
 
 const LEAST_PROCESS_MEMORY: u64 = 1 << 20;
 const LEAST_CONTAINER_MEMORY: u64 = 16 << 20;
+/// Enough for a process to give back a large memory.
+const DYING_TIME: Duration = Duration::from_secs(10);
 
 /// All that a keeper needs to run an attempt.
 #[derive(Serialize, Deserialize)]
@@ -56,6 +60,16 @@ pub(crate) struct Settings {
     pub(crate) ephemeral: bool,
 }
 
+/// What is wrong with an attempt that has yet to end.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Troubles {
+    /// A process has outlived SIGKILL.
+    pub(crate) lingers: bool,
+    /// Why some output is not in the log.
+    pub(crate) log_fault: Option<String>,
+}
+
 /// Why an attempt did not begin. An error that is not sorted is the node's.
 enum Fault {
     Job(String),
@@ -70,41 +84,83 @@ struct Outcome {
 }
 
 type Demands = watch::Receiver<Demand>;
+type TroubleReport = watch::Sender<Troubles>;
 
 /// Returns when nothing is left of the attempt.
-pub(crate) async fn run(launch: Launch, trace: Trace, demands: Demands) -> Ended {
-    let outcome = carry_out(&launch, &trace, demands).await.unwrap_or_else(Outcome::from);
+pub(crate) async fn run(
+    launch: Launch,
+    trace: Trace,
+    demands: Demands,
+    troubles: TroubleReport,
+) -> Ended {
+    let (began, mut output) = (deadline::now(), Output::new(&launch, troubles.clone()));
+    let outcome = carry_out(&launch, &trace, &mut output, demands, &troubles).await;
+    let took = Span::from_milliseconds(deadline::now().saturating_sub(began).as_millis() as u64);
+    let ran_for = outcome.is_ok().then_some(took);
+    let Outcome { mut exit, interruption, usage } = outcome.unwrap_or_else(Outcome::from);
+    // The task writes to a pipe, so it cannot have noticed.
+    if let Err(cut_short) = output.close_file().await
+        && exit == Exit::Code(0)
+    {
+        exit = Exit::JobFault(cut_short);
+    }
+    let printed = Some(output.close());
     trace.erase();
-    let Outcome { exit, interruption, usage } = outcome;
-    Ended { interruption, usage, ..ended(launch.start.attempt, exit) }
+    Ended { interruption, usage, ran_for, printed, ..ended(launch.start.attempt, exit) }
 }
 
-async fn carry_out(launch: &Launch, trace: &Trace, mut demands: Demands) -> Result<Outcome, Fault> {
+async fn carry_out(
+    launch: &Launch,
+    trace: &Trace,
+    output: &mut Output,
+    mut demands: Demands,
+    troubles: &TroubleReport,
+) -> Result<Outcome, Fault> {
     launch.check().map_err(Fault::Job)?;
     let user = launch.settings.users.find(&launch.start.user, &launch.settings.node)?;
     trace.make_folders(&user)?;
-    let mut output = unless_stopped(&mut demands, Output::open(launch, &user)).await?;
-    let outcome = match &launch.start.image {
-        Some(image) => container::run(launch, image, trace, &user, &mut output, demands).await,
-        None => process::run(launch, trace, &user, &mut output, demands).await,
+    unless_stopped(&mut demands, output.open_file(&launch.start, &user)).await?;
+    let Some(image) = &launch.start.image else {
+        return process::run(launch, trace, &user, output, demands, troubles).await;
     };
-    output.close().await;
-    outcome
+    let mut watched = demands.clone();
+    let outlasts_kill = async {
+        let _ = watched.wait_for(|demand| matches!(demand, Demand::Kill(_))).await;
+        dying(std::future::pending(), troubles).await
+    };
+    tokio::select! {
+        outcome = container::run(launch, image, trace, &user, output, demands) => outcome,
+        never = outlasts_kill => never,
+    }
 }
 
 /// Ends what a keeper that died, or a machine that went down, left of an attempt.
-pub(crate) async fn sweep(trace: Trace) -> Ended {
-    trace.remove_container().await;
-    trace.kill_orphans().await;
+pub(crate) async fn sweep(trace: Trace, troubles: TroubleReport) -> Ended {
+    let killing = async {
+        trace.remove_container().await;
+        trace.kill_orphans().await;
+    };
+    dying(killing, &troubles).await;
     trace.erase();
-    ended(trace.attempt, Exit::Lost("its keeper was killed, or the machine restarted".into()))
+    let exit = Exit::Lost("its keeper was killed, or the machine restarted".into());
+    Ended { printed: None, ..ended(trace.attempt, exit) }
 }
 
-/// An end as of now, with nothing used.
+/// Waits for processes that have been killed, and says so if that takes too long.
+async fn dying<T>(deaths: impl Future<Output = T>, troubles: &TroubleReport) -> T {
+    let mut deaths = std::pin::pin!(deaths);
+    if let Ok(done) = tokio::time::timeout(DYING_TIME, &mut deaths).await {
+        return done;
+    }
+    troubles.send_modify(|troubles| troubles.lingers = true);
+    deaths.await
+}
+
+/// An end as of now, with nothing used or printed.
 pub(crate) fn ended(attempt: AttemptId, exit: Exit) -> Ended {
     let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let time = Time::from_milliseconds(since_epoch.as_millis() as u64);
-    Ended { attempt, time, exit, interruption: None, usage: Usage::default() }
+    Ended { printed: Some(Printed::default()), ..Ended::new(attempt, time, exit) }
 }
 
 /// The end of an attempt that was stopped before its command ran.

@@ -67,7 +67,7 @@ pub(crate) async fn relay(
             }
             LogLine::Missing { task, attempt, message } => {
                 let warning = format!("warning: job {job}, task {task}, attempt {attempt}");
-                if incomplete.insert((task, attempt)) {
+                if incomplete.insert((task, attempt, message.clone())) {
                     print::note(format_args!("{warning}: {message}"));
                 }
             }

@@ -40,6 +40,7 @@ fn table(nodes: &[Node]) -> Table {
         ">MEMORY",
         ">GPU",
         ">SLOTS",
+        "VERSION",
         "LABELS",
         "NOTES",
     ]);
@@ -53,6 +54,7 @@ fn table(nodes: &[Node]) -> Table {
             &words::or_dash(load(&node.status, MEMORY)),
             &words::or_dash(load(&node.status, GPU)),
             &format_args!("{running_tasks}/{ready_slots}"),
+            &words::or_dash(node.version.as_ref()),
             &words::list(spec.labels.iter().map(|(label, value)| format!("{label}={value}"))),
             &words::list(notes(node)),
         ]);

@@ -35,7 +35,7 @@ pub(crate) fn concerns(
     .concat()
 }
 
-fn first_few(mut all: impl Iterator<Item = Concern>, are: &str) -> Vec<Concern> {
+pub(crate) fn first_few(mut all: impl Iterator<Item = Concern>, are: &str) -> Vec<Concern> {
     let mut concerns: Vec<_> = all.by_ref().take(SHOWN_OF_A_KIND + 1).collect();
     if let (more @ 1.., Some(last)) = (all.count(), concerns.last_mut()) {
         *last = concern(last.code, format!("{} more {are}", more + 1));

@@ -6,11 +6,11 @@
 use std::sync::Arc;
 
 use allot_model::api::{
-    Action, Attempt, Error, EventFilter, Explanation, IssuedToken, JobFilter, JobSummary,
+    Action, Attempt, Concern, Error, EventFilter, Explanation, IssuedToken, JobFilter, JobSummary,
     LogFilter, LogLine, NewToken, Node, NodeChange, NumberedEvent, QueueUsage, Submit, Submitted,
     Token, UsageFilter,
 };
-use allot_model::{Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus};
+use allot_model::{Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, Time};
 use futures_util::stream::BoxStream;
 
 use crate::{Caller, Person};
@@ -47,6 +47,14 @@ pub trait View: Send + Sync + 'static {
     /// In the order of their names.
     fn nodes(&self) -> impl Answer<Vec<Node>>;
     fn config(&self) -> Result<Arc<Config>, Error>;
+    /// By the clock that dates its jobs.
+    fn now(&self) -> Time {
+        crate::now()
+    }
+    /// What has gone wrong in the driver itself.
+    fn concerns(&self) -> impl Answer<Vec<Concern>> {
+        async { Ok(Vec::new()) }
+    }
 }
 
 /// A change is stored by the time its method returns.

@@ -11,7 +11,7 @@ use axum::{Extension, Json};
 
 use crate::readings::{Age, in_units, is_active, shallowest};
 use crate::request::Query;
-use crate::{Context, Failure, Person, View, now};
+use crate::{Context, Failure, Person, View};
 
 const INTERVAL: Duration = Duration::from_secs(5);
 /// Where a sample takes long, the pause is this many times as long.
@@ -54,7 +54,7 @@ pub(crate) async fn record<B: View>(backend: Weak<B>, context: Weak<Context>) {
         match backend.upgrade().zip(context.upgrade()) {
             Some((backend, context)) => {
                 if let Ok(queues) = context.readings.queues(&*backend, Age::Recent).await {
-                    context.samples.add(Sample::new(now(), &queues));
+                    context.samples.add(Sample::new(backend.now(), &queues));
                 }
             }
             None => return,
@@ -70,7 +70,7 @@ pub(crate) async fn get_history<B: View>(
     Query(filter): Query<HistoryFilter>,
 ) -> Result<Json<History>, Failure> {
     let queues = context.readings.queues(&*backend, Age::Recent).await?;
-    Ok(Json(context.samples.history(Sample::new(now(), &queues), &filter)))
+    Ok(Json(context.samples.history(Sample::new(backend.now(), &queues), &filter)))
 }
 
 impl Sample {

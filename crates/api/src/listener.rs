@@ -7,6 +7,7 @@ use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -17,6 +18,8 @@ use tokio_util::sync::CancellationToken;
 /// Not counting agents, whose connections leave the count when they become WebSockets.
 const MAX_CONNECTIONS: usize = 16_384;
 const MAX_HEADER_BYTES: usize = 64 << 10;
+/// The kernel would keep megabytes for each client that does not read its answer.
+const MAX_UNSENT_BYTES: u32 = 128 << 10;
 const HEADER_TIME: Duration = Duration::from_secs(30);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
@@ -49,6 +52,7 @@ pub async fn serve(
 /// A connection's failure is its client's to report, so the result goes unread.
 async fn greet(stream: TcpStream, tls: Option<TlsAcceptor>, routes: Router) -> io::Result<()> {
     stream.set_nodelay(true)?;
+    SockRef::from(&stream).set_tcp_notsent_lowat(MAX_UNSENT_BYTES)?;
     match tls {
         Some(tls) => converse(timeout(HEADER_TIME, tls.accept(stream)).await??, routes).await,
         None => converse(stream, routes).await,

@@ -15,12 +15,13 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use prometheus::core::Collector;
 use prometheus::{
-    CounterVec, Histogram, HistogramOpts, HistogramVec, Opts, Registry, TEXT_FORMAT, TextEncoder,
+    CounterVec, Histogram, HistogramOpts, HistogramVec, IntCounter, Opts, Registry, TEXT_FORMAT,
+    TextEncoder,
 };
 
 use self::reservations::Reservations;
 use crate::readings::{Age, in_units};
-use crate::{Context, Failure, View, now};
+use crate::{Context, Failure, View};
 
 /// Later ones are counted together, under a name that no queue can have.
 const MAX_QUEUES: usize = 256;
@@ -48,6 +49,8 @@ pub struct Metrics {
     rounds: Histogram,
     slot_starts: Histogram,
     commits: Histogram,
+    set_aside: IntCounter,
+    disagreements: IntCounter,
     reservations: Mutex<Reservations>,
 }
 
@@ -57,6 +60,7 @@ impl Default for Metrics {
         let counter = |name, help, labels| {
             register(&registry, CounterVec::new(Opts::new(name, help), labels))
         };
+        let count = |name: &str, help: &str| register(&registry, IntCounter::new(name, help));
         let options =
             |name, help, buckets: &[f64]| HistogramOpts::new(name, help).buckets(buckets.into());
         let histogram = |name, help, buckets| {
@@ -81,6 +85,14 @@ impl Default for Metrics {
             rounds: histogram("allot_scheduling_round_seconds", "One round of the engine.", BRIEF),
             slot_starts: histogram("allot_slot_start_seconds", "Bringing a slot up.", LONG),
             commits: histogram("allot_store_commit_seconds", "One commit to the store.", BRIEF),
+            set_aside: count(
+                "allot_records_set_aside_total",
+                "Stored records that were of no use.",
+            ),
+            disagreements: count(
+                "allot_disagreements_total",
+                "Times that the server and its engine were found to disagree.",
+            ),
             reservations: Mutex::new(Reservations::new(&registry)),
             registry: registry.clone(),
         };
@@ -139,6 +151,14 @@ impl Metrics {
         self.commits.observe(took.as_secs_f64());
     }
 
+    pub fn set_aside(&self) {
+        self.set_aside.inc();
+    }
+
+    pub fn disagreed(&self) {
+        self.disagreements.inc();
+    }
+
     /// The engine is gone, and its reservations with it.
     pub fn forget_reservations(&self) {
         self.reservations().forget();
@@ -174,7 +194,7 @@ pub(crate) async fn expose<B: View>(
     let queues = context.readings.queues(&*backend, Age::Recent).await.ok();
     let nodes = context.readings.nodes(&*backend, Age::Recent).await.ok();
     let cluster = queues.as_deref().zip(nodes.as_deref()).filter(|_| backend.health().is_ok());
-    context.metrics.reservations().set_gauges(now());
+    context.metrics.reservations().set_gauges(backend.now());
     let families = [gauges::of(cluster).gather(), context.metrics.registry.gather()].concat();
     let text = TextEncoder.encode_to_string(&families);
     let text = text.map_err(|error| Error::new(ErrorCode::Unavailable, error.to_string()))?;

@@ -9,7 +9,7 @@ use axum::extract::State;
 use axum::{Extension, Json};
 
 use crate::readings::{Age, depth, is_active};
-use crate::{Context, Failure, Person, View, attention, now};
+use crate::{Context, Failure, Person, View, attention};
 
 pub(crate) async fn get_overview<B: View>(
     State(backend): State<Arc<B>>,
@@ -20,8 +20,9 @@ pub(crate) async fn get_overview<B: View>(
     let nodes = context.readings.nodes(&*backend, Age::Recent).await?;
     let pending = JobFilter { state: Some(JobState::Pending), ..JobFilter::default() };
     let oldest = backend.jobs(&pending, JobId(0), MAX_PAGE).await?;
-    let time = now();
-    let attention = attention::concerns(time, &*backend.config()?, &queues, &nodes, &oldest);
+    let (time, own) = (backend.now(), backend.concerns().await?.into_iter());
+    let mut attention = attention::first_few(own, "faults are in the server's log");
+    attention.extend(attention::concerns(time, &*backend.config()?, &queues, &nodes, &oldest));
     Ok(Json(Overview { time, partitions: partitions(&queues, &nodes), attention }))
 }
 

@@ -206,6 +206,11 @@ pub enum PreemptFor {
 pub struct Weight(u32);
 
 impl Config {
+    /// One under which no job is accepted.
+    pub fn closed() -> Self {
+        Self { root: QueueConfig { stopped: true, ..QueueConfig::default() }, ..Self::default() }
+    }
+
     /// The root and every queue and template beneath it, parents first.
     pub fn all_queues(&self) -> impl Iterator<Item = &QueueConfig> {
         let mut left: Vec<_> = self.queues.iter().rev().chain([&self.root]).collect();

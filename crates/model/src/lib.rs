@@ -11,6 +11,7 @@ mod decimal;
 mod escape;
 mod event;
 mod file;
+mod inheritance;
 mod invalid;
 mod job;
 mod name;
@@ -34,6 +35,7 @@ pub use config::{
 pub use escape::{printable, printable_json};
 pub use event::{Event, EventKind, EvictionReason};
 pub use file::{FileError, YamlFile, open_input};
+pub use inheritance::disinherit;
 pub use invalid::{Invalid, nearest};
 pub use job::{
     AttemptId, GroupSpec, JobId, JobReference, JobSpec, JobState, MAX_TASKS, OnDisconnect,

@@ -2,21 +2,33 @@
 //!
 //! The agent opens a WebSocket at [`PATH`] with a bearer token. Each text frame is a JSON array of
 //! messages: [`Report`]s from the agent, [`Order`]s from the server. The first report is
-//! [`Report::Hello`], and the first order is [`Order::Welcome`] or [`Order::Refuse`]. Unknown
-//! fields are ignored, so adding one needs no new [`VERSION`].
+//! [`Report::Hello`], and the first order is [`Order::Welcome`] or [`Order::Refuse`].
+//!
+//! Either side may be the newer one. A new field has a default and is ignored by those who lack it.
+//! A new message or variant goes only to a side that has named its [`Capability`], since the first
+//! release hangs up on one. Later releases skip it: see [`read_frame`].
 //!
 //! Nothing is assumed to arrive. Each hello says all that the node knows, an end is repeated until
 //! it is acknowledged, and repeating an order is harmless.
+
+mod unknown;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::unknown::{Unreadable, read_frame, read_message};
 use crate::api::{OutputStream, base64_text};
-use crate::{AttemptId, JobId, Name, NodeSpec, OnDisconnect, Resources, Span, Time};
+use crate::{
+    AttemptId, Capabilities, Capability, JobId, Name, NodeSpec, OnDisconnect, Resources, Span, Time,
+};
 
 pub const PATH: &str = "/api/v1/agent";
 pub const VERSION: u32 = 1;
+/// The one release whose agents do not name theirs.
+const FIRST_RELEASE: &str = "0.1.0";
+/// What an agent with a container runtime labels its node.
+pub const CONTAINERS_LABEL: &str = "containers";
 /// Either side closes the connection on a longer frame.
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
 /// How many environments a connection holds. [`Order::ForgetEnvironments`] makes room.
@@ -55,6 +67,9 @@ pub enum Order {
     Refuse {
         reason: String,
         retry: bool,
+        /// Another agent is this node, so whatever runs here is unknown to the server.
+        #[serde(default)]
+        end_tasks: bool,
     },
     /// A promise that the node will not be declared down within `node_timeout` of the moment at
     /// which it sent this heartbeat. Tasks with `on_disconnect: stop` live by these promises.
@@ -88,15 +103,30 @@ pub enum Order {
         attempt: AttemptId,
         cursor: u64,
         wait: bool,
+        /// From the attempt's [`Start`]. A log that lacks it is another attempt's.
+        #[serde(default)]
+        stamp: Option<u64>,
+        /// How long ago the attempt ended, if the server knows.
+        #[serde(default)]
+        age: Option<Span>,
     },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hello {
     pub version: u32,
+    /// The agent's version of allot.
+    #[serde(default = "first_release")]
+    pub release: String,
+    /// Read them through [`Hello::capabilities`].
+    #[serde(default)]
+    pub capabilities: Option<Capabilities>,
     pub node: NodeSpec,
     /// Random, and kept across restarts. It tells a returning agent from a namesake.
     pub identity: String,
+    /// Differs in a copy of the agent's state and after a reboot, which `identity` does not.
+    #[serde(default)]
+    pub place: Option<String>,
     /// The name or address at which a gang's other tasks reach this node.
     pub host: String,
     pub slots: Slots,
@@ -115,6 +145,8 @@ pub struct Welcome {
     /// A token of this node's own, which it keeps and presents from now on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub credential: Option<String>,
+    #[serde(default)]
+    pub capabilities: Capabilities,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,6 +156,12 @@ pub struct Slots {
     /// Slots that failed to come up and will be tried again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<SlotFailure>,
+    /// What else is wrong with the node, for its operator to read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<String>,
+    /// Attempts of which a process has outlived SIGKILL.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lingering: Vec<AttemptId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -160,6 +198,9 @@ pub struct Start {
     pub grace: Span,
     pub on_disconnect: OnDisconnect,
     pub gang: Option<Gang>,
+    /// Tells this attempt from one that had the same id before a store was restored.
+    #[serde(default)]
+    pub stamp: Option<u64>,
 }
 
 /// Where a gang's tasks run. A task's rank is its number.
@@ -181,15 +222,30 @@ pub struct Peers {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "unknown::AnyEnded")]
 pub struct Ended {
     pub attempt: AttemptId,
-    /// By the node's clock.
+    /// By the node's date, which may be wrong. Only the first release relies on it.
     pub time: Time,
     pub exit: Exit,
     /// Why the node ended it, if it did not end by itself. This outranks `exit`: a task may answer
     /// SIGTERM with status 0.
     pub interruption: Option<Interruption>,
     pub usage: Usage,
+    /// By a clock that no change of the date affects. Absent if its command never ran.
+    pub ran_for: Option<Span>,
+    /// Absent if nobody counted, as when its keeper was killed.
+    pub printed: Option<Printed>,
+}
+
+/// What a log should hold. Only this tells a silent attempt from one whose log is gone.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Printed {
+    /// On stdout and stderr together.
+    pub bytes: u64,
+    /// Why some of it never reached the log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -197,9 +253,10 @@ pub struct Ended {
 pub enum Exit {
     Code(i32),
     Signal(i32),
-    /// It could not start and would not elsewhere: a missing command, folder, user or image.
+    /// It could not start for lack of a command, folder, user or image that the job names. Or it
+    /// ran, and its `output` file is not whole.
     JobFault(String),
-    /// It could not start, and the node is to blame.
+    /// It could not start, and the node looks to blame.
     NodeFault(String),
     /// It was stopped before it began, or the node lost track of it, as in a reboot.
     Lost(String),
@@ -232,8 +289,18 @@ pub struct LogPage {
     pub chunks: Vec<LogChunk>,
     /// Where the next page begins.
     pub cursor: u64,
-    /// Output just before this page was dropped to keep the log under its cap.
+    /// Output just before this page is missing.
     pub skipped: bool,
+    /// Why it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gap: Option<String>,
+    /// The node has no log to go on with, and this is what removes logs of that age.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removal: Option<String>,
+    /// What the node knows of the attempt, which is nothing once its end is acknowledged. While it
+    /// runs, that is only a `fault`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub printed: Option<Printed>,
     /// The page reaches the end of what has been written so far.
     pub caught_up: bool,
     /// The attempt has ended and this is the last page.
@@ -247,6 +314,30 @@ pub struct LogChunk {
     pub offset: u64,
     #[serde(with = "base64_text")]
     pub data: Vec<u8>,
+}
+
+impl Hello {
+    pub fn capabilities(&self) -> Capabilities {
+        match self.capabilities {
+            Some(named) => named,
+            None if self.node.labels.contains_key(CONTAINERS_LABEL) => {
+                Capabilities::NONE.with(Capability::Containers)
+            }
+            None => Capabilities::NONE,
+        }
+    }
+}
+
+fn first_release() -> String {
+    FIRST_RELEASE.to_owned()
+}
+
+impl Ended {
+    /// An end of which no more is known.
+    pub fn new(attempt: AttemptId, time: Time, exit: Exit) -> Self {
+        let usage = Usage::default();
+        Self { attempt, time, exit, interruption: None, usage, ran_for: None, printed: None }
+    }
 }
 
 impl Gang {

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use allot_api::{Caller, Failure};
 use allot_model::api::{Error, ErrorCode};
-use allot_model::protocol::{self, Hello, Order, Report, Welcome};
-use allot_model::{Invalid, Name, Span};
-use allot_store::Digest;
+use allot_model::protocol::{self, Hello, Order, Report, Unreadable, Welcome};
+use allot_model::{Capabilities, Invalid, Name, Span};
+use allot_store::{self as store, Digest};
 use axum::extract::State;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
@@ -22,11 +22,14 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::backend::Backend;
-use crate::link::{Link, Outgoing};
-use crate::term::{Term, unreadable};
+use crate::link::{Assignment, Link, Outgoing};
+use crate::scheduler::{Arrival, Scheduler};
+use crate::term::Term;
 
 const HELLO_TIME: Duration = Duration::from_secs(30);
 const SEND_TIME: Duration = Duration::from_secs(60);
+/// How long an agent has to show that it is still there, when another comes as the same node.
+const PROOF_TIME: Duration = Duration::from_secs(2);
 /// A frame is sent once it is this long, which keeps it far below the protocol's limit.
 const FULL_FRAME_BYTES: usize = 1 << 20;
 /// The library's default would cost a gigabyte for eight thousand idle agents.
@@ -57,7 +60,8 @@ pub(crate) async fn accept(
 async fn serve(term: Arc<Term>, caller: Caller, socket: WebSocket) {
     let (sink, stream) = socket.split();
     let (link, outgoing) = Link::new();
-    let mut reader = Reader { term: &term, link, stream, node: None, promised: Instant::now() };
+    let promised = Instant::now();
+    let mut reader = Reader { term: &term, link, stream, node: None, promised, has_skipped: false };
     let writer = Writer { term: &term, sink, frame: String::new(), environments: HashMap::new() };
     let cause = tokio::select! {
         Err(cause) = reader.run(caller) => cause,
@@ -81,12 +85,16 @@ struct Reader<'a> {
     node: Option<Name>,
     /// The node is not declared down before this.
     promised: Instant,
+    /// A later agent may send an unknown report often, so only the first is logged.
+    has_skipped: bool,
 }
 
 impl Reader<'_> {
     async fn run(&mut self, caller: Caller) -> Result<std::convert::Infallible, Closed> {
         let mut reports = timeout(HELLO_TIME, self.frame()).await??.into_iter();
-        let Some(Report::Hello(hello)) = reports.next() else { return Err("no hello".into()) };
+        let Some(Report::Hello(hello)) = reports.next().transpose()? else {
+            return Err("no hello".into());
+        };
         let node = self.node.insert(hello.node.name.clone()).clone();
         self.join(*hello, caller).await?;
         loop {
@@ -97,25 +105,35 @@ impl Reader<'_> {
     }
 
     async fn join(&mut self, hello: Hello, caller: Caller) -> Result<(), Closed> {
-        let node_timeout = self.promise()?;
-        let welcome = Welcome { node_timeout, epoch: self.term.lease.epoch(), credential: None };
-        let link = self.link.clone();
-        let joined = self.term.scheduler.tell(move |scheduler| {
-            if let Err(reason) = scheduler.join(hello, &caller, &link, welcome) {
-                link.send(Order::Refuse { reason, retry: false });
+        let (hello, caller, mut silent) = (Arc::new(hello), Arc::new(caller), None);
+        loop {
+            let (node_timeout, epoch) = (self.promise()?, self.term.lease.epoch());
+            let capabilities = Capabilities::BUILT_IN;
+            let welcome = Welcome { node_timeout, epoch, credential: None, capabilities };
+            let (hello, caller, link) = (hello.clone(), caller.clone(), self.link.clone());
+            let arrival = Arrival { hello, caller, link, welcome };
+            let (first_try, gone) = (arrival.clone(), silent.take());
+            let joined = self.term.scheduler.ask(move |scheduler| scheduler.join(first_try, gone));
+            let Some(incumbent) = joined.await? else { return Ok(()) };
+            // A node that returns has only so long, or its tasks that need the server stop.
+            let patience = PROOF_TIME.min(Duration::from(node_timeout) / 8);
+            if timeout(patience, incumbent.answers()).await == Ok(true) {
+                let refuse = move |scheduler: &mut Scheduler| scheduler.refuse_twin(arrival);
+                return Ok(self.term.scheduler.tell(refuse).await?);
             }
-        });
-        Ok(joined.await?)
+            silent = Some(incumbent);
+        }
     }
 
     async fn take(
         &mut self,
         node: &Name,
-        reports: impl Iterator<Item = Report>,
+        reports: impl Iterator<Item = Result<Report, Unreadable>>,
     ) -> Result<(), Closed> {
         let node_timeout = self.promise()?;
         let (mut slots, mut ends) = (None, Vec::new());
         for report in reports {
+            let Ok(report) = report.inspect_err(|report| self.skip(node, report)) else { continue };
             match report {
                 Report::Hello(_) => return Err("a second hello".into()),
                 Report::Heartbeat { sequence } => {
@@ -135,6 +153,15 @@ impl Reader<'_> {
         Ok(())
     }
 
+    fn skip(&mut self, node: &str, report: &Unreadable) {
+        if !std::mem::replace(&mut self.has_skipped, true) {
+            tracing::warn!(node, error = %report, "a report is skipped; upgrade this server");
+        }
+        if let Some(request) = report.part("/log/request") {
+            self.link.deliver_log(request, Err(report.to_string()));
+        }
+    }
+
     /// A server that was paused past its lease may be running again, and must promise nothing.
     fn promise(&mut self) -> Result<Span, Closed> {
         let node_timeout = self.term.config().scheduling.node_timeout;
@@ -142,10 +169,10 @@ impl Reader<'_> {
         if self.term.lease.is_held() { Ok(node_timeout) } else { Err("the lease is over".into()) }
     }
 
-    async fn frame(&mut self) -> Result<Vec<Report>, Closed> {
+    async fn frame(&mut self) -> Result<Vec<Result<Report, Unreadable>>, Closed> {
         loop {
             match self.stream.next().await.and_then(Result::ok) {
-                Some(Message::Text(text)) => return Ok(serde_json::from_str(&text)?),
+                Some(Message::Text(text)) => return Ok(protocol::read_frame(&text)?),
                 Some(Message::Ping(_) | Message::Pong(_)) => {}
                 Some(Message::Binary(_)) => return Err("a frame that is not text".into()),
                 Some(Message::Close(_)) | None => return Err("its agent hung up".into()),
@@ -169,38 +196,52 @@ impl Writer<'_> {
         mut outgoing: UnboundedReceiver<Outgoing>,
     ) -> Result<std::convert::Infallible, Closed> {
         loop {
-            let order = match outgoing.recv().await.ok_or("the link is gone")? {
-                Outgoing::Order(order) => order,
-                Outgoing::Start(assignment) => {
-                    let launch = assignment.launch.unpack()?;
-                    let environment = self.environment(&launch.environment).await?;
-                    Order::Start(Box::new(assignment.into_start(launch, environment)))
+            match outgoing.recv().await.ok_or("the link is gone")? {
+                Outgoing::Order(order) => {
+                    self.push(&order)?;
+                    if let Order::Refuse { reason, .. } = order {
+                        self.flush().await?;
+                        return Err(reason.into());
+                    }
                 }
-            };
-            self.push(&order)?;
-            if let Order::Refuse { reason, .. } = order {
-                self.flush().await?;
-                return Err(reason.into());
-            } else if outgoing.is_empty() || self.frame.len() >= FULL_FRAME_BYTES {
+                Outgoing::Start(assignment) => self.start(assignment).await?,
+            }
+            if self.frame.len() >= FULL_FRAME_BYTES || outgoing.is_empty() && !self.frame.is_empty()
+            {
                 self.flush().await?;
             }
         }
     }
 
-    /// Sends the environment first, unless the agent has it.
-    async fn environment(&mut self, digest: &Digest) -> Result<u64, Closed> {
+    /// A job whose environment is lost fails by itself, and costs the node no connection.
+    async fn start(&mut self, assignment: Assignment) -> Result<(), Closed> {
+        let launch = assignment.launch.unpack()?;
+        if let Some(environment) = self.environment(&launch.environment).await? {
+            return self.push(&Order::Start(Box::new(assignment.into_start(launch, environment))));
+        }
+        let cause = "the store has no readable record of its submitter's environment";
+        let fail =
+            move |scheduler: &mut Scheduler| scheduler.fail_unsent(assignment.attempt, cause);
+        Ok(self.term.scheduler.tell(fail).await?)
+    }
+
+    /// Sends the environment first, unless the agent has it. `None` if it is lost.
+    async fn environment(&mut self, digest: &Digest) -> Result<Option<u64>, Closed> {
         if let Some(id) = self.environments.get(digest) {
-            return Ok(*id);
+            return Ok(Some(*id));
         } else if self.environments.len() == protocol::MAX_ENVIRONMENTS {
             self.environments.clear();
             self.push(&Order::ForgetEnvironments)?;
         }
-        let variables = self.term.store.environment(digest).await.map_err(unreadable)?;
-        let variables = variables.ok_or("a job's environment is missing from the store")?;
+        let variables = match self.term.store.environment(digest).await {
+            Ok(Some(variables)) => variables,
+            Ok(None) | Err(store::Error::Record(_)) => return Ok(None),
+            Err(error) => return Err(error.into()),
+        };
         let id = self.environments.len() as u64;
         self.environments.insert(digest.clone(), id);
         self.push(&Order::Environment { id, variables })?;
-        Ok(id)
+        Ok(Some(id))
     }
 
     fn push(&mut self, order: &Order) -> Result<(), Closed> {

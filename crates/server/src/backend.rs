@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use allot_api::{Caller, Control, Lines, NodeCommand, Person, Submitter, View, no_such_job};
 use allot_model::api::{
-    Action, Attempt, Error, ErrorCode, EventFilter, Explanation, IssuedToken, JobFilter,
+    Action, Attempt, Concern, Error, ErrorCode, EventFilter, Explanation, IssuedToken, JobFilter,
     JobSummary, LogFilter, LogLine, NewToken, Node, NumberedEvent, QueueUsage, Role, Submit,
     Submitted, Token, UsageFilter,
 };
-use allot_model::{Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus};
-use allot_store::Launch;
+use allot_model::{Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, Time};
+use allot_store::{Launch, Summary};
 use rustls::pki_types::CertificateDer;
 use tokio::sync::{Mutex, watch};
 
@@ -72,11 +72,11 @@ impl View for Backend {
         let Some(found) = term.tokens.find(&digest) else {
             let node = term.store.node_with_credential(&digest).await.map_err(unreadable)?;
             let node = node.ok_or_else(|| refuse("this token is unknown, or has been revoked"))?;
-            return Ok(Caller::Node(node.spec.name));
+            return Ok(Caller::Node(node));
         };
         let Token { id, role, user, groups, expires, .. } = found;
         match user {
-            _ if expires.is_some_and(|expires| expires <= clock::system_time()) => {
+            _ if expires.is_some_and(|expires| expires <= term.clock.now()) => {
                 Err(refuse("this token has expired"))
             }
             Some(user) if role != Role::Agent => Ok(Caller::Person(Person {
@@ -121,15 +121,15 @@ impl View for Backend {
         limit: u32,
     ) -> Result<Vec<Attempt>, Error> {
         let records = self.term()?.store.attempts(job, task, after, limit).await;
-        Ok(records.map_err(unreadable)?.into_iter().map(|record| record.details).collect())
+        Ok(records.map_err(unreadable)?.into_iter().map(|record| record.details.into()).collect())
     }
 
     async fn why(&self, job: JobId) -> Result<Explanation, Error> {
         let term = self.term()?;
-        let JobSummary { state, message, .. } = term.job(job).await?.summary;
+        let Summary { state, message, .. } = term.job(job).await?.summary;
         let why = term.scheduler.ask(move |scheduler| scheduler.why(job)).await?;
         let evicted = term.store.evictions(job, EVICTIONS_EXPLAINED).await.map_err(unreadable)?;
-        let evicted = evicted.into_iter().map(|record| record.details).collect();
+        let evicted = evicted.into_iter().map(|record| record.details.into()).collect();
         Ok(Explanation { state, why: why.unwrap_or_default(), evicted, message })
     }
 
@@ -143,6 +143,14 @@ impl View for Backend {
 
     fn config(&self) -> Result<Arc<Config>, Error> {
         Ok(self.term()?.config())
+    }
+
+    fn now(&self) -> Time {
+        self.term().map_or_else(|_| clock::system_time(), |term| term.clock.now())
+    }
+
+    async fn concerns(&self) -> Result<Vec<Concern>, Error> {
+        self.term()?.scheduler.ask(|scheduler| scheduler.concerns()).await
     }
 }
 
@@ -173,7 +181,8 @@ impl Control for Backend {
         filter: LogFilter,
     ) -> Result<Lines<LogLine>, Error> {
         let (term, permit) = (self.term()?, self.streams.admit(user, 1)?);
-        Ok(permit.cover(term.clone(), logs::logs(term, job, filter)))
+        let lines = logs::logs(term.clone(), job, filter, permit.pages());
+        Ok(permit.cover(term, lines))
     }
 
     async fn events(&self, filter: EventFilter, limit: u32) -> Result<Vec<NumberedEvent>, Error> {
@@ -251,11 +260,12 @@ impl Control for Backend {
 
     async fn tokens(&self, after: u64, limit: u32) -> Result<Vec<Token>, Error> {
         let records = self.term()?.store.tokens(after, limit).await.map_err(unreadable)?;
-        Ok(records.into_iter().map(|record| record.details).collect())
+        Ok(records.into_iter().map(|record| record.details.into()).collect())
     }
 
     async fn audit(&self, after: u64, limit: u32) -> Result<Vec<Action>, Error> {
-        self.term()?.store.actions(after, limit).await.map_err(unreadable)
+        let records = self.term()?.store.actions(after, limit).await.map_err(unreadable)?;
+        Ok(records.into_iter().map(Action::from).collect())
     }
 }
 

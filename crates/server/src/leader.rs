@@ -57,7 +57,8 @@ impl Leader {
                 (token, Some((options.admin, digest)))
             }
         };
-        let config = Some(store.config().await?).zip(options.config);
+        let found = store.config().await?.ok().filter(|found| found.validate().is_ok());
+        let config = Some(found.unwrap_or_else(Config::closed)).zip(options.config);
         let standing = watch::Sender::new(Err(STANDING_BY.to_owned()));
         let first = Some(FirstTerm { admin, config });
         Ok((Self { store, retention: options.retention, metrics, stop, standing, first }, token))
@@ -145,7 +146,10 @@ impl FirstTerm {
 }
 
 async fn is_admin_token(store: &Store, token: &str, admin: &Name) -> Result<bool, Error> {
-    let found = store.token_with_secret(&secret::digest(token)).await?;
+    let found = match store.token_with_secret(&secret::digest(token)).await {
+        Err(allot_store::Error::Record(_)) => None,
+        found => found?,
+    };
     Ok(found.map(|token| token.details).is_some_and(|token| {
         token.role == Role::Admin && token.user.as_ref() == Some(admin) && token.expires.is_none()
     }))

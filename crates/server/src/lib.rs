@@ -112,7 +112,13 @@ impl Server {
         let store = Store::open(&options.store).await?;
         warn_of_lost_store(store.origin(), &options);
         let tls = options.transport.tls(address, &store).await?;
-        let session_key = SessionKey(store.session_key_or(&SessionKey::default().0).await?);
+        let session_key = match store.session_key_or(&SessionKey::default().0).await {
+            Err(error @ allot_store::Error::Record(_)) => {
+                tracing::error!(%error, "browsers' sessions will not outlast this server");
+                SessionKey::default()
+            }
+            stored => SessionKey(stored?),
+        };
         let shared = Shared { metrics: Arc::default(), session_key };
         let (mut leader, secret) =
             Leader::new(store, options, shared.metrics.clone(), stop.clone()).await?;

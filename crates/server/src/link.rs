@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use allot_model::protocol::{Gang, LogPage, Order, Start};
-use allot_model::{AttemptId, Span};
+use allot_model::{AttemptId, JobId, Span};
 use allot_store::{Launch, PackedLaunch};
 use tokio::sync::{mpsc, oneshot};
 
@@ -28,6 +28,17 @@ pub(crate) struct Assignment {
     pub(crate) gpus: Vec<u16>,
     pub(crate) grace: Span,
     pub(crate) gang: Option<Arc<Gang>>,
+    pub(crate) stamp: Option<u64>,
+}
+
+/// As in [`Order::ReadLog`].
+#[derive(Clone, Copy)]
+pub(crate) struct LogRequest {
+    pub(crate) attempt: AttemptId,
+    pub(crate) cursor: u64,
+    pub(crate) wait: bool,
+    pub(crate) stamp: Option<u64>,
+    pub(crate) age: Option<Span>,
 }
 
 #[derive(Clone)]
@@ -59,12 +70,8 @@ impl Link {
     }
 
     /// `None` if the connection closes first.
-    pub(crate) async fn read_log(
-        &self,
-        attempt: AttemptId,
-        cursor: u64,
-        wait: bool,
-    ) -> Option<Result<LogPage, String>> {
+    pub(crate) async fn read_log(&self, wanted: LogRequest) -> Option<Result<LogPage, String>> {
+        let LogRequest { attempt, cursor, wait, stamp, age } = wanted;
         let (reader, page) = oneshot::channel();
         let request = {
             let readers = &mut *self.readers();
@@ -72,11 +79,19 @@ impl Link {
             readers.waiting.insert(readers.last_request, reader);
             readers.last_request
         };
-        self.send(Order::ReadLog { request, attempt, cursor, wait });
+        self.send(Order::ReadLog { request, attempt, cursor, wait, stamp, age });
         tokio::select! {
             page = page => page.ok(),
             () = self.outgoing.closed() => None,
         }
+    }
+
+    /// Whether an agent is still at the other end. It asks for a log that no job has, since that is
+    /// the one question which the agents of every release answer.
+    pub(crate) async fn answers(&self) -> bool {
+        let attempt = AttemptId { job: JobId(0), task: 0, attempt: 0 };
+        let question = LogRequest { attempt, cursor: 0, wait: false, stamp: None, age: None };
+        self.read_log(question).await.is_some()
     }
 
     pub(crate) fn deliver_log(&self, request: u64, page: Result<LogPage, String>) {
@@ -121,6 +136,7 @@ impl Assignment {
             grace: self.grace,
             on_disconnect: spec.on_disconnect,
             gang: self.gang.map(Arc::unwrap_or_clone),
+            stamp: self.stamp,
         }
     }
 }

@@ -1,19 +1,19 @@
 //! Relays a job's output from the nodes that keep it.
-//!
-//! A page is asked for only when the last has been passed on, so a slow reader costs a few pages.
+
+mod gaps;
+mod source;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use allot_api::Lines;
-use allot_model::api::{Attempt, Error, LogFilter, LogLine};
-use allot_model::protocol::{LogChunk, LogPage};
-use allot_model::{AttemptId, JobId, Name};
+use allot_model::JobId;
+use allot_model::api::{Error, LogFilter, LogLine};
 use futures_util::{StreamExt, stream};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Mutex, Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 
-use crate::link::{Link, Presence};
+use self::source::Source;
 use crate::term::{Term, unreadable};
 use crate::watch::Watcher;
 
@@ -29,20 +29,23 @@ struct Relay {
     job: JobId,
     task: Option<u32>,
     lines: mpsc::Sender<LogLine>,
+    /// Held by the one attempt that has a page in memory.
+    turn: Arc<Mutex<()>>,
+    pages: Arc<Semaphore>,
     /// Present when following. It changes with the job, and says whether that has settled.
     settled: Option<watch::Receiver<bool>>,
 }
 
-/// One attempt's output, and the node that has it.
-struct Source {
-    attempt: AttemptId,
-    node: Name,
-    presence: watch::Receiver<Presence>,
-}
-
-pub(crate) fn logs(term: Arc<Term>, job: JobId, filter: LogFilter) -> Lines<LogLine> {
+/// Each of `pages` is the right to hold a page in memory.
+pub(crate) fn logs(
+    term: Arc<Term>,
+    job: JobId,
+    filter: LogFilter,
+    pages: Arc<Semaphore>,
+) -> Lines<LogLine> {
     let (lines, mut receiver) = mpsc::channel(1);
-    let relay = Relay { term, job, task: filter.task, lines, settled: None };
+    let relay =
+        Relay { term, job, task: filter.task, lines, turn: Arc::default(), pages, settled: None };
     tokio::spawn(async move {
         let all = async { if filter.follow { relay.follow().await } else { relay.read().await } };
         tokio::select! {
@@ -63,15 +66,15 @@ impl Relay {
             let attempts = attempts.await.map_err(unreadable)?;
             let Some(last) = attempts.last() else { return Ok(()) };
             after = (last.details.task, last.details.attempt);
-            for attempt in attempts {
-                let mut source = self.source(attempt.details).await?;
-                if !absent.contains(&source.node) {
-                    let back = source.presence.wait_for(|now| !matches!(now, Presence::Awaited));
-                    if tokio::time::timeout(RECONNECT_WAIT, back).await.is_err() {
-                        absent.push(source.node.clone());
-                    }
+            for attempt in attempts.into_iter().filter(|attempt| !attempt.is_silent()) {
+                let node = attempt.details.node.clone();
+                let mut source = Source::new(self.clone(), attempt).await?;
+                if !absent.contains(&node)
+                    && tokio::time::timeout(RECONNECT_WAIT, source.until_decided()).await.is_err()
+                {
+                    absent.push(node);
                 }
-                self.copy(source).await;
+                source.copy().await;
             }
         }
     }
@@ -102,68 +105,18 @@ impl Relay {
             }
             for attempt in starts {
                 after = attempt.sequence;
-                let source = self.source(attempt.details).await?;
+                if attempt.is_silent() {
+                    continue;
+                }
+                let source = Source::new(self.clone(), attempt).await?;
                 // Output that is complete and at hand goes out in order, unmixed.
-                if attempt.fate.is_some() && source.link().is_some() {
-                    self.copy(source).await;
+                if source.is_at_hand() {
+                    source.copy().await;
                     continue;
                 } else if followers.len() == MAX_FOLLOWED {
                     followers.join_next().await;
                 }
-                let relay = self.clone();
-                followers.spawn(async move { relay.copy(source).await });
-            }
-        }
-    }
-
-    async fn source(&self, Attempt { task, attempt, node, .. }: Attempt) -> Result<Source, Error> {
-        // Going through a commit puts this reader behind the order that starts the attempt.
-        let name = node.clone();
-        let presence = self.term.scheduler.decide(move |scheduler| Ok(scheduler.presence(&name)));
-        let attempt = AttemptId { job: self.job, task, attempt };
-        Ok(Source { attempt, node, presence: presence.await? })
-    }
-
-    async fn copy(&self, mut source: Source) {
-        let AttemptId { task, attempt, .. } = source.attempt;
-        let mut cursor = 0;
-        loop {
-            let page = match self.page(&mut source, cursor).await {
-                Ok(page) => page,
-                Err(message) => {
-                    return self.send(LogLine::Missing { task, attempt, message }).await;
-                }
-            };
-            if page.skipped {
-                let message = "some output was dropped to keep the log under its cap".to_owned();
-                self.send(LogLine::Missing { task, attempt, message }).await;
-            }
-            for LogChunk { stream, offset, data } in page.chunks {
-                self.send(LogLine::Output { task, attempt, stream, offset, data }).await;
-            }
-            if page.complete || (page.caught_up && self.settled.is_none()) {
-                return;
-            }
-            cursor = page.cursor;
-        }
-    }
-
-    async fn page(&self, source: &mut Source, cursor: u64) -> Result<LogPage, String> {
-        let away = format!("its node, {}, is not connected", source.node);
-        loop {
-            source.presence.mark_unchanged();
-            if let Some(link) = source.link()
-                && let Some(page) =
-                    link.read_log(source.attempt, cursor, self.settled.is_some()).await
-            {
-                return page;
-            }
-            // Even a node that is down may return with the attempt, until the job is over.
-            let Some(mut settled) = self.settled.clone() else { return Err(away) };
-            let is_down = matches!(*source.presence.borrow(), Presence::Down);
-            tokio::select! {
-                changed = source.presence.changed() => changed.map_err(|_removed| away.clone())?,
-                _ = settled.wait_for(|settled| *settled), if is_down => return Err(away),
+                followers.spawn(source.copy());
             }
         }
     }
@@ -171,11 +124,5 @@ impl Relay {
     async fn send(&self, line: LogLine) {
         // When the reader is gone, `logs` stops the relay.
         let _ = self.lines.send(line).await;
-    }
-}
-
-impl Source {
-    fn link(&self) -> Option<Link> {
-        self.presence.borrow().link()
     }
 }

@@ -5,14 +5,19 @@
 
 mod accounting;
 mod admin;
+mod admission;
+mod concerns;
 mod decisions;
 mod ending;
 mod handle;
 mod health;
 mod jobs;
+mod launch_faults;
 mod nodes;
 mod reports;
 mod restore;
+mod retries;
+mod unusable;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -20,19 +25,21 @@ use std::time::Duration;
 
 use allot_api::Metrics;
 use allot_engine::{Engine, Input, Rejection, Steps};
-use allot_model::api::{Error, ErrorCode};
+use allot_model::api::{Concern, Error, ErrorCode};
 use allot_model::{AttemptId, Config, JobId, Name, Time};
 use allot_store::{AttemptRecord, Changes, Counters};
 use tokio::time::Instant;
 
+pub(crate) use self::admission::Arrival;
 pub(crate) use self::handle::Handle;
 use self::jobs::Job;
 use self::nodes::Node;
+use self::unusable::Unusable;
 use crate::clock::Clock;
 
 pub(crate) struct Scheduler {
     engine: Engine,
-    clock: Clock,
+    clock: Arc<Clock>,
     now: Time,
     config: Arc<Config>,
     /// Those that have not settled, and those that settled in this round.
@@ -41,14 +48,23 @@ pub(crate) struct Scheduler {
     /// Those in the engine's ledger.
     attempts: BTreeMap<AttemptId, AttemptRecord>,
     nodes: BTreeMap<Name, Node>,
-    /// When to look at a node again. One that proves needless is harmless.
-    alarms: BTreeSet<(Instant, Name)>,
+    /// When to look at something again. One that proves needless is harmless.
+    alarms: BTreeSet<(Instant, Alarm)>,
     /// The engine has only part of the cluster, and must not schedule.
     restoring: bool,
+    /// Jobs that could not be restored, until all others have been.
+    unusable: Vec<Unusable>,
+    concerns: Vec<Concern>,
     /// Jobs whose records go into this round when it is taken.
     touched: BTreeSet<JobId>,
     round: Round,
     metrics: Arc<Metrics>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Alarm {
+    Node(Name),
+    Job(JobId),
 }
 
 /// All that has been decided since the last commit began.
@@ -60,11 +76,11 @@ pub(crate) struct Round {
 }
 
 impl Scheduler {
-    fn new(counters: Counters, metrics: Arc<Metrics>) -> Self {
+    fn new(counters: Counters, clock: Arc<Clock>, metrics: Arc<Metrics>) -> Self {
         Self {
             engine: Engine::default(),
-            clock: Clock::not_before(counters.time),
-            now: counters.time,
+            now: clock.now(),
+            clock,
             config: Arc::default(),
             jobs: BTreeMap::new(),
             jobs_by_user: HashMap::new(),
@@ -72,6 +88,8 @@ impl Scheduler {
             nodes: BTreeMap::new(),
             alarms: BTreeSet::new(),
             restoring: true,
+            unusable: Vec::new(),
+            concerns: Vec::new(),
             touched: BTreeSet::new(),
             round: Round::new(counters),
             metrics,
@@ -87,6 +105,7 @@ impl Scheduler {
             self.save_job(job);
         }
         self.round.changes.counters.time = self.now;
+        self.round.changes.counters.certain_time = self.clock.trust().certain_time;
         let next = Round::new(self.round.changes.counters);
         std::mem::replace(&mut self.round, next)
     }
@@ -103,9 +122,12 @@ impl Scheduler {
         self.now = self.clock.now();
         let instant = Instant::now();
         while self.alarms.first().is_some_and(|(due, _)| *due <= instant)
-            && let Some((_, node)) = self.alarms.pop_first()
+            && let Some((_, alarm)) = self.alarms.pop_first()
         {
-            self.review_node(&node);
+            match alarm {
+                Alarm::Node(node) => self.review_node(&node),
+                Alarm::Job(job) => self.review_avoidance(job),
+            }
         }
         let began = Instant::now();
         let batch = self.engine.schedule(self.now, Steps::LIVE);
@@ -132,7 +154,7 @@ impl Scheduler {
     /// For an input that the engine has no ground to refuse.
     fn inform(&mut self, input: Input<'_>) {
         if let Err(rejection) = self.input(input) {
-            tracing::error!(%rejection, "the engine and the server disagree");
+            self.disagree(format!("it refuses what the server knows: {rejection}"));
         }
     }
 

@@ -15,13 +15,23 @@ const MAX_IN_ALL: usize = 8192;
 const MAX_PER_USER: usize = 2048;
 /// A watch counts as one more stream for each this many jobs.
 const JOBS_PER_STREAM: usize = 100;
+/// Pages of logs that are in memory for one user, however many streams they have.
+const PAGES_PER_USER: usize = 32;
 
 pub(crate) struct Streams {
     all: Arc<Semaphore>,
-    by_user: Mutex<HashMap<Name, Arc<Semaphore>>>,
+    by_user: Mutex<HashMap<Name, Allowance>>,
 }
 
-pub(crate) struct Permit([OwnedSemaphorePermit; 2]);
+struct Allowance {
+    streams: Arc<Semaphore>,
+    pages: Arc<Semaphore>,
+}
+
+pub(crate) struct Permit {
+    places: [OwnedSemaphorePermit; 2],
+    pages: Arc<Semaphore>,
+}
 
 impl Streams {
     pub(crate) fn new() -> Self {
@@ -37,17 +47,26 @@ impl Streams {
             })
         };
         let mut by_user = self.by_user.lock().unwrap_or_else(PoisonError::into_inner);
-        let own = by_user.entry(user).or_insert_with(|| Arc::new(Semaphore::new(MAX_PER_USER)));
-        Ok(Permit([take(own, "a user", MAX_PER_USER)?, take(&self.all, "a server", MAX_IN_ALL)?]))
+        let own = by_user.entry(user).or_insert_with(|| Allowance {
+            streams: Arc::new(Semaphore::new(MAX_PER_USER)),
+            pages: Arc::new(Semaphore::new(PAGES_PER_USER)),
+        });
+        let places =
+            [take(&own.streams, "a user", MAX_PER_USER)?, take(&self.all, "a server", MAX_IN_ALL)?];
+        Ok(Permit { places, pages: own.pages.clone() })
     }
 }
 
 impl Permit {
+    pub(crate) fn pages(&self) -> Arc<Semaphore> {
+        self.pages.clone()
+    }
+
     /// Is held for as long as the stream is open, and cuts it off when its term ends.
     pub(crate) fn cover<T: 'static>(self, term: Arc<Term>, lines: Lines<T>) -> Lines<T> {
         let over = async move {
             term.scheduler.ended().await;
-            drop(self.0);
+            drop(self.places);
         };
         lines.take_until(over).boxed()
     }

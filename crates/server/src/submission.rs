@@ -7,7 +7,7 @@ use std::sync::Arc;
 use allot_api::Person;
 use allot_engine::Submission;
 use allot_model::api::{Environment, Error, ErrorCode, Submit, Submitted};
-use allot_model::{DryRun, Invalid, JobId, JobSpec, JobState, Name};
+use allot_model::{Capabilities, DryRun, Invalid, JobId, JobSpec, JobState, Name};
 use allot_store::Digest;
 use tokio::sync::OwnedMutexGuard;
 
@@ -51,7 +51,7 @@ pub(crate) async fn submit(
     {
         let reused = Error::new(ErrorCode::Conflict, "was used before, for a different request");
         let reused = Error { path: Some("idempotency_key".to_owned()), ..reused };
-        return if receipt.request == *request { Ok(receipt.answer) } else { Err(reused) };
+        return if receipt.request == *request { Ok(receipt.answer.into()) } else { Err(reused) };
     }
     let intake = Arc::new(intake);
     loop {
@@ -60,7 +60,7 @@ pub(crate) async fn submit(
             scheduler.submit(&intake, &states).map(|answer| (answer, turn))
         });
         match decided.await? {
-            (Some(answer), _) => return Ok(answer),
+            (Some(answer), _) => return Ok(answer.into()),
             // A dependency ended after it was read. By now the store knows how.
             (None, same_turn) => turn = same_turn,
         }
@@ -94,7 +94,7 @@ impl Intake {
         };
         let drafts = request.jobs.into_iter().zip(dependencies).map(draft).collect();
         let mut environment = request.environment;
-        environment.remove("ALLOT_TOKEN");
+        allot_model::disinherit(&mut environment);
         Ok(Self { by, drafts, environment: (digest_of(&environment), environment), key })
     }
 
@@ -105,7 +105,13 @@ impl Intake {
         after: &'a [JobId],
     ) -> Submission<'a> {
         let Person { user, groups, is_admin, .. } = &self.by;
-        Submission { after, groups, is_admin: *is_admin, ..Submission::new(id, user, spec) }
+        Submission {
+            after,
+            groups,
+            is_admin: *is_admin,
+            needs: Capabilities::needed_by(spec),
+            ..Submission::new(id, user, spec)
+        }
     }
 
     async fn states(&self, term: &Term) -> Result<States, Error> {

@@ -9,20 +9,22 @@ use std::time::Duration;
 use allot_api::Metrics;
 use allot_model::api::{self, ErrorCode, JobSummary};
 use allot_model::{Config, JobId, Span, Time};
-use allot_store::{JobRecord, Lease, Store};
+use allot_store::{Foundation, JobRecord, Lease, Store};
 use tokio::sync::{broadcast, watch};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use crate::Error;
+use crate::clock::Clock;
 use crate::receipts::Receipts;
 use crate::scheduler::{Handle, Round, Scheduler};
 use crate::tokens::Tokens;
-use crate::{Error, clock};
 
 pub(crate) const SHUTTING_DOWN: &str = "the server is shutting down";
 
 const JOBS_PER_RESTORE: u32 = 4096;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+const CLOCK_INTERVAL: Duration = Duration::from_secs(1);
 const MIN_SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 /// A watcher that falls further behind than this many commits reads all its jobs again.
 const COMMITS_REMEMBERED: usize = 256;
@@ -30,6 +32,7 @@ const COMMITS_REMEMBERED: usize = 256;
 pub(crate) struct Term {
     pub(crate) store: Store,
     pub(crate) lease: Lease,
+    pub(crate) clock: Arc<Clock>,
     pub(crate) scheduler: Handle,
     pub(crate) metrics: Arc<Metrics>,
     /// The number of the last event that is stored.
@@ -53,22 +56,29 @@ impl Term {
         stop: CancellationToken,
     ) -> Result<Arc<Self>, Error> {
         let read = async {
-            let (counters, config) = (store.counters().await?, store.config().await?);
-            Ok::<_, Error>((counters, config, Tokens::read(&store).await?))
+            let foundation = store.foundation().await?;
+            let clock = Arc::new(Clock::resume(&foundation.counters));
+            if clock.now() < foundation.counters.time {
+                lease.take_usage_back(clock.now()).await?;
+            }
+            Ok::<_, Error>((foundation, clock))
         };
-        let (counters, config, tokens) = tokio::select! {
+        let (mut foundation, clock) = tokio::select! {
             read = read => read?,
             error = lease.keep() => return Err(error.into()),
         };
-        let scheduler = Handle::spawn(counters, metrics.clone())
+        let (counters, tokens) =
+            (foundation.counters, Tokens::new(std::mem::take(&mut foundation.tokens)));
+        let scheduler = Handle::spawn(counters, clock.clone(), metrics.clone())
             .map_err(|error| Error::Scheduler(format!("cannot start the scheduler: {error}")))?;
         let receipts = Receipts::spawn(store.clone());
-        let config = watch::Sender::new(Arc::new(config));
+        let config = watch::Sender::new(Arc::new(foundation.config.clone()));
         let commits = broadcast::Sender::new(COMMITS_REMEMBERED);
         let last_event = watch::Sender::new(counters.last_event);
         let term = Arc::new(Self {
             store,
             lease,
+            clock,
             scheduler,
             metrics,
             last_event,
@@ -80,7 +90,7 @@ impl Term {
         tokio::spawn(term.clone().guard());
         tokio::spawn(term.clone().run(retention, stop));
         let restored = tokio::select! {
-            restored = term.restore() => restored,
+            restored = term.restore(foundation) => restored,
             cause = term.scheduler.ended() => Err(Error::Scheduler(cause.message)),
         };
         restored.inspect_err(|error| term.end(error))?;
@@ -100,7 +110,8 @@ impl Term {
         &self,
         records: Vec<JobRecord>,
     ) -> Result<Vec<JobSummary>, api::Error> {
-        let mut jobs: Vec<_> = records.into_iter().map(|record| record.summary).collect();
+        let mut jobs: Vec<_> =
+            records.into_iter().map(|record| JobSummary::from(record.summary)).collect();
         let waits = |job: &JobSummary| job.counts.waiting > 0;
         let waiting: Vec<_> = jobs.iter().filter(|job| waits(job)).map(|job| job.id).collect();
         if !waiting.is_empty() {
@@ -117,21 +128,33 @@ impl Term {
         found.ok_or_else(|| allot_api::no_such_job(id))
     }
 
-    async fn restore(&self) -> Result<(), Error> {
+    async fn restore(&self, foundation: Foundation) -> Result<(), Error> {
         let refused = |error| Error::Scheduler(format!("cannot restore the cluster: {error}"));
-        let (config, nodes) = (self.config(), self.store.nodes().await?);
-        let cluster = self.scheduler.ask(|scheduler| scheduler.restore_cluster(config, nodes));
-        cluster.await.flatten().map_err(refused)?;
+        let cluster = self.scheduler.ask(|scheduler| scheduler.restore_cluster(foundation));
+        cluster.await.map_err(refused)?;
 
         let mut jobs = self.store.unsettled(JobId(0), JOBS_PER_RESTORE).await?;
         while let Some(last) = jobs.last().map(|job| job.record.summary.id) {
             let restored = self.scheduler.ask(|scheduler| scheduler.restore_jobs(jobs));
             let (restored, next) =
                 tokio::join!(restored, self.store.unsettled(last, JOBS_PER_RESTORE));
-            restored.flatten().map_err(refused)?;
+            restored.map_err(refused)?;
             jobs = next?;
         }
-        self.scheduler.ask(Scheduler::finish_restoring).await.map_err(refused)
+        if self.scheduler.ask(|scheduler| scheduler.has_unusable_jobs()).await.map_err(refused)? {
+            // Their attempts' ends cannot be counted one by one, so usage is squared as a whole.
+            self.scheduler.decide(|_| Ok(())).await.map_err(refused)?;
+            let held = self.store.held().await?;
+            self.scheduler
+                .ask(|scheduler| scheduler.fail_unusable_jobs(held))
+                .await
+                .map_err(refused)?;
+        }
+        let finished = self.scheduler.decide(|scheduler| {
+            scheduler.finish_restoring();
+            Ok(())
+        });
+        finished.await.map_err(refused)
     }
 
     /// In a task of its own, so that preparing a large commit holds up no renewal.
@@ -147,7 +170,15 @@ impl Term {
         tokio::select! {
             _ = self.scheduler.ended() => {}
             () = stop.cancelled() => self.end(SHUTTING_DOWN),
+            () = self.watch_clock() => self.end("it began at a wrong date, which has been put right"),
             Err(error) = self.write(retention) => self.end(error),
+        }
+    }
+
+    /// Returns if the time has proved wrong.
+    async fn watch_clock(&self) {
+        while !self.clock.trust().is_refuted {
+            sleep(CLOCK_INTERVAL).await;
         }
     }
 
@@ -172,7 +203,8 @@ impl Term {
 
     /// Does one small step of housekeeping, and says whether there may be more to do.
     async fn sweep(&self, retention: Span) -> Result<bool, allot_store::Error> {
-        let now = clock::system_time();
+        // What a wrong date has deleted could not be brought back.
+        let now = self.clock.trust().certain_time.unwrap_or_else(|| self.clock.now());
         let before = now.milliseconds().saturating_sub(retention.milliseconds());
         let has_forgotten = self.lease.forget(Time::from_milliseconds(before)).await?;
         Ok(self.lease.compact_usage(now).await? || has_forgotten)

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{PoisonError, RwLock};
 
 use allot_model::api::Token;
-use allot_store::{Digest, Error, Store, TokenRecord};
+use allot_store::{Digest, TokenRecord};
 
 pub(crate) struct Tokens(RwLock<HashMap<Digest, Token>>);
 
 impl Tokens {
-    pub(crate) async fn read(store: &Store) -> Result<Self, Error> {
-        Ok(Self(RwLock::new(store.tokens(0, u32::MAX).await?.into_iter().map(entry).collect())))
+    pub(crate) fn new(stored: Vec<TokenRecord>) -> Self {
+        Self(RwLock::new(stored.into_iter().map(entry).collect()))
     }
 
     pub(crate) fn find(&self, digest: &Digest) -> Option<Token> {
@@ -28,5 +28,5 @@ impl Tokens {
 }
 
 fn entry(TokenRecord { digest, details }: TokenRecord) -> (Digest, Token) {
-    (digest, details)
+    (digest, details.into())
 }

@@ -2,19 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use allot_model::api::{Action, Environment};
+use allot_model::api::Environment;
 use allot_model::{AttemptId, Config, Event, JobId, JobState, Name};
 
-use crate::sql::{Sql, insert, json};
+use crate::sql::{Sql, Value, insert, json};
 use crate::{
-    AttemptRecord, Counters, Digest, Error, JobRecord, NodeRecord, PackedLaunch, Receipt,
-    TokenRecord, UsageSteps, events,
+    ActionRecord, AttemptRecord, Counters, Damage, Digest, Error, JobRecord, NodeRecord,
+    PackedLaunch, Receipt, TokenRecord, UsageSteps, events,
 };
 
 /// A later change to a record replaces an earlier one, so a busy job costs one write per commit.
 #[derive(Debug, Default)]
 pub struct Changes {
     pub counters: Counters,
+    /// These are taken out first, so the others may replace them.
+    pub set_aside: Vec<Damage>,
     pub config: Option<Config>,
     pub environments: BTreeMap<Digest, Environment>,
     /// Each with the digest of its environment.
@@ -25,7 +27,7 @@ pub struct Changes {
     /// `None` removes, here and for tokens.
     pub nodes: BTreeMap<Name, Option<NodeRecord>>,
     pub tokens: BTreeMap<u64, Option<TokenRecord>>,
-    pub actions: Vec<Action>,
+    pub actions: Vec<ActionRecord>,
     /// The last of them has the number `counters.last_event`.
     pub events: Vec<Event>,
     pub usage: UsageSteps,
@@ -34,6 +36,7 @@ pub struct Changes {
 impl Changes {
     pub fn is_empty(&self) -> bool {
         self.config.is_none()
+            && self.set_aside.is_empty()
             && self.environments.is_empty()
             && self.launches.is_empty()
             && self.receipts.is_empty()
@@ -48,6 +51,10 @@ impl Changes {
 
     pub(crate) fn statements(&self) -> Result<Vec<Sql>, Error> {
         let tables = [
+            self.set_aside
+                .iter()
+                .flat_map(|damage| damage.statements(self.counters.time))
+                .collect(),
             self.environments()?,
             self.launches()?,
             self.receipts()?,
@@ -108,11 +115,20 @@ impl Changes {
                 attempt.sequence.into(),
                 attempt.details.eviction.as_ref().map(|eviction| eviction.time).into(),
                 json(attempt)?,
+                Value::Number((!attempt.has_finished_task()).then_some(1)),
             ])
         };
         let update = "ON CONFLICT (job, task, attempt) DO UPDATE SET \
-            evicted = excluded.evicted, record = excluded.record";
-        insert("INSERT INTO attempts", &self.attempts, row, update)
+            evicted = excluded.evicted, record = excluded.record, unfinished = excluded.unfinished";
+        let mut statements = insert("INSERT INTO attempts", &self.attempts, row, update)?;
+        let supersede = |id: &AttemptId| {
+            Sql::new("UPDATE attempts SET unfinished = NULL")
+                .bind("WHERE job =", id.job)
+                .bind("AND task =", id.task)
+                .bind("AND attempt =", id.attempt - 1)
+        };
+        statements.extend(self.attempts.keys().filter(|id| id.attempt > 1).map(supersede));
+        Ok(statements)
     }
 
     fn config(&self) -> Result<Vec<Sql>, Error> {
@@ -145,7 +161,7 @@ impl Changes {
     }
 
     fn actions(&self) -> Result<Vec<Sql>, Error> {
-        let row = |action: &Action| Ok([action.id.into(), json(action)?]);
+        let row = |action: &ActionRecord| Ok([action.id.into(), json(action)?]);
         insert("INSERT INTO actions", &self.actions, row, "")
     }
 }

@@ -5,6 +5,7 @@
 
 mod backup;
 mod changes;
+mod damage;
 mod embedded;
 mod events;
 mod lease;
@@ -14,6 +15,7 @@ mod pool;
 mod postgres;
 mod read;
 mod record;
+mod restore;
 mod retention;
 mod schema;
 mod sql;
@@ -22,13 +24,15 @@ mod usage;
 
 pub use backup::backup;
 pub use changes::Changes;
+pub use damage::{Damage, Subject};
 pub use lease::Lease;
 pub use open::{Origin, Store};
-pub use read::Unsettled;
 pub use record::{
-    AttemptRecord, Certificate, Counters, Digest, JobRecord, Launch, NodeRecord, PackedLaunch,
-    Receipt, Stop, StoredClaim, StoredFate, TokenRecord,
+    Accepted, AcceptedJob, ActionRecord, AttemptDetails, AttemptRecord, Certificate, Counters,
+    Digest, EvictionRecord, JobRecord, Launch, NodeRecord, PackedLaunch, Receipt, Stop,
+    StoredClaim, StoredFate, Summary, TaskRanges, TokenDetails, TokenRecord,
 };
+pub use restore::{Foundation, Unsettled};
 pub use usage::{Holding, UsageSteps};
 
 use crate::pool::LOCK_WAIT;

@@ -1,30 +1,16 @@
 //! Queries. A list takes the key after which it starts, and the most rows to give.
 
-use std::collections::BTreeSet;
-
-use allot_model::api::{Action, Environment, JobFilter};
-use allot_model::{Config, JobId, Time};
+use allot_model::api::{Environment, JobFilter};
+use allot_model::{JobId, JobState, Name, Time};
 use sqlx::Row;
 
 use crate::changes::state_name;
-use crate::sql::Sql;
+use crate::sql::{Sql, number, record};
 use crate::{
-    AttemptRecord, Counters, Error, JobRecord, Launch, NodeRecord, PackedLaunch, Receipt, Store,
-    TokenRecord,
+    ActionRecord, AttemptRecord, Counters, Error, JobRecord, Launch, Receipt, Store, TokenRecord,
 };
 
 const IDS_PER_QUERY: usize = 256;
-
-/// A job that a starting server must bring back.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Unsettled {
-    pub record: JobRecord,
-    pub launch: PackedLaunch,
-    /// Those of its `after` that have yet to succeed.
-    pub after: Vec<JobId>,
-    /// The latest of each task that has had one.
-    pub attempts: Vec<AttemptRecord>,
-}
 
 impl Store {
     pub async fn counters(&self) -> Result<Counters, Error> {
@@ -32,18 +18,10 @@ impl Store {
         Ok(query.record(&self.readers).await?.unwrap_or_default())
     }
 
-    pub async fn config(&self) -> Result<Config, Error> {
-        let query = Sql::new("SELECT record FROM settings WHERE name = 'config'");
-        Ok(query.record(&self.readers).await?.unwrap_or_default())
-    }
-
-    pub async fn nodes(&self) -> Result<Vec<NodeRecord>, Error> {
-        Sql::new("SELECT record FROM nodes ORDER BY name").records(&self.readers).await
-    }
-
-    pub async fn node_with_credential(&self, digest: &str) -> Result<Option<NodeRecord>, Error> {
-        let query = Sql::new("SELECT record FROM nodes").bind("WHERE credential =", digest);
-        query.record(&self.readers).await
+    pub async fn node_with_credential(&self, digest: &str) -> Result<Option<Name>, Error> {
+        let query = Sql::new("SELECT name FROM nodes").bind("WHERE credential =", digest);
+        let Some(row) = query.rows(&self.readers).await?.pop() else { return Ok(None) };
+        Ok(Some(row.try_get::<&str, _>(0)?.into()))
     }
 
     pub async fn token_with_secret(&self, digest: &str) -> Result<Option<TokenRecord>, Error> {
@@ -56,7 +34,7 @@ impl Store {
         query.bind("ORDER BY id LIMIT", limit).records(&self.readers).await
     }
 
-    pub async fn actions(&self, after: u64, limit: u32) -> Result<Vec<Action>, Error> {
+    pub async fn actions(&self, after: u64, limit: u32) -> Result<Vec<ActionRecord>, Error> {
         let query = Sql::new("SELECT record FROM actions").bind("WHERE id >", after);
         query.bind("ORDER BY id LIMIT", limit).records(&self.readers).await
     }
@@ -87,8 +65,8 @@ impl Store {
     pub async fn jobs_by_id(&self, ids: &[JobId]) -> Result<Vec<JobRecord>, Error> {
         let mut jobs = Vec::with_capacity(ids.len());
         for ids in ids.chunks(IDS_PER_QUERY) {
-            let query = Sql::new("SELECT record FROM jobs WHERE id IN").list(ids.to_vec());
-            jobs.extend(query.records::<JobRecord>(&self.readers).await?);
+            let query = Sql::new("SELECT record, id FROM jobs WHERE id IN").list(ids.to_vec());
+            jobs.extend(self.job_records(query).await?);
         }
         Ok(jobs)
     }
@@ -99,7 +77,7 @@ impl Store {
         after: JobId,
         limit: u32,
     ) -> Result<Vec<JobRecord>, Error> {
-        let mut query = Sql::new("SELECT record FROM jobs")
+        let mut query = Sql::new("SELECT record, id FROM jobs")
             .bind(if filter.newest_first { "WHERE id <" } else { "WHERE id >" }, after)
             .bind_some("AND state =", filter.state.map(state_name))
             .bind_some("AND owner =", filter.user.as_deref())
@@ -115,44 +93,34 @@ impl Store {
         }
         let order =
             if filter.newest_first { "ORDER BY id DESC LIMIT" } else { "ORDER BY id LIMIT" };
-        query.and_under(filter.queue.as_deref()).bind(order, limit).records(&self.readers).await
+        self.job_records(query.and_under(filter.queue.as_deref()).bind(order, limit)).await
     }
 
-    /// In the order of their ids.
-    pub async fn unsettled(&self, after: JobId, limit: u32) -> Result<Vec<Unsettled>, Error> {
-        // A row costs more than reading its JSON, so each carries many jobs. JSON has no raw tab.
-        let query = Sql::new("SELECT string_agg(pair, '\t') FROM (SELECT id,")
-            .push("jobs.record || '\t' || launches.record AS pair FROM jobs JOIN launches ON job = id")
-            .bind("WHERE settled IS NULL AND id >", after)
-            .bind("ORDER BY id LIMIT", limit)
-            .push(") AS page GROUP BY id / 32");
+    /// A record that cannot be read has a stand-in, so that it spoils no list.
+    async fn job_records(&self, query: Sql) -> Result<Vec<JobRecord>, Error> {
         let mut jobs = Vec::new();
         for row in query.rows(&self.readers).await? {
-            let mut texts = row.try_get::<&str, _>(0)?.split('\t');
-            while let (Some(record), Some(launch)) = (texts.next(), texts.next()) {
-                let record: JobRecord = serde_json::from_str(record)?;
-                let launch = PackedLaunch(launch.into());
-                let attempts = match record.starts {
-                    0 => Vec::new(),
-                    _ => self.latest_attempts(record.summary.id).await?,
-                };
-                jobs.push(Unsettled { after: launch.after()?, record, launch, attempts });
-            }
+            jobs.push(match record(&row, 0) {
+                Ok(job) => job,
+                Err(_) => self.job_from_columns(JobId(number(&row, 1)?)).await?,
+            });
         }
-        jobs.sort_by_key(|job| job.record.summary.id);
-        let awaited: BTreeSet<_> = jobs.iter().flat_map(|job| &job.after).copied().collect();
-        let awaited = self.jobs_by_id(&Vec::from_iter(awaited)).await?.into_iter();
-        let open = awaited.map(|job| job.summary).filter(|job| !job.state.is_final());
-        let open: BTreeSet<_> = open.map(|job| job.id).collect();
-        jobs.iter_mut().for_each(|job| job.after.retain(|id| open.contains(id)));
         Ok(jobs)
     }
 
-    async fn latest_attempts(&self, job: JobId) -> Result<Vec<AttemptRecord>, Error> {
-        let latest = "AND NOT EXISTS (SELECT 1 FROM attempts AS later WHERE later.job = \
-            attempts.job AND later.task = attempts.task AND later.attempt > attempts.attempt)";
-        let query = Sql::new("SELECT record FROM attempts").bind("WHERE job =", job);
-        query.push(latest).push("ORDER BY task").records(&self.readers).await
+    pub(crate) async fn job_from_columns(&self, id: JobId) -> Result<JobRecord, Error> {
+        use JobState::{Cancelled, Failed, Pending, Running, Succeeded};
+        let query = Sql::new("SELECT name, owner, queue, state, COALESCE(settled, 0) FROM jobs");
+        let row = query.bind("WHERE id =", id).rows(&self.readers).await?.pop();
+        let row = row.ok_or(sqlx::Error::RowNotFound)?;
+        let text = |column| row.try_get::<&str, _>(column).map(Name::from);
+        let mut job =
+            JobRecord::new(id, text(0)?, text(1)?, Time::from_milliseconds(number(&row, 4)?));
+        let (named, mut states) = (text(3)?, [Pending, Running, Succeeded, Cancelled].into_iter());
+        job.summary.state = states.find(|state| state_name(*state) == &*named).unwrap_or(Failed);
+        job.summary.queue = text(2)?;
+        job.summary.message = Some("its stored record cannot be read".to_owned());
+        Ok(job)
     }
 
     /// By task and then attempt.

@@ -186,6 +186,10 @@ pub(crate) fn record<T: DeserializeOwned>(row: &AnyRow, column: usize) -> Result
     Ok(serde_json::from_str(row.try_get(column)?)?)
 }
 
+pub(crate) fn number(row: &AnyRow, column: usize) -> Result<u64, Error> {
+    Ok(row.try_get::<i64, _>(column)?.unsigned_abs())
+}
+
 /// SQL has no unsigned numbers. No stored one is near the limit, so a larger one matches nothing.
 impl From<u64> for Value {
     fn from(number: u64) -> Self {

@@ -11,6 +11,7 @@
 //! which spreads the period's use evenly over it.
 
 mod compaction;
+mod repair;
 
 use std::collections::BTreeMap;
 

@@ -5,17 +5,24 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use allot_model::protocol::{Interruption, MAX_ENVIRONMENTS, Order, Report, Variables, Welcome};
+use allot_model::protocol::{
+    Interruption, MAX_ENVIRONMENTS, Order, Report, SlotFailure, Unreadable, Variables, Welcome,
+    read_frame,
+};
+use allot_model::{Capabilities, Capability};
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_tungstenite::tungstenite::Message;
+use tracing::warn;
 
 use super::{Refusal, Socket, meanwhile};
 use crate::keeper::deadline::{self, Moment, Window};
+use crate::log::reader::{Reader, Request};
 use crate::node::Node;
 
 /// Long, since a server that has just started may be greeting every node at once.
@@ -23,11 +30,19 @@ const WELCOME_TIMEOUT: Duration = Duration::from_secs(30);
 /// With pages of logs among them, this many still fit in a frame.
 const REPORTS_PER_FRAME: usize = 64;
 
+/// A page of a log comes with its share of memory, which it keeps until it has been sent.
+type Outgoing = (Report, Option<OwnedSemaphorePermit>);
+
 pub(super) struct Session {
     incoming: SplitStream<Socket>,
     /// Received and not yet obeyed.
-    orders: VecDeque<Order>,
-    outgoing: UnboundedSender<Report>,
+    orders: VecDeque<Result<Order, Unreadable>>,
+    outgoing: UnboundedSender<Outgoing>,
+    /// The server's.
+    capabilities: Capabilities,
+    /// A later server may send an unknown order often, so only the first is logged.
+    has_skipped: bool,
+    logs: Reader,
     /// The writer, and the reads of logs. They end with the session.
     helpers: JoinSet<()>,
     environments: HashMap<u64, Arc<Variables>>,
@@ -38,13 +53,20 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) async fn open(socket: Socket, node: &mut Node) -> Result<(Self, Welcome)> {
+    pub(super) async fn open(
+        socket: Socket,
+        logs: Reader,
+        node: &mut Node,
+    ) -> Result<(Self, Welcome)> {
         let (sink, incoming) = socket.split();
         let (outgoing, reports) = mpsc::unbounded_channel();
         let mut session = Self {
             incoming,
             orders: VecDeque::new(),
             outgoing,
+            capabilities: Capabilities::NONE,
+            has_skipped: false,
+            logs,
             helpers: JoinSet::new(),
             environments: HashMap::new(),
             node_timeout: Duration::ZERO,
@@ -55,12 +77,18 @@ impl Session {
         session.report(Report::Hello(Box::new(node.hello())));
         let answer = meanwhile(node, timeout(WELCOME_TIMEOUT, session.receive())).await;
         answer.context("it does not answer")??;
-        match session.orders.pop_front() {
+        match session.orders.pop_front().transpose()? {
             Some(Order::Welcome(welcome)) => {
                 session.node_timeout = welcome.node_timeout.into();
+                session.capabilities = welcome.capabilities;
+                if !welcome.capabilities.has(Capability::Troubles) {
+                    node.report_slots();
+                }
                 Ok((session, welcome))
             }
-            Some(Order::Refuse { reason, retry }) => Err(refusal(reason, retry)),
+            Some(Order::Refuse { reason, retry, end_tasks }) => {
+                Err(refusal(reason, retry, end_tasks))
+            }
             _ => bail!("it sent no welcome"),
         }
     }
@@ -70,7 +98,10 @@ impl Session {
         let mut last_heartbeat = Instant::now();
         loop {
             while let Some(order) = self.orders.pop_front() {
-                self.obey(order, node)?;
+                match order {
+                    Ok(order) => self.obey(order, node)?,
+                    Err(unreadable) => self.skip(&unreadable, node),
+                }
             }
             let news = node.take_news().context("a task has turned up that it must hear of")?;
             news.into_iter().for_each(|report| self.report(report));
@@ -99,7 +130,8 @@ impl Session {
     fn obey(&mut self, order: Order, node: &mut Node) -> Result<()> {
         match order {
             Order::Welcome(_) => bail!("it sent a second welcome"),
-            Order::Refuse { reason, retry } => return Err(refusal(reason, retry)),
+            // A node that is turned away after its welcome has been removed.
+            Order::Refuse { reason, retry, .. } => return Err(refusal(reason, retry, true)),
             Order::Heartbeat { sequence, node_timeout } => {
                 let sent = Duration::from_millis(sequence).min(deadline::now());
                 self.node_timeout = node_timeout.into();
@@ -115,32 +147,55 @@ impl Session {
             Order::ForgetEnvironments => self.environments.clear(),
             Order::Start(start) => {
                 let known = |id| self.environments.get(&id).cloned();
-                let environment = start.environment.map_or_else(|| Some(Arc::default()), known);
-                node.start(
-                    *start,
-                    environment.context("it named an environment that it never sent")?,
-                );
+                match start.environment.map_or_else(|| Some(Arc::default()), known) {
+                    Some(environment) => node.start(*start, environment),
+                    None => node.refuse(start.attempt, "its environment never arrived".into()),
+                }
             }
             Order::Stop { attempt, grace } => {
                 node.stop(attempt, Interruption::Stopped, grace.into())
             }
             Order::Acknowledge { attempt } => node.acknowledge(attempt),
-            Order::ReadLog { request, attempt, cursor, wait } => {
-                let (read, outgoing) =
-                    (node.read_log(attempt, cursor, wait), self.outgoing.clone());
+            Order::ReadLog { request, attempt, cursor, wait, stamp, age } => {
+                let wanted =
+                    Request { attempt, cursor, wait, stamp, age: age.unwrap_or_default().into() };
+                let read = self.logs.clone().read(wanted, node.life_of(attempt));
+                let outgoing = self.outgoing.clone();
                 while self.helpers.try_join_next().is_some() {}
                 self.helpers.spawn(async move {
-                    let page = read.await.map_err(|error| error.to_string());
-                    let _ = outgoing.send(Report::Log { request, page });
+                    let (page, permit) = match read.await {
+                        Ok((page, permit)) => (Ok(page), Some(permit)),
+                        Err(error) => (Err(error.to_string()), None),
+                    };
+                    let _ = outgoing.send((Report::Log { request, page }, permit));
                 });
             }
         }
         Ok(())
     }
 
+    /// Refuses an order that somebody waits for, and passes over any other.
+    fn skip(&mut self, order: &Unreadable, node: &mut Node) {
+        if !std::mem::replace(&mut self.has_skipped, true) {
+            warn!(error = %order, "an order is skipped; upgrade this agent");
+        }
+        if let Some(attempt) = order.part("/start/attempt") {
+            node.refuse(attempt, order.to_string());
+        } else if let Some(request) = order.part("/read_log/request") {
+            self.report(Report::Log { request, page: Err(order.to_string()) });
+        }
+    }
+
     /// A connection that cannot be written to soon fails to be read as well.
-    fn report(&self, report: Report) {
-        let _ = self.outgoing.send(report);
+    fn report(&self, mut report: Report) {
+        if let Report::Slots(slots) = &mut report
+            && !self.capabilities.has(Capability::Troubles)
+        {
+            // The only kind of problem that such a server shows.
+            let problems = slots.problems.drain(..).map(|message| SlotFailure { slot: 0, message });
+            slots.failures.splice(..0, problems);
+        }
+        let _ = self.outgoing.send((report, None));
     }
 
     /// Waits for at least one order. Loses nothing if it is cancelled.
@@ -148,8 +203,7 @@ impl Session {
         while self.orders.is_empty() {
             match self.incoming.next().await {
                 Some(Ok(Message::Text(frame))) => {
-                    self.orders =
-                        serde_json::from_str(&frame).context("it sent an unknown order")?;
+                    self.orders = read_frame(&frame).context("it sent no list of orders")?.into();
                 }
                 None | Some(Ok(Message::Close(_)) | Err(_)) => bail!("it hung up"),
                 Some(Ok(_)) => {}
@@ -160,14 +214,15 @@ impl Session {
     }
 }
 
-fn refusal(reason: String, retry: bool) -> anyhow::Error {
-    if retry { anyhow::Error::msg(reason) } else { Refusal(reason).into() }
+fn refusal(reason: String, retry: bool, end_tasks: bool) -> anyhow::Error {
+    if retry { anyhow::Error::msg(reason) } else { Refusal { reason, end_tasks }.into() }
 }
 
-async fn write(mut sink: SplitSink<Socket, Message>, mut reports: UnboundedReceiver<Report>) {
+async fn write(mut sink: SplitSink<Socket, Message>, mut reports: UnboundedReceiver<Outgoing>) {
     let mut batch = Vec::new();
     while reports.recv_many(&mut batch, REPORTS_PER_FRAME).await > 0
-        && let Ok(frame) = serde_json::to_string(&batch)
+        && let Ok(frame) =
+            serde_json::to_string(&Vec::from_iter(batch.iter().map(|(report, _)| report)))
         && sink.send(Message::text(frame)).await.is_ok()
     {
         batch.clear();

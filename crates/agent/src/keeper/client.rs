@@ -7,9 +7,9 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use allot_model::AttemptId;
 use allot_model::protocol::Exit;
-use anyhow::{Context, Result, bail};
+use allot_model::{AttemptId, Capabilities};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::process::Child;
@@ -35,6 +35,8 @@ pub(crate) struct Client {
     /// Commands that no keeper has taken yet.
     unsent: VecDeque<Command>,
     running: Option<AttemptId>,
+    /// Those of the keeper that answered last.
+    capabilities: Capabilities,
     backoff: Backoff,
 }
 
@@ -46,7 +48,8 @@ impl Client {
         events: Events,
     ) -> Self {
         let (unsent, backoff) = (VecDeque::new(), Backoff::REPAIR);
-        Self { slot, machine, subcommand, events, unsent, running: None, backoff }
+        let (running, capabilities) = (None, Capabilities::NONE);
+        Self { slot, machine, subcommand, events, unsent, running, capabilities, backoff }
     }
 
     /// With `in_use`, it first asks what an earlier agent left in the slot.
@@ -101,9 +104,13 @@ impl Client {
 
     async fn hear_greeting(&mut self, stream: UnixStream) -> Result<Channel> {
         let mut keeper = Channel::new(stream);
-        let Notice::Greeting { running, mut ended } = keeper.receive().await? else {
+        let Notice::Greeting { running, mut ended, capabilities } = keeper.receive().await?? else {
             bail!("it sent no greeting");
         };
+        self.capabilities = capabilities;
+        if capabilities != Capabilities::NONE {
+            keeper.send(&Command::Welcome { capabilities: Capabilities::BUILT_IN }).await?;
+        }
         if let Some(sent) = self.running.filter(|sent| running != Some(*sent))
             && !ended.iter().any(|ended| ended.attempt == sent)
         {
@@ -115,7 +122,7 @@ impl Client {
         Ok(keeper)
     }
 
-    /// Returns when the slot is idle, or with an error when the keeper has died.
+    /// Returns when the slot is idle, or with an error when another keeper is needed.
     async fn converse(
         &mut self,
         mut keeper: Channel,
@@ -123,20 +130,34 @@ impl Client {
     ) -> Result<()> {
         loop {
             while let Some(command) = self.unsent.front() {
+                // A keeper that has no task exits when its agent hangs up.
+                let is_able = self.capabilities.covers(Capabilities::BUILT_IN);
+                ensure!(is_able || !matches!(command, Command::Run { .. }), "it is out of date");
                 keeper.send(command).await?;
                 if let Some(Command::Run { launch, .. }) = self.unsent.pop_front() {
                     self.running = Some(launch.start.attempt);
                 }
             }
             tokio::select! {
-                notice = keeper.receive() => if let Notice::Ended(ended) = notice? {
-                    self.running.take_if(|running| *running == ended.attempt);
-                    self.backoff = Backoff::REPAIR;
-                    self.emit(Event::Ended(ended));
+                notice = keeper.receive() => match notice? {
+                    Ok(notice) => self.take(notice),
+                    Err(error) => warn!(slot = self.slot, %error, "a keeper's notice is skipped"),
                 },
                 Some(command) = commands.recv() => self.unsent.push_back(command),
                 () = sleep(IDLE_TIME), if self.running.is_none() => return Ok(()),
             }
+        }
+    }
+
+    fn take(&mut self, notice: Notice) {
+        match notice {
+            Notice::Ended(ended) => {
+                self.running.take_if(|running| *running == ended.attempt);
+                self.backoff = Backoff::REPAIR;
+                self.emit(Event::Ended(ended));
+            }
+            Notice::Troubles { attempt, troubles } => self.emit(Event::Troubles(attempt, troubles)),
+            Notice::Greeting { .. } => {}
         }
     }
 

@@ -12,7 +12,7 @@ use allot_model::protocol::Ended;
 use serde::{Deserialize, Serialize};
 
 use super::complain;
-use crate::folder::private;
+use crate::folder::{Place, private};
 use crate::task::Trace;
 
 pub(super) struct Ledger {
@@ -23,6 +23,8 @@ pub(super) struct Ledger {
 
 #[derive(Default, Serialize, Deserialize)]
 struct Entries {
+    /// Of the file that these were written to.
+    place: Option<Place>,
     running: Option<Trace>,
     /// Those that the server has yet to store.
     ended: Vec<Ended>,
@@ -32,13 +34,19 @@ impl Ledger {
     pub(super) fn open(path: impl AsRef<Path>) -> io::Result<Self> {
         let file = private().read(true).open(path)?;
         let mut line = Vec::new();
-        let entries = match BufReader::new(&file).read_until(b'\n', &mut line)? {
+        let mut entries = match BufReader::new(&file).read_until(b'\n', &mut line)? {
             0 => Entries::default(),
             _ => serde_json::from_slice(&line).unwrap_or_else(|error| {
                 complain(format_args!("its ledger is damaged, and starts afresh: {error}"));
                 Entries::default()
             }),
         };
+        let place = Place::of(&file)?;
+        // Clearing up after the attempt would kill it under the keeper that has the original.
+        if entries.place.as_ref().is_some_and(|written| place.is_copy_of(written)) {
+            entries.running = None;
+        }
+        entries.place = Some(place);
         Ok(Self { file, entries, is_written: true })
     }
 

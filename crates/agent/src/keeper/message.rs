@@ -1,26 +1,42 @@
 //! What an agent and a keeper say to each other, as one JSON value a line.
 //!
-//! After an upgrade a new agent talks to old keepers, so these types may only gain fields.
+//! After an upgrade a new agent talks to old keepers, so these types change only as the
+//! [protocol](allot_model::protocol) does. A new attempt never goes to an old keeper.
 
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use allot_model::AttemptId;
-use allot_model::protocol::{Ended, Interruption};
+use allot_model::protocol::{Ended, Interruption, Unreadable, read_message};
+use allot_model::{AttemptId, Capabilities};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 
 use super::deadline::Window;
-use crate::task::Launch;
+use crate::task::{Launch, Troubles};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Command {
-    Run { launch: Box<Launch>, lease: Window },
-    Stop { attempt: AttemptId, why: Interruption, grace: Duration },
-    Renew { lease: Window },
-    Forget { attempt: AttemptId },
+    /// The answer to a greeting that names any capability.
+    Welcome {
+        capabilities: Capabilities,
+    },
+    Run {
+        launch: Box<Launch>,
+        lease: Window,
+    },
+    Stop {
+        attempt: AttemptId,
+        why: Interruption,
+        grace: Duration,
+    },
+    Renew {
+        lease: Window,
+    },
+    Forget {
+        attempt: AttemptId,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,8 +45,15 @@ pub(super) enum Notice {
     Greeting {
         running: Option<AttemptId>,
         ended: Vec<Ended>,
+        #[serde(default)]
+        capabilities: Capabilities,
     },
     Ended(Ended),
+    /// Replaces the last such notice.
+    Troubles {
+        attempt: AttemptId,
+        troubles: Troubles,
+    },
 }
 
 pub(super) struct Channel(Lines<BufReader<UnixStream>>);
@@ -47,8 +70,10 @@ impl Channel {
     }
 
     /// Loses nothing if it is cancelled.
-    pub(super) async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+    pub(super) async fn receive<T: DeserializeOwned>(
+        &mut self,
+    ) -> io::Result<Result<T, Unreadable>> {
         let line = self.0.next_line().await?.ok_or(ErrorKind::UnexpectedEof)?;
-        Ok(serde_json::from_str(&line)?)
+        Ok(read_message(&line))
     }
 }

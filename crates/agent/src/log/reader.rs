@@ -3,87 +3,152 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use allot_model::AttemptId;
-use allot_model::protocol::{LogChunk, LogPage};
-use tokio::sync::watch;
+use allot_model::protocol::{LogChunk, LogPage, Printed};
+use anyhow::Result;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
-use super::{Header, MAX_DATA_BYTES, SEGMENT_NUMBER_BYTES, segment_path};
+use super::{
+    Header, MAX_DATA_BYTES, SEGMENT_NUMBER_BYTES, STAMP_BYTES, STAMP_MARK, retention, segment_path,
+};
+use crate::LogOptions;
 use crate::backoff::Backoff;
 
 const PAGE_BYTES: u64 = 256 << 10;
+/// Read and not yet sent. However many readers there are, their pages take no more memory.
+const PAGES_AT_ONCE: usize = 8;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const CAPPED: &str = "some output was dropped to keep the log under its cap, the node's --log-size";
 
-/// `running` is closed once the attempt has ended, and absent if it had ended before.
-pub(crate) async fn read(
+#[derive(Clone)]
+pub(crate) struct Reader {
     logs: PathBuf,
-    attempt: AttemptId,
-    cursor: u64,
-    wait: bool,
-    mut running: Option<watch::Receiver<()>>,
-) -> io::Result<LogPage> {
-    let deadline = Instant::now() + if wait { LONGEST_WAIT } else { Duration::ZERO };
-    let mut backoff = Backoff::POLL;
-    loop {
-        // Judged before reading, since the attempt may write and end in between.
-        running.take_if(|running| running.has_changed().is_err());
-        let logs = logs.clone();
-        let mut page = spawn_blocking(move || read_page(&logs, attempt, cursor)).await??;
-        page.complete = page.caught_up && running.is_none();
-        match &mut running {
-            Some(running)
-                if page.chunks.is_empty() && page.caught_up && Instant::now() < deadline =>
-            {
-                tokio::select! {
-                    _ = running.changed() => {}
-                    () = backoff.wait() => {}
-                }
+    options: LogOptions,
+    pages: Arc<Semaphore>,
+}
+
+/// As in [`Order::ReadLog`](allot_model::protocol::Order::ReadLog).
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    pub(crate) attempt: AttemptId,
+    pub(crate) cursor: u64,
+    pub(crate) wait: bool,
+    pub(crate) stamp: Option<u64>,
+    pub(crate) age: Duration,
+}
+
+/// What the node knows of an attempt's output. It is closed once the attempt has ended.
+pub(crate) type Life = watch::Receiver<Option<Printed>>;
+
+struct Segment {
+    number: u32,
+    stamp: Option<u64>,
+    file: File,
+}
+
+impl Reader {
+    pub(crate) fn new(logs: PathBuf, options: LogOptions) -> Self {
+        Self { logs, options, pages: Arc::new(Semaphore::new(PAGES_AT_ONCE)) }
+    }
+
+    /// Keep the permit until the page has been sent.
+    pub(crate) async fn read(
+        self,
+        request: Request,
+        mut life: Life,
+    ) -> Result<(LogPage, OwnedSemaphorePermit)> {
+        let deadline = Instant::now() + if request.wait { LONGEST_WAIT } else { Duration::ZERO };
+        let mut backoff = Backoff::POLL;
+        loop {
+            let permit = self.pages.clone().acquire_owned().await?;
+            // Judged before reading, since the attempt may write and end in between.
+            let has_ended = life.has_changed().is_err();
+            let (reader, printed) = (self.clone(), life.borrow_and_update().clone());
+            let page = spawn_blocking(move || reader.read_now(request, has_ended)).await??;
+            let is_news = has_ended || !page.chunks.is_empty() || !page.caught_up;
+            if is_news || Instant::now() >= deadline {
+                let complete = page.caught_up && has_ended;
+                return Ok((LogPage { complete, printed, ..page }, permit));
             }
-            _ => return Ok(page),
+            drop(permit);
+            tokio::select! {
+                _ = life.changed() => {}
+                () = backoff.wait() => {}
+            }
         }
+    }
+
+    fn read_now(&self, request: Request, has_ended: bool) -> io::Result<LogPage> {
+        let Request { attempt, cursor, stamp, age, .. } = request;
+        Ok(read_page(&self.logs, attempt, stamp, cursor)?.unwrap_or_else(|| {
+            let removal = has_ended.then(|| retention::removal(&self.logs, &self.options, age));
+            LogPage { cursor, caught_up: true, removal: removal.flatten(), ..LogPage::default() }
+        }))
     }
 }
 
-pub(super) fn read_page(logs: &Path, attempt: AttemptId, cursor: u64) -> io::Result<LogPage> {
+/// `None` if the attempt has no file at or after the cursor.
+pub(super) fn read_page(
+    logs: &Path,
+    attempt: AttemptId,
+    stamp: Option<u64>,
+    cursor: u64,
+) -> io::Result<Option<LogPage>> {
     let (wanted, position) = ((cursor >> 32) as u32, cursor & u64::from(u32::MAX));
     // Both are opened first: a segment is whole if its successor was there before it was read.
     let mut segments = Vec::new();
     for parity in [0, 1] {
-        let segment = open_segment(&segment_path(logs, attempt, parity))?;
-        segments.extend(segment.filter(|(number, _)| *number >= wanted));
+        segments.extend(Segment::open(&segment_path(logs, attempt, parity))?);
     }
-    segments.sort_by_key(|(number, _)| *number);
-    let successor = segments.get(1).map(|(number, _)| *number);
-    let Some((number, file)) = segments.first_mut() else {
-        return Ok(LogPage { cursor, caught_up: true, ..LogPage::default() });
-    };
+    segments.retain(|each| each.number >= wanted && (stamp.is_none() || each.stamp == stamp));
+    segments.sort_by_key(|segment| segment.number);
+    let has_successor = segments.len() > 1;
+    let Some(segment) = segments.first_mut() else { return Ok(None) };
 
-    let position = if *number == wanted { position } else { 0 }.max(SEGMENT_NUMBER_BYTES);
+    let is_capped = segment.number != wanted;
+    let position = if is_capped { 0 } else { position }.max(segment.head_bytes());
     let mut bytes = Vec::new();
-    file.seek(SeekFrom::Start(position))?;
-    file.take(PAGE_BYTES).read_to_end(&mut bytes)?;
-    let mut page = LogPage { skipped: *number != wanted, ..LogPage::default() };
+    segment.file.seek(SeekFrom::Start(position))?;
+    (&segment.file).take(PAGE_BYTES).read_to_end(&mut bytes)?;
+    let mut page = LogPage { gap: is_capped.then(|| CAPPED.to_owned()), ..LogPage::default() };
     let (used, met_gap) = gather(&bytes, &mut page)?;
     let is_exhausted = (bytes.len() as u64) < PAGE_BYTES && !met_gap;
-    page.caught_up = is_exhausted && successor.is_none();
-    page.cursor = match successor {
-        Some(_) if is_exhausted => (u64::from(*number) + 1) << 32,
-        _ => (u64::from(*number) << 32) + position + used as u64,
+    page.skipped = page.gap.is_some();
+    page.caught_up = is_exhausted && !has_successor;
+    page.cursor = if is_exhausted && has_successor {
+        (u64::from(segment.number) + 1) << 32
+    } else {
+        (u64::from(segment.number) << 32) + position + used as u64
     };
-    Ok(page)
+    Ok(Some(page))
 }
 
-fn open_segment(path: &Path) -> io::Result<Option<(u32, File)>> {
-    let mut number = [0; SEGMENT_NUMBER_BYTES as usize];
-    match File::open(path).and_then(|mut file| file.read_exact(&mut number).map(|()| file)) {
-        Ok(file) => Ok(Some((u32::from_le_bytes(number), file))),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::UnexpectedEof) => {
-            Ok(None)
+impl Segment {
+    /// `None` if there is none, or if nothing follows its number yet.
+    fn open(path: &Path) -> io::Result<Option<Self>> {
+        let mut head = [0; SEGMENT_NUMBER_BYTES + STAMP_BYTES];
+        match File::open(path).and_then(|mut file| file.read_exact(&mut head).map(|()| file)) {
+            Ok(file) => {
+                let [a, b, c, d, mark, stamp @ ..] = head;
+                let stamp = (mark == STAMP_MARK).then_some(u64::from_le_bytes(stamp));
+                Ok(Some(Self { number: u32::from_le_bytes([a, b, c, d]), stamp, file }))
+            }
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::UnexpectedEof) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(error),
         }
-        Err(error) => Err(error),
+    }
+
+    fn head_bytes(&self) -> u64 {
+        (SEGMENT_NUMBER_BYTES + self.stamp.map_or(0, |_| STAMP_BYTES)) as u64
     }
 }
 
@@ -98,10 +163,12 @@ fn gather(bytes: &[u8], page: &mut LogPage) -> io::Result<(usize, bool)> {
             ));
         }
         let Some(data) = rest.get(..header.length as usize) else { break };
-        if header.follows_gap && used > 0 {
-            return Ok((used, true));
+        if let Some(gap) = header.gap {
+            if used > 0 {
+                return Ok((used, true));
+            }
+            page.gap = Some(gap.to_string());
         }
-        page.skipped |= header.follows_gap;
         used += Header::BYTES + data.len();
         match page.chunks.last_mut() {
             Some(last) if last.stream == header.stream => last.data.extend(data),

@@ -1,89 +1,151 @@
-//! Removes old logs.
+//! Removes old logs, and tells afterwards which rule did.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
-use allot_model::AttemptId;
+use allot_model::{AttemptId, MEMORY, Span, format_amount};
 use tokio::task::{JoinHandle, spawn_blocking};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep_until};
 use tracing::warn;
 
-use super::attempt_of;
+use super::{attempt_of, remove, segment_path};
 use crate::LogOptions;
-use crate::folder::gone;
+use crate::folder::private;
 
 /// The least that a file takes on disk.
 const BLOCK_BYTES: u64 = 4096;
+/// A file with the date of the newest log that was removed for lack of room.
+const CROWDED_OUT: &str = "crowded-out";
+/// How far the date of a log may be from the server's date for the attempt's end.
+const DATE_SLACK: Duration = Duration::from_secs(2);
 
 pub(crate) struct Pruner {
     logs: PathBuf,
     options: LogOptions,
-    /// The pass that is under way, and the pause after it.
-    round: JoinHandle<()>,
+    /// What the logs of ended attempts take. During a pass, only those that ended since it began.
+    bytes: u64,
+    /// Gives the bytes that it has left.
+    pass: Option<JoinHandle<u64>>,
+    /// When the pass began, or when the next is due.
+    time: Instant,
+}
+
+impl LogOptions {
+    /// What one attempt may keep. It leaves room for a log to be read before others push it out.
+    pub(crate) fn cap(&self) -> u64 {
+        self.max_bytes.min(self.max_total_bytes / 5 * 4)
+    }
+
+    /// A pass reads the whole folder, so it frees enough for the next to be some way off.
+    fn total_after_pass(&self) -> u64 {
+        self.max_total_bytes / 10 * 9
+    }
 }
 
 impl Pruner {
     pub(crate) fn new(logs: PathBuf, options: LogOptions) -> Self {
-        Self { logs, options, round: tokio::spawn(sleep(interval(&options))) }
+        Self { logs, options, bytes: 0, pass: None, time: Instant::now() }
     }
 
-    /// It is safe to cancel. Once it has returned, [`Self::start`] must follow.
+    /// Counts the log of an attempt that has just ended.
+    pub(crate) fn add(&mut self, attempt: AttemptId) {
+        let files = [0, 1].map(|parity| fs::metadata(segment_path(&self.logs, attempt, parity)));
+        self.bytes += files.iter().flatten().map(bytes_on_disk).sum::<u64>();
+    }
+
+    /// Returns when it is time to [`Self::start`] a pass. It is safe to cancel.
     pub(crate) async fn due(&mut self) {
-        let _ = (&mut self.round).await;
+        if let Some(pass) = &mut self.pass {
+            self.bytes += pass.await.unwrap_or(0);
+            self.pass = None;
+            let usual =
+                self.options.retention.clamp(Duration::from_secs(1), Duration::from_secs(60));
+            // However many logs there are, looking for old ones takes half a percent of a core.
+            self.time = Instant::now() + usual.max(self.time.elapsed() * 200);
+        }
+        if self.bytes <= self.options.max_total_bytes {
+            sleep_until(self.time).await;
+        }
     }
 
     pub(crate) fn start(&mut self, running: HashSet<AttemptId>) {
         let (logs, options, now) = (self.logs.clone(), self.options, SystemTime::now());
-        self.round = tokio::spawn(async move {
-            let began = Instant::now();
-            if let Ok(Err(error)) =
-                spawn_blocking(move || prune(&logs, &options, &running, now)).await
-            {
-                warn!(%error, "cannot remove old logs");
-            }
-            // However many logs there are, pruning takes at most half a percent of a core.
-            sleep(interval(&options).max(began.elapsed() * 200)).await;
-        });
+        (self.bytes, self.time) = (0, Instant::now());
+        self.pass = Some(spawn_blocking(move || {
+            let pruned = prune(&logs, &options, &running, now);
+            pruned.inspect_err(|error| warn!(%error, "cannot remove old logs")).unwrap_or(0)
+        }));
     }
 }
 
-fn interval(options: &LogOptions) -> Duration {
-    options.retention.clamp(Duration::from_secs(1), Duration::from_secs(60))
+/// The rule that has removed the logs of attempts that ended `age` ago, if any has.
+pub(super) fn removal(logs: &Path, options: &LogOptions, age: Duration) -> Option<String> {
+    let crowded_out = fs::metadata(logs.join(CROWDED_OUT)).and_then(|file| file.modified());
+    let age_of = |date: SystemTime| date.elapsed().unwrap_or_default();
+    if crowded_out.is_ok_and(|date| age_of(date) <= age + DATE_SLACK) && age < options.retention {
+        Some(format!("--log-total of {}", format_amount(MEMORY, options.max_total_bytes)))
+    } else if age + DATE_SLACK >= options.retention {
+        let retention = Span::from_milliseconds(options.retention.as_millis() as u64);
+        Some(format!("--log-retention of {retention}"))
+    } else {
+        None
+    }
 }
 
-/// Spares the attempts that were `running` at `now`, and whatever was written since.
+/// Spares the attempts that were `running` at `now`, and those that have begun since. Returns the
+/// bytes of the others that are left.
 fn prune(
     logs: &Path,
     options: &LogOptions,
     running: &HashSet<AttemptId>,
     now: SystemTime,
-) -> io::Result<()> {
-    let describe = |entry: fs::DirEntry| {
-        attempt_of(entry.file_name().to_str()?).filter(|attempt| !running.contains(attempt))?;
-        let metadata = entry.metadata().ok()?;
-        let age = now.duration_since(metadata.modified().ok()?).ok()?;
-        Some((age, metadata.len().next_multiple_of(BLOCK_BYTES), entry.file_name()))
-    };
-    let mut files: Vec<_> = fs::read_dir(logs)?.flatten().filter_map(describe).collect();
-    files.sort_by_key(|(age, ..)| Reverse(*age));
-    let mut total: u64 = files.iter().map(|(_, bytes, _)| bytes).sum();
-    for (age, bytes, name) in files {
-        if age < options.retention && total <= options.max_total_bytes {
-            break;
+) -> io::Result<u64> {
+    let mut found = HashMap::<AttemptId, (SystemTime, u64)>::new();
+    for (attempt, date, bytes) in fs::read_dir(logs)?.flatten().filter_map(describe) {
+        let log = found.entry(attempt).or_insert((date, 0));
+        *log = (log.0.max(date), log.1 + bytes);
+    }
+    // A date that is later still comes from a clock that has been set back since.
+    let during_pass = now..SystemTime::now() + DATE_SLACK;
+    found.retain(|attempt, (date, _)| !running.contains(attempt) && !during_pass.contains(date));
+    let age = |date| now.duration_since(date).unwrap_or_default();
+    let mut found = Vec::from_iter(found);
+    found.sort_by_key(|(attempt, (date, _))| (Reverse(age(*date)), *attempt));
+
+    let mut total: u64 = found.iter().map(|(_, (_, bytes))| bytes).sum();
+    let is_over = total > options.max_total_bytes;
+    let allowed = if is_over { options.total_after_pass() } else { total };
+    for (attempt, (date, bytes)) in found {
+        if age(date) < options.retention {
+            if total <= allowed {
+                break;
+            }
+            // Before the removal, so that no reader finds the log gone for no reason.
+            let mark = private().open(logs.join(CROWDED_OUT));
+            let _ = mark.and_then(|mark| mark.set_modified(date.min(now)));
         }
-        gone(fs::remove_file(logs.join(name)))?;
+        remove(logs, attempt)?;
         total -= bytes;
     }
-    Ok(())
+    Ok(total)
+}
+
+fn describe(entry: fs::DirEntry) -> Option<(AttemptId, SystemTime, u64)> {
+    let attempt = attempt_of(entry.file_name().to_str()?)?;
+    let file = entry.metadata().ok()?;
+    Some((attempt, file.modified().ok()?, bytes_on_disk(&file)))
+}
+
+fn bytes_on_disk(file: &fs::Metadata) -> u64 {
+    file.len().next_multiple_of(BLOCK_BYTES)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::folder::private;
 
     #[test]
     fn removes_the_expired_and_then_the_oldest_but_never_a_running_attempt() {
@@ -95,13 +157,18 @@ mod tests {
             file.set_modified(now - Duration::from_secs(age)).unwrap();
         }
         let running = HashSet::from([attempt_of("1.0.1.0").unwrap()]);
+        let retention = Duration::from_secs(600);
+        let options = |max_total_bytes| LogOptions { max_bytes: 0, max_total_bytes, retention };
         let kept = |max_total_bytes| {
-            let retention = Duration::from_secs(60);
-            let options = LogOptions { max_bytes: 0, max_total_bytes, retention };
-            prune(logs.path(), &options, &running, now).unwrap();
+            prune(logs.path(), &options(max_total_bytes), &running, now).unwrap();
             [1, 2, 3, 4].map(|job| logs.path().join(format!("{job}.0.1.0")).exists())
         };
         assert_eq!(kept(1 << 20), [true, false, true, true]);
-        assert_eq!(kept(BLOCK_BYTES), [true, false, false, true]);
+        assert_eq!(kept(6 << 10), [true, false, false, true]);
+
+        let rule = |age| removal(logs.path(), &options(6 << 10), Duration::from_secs(age));
+        assert_eq!(rule(800).unwrap(), "--log-retention of 10m");
+        assert_eq!(rule(300).unwrap(), "--log-total of 6Ki");
+        assert_eq!(rule(20), None);
     }
 }

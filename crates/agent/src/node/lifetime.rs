@@ -8,7 +8,6 @@ use tracing::warn;
 
 use super::Node;
 use crate::keeper::SHUTDOWN_GRACE;
-use crate::slot::State;
 
 /// How long a keeper or a task that hangs may hold up the agent's start or end.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -17,9 +16,7 @@ const SANDBOX_REMOVAL_TIMEOUT: Duration = Duration::from_secs(30);
 impl Node {
     /// Learns what an earlier agent left running, which the first hello must list.
     pub(crate) async fn settle(&mut self) {
-        let is_unknown =
-            |node: &Self| node.slots.values().any(|slot| matches!(slot.state, State::Unknown));
-        if !self.step_while(is_unknown).await {
+        if !self.step_while(|node| node.unknown_slots > 0).await {
             warn!("joining although some slots' keepers have not answered");
         }
     }

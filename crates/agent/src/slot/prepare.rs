@@ -83,11 +83,16 @@ impl Preparer {
 
     /// What all slots share. It is done once, by whichever comes first.
     async fn prepare_environment(&self) -> Result<()> {
+        self.check_runtime().await?;
+        let is_surplus = |slot| slot >= self.machine.slots && !self.inherited.contains(&slot);
+        self.remove_sandboxes(is_surplus).await
+    }
+
+    pub(crate) async fn check_runtime(&self) -> Result<()> {
         if let Some((options, runtime)) = &self.containers {
             runtime.check(&options.socket).await?;
         }
-        let is_surplus = |slot| slot >= self.machine.slots && !self.inherited.contains(&slot);
-        self.remove_sandboxes(is_surplus).await
+        Ok(())
     }
 
     async fn prepare_slot(&self, slot: u32) -> Result<Option<Sandbox>> {

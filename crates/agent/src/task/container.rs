@@ -1,11 +1,12 @@
 //! Runs a task in a container, in its slot's sandbox.
 
 use std::convert::Infallible;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use allot_model::Span;
 use allot_model::protocol::{Exit, Interruption, Usage};
+use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::container_log::ContainerLog;
@@ -45,6 +46,7 @@ pub(super) async fn run(
         return Err(Fault::Job(format!("cannot run {image}: {advice} containers=true")));
     };
     let runtime = Runtime::at(&sandbox.options.socket)?;
+    unless_stopped(&mut demands, check_workdir(launch, sandbox, user)).await?;
     unless_stopped(&mut demands, fetch(&runtime, image)).await?;
     variables::write_host_file(launch, &trace.scratch)?;
     let config = configure(launch, image, sandbox, (trace, paths), user);
@@ -54,6 +56,30 @@ pub(super) async fn run(
     let outcome = container.run(&paths.log, output, demands).await;
     trace.remove_container().await;
     outcome
+}
+
+/// The runtime makes a working folder that is missing, as root. Within a mount that would be on the
+/// node, so there the user must be able to reach it already.
+async fn check_workdir(launch: &Launch, sandbox: &Sandbox, user: &User) -> Result<(), Fault> {
+    let Some(workdir) = &launch.start.workdir else { return Ok(()) };
+    let mut inside = PathBuf::new();
+    for part in Path::new(workdir).components() {
+        match part {
+            Component::ParentDir => _ = inside.pop(),
+            part => inside.push(part),
+        }
+    }
+    let mounts = sandbox.options.mounts.iter();
+    let within = mounts.filter_map(|mount| Some((mount, inside.strip_prefix(&mount.target).ok()?)));
+    let Some((mount, rest)) = within.max_by_key(|(mount, _)| mount.target.len()) else {
+        return Ok(());
+    };
+    let (on_node, user) = (Path::new(&mount.source).join(rest), user.clone());
+    let (answer, looked) = oneshot::channel();
+    // A link is left to the runtime, since it may lead elsewhere in the container.
+    let look = move || user.act_in_this_thread().and_then(|()| on_node.symlink_metadata());
+    std::thread::Builder::new().spawn(move || answer.send(look().map(drop)))?;
+    looked.await?.map_err(|error| Fault::Job(format!("cannot enter the folder {workdir}: {error}")))
 }
 
 async fn fetch(runtime: &Runtime, image: &str) -> Result<(), Fault> {
@@ -69,13 +95,18 @@ async fn fetch(runtime: &Runtime, image: &str) -> Result<(), Fault> {
     })
 }
 
-/// The interface has no codes for these, so they are known by what runc and crun say.
+/// The interface has no codes for these, so they are known by what runc, crun and NVIDIA's
+/// hook say. The server bounds the tries for any other words.
 fn blame(failure: Failure) -> Fault {
     let of_the_job = [
         "exec: ",
         "executable file",
         "chdir",
         "not a directory",
+        "mkdir ",
+        "it is not executable",
+        "is not a regular file",
+        "requirement error",
         "no command specified",
         "memory limit too low",
         "OOM-killed",

@@ -60,7 +60,7 @@ impl Family {
     }
 
     /// Parents first. A process that is born meanwhile is missed.
-    pub(super) fn signal(&self, signals: &[Signal]) {
+    pub(super) fn signal(&self, signal: Signal) {
         let mut children: HashMap<i32, Vec<(i32, u64)>> = HashMap::new();
         for stat in processes().filter_map(|process| process.stat().ok()) {
             children.entry(stat.ppid).or_default().push((stat.pid, stat.starttime));
@@ -68,9 +68,14 @@ impl Family {
         let mut pending = children.remove(&(std::process::id() as i32)).unwrap_or_default();
         while let Some((id, born)) = pending.pop() {
             if let Ok(process) = Process::new(id)
-                && process.stat().is_ok_and(|stat| stat.starttime == born)
+                && let Some(stat) = process.stat().ok().filter(|stat| stat.starttime == born)
             {
-                signals.iter().for_each(|signal| send(&process, *signal));
+                send(&process, signal);
+                // Only a stopped process needs this to act on the signal. Another may be woken by
+                // it in such a way that its handler for the first does not run in time.
+                if stat.state == 'T' {
+                    send(&process, Signal::CONT);
+                }
             }
             pending.extend(children.remove(&id).unwrap_or_default());
         }

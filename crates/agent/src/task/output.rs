@@ -8,12 +8,13 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use allot_model::api::OutputStream;
-use allot_model::protocol::Start;
+use allot_model::protocol::{Printed, Start};
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 
 use super::user::User;
-use super::{Fault, Launch};
+use super::{Fault, Launch, TroubleReport};
+use crate::log::Gap;
 use crate::log::writer::Writer;
 
 /// How far the user's file may lag before the task has to wait for it.
@@ -24,6 +25,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) struct Output {
     log: Writer,
     copy: Option<UserFile>,
+    troubles: TroubleReport,
 }
 
 /// Written by a thread of its own, which has the user's rights and may block.
@@ -31,19 +33,22 @@ struct UserFile {
     path: PathBuf,
     pieces: mpsc::Sender<Vec<u8>>,
     sent_bytes: usize,
+    has_gap: bool,
     written_bytes: watch::Receiver<usize>,
     result: oneshot::Receiver<io::Result<()>>,
 }
 
 impl Output {
-    pub(super) async fn open(launch: &Launch, user: &User) -> Result<Self, Fault> {
-        let Launch { start, settings, .. } = launch;
-        let log = Writer::new(&settings.logs, start.attempt, settings.max_log_bytes);
-        let copy = match &start.output {
-            Some(pattern) => Some(UserFile::open(resolve(pattern, start)?, user.clone()).await?),
-            None => None,
-        };
-        Ok(Self { log, copy })
+    pub(super) fn new(Launch { start, settings, .. }: &Launch, troubles: TroubleReport) -> Self {
+        let log = Writer::new(&settings.logs, start.attempt, start.stamp, settings.max_log_bytes);
+        Self { log, copy: None, troubles }
+    }
+
+    pub(super) async fn open_file(&mut self, start: &Start, user: &User) -> Result<(), Fault> {
+        if let Some(pattern) = &start.output {
+            self.copy = Some(UserFile::open(resolve(pattern, start)?, user.clone()).await?);
+        }
+        Ok(())
     }
 
     pub(super) async fn wait_for_room(&mut self) {
@@ -63,28 +68,49 @@ impl Output {
 
     /// Marks the place of output that was dropped before it came here.
     pub(super) fn skip(&mut self) {
-        self.write(OutputStream::Stderr, b"allot: output came too fast, and some was dropped\n");
+        self.log.skip(Gap::TOO_FAST);
+        if let Some(copy) = &mut self.copy {
+            copy.has_gap = true;
+        }
     }
 
     pub(super) fn write(&mut self, stream: OutputStream, data: &[u8]) {
+        let gap_before = self.log.last_gap();
         self.log.write(stream, data);
+        if let Some(gap) = self.log.last_gap().filter(|gap| Some(*gap) != gap_before) {
+            self.troubles.send_modify(|troubles| troubles.log_fault = Some(gap.to_string()));
+        }
         if let Some(copy) = &mut self.copy {
             copy.sent_bytes += data.len();
-            // A thread that has failed says why in `close`.
+            // A thread that has failed says why in `close_file`.
             let _ = copy.pieces.send(data.to_vec());
         }
     }
 
-    pub(super) async fn close(mut self) {
-        if let Some(UserFile { path, pieces, result, .. }) = self.copy {
-            drop(pieces);
-            let result = timeout(CLOSE_TIMEOUT, result).await.ok().and_then(Result::ok);
-            if let Err(cause) = result.unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into())) {
-                let note = format!("allot: {} lacks some output: {cause}\n", path.display());
-                self.log.write(OutputStream::Stderr, note.as_bytes());
-            }
-        }
-        self.log.close();
+    /// Adds a line of allot's own to the log.
+    pub(super) fn remark(&mut self, text: &str) {
+        self.log.write(OutputStream::Stderr, format!("allot: {text}\n").as_bytes());
+    }
+
+    /// Fails if the user's file does not have all the output.
+    pub(super) async fn close_file(&mut self) -> Result<(), String> {
+        let Some(UserFile { path, pieces, result, has_gap, .. }) = self.copy.take() else {
+            return Ok(());
+        };
+        drop(pieces);
+        let result = timeout(CLOSE_TIMEOUT, result).await.ok().and_then(Result::ok);
+        let cause = match result.unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into())) {
+            Ok(()) if has_gap => Gap::TOO_FAST.to_string(),
+            Ok(()) => return Ok(()),
+            Err(error) => error.to_string(),
+        };
+        let message = format!("{} lacks some output: {cause}", path.display());
+        self.remark(&message);
+        Err(message)
+    }
+
+    pub(super) fn close(self) -> Printed {
+        self.log.close()
     }
 }
 
@@ -102,14 +128,15 @@ impl UserFile {
                 file.write_all(&piece)?;
                 progress.send_modify(|written| *written += piece.len());
             }
-            Ok(())
+            // A network file system may tell only now that it is full.
+            Ok(nix::unistd::close(file)?)
         };
         std::thread::Builder::new().spawn(move || report.send(copy()))?;
         if written_bytes.changed().await.is_err() {
             let cause = result.await?.err().map(|error| error.to_string()).unwrap_or_default();
             return Err(Fault::Job(format!("cannot write output to {}: {cause}", path.display())));
         }
-        Ok(Self { path, pieces, sent_bytes: 0, written_bytes, result })
+        Ok(Self { path, pieces, sent_bytes: 0, has_gap: false, written_bytes, result })
     }
 }
 

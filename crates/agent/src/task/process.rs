@@ -18,7 +18,7 @@ use super::family::Family;
 use super::output::Output;
 use super::spawn::Spawn;
 use super::user::User;
-use super::{Demands, Fault, Launch, Outcome, Trace, variables};
+use super::{Demands, Fault, Launch, Outcome, Trace, TroubleReport, dying, variables};
 use crate::backoff::Backoff;
 use crate::cgroup::Cgroup;
 use crate::keeper::deadline::Demand;
@@ -34,6 +34,7 @@ pub(super) async fn run(
     user: &User,
     output: &mut Output,
     demands: Demands,
+    troubles: &TroubleReport,
 ) -> Result<Outcome, Fault> {
     let limits = launch.limits();
     let (cgroup, cgroup_entrances) =
@@ -48,14 +49,19 @@ pub(super) async fn run(
 
     let deaths = unix::signal(SignalKind::child())?;
     let spawn = Spawn { command, variables, workdir, user, cgroup_entrances, stdout, stderr };
-    let family = Family::new(spawn.spawn()?);
+    let (leader, program) = spawn.spawn()?;
+    let family = Family::new(leader);
     let supervisor = Supervisor { family, cgroup, memory_limit: limits.memory, deaths, demands };
     let outcome = tokio::select! {
-        outcome = supervisor.run() => outcome,
+        outcome = supervisor.run(troubles) => outcome,
         never = pump([&mut stdout_pipe, &mut stderr_pipe], output) => match never {},
     };
     stdout_pipe.drain(output);
     stderr_pipe.drain(output);
+    let has_failed = outcome.exit != Exit::Code(0) && outcome.interruption.is_none();
+    if let Some(fault) = program.line_end_fault().filter(|_| has_failed) {
+        output.remark(&format!("{} {fault}", command[0]));
+    }
     Ok(outcome)
 }
 
@@ -68,14 +74,17 @@ struct Supervisor<'a> {
 }
 
 impl Supervisor<'_> {
-    async fn run(mut self) -> Outcome {
+    async fn run(mut self, troubles: &TroubleReport) -> Outcome {
         let interruption = self.wait().await;
         let mut backoff = Backoff::POLL;
-        while self.family.reap() {
-            self.cgroup.seal();
-            self.family.signal(&[Signal::KILL]);
-            backoff.wait().await;
-        }
+        let killing = async {
+            while self.family.reap() {
+                self.cgroup.seal();
+                self.family.signal(Signal::KILL);
+                backoff.wait().await;
+            }
+        };
+        dying(killing, troubles).await;
         let interruption = interruption.or_else(|| self.out_of_memory());
         let mut usage = self.family.usage();
         usage.peak_memory = self.cgroup.peak_memory().unwrap_or(usage.peak_memory);
@@ -93,7 +102,7 @@ impl Supervisor<'_> {
                 Demand::Kill(why) => return Some(why),
                 Demand::Terminate(why) if interruption.is_none() => {
                     interruption = Some(why);
-                    self.family.signal(&[Signal::TERM, Signal::CONT]);
+                    self.family.signal(Signal::TERM);
                 }
                 _ => {}
             }

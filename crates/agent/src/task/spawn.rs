@@ -8,16 +8,17 @@ use std::ffi::{CString, NulError, c_char, c_int, c_void};
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::Path;
 
 use allot_model::protocol::Variables;
 use anyhow::anyhow;
+use rustix::fs::{FileType, stat};
 use rustix::io::Errno;
 use rustix::process::{
     Pid, Signal, WaitOptions, chdir, set_parent_process_death_signal, setsid, waitpid,
 };
 
 use super::Fault;
+use super::program::Program;
 use super::user::User;
 
 /// The child's, besides a word for each argument, which the C library may copy there.
@@ -42,8 +43,14 @@ struct Child<'a> {
     folder: CString,
     /// Where the program may be, in the order of `PATH`.
     paths: Vec<CString>,
+    /// The program as the job names it.
+    name: CString,
     arguments: Strings,
     variables: Strings,
+    /// The last file that it found at one of the `paths`.
+    found: Option<Program>,
+    /// It found none, and the job's folder has a file of that name.
+    is_in_folder: bool,
     failure: Option<(Step, io::Error)>,
 }
 
@@ -60,8 +67,8 @@ struct Strings {
 }
 
 impl Spawn<'_> {
-    /// Returns the process's id. Reaping it is left to [`Family`](super::family::Family).
-    pub(super) fn spawn(self) -> Result<u32, Fault> {
+    /// Returns the process's id and what it runs. Reaping it is left to [`Family`](super::family::Family).
+    pub(super) fn spawn(self) -> Result<(u32, Program), Fault> {
         let Self { command, variables, workdir, user, cgroup_entrances, stdout, stderr } = self;
         let Some(program) = command.first() else {
             return Err(Fault::Job("the job has no command".into()));
@@ -73,14 +80,19 @@ impl Spawn<'_> {
             streams: [File::open("/dev/null")?.into(), stdout, stderr],
             folder: CString::new(workdir)?,
             paths: paths_of(program, variables.get("PATH").map_or("", String::as_str))?,
+            name: CString::new(program.as_str())?,
             arguments: Strings::new(command.iter().cloned())?,
             variables: Strings::new(entries)?,
+            found: None,
+            is_in_folder: false,
             failure: None,
         };
         let id = child.start().map_err(|error| anyhow!(error).context("cannot make a process"))?;
-        let Some((step, error)) = child.failure else { return Ok(id.unsigned_abs()) };
+        let Some((step, error)) = child.failure.take() else {
+            return Ok((id.unsigned_abs(), child.found.unwrap_or(Program::UNREAD)));
+        };
         waitpid(Pid::from_raw(id), WaitOptions::empty())?;
-        Err(blame(step, error, program, workdir))
+        Err(blame(&child, step, error))
     }
 }
 
@@ -102,7 +114,7 @@ impl Child<'_> {
         check(unsafe { libc::clone(begin, top.cast(), flags, std::ptr::from_mut(self).cast()) })
     }
 
-    fn run(&self) -> Result<Infallible, (Step, io::Error)> {
+    fn run(&mut self) -> Result<Infallible, (Step, io::Error)> {
         self.confine().map_err(|error| (Step::Confining, error))?;
         chdir(&*self.folder).map_err(|error| (Step::EnteringFolder, error.into()))?;
         Err((Step::Executing, self.execute()))
@@ -125,10 +137,12 @@ impl Child<'_> {
     }
 
     /// As in a shell, a file that may not be run is the cause only if no later one can be.
-    fn execute(&self) -> io::Error {
+    fn execute(&mut self) -> io::Error {
         let (arguments, variables) = (&self.arguments.pointers, &self.variables.pointers);
         let mut cause = io::Error::from(Errno::NOENT);
         for path in &self.paths {
+            let Some(program) = Program::at(path) else { continue };
+            self.found = Some(program);
             // SAFETY: All strings and both lists are terminated, and live as long as `self`.
             unsafe { libc::execvpe(path.as_ptr(), arguments.as_ptr(), variables.as_ptr()) };
             let error = io::Error::last_os_error();
@@ -138,6 +152,8 @@ impl Child<'_> {
                 _ => return error,
             }
         }
+        let is_file = |mode| FileType::from_raw_mode(mode).is_file();
+        self.is_in_folder = stat(&*self.name).is_ok_and(|file| is_file(file.st_mode));
         cause
     }
 }
@@ -163,21 +179,28 @@ fn check(result: c_int) -> io::Result<c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-fn blame(step: Step, error: io::Error, program: &str, workdir: &str) -> Fault {
-    let message = match step {
-        Step::Confining => return Fault::Node(anyhow!(error).context("cannot confine the task")),
-        Step::EnteringFolder => format!("cannot enter the folder {workdir}: {error}"),
-        Step::Executing if error.kind() == ErrorKind::NotFound => {
+fn blame(child: &Child<'_>, step: Step, error: io::Error) -> Fault {
+    let (program, workdir) = (child.name.to_string_lossy(), child.folder.to_string_lossy());
+    let is_missing = error.kind() == ErrorKind::NotFound;
+    let message = match (step, &child.found) {
+        (Step::Confining, _) => {
+            return Fault::Node(anyhow!(error).context("cannot confine the task"));
+        }
+        (Step::EnteringFolder, _) => format!("cannot enter the folder {workdir}: {error}"),
+        (Step::Executing, Some(found)) if is_missing => {
+            format!("cannot run {program}: {}", found.missing_part())
+        }
+        (Step::Executing, None) if is_missing => {
             let advice = if program.contains(' ') {
                 "; run a shell's line with `sh -c`".to_owned()
-            } else if !program.contains('/') && Path::new(workdir).join(program).is_file() {
+            } else if child.is_in_folder {
                 format!("; for the file in the job's folder, write ./{program}")
             } else {
                 String::new()
             };
             format!("command not found: {program}{advice}")
         }
-        Step::Executing => format!("cannot run {program}: {error}"),
+        (Step::Executing, _) => format!("cannot run {program}: {error}"),
     };
     let of_the_node =
         [Errno::AGAIN, Errno::NOMEM, Errno::MFILE, Errno::NFILE, Errno::IO, Errno::STALE];

@@ -3,9 +3,9 @@
 //! No process id is among it. An orphan is known by its cgroup or its environment.
 
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, Permissions};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, lchown};
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, lchown};
 use std::path::{Path, PathBuf};
 
 use allot_model::AttemptId;
@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use procfs::process::Process;
 use serde::{Deserialize, Serialize};
 
+use super::removal::remove_tree;
 use super::user::User;
 use super::variables::SCRATCH;
 use super::{Launch, family};
@@ -105,7 +106,7 @@ impl Trace {
             tidy(&container.log, fs::remove_file(&container.log));
         }
         self.cgroups.iter().for_each(|folder| tidy(folder, cgroup::remove(folder)));
-        self.folders().for_each(|folder| tidy(folder, remove_folder(folder)));
+        self.folders().for_each(|folder| tidy(folder, remove_tree(folder)));
     }
 }
 
@@ -113,29 +114,4 @@ impl User {
     fn own(&self, path: &Path) -> io::Result<()> {
         if self.is_the_agent() { Ok(()) } else { lchown(path, Some(self.uid), Some(self.gid)) }
     }
-}
-
-fn remove_folder(folder: &Path) -> io::Result<()> {
-    match fs::remove_dir(folder).or_else(|_| fs::remove_dir_all(folder)) {
-        // Root is not held back by modes, and must not change any on paths that a user controls.
-        Err(error) if error.kind() == ErrorKind::PermissionDenied && !is_root() => {
-            make_writable(folder)?;
-            fs::remove_dir_all(folder)
-        }
-        removed => removed,
-    }
-}
-
-fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
-}
-
-fn make_writable(folder: &Path) -> io::Result<()> {
-    fs::set_permissions(folder, Permissions::from_mode(0o700))?;
-    for entry in fs::read_dir(folder)?.flatten() {
-        if entry.file_type()?.is_dir() {
-            make_writable(&entry.path())?;
-        }
-    }
-    Ok(())
 }

@@ -25,10 +25,8 @@ const MAX_HOSTS_BYTES: usize = 100_000;
 
 pub(super) fn for_process(launch: &Launch, user: &User, scratch: &str, workdir: &str) -> Variables {
     let mut variables = Variables::clone(&launch.environment);
-    // A submitter that is itself a task has these, and they would not be true here.
-    for stale in [TOKEN, "ALLOT_GROUP", "ALLOT_HOSTS", "ALLOT_HOST_FILE"] {
-        variables.remove(stale);
-    }
+    // The server has done this too, unless it is of the first release.
+    allot_model::disinherit(&mut variables);
     let home = user.home.to_string_lossy();
     let defaults =
         [("PATH", DEFAULT_PATH), ("HOME", &home), ("USER", &user.name), ("LOGNAME", &user.name)];

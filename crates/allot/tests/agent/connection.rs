@@ -3,6 +3,7 @@
 use allot_model::protocol::{Exit, Interruption, Order, Start};
 use allot_model::{OnDisconnect, Span};
 use nix::sys::signal::Signal::SIGTERM;
+use serde_json::json;
 
 use crate::harness::{Node, TOKEN, eventually, wait_for};
 
@@ -106,8 +107,36 @@ fn dials_again_after_a_refusal_only_if_it_may() {
     node.launch();
     for (reason, retry) in [("starting", true), ("name-taken", false)] {
         node.server.hello();
-        node.server.send(Order::Refuse { reason: reason.into(), retry });
+        node.server.send(Order::Refuse { reason: reason.into(), retry, end_tasks: false });
     }
     assert!(!node.agent_status().success());
     assert!(node.read("agent.log").contains("name-taken"));
+}
+
+#[test]
+fn an_unknown_order_is_skipped_or_refused_by_itself() {
+    let mut node = Node::with(&[]);
+    let (novel, plain) = (node.task("touch ran"), node.task("echo plain"));
+    let mut unreadable = json!(novel);
+    unreadable["on_disconnect"] = json!("hibernate");
+    node.server.send_frame(json!([{"attach": {}}, {"start": unreadable}, {"start": plain}]));
+
+    let refusal = node.server.end_of(novel.attempt).exit;
+    assert!(
+        matches!(&refusal, Exit::NodeFault(cause) if cause.contains("hibernate")),
+        "{refusal:?}"
+    );
+    assert_eq!(node.server.output(plain.attempt), "plain\n");
+    assert!(!node.path("ran").exists());
+}
+
+#[test]
+fn an_agent_that_is_refused_as_a_twin_ends_its_tasks() {
+    let mut node = Node::with(&[]);
+    node.start("echo $$ > task; exec sleep 600");
+    let task = node.process("task");
+    node.server.hang_up();
+    node.server.hello();
+    node.server.send(Order::Refuse { reason: "a twin".into(), retry: false, end_tasks: true });
+    assert!(!node.agent_status().success() && !task.is_alive());
 }

@@ -219,3 +219,13 @@ fn a_task_sent_while_the_runtime_is_down_is_handed_back_at_once() {
     assert_eq!(ready, 0);
     node.until("the slot recovers", |node| node.server.slots.ready == 1);
 }
+
+#[test]
+#[ignore = "needs root and containerd; .ci/agent runs it"]
+fn the_runtime_makes_no_working_folder_in_a_mount() {
+    let ContainerNode { node, .. } = &mut ContainerNode::with(&["--slots", "1"]);
+    let task = contained(node, ":");
+    let workdir = task.workdir.as_ref().map(|folder| format!("{folder}/typo"));
+    let fault = node.fault_of(Start { workdir, ..task });
+    assert!(fault.starts_with("cannot enter the folder") && !node.path("typo").exists(), "{fault}");
+}

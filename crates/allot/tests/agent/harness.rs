@@ -127,6 +127,7 @@ impl Node {
             grace: Span::ZERO,
             on_disconnect: OnDisconnect::Continue,
             gang: None,
+            stamp: None,
         }
     }
 

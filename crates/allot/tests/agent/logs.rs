@@ -6,7 +6,7 @@ use std::process::Command;
 use allot_model::api::OutputStream::{Stderr, Stdout};
 use allot_model::protocol::{Exit, Start};
 
-use crate::harness::{Node, wait_for};
+use crate::harness::{Node, eventually, wait_for};
 
 #[test]
 fn a_follower_gets_each_stream_as_it_is_written() {
@@ -68,19 +68,79 @@ fn output_also_goes_to_the_file_that_the_job_names() {
 }
 
 #[test]
-#[ignore = "needs root; .ci/agent runs it"]
-fn a_full_disk_costs_output_and_no_task() {
+fn the_logs_of_ended_attempts_stay_within_their_total() {
+    let mut node = Node::with(&["--log-total", "4Mi"]);
+    let flood = |node: &mut Node| {
+        let task = node.task("head -c 9000000 /dev/zero");
+        node.run(task).attempt
+    };
+    let attempts = [(); 6].map(|()| flood(&mut node));
+    let total = |node: &Node| {
+        let files = fs::read_dir(node.path("home/nodes/n1/logs")).unwrap();
+        files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum::<u64>()
+    };
+    node.until("they fit", |node| total(node) <= 4 << 20);
+    assert_eq!(node.server.page(attempts[0], 0).removal.unwrap(), "--log-total of 4Mi");
+    assert!(!node.server.bytes(attempts[5]).is_empty());
+}
+
+#[test]
+fn an_attempt_that_has_an_earlier_ones_id_never_shows_its_output() {
+    let mut node = Node::with(&[]);
+    let first = node.task("echo secret");
+    assert_eq!(node.output_of(first.clone()), "secret\n");
+    let attempt = first.attempt;
+    node.fault_of(Start { workdir: Some("relative".into()), ..first });
+    assert_eq!(node.server.output(attempt), "");
+}
+
+/// An agent for which `folder` is a disk of 1 MiB.
+fn with_small_disk(folder: &str) -> Node {
     let mut node = Node::unlaunched(&["--allow-root", "--slots", "2"]);
     let mut on_small_disk = Command::new("unshare");
-    let script = r#"mkdir home && mount -t tmpfs -o size=1m tmpfs home && exec "$0" "$@""#;
-    on_small_disk.args(["--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_allot")]);
+    let script =
+        format!(r#"mkdir {folder} && mount -t tmpfs -o size=1m tmpfs {folder} && exec "$0" "$@""#);
+    on_small_disk.args(["--mount", "sh", "-c", &script, env!("CARGO_BIN_EXE_allot")]);
     node.launch_through(on_small_disk);
     node.server.welcome();
-    let bystander = node.start(&format!("echo $$ > bystander; {}; echo done", wait_for("go")));
+    node
+}
+
+#[test]
+#[ignore = "needs root; .ci/agent runs it"]
+fn a_full_disk_costs_output_and_no_task_and_says_so() {
+    let mut node = with_small_disk("home");
+    let script = format!("echo $$ > bystander; {}; seq 9999; {}", wait_for("go"), wait_for("stop"));
+    let bystander = node.start(&script);
     node.process("bystander");
 
-    let flood = node.task("head -c 5000000 /dev/zero; cat /dev/zero > home/filler; exit 0");
-    assert_eq!(node.run(flood).exit, Exit::Code(0));
+    let flood = node.task("cat /dev/zero > home/filler; head -c 5000000 /dev/zero");
+    let ended = node.run(flood);
+    assert_eq!(ended.exit, Exit::Code(0));
+    assert!(ended.printed.unwrap().fault.unwrap().contains("No space left on device"));
+    node.until("it takes no work", |node| node.server.slots.ready == 0);
+    assert!(node.server.slots.problems[0].contains("cannot keep logs"));
+
     node.touch("go");
+    eventually("a reader is told while it runs", || node.server.page(bystander, 0).printed?.fault);
+    node.touch("stop");
     assert_eq!(node.server.end_of(bystander).exit, Exit::Code(0));
+
+    let home = format!("/proc/{}/cwd/home", node.agent_id());
+    fs::remove_file(format!("{home}/filler")).unwrap();
+    node.until("it recovers", |node| node.server.slots.ready == 2);
+    assert_eq!(node.server.slots.problems, [""; 0]);
+}
+
+#[test]
+#[ignore = "needs root; .ci/agent runs it"]
+fn a_task_whose_output_file_is_cut_short_fails() {
+    let mut node = with_small_disk("small");
+    let task = Start { output: Some("small/out".into()), ..node.task("head -c 2000000 /dev/zero") };
+    let ended = node.run(task);
+    let Exit::JobFault(message) = ended.exit else { panic!("{ended:?}") };
+    assert!(
+        message.ends_with("small/out lacks some output: No space left on device (os error 28)")
+    );
+    assert!(ended.ran_for.is_some() && node.server.bytes(ended.attempt).len() > 2_000_000);
 }

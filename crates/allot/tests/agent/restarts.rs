@@ -1,5 +1,7 @@
 //! Tasks outlive the agent, and nothing outlives a keeper.
 
+use std::process::Command;
+
 use allot_model::protocol::{Exit, Interruption, Start};
 use allot_model::{OnDisconnect, Span};
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
@@ -139,4 +141,76 @@ fn a_second_agent_for_the_same_node_is_refused() {
     assert!(second.read("agent.log").contains("another agent"));
     let task = first.task("echo unharmed");
     assert_eq!(first.output_of(task), "unharmed\n");
+}
+
+#[test]
+fn a_copy_of_the_state_is_in_another_place_and_leaves_the_originals_task_alone() {
+    let mut original = Node::with(&["--no-cgroups"]);
+    let attempt = original.start(&format!("echo $$ > task; {}", wait_for("go")));
+    original.process("task");
+    original.server.hang_up();
+    let first = original.server.welcome();
+
+    let mut copy = Node::unlaunched(&["--no-cgroups"]);
+    let mut copying = Command::new("cp");
+    assert!(
+        copying
+            .arg("-a")
+            .args([original.path("home"), copy.path("home")])
+            .status()
+            .unwrap()
+            .success()
+    );
+    copy.launch();
+    let second = copy.server.welcome();
+    assert_eq!((second.identity, second.running, second.ended), (first.identity, vec![], vec![]));
+    assert_ne!(second.place, first.place);
+
+    original.touch("go");
+    assert_eq!(original.server.end_of(attempt).exit, Exit::Code(0));
+}
+
+/// Starts an agent with no `--name`, on a host of this name.
+fn launch_on_host(node: &mut Node, host: &str) {
+    let mut command = Command::new("unshare");
+    let script =
+        format!("echo {host} > /proc/sys/kernel/hostname; shift 3; exec \"$0\" agent \"$@\"");
+    command.args(["--uts", "sh", "-c", &script, env!("CARGO_BIN_EXE_allot")]);
+    node.launch_through(command);
+}
+
+#[test]
+#[ignore = "needs root; .ci/agent runs it"]
+fn a_renamed_host_stays_the_old_node_while_that_has_tasks() {
+    let mut node = Node::unlaunched(&["--allow-root"]);
+    launch_on_host(&mut node, "n1");
+    node.server.welcome();
+    let attempt = node.start(&format!("echo $$ > task; {}", wait_for("go")));
+    node.process("task");
+    node.end_agent(SIGTERM);
+
+    launch_on_host(&mut node, "renamed");
+    let hello = node.server.welcome();
+    assert_eq!((&*hello.node.name, hello.running), ("n1", vec![attempt]));
+    node.touch("go");
+    node.server.end_of(attempt);
+    node.until("its keeper retires", |node| node.keepers().is_empty());
+    node.end_agent(SIGTERM);
+
+    launch_on_host(&mut node, "renamed");
+    assert_eq!(&*node.server.welcome().node.name, "renamed");
+}
+
+#[test]
+fn tasks_that_another_name_has_left_on_the_machine_are_reported() {
+    let mut node = Node::with(&[]);
+    node.start("echo $$ > task; exec sleep 600");
+    node.process("task");
+    node.end_agent(SIGTERM);
+
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"shift 3; exec "$0" agent --name n2 "$@""#, env!("CARGO_BIN_EXE_allot")]);
+    node.launch_through(command);
+    assert_eq!(node.server.welcome().running, []);
+    node.until("it tells", |node| node.server.slots.problems.concat().contains("--name n1"));
 }

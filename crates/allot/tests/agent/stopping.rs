@@ -2,6 +2,8 @@
 
 use allot_model::protocol::{Exit, Interruption, Start};
 use allot_model::{AttemptId, JobId};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use crate::harness::{Node, wait_for};
 
@@ -84,4 +86,48 @@ fn a_stop_for_an_unknown_attempt_is_answered() {
     let stranger = AttemptId { job: JobId(99), task: 0, attempt: 1 };
     node.stop(stranger, "0s");
     assert!(matches!(node.server.end_of(stranger).exit, Exit::Lost(_)));
+}
+
+#[test]
+fn only_a_stopped_process_gets_sigcont() {
+    let mut node = Node::with(&["--no-cgroups"]);
+    let listen = |name| {
+        let traps = format!("trap 'echo {name} continued' CONT; trap 'sleep 0.2; exit' TERM");
+        format!(
+            "sh -c \"{traps}; echo \\$\\$ > {name}; while :; do sleep 0.01; done\" 2>/dev/null &"
+        )
+    };
+    let attempt = node.start(&format!("{} {} wait", listen("awake"), listen("asleep")));
+    node.process("awake");
+    let asleep = node.process("asleep");
+    kill(Pid::from_raw(asleep.pid), Signal::SIGSTOP).unwrap();
+    node.until("it has stopped", |_| asleep.stat().unwrap().state == 'T');
+
+    node.stop(attempt, "10m");
+    node.server.end_of(attempt);
+    assert!(!node.server.output(attempt).contains("awake continued"));
+}
+
+#[test]
+#[ignore = "needs root and the freezer of cgroups version 1; .ci/agent runs it"]
+fn a_process_that_outlives_sigkill_is_reported_also_to_the_next_agent() {
+    let mut node = Node::with(&["--no-cgroups"]);
+    let attempt = node.start(&format!("{DAEMON}; {}", wait_for("go")));
+    let freezer =
+        tempfile::Builder::new().prefix("allot-test").tempdir_in("/sys/fs/cgroup/freezer");
+    let freezer = freezer.unwrap().keep();
+    let set = |file, value: &str| std::fs::write(freezer.join(file), value).unwrap();
+    set("cgroup.procs", &node.process("daemon").pid.to_string());
+    set("freezer.state", "FROZEN");
+    node.touch("go");
+
+    node.until("it is reported", |node| node.server.slots.lingering == [attempt]);
+    node.end_agent(Signal::SIGKILL);
+    node.launch();
+    node.server.welcome();
+    node.until("it is reported again", |node| node.server.slots.lingering == [attempt]);
+    set("freezer.state", "THAWED");
+    assert_eq!(node.server.end_of(attempt).exit, Exit::Code(0));
+    assert_eq!(node.server.slots.lingering, []);
+    std::fs::remove_dir(freezer).unwrap();
 }

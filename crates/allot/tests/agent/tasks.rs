@@ -157,3 +157,27 @@ fn a_start_that_is_repeated_runs_once() {
     let later = node.task("cat runs");
     assert_eq!(node.output_of(later), "ran\n");
 }
+
+#[test]
+fn a_script_that_exists_is_told_why_it_does_not_run() {
+    let mut node = Node::with(&[]);
+    let mut script = |text: &str| {
+        let write = node.task(&format!("printf '{text}' > script; chmod +x script"));
+        node.output_of(write);
+        let task = Start { command: vec!["./script".into()], ..node.task("") };
+        let ended = node.run(task);
+        format!("{:?} {}", ended.exit, node.server.output(ended.attempt))
+    };
+    for (text, expected) in [
+        (r"#!/bin/sh\r\necho ok\r\n", "cannot run ./script: it has Windows line ends"),
+        (r"#!/usr/bin/env sh\r\necho ok\r\n", "allot: ./script has Windows line ends"),
+        (r"true\r\nfalse\r\n", "allot: ./script has Windows line ends"),
+        (
+            r"#! /opt/gone/python -u\n",
+            "names the interpreter /opt/gone/python, which does not exist",
+        ),
+    ] {
+        let told = script(text);
+        assert!(told.contains(expected), "{told}");
+    }
+}

@@ -71,3 +71,13 @@ fn the_operator_may_have_everybody_run_as_one_user() {
     let task = Start { user: "alice".into(), ..node.task("id -un") };
     assert_eq!(node.output_of(task), "nobody\n");
 }
+
+#[test]
+#[ignore = "needs root; .ci/agent runs it"]
+fn no_hint_shows_a_user_what_is_in_a_place_that_is_closed_to_them() {
+    let mut node = Node::with(&[]);
+    let prepare = node.task("mkdir -m 700 closed; touch closed/secret; ln -s closed/secret link");
+    node.output_of(prepare);
+    let task = Start { user: "nobody".into(), command: vec!["link".into()], ..node.task("") };
+    assert_eq!(node.fault_of(task), "command not found: link");
+}

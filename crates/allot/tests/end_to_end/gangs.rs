@@ -2,7 +2,7 @@
 
 use allot_model::JobState;
 
-use crate::harness::{Cluster, sorted_lines};
+use crate::harness::{Cluster, Process, sorted_lines};
 
 #[test]
 fn a_gang_across_two_agents_starts_together_and_knows_its_peers() {
@@ -62,4 +62,21 @@ fn each_group_has_its_own_count_resources_and_command() {
     cluster.until(job, JobState::Succeeded);
     let output = cluster.allot(&format!("logs {job}"));
     assert_eq!(sorted_lines(&output), ["0 worker large", "1 worker large", "2 leads on small"]);
+}
+
+#[test]
+fn a_job_that_a_gang_submits_is_no_rank_of_it() {
+    let cluster = Cluster::with_cpus(3, "{}");
+    let submit = format!("[ $RANK = 0 ] || {} run --quiet -- env", env!("CARGO_BIN_EXE_allot"));
+    let gang = cluster.submit("--gang --tasks 2", &submit);
+    cluster.until(gang, JobState::Succeeded);
+    let variables = cluster.allot(&format!("logs {gang}"));
+    assert!(variables.contains("ALLOT_TASKS=1\n"), "{variables}");
+    for name in ["RANK=", "WORLD_SIZE=", "MASTER_", "ALLOT_HOST"] {
+        assert!(!variables.contains(name), "{variables}");
+    }
+
+    let mut outside = cluster.command("run -- printenv RANK");
+    let outcome = Process::start(outside.env("RANK", "7")).finish();
+    assert_eq!(outcome.succeeded(), "7\n");
 }

@@ -14,6 +14,7 @@ mod gangs;
 mod harness;
 mod jobs;
 mod operating;
+mod output;
 mod preemption;
 mod restart;
 mod running;

@@ -16,12 +16,19 @@ impl Engine {
         self.node_keys.get(name).copied().ok_or_else(|| Rejection::UnknownNode(name.to_owned()))
     }
 
-    pub(crate) fn node_up(&mut self, spec: &NodeSpec, ready_slots: u32) -> Result<(), Rejection> {
+    /// Judges a node as [`Input::NodeUp`](crate::Input::NodeUp) would.
+    pub fn check_node(spec: &NodeSpec) -> Result<(), Invalid> {
         spec.validate()?;
-        if let Some((resource, _)) = spec.resources.iter().find(|(_, n)| *n > MAX_NODE_AMOUNT) {
-            let error = Invalid::new("a node has at most 1Pi of a resource");
-            return Err(error.at(resource).at("resources").into());
+        match spec.resources.iter().find(|(_, amount)| *amount > MAX_NODE_AMOUNT) {
+            Some((resource, _)) => Err(Invalid::new("a node has at most 1Pi of a resource")
+                .at(resource)
+                .at("resources")),
+            None => Ok(()),
         }
+    }
+
+    pub(crate) fn node_up(&mut self, spec: &NodeSpec, ready_slots: u32) -> Result<(), Rejection> {
+        Self::check_node(spec)?;
         let key = self.node_for(spec);
         if !self.nodes[key].up || self.nodes[key].spec != *spec {
             let partition = self.partition_named(&spec.partition);

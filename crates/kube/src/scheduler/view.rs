@@ -151,7 +151,8 @@ impl Scheduler {
                 (true, true) => NodeState::Draining,
                 (true, false) => NodeState::Up,
             };
-            Some(Node { status, connected: node.is_ready, problems: Vec::new() })
+            let (problems, version, capabilities) = Default::default();
+            Some(Node { status, connected: node.is_ready, problems, version, capabilities })
         });
         nodes.collect()
     }

@@ -18,6 +18,12 @@ pub struct Node {
     pub connected: bool,
     /// What an operator should know, such as that a slot fails to come up.
     pub problems: Vec<String>,
+    /// The version of allot that its agent ran when it last connected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// What its agent can do beyond the first release's plain tasks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub capabilities: Vec<String>,
 }
 
 /// Laid over what the node's agent announces, from now on.

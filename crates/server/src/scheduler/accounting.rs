@@ -64,6 +64,16 @@ impl Scheduler {
         Some(())
     }
 
+    /// Ends whatever the store counts as `held` beyond the attempts in the ledger.
+    pub(super) fn square_usage(&mut self, held: Vec<Holding>) {
+        for holding in held {
+            self.round.changes.usage.end(self.now, holding);
+        }
+        for holding in Vec::from_iter(self.attempts.keys().filter_map(|id| self.holding(*id))) {
+            self.round.changes.usage.begin(self.now, holding);
+        }
+    }
+
     fn holding(&self, id: AttemptId) -> Option<Holding> {
         let job = self.jobs.get(&id.job)?;
         let &(_, cpu, gpu) = job.demands.0.iter().rfind(|(first, ..)| *first <= id.task)?;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use allot_api::{NodeCommand, Person};
 use allot_engine::Input;
-use allot_model::api::{Action, Error, ErrorCode, NewToken, Token};
+use allot_model::api::{Error, ErrorCode, NewToken, Token};
 use allot_model::protocol::Order;
 use allot_model::{Config, ConfigDryRun, Name, QueueStatus, nearest};
-use allot_store::{Digest, TokenRecord};
+use allot_store::{ActionRecord, Digest, TokenDetails, TokenRecord};
 
 use super::health::Health;
 use super::{Scheduler, refusal};
@@ -70,9 +70,9 @@ impl Scheduler {
         changes.counters.last_token += 1;
         let NewToken { role, user, groups, expires_in } = request;
         let (id, expires) = (changes.counters.last_token, expires_in.map(|span| self.now + span));
-        let details = Token { id, role, user, groups, created: self.now, expires };
+        let details = TokenDetails { id, role, user, groups, created: self.now, expires };
         changes.tokens.insert(id, Some(TokenRecord { details: details.clone(), digest }));
-        details
+        details.into()
     }
 
     pub(crate) fn revoke_token(&mut self, id: u64) {
@@ -81,10 +81,14 @@ impl Scheduler {
 
     pub(crate) fn audit(&mut self, by: &Person, action: String) {
         tracing::info!(user = &*by.user, token = by.token, action, "an admin has acted");
+        self.note_action(by.user.clone(), by.token, action);
+    }
+
+    pub(super) fn note_action(&mut self, user: Name, token: u64, action: String) {
         let changes = &mut self.round.changes;
         changes.counters.last_action += 1;
-        let (id, user) = (changes.counters.last_action, by.user.clone());
-        changes.actions.push(Action { id, time: self.now, user, token: by.token, action });
+        let id = changes.counters.last_action;
+        changes.actions.push(ActionRecord { id, time: self.now, user, token, action });
     }
 
     /// Its tasks are lost, and end now if the node can be told.
@@ -94,7 +98,7 @@ impl Scheduler {
             self.order(name, Order::Stop { attempt, grace: allot_model::Span::ZERO });
         }
         let reason = format!("{} has removed node {name} from the cluster", by.user);
-        self.order(name, Order::Refuse { reason, retry: false });
+        self.order(name, Order::Refuse { reason, retry: false, end_tasks: true });
         self.nodes.remove(name);
         self.inform(Input::NodeRemove { node: name });
     }

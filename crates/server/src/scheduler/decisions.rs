@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use allot_engine::{Decision, Devices, Ending, Fate, StopCause};
-use allot_model::api::{Attempt, AttemptState, Eviction};
+use allot_model::api::AttemptState;
 use allot_model::protocol::{Gang, Order};
-use allot_model::{AttemptId, JobId, JobState, Name, Span};
-use allot_store::{AttemptRecord, Stop, StoredClaim, StoredFate};
+use allot_model::{AttemptId, Capability, JobId, JobState, Name, Span};
+use allot_store::{AttemptDetails, AttemptRecord, EvictionRecord, Stop, StoredClaim, StoredFate};
 
 use super::jobs::dependency_failed;
 use super::{Scheduler, ending};
@@ -22,9 +22,26 @@ impl Scheduler {
         for run in decisions.chunk_by(starts_together) {
             let gang = self.gang(run);
             for decision in run {
-                self.apply_one(decision.clone(), gang.clone());
+                if self.knows_subject_of(decision) {
+                    self.apply_one(decision.clone(), gang.clone());
+                } else {
+                    self.disagree(format!("the server knows nothing of {decision:?}"));
+                }
             }
         }
+    }
+
+    fn knows_subject_of(&self, decision: &Decision) -> bool {
+        self.jobs.contains_key(&decision.job())
+            && match decision {
+                Decision::Start { attempt, node, .. } => {
+                    self.nodes.contains_key(node) && !self.attempts.contains_key(attempt)
+                }
+                Decision::Stop { attempt, .. } | Decision::End { attempt, .. } => {
+                    self.attempts.contains_key(attempt)
+                }
+                _ => true,
+            }
     }
 
     fn apply_one(&mut self, decision: Decision, gang: Option<Arc<Gang>>) -> Option<()> {
@@ -33,8 +50,8 @@ impl Scheduler {
                 let summary = &mut self.touch(job)?.record.summary;
                 (summary.queue, summary.partition) = (queue, partition);
             }
-            Decision::Start { attempt, node, gpus, shield, .. } => {
-                self.start(attempt, node, gpus, shield, gang)?;
+            Decision::Start { attempt, node, gpus, shield, won_for } => {
+                self.start(attempt, node, gpus, [shield, won_for], gang)?;
             }
             Decision::Stop { attempt, node, cause, grace } => {
                 self.stop(attempt, &node, cause, grace)?
@@ -76,14 +93,18 @@ impl Scheduler {
         id: AttemptId,
         node: Name,
         gpus: Devices,
-        shield: Option<Name>,
+        [shield, won_for]: [Option<Name>; 2],
         gang: Option<Arc<Gang>>,
     ) -> Option<()> {
         let (now, grace) = (self.now, self.config.scheduling.grace_period);
+        // An attempt that had this id before a restore started at another time.
+        let stamps = self.nodes.get(&node)?.record.capabilities.has(Capability::StampedLogs);
+        let stamp = stamps.then_some(now.milliseconds());
         let job = self.touch(id.job)?;
         job.record.starts += 1;
+        job.record.begun.insert(id.task..id.task + 1);
         job.record.summary.started.get_or_insert(now);
-        let details = Attempt {
+        let details = AttemptDetails {
             task: id.task,
             attempt: id.attempt,
             node: node.clone(),
@@ -103,10 +124,21 @@ impl Scheduler {
         self.account_for_start(id);
         self.open(
             id,
-            AttemptRecord { details, sequence, shield, stop: None, fate: None, failures },
+            AttemptRecord {
+                details,
+                sequence,
+                shield,
+                won_for,
+                stop: None,
+                fate: None,
+                failures,
+                stamp,
+                printed: None,
+                log_fault: None,
+            },
         );
         let assignment =
-            Assignment { attempt: id, tasks, launch, gpus: gpus.into_vec(), grace, gang };
+            Assignment { attempt: id, tasks, launch, gpus: gpus.into_vec(), grace, gang, stamp };
         self.order(&node, Outgoing::Start(assignment));
         Some(())
     }
@@ -128,10 +160,13 @@ impl Scheduler {
             let claimant = self.jobs.get(&claimant).map(|job| job.record.summary.clone());
             attempt.details.eviction = claimant.map(|job| {
                 let (name, queue, user) = (job.name, job.queue, job.user);
-                Eviction { time: self.now, job: job.id, name, queue, user, reason }
+                EvictionRecord { time: self.now, job: job.id, name, queue, user, reason }
             });
         }
         self.round.changes.attempts.insert(id, attempt.clone());
+        // The job's record says whether it has been ousted.
+        self.touch(id.job);
+        self.nodes.get_mut(node)?.expect_death(id, self.now + grace);
         self.order(node, Order::Stop { attempt: id, grace });
         Some(())
     }
@@ -158,7 +193,7 @@ impl Scheduler {
             Fate::Waiting | Fate::Dropped => {}
         }
         if let Some(node) = self.nodes.get_mut(&attempt.details.node) {
-            node.attempts.remove(&id);
+            node.forget(id);
             node.remember_if_lost(id, &attempt);
         }
         self.round.changes.attempts.insert(id, attempt);

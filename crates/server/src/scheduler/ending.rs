@@ -1,10 +1,10 @@
 //! How an attempt ended: as the engine must hear it, and as a user reads it.
 
 use allot_engine::{Ending, Outcome, StopCause};
-use allot_model::api::{Attempt, AttemptState};
+use allot_model::api::AttemptState;
 use allot_model::protocol::{Ended, Exit, Interruption};
 use allot_model::{MEMORY, Time, format_amount};
-use allot_store::AttemptRecord;
+use allot_store::{AttemptDetails, AttemptRecord};
 
 /// As `timeout` and shells have them.
 const TIMED_OUT_STATUS: i32 = 124;
@@ -28,21 +28,52 @@ pub(super) fn outcome(ended: &Ended, was_told_to_stop: bool) -> Outcome {
     }
 }
 
+/// Whether its command never ran, for a fault of the job's or the node's.
+pub(super) fn launch_fault(ended: &Ended) -> Option<&str> {
+    match &ended.exit {
+        Exit::JobFault(message) | Exit::NodeFault(message) if ended.ran_for.is_none() => {
+            Some(message)
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn has_run(ended: &Ended) -> bool {
+    ended.ran_for.is_some() || matches!(ended.exit, Exit::Code(_) | Exit::Signal(_))
+}
+
+/// When an attempt ended of which the server hears only `now`, in a hello.
+pub(super) fn time_of(ended: &Ended, started: Time, now: Time) -> Time {
+    match ended.ran_for {
+        Some(span) => now.min(started + span),
+        // The first release tells only the node's date, which will do where it is possible.
+        None if ended.printed.is_none() && (started..now).contains(&ended.time) => ended.time,
+        None => now,
+    }
+}
+
 /// Notes what the node saw.
-pub(super) fn note(attempt: &mut Attempt, ended: Ended, now: Time) {
-    // The node's clock tells when it ended while the server was away, but it may be wrong.
-    attempt.ended = Some(ended.time.min(now).max(attempt.started));
+pub(super) fn note(record: &mut AttemptRecord, ended: Ended, time: Time) {
+    let (has_run, is_launch_fault) = (has_run(&ended), launch_fault(&ended).is_some());
+    let printed = ended.printed.or_else(|| is_launch_fault.then(Default::default));
+    record.printed = printed.as_ref().map(|printed| printed.bytes);
+    record.log_fault = printed.and_then(|printed| printed.fault).as_deref().map(shorten);
+
+    let attempt = &mut record.details;
+    attempt.ended = Some(time);
     match ended.exit {
         Exit::Code(code) => attempt.exit_code = Some(code),
         Exit::Signal(signal) => attempt.signal = Some(signal),
         Exit::JobFault(message) | Exit::NodeFault(message) | Exit::Lost(message) => {
-            attempt.message = Some(message.chars().take(MAX_MESSAGE_CHARACTERS).collect());
-            return;
+            attempt.message = Some(shorten(&message));
         }
+    }
+    if !has_run {
+        return;
     }
     attempt.cpu_time = Some(ended.usage.cpu_time);
     attempt.peak_memory = Some(ended.usage.peak_memory);
-    attempt.message = match ended.interruption {
+    let cause = match ended.interruption {
         Some(Interruption::OutOfMemory { limit }) => {
             let peak = format!("{}Mi", ended.usage.peak_memory.div_ceil(1 << 20));
             let limit =
@@ -54,6 +85,11 @@ pub(super) fn note(attempt: &mut Attempt, ended: Ended, now: Time) {
         }
         Some(Interruption::Stopped | Interruption::TimedOut) | None => None,
     };
+    attempt.message = attempt.message.take().or(cause);
+}
+
+pub(super) fn shorten(message: &str) -> String {
+    message.chars().take(MAX_MESSAGE_CHARACTERS).collect()
 }
 
 /// Notes what the engine made of it.
@@ -78,7 +114,7 @@ pub(super) fn conclude(attempt: &mut AttemptRecord, ending: Ending, now: Time) {
     details.ended.get_or_insert(now);
 }
 
-pub(super) fn exit_status(failed: &Attempt) -> i32 {
+pub(super) fn exit_status(failed: &AttemptDetails) -> i32 {
     match (failed.state, failed.exit_code, failed.signal) {
         (AttemptState::TimedOut, ..) => TIMED_OUT_STATUS,
         (_, Some(code), _) if code != 0 => code,
@@ -87,7 +123,7 @@ pub(super) fn exit_status(failed: &Attempt) -> i32 {
     }
 }
 
-pub(super) fn failure(failed: &Attempt) -> String {
+pub(super) fn failure(failed: &AttemptDetails) -> String {
     let task = failed.task;
     match (failed.state, &failed.message, failed.signal) {
         (AttemptState::TimedOut, ..) => format!("task {task} reached its time limit"),

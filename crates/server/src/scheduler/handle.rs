@@ -10,6 +10,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::Scheduler;
+use crate::clock::Clock;
 
 /// Senders wait when this many commands do.
 const INBOX_SIZE: usize = 1024;
@@ -32,7 +33,11 @@ struct Signals {
 }
 
 impl Handle {
-    pub(crate) fn spawn(counters: Counters, metrics: Arc<Metrics>) -> std::io::Result<Self> {
+    pub(crate) fn spawn(
+        counters: Counters,
+        clock: Arc<Clock>,
+        metrics: Arc<Metrics>,
+    ) -> std::io::Result<Self> {
         let (inbox, commands) = mpsc::channel(INBOX_SIZE);
         let signals = Arc::new(Signals::default());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
@@ -40,7 +45,8 @@ impl Handle {
         std::thread::Builder::new().name("scheduler".to_owned()).spawn(move || {
             // A panic ends the term like any other fault, and the next starts from the store.
             let _end = shared.ended.clone().drop_guard();
-            let work = run(Scheduler::new(counters, metrics.clone()), commands, &shared.decided);
+            let work =
+                run(Scheduler::new(counters, clock, metrics.clone()), commands, &shared.decided);
             runtime.block_on(shared.ended.run_until_cancelled(work));
             metrics.forget_reservations();
         })?;

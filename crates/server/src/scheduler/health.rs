@@ -1,52 +1,69 @@
 //! Decides when a node that cannot launch tasks is set aside, and for how long.
+//!
+//! Only one kind of evidence counts against a node: a task could not start there, and then did
+//! start elsewhere. So no job can take nodes from others by being broken.
 
 use std::time::Duration;
 
-use allot_model::JobId;
+use allot_model::{JobId, Span};
 use tokio::time::Instant;
+
+use super::launch_faults::Fault;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
-/// One job may be to blame after all, so it earns the node only the first pause, and late.
-const FAULTS_OF_ONE_JOB: u32 = 3;
+const SHOWN_FOR: Duration = Duration::from_secs(300);
 
-/// The launches that have failed on a node since one last worked.
 #[derive(Default)]
 pub(super) struct Health {
+    /// Of the faults that have looked like the node's own since a task last ran there.
     first_job: Option<JobId>,
     several_jobs: bool,
-    faults: u32,
     last_pause: Duration,
-    /// Until when, and the fault that caused it.
-    aside: Option<(Instant, String)>,
+    aside_until: Option<Instant>,
+    /// The latest fault, and until when it is shown.
+    complaint: Option<(Instant, String)>,
 }
 
 impl Health {
-    /// Gives the end of the pause, if this fault begins one.
-    pub(super) fn fault(&mut self, job: JobId, message: &str, now: Instant) -> Option<Instant> {
-        self.faults = self.faults.saturating_add(1);
+    /// Gives the end of the pause, if this fault begins one. What a job names may be missing on a
+    /// node that is sound for all others, so such a fault is only shown.
+    pub(super) fn blame(&mut self, job: JobId, fault: &Fault, now: Instant) -> Option<Instant> {
+        let complaint = format!("job {job} starts elsewhere and not here: {}", fault.message);
+        self.complaint = Some((now + SHOWN_FOR, complaint));
+        if !fault.looks_like_nodes {
+            return None;
+        }
         self.several_jobs |= *self.first_job.get_or_insert(job) != job;
-        self.last_pause = match self.several_jobs {
-            // What was already on its way to the node says nothing new.
-            _ if self.aside(now).is_some() => return None,
-            true => (self.last_pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE),
-            false if self.faults >= FAULTS_OF_ONE_JOB => FIRST_PAUSE,
-            false => return None,
-        };
-        Some(self.aside.insert((now + self.last_pause, message.to_owned())).0)
+        // What was already on its way to a node that is aside says nothing new.
+        if !self.several_jobs || self.is_aside(now) {
+            return None;
+        }
+        self.last_pause = (self.last_pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        self.aside_until = Some(now + self.last_pause);
+        self.aside_until
     }
 
     /// A task that ran clears the record, but cuts no pause short.
     pub(super) fn launched(&mut self, now: Instant) {
-        if self.aside(now).is_none() {
+        if self.first_job.is_some() && !self.is_aside(now) {
             *self = Self::default();
         }
     }
 
-    /// How much longer the node is set aside, and why.
-    pub(super) fn aside(&self, now: Instant) -> Option<(Duration, &str)> {
-        let (until, message) = self.aside.as_ref().filter(|(until, _)| *until > now)?;
-        Some((*until - now, message))
+    pub(super) fn is_aside(&self, now: Instant) -> bool {
+        self.aside_until.is_some_and(|until| until > now)
+    }
+
+    pub(super) fn problem(&self, now: Instant) -> Option<String> {
+        let (shown_until, complaint) = self.complaint.as_ref()?;
+        match self.aside_until.filter(|until| *until > now) {
+            Some(until) => {
+                let rest = Span::from_seconds((until - now).as_secs() + 1);
+                Some(format!("set aside for another {rest}, since {complaint}"))
+            }
+            None => (*shown_until > now).then(|| complaint.clone()),
+        }
     }
 }
 
@@ -55,11 +72,12 @@ mod tests {
     use super::*;
 
     /// The pause that each fault begins, where each comes just as the last pause ends.
-    fn pauses(health: &mut Health, jobs: &[u64]) -> Vec<u64> {
+    fn pauses(health: &mut Health, looks_like_nodes: bool, jobs: &[u64]) -> Vec<u64> {
+        let fault = Fault { node: "n1".into(), message: "it failed".into(), looks_like_nodes };
         let mut now = Instant::now();
         let pause = |job: &u64| {
             let began = now;
-            now = health.fault(JobId(*job), "no space left", now).unwrap_or(now);
+            now = health.blame(JobId(*job), &fault, now).unwrap_or(now);
             (now - began).as_secs()
         };
         jobs.iter().map(pause).collect()
@@ -67,20 +85,25 @@ mod tests {
 
     #[test]
     fn faults_of_different_jobs_double_the_pause_up_to_a_limit() {
-        let pauses = pauses(&mut Health::default(), &[1, 2, 1, 1, 1, 1, 1, 1, 1, 1]);
+        let pauses = pauses(&mut Health::default(), true, &[1, 2, 1, 1, 1, 1, 1, 1, 1, 1]);
         assert_eq!(pauses, [0, 5, 10, 20, 40, 80, 160, 320, 600, 600]);
     }
 
     #[test]
-    fn one_job_alone_never_earns_more_than_the_first_pause() {
-        assert_eq!(pauses(&mut Health::default(), &[1, 1, 1, 1, 1]), [0, 0, 5, 5, 5]);
+    fn one_job_alone_or_what_jobs_name_is_shown_and_earns_no_pause() {
+        for (looks_like_nodes, jobs) in [(true, [1, 1, 1, 1]), (false, [1, 2, 3, 1])] {
+            let mut health = Health::default();
+            assert_eq!(pauses(&mut health, looks_like_nodes, &jobs), [0; 4]);
+            let problem = health.problem(Instant::now());
+            assert_eq!(problem.unwrap(), "job 1 starts elsewhere and not here: it failed");
+        }
     }
 
     #[test]
     fn a_task_that_ran_clears_the_record() {
         let mut health = Health::default();
-        pauses(&mut health, &[1, 2, 3]);
+        pauses(&mut health, true, &[1, 2, 3]);
         health.launched(Instant::now() + LONGEST_PAUSE);
-        assert_eq!(pauses(&mut health, &[4, 5]), [0, 5]);
+        assert_eq!(pauses(&mut health, true, &[4, 5]), [0, 5]);
     }
 }

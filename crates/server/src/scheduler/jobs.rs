@@ -1,16 +1,19 @@
 //! What clients ask of the scheduler about jobs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use allot_api::Person;
 use allot_engine::{Fate, Input, Rejection};
-use allot_model::api::{Error, ErrorCode, JobSummary, Submitted, SubmittedJob};
+use allot_model::api::{Error, ErrorCode};
 use allot_model::{
     DryRun, Invalid, JobId, JobSpec, JobState, Name, ReasonCode, Span, TaskCounts, Why,
 };
-use allot_store::{AttemptRecord, JobRecord, Launch, PackedLaunch, Receipt, StoredFate};
+use allot_store::{
+    Accepted, AcceptedJob, AttemptRecord, JobRecord, Launch, PackedLaunch, Receipt, StoredFate,
+};
 
 use super::accounting::Demands;
+use super::launch_faults::LaunchFaults;
 use super::{Scheduler, refusal};
 use crate::submission::{Dependency, Draft, Intake, States};
 
@@ -25,12 +28,17 @@ pub(super) struct Job {
     pub(super) failures: BTreeMap<u32, u32>,
     /// In a gang, where each task that has succeeded ran. It keeps its rank if the rest restart.
     pub(super) finished_on: BTreeMap<u32, Name>,
+    /// The command of one of its tasks has been seen to run.
+    pub(super) has_launched: bool,
+    pub(super) launch_faults: Option<Box<LaunchFaults>>,
 }
 
 impl Job {
     pub(super) fn new(record: JobRecord, launch: PackedLaunch, spec: &JobSpec) -> Self {
         let (failures, finished_on) = Default::default();
         Self {
+            has_launched: record.summary.counts.succeeded > 0,
+            launch_faults: None,
             record,
             launch,
             is_gang: spec.gang,
@@ -38,6 +46,11 @@ impl Job {
             failures,
             finished_on,
         }
+    }
+
+    /// A gang's tasks are tried together.
+    pub(super) fn task_for_tries(&self, task: u32) -> u32 {
+        if self.is_gang { 0 } else { task }
     }
 
     /// Keeps what later starts need to know of an attempt that has ended.
@@ -68,7 +81,7 @@ impl Scheduler {
         &mut self,
         intake: &Intake,
         states: &States,
-    ) -> Result<Option<Submitted>, Error> {
+    ) -> Result<Option<Accepted>, Error> {
         let held = self.jobs_by_user.get(&intake.by.user).copied().unwrap_or(0);
         if held + intake.drafts.len() > MAX_JOBS_PER_USER {
             let message = format!("a user has at most {MAX_JOBS_PER_USER} unfinished jobs");
@@ -93,13 +106,20 @@ impl Scheduler {
             .environments
             .entry(digest.clone())
             .or_insert_with(|| environment.clone());
+        let mut refused = BTreeSet::new();
         for (draft, (id, unmet, time_limit)) in intake.drafts.iter().zip(&checked) {
-            self.accept(*id, draft, intake, unmet.open.clone(), *time_limit);
+            // Each was checked alone, and together they may ask for more queues than there can be.
+            if let Err(rejection) = self.accept(*id, draft, intake, unmet.open.clone(), *time_limit)
+            {
+                self.fail_refused(*id, &rejection);
+                refused.insert(*id);
+            }
         }
         // Only now, so that the engine passes each cancellation on to the jobs that follow.
-        let mut answer = Submitted { jobs: Vec::new() };
+        let mut answer = Accepted { jobs: Vec::new() };
         for (draft, (id, unmet, _)) in intake.drafts.iter().zip(checked) {
-            let warning = match unmet.failed.map(dependency_failed) {
+            let failed = unmet.failed.or(unmet.open.into_iter().find(|job| refused.contains(job)));
+            let warning = match failed.map(dependency_failed) {
                 Some(message) => {
                     self.withdraw(id, message.clone());
                     Some(message)
@@ -107,7 +127,7 @@ impl Scheduler {
                 None => self.engine.warning(id),
             };
             let warnings = warning.into_iter().collect();
-            answer.jobs.push(SubmittedJob { id, name: draft.name.clone(), warnings });
+            answer.jobs.push(AcceptedJob { id, name: draft.name.clone(), warnings });
         }
         if let Some((key, request)) = intake.key.clone() {
             let (user, answer) = (intake.by.user.clone(), answer.clone());
@@ -177,11 +197,14 @@ impl Scheduler {
     /// Puts a job's record into the round. A job that has settled leaves memory with that.
     pub(super) fn save_job(&mut self, id: JobId) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        let summary = &mut job.record.summary;
+        job.record.ousted = self.engine.is_ousted(id);
+        let (summary, mut agrees) = (&mut job.record.summary, true);
         if summary.state.is_final() {
             summary.counts.waiting = 0;
         } else {
-            let engine = self.engine.task_counts(id).unwrap_or(summary.counts);
+            let engine = self.engine.task_counts(id);
+            agrees = engine.is_some_and(|engine| engine.running == summary.counts.running);
+            let engine = engine.unwrap_or(summary.counts);
             summary.counts = TaskCounts { running: summary.counts.running, ..engine };
             let runs = summary.counts.running > 0;
             summary.state = if runs { JobState::Running } else { JobState::Pending };
@@ -192,6 +215,9 @@ impl Scheduler {
                 .entry(job.record.summary.user.clone())
                 .and_modify(|count| *count -= 1);
             self.jobs.remove(&id);
+        }
+        if !agrees {
+            self.disagree(format!("it has not the same running tasks of job {id}"));
         }
     }
 
@@ -226,7 +252,7 @@ impl Scheduler {
         intake: &Intake,
         after: Vec<JobId>,
         time_limit: Option<Span>,
-    ) {
+    ) -> Result<(), Rejection> {
         let launch = Launch {
             user: intake.by.user.clone(),
             groups: intake.by.groups.clone(),
@@ -237,20 +263,27 @@ impl Scheduler {
         };
         let (name, user) = (draft.name.clone(), intake.by.user.clone());
         // The engine names its queue and partition when it accepts the job, and counts its tasks.
-        let summary = JobSummary {
-            tasks: draft.spec.task_count(),
-            counts: TaskCounts::default(),
-            ..JobSummary::new(id, name, user, draft.spec.priority, self.now)
-        };
-        let record = JobRecord { summary, starts: 0, claims: Vec::new() };
+        let mut record = JobRecord::new(id, name, user, self.now);
+        (record.summary.tasks, record.summary.priority) =
+            (draft.spec.task_count(), draft.spec.priority);
         let packed = launch.pack();
         self.hold_job(Job::new(record, packed.clone(), &draft.spec));
-        self.inform(Input::Submit(intake.submission(id, &launch.spec, &launch.after)));
+        let accepted =
+            self.input(Input::Submit(intake.submission(id, &launch.spec, &launch.after)));
         self.round.changes.launches.push((id, launch.environment, packed));
+        accepted
+    }
+
+    fn fail_refused(&mut self, id: JobId, rejection: &Rejection) {
+        let now = self.now;
+        let Some(summary) = self.touch(id).map(|job| &mut job.record.summary) else { return };
+        (summary.state, summary.ended, summary.exit_status) =
+            (JobState::Failed, Some(now), Some(1));
+        summary.message = Some(rejection.to_string());
     }
 
     /// Cancels a job, and says whether it was still there to cancel.
-    fn withdraw(&mut self, id: JobId, message: String) -> bool {
+    pub(super) fn withdraw(&mut self, id: JobId, message: String) -> bool {
         let Some(job) = self.touch(id).filter(|job| !job.record.summary.state.is_final()) else {
             return false;
         };

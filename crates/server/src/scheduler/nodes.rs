@@ -5,16 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use allot_engine::{Fate, Input};
 use allot_model::api;
 use allot_model::protocol::Slots;
-use allot_model::{AttemptId, Name, Span};
+use allot_model::{AttemptId, Name, Span, Time};
 use allot_store::{AttemptRecord, NodeRecord, StoredFate};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::Scheduler;
 use super::health::Health;
+use super::{Alarm, Scheduler};
 use crate::link::{Link, Outgoing, Presence};
 
-const SLOT_FAILURES_SHOWN: usize = 8;
+const SHOWN_OF_A_KIND: usize = 8;
+/// How long after its grace period an attempt may still be dying.
+const DYING_TIME: Span = Span::from_seconds(10);
 
 pub(super) struct Node {
     pub(super) record: NodeRecord,
@@ -27,10 +29,14 @@ pub(super) struct Node {
     pub(super) health: Health,
     /// Its part of the engine's ledger.
     pub(super) attempts: BTreeSet<AttemptId>,
+    /// When those that were told to stop get SIGKILL.
+    stopping: BTreeMap<AttemptId, Time>,
     /// Given up when the node went down, and adopted if they turn out to have run on.
     pub(super) lost: BTreeMap<AttemptId, AttemptRecord>,
     /// Running on the node though not in the ledger. They hold room that the engine thinks free.
     pub(super) stale: BTreeSet<AttemptId>,
+    /// What to say of another agent that has come as this node, and until when.
+    pub(super) rival: Option<(Instant, String)>,
 }
 
 impl Node {
@@ -44,6 +50,8 @@ impl Node {
             slots: Slots::default(),
             health: Health::default(),
             attempts: BTreeSet::new(),
+            stopping: BTreeMap::new(),
+            rival: None,
             lost: BTreeMap::new(),
             stale: BTreeSet::new(),
         }
@@ -51,6 +59,21 @@ impl Node {
 
     pub(super) fn link(&self) -> Option<Link> {
         self.presence.link()
+    }
+
+    /// A later order to stop gives it no more time.
+    pub(super) fn expect_death(&mut self, id: AttemptId, by: Time) {
+        self.stopping.entry(id).and_modify(|time| *time = by.min(*time)).or_insert(by);
+    }
+
+    pub(super) fn forget(&mut self, id: AttemptId) {
+        self.attempts.remove(&id);
+        self.stopping.remove(&id);
+    }
+
+    /// Its agent has found that it cannot run tasks.
+    pub(super) fn is_unfit(&self) -> bool {
+        self.slots.ready == 0 && !self.slots.problems.is_empty()
     }
 
     pub(super) fn remember_if_lost(&mut self, id: AttemptId, attempt: &AttemptRecord) {
@@ -63,17 +86,27 @@ impl Node {
     }
 
     fn usable_slots(&self) -> u32 {
-        let is_sound = self.stale.is_empty() && self.health.aside(Instant::now()).is_none();
+        let is_sound = self.stale.is_empty() && !self.health.is_aside(Instant::now());
         if is_sound && self.link().is_some() { self.slots.ready } else { 0 }
     }
 
-    fn problems(&self) -> Vec<String> {
-        let failures = self.slots.failures.iter().take(SLOT_FAILURES_SHOWN);
-        let mut problems: Vec<_> =
-            failures.map(|failure| format!("slot {}: {}", failure.slot, failure.message)).collect();
-        if let Some((rest, cause)) = self.health.aside(Instant::now()) {
-            let rest = Span::from_seconds(rest.as_secs() + 1);
-            problems.push(format!("set aside for another {rest} after failed launches: {cause}"));
+    fn problems(&self, now: Time) -> Vec<String> {
+        let rival = self.rival.iter().filter(|(until, _)| *until > Instant::now());
+        let mut problems: Vec<_> = rival.map(|(_, message)| message.clone()).collect();
+        problems.extend(self.slots.problems.iter().take(SHOWN_OF_A_KIND).cloned());
+        let failures = self.slots.failures.iter().take(SHOWN_OF_A_KIND);
+        problems
+            .extend(failures.map(|failure| format!("slot {}: {}", failure.slot, failure.message)));
+        problems.extend(self.health.problem(Instant::now()));
+        if self.link().is_some() {
+            let overdue = self.stopping.iter().filter(|(_, killed)| **killed + DYING_TIME < now);
+            let undying =
+                BTreeSet::from_iter(overdue.map(|(id, _)| id).chain(&self.slots.lingering));
+            problems.extend(undying.iter().take(SHOWN_OF_A_KIND).map(
+                |AttemptId { job, task, .. }| {
+                    format!("job {job}, task {task} has outlived SIGKILL, and still holds its room")
+                },
+            ));
         }
         if let Some(AttemptId { job, task, .. }) = self.stale.first() {
             problems.push(format!("waits for a stale attempt of job {job}, task {task}, to end"));
@@ -86,7 +119,13 @@ impl Scheduler {
     pub(crate) fn nodes(&self) -> Vec<api::Node> {
         let describe = |status: allot_model::NodeStatus| {
             let node = self.nodes.get(&status.spec.name)?;
-            Some(api::Node { status, connected: node.link().is_some(), problems: node.problems() })
+            Some(api::Node {
+                status,
+                connected: node.link().is_some(),
+                problems: node.problems(self.now),
+                version: node.record.release.clone(),
+                capabilities: node.record.capabilities.names().map(str::to_owned).collect(),
+            })
         };
         self.engine.nodes().into_iter().filter_map(describe).collect()
     }
@@ -115,9 +154,10 @@ impl Scheduler {
     /// Tells the engine all that the node's record says.
     pub(super) fn announce(&mut self, name: &str) {
         let Some(node) = self.nodes.get(name) else { return };
-        let NodeRecord { draining, down, .. } = node.record;
+        let NodeRecord { draining, down, capabilities, .. } = node.record;
         let spec = node.record.change.applied_to(&node.record.spec);
         self.inform(Input::NodeUp { spec: &spec, ready_slots: node.usable_slots() });
+        self.inform(Input::NodeCapabilities { node: name, capabilities });
         self.inform(Input::NodeDrain { node: name, draining });
         if down {
             self.inform(Input::NodeDown { node: name });
@@ -140,7 +180,7 @@ impl Scheduler {
         let Some(node) = self.nodes.get_mut(name) else { return };
         node.deadline = deadline;
         self.set_presence(name, Presence::Awaited);
-        self.alarms.insert((deadline, name.clone()));
+        self.alarms.insert((deadline, Alarm::Node(name.clone())));
         self.offer_slots(name);
     }
 

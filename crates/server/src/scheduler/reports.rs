@@ -2,61 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use allot_api::Caller;
 use allot_engine::{Input, Outcome};
-use allot_model::api::{AttemptState, NodeChange};
-use allot_model::protocol::{Ended, Exit, Hello, Order, Slots, Usage, VERSION, Welcome};
-use allot_model::{AttemptId, Name, Span};
-use allot_store::{Digest, NodeRecord};
+use allot_model::api::AttemptState;
+use allot_model::protocol::{Ended, Exit, Order, Printed, Slots};
+use allot_model::{AttemptId, Name, Span, Time};
 use tokio::time::Instant;
 
+use super::launch_faults::Fault;
 use super::nodes::Node;
 use super::restore::running;
 use super::{Scheduler, ending};
-use crate::link::{Link, Presence};
-use crate::secret;
-
-const MAX_NODES: usize = 100_000;
+use crate::link::Link;
 
 impl Scheduler {
-    /// The error is for the agent's operator to read.
-    pub(crate) fn join(
-        &mut self,
-        hello: Hello,
-        caller: &Caller,
-        link: &Link,
-        mut welcome: Welcome,
-    ) -> Result<(), String> {
-        let identity = secret::digest(&hello.identity);
-        self.admit(&hello, &identity, caller)?;
-        let Hello { node: spec, host, slots, running, ended, .. } = hello;
-        let name = spec.name.clone();
-        let reason = "another connection has taken this one's place".to_owned();
-        self.order(&name, Order::Refuse { reason, retry: true });
-
-        let (change, credential) = (NodeChange::default(), None);
-        let new =
-            NodeRecord { spec, change, host, identity, credential, draining: false, down: false };
-        let node = self.nodes.entry(name.clone()).or_insert_with(|| Node::new(new.clone()));
-        let NodeRecord { change, mut credential, draining, .. } = node.record.clone();
-        if !matches!(caller, Caller::Node(_)) {
-            credential = Some(secret::digest(welcome.credential.insert(secret::generate())));
-        }
-        node.record = NodeRecord { change, credential, draining, ..new };
-        node.slots = slots;
-        node.stale.clear();
-        tracing::debug!(node = &*name, "a node has connected");
-
-        let greeted = link.clone();
-        self.round.once_stored(move || greeted.send(Order::Welcome(welcome)));
-        self.set_presence(&name, Presence::Connected(link.clone()));
-        self.save_node(&name);
-        self.announce(&name);
-        self.reconcile(&name, running, ended);
-        self.offer_slots(&name);
-        Ok(())
-    }
-
     pub(crate) fn report(
         &mut self,
         name: &Name,
@@ -69,7 +27,7 @@ impl Scheduler {
         if let Some(slots) = slots {
             node.slots = slots;
         }
-        ends.into_iter().for_each(|ended| self.take_end(name, ended));
+        ends.into_iter().for_each(|ended| self.take_end(name, ended, self.now));
         if offer_may_change {
             self.offer_slots(name);
         }
@@ -88,41 +46,21 @@ impl Scheduler {
         self.nodes.get_mut(name).filter(|node| node.link().is_some_and(|own| own.is(link)))
     }
 
-    fn admit(&self, hello: &Hello, identity: &Digest, caller: &Caller) -> Result<(), String> {
-        if hello.version != VERSION {
-            let theirs = hello.version;
-            return Err(format!("the agent speaks protocol {theirs} and the server {VERSION}"));
-        }
-        hello.node.validate().map_err(|error| format!("the node is not valid: {error}"))?;
-        let name = &hello.node.name;
-        match (caller, self.nodes.get(name)) {
-            (Caller::Node(own), node) if own != name || node.is_none() => {
-                Err(format!("the credential of node {own} cannot join node {name}"))
-            }
-            (_, None) if self.nodes.len() >= MAX_NODES => {
-                Err(format!("a cluster has at most {MAX_NODES} nodes"))
-            }
-            (_, None) => Ok(()),
-            (_, Some(node)) if node.record.identity == *identity => Ok(()),
-            (_, Some(node)) if node.link().is_some() => {
-                Err(format!("a node named {name} is connected; choose another name with --name"))
-            }
-            (Caller::Agent, Some(_)) => Err(format!(
-                "another machine has joined as {name}; choose another name with --name, \
-                 or have an admin run `allot node remove {name}`"
-            )),
-            (Caller::Person(_) | Caller::Node(_), Some(_)) => Ok(()),
-        }
-    }
-
-    fn reconcile(&mut self, name: &Name, running: Vec<AttemptId>, ended: Vec<Ended>) -> Option<()> {
+    pub(super) fn reconcile(
+        &mut self,
+        name: &Name,
+        running: Vec<AttemptId>,
+        ended: Vec<Ended>,
+    ) -> Option<()> {
         let running = BTreeSet::from_iter(running);
         for ended in ended {
             // Work that was done while the node was cut off need not be done again.
             if ending::outcome(&ended, false) != Outcome::Lost {
                 self.adopt(name, ended.attempt);
             }
-            self.take_end(name, ended);
+            let started = self.attempts.get(&ended.attempt).map(|attempt| attempt.details.started);
+            let time = ending::time_of(&ended, started.unwrap_or(self.now), self.now);
+            self.take_end(name, ended, time);
         }
         for &id in &running {
             self.adopt(name, id);
@@ -132,8 +70,10 @@ impl Scheduler {
         node.lost.clear();
         for attempt in &node.attempts - &running {
             let exit = Exit::Lost("its node came back without it".to_owned());
-            let usage = Usage::default();
-            self.take_end(name, Ended { attempt, time: self.now, exit, interruption: None, usage });
+            // It never arrived, so a log of that name without a stamp would be another attempt's.
+            let is_unstamped = self.attempts.get(&attempt).is_some_and(|lost| lost.stamp.is_none());
+            let printed = is_unstamped.then(Printed::default);
+            self.take_end(name, Ended { printed, ..Ended::new(attempt, self.now, exit) }, self.now);
         }
         Some(())
     }
@@ -166,28 +106,49 @@ impl Scheduler {
         Some(())
     }
 
-    fn take_end(&mut self, name: &Name, ended: Ended) {
+    fn take_end(&mut self, name: &Name, ended: Ended, time: Time) {
         let id = ended.attempt;
         self.order(name, Order::Acknowledge { attempt: id });
         let Some(node) = self.nodes.get_mut(name) else { return };
         node.stale.remove(&id);
         // A node speaks only for its own attempts.
-        let own = self.attempts.get_mut(&id).filter(|attempt| attempt.details.node == *name);
-        let Some(attempt) = own else { return };
+        let own = self.attempts.get(&id).filter(|attempt| attempt.details.node == *name);
+        let Some(is_stopping) = own.map(|attempt| attempt.stop.is_some()) else { return };
 
-        let mut pause = None;
-        match &ended.exit {
-            Exit::NodeFault(message) => pause = node.health.fault(id.job, message, Instant::now()),
-            Exit::Code(_) | Exit::Signal(_) => node.health.launched(Instant::now()),
-            Exit::JobFault(_) | Exit::Lost(_) => {}
-        }
-        let outcome = ending::outcome(&ended, attempt.stop.is_some());
-        ending::note(&mut attempt.details, ended, self.now);
+        let (outcome, setbacks) = if let Some(message) = ending::launch_fault(&ended) {
+            let looks_like_nodes = matches!(ended.exit, Exit::NodeFault(_));
+            let fault =
+                Fault { node: name.clone(), message: ending::shorten(message), looks_like_nodes };
+            self.judge_launch(id, fault, is_stopping)
+        } else {
+            if ending::has_run(&ended) {
+                node.health.launched(Instant::now());
+                self.note_launch(id, name, is_stopping);
+            }
+            // Any task may be lost once. One that kills its keeper is lost every time.
+            let losses = if is_stopping { 0 } else { id.attempt - 1 };
+            (ending::outcome(&ended, is_stopping), losses)
+        };
+        self.record_end(ended, time, outcome, setbacks);
+    }
+
+    /// The order to start it could not be made, so its node knows nothing of it.
+    pub(crate) fn fail_unsent(&mut self, id: AttemptId, cause: &str) {
+        let ended = Ended::new(id, self.now, Exit::JobFault(cause.to_owned()));
+        self.record_end(ended, self.now, Outcome::Failed, 0);
+    }
+
+    fn record_end(&mut self, ended: Ended, time: Time, outcome: Outcome, setbacks: u32) {
+        let id = ended.attempt;
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        ending::note(attempt, ended, time);
         self.inform(Input::Ended { attempt: id, outcome });
-        if let Some(until) = pause {
-            tracing::warn!(node = &**name, "a node is set aside, since it fails to launch tasks");
-            self.alarms.insert((until, name.clone()));
-            self.offer_slots(name);
+        if self.attempts.contains_key(&id) {
+            self.disagree(format!("it does not have job {}, task {}", id.job, id.task));
+        } else if outcome != Outcome::Succeeded
+            && let Some(attempt) = self.round.changes.attempts.get(&id).cloned()
+        {
+            self.back_off(id.job, &attempt, setbacks);
         }
     }
 }

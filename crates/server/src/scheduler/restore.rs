@@ -2,36 +2,53 @@
 
 use std::sync::Arc;
 
-use allot_engine::{Input, Progress, Running, Submission, TaskProgress, TaskState};
-use allot_model::api::Error;
-use allot_model::{AttemptId, Config};
-use allot_store::{AttemptRecord, NodeRecord, Unsettled};
+use allot_engine::{
+    Engine, Finished, Input, Progress, Running, Submission, TaskProgress, TaskState,
+};
+use allot_model::{AttemptId, Capabilities, Config, Time};
+use allot_store::{
+    AttemptRecord, Damage, Foundation, JobRecord, Launch, NodeRecord, Subject, Unsettled,
+};
 use tokio::time::Instant;
 
+use super::Scheduler;
 use super::jobs::Job;
 use super::nodes::Node;
-use super::{Scheduler, refusal};
-use crate::term::unreadable;
+use super::unusable::Unusable;
 
 impl Scheduler {
     /// No node has a ready slot until its agent has said what it runs.
-    pub(crate) fn restore_cluster(
-        &mut self,
-        config: Arc<Config>,
-        nodes: Vec<NodeRecord>,
-    ) -> Result<(), Error> {
-        self.input(Input::Configure(&config)).map_err(refusal)?;
-        self.config = config;
-        for record in nodes {
-            let name = record.spec.name.clone();
-            self.nodes.insert(name.clone(), Node::new(record));
-            self.announce(&name);
+    pub(crate) fn restore_cluster(&mut self, foundation: Foundation) {
+        let Foundation { mut config, nodes, mut damage, .. } = foundation;
+        if let Err(invalid) = config.validate() {
+            damage.push(Damage::new(Subject::Config, invalid));
+            config = Config::closed();
         }
-        Ok(())
+        self.inform(Input::Configure(&config));
+        for mut record in nodes {
+            let name = record.spec.name.clone();
+            if let Err(invalid) = Engine::check_node(&record.change.applied_to(&record.spec)) {
+                damage.push(Damage::new(Subject::Node(name.clone()), invalid));
+                record = NodeRecord::stand_in(name.clone(), record.credential);
+            }
+            if Engine::check_node(&record.spec).is_ok() {
+                self.nodes.insert(name.clone(), Node::new(record));
+                self.announce(&name);
+            }
+        }
+        for damage in damage {
+            match &damage.subject {
+                Subject::Config => self.round.changes.config = Some(config.clone()),
+                Subject::Node(name) => self.save_node(name),
+                _ => {}
+            }
+            self.set_aside(damage);
+        }
+        self.config = Arc::new(config);
     }
 
-    pub(crate) fn restore_jobs(&mut self, jobs: Vec<Unsettled>) -> Result<(), Error> {
-        jobs.into_iter().try_for_each(|job| self.restore_job(job))
+    pub(crate) fn restore_jobs(&mut self, jobs: Vec<Unsettled>) {
+        jobs.into_iter().for_each(|job| self.restore_job(job));
     }
 
     /// However long the server was away, each node now gets a whole `node_timeout` to return.
@@ -44,41 +61,90 @@ impl Scheduler {
         self.restoring = false;
     }
 
-    fn restore_job(&mut self, job: Unsettled) -> Result<(), Error> {
-        let Unsettled { record, launch: packed, after, attempts } = job;
-        let launch = packed.unpack().map_err(unreadable)?;
-        let (id, summary) = (record.summary.id, &record.summary);
-        let progress = Progress {
-            submitted: summary.submitted,
-            queue: summary.queue.clone(),
-            partition: summary.partition.clone(),
-            scaled_to: Some(summary.tasks).filter(|tasks| *tasks != launch.spec.task_count()),
-            cancelled: summary.state.is_final(),
-            tasks: attempts.iter().map(task_progress).collect(),
-            claims: record.claims.iter().map(|claim| claim.0.clone()).collect(),
-            ..Progress::default()
+    fn restore_job(&mut self, job: Unsettled) {
+        let Unsettled { mut record, launch: packed, after, mut attempts, mut damage } = job;
+        let id = record.summary.id;
+        bring_back_to(self.now, &mut record, &mut attempts);
+        let launch =
+            packed.unpack().map_err(|error| damage.push(Damage::new(Subject::Launch(id), error)));
+        let Some(launch) = launch.ok().filter(|_| damage.is_empty()) else {
+            return self.unusable.push(Unusable { record, attempts, damage });
         };
         let submission = Submission {
             after: &after,
             groups: &launch.groups,
+            needs: Capabilities::needed_by(&launch.spec),
             ..Submission::new(id, &launch.user, &launch.spec)
         };
-        self.engine.handle(self.now, Input::Restore(submission, progress)).map_err(refusal)?;
+        let restore = Input::Restore(submission, progress(&record, &launch, &attempts));
+        if let Err(rejection) = self.engine.handle(self.now, restore) {
+            let damage = vec![Damage::new(Subject::Job(id), rejection)];
+            return self.unusable.push(Unusable { record, attempts, damage });
+        }
 
-        let mut job = Job::new(record, packed, &launch.spec);
+        let (mut job, mut ended) = (Job::new(record, packed, &launch.spec), Vec::new());
         for attempt in attempts {
             let (task, node) = (attempt.details.task, self.nodes.get_mut(&attempt.details.node));
             let id = AttemptId { job: id, task, attempt: attempt.details.attempt };
-            if attempt.fate.is_none() {
-                node.into_iter().for_each(|node| node.attempts.extend([id]));
-                self.attempts.insert(id, attempt);
-            } else {
-                node.into_iter().for_each(|node| node.remember_if_lost(id, &attempt));
+            if attempt.fate.is_some() {
+                if let Some(node) = node {
+                    node.remember_if_lost(id, &attempt);
+                }
                 job.remember(&attempt);
+                ended.push(attempt);
+                continue;
             }
+            if let Some(node) = node {
+                node.attempts.insert(id);
+                if let Some(stop) = attempt.stop {
+                    node.expect_death(id, stop.time + stop.grace);
+                }
+            }
+            self.attempts.insert(id, attempt);
         }
+        let (has_begun, is_final) = (job.record.starts > 0, job.record.summary.state.is_final());
         self.hold_job(job);
-        Ok(())
+        for attempt in ended.iter().filter(|_| !is_final) {
+            self.back_off(id, attempt, 0);
+        }
+        if has_begun {
+            // One of format 1 is stored anew, with its ranges.
+            self.touch(id);
+            self.collect();
+        }
+    }
+}
+
+/// A term that began at a wrong date has stored times that are still to come.
+fn bring_back_to(now: Time, job: &mut JobRecord, attempts: &mut [AttemptRecord]) {
+    let of_job = [&mut job.summary.submitted].into_iter().chain(&mut job.summary.started);
+    let of_claims = job.claims.iter_mut().map(|claim| &mut claim.0.made);
+    let of_attempts = attempts.iter_mut().flat_map(|AttemptRecord { details, stop, .. }| {
+        let stopped = stop.as_mut().map(|stop| &mut stop.time);
+        [&mut details.started].into_iter().chain(&mut details.ended).chain(stopped)
+    });
+    for time in of_job.chain(of_claims).chain(of_attempts) {
+        *time = now.min(*time);
+    }
+}
+
+fn progress(record: &JobRecord, launch: &Launch, attempts: &[AttemptRecord]) -> Progress {
+    let summary = &record.summary;
+    let unfinished = || attempts.iter().filter(|attempt| !attempt.has_finished_task());
+    Progress {
+        submitted: summary.submitted,
+        queue: summary.queue.clone(),
+        partition: summary.partition.clone(),
+        scaled_to: Some(summary.tasks).filter(|tasks| *tasks != launch.spec.task_count()),
+        cancelled: summary.state.is_final(),
+        ousted: record.ousted,
+        tasks: unfinished().map(task_progress).collect(),
+        finished: Finished {
+            tasks: record.begun.without(unfinished().map(|attempt| attempt.details.task)),
+            succeeded: summary.counts.succeeded,
+            failed: summary.counts.failed,
+        },
+        claims: record.claims.iter().map(|claim| claim.0.clone()).collect(),
     }
 }
 
@@ -100,7 +166,7 @@ pub(super) fn running(attempt: &AttemptRecord) -> Running {
         gpus: attempt.details.gpus.as_slice().into(),
         started: attempt.details.started,
         shield: attempt.shield.clone(),
-        won_for: None,
+        won_for: attempt.won_for.clone(),
         stopping: attempt.stop.map(|stop| (stop.time, stop.cause)),
     }
 }

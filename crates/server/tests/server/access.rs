@@ -105,7 +105,10 @@ async fn every_route_admits_only_its_roles() {
 
 #[tokio::test]
 async fn the_table_of_roles_the_manual_and_the_document_have_the_same_routes() {
-    let tested = routes().into_iter().map(|(route, ..)| route).chain(["POST /sessions"]);
+    let tested = routes()
+        .into_iter()
+        .map(|(route, ..)| route)
+        .chain(["POST /sessions", "POST /sessions/end"]);
     let tested: BTreeSet<_> = tested.collect();
     let manual = include_str!("../../../../docs/api.md");
     let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use allot_model::protocol::{
-    Ended, Exit, Hello, Interruption, Order, PATH, Report, Slots, Start, Usage, VERSION, Welcome,
+    Ended, Exit, Hello, Interruption, LogPage, Order, PATH, Report, Slots, Start, VERSION, Welcome,
 };
-use allot_model::{AttemptId, Span, Time};
+use allot_model::{AttemptId, Capabilities, Span, Time};
 use futures_util::{SinkExt, StreamExt};
 use serde_json::json;
 use tokio::net::TcpStream;
@@ -27,17 +27,20 @@ pub(crate) fn hello(name: &str, cpus: u32) -> Hello {
         json!({"name": name, "partition": "default", "resources": {"cpu": cpus}, "slots": slots});
     Hello {
         version: VERSION,
+        release: "9.8.7".into(),
+        capabilities: Some(Capabilities::BUILT_IN),
+        place: Some("its first boot".into()),
         node: parse(node),
         identity: format!("the identity of {name}"),
         host: format!("{name}.example"),
-        slots: Slots { ready: slots, failures: Vec::new() },
+        slots: Slots { ready: slots, ..Slots::default() },
         running: Vec::new(),
         ended: Vec::new(),
     }
 }
 
 pub(crate) fn ended(attempt: AttemptId, exit: Exit) -> Ended {
-    Ended { attempt, time: Time::ZERO, exit, interruption: None, usage: Usage::default() }
+    Ended::new(attempt, Time::ZERO, exit)
 }
 
 pub(crate) fn interrupted(attempt: AttemptId, interruption: Interruption) -> Ended {
@@ -70,7 +73,11 @@ impl Agent {
     }
 
     pub(crate) async fn report(&mut self, report: Report) {
-        self.socket.send(Message::text(json!([report]).to_string())).await.unwrap();
+        self.send(json!([report])).await;
+    }
+
+    pub(crate) async fn send(&mut self, frame: serde_json::Value) {
+        self.socket.send(Message::text(frame.to_string())).await.unwrap();
     }
 
     /// Waits for the first order that `pick` takes. The others stay.
@@ -114,6 +121,24 @@ impl Agent {
 
     pub(crate) async fn exit(&mut self, attempt: AttemptId, code: i32) {
         self.end(ended(attempt, Exit::Code(code))).await;
+    }
+
+    /// Fails to launch the next task that the node is given.
+    pub(crate) async fn fail_launch(&mut self, fault: Exit) -> AttemptId {
+        let attempt = self.started().await.attempt;
+        self.end(ended(attempt, fault)).await;
+        attempt
+    }
+
+    /// Answers the next request for a page of a log, and gives that request.
+    pub(crate) async fn answer_read(&mut self, page: LogPage) -> Order {
+        let read = self.take(|order| match order {
+            Order::ReadLog { request, .. } => Some((*request, order.clone())),
+            _ => None,
+        });
+        let (request, order) = read.await;
+        self.report(Report::Log { request, page: Ok(page) }).await;
+        order
     }
 
     /// Runs the next task that the node is given, to success.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use allot_model::api::{
-    Error, ErrorBody, IssuedToken, Job, JobSummary, Node, PREFIX, Page, Submitted,
+    Error, ErrorBody, IssuedToken, Job, JobSummary, Node, Overview, PREFIX, Page, Submitted,
 };
 use allot_model::{JobId, JobState, NodeState};
 use allot_server::{Options, Server};
@@ -200,6 +200,11 @@ impl Client {
 
     pub(crate) async fn nodes(&self) -> Vec<Node> {
         self.get::<Page<Node>>("/nodes").await.unwrap().items
+    }
+
+    pub(crate) async fn attention(&self) -> Vec<String> {
+        let overview: Overview = self.get("/overview").await.unwrap();
+        overview.attention.into_iter().map(|concern| concern.message).collect()
     }
 
     pub(crate) async fn stream(&self, method: Method, route: &str, body: Option<Value>) -> Lines {

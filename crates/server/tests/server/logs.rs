@@ -1,12 +1,12 @@
 //! Output on its way from nodes to clients.
 
 use allot_model::api::{LogLine, OutputStream};
-use allot_model::protocol::{Hello, LogChunk, LogPage, Order, Report};
+use allot_model::protocol::{Ended, Exit, Hello, LogChunk, LogPage, Order, Printed, Report};
 use allot_model::{AttemptId, JobId};
 use reqwest::Method;
 use serde_json::json;
 
-use crate::agent::{Agent, hello};
+use crate::agent::{Agent, ended, hello};
 use crate::cluster::{Cluster, Lines};
 
 const STREAM: OutputStream = OutputStream::Stdout;
@@ -30,7 +30,7 @@ async fn serve(
     assert_eq!(asked, attempt);
     let chunks = vec![LogChunk { stream: STREAM, offset, data: data.to_vec() }];
     let cursor = offset + data.len() as u64;
-    let page = LogPage { chunks, cursor, skipped: false, caught_up: true, complete };
+    let page = LogPage { chunks, cursor, caught_up: true, complete, ..LogPage::default() };
     agent.report(Report::Log { request, page: Ok(page) }).await;
     let AttemptId { task, attempt, .. } = attempt;
     Some(LogLine::Output { task, attempt, stream: STREAM, offset, data: data.to_vec() })
@@ -86,4 +86,69 @@ async fn output_on_a_node_that_is_down_is_reported_missing() {
         assert_eq!(lines.next().await, Some(LogLine::Missing { task: 0, attempt: 1, message }));
         assert_eq!(lines.next().await, Some(LogLine::End));
     }
+}
+
+async fn missing(lines: &mut Lines) -> Vec<String> {
+    let mut causes = Vec::new();
+    loop {
+        match lines.next().await.unwrap() {
+            LogLine::Missing { message, .. } => causes.push(message),
+            LogLine::Output { .. } => {}
+            LogLine::End => return causes,
+        }
+    }
+}
+
+#[tokio::test]
+async fn output_that_is_missing_is_said_to_be_with_its_cause() {
+    let printed =
+        |bytes, fault: Option<&str>| Some(Printed { bytes, fault: fault.map(str::to_owned) });
+    let empty = LogPage { caught_up: true, complete: true, ..LogPage::default() };
+    let expired = LogPage { removal: Some("--log-retention of 7d".into()), ..empty.clone() };
+    let chunks = vec![LogChunk { stream: STREAM, offset: 0, data: b"abc".to_vec() }];
+    let three = LogPage { chunks, ..empty.clone() };
+    for (printed, page, causes) in [
+        (printed(3, None), &three, &[][..]),
+        (None, &empty, &[]),
+        (printed(9, Some("the disk was full")), &three, &["the disk was full"]),
+        (printed(9, None), &three, &["its node, n1, no longer has the rest of its output"]),
+        (printed(9, None), &empty, &["its node, n1, no longer has its output"]),
+        (
+            printed(9, None),
+            &expired,
+            &["its output was removed under the --log-retention of 7d on n1"],
+        ),
+        (
+            None,
+            &expired,
+            &["any output that it had was removed under the --log-retention of 7d on n1"],
+        ),
+    ] {
+        let cluster = Cluster::start().await;
+        let id = cluster.submit(json!({})).await;
+        let mut agent = Agent::join(&cluster, hello("n1", 1)).await;
+        let start = agent.started().await;
+        // One reader has been there since before the end, and the other comes after it.
+        let early = logs(&cluster, id, "follow=true").await;
+        agent.end(Ended { printed, ..ended(start.attempt, Exit::Code(0)) }).await;
+        let read = async |agent: &mut Agent, mut lines: Lines| {
+            let read = agent.answer_read(page.clone()).await;
+            assert!(matches!(read, Order::ReadLog { stamp, .. } if stamp == start.stamp));
+            assert_eq!(missing(&mut lines).await, causes);
+        };
+        read(&mut agent, early).await;
+        read(&mut agent, logs(&cluster, id, "").await).await;
+    }
+}
+
+#[tokio::test]
+async fn the_node_is_not_asked_about_an_attempt_that_printed_nothing_or_never_ran() {
+    let mut cluster = Cluster::start().await;
+    let id = cluster.submit(json!({"tasks": 2})).await;
+    let mut agent = Agent::join(&cluster, hello("n1", 1)).await;
+    let silent = ended(agent.started().await.attempt, Exit::Code(0));
+    agent.end(Ended { printed: Some(Printed::default()), ..silent }).await;
+    agent.fail_launch(Exit::JobFault("no such user".into())).await;
+    cluster.lose_all_nodes().await;
+    assert_eq!(logs(&cluster, id, "").await.next().await, Some(LogLine::End));
 }

@@ -7,7 +7,9 @@
 
 mod access;
 mod agent;
+mod blame;
 mod cluster;
+mod damage;
 mod failover;
 mod jobs;
 mod load;
@@ -19,3 +21,5 @@ mod restarts;
 mod scheduling;
 mod sessions;
 mod stores;
+mod twins;
+mod versions;

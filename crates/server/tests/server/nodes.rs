@@ -1,7 +1,7 @@
 //! Nodes that go away, come back, fail and are changed.
 
-use allot_model::api::AttemptState;
-use allot_model::protocol::{Exit, Hello, Interruption, Order, Report};
+use allot_model::api::{AttemptState, Overview};
+use allot_model::protocol::{Ended, Exit, Hello, Interruption, Order, Report, Slots};
 use allot_model::{JobState, NodeState, Span};
 use reqwest::Method;
 use serde_json::json;
@@ -103,18 +103,37 @@ async fn a_task_that_its_node_stopped_on_losing_the_server_uses_no_retry() {
 }
 
 #[tokio::test]
-async fn a_node_that_cannot_launch_is_set_aside_and_tried_again() {
+async fn a_task_that_outlives_sigkill_needs_attention() {
     let cluster = Cluster::start().await;
-    let mut bad = Agent::join(&cluster, hello("bad", 2)).await;
-    let ids = cluster.try_submit(json!([{}, {}])).await.unwrap();
-    let attempts = [bad.started().await.attempt, bad.started().await.attempt];
-    let faults = attempts.map(|attempt| ended(attempt, Exit::NodeFault("no space left".into())));
-    let mut bad = Agent::join(&cluster, Hello { ended: faults.into(), ..hello("bad", 2) }).await;
-    assert!(cluster.nodes().await[0].problems[0].contains("no space left"));
+    cluster.submit(json!({})).await;
+    let mut agent = Agent::join(&cluster, hello("n1", 1)).await;
+    let attempt = agent.started().await.attempt;
+    agent
+        .report(Report::Slots(Slots { ready: 4, lingering: vec![attempt], ..Slots::default() }))
+        .await;
+    let expected = "node n1: job 1, task 0 has outlived SIGKILL, and still holds its room";
+    eventually(async || (cluster.attention().await == [expected]).then_some(())).await;
+}
 
-    assert_eq!([bad.run_one().await.job, bad.run_one().await.job], ids[..]);
-    assert_eq!(cluster.nodes().await[0].problems, [""; 0]);
-    assert_eq!(cluster.state(ids[1]).await, JobState::Succeeded);
+#[tokio::test]
+async fn no_date_of_a_nodes_changes_how_long_a_task_ran() {
+    let cluster = Cluster::start().await;
+    let id = cluster.submit(json!({"tasks": 2})).await;
+    let mut agent = Agent::join(&cluster, hello("n1", 2)).await;
+    let (heard, unheard) = (agent.started().await.attempt, agent.started().await.attempt);
+    let ran_for = Span::from_milliseconds(20);
+    let now = async || cluster.get::<Overview>("/overview").await.unwrap().time;
+    let later = cluster.job(id).await.attempts[1].started + ran_for + ran_for;
+    eventually(async || (now().await > later).then_some(())).await;
+
+    // This stand-in's date is 1970.
+    agent.exit(heard, 0).await;
+    drop(agent);
+    let ended = vec![Ended { ran_for: Some(ran_for), ..ended(unheard, Exit::Code(0)) }];
+    Agent::join(&cluster, Hello { ended, ..hello("n1", 2) }).await;
+    let attempts = cluster.job(id).await.attempts;
+    assert!(attempts[0].ended.unwrap() > later);
+    assert_eq!(attempts[1].ended.unwrap() - attempts[1].started, ran_for);
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! The engine's decisions, as agents and clients meet them.
 
 use allot_model::api::{AttemptState, ErrorCode, Explanation, JobSummary};
-use allot_model::protocol::{Interruption, Report, Slots};
+use allot_model::protocol::{Hello, Interruption, Order, Report, Slots};
 use allot_model::{Config, EvictionReason, JobState, ReasonCode};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -23,7 +23,7 @@ async fn work_starts_on_the_first_slot_that_is_ready() {
     let mut agent = Agent::join(&cluster, slow).await;
     let id = cluster.submit(json!({"tasks": 4})).await;
     assert_eq!(cluster.job(id).await.summary.reason, Some(ReasonCode::NoReadySlot));
-    agent.report(Report::Slots(Slots { ready: 1, failures: Vec::new() })).await;
+    agent.report(Report::Slots(Slots { ready: 1, ..Slots::default() })).await;
     agent.started().await;
     assert!(agent.is_idle().await);
 }
@@ -132,4 +132,42 @@ async fn a_configuration_applies_at_once_and_a_bad_one_not_at_all() {
     cluster.call(Method::PUT, "/config", Some(limited(2))).await.unwrap();
     assert_eq!(agent.started().await.attempt.task, 1);
     assert_eq!(cluster.get::<Config>("/config").await.unwrap(), crate::cluster::parse(limited(2)));
+}
+
+/// Each queue's small job would win room by its guarantee, and its large job take that by priority.
+#[tokio::test]
+async fn restarts_do_not_keep_a_circle_of_evictions_going() {
+    let queue =
+        |name| json!({"name": name, "guaranteed": "50%", "preempt_for": ["guarantee", "priority"]});
+    let config = json!({"scheduling": {"preemption_delay": 0}, "queues": [queue("a"), queue("b")]});
+    let mut cluster = Cluster::with_config(config).await;
+    let large = |queue| json!({"queue": queue, "priority": 1, "resources": {"cpu": 4}});
+    let small = |queue| json!({"queue": queue, "resources": {"cpu": 2}});
+    let mut agent = Agent::join(&cluster, hello("n1", 4)).await;
+    cluster.submit(large("a")).await;
+    let mut running = vec![agent.started().await.attempt];
+    cluster.try_submit(json!([small("a"), large("b"), small("b")])).await.unwrap();
+
+    let mut evictions = Vec::new();
+    for _ in 0..12 {
+        cluster.restart().await;
+        agent = Agent::join(&cluster, Hello { running: running.clone(), ..hello("n1", 4) }).await;
+        let mut stopped = 0;
+        for _ in 0..2 {
+            agent.is_idle().await;
+            for order in std::mem::take(&mut agent.orders) {
+                match order {
+                    Order::Start(start) => running.push(start.attempt),
+                    Order::Stop { attempt, .. } if running.contains(&attempt) => {
+                        running.retain(|other| *other != attempt);
+                        agent.end(interrupted(attempt, Interruption::Stopped)).await;
+                        stopped += 1;
+                    }
+                    _ => {}
+                }
+            }
+        }
+        evictions.push(stopped);
+    }
+    assert!(evictions.iter().sum::<u32>() > 0 && evictions[6..] == [0; 6], "{evictions:?}");
 }

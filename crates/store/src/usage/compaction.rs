@@ -12,6 +12,10 @@ use super::{Step, UsageSteps};
 use crate::sql::Sql;
 use crate::{Error, Lease};
 
+/// The columns that [`read`] takes.
+pub(super) const RETURNING: &str =
+    "RETURNING quarter, COALESCE(long_queue, queue), owner, cpu, gpu, cpu_lag, gpu_lag";
+
 const DAY: u64 = 24 * 3_600_000;
 /// This month and the last always keep their quarters.
 const QUARTERS_KEPT: u64 = 62 * DAY;
@@ -51,10 +55,11 @@ fn take_out(spread: u64, before: u64) -> Sql {
         .bind("(SELECT quarter, queue, owner FROM usage_steps WHERE spread =", spread)
         .bind("AND quarter <", before)
         .bind("ORDER BY quarter LIMIT", ROWS_PER_STEP)
-        .push(") RETURNING quarter, COALESCE(long_queue, queue), owner, cpu, gpu, cpu_lag, gpu_lag")
+        .push(")")
+        .push(RETURNING)
 }
 
-fn read(row: &AnyRow) -> Result<(u64, Name, Name, Step), sqlx::Error> {
+pub(super) fn read(row: &AnyRow) -> Result<(u64, Name, Name, Step), sqlx::Error> {
     let name = |column| row.try_get::<&str, _>(column).map(Name::from);
     let step = Step {
         cpu: row.try_get(3)?,

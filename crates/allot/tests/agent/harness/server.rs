@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use allot_model::protocol::{Ended, Hello, LogPage, Order, Report, Slots, Start, Welcome};
-use allot_model::{AttemptId, Span};
+use allot_model::{AttemptId, Capabilities, Span};
 use tokio_tungstenite::tungstenite::handshake::server::{ErrorResponse, Request};
 use tokio_tungstenite::tungstenite::http::StatusCode;
 use tokio_tungstenite::tungstenite::{Error, Message, WebSocket, accept_hdr};
@@ -27,7 +27,8 @@ impl Server {
     pub(super) fn listen() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        let terms = Welcome { node_timeout: Span::from_seconds(120), epoch: 1, credential: None };
+        let (node_timeout, capabilities) = (Span::from_seconds(120), Capabilities::BUILT_IN);
+        let terms = Welcome { node_timeout, epoch: 1, credential: None, capabilities };
         let (reports, slots) = Default::default();
         Self { listener, socket: None, reports, slots, terms, token: TOKEN }
     }
@@ -81,9 +82,12 @@ impl Server {
     }
 
     pub(crate) fn send(&mut self, order: Order) {
-        let frame = serde_json::to_string(&[order]).unwrap();
+        self.send_frame(serde_json::json!([order]));
+    }
+
+    pub(crate) fn send_frame(&mut self, frame: serde_json::Value) {
         // An agent that has hung up shows at the next read.
-        let _ = self.socket.as_mut().unwrap().send(Message::text(frame));
+        let _ = self.socket.as_mut().unwrap().send(Message::text(frame.to_string()));
     }
 
     pub(crate) fn start(&mut self, task: Start) -> AttemptId {
@@ -137,7 +141,14 @@ impl Server {
     }
 
     pub(crate) fn page(&mut self, attempt: AttemptId, cursor: u64) -> LogPage {
-        self.send(Order::ReadLog { request: 1, attempt, cursor, wait: true });
+        self.send(Order::ReadLog {
+            request: 1,
+            attempt,
+            cursor,
+            wait: true,
+            stamp: None,
+            age: None,
+        });
         self.take("a page comes", |report| match report {
             Report::Log { page, .. } => Some(page.clone().unwrap()),
             _ => None,

@@ -90,7 +90,10 @@ impl Stored {
             restore(node, &self.shell.path("home/nodes").join(name));
         }
         let flags = fs::read_to_string(node.join("flags")).unwrap();
-        let tasks = format!("--no-cgroups --allow-root --run-as {}", Uid::effective());
+        let tasks = format!(
+            "--no-cgroups --allow-root --log-retention 36500d --run-as {}",
+            Uid::effective()
+        );
         let line = format!("agent --name {name} --host {name} {tasks} {flags}");
         let agent = self.caller(if is_member { "revoked" } else { "agent" }).start(&line);
         let is_ready = |node: &Value| node["name"] == name && node["ready_slots"] == node["slots"];
@@ -133,9 +136,8 @@ fn restore(kept: &Path, state: &Path) {
             fs::copy(entry.path(), copy).unwrap();
         }
     }
-    // With `m` the logs get today's date, or else they would be past their retention.
     let mut tar = Command::new("tar");
-    Process::start(tar.arg("-xzmof").arg(kept.join("logs.tar.gz")).arg("-C").arg(state))
+    Process::start(tar.arg("-xzof").arg(kept.join("logs.tar.gz")).arg("-C").arg(state))
         .finish()
         .succeeded();
 }

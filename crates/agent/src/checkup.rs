@@ -1,0 +1,119 @@
+//! The node tries for itself what every task needs.
+//!
+//! A launch that fails may be the job's fault whatever the error says. A check that fails with no
+//! job in it is the node's, and then the node takes no work until the check passes again.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::sync::{Notify, watch};
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::timeout;
+use tracing::{info, warn};
+
+use crate::machine::Machine;
+use crate::slot::Preparer;
+
+const INTERVAL: Duration = Duration::from_secs(10);
+const INTERVAL_IN_TROUBLE: Duration = Duration::from_secs(1);
+/// More than one record of a log.
+const LOG_ROOM_BYTES: usize = 128 << 10;
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Findings {
+    /// Why the node can take no work.
+    pub(crate) unfit: Option<String>,
+    pub(crate) warnings: Vec<String>,
+}
+
+pub(crate) struct Checkup {
+    findings: watch::Receiver<Findings>,
+    doubt: Arc<Notify>,
+    _checks: JoinSet<()>,
+}
+
+impl Checkup {
+    pub(crate) fn start(machine: Arc<Machine>, preparer: Arc<Preparer>) -> Self {
+        let (report, findings) = watch::channel(Findings::default());
+        let (doubt, mut checks) = (Arc::new(Notify::new()), JoinSet::new());
+        checks.spawn(repeat(machine, preparer, doubt.clone(), report));
+        Self { findings, doubt, _checks: checks }
+    }
+
+    /// Something has gone wrong, so everything is checked now.
+    pub(crate) fn doubt(&self) {
+        self.doubt.notify_one();
+    }
+
+    pub(crate) fn findings(&self) -> Findings {
+        self.findings.borrow().clone()
+    }
+
+    /// It is safe to cancel.
+    pub(crate) async fn changed(&mut self) {
+        if self.findings.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+}
+
+async fn repeat(
+    machine: Arc<Machine>,
+    preparer: Arc<Preparer>,
+    doubt: Arc<Notify>,
+    report: watch::Sender<Findings>,
+) {
+    let mut is_in_doubt = false;
+    loop {
+        let machine = machine.clone();
+        let examined = spawn_blocking(move || (check(&machine, is_in_doubt), warnings(&machine)));
+        let Ok((mut checked, warnings)) = examined.await else { return };
+        if is_in_doubt && checked.is_ok() {
+            checked = preparer.check_runtime().await;
+        }
+        let unfit = checked.err().map(|error| format!("takes no work: {error:#}"));
+        let findings = Findings { unfit, warnings };
+        let is_in_trouble = findings != Findings::default();
+        is_in_doubt = findings.unfit.is_some();
+        if findings != *report.borrow() {
+            for problem in findings.unfit.iter().chain(&findings.warnings) {
+                warn!(problem, "this node has a problem");
+            }
+            if !is_in_trouble {
+                info!("this node has no problem any more");
+            }
+            report.send_replace(findings);
+        }
+        let pause = if is_in_trouble { INTERVAL_IN_TROUBLE } else { INTERVAL };
+        is_in_doubt |= timeout(pause, doubt.notified()).await.is_ok();
+    }
+}
+
+fn check(Machine { settings, .. }: &Machine, is_thorough: bool) -> Result<()> {
+    let write = |folder: &Path, bytes| tempfile::tempfile_in(folder)?.write_all(&vec![0; bytes]);
+    let (logs, scratch) = (&settings.logs, &settings.scratch);
+    write(logs, LOG_ROOM_BYTES)
+        .with_context(|| format!("cannot keep logs in {}", logs.display()))?;
+    write(scratch, 1).with_context(|| format!("cannot write to {}", scratch.display()))?;
+    if is_thorough {
+        for cgroup in settings.cgroups.folders(&format!("allot-check-{:016x}", fastrand::u64(..))) {
+            std::fs::create_dir(&cgroup)
+                .and_then(|()| std::fs::remove_dir(&cgroup))
+                .context("cannot make a cgroup")?;
+        }
+    }
+    Ok(())
+}
+
+fn warnings(machine: &Machine) -> Vec<String> {
+    let abandoned = machine.abandoned.iter().filter(|sibling| sibling.is_abandoned());
+    let warning = |name| {
+        format!(
+            "its machine has tasks of node {name} and no agent for them; start one with --name {name}"
+        )
+    };
+    abandoned.map(|sibling| warning(&sibling.name)).collect()
+}

@@ -1,0 +1,168 @@
+//! Decides whether an agent may be the node that it says it is.
+//!
+//! A node is one agent. A copy of its state has its identity and credential too, so neither proves
+//! that a newcomer is the same agent, or that the tasks which it lacks are gone.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use allot_api::Caller;
+use allot_engine::{Engine, Outcome};
+use allot_model::Span;
+use allot_model::api::NodeChange;
+use allot_model::protocol::{Hello, Order, VERSION, Welcome};
+use allot_store::{Digest, NodeRecord};
+use tokio::time::Instant;
+
+use super::nodes::Node;
+use super::{Scheduler, ending};
+use crate::link::{Link, Presence};
+use crate::secret;
+
+const MAX_NODES: usize = 100_000;
+const TWIN_SHOWN_FOR: Duration = Duration::from_secs(600);
+/// Longer than an agent waits between tries.
+const SUCCESSOR_SHOWN_FOR: Duration = Duration::from_secs(10);
+
+/// A new connection, and what it is told if it gets in.
+#[derive(Clone)]
+pub(crate) struct Arrival {
+    pub(crate) hello: Arc<Hello>,
+    pub(crate) caller: Arc<Caller>,
+    pub(crate) link: Link,
+    pub(crate) welcome: Welcome,
+}
+
+impl Scheduler {
+    /// Welcomes or refuses the agent. If the node has a connection already, it does neither and
+    /// gives that one: call again once it has proved `silent`, or else [`Self::refuse_twin`].
+    pub(crate) fn join(&mut self, arrival: Arrival, silent: Option<Link>) -> Option<Link> {
+        let (hello, identity) = (&arrival.hello, secret::digest(&arrival.hello.identity));
+        if let Err(reason) = self.check_right(hello, &identity, &arrival.caller) {
+            arrival.link.send(Order::Refuse { reason, retry: false, end_tasks: false });
+            return None;
+        }
+        if let Some(node) = self.nodes.get_mut(&hello.node.name) {
+            if let Some(link) = node.link().filter(|link| silent.is_none_or(|gone| !gone.is(link)))
+            {
+                return Some(link);
+            } else if may_run_elsewhere(node, hello) {
+                let reason = "an agent has come after a reboot or from a copy of this node's state, \
+                    and waits for node_timeout since the earlier one may still run tasks";
+                node.rival = Some((Instant::now() + SUCCESSOR_SHOWN_FOR, reason.to_owned()));
+                let reason = reason.to_owned();
+                arrival.link.send(Order::Refuse { reason, retry: true, end_tasks: false });
+                return None;
+            }
+        }
+        self.welcome(arrival, identity);
+        None
+    }
+
+    pub(crate) fn refuse_twin(&mut self, Arrival { hello, link, welcome, .. }: Arrival) {
+        let (name, host) = (&hello.node.name, ending::shorten(&hello.host));
+        tracing::error!(
+            node = &**name,
+            host,
+            "a second agent with a copy of a node's state is refused"
+        );
+        if let Some(node) = self.nodes.get_mut(name) {
+            let problem =
+                format!("a second agent, at {host}, has a copy of its state and was refused");
+            node.rival = Some((Instant::now() + TWIN_SHOWN_FOR, problem));
+        }
+        // The first release's agents end their tasks only if they are refused after a welcome.
+        if hello.capabilities.is_none() && !hello.running.is_empty() {
+            link.send(Order::Welcome(Welcome { node_timeout: Span::ZERO, ..welcome }));
+        }
+        let reason = format!(
+            "another agent is connected as {name} with a copy of this one's state, as after a \
+             machine is cloned; give this one its own --name or host name"
+        );
+        link.send(Order::Refuse { reason, retry: false, end_tasks: true });
+    }
+
+    /// The error is for the agent's operator to read.
+    fn check_right(&self, hello: &Hello, identity: &Digest, caller: &Caller) -> Result<(), String> {
+        if hello.version != VERSION {
+            let theirs = hello.version;
+            return Err(format!("the agent speaks protocol {theirs} and the server {VERSION}"));
+        }
+        Engine::check_node(&hello.node)
+            .map_err(|error| format!("the node is not valid: {error}"))?;
+        let name = &hello.node.name;
+        match (caller, self.nodes.get(name)) {
+            (Caller::Node(own), node) if own != name || node.is_none() => {
+                Err(format!("the credential of node {own} cannot join node {name}"))
+            }
+            (_, None) if self.nodes.len() >= MAX_NODES => {
+                Err(format!("a cluster has at most {MAX_NODES} nodes"))
+            }
+            (_, None) => Ok(()),
+            (_, Some(node)) if node.record.identity == *identity => Ok(()),
+            (_, Some(node)) if node.link().is_some() => {
+                Err(format!("a node named {name} is connected; choose another name with --name"))
+            }
+            (Caller::Agent, Some(_)) => Err(format!(
+                "another machine has joined as {name}; choose another name with --name, \
+                 or have an admin run `allot node remove {name}`"
+            )),
+            (Caller::Person(_) | Caller::Node(_), Some(_)) => Ok(()),
+        }
+    }
+
+    fn welcome(&mut self, Arrival { hello, caller, link, mut welcome }: Arrival, identity: Digest) {
+        let capabilities = hello.capabilities();
+        let Hello { node: spec, release, place, host, slots, running, ended, .. } =
+            Arc::unwrap_or_clone(hello);
+        let name = spec.name.clone();
+        let reason = "another connection has taken this one's place".to_owned();
+        self.order(&name, Order::Refuse { reason, retry: true, end_tasks: false });
+
+        let new = NodeRecord {
+            spec,
+            change: NodeChange::default(),
+            host,
+            identity,
+            credential: None,
+            draining: false,
+            down: false,
+            release: Some(ending::shorten(&release)),
+            capabilities,
+            place,
+        };
+        let node = self.nodes.entry(name.clone()).or_insert_with(|| Node::new(new.clone()));
+        let NodeRecord { change, mut credential, draining, .. } = node.record.clone();
+        if !matches!(*caller, Caller::Node(_)) {
+            credential = Some(secret::digest(welcome.credential.insert(secret::generate())));
+        }
+        node.record = NodeRecord { change, credential, draining, ..new };
+        node.slots = slots;
+        node.stale.clear();
+        tracing::debug!(node = &*name, "a node has connected");
+
+        let greeted = link.clone();
+        self.round.once_stored(move || greeted.send(Order::Welcome(welcome)));
+        self.set_presence(&name, Presence::Connected(link));
+        self.save_node(&name);
+        self.announce(&name);
+        self.reconcile(&name, running, ended);
+        self.offer_slots(&name);
+    }
+}
+
+/// Whether the node has attempts that an agent in another place knows nothing certain of. They
+/// leave the ledger when the node is down, by which time those that need the server have stopped.
+fn may_run_elsewhere(node: &Node, hello: &Hello) -> bool {
+    let places = node.record.place.as_ref().zip(hello.place.as_ref());
+    if places.is_none_or(|(earlier, now)| earlier == now) {
+        return false;
+    }
+    let seen_to_end =
+        hello.ended.iter().filter(|ended| ending::outcome(ended, false) != Outcome::Lost);
+    let known = BTreeSet::from_iter(
+        seen_to_end.map(|ended| ended.attempt).chain(hello.running.iter().copied()),
+    );
+    !node.attempts.is_subset(&known)
+}

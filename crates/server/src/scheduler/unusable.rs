@@ -1,0 +1,69 @@
+//! Fails the stored jobs that could not be restored, and all that depended on them.
+
+use std::collections::BTreeSet;
+
+use allot_engine::Fate;
+use allot_model::api::AttemptState;
+use allot_model::{AttemptId, JobId, JobState};
+use allot_store::{AttemptRecord, Damage, Holding, JobRecord, Launch, StoredFate, Subject};
+
+use super::Scheduler;
+use super::jobs::dependency_failed;
+
+pub(super) struct Unusable {
+    pub(super) record: JobRecord,
+    pub(super) attempts: Vec<AttemptRecord>,
+    /// At least one.
+    pub(super) damage: Vec<Damage>,
+}
+
+impl Scheduler {
+    pub(crate) fn has_unusable_jobs(&self) -> bool {
+        !self.unusable.is_empty()
+    }
+
+    /// All in one round: a job whose dependency is stored as final would take it for a success.
+    /// `held` is what the store's usage counts as held now.
+    pub(crate) fn fail_unusable_jobs(&mut self, held: Vec<Holding>) {
+        self.square_usage(held);
+        let unusable = std::mem::take(&mut self.unusable);
+        let failed: BTreeSet<_> = unusable.into_iter().map(|job| self.fail_unusable(job)).collect();
+        let awaits_failed = |(id, job): (&JobId, &Box<super::jobs::Job>)| {
+            Some((*id, job.launch.after().into_iter().find(|awaited| failed.contains(awaited))?))
+        };
+        for (id, awaited) in Vec::from_iter(self.jobs.iter().filter_map(awaits_failed)) {
+            self.withdraw(id, dependency_failed(awaited));
+        }
+    }
+
+    /// Its nodes end what they still run of it, since that is in no ledger.
+    fn fail_unusable(&mut self, Unusable { mut record, attempts, damage }: Unusable) -> JobId {
+        let (id, summary) = (record.summary.id, &mut record.summary);
+        let cause = damage
+            .first()
+            .map(|damage| format!("the server could not restore it: {}", damage.cause));
+        for mut attempt in attempts.into_iter().filter(|attempt| attempt.fate.is_none()) {
+            attempt.fate = Some(StoredFate(Fate::Dropped));
+            let details = &mut attempt.details;
+            (details.state, details.ended) = (AttemptState::Lost, Some(self.now));
+            details.message.clone_from(&cause);
+            let id = AttemptId { job: id, task: details.task, attempt: details.attempt };
+            self.round.changes.attempts.insert(id, attempt);
+        }
+        if !summary.state.is_final() {
+            (summary.state, summary.ended) = (JobState::Failed, Some(self.now));
+            (summary.exit_status, summary.message) = (Some(1), cause);
+        }
+        (summary.counts.waiting, summary.counts.running) = (0, 0);
+        record.claims.clear();
+        for damage in damage {
+            if damage.subject == Subject::Launch(id) {
+                let blank = Launch { user: record.summary.user.clone(), ..Launch::default() };
+                self.round.changes.launches.push((id, blank.environment.clone(), blank.pack()));
+            }
+            self.set_aside(damage);
+        }
+        self.round.changes.jobs.insert(id, record);
+        id
+    }
+}

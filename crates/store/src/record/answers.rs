@@ -1,0 +1,109 @@
+//! What the API shows of each record.
+
+use allot_model::api::{Action, Attempt, Eviction, JobSummary, Submitted, SubmittedJob, Token};
+
+use super::{
+    Accepted, AcceptedJob, ActionRecord, AttemptDetails, EvictionRecord, Summary, TokenDetails,
+};
+
+/// Why it waits is not stored.
+impl From<Summary> for JobSummary {
+    fn from(record: Summary) -> Self {
+        let Summary {
+            id,
+            name,
+            queue,
+            partition,
+            user,
+            priority,
+            state,
+            tasks,
+            counts,
+            submitted,
+            started,
+            ended,
+            exit_status,
+            message,
+        } = record;
+        Self {
+            id,
+            name,
+            queue,
+            partition,
+            user,
+            priority,
+            state,
+            tasks,
+            counts,
+            submitted,
+            started,
+            ended,
+            exit_status,
+            message,
+            reason: None,
+        }
+    }
+}
+
+impl From<AttemptDetails> for Attempt {
+    fn from(record: AttemptDetails) -> Self {
+        let AttemptDetails {
+            task,
+            attempt,
+            node,
+            gpus,
+            state,
+            started,
+            ended,
+            exit_code,
+            signal,
+            message,
+            cpu_time,
+            peak_memory,
+            eviction,
+        } = record;
+        Self {
+            task,
+            attempt,
+            node,
+            gpus,
+            state,
+            started,
+            ended,
+            exit_code,
+            signal,
+            message,
+            cpu_time,
+            peak_memory,
+            eviction: eviction.map(Eviction::from),
+        }
+    }
+}
+
+impl From<EvictionRecord> for Eviction {
+    fn from(record: EvictionRecord) -> Self {
+        let EvictionRecord { time, job, name, queue, user, reason } = record;
+        Self { time, job, name, queue, user, reason }
+    }
+}
+
+impl From<Accepted> for Submitted {
+    fn from(record: Accepted) -> Self {
+        let job = |AcceptedJob { id, name, warnings }| SubmittedJob { id, name, warnings };
+        Self { jobs: record.jobs.into_iter().map(job).collect() }
+    }
+}
+
+impl From<TokenDetails> for Token {
+    fn from(record: TokenDetails) -> Self {
+        let TokenDetails { id, role, user, groups, created, expires } = record;
+        Self { id, role, user, groups, created, expires }
+    }
+}
+
+impl From<ActionRecord> for Action {
+    fn from(record: ActionRecord) -> Self {
+        let ActionRecord { id, time, user, token, action } = record;
+        Self { id, time, user, token, action }
+    }
+}
