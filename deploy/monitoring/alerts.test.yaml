@@ -38,8 +38,11 @@ tests:
       - {series: 'allot_store_commit_seconds_bucket{job="allot-well", le="+Inf"}', values: 0+9x90}
       - {series: 'allot_store_commit_seconds_bucket{job="allot-ill", le="5"}', values: 0+9x90}
       - {series: 'allot_store_commit_seconds_bucket{job="allot-ill", le="+Inf"}', values: 0+9x90}
+      - {series: 'allot_records_set_aside_total{job="allot-well"}', values: 0x90}
+      - {series: 'allot_disagreements_total{job="allot-well"}', values: 0x90}
+      - {series: 'allot_records_set_aside_total{job="allot-ill"}', values: 1x90}
     promql_expr_test:
       - expr: count by (job, alertstate) (ALERTS)
         eval_time: 90m
         exp_samples:
-          - {labels: '{job="allot-ill", alertstate="firing"}', value: 8}
+          - {labels: '{job="allot-ill", alertstate="firing"}', value: 9}

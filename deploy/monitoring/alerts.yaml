@@ -66,3 +66,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over 1% of commits take longer than half a second, and each start waits for one.
+
+      - alert: AllotHasAFaultOfItsOwn
+        expr: allot_records_set_aside_total > 0 or allot_disagreements_total > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The server has set a stored record aside, or disagreed with its engine. See its log.
