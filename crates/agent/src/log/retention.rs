@@ -21,6 +21,8 @@ const BLOCK_BYTES: u64 = 4096;
 const CROWDED_OUT: &str = "crowded-out";
 /// How far the date of a log may be from the server's date for the attempt's end.
 const DATE_SLACK: Duration = Duration::from_secs(2);
+/// How long a date must have held before logs expire by it.
+const DATE_TRIAL: Duration = Duration::from_secs(300);
 
 pub(crate) struct Pruner {
     logs: PathBuf,
@@ -31,6 +33,8 @@ pub(crate) struct Pruner {
     pass: Option<JoinHandle<u64>>,
     /// When the pass began, or when the next is due.
     time: Instant,
+    /// The date at some moment, from which on it has run steadily.
+    steady_since: (SystemTime, Instant),
 }
 
 impl LogOptions {
@@ -47,7 +51,14 @@ impl LogOptions {
 
 impl Pruner {
     pub(crate) fn new(logs: PathBuf, options: LogOptions) -> Self {
-        Self { logs, options, bytes: 0, pass: None, time: Instant::now() }
+        Self {
+            logs,
+            options,
+            bytes: 0,
+            pass: None,
+            time: Instant::now(),
+            steady_since: (SystemTime::now(), Instant::now()),
+        }
     }
 
     /// Counts the log of an attempt that has just ended.
@@ -72,12 +83,26 @@ impl Pruner {
     }
 
     pub(crate) fn start(&mut self, running: HashSet<AttemptId>) {
-        let (logs, options, now) = (self.logs.clone(), self.options, SystemTime::now());
+        let (logs, mut options, now) = (self.logs.clone(), self.options, SystemTime::now());
+        if !self.trusts(now, Instant::now()) {
+            options.retention = Duration::MAX;
+        }
         (self.bytes, self.time) = (0, Instant::now());
         self.pass = Some(spawn_blocking(move || {
             let pruned = prune(&logs, &options, &running, now);
             pruned.inspect_err(|error| warn!(%error, "cannot remove old logs")).unwrap_or(0)
         }));
+    }
+
+    /// A date that jumps ahead for a moment would make every log look old.
+    fn trusts(&mut self, now: SystemTime, instant: Instant) -> bool {
+        let (date, since) = self.steady_since;
+        let error =
+            now.duration_since(date + (instant - since)).unwrap_or_else(|behind| behind.duration());
+        if error > DATE_SLACK {
+            self.steady_since = (now, instant);
+        }
+        instant - self.steady_since.1 >= self.options.retention.min(DATE_TRIAL)
     }
 }
 
@@ -146,6 +171,17 @@ fn bytes_on_disk(file: &fs::Metadata) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_date_expires_logs_only_once_it_has_held() {
+        let retention = Duration::from_secs(7 * 24 * 3600);
+        let options = LogOptions { max_bytes: 0, max_total_bytes: 0, retention };
+        let (mut pruner, today) = (Pruner::new(PathBuf::new(), options), SystemTime::now());
+        let later = Instant::now() + DATE_TRIAL;
+        assert!(pruner.trusts(today + DATE_TRIAL, later));
+        assert!(!pruner.trusts(today + retention, later));
+        assert!(pruner.trusts(today + retention + DATE_TRIAL, later + DATE_TRIAL));
+    }
 
     #[test]
     fn removes_the_expired_and_then_the_oldest_but_never_a_running_attempt() {
