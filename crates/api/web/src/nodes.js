@@ -205,9 +205,11 @@ function nodeCard(node) {
     h(
       "ul.chips",
       {},
-      [node.partition !== "default" && `partition ${node.partition}`, ...marks(node)].map(
-        (mark) => mark && h("li", {}, mark),
-      ),
+      [
+        node.partition !== "default" && `partition ${node.partition}`,
+        ...marks(node),
+        node.version && `allot ${node.version}`,
+      ].map((mark) => mark && h("li", {}, mark)),
     ),
   );
 }
