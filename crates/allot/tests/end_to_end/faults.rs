@@ -2,16 +2,18 @@
 //!
 //! The seed chooses the faults and the jobs. Their timing against each other is the machine's.
 
+mod checks;
 mod diary;
 mod machine;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use allot_model::api::{AttemptState, JobSummary};
-use allot_model::{JobId, JobState};
+use allot_model::JobId;
+use allot_model::api::{Job, JobSummary, QueueUsage};
 use fastrand::Rng;
 
 use self::diary::Diary;
@@ -22,7 +24,14 @@ const SERVERS: u8 = 2;
 const AGENTS: u8 = 3;
 const CPUS: usize = 2;
 /// Long faults outlast both this and the leader's lease.
-const CONFIG: &str = "scheduling: {node_timeout: 7s}";
+const CONFIG: &str = "
+scheduling: {node_timeout: 7s, preemption_delay: 500ms, grace_period: 1s}
+queues:
+  - {name: a, guaranteed: 50%, preempt_for: [guarantee, priority]}
+  - {name: b, guaranteed: 50%, preempt_for: [guarantee, priority]}
+";
+const OF_ANY_MACHINE: [Fault; 5] =
+    [Fault::Kill, Fault::Pause, Fault::CutOff, Fault::DateAhead, Fault::DateBehind];
 const MOST_UNFINISHED: usize = 8;
 
 /// The test's own client, which knows every server.
@@ -36,7 +45,7 @@ struct Client {
 #[ignore = "needs .ci/faults"]
 fn no_job_is_lost_repeated_or_overcommitted() {
     let mut random = Rng::with_seed(variable("ALLOT_TEST_SEED").parse().unwrap());
-    let (client, mut machines) = start_cluster();
+    let (began, (client, mut machines)) = (Instant::now(), start_cluster());
     let faults_are_over = AtomicBool::new(false);
     let mut for_jobs = random.fork();
     let acknowledged = std::thread::scope(|scope| {
@@ -56,35 +65,30 @@ fn no_job_is_lost_repeated_or_overcommitted() {
     for (name, id) in &acknowledged {
         assert_eq!(by_name.get(name.as_str()), Some(id), "an acknowledged job was lost");
     }
-    for job in &jobs {
-        check_job(&client, job, &diary);
+    let (mut gangs, mut evictions, mut lacking) = (0, 0, 0);
+    for JobSummary { id, .. } in &jobs {
+        let job: Job = eventually(|| client.read(&format!("job {id}")), Option::is_some).unwrap();
+        checks::each_task_finished_once(&job, &diary);
+        if job.spec.gang {
+            checks::a_gang_started_together(&job);
+            gangs += 1;
+        }
+        let logs = client.start(&format!("logs {id}")).finish();
+        lacking += u32::from(!checks::output_is_whole_or_said_not_to_be(&job, &logs, &diary));
+        evictions += job.attempts.iter().filter(|attempt| attempt.eviction.is_some()).count();
     }
     assert!(diary.most_at_once_on_a_node() <= CPUS, "a node was overcommitted");
+    assert!(gangs > 0 && evictions > 0, "{gangs} gangs and {evictions} evictions show too little");
+
+    // A wrong date would show as years. A node that was given up is charged less than it ran.
+    let usage: Vec<QueueUsage> = eventually(|| client.read("usage"), Option::is_some).unwrap();
+    let charged: f64 = usage.iter().map(|row| row.cpu_hours).sum();
+    let most = began.elapsed().as_secs_f64() / 3600.0 * f64::from(AGENTS) * CPUS as f64;
+    assert!((diary.cpu_hours() / 2.0..most).contains(&charged), "{charged} CPU hours of {most}");
+
     let tasks: u32 = jobs.iter().map(|job| job.tasks).sum();
     println!("{} jobs, {tasks} tasks, {} attempts", jobs.len(), diary.attempts());
-}
-
-fn check_job(client: &Client, job: &JobSummary, diary: &Diary) {
-    assert_eq!(job.state, JobState::Succeeded, "{job:?}");
-    let read = || client.read::<allot_model::api::Job>(&format!("job {}", job.id));
-    for task in 0..job.tasks {
-        let runs = diary.runs(job.id, task);
-        let (last, earlier) = runs.split_last().expect("a task never ran");
-        assert!(last.finished, "{runs:?}");
-        // Only a node that was given up may finish a task unheard.
-        for run in earlier.iter().filter(|run| run.finished) {
-            let recorded = eventually(read, Option::is_some).unwrap().attempts;
-            let same =
-                recorded.iter().find(|each| (each.task, each.attempt) == (task, run.attempt));
-            let same = same.unwrap();
-            let message = same.message.as_deref().unwrap_or_default();
-            let was_cut_off = message.contains("went down") || message.contains("lost the server");
-            assert!(same.state == AttemptState::Lost && was_cut_off, "ran again: {same:?}");
-        }
-        if job.name.starts_with("stop") {
-            assert!(runs.windows(2).all(|pair| pair[0].last < pair[1].first), "at once: {runs:?}");
-        }
-    }
+    println!("{gangs} gangs, {evictions} evictions, {lacking} jobs that lack output");
 }
 
 fn start_cluster() -> (Client, Vec<Machine>) {
@@ -104,8 +108,9 @@ fn start_cluster() -> (Client, Vec<Machine>) {
 
     let joining = client.start("token create --agent").finish().succeeded();
     for index in SERVERS..SERVERS + AGENTS {
-        let line =
-            format!("agent --name n{index} --resources cpu={CPUS} --allow-root --no-cgroups");
+        let line = format!(
+            "agent --name n{index} --resources cpu={CPUS} --allow-root --no-cgroups --scratch ."
+        );
         let variables = [("ALLOT_SERVER", &*client.servers), ("ALLOT_TOKEN", &joining)];
         let mut agent = Machine::new(index, &line, &variables);
         agent.start();
@@ -125,7 +130,12 @@ fn submit_until(client: &Client, over: &AtomicBool, random: &mut Rng) -> BTreeMa
         let mode = if random.bool() { "stop" } else { "continue" };
         let (tasks, beats) = (random.u32(1..=3), [2, 5, 20, 100][random.usize(..4)]);
         let name = format!("{mode}-{number}");
-        let keys = format!("name: {name}, tasks: {tasks}, on_disconnect: {mode}");
+        let (queue, priority, gang) =
+            (["a", "b"][random.usize(..2)], random.u8(..2), random.u8(..3) == 0);
+        let keys = format!(
+            "name: {name}, tasks: {tasks}, on_disconnect: {mode}, \
+             queue: {queue}, priority: {priority}, gang: {gang}"
+        );
         client.user.write("job.yaml", &format!("{{{keys}, command: [sh, task, '{beats}']}}"));
         if let Ok(id) = client.start("submit -f job.yaml").finish().stdout.parse() {
             acknowledged.insert(name, id);
@@ -138,14 +148,19 @@ fn submit_until(client: &Client, over: &AtomicBool, random: &mut Rng) -> BTreeMa
 fn inflict(machines: &mut [Machine], random: &mut Rng) -> BTreeMap<String, u32> {
     let mut counts = BTreeMap::new();
     let mut open: BTreeMap<usize, (Instant, Fault)> = BTreeMap::new();
+    let mut deck = Vec::new();
     for _ in 0..variable("ALLOT_TEST_FAULTS").parse().unwrap() {
         let next = Instant::now() + Duration::from_millis(random.u64(500..2500));
         mend_until(machines, &mut open, Some(next));
-        let fault = [Fault::Kill, Fault::Pause, Fault::CutOff][random.usize(..3)];
+        if deck.is_empty() {
+            deck = every_kind();
+            random.shuffle(&mut deck);
+        }
         let length =
             if random.u8(..4) == 0 { random.u64(7000..11_000) } else { random.u64(..2000) };
-        let index = random.usize(..=machines.len());
-        let kind = if let Some(machine) = machines.get_mut(index) {
+        let kind = if let Some((fault, victims)) = deck.pop().flatten() {
+            let index = usize::from(random.u8(victims));
+            let machine = &mut machines[index];
             let until = Instant::now() + Duration::from_millis(length);
             if let Some((_, earlier)) = open.insert(index, (until, fault)) {
                 machine.mend(earlier);
@@ -161,6 +176,14 @@ fn inflict(machines: &mut [Machine], random: &mut Rng) -> BTreeMap<String, u32> 
     }
     mend_until(machines, &mut open, None);
     counts
+}
+
+/// Each fault with the machines that it may befall. `None` is a crash of PostgreSQL.
+fn every_kind() -> Vec<Option<(Fault, Range<u8>)>> {
+    let of_servers = OF_ANY_MACHINE.map(|fault| (fault, 0..SERVERS));
+    let of_agents = OF_ANY_MACHINE.into_iter().chain([Fault::FullDisk, Fault::Clone]);
+    let of_agents = of_agents.map(|fault| (fault, SERVERS..SERVERS + AGENTS));
+    of_servers.into_iter().chain(of_agents).map(Some).chain([None, None]).collect()
 }
 
 /// These sleeps are the lengths of faults. Nothing is expected to happen within them.
