@@ -29,7 +29,7 @@ use self::deadline::{Deadlines, Demand, Window};
 use self::ledger::Ledger;
 use self::message::{Channel, Command, Notice};
 use crate::folder::{ledger_name, socket_name};
-use crate::task::{self, Launch, Trace, Troubles};
+use crate::task::{self, Condition, Launch, Trace};
 
 /// The grace of a task whose machine, or whose short-lived cluster, is going away.
 pub(crate) const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
@@ -68,7 +68,7 @@ struct Running {
     attempt: AttemptId,
     work: JoinHandle<Ended>,
     demand: watch::Sender<Demand>,
-    troubles: watch::Receiver<Troubles>,
+    condition: watch::Receiver<Condition>,
     deadlines: Deadlines,
     needs_server: bool,
     needs_agent: bool,
@@ -79,7 +79,7 @@ impl Keeper {
         let ledger = Ledger::open(ledger_name(slot)).context("cannot open the slot's ledger")?;
         let running = ledger.running().cloned().map(|trace| {
             let (demand, _) = watch::channel(Demand::Run);
-            Running::new(trace.attempt, demand, |troubles| task::sweep(trace, troubles))
+            Running::new(trace.attempt, demand, |condition| task::sweep(trace, condition))
         });
         let listener = UnixListener::from_std(listener)?;
         let (agent, agent_capabilities) = (None, Capabilities::NONE);
@@ -96,8 +96,8 @@ impl Keeper {
             tokio::select! {
                 notice = or_never(self.running.as_mut().map(Running::watch)) => match notice? {
                     Notice::Ended(ended) => self.end(ended).await,
-                    troubles if self.agent_capabilities.has(Capability::Troubles) => {
-                        self.tell(troubles).await;
+                    condition if self.agent_capabilities.has(Capability::Conditions) => {
+                        self.tell(condition).await;
                     }
                     _ => {}
                 },
@@ -156,7 +156,7 @@ impl Keeper {
             (Command::Welcome { capabilities }, running) => {
                 self.agent_capabilities = capabilities;
                 if let Some(running) = running {
-                    running.troubles.mark_changed();
+                    running.condition.mark_changed();
                 }
             }
             (Command::Run { launch, lease }, None) => self.start(*launch, lease).await,
@@ -197,7 +197,7 @@ impl Keeper {
         let (demand, demands) = watch::channel(deadlines.demand(now));
         let attempt = start.attempt;
         let running =
-            Running::new(attempt, demand, |troubles| task::run(launch, trace, demands, troubles));
+            Running::new(attempt, demand, |condition| task::run(launch, trace, demands, condition));
         self.running = Some(Running { deadlines, needs_server, needs_agent, ..running });
     }
 
@@ -212,11 +212,19 @@ impl Running {
     fn new<Work: Future<Output = Ended> + Send + 'static>(
         attempt: AttemptId,
         demand: watch::Sender<Demand>,
-        work: impl FnOnce(watch::Sender<Troubles>) -> Work,
+        work: impl FnOnce(watch::Sender<Condition>) -> Work,
     ) -> Self {
-        let (report, troubles) = watch::channel(Troubles::default());
+        let (report, condition) = watch::channel(Condition::default());
         let (work, deadlines) = (tokio::spawn(work(report)), Deadlines::default());
-        Self { attempt, work, demand, troubles, deadlines, needs_server: false, needs_agent: false }
+        Self {
+            attempt,
+            work,
+            demand,
+            condition,
+            deadlines,
+            needs_server: false,
+            needs_agent: false,
+        }
     }
 
     fn stop(&mut self, why: Interruption, grace: Duration) {
@@ -233,9 +241,9 @@ impl Running {
             let pause = self.deadlines.next(now).map(|next| tokio::time::sleep(next - now));
             tokio::select! {
                 ended = &mut self.work => return Ok(Notice::Ended(ended?)),
-                Ok(()) = self.troubles.changed() => {
-                    let troubles = self.troubles.borrow().clone();
-                    return Ok(Notice::Troubles { attempt: self.attempt, troubles });
+                Ok(()) = self.condition.changed() => {
+                    let condition = self.condition.borrow().clone();
+                    return Ok(Notice::Condition { attempt: self.attempt, condition });
                 }
                 () = or_never(pause) => {}
             }

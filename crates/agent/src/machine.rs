@@ -75,7 +75,7 @@ impl Machine {
 /// A host that was renamed under running tasks keeps its old name, since they are that node's.
 fn own_name(host_name: &str, abandoned: &[Sibling]) -> String {
     let is_unchanged = abandoned.iter().any(|sibling| sibling.name == host_name);
-    match abandoned.iter().find(|sibling| sibling.had_host_name()) {
+    match abandoned.iter().find(|sibling| sibling.was_this_host(host_name)) {
         Some(Sibling { name, .. }) if !is_unchanged => {
             warn!(
                 host_name,

@@ -24,7 +24,7 @@ use crate::log::reader::Life;
 use crate::log::retention::Pruner;
 use crate::machine::Machine;
 use crate::slot::{Event, Events, Preparer, Slot, State};
-use crate::task::{self, Launch, Troubles};
+use crate::task::{self, Condition, Launch};
 use crate::{Options, log};
 
 /// A report names no more failing slots than this.
@@ -61,6 +61,7 @@ struct Attempt {
     slot: Option<u32>,
     /// Readers of its log wake when this is dropped.
     life: watch::Sender<Option<Printed>>,
+    has_begun: bool,
     lingers: bool,
 }
 
@@ -125,7 +126,7 @@ impl Node {
 
     /// All that the node knows. It takes the place of all earlier news of its state.
     pub(crate) fn hello(&mut self) -> Hello {
-        self.news.retain(|report| matches!(report, Report::SlotStarted(_)));
+        self.news.retain(|report| matches!(report, Report::SlotStarted(_) | Report::Began(_)));
         self.hello_is_stale = false;
         Hello {
             version: VERSION,
@@ -218,7 +219,7 @@ impl Node {
         let (was_ready, old_failure) = (slot.counts_as_ready(), slot.failure().cloned());
         let mut ended = None;
         match event {
-            Event::Troubles(attempt, troubles) => return self.note_troubles(attempt, troubles),
+            Event::Condition(attempt, condition) => return self.note_condition(attempt, condition),
             Event::Prepared(sandbox, took) => {
                 slot.state = State::Ready(sandbox);
                 self.news.push(Report::SlotStarted(took));
@@ -267,13 +268,16 @@ impl Node {
     }
 
     /// Returns whether the server must hear of the slots again.
-    fn note_troubles(&mut self, attempt: AttemptId, troubles: Troubles) -> bool {
+    fn note_condition(&mut self, attempt: AttemptId, condition: Condition) -> bool {
         let Some(held) = self.attempts.get_mut(&attempt) else { return false };
-        if troubles.log_fault.is_some() {
-            held.life.send_replace(Some(Printed { bytes: 0, fault: troubles.log_fault }));
+        if condition.has_begun && !std::mem::replace(&mut held.has_begun, true) {
+            self.news.push(Report::Began(attempt));
+        }
+        if condition.log_fault.is_some() {
+            held.life.send_replace(Some(Printed { bytes: 0, fault: condition.log_fault }));
             self.checkup.doubt();
         }
-        std::mem::replace(&mut held.lingers, troubles.lingers) != troubles.lingers
+        std::mem::replace(&mut held.lingers, condition.lingers) != condition.lingers
     }
 
     /// Offers a slot that is free, and prepares one that could be.
@@ -316,8 +320,10 @@ impl Node {
         }
     }
 
-    fn end(&mut self, ended: Ended, slot: Option<u32>) {
+    fn end(&mut self, mut ended: Ended, slot: Option<u32>) {
         if let Some(held) = self.attempts.remove(&ended.attempt) {
+            // A keeper that was killed may have told of a full disk before.
+            ended.printed = ended.printed.or_else(|| held.life.borrow().clone());
             held.life.send_replace(ended.printed.clone());
         }
         // A keeper repeats its ends in each greeting.
@@ -356,6 +362,6 @@ impl Node {
 
 impl Attempt {
     fn new(slot: Option<u32>) -> Self {
-        Self { slot, life: watch::Sender::new(None), lingers: false }
+        Self { slot, life: watch::Sender::new(None), has_begun: false, lingers: false }
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::mpsc::UnboundedSender;
 pub(crate) use self::prepare::Preparer;
 use crate::cri::Sandbox;
 use crate::keeper::message::Command;
-use crate::task::Troubles;
+use crate::task::Condition;
 
 pub(crate) struct Slot {
     pub(crate) state: State,
@@ -44,7 +44,7 @@ pub(crate) enum Event {
     },
     /// No keeper can be started. It will be tried again.
     Unreachable(String),
-    Troubles(AttemptId, Troubles),
+    Condition(AttemptId, Condition),
     Ended(Ended),
 }
 

@@ -12,6 +12,7 @@ mod trace;
 mod user;
 mod variables;
 
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -31,6 +32,8 @@ use crate::keeper::deadline::{self, Demand};
 
 const LEAST_PROCESS_MEMORY: u64 = 1 << 20;
 const LEAST_CONTAINER_MEMORY: u64 = 16 << 20;
+/// A task that ends sooner shows by its end that it began, which saves short tasks a message.
+const BEGINNING_TIME: Duration = Duration::from_millis(500);
 /// Enough for a process to give back a large memory.
 const DYING_TIME: Duration = Duration::from_secs(10);
 
@@ -60,10 +63,12 @@ pub(crate) struct Settings {
     pub(crate) ephemeral: bool,
 }
 
-/// What is wrong with an attempt that has yet to end.
+/// How an attempt fares that has yet to end.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Troubles {
+pub(crate) struct Condition {
+    /// Its command has run for a moment.
+    pub(crate) has_begun: bool,
     /// A process has outlived SIGKILL.
     pub(crate) lingers: bool,
     /// Why some output is not in the log.
@@ -84,17 +89,17 @@ struct Outcome {
 }
 
 type Demands = watch::Receiver<Demand>;
-type TroubleReport = watch::Sender<Troubles>;
+type ConditionReport = watch::Sender<Condition>;
 
 /// Returns when nothing is left of the attempt.
 pub(crate) async fn run(
     launch: Launch,
     trace: Trace,
     demands: Demands,
-    troubles: TroubleReport,
+    condition: ConditionReport,
 ) -> Ended {
-    let (began, mut output) = (deadline::now(), Output::new(&launch, troubles.clone()));
-    let outcome = carry_out(&launch, &trace, &mut output, demands, &troubles).await;
+    let (began, mut output) = (deadline::now(), Output::new(&launch, condition.clone()));
+    let outcome = carry_out(&launch, &trace, &mut output, demands, &condition).await;
     let took = Span::from_milliseconds(deadline::now().saturating_sub(began).as_millis() as u64);
     let ran_for = outcome.is_ok().then_some(took);
     let Outcome { mut exit, interruption, usage } = outcome.unwrap_or_else(Outcome::from);
@@ -114,45 +119,52 @@ async fn carry_out(
     trace: &Trace,
     output: &mut Output,
     mut demands: Demands,
-    troubles: &TroubleReport,
+    condition: &ConditionReport,
 ) -> Result<Outcome, Fault> {
     launch.check().map_err(Fault::Job)?;
     let user = launch.settings.users.find(&launch.start.user, &launch.settings.node)?;
     trace.make_folders(&user)?;
     unless_stopped(&mut demands, output.open_file(&launch.start, &user)).await?;
     let Some(image) = &launch.start.image else {
-        return process::run(launch, trace, &user, output, demands, troubles).await;
+        return process::run(launch, trace, &user, output, demands, condition).await;
     };
     let mut watched = demands.clone();
     let outlasts_kill = async {
         let _ = watched.wait_for(|demand| matches!(demand, Demand::Kill(_))).await;
-        dying(std::future::pending(), troubles).await
+        dying(std::future::pending(), condition).await
     };
     tokio::select! {
-        outcome = container::run(launch, image, trace, &user, output, demands) => outcome,
+        outcome = container::run(launch, image, trace, &user, output, demands, condition) => outcome,
         never = outlasts_kill => never,
     }
 }
 
 /// Ends what a keeper that died, or a machine that went down, left of an attempt.
-pub(crate) async fn sweep(trace: Trace, troubles: TroubleReport) -> Ended {
+pub(crate) async fn sweep(trace: Trace, condition: ConditionReport) -> Ended {
     let killing = async {
         trace.remove_container().await;
         trace.kill_orphans().await;
     };
-    dying(killing, &troubles).await;
+    dying(killing, &condition).await;
     trace.erase();
     let exit = Exit::Lost("its keeper was killed, or the machine restarted".into());
     Ended { printed: None, ..ended(trace.attempt, exit) }
 }
 
+/// Runs beside a command that has just started.
+async fn report_beginning(condition: &ConditionReport) -> Infallible {
+    tokio::time::sleep(BEGINNING_TIME).await;
+    condition.send_modify(|condition| condition.has_begun = true);
+    std::future::pending().await
+}
+
 /// Waits for processes that have been killed, and says so if that takes too long.
-async fn dying<T>(deaths: impl Future<Output = T>, troubles: &TroubleReport) -> T {
+async fn dying<T>(deaths: impl Future<Output = T>, condition: &ConditionReport) -> T {
     let mut deaths = std::pin::pin!(deaths);
     if let Ok(done) = tokio::time::timeout(DYING_TIME, &mut deaths).await {
         return done;
     }
-    troubles.send_modify(|troubles| troubles.lingers = true);
+    condition.send_modify(|condition| condition.lingers = true);
     deaths.await
 }
 

@@ -184,7 +184,7 @@ impl Engine {
                 let node = failed_on.and_then(|node| self.node_keys.get(node)).copied();
                 self.back_off(self.live_job(job)?, task, until, node);
             }
-            Input::Avoid { job, nodes } => self.avoid(self.live_job(job)?, nodes)?,
+            Input::Avoid { job, nodes } => self.avoid(self.live_job(job)?, nodes),
             Input::Spare(attempt) => {
                 if let Some(attempt) = self.attempt_key(attempt) {
                     self.spare(attempt);
@@ -284,6 +284,11 @@ impl Engine {
 
     pub fn task_counts(&self, job: JobId) -> Option<TaskCounts> {
         self.job_keys.get(&job).map(|job| self.jobs[*job].counts())
+    }
+
+    /// Whether today's other nodes could run the job if they were empty. It changes nothing.
+    pub fn fits_without(&mut self, job: JobId, nodes: Vec<Name>) -> bool {
+        self.live_job(job).is_ok_and(|job| self.has_nodes_besides(job, nodes))
     }
 
     /// Whether another queue has evicted it by guarantee or fair share. Restoring that keeps a

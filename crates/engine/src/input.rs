@@ -61,8 +61,7 @@ pub enum Input<'a> {
         until: Time,
         failed_on: Option<&'a str>,
     },
-    /// The job keeps off these nodes, in place of any named before. Rejected if a name is new and
-    /// the other nodes could not run the job even when empty.
+    /// The job keeps off these nodes, in place of any named before.
     Avoid {
         job: JobId,
         nodes: Vec<Name>,

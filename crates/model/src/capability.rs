@@ -13,8 +13,8 @@ pub enum Capability {
     Containers,
     /// It keeps a start's stamp with the log, and counts what the attempt printed.
     StampedLogs,
-    /// It understands reports of what is wrong with a node, or with a running attempt.
-    Troubles,
+    /// It understands reports of what is wrong with a node, and of how a running attempt fares.
+    Conditions,
 }
 
 /// Written as a list of names. A name that this version does not know is left out on reading.
@@ -22,13 +22,13 @@ pub enum Capability {
 pub struct Capabilities(u32);
 
 impl Capability {
-    const ALL: [Self; 3] = [Self::Containers, Self::StampedLogs, Self::Troubles];
+    const ALL: [Self; 3] = [Self::Containers, Self::StampedLogs, Self::Conditions];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Containers => "containers",
             Self::StampedLogs => "stamped_logs",
-            Self::Troubles => "troubles",
+            Self::Conditions => "conditions",
         }
     }
 }
@@ -36,7 +36,8 @@ impl Capability {
 impl Capabilities {
     pub const NONE: Self = Self(0);
     /// Those that come with this version of the program, on any machine.
-    pub const BUILT_IN: Self = Self::NONE.with(Capability::StampedLogs).with(Capability::Troubles);
+    pub const BUILT_IN: Self =
+        Self::NONE.with(Capability::StampedLogs).with(Capability::Conditions);
 
     /// What a node must have to do all that the job asks.
     pub fn needed_by(job: &JobSpec) -> Self {

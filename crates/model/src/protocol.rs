@@ -49,6 +49,9 @@ pub enum Report {
     Slots(Slots),
     /// A slot has come up, and this is how long that took. It only feeds a metric.
     SlotStarted(Span),
+    /// An attempt's command has started, and has not ended at once. It is evidence of who is to
+    /// blame for failed launches, and may be lost or repeated. Needs [`Capability::Conditions`].
+    Began(AttemptId),
     /// All of an attempt's processes are gone. Answered with [`Order::Acknowledge`].
     Ended(Ended),
     /// The answer to [`Order::ReadLog`]: a page, or why there is none.

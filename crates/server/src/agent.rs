@@ -131,7 +131,7 @@ impl Reader<'_> {
         reports: impl Iterator<Item = Result<Report, Unreadable>>,
     ) -> Result<(), Closed> {
         let node_timeout = self.promise()?;
-        let (mut slots, mut ends) = (None, Vec::new());
+        let (mut slots, mut begun, mut ends) = (None, Vec::new(), Vec::new());
         for report in reports {
             let Ok(report) = report.inspect_err(|report| self.skip(node, report)) else { continue };
             match report {
@@ -141,14 +141,17 @@ impl Reader<'_> {
                 }
                 Report::Slots(latest) => slots = Some(latest),
                 Report::SlotStarted(took) => self.term.metrics.slot_started(took),
+                Report::Began(attempt) => begun.push(attempt),
                 Report::Ended(ended) => ends.push(ended),
                 Report::Log { request, page } => self.link.deliver_log(request, page),
             }
         }
-        if slots.is_some() || !ends.is_empty() {
+        if slots.is_some() || !begun.is_empty() || !ends.is_empty() {
             let (node, link) = (node.clone(), self.link.clone());
             let scheduler = &self.term.scheduler;
-            scheduler.tell(move |scheduler| scheduler.report(&node, &link, slots, ends)).await?;
+            scheduler
+                .tell(move |scheduler| scheduler.report(&node, &link, slots, begun, ends))
+                .await?;
         }
         Ok(())
     }

@@ -126,7 +126,7 @@ impl Scheduler {
         {
             match alarm {
                 Alarm::Node(node) => self.review_node(&node),
-                Alarm::Job(job) => self.review_avoidance(job),
+                Alarm::Job(job) => self.update_avoidance(job),
             }
         }
         let began = Instant::now();

@@ -11,6 +11,8 @@ use crate::{
     PackedLaunch, Receipt, TokenRecord, UsageSteps, events,
 };
 
+const TASKS_PER_STATEMENT: usize = 64;
+
 /// A later change to a record replaces an earlier one, so a busy job costs one write per commit.
 #[derive(Debug, Default)]
 pub struct Changes {
@@ -24,6 +26,8 @@ pub struct Changes {
     pub receipts: Vec<Receipt>,
     pub jobs: BTreeMap<JobId, JobRecord>,
     pub attempts: BTreeMap<AttemptId, AttemptRecord>,
+    /// By job and attempt number, the tasks in which a later attempt has started.
+    pub superseded: BTreeMap<(JobId, u32), Vec<u32>>,
     /// `None` removes, here and for tokens.
     pub nodes: BTreeMap<Name, Option<NodeRecord>>,
     pub tokens: BTreeMap<u64, Option<TokenRecord>>,
@@ -121,13 +125,15 @@ impl Changes {
         let update = "ON CONFLICT (job, task, attempt) DO UPDATE SET \
             evicted = excluded.evicted, record = excluded.record, unfinished = excluded.unfinished";
         let mut statements = insert("INSERT INTO attempts", &self.attempts, row, update)?;
-        let supersede = |id: &AttemptId| {
-            Sql::new("UPDATE attempts SET unfinished = NULL")
-                .bind("WHERE job =", id.job)
-                .bind("AND task =", id.task)
-                .bind("AND attempt =", id.attempt - 1)
-        };
-        statements.extend(self.attempts.keys().filter(|id| id.attempt > 1).map(supersede));
+        for ((job, attempt), tasks) in &self.superseded {
+            statements.extend(tasks.chunks(TASKS_PER_STATEMENT).map(|tasks| {
+                Sql::new("UPDATE attempts SET unfinished = NULL")
+                    .bind("WHERE job =", *job)
+                    .bind("AND attempt =", *attempt)
+                    .push("AND task IN")
+                    .list(tasks.iter().copied())
+            }));
+        }
         Ok(statements)
     }
 

@@ -204,6 +204,9 @@ pub struct NodeRecord {
     pub capabilities: Capabilities,
     #[serde(default)]
     pub place: Option<String>,
+    /// When an agent first came with this `identity`. Earlier attempts ran on another's disk.
+    #[serde(default)]
+    pub joined: Option<Time>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -296,10 +299,7 @@ impl JobRecord {
 impl AttemptRecord {
     /// It has ended, and has no log.
     pub fn is_silent(&self) -> bool {
-        // Format 1 has no count, but there only an attempt that never ran fails with no CPU time.
-        let never_ran =
-            self.details.state == AttemptState::Failed && self.details.cpu_time.is_none();
-        self.printed.map_or(never_ran, |bytes| bytes == 0 && self.log_fault.is_none())
+        self.printed == Some(0) && self.log_fault.is_none()
     }
 
     /// Its task will not run again.

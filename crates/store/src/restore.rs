@@ -184,6 +184,7 @@ impl NodeRecord {
             release: None,
             capabilities: Default::default(),
             place: None,
+            joined: None,
         }
     }
 }

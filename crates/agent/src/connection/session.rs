@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use allot_model::protocol::{
-    Interruption, MAX_ENVIRONMENTS, Order, Report, SlotFailure, Unreadable, Variables, Welcome,
-    read_frame,
+    Interruption, MAX_ENVIRONMENTS, Order, Report, SlotFailure, Slots, Unreadable, Variables,
+    Welcome, read_frame,
 };
 use allot_model::{Capabilities, Capability};
 use anyhow::{Context, Result, bail, ensure};
@@ -81,7 +81,7 @@ impl Session {
             Some(Order::Welcome(welcome)) => {
                 session.node_timeout = welcome.node_timeout.into();
                 session.capabilities = welcome.capabilities;
-                if !welcome.capabilities.has(Capability::Troubles) {
+                if !welcome.capabilities.has(Capability::Conditions) {
                     node.report_slots();
                 }
                 Ok((session, welcome))
@@ -188,12 +188,16 @@ impl Session {
 
     /// A connection that cannot be written to soon fails to be read as well.
     fn report(&self, mut report: Report) {
-        if let Report::Slots(slots) = &mut report
-            && !self.capabilities.has(Capability::Troubles)
-        {
-            // The only kind of problem that such a server shows.
-            let problems = slots.problems.drain(..).map(|message| SlotFailure { slot: 0, message });
-            slots.failures.splice(..0, problems);
+        if !self.capabilities.has(Capability::Conditions) {
+            match &mut report {
+                Report::Began(_) => return,
+                // A failed slot is the only kind of problem that such a server shows.
+                Report::Slots(Slots { problems, failures, .. }) => {
+                    let failure = |message| SlotFailure { slot: 0, message };
+                    failures.splice(..0, problems.drain(..).map(failure));
+                }
+                _ => {}
+            }
         }
         let _ = self.outgoing.send((report, None));
     }

@@ -48,9 +48,13 @@ impl Sibling {
         Self { name, path, origin: origin.and_then(|text| serde_json::from_slice(&text).ok()) }
     }
 
-    /// Whether its agent was given no name.
-    pub(crate) fn had_host_name(&self) -> bool {
-        self.origin.as_ref().is_none_or(|origin| origin.has_host_name)
+    /// Whether it is this host's node under an earlier name. Without an origin, that is likely
+    /// only if the host's present name has no folder.
+    pub(crate) fn was_this_host(&self, host_name: &str) -> bool {
+        match &self.origin {
+            Some(origin) => origin.has_host_name,
+            None => !self.path.with_file_name(host_name).exists(),
+        }
     }
 
     pub(crate) fn is_abandoned(&self) -> bool {

@@ -156,7 +156,9 @@ impl Client {
                 self.backoff = Backoff::REPAIR;
                 self.emit(Event::Ended(ended));
             }
-            Notice::Troubles { attempt, troubles } => self.emit(Event::Troubles(attempt, troubles)),
+            Notice::Condition { attempt, condition } => {
+                self.emit(Event::Condition(attempt, condition))
+            }
             Notice::Greeting { .. } => {}
         }
     }

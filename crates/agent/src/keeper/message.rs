@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 
 use super::deadline::Window;
-use crate::task::{Launch, Troubles};
+use crate::task::{Condition, Launch};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Command {
@@ -50,9 +50,9 @@ pub(super) enum Notice {
     },
     Ended(Ended),
     /// Replaces the last such notice.
-    Troubles {
+    Condition {
         attempt: AttemptId,
-        troubles: Troubles,
+        condition: Condition,
     },
 }
 

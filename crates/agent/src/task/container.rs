@@ -13,7 +13,10 @@ use super::container_log::ContainerLog;
 use super::output::Output;
 use super::trace::ContainerTrace;
 use super::user::User;
-use super::{Demands, Fault, Launch, Outcome, Trace, unless_stopped, variables};
+use super::{
+    ConditionReport, Demands, Fault, Launch, Outcome, Trace, report_beginning, unless_stopped,
+    variables,
+};
 use crate::backoff::Backoff;
 use crate::cgroup::CPU_PERIOD;
 use crate::cri::messages::{
@@ -40,6 +43,7 @@ pub(super) async fn run(
     user: &User,
     output: &mut Output,
     mut demands: Demands,
+    condition: &ConditionReport,
 ) -> Result<Outcome, Fault> {
     let (Some(sandbox), Some(paths)) = (&launch.sandbox, &trace.container) else {
         let advice = "the node runs no containers; choose one that does with the selector";
@@ -53,7 +57,7 @@ pub(super) async fn run(
     let id = runtime.create_container(sandbox, &trace.name, config).await.map_err(blame)?;
     // Until here nothing can be running, so a runtime that is away has held up nothing.
     let container = Container { runtime: &runtime, id: &id, memory_limit: launch.limits().memory };
-    let outcome = container.run(&paths.log, output, demands).await;
+    let outcome = container.run(&paths.log, output, demands, condition).await;
     trace.remove_container().await;
     outcome
 }
@@ -62,13 +66,7 @@ pub(super) async fn run(
 /// node, so there the user must be able to reach it already.
 async fn check_workdir(launch: &Launch, sandbox: &Sandbox, user: &User) -> Result<(), Fault> {
     let Some(workdir) = &launch.start.workdir else { return Ok(()) };
-    let mut inside = PathBuf::new();
-    for part in Path::new(workdir).components() {
-        match part {
-            Component::ParentDir => _ = inside.pop(),
-            part => inside.push(part),
-        }
-    }
+    let inside = without_detours(workdir);
     let mounts = sandbox.options.mounts.iter();
     let within = mounts.filter_map(|mount| Some((mount, inside.strip_prefix(&mount.target).ok()?)));
     let Some((mount, rest)) = within.max_by_key(|(mount, _)| mount.target.len()) else {
@@ -80,6 +78,18 @@ async fn check_workdir(launch: &Launch, sandbox: &Sandbox, user: &User) -> Resul
     let look = move || user.act_in_this_thread().and_then(|()| on_node.symlink_metadata());
     std::thread::Builder::new().spawn(move || answer.send(look().map(drop)))?;
     looked.await?.map_err(|error| Fault::Job(format!("cannot enter the folder {workdir}: {error}")))
+}
+
+/// The runtime would also make the folders that a path leaves again by `..`.
+fn without_detours(path: &str) -> PathBuf {
+    let mut direct = PathBuf::new();
+    for part in Path::new(path).components() {
+        match part {
+            Component::ParentDir => _ = direct.pop(),
+            part => direct.push(part),
+        }
+    }
+    direct
 }
 
 async fn fetch(runtime: &Runtime, image: &str) -> Result<(), Fault> {
@@ -132,6 +142,7 @@ impl Container<'_> {
         log: &Path,
         output: &mut Output,
         demands: Demands,
+        condition: &ConditionReport,
     ) -> Result<Outcome, Fault> {
         if let Some(why) = demands.borrow().interruption() {
             return Err(Fault::Interrupted(why));
@@ -142,6 +153,7 @@ impl Container<'_> {
         let (exit, ran_out_of_memory) = tokio::select! {
             ending = self.wait() => ending,
             () = self.obey(demands, &mut interruption) => self.wait().await,
+            never = report_beginning(condition) => match never {},
             never = self.sample(&mut usage) => match never {},
             never = log.follow(self.runtime, self.id, output) => match never {},
         };
@@ -250,7 +262,9 @@ fn configure(
     ContainerConfig {
         image: Some(image.into()),
         command: launch.start.command.clone(),
-        working_dir: launch.start.workdir.clone().unwrap_or_default(),
+        working_dir: without_detours(launch.start.workdir.as_deref().unwrap_or_default())
+            .display()
+            .to_string(),
         envs: variables.map(|(key, value)| KeyValue { key, value }).collect(),
         mounts: allowed.chain(own).collect(),
         log_path: trace.name.clone(),

@@ -13,7 +13,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 
 use super::user::User;
-use super::{Fault, Launch, TroubleReport};
+use super::{ConditionReport, Fault, Launch};
 use crate::log::Gap;
 use crate::log::writer::Writer;
 
@@ -25,7 +25,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) struct Output {
     log: Writer,
     copy: Option<UserFile>,
-    troubles: TroubleReport,
+    condition: ConditionReport,
 }
 
 /// Written by a thread of its own, which has the user's rights and may block.
@@ -39,9 +39,9 @@ struct UserFile {
 }
 
 impl Output {
-    pub(super) fn new(Launch { start, settings, .. }: &Launch, troubles: TroubleReport) -> Self {
+    pub(super) fn new(Launch { start, settings, .. }: &Launch, condition: ConditionReport) -> Self {
         let log = Writer::new(&settings.logs, start.attempt, start.stamp, settings.max_log_bytes);
-        Self { log, copy: None, troubles }
+        Self { log, copy: None, condition }
     }
 
     pub(super) async fn open_file(&mut self, start: &Start, user: &User) -> Result<(), Fault> {
@@ -78,7 +78,7 @@ impl Output {
         let gap_before = self.log.last_gap();
         self.log.write(stream, data);
         if let Some(gap) = self.log.last_gap().filter(|gap| Some(*gap) != gap_before) {
-            self.troubles.send_modify(|troubles| troubles.log_fault = Some(gap.to_string()));
+            self.condition.send_modify(|condition| condition.log_fault = Some(gap.to_string()));
         }
         if let Some(copy) = &mut self.copy {
             copy.sent_bytes += data.len();

@@ -18,7 +18,9 @@ use super::family::Family;
 use super::output::Output;
 use super::spawn::Spawn;
 use super::user::User;
-use super::{Demands, Fault, Launch, Outcome, Trace, TroubleReport, dying, variables};
+use super::{
+    ConditionReport, Demands, Fault, Launch, Outcome, Trace, dying, report_beginning, variables,
+};
 use crate::backoff::Backoff;
 use crate::cgroup::Cgroup;
 use crate::keeper::deadline::Demand;
@@ -34,7 +36,7 @@ pub(super) async fn run(
     user: &User,
     output: &mut Output,
     demands: Demands,
-    troubles: &TroubleReport,
+    condition: &ConditionReport,
 ) -> Result<Outcome, Fault> {
     let limits = launch.limits();
     let (cgroup, cgroup_entrances) =
@@ -53,7 +55,8 @@ pub(super) async fn run(
     let family = Family::new(leader);
     let supervisor = Supervisor { family, cgroup, memory_limit: limits.memory, deaths, demands };
     let outcome = tokio::select! {
-        outcome = supervisor.run(troubles) => outcome,
+        outcome = supervisor.run(condition) => outcome,
+        never = report_beginning(condition) => match never {},
         never = pump([&mut stdout_pipe, &mut stderr_pipe], output) => match never {},
     };
     stdout_pipe.drain(output);
@@ -74,7 +77,7 @@ struct Supervisor<'a> {
 }
 
 impl Supervisor<'_> {
-    async fn run(mut self, troubles: &TroubleReport) -> Outcome {
+    async fn run(mut self, condition: &ConditionReport) -> Outcome {
         let interruption = self.wait().await;
         let mut backoff = Backoff::POLL;
         let killing = async {
@@ -84,7 +87,7 @@ impl Supervisor<'_> {
                 backoff.wait().await;
             }
         };
-        dying(killing, troubles).await;
+        dying(killing, condition).await;
         let interruption = interruption.or_else(|| self.out_of_memory());
         let mut usage = self.family.usage();
         usage.peak_memory = self.cgroup.peak_memory().unwrap_or(usage.peak_memory);

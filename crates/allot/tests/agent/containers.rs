@@ -228,4 +228,8 @@ fn the_runtime_makes_no_working_folder_in_a_mount() {
     let workdir = task.workdir.as_ref().map(|folder| format!("{folder}/typo"));
     let fault = node.fault_of(Start { workdir, ..task });
     assert!(fault.starts_with("cannot enter the folder") && !node.path("typo").exists(), "{fault}");
+
+    let detour = Start { workdir: Some("/work/new/..".into()), ..contained(node, "pwd") };
+    assert_eq!(node.output_of(detour), "/work\n");
+    assert!(!node.path("new").exists());
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use allot_model::protocol::{Exit, Gang, Order, Start, Variables};
+use allot_model::protocol::{Exit, Gang, Order, Report, Start, Variables};
 use allot_model::{AttemptId, Name};
 
 use crate::harness::{Node, TOKEN, wait_for};
@@ -180,4 +180,13 @@ fn a_script_that_exists_is_told_why_it_does_not_run() {
         let told = script(text);
         assert!(told.contains(expected), "{told}");
     }
+}
+
+#[test]
+fn a_task_that_lasts_is_reported_to_have_begun() {
+    let mut node = Node::with(&[]);
+    let attempt = node.start(&wait_for("go"));
+    node.until("it is reported", |node| node.server.reports == [Report::Began(attempt)]);
+    node.touch("go");
+    node.server.end_of(attempt);
 }

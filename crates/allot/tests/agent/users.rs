@@ -76,8 +76,9 @@ fn the_operator_may_have_everybody_run_as_one_user() {
 #[ignore = "needs root; .ci/agent runs it"]
 fn no_hint_shows_a_user_what_is_in_a_place_that_is_closed_to_them() {
     let mut node = Node::with(&[]);
-    let prepare = node.task("mkdir -m 700 closed; touch closed/secret; ln -s closed/secret link");
+    let prepare =
+        node.task("mkdir -m 700 closed; touch closed/secret; ln -s closed/secret shortcut");
     node.output_of(prepare);
-    let task = Start { user: "nobody".into(), command: vec!["link".into()], ..node.task("") };
-    assert_eq!(node.fault_of(task), "command not found: link");
+    let task = Start { user: "nobody".into(), command: vec!["shortcut".into()], ..node.task("") };
+    assert_eq!(node.fault_of(task), "command not found: shortcut");
 }

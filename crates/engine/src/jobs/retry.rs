@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use allot_model::{Invalid, Name, Time};
+use allot_model::{Name, Time};
 
 use crate::Engine;
 use crate::state::job::Job;
@@ -20,6 +20,13 @@ impl Job {
             _ => 0,
         };
         self.failed_on.get(&task).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Shape {
+    fn avoiding(&self, mut nodes: Vec<Name>) -> Arc<Self> {
+        nodes.sort_unstable();
+        Arc::new(Self { avoided: nodes.into(), ..self.clone() })
     }
 }
 
@@ -62,20 +69,11 @@ impl Engine {
         }
     }
 
-    pub(crate) fn avoid(&mut self, key: JobKey, mut nodes: Vec<Name>) -> Result<(), Invalid> {
-        nodes.sort_unstable();
-        let before = self.jobs[key].shape.clone();
-        let is_narrower = nodes.iter().any(|node| before.avoided.binary_search(node).is_err());
-        let after = Arc::new(Shape { avoided: nodes.into(), ..Shape::clone(&before) });
-
-        // Searches read the shape from the job, so it has the new one for the length of this one.
-        self.jobs[key].shape = after.clone();
-        let is_stranded = is_narrower && !self.has_nodes_for(key);
-        self.jobs[key].shape = before;
-        if is_stranded {
-            return Err(Invalid::new("no other node could run it"));
+    pub(crate) fn avoid(&mut self, key: JobKey, nodes: Vec<Name>) {
+        let after = self.jobs[key].shape.avoiding(nodes);
+        if after == self.jobs[key].shape {
+            return;
         }
-
         if let Some(lane) = self.jobs[key].lane {
             self.leave_lane(key, lane);
         }
@@ -85,7 +83,15 @@ impl Engine {
             self.mark_stale(self.partition_of(key));
         }
         self.file(key);
-        Ok(())
+    }
+
+    pub(crate) fn has_nodes_besides(&mut self, key: JobKey, nodes: Vec<Name>) -> bool {
+        // Searches read the shape from the job, so it has another for the length of this one.
+        let supposed = self.jobs[key].shape.avoiding(nodes);
+        let own = std::mem::replace(&mut self.jobs[key].shape, supposed);
+        let has_nodes = self.has_nodes_for(key);
+        self.jobs[key].shape = own;
+        has_nodes
     }
 
     /// Whether the gang, or a task of each group, would fit if nothing else ran.

@@ -62,7 +62,7 @@ fn a_task_that_is_scaled_away_while_it_backs_off_stays_away() {
 }
 
 #[test]
-fn a_job_keeps_off_a_node_as_long_as_another_could_run_it() {
+fn a_job_keeps_off_a_node_until_it_is_told_otherwise() {
     let mut cluster = Cluster::new(json!({}), 2, json!({"cpu": 1}));
     cluster.submit("sweep", json!({"tasks": 3}));
     let job = cluster.id("sweep");
@@ -73,8 +73,8 @@ fn a_job_keeps_off_a_node_as_long_as_another_could_run_it() {
     let funnel = cluster.why("sweep").funnel.unwrap();
     assert_eq!(funnel, "2 nodes: 1 where it could not start, 1 without 1 cpu free");
 
-    let everywhere = Input::Avoid { job, nodes: vec!["n1".into(), "n0".into()] };
-    assert!(cluster.engine.handle(cluster.now, everywhere).is_err());
+    assert!(cluster.engine.fits_without(job, vec!["n1".into()]));
+    assert!(!cluster.engine.fits_without(job, vec!["n1".into(), "n0".into()]));
     cluster.tell(Input::Avoid { job, nodes: Vec::new() });
     assert_eq!(cluster.events(), ["started sweep/0 n0"]);
 }

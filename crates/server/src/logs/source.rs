@@ -59,7 +59,12 @@ impl Source {
         let causes = match self.copy_pages().await {
             Ok(last) => {
                 let (printed, reached) = (self.printed(&last).await, self.reached.iter().sum());
-                self.gaps.after(&self.record.details.node, &last, reached, printed.as_ref())
+                let node = self.record.details.node.clone();
+                if reached == 0 && self.is_node_newer().await {
+                    vec![format!("its node, {node}, has been installed anew since it ran")]
+                } else {
+                    self.gaps.after(&node, &last, reached, printed.as_ref())
+                }
             }
             Err(cause) => vec![cause],
         };
@@ -162,6 +167,15 @@ impl Source {
         }
         let fault = self.record.log_fault.clone();
         self.record.printed.map(|bytes| Printed { bytes, fault }).or_else(|| last.printed.clone())
+    }
+
+    async fn is_node_newer(&self) -> bool {
+        if self.record.fate.is_none() {
+            return false;
+        }
+        let (node, started) = (self.record.details.node.clone(), self.record.details.started);
+        let scheduler = &self.relay.term.scheduler;
+        scheduler.ask(move |scheduler| scheduler.is_newer_than(&node, started)).await == Ok(true)
     }
 
     fn missing(&self, message: String) -> LogLine {

@@ -131,13 +131,17 @@ impl Scheduler {
             release: Some(ending::shorten(&release)),
             capabilities,
             place,
+            joined: Some(self.now),
         };
         let node = self.nodes.entry(name.clone()).or_insert_with(|| Node::new(new.clone()));
         let NodeRecord { change, mut credential, draining, .. } = node.record.clone();
         if !matches!(*caller, Caller::Node(_)) {
             credential = Some(secret::digest(welcome.credential.insert(secret::generate())));
         }
-        node.record = NodeRecord { change, credential, draining, ..new };
+        // A stand-in for a lost record has no identity.
+        let is_the_same = [&*new.identity, ""].contains(&&*node.record.identity);
+        let joined = if is_the_same { node.record.joined } else { new.joined };
+        node.record = NodeRecord { change, credential, draining, joined, ..new };
         node.slots = slots;
         node.stale.clear();
         tracing::debug!(node = &*name, "a node has connected");

@@ -121,6 +121,10 @@ impl Scheduler {
         };
         let (sequence, failures) = (job.record.starts, job.failures.remove(&id.task).unwrap_or(0));
         let (tasks, launch) = (job.record.summary.tasks, job.launch.clone());
+        if id.attempt > 1 {
+            let superseded = &mut self.round.changes.superseded;
+            superseded.entry((id.job, id.attempt - 1)).or_default().push(id.task);
+        }
         self.account_for_start(id);
         self.open(
             id,

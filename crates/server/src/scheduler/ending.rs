@@ -47,7 +47,12 @@ pub(super) fn time_of(ended: &Ended, started: Time, now: Time) -> Time {
     match ended.ran_for {
         Some(span) => now.min(started + span),
         // The first release tells only the node's date, which will do where it is possible.
-        None if ended.printed.is_none() && (started..now).contains(&ended.time) => ended.time,
+        None if ended.printed.is_none()
+            && has_run(ended)
+            && (started..now).contains(&ended.time) =>
+        {
+            ended.time
+        }
         None => now,
     }
 }

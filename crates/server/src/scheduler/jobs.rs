@@ -28,8 +28,8 @@ pub(super) struct Job {
     pub(super) failures: BTreeMap<u32, u32>,
     /// In a gang, where each task that has succeeded ran. It keeps its rank if the rest restart.
     pub(super) finished_on: BTreeMap<u32, Name>,
-    /// The command of one of its tasks has been seen to run.
-    pub(super) has_launched: bool,
+    /// Where its command was last seen to run.
+    pub(super) launched_on: Option<Name>,
     pub(super) launch_faults: Option<Box<LaunchFaults>>,
 }
 
@@ -37,7 +37,7 @@ impl Job {
     pub(super) fn new(record: JobRecord, launch: PackedLaunch, spec: &JobSpec) -> Self {
         let (failures, finished_on) = Default::default();
         Self {
-            has_launched: record.summary.counts.succeeded > 0,
+            launched_on: None,
             launch_faults: None,
             record,
             launch,

@@ -59,15 +59,15 @@ struct Tries {
 }
 
 impl LaunchFaults {
-    /// `is_proven` says that a task of the job has started somewhere. `keep_off` has the job avoid
-    /// some nodes, and says whether that leaves it any. Afterwards, it must avoid [`Self::avoided`].
+    /// `is_proven` says that a task of the job has started somewhere. `fits_without` says whether
+    /// the job has other nodes than some. Afterwards, it must keep off those [`Self::avoided`].
     pub(super) fn judge(
         &mut self,
         task: u32,
         fault: Fault,
         is_proven: bool,
         now: Instant,
-        mut keep_off: impl FnMut(Vec<Name>) -> bool,
+        mut fits_without: impl FnMut(Vec<Name>) -> bool,
     ) -> Verdict {
         if self.is_hopeless && !is_proven && !fault.looks_like_nodes {
             self.tasks.remove(&task);
@@ -81,8 +81,8 @@ impl LaunchFaults {
         let tried: Vec<_> = tries.faults.iter().map(|fault| fault.node.clone()).collect();
 
         // If all nodes are avoided between them, this task may still start where others could not.
-        let has_others = keep_off(self.avoided_with(&node));
-        let has_untried = has_others || keep_off(tried.clone());
+        let has_others = fits_without(self.avoided_with(&node));
+        let has_untried = has_others || fits_without(tried.clone());
         if has_untried {
             for (_, avoidance) in
                 self.nodes.iter_mut().filter(|(name, _)| !has_others && !tried.contains(name))
@@ -93,8 +93,8 @@ impl LaunchFaults {
         }
 
         let tries = self.tasks.entry(task).or_default();
-        // A long array looks at a bad node again and again, and that must not wear a task out.
-        tries.count += u32::from(!(is_repeat && is_proven && has_others));
+        // In a full cluster a bad node is the only one with room, again and again. That shows nothing.
+        tries.count += u32::from(!(is_repeat && has_others));
         let most = match (has_untried, is_proven, looks_like_nodes) {
             (true, true, _) => TRIES_FOR_PROVEN_JOB,
             (_, _, true) => TRIES_FOR_NODES_FAULT,
@@ -115,9 +115,9 @@ impl LaunchFaults {
         &mut self,
         node: Name,
         now: Instant,
-        keep_off: impl FnOnce(Vec<Name>) -> bool,
+        fits_without: impl FnOnce(Vec<Name>) -> bool,
     ) {
-        if !self.is_hopeless && keep_off(self.avoided_with(&node)) {
+        if !self.is_hopeless && fits_without(self.avoided_with(&node)) {
             self.avoid(node, 0, now);
         }
     }
@@ -130,10 +130,6 @@ impl LaunchFaults {
             fault.node != *node && self.nodes.get(&fault.node).is_some_and(|at| at.until.is_some())
         });
         faults
-    }
-
-    pub(super) fn tasks(&self) -> Vec<u32> {
-        self.tasks.keys().copied().collect()
     }
 
     pub(super) fn avoided(&self) -> Vec<Name> {
@@ -191,8 +187,8 @@ mod tests {
         fn fails(&mut self, task: u32, node: usize) -> bool {
             let (node, looks_like_nodes) = (node.to_string().into(), self.looks_like_nodes);
             let fault = Fault { node, message: String::new(), looks_like_nodes };
-            let keep_off = |nodes: Vec<Name>| nodes.len() < self.nodes;
-            self.faults.judge(task, fault, self.is_proven, self.now, keep_off) == Verdict::Fail
+            let fits_without = |nodes: Vec<Name>| nodes.len() < self.nodes;
+            self.faults.judge(task, fault, self.is_proven, self.now, fits_without) == Verdict::Fail
         }
 
         /// How often a task is tried that starts nowhere, if it goes to the first node it may.
@@ -230,8 +226,8 @@ mod tests {
     }
 
     #[test]
-    fn looking_at_a_bad_node_again_fails_no_task_of_a_job_that_runs_elsewhere() {
-        let mut job = Job { is_proven: true, ..Job::on(2) };
+    fn looking_at_a_bad_node_again_fails_no_task_while_another_is_only_busy() {
+        let mut job = Job::on(2);
         for _ in 0..100 {
             assert!(!job.fails(7, 1));
             job.now = job.faults.next_expiry().unwrap();

@@ -136,6 +136,11 @@ impl Scheduler {
         node.map_or_else(|| watch::channel(Presence::Down).1, |node| node.published.subscribe())
     }
 
+    /// Whether the node has been installed anew since `time`, and so has no logs from before.
+    pub(crate) fn is_newer_than(&self, name: &str, time: Time) -> bool {
+        self.nodes.get(name).is_some_and(|node| node.record.joined > Some(time))
+    }
+
     /// An order to a node that is away is dropped. Its next hello shows what it lacks.
     pub(super) fn order(&mut self, node: &str, order: impl Into<Outgoing>) {
         if let Some(link) = self.nodes.get(node).and_then(Node::link) {

@@ -20,12 +20,18 @@ impl Scheduler {
         name: &Name,
         link: &Link,
         slots: Option<Slots>,
+        begun: Vec<AttemptId>,
         ends: Vec<Ended>,
     ) {
         let Some(node) = self.node_on(name, link) else { return };
         let offer_may_change = slots.is_some() || !node.stale.is_empty();
         if let Some(slots) = slots {
             node.slots = slots;
+        }
+        for id in begun {
+            if self.attempts.get(&id).is_some_and(|attempt| attempt.details.node == *name) {
+                self.note_launch(id, name, false);
+            }
         }
         ends.into_iter().for_each(|ended| self.take_end(name, ended, self.now));
         if offer_may_change {
@@ -122,8 +128,7 @@ impl Scheduler {
             self.judge_launch(id, fault, is_stopping)
         } else {
             if ending::has_run(&ended) {
-                node.health.launched(Instant::now());
-                self.note_launch(id, name, is_stopping);
+                self.note_launch(id, name, !is_stopping);
             }
             // Any task may be lost once. One that kills its keeper is lost every time.
             let losses = if is_stopping { 0 } else { id.attempt - 1 };

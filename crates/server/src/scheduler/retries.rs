@@ -7,16 +7,13 @@ use allot_store::{AttemptRecord, StoredFate};
 use tokio::time::Instant;
 
 use super::launch_faults::{Fault, Verdict};
+use super::nodes::Node;
 use super::{Alarm, Scheduler};
 
 const FIRST_PAUSE_MILLISECONDS: u64 = 500;
 const LONGEST_PAUSE: Span = Span::from_seconds(300);
 /// A task that is lost, or could not start, has done nothing wrong. Its pause doubles only so often.
 const MOST_BLAMELESS_PAUSES: u32 = 5;
-/// A node reports no start, so an attempt that has lasted this long is taken to have started.
-const LAUNCH_TIME: Span = Span::from_seconds(1);
-/// A job's oldest attempts are among those of its lowest tasks.
-const ATTEMPTS_LOOKED_AT: usize = 256;
 
 /// How long a task waits after its `count`th setback.
 fn pause(count: u32) -> Span {
@@ -32,23 +29,28 @@ impl Scheduler {
         fault: Fault,
         is_stopping: bool,
     ) -> (Outcome, u32) {
-        let (is_proven, now) = (self.is_proven(id), Instant::now());
         // A node that has found a fault in itself is out of use, and needs no more evidence.
-        let is_unfit = self.nodes.get(&fault.node).is_some_and(|node| node.is_unfit());
-        let Some(job) =
-            self.jobs.get_mut(&id.job).filter(|_| !(is_unfit && fault.looks_like_nodes))
-        else {
+        let is_excused =
+            fault.looks_like_nodes && self.nodes.get(&fault.node).is_some_and(Node::is_unfit);
+        let Some(job) = self.jobs.get_mut(&id.job).filter(|_| !is_excused) else {
             return (Outcome::Lost, 1);
         };
         let (task, looks_like_nodes) = (job.task_for_tries(id.task), fault.looks_like_nodes);
-        let faults = job.launch_faults.get_or_insert_default();
-        let keep_off =
-            |nodes| self.engine.handle(self.now, Input::Avoid { job: id.job, nodes }).is_ok();
+        let is_proven = job.launched_on.is_some() || job.record.summary.counts.succeeded > 0;
+        // A node where it has run is worth waiting for, though it takes no work now.
+        let is_closed = |node: &Node| node.record.down || node.record.draining;
+        let awaited =
+            job.launched_on.as_ref().filter(|name| self.nodes.get(*name).is_some_and(is_closed));
+        let has_others = |nodes: Vec<Name>| {
+            awaited.is_some_and(|node| !nodes.contains(node))
+                || self.engine.fits_without(id.job, nodes)
+        };
+        let (faults, now) = (job.launch_faults.get_or_insert_default(), Instant::now());
         let judged = if is_stopping {
-            faults.note(fault.node, now, keep_off);
+            faults.note(fault.node, now, has_others);
             (Outcome::Stopped, 0)
         } else {
-            match faults.judge(task, fault, is_proven, now, keep_off) {
+            match faults.judge(task, fault, is_proven, now, has_others) {
                 Verdict::TryAgain(tries) => (Outcome::Lost, tries + u32::from(looks_like_nodes)),
                 Verdict::Fail => (Outcome::Failed, 0),
             }
@@ -57,17 +59,21 @@ impl Scheduler {
         judged
     }
 
-    /// The attempt's command has run on `node`.
-    pub(super) fn note_launch(&mut self, id: AttemptId, node: &Name, is_stopping: bool) {
-        let (Some(job), now) = (self.jobs.get_mut(&id.job), Instant::now()) else { return };
-        // A gang has not started if it was stopped for another task that could not.
-        if job.is_gang && is_stopping {
+    /// The attempt's command has run on the node.
+    pub(super) fn note_launch(&mut self, id: AttemptId, name: &Name, has_ended_by_itself: bool) {
+        let now = Instant::now();
+        let (Some(job), Some(node)) = (self.jobs.get_mut(&id.job), self.nodes.get_mut(name)) else {
+            return;
+        };
+        node.health.launched(now);
+        // One task of a gang may start every time, and another never.
+        if job.is_gang && !has_ended_by_itself {
             return;
         }
-        job.has_launched = true;
+        job.launched_on = Some(name.clone());
         let task = job.task_for_tries(id.task);
         let Some(faults) = &mut job.launch_faults else { return };
-        for fault in faults.clear(task, node) {
+        for fault in faults.clear(task, name) {
             let blamed = self.nodes.get_mut(&fault.node);
             if let Some(until) = blamed.and_then(|node| node.health.blame(id.job, &fault, now)) {
                 tracing::warn!(node = &*fault.node, cause = fault.message, "a node is set aside");
@@ -77,23 +83,16 @@ impl Scheduler {
         }
     }
 
-    /// Acts on a job's alarm: it is time to try a node again.
-    pub(super) fn review_avoidance(&mut self, id: JobId) {
-        let Some(faults) = self.jobs.get(&id).and_then(|job| job.launch_faults.as_ref()) else {
-            return;
-        };
-        let has_lasted = |task: u32| {
-            let (attempt, record) = self.attempts_from(id, task).next()?;
-            let is_evidence = attempt.task == task && self.has_lasted(record);
-            is_evidence.then(|| (*attempt, record.details.node.clone()))
-        };
-        for (attempt, node) in Vec::from_iter(faults.tasks().into_iter().filter_map(has_lasted)) {
-            self.note_launch(attempt, &node, false);
+    /// Tells the engine which nodes the job keeps off now. Its alarm calls this when one is due.
+    pub(super) fn update_avoidance(&mut self, job: JobId) {
+        let live = self.jobs.get_mut(&job).filter(|job| !job.record.summary.state.is_final());
+        let Some(faults) = live.and_then(|job| job.launch_faults.as_mut()) else { return };
+        faults.expire(Instant::now());
+        let nodes = faults.avoided();
+        if let Some(expiry) = faults.next_expiry() {
+            self.alarms.insert((expiry, Alarm::Job(job)));
         }
-        if let Some(faults) = self.jobs.get_mut(&id).and_then(|job| job.launch_faults.as_mut()) {
-            faults.expire(Instant::now());
-        }
-        self.update_avoidance(id);
+        self.inform(Input::Avoid { job, nodes });
     }
 
     /// Has the task pause, if it is to run again. `setbacks` counts those that were no failures.
@@ -110,38 +109,5 @@ impl Scheduler {
         // From its start, since a task that ran for long is in no tight loop.
         let until = details.started + pause(count);
         self.inform(Input::BackOff { job, task: details.task, until, failed_on });
-    }
-
-    fn update_avoidance(&mut self, job: JobId) {
-        let live = self.jobs.get(&job).filter(|job| !job.record.summary.state.is_final());
-        let Some(faults) = live.and_then(|job| job.launch_faults.as_ref()) else { return };
-        let nodes = faults.avoided();
-        if let Some(expiry) = faults.next_expiry() {
-            self.alarms.insert((expiry, Alarm::Job(job)));
-        }
-        // The other nodes may have gone meanwhile, and then any will do.
-        if self.input(Input::Avoid { job, nodes }).is_err() {
-            self.inform(Input::Avoid { job, nodes: Vec::new() });
-        }
-    }
-
-    /// Whether another task of the job is known to have started.
-    fn is_proven(&self, id: AttemptId) -> bool {
-        let mut others = self.attempts_from(id.job, 0).take(ATTEMPTS_LOOKED_AT);
-        self.jobs.get(&id.job).is_some_and(|job| job.has_launched)
-            || others.any(|(other, record)| *other != id && self.has_lasted(record))
-    }
-
-    fn has_lasted(&self, attempt: &AttemptRecord) -> bool {
-        self.now - attempt.details.started >= LAUNCH_TIME
-    }
-
-    fn attempts_from(
-        &self,
-        job: JobId,
-        task: u32,
-    ) -> impl Iterator<Item = (&AttemptId, &AttemptRecord)> {
-        let last = AttemptId { job, task: u32::MAX, attempt: u32::MAX };
-        self.attempts.range(AttemptId { job, task, attempt: 0 }..=last)
     }
 }

@@ -28,10 +28,10 @@ impl Scheduler {
         self.square_usage(held);
         let unusable = std::mem::take(&mut self.unusable);
         let failed: BTreeSet<_> = unusable.into_iter().map(|job| self.fail_unusable(job)).collect();
-        let awaits_failed = |(id, job): (&JobId, &Box<super::jobs::Job>)| {
+        let dependents = self.jobs.iter().filter_map(|(id, job)| {
             Some((*id, job.launch.after().into_iter().find(|awaited| failed.contains(awaited))?))
-        };
-        for (id, awaited) in Vec::from_iter(self.jobs.iter().filter_map(awaits_failed)) {
+        });
+        for (id, awaited) in Vec::from_iter(dependents) {
             self.withdraw(id, dependency_failed(awaited));
         }
     }

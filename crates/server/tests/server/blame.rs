@@ -127,3 +127,21 @@ async fn a_retry_prefers_another_node() {
     first.exit(attempt, 1).await;
     assert_eq!(second.started().await.attempt.attempt, 2);
 }
+
+#[tokio::test]
+async fn an_array_waits_for_the_node_that_it_runs_on_while_that_drains() {
+    let cluster = Cluster::start().await;
+    let mut good = Agent::join(&cluster, hello("good", 1)).await;
+    let id = cluster.submit(json!({"tasks": 2})).await;
+    let running = good.started().await.attempt;
+    good.report(Report::Began(running)).await;
+    good.is_idle().await;
+    cluster.act("/nodes/good/drain").await;
+
+    let mut bad = Agent::join(&cluster, hello("bad", 1)).await;
+    bad.fail_launch(no_folder()).await;
+    cluster.act("/nodes/good/resume").await;
+    good.exit(running, 0).await;
+    good.run_one().await;
+    assert_eq!(cluster.state(id).await, JobState::Succeeded);
+}

@@ -152,3 +152,16 @@ async fn the_node_is_not_asked_about_an_attempt_that_printed_nothing_or_never_ra
     cluster.lose_all_nodes().await;
     assert_eq!(logs(&cluster, id, "").await.next().await, Some(LogLine::End));
 }
+
+#[tokio::test]
+async fn a_node_that_was_installed_anew_is_not_believed_to_have_had_no_output() {
+    let mut cluster = Cluster::start().await;
+    let id = cluster.submit(json!({})).await;
+    Agent::join(&cluster, hello("n1", 1)).await.started().await;
+    cluster.lose_all_nodes().await;
+    cluster.act(&format!("/jobs/{id}/cancel")).await;
+    let mut agent = Agent::join(&cluster, Hello { identity: "new".into(), ..hello("n1", 1) }).await;
+    let mut lines = logs(&cluster, id, "").await;
+    agent.answer_read(LogPage { caught_up: true, complete: true, ..LogPage::default() }).await;
+    assert_eq!(missing(&mut lines).await, ["its node, n1, has been installed anew since it ran"]);
+}
