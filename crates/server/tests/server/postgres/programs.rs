@@ -191,9 +191,17 @@ impl Program {
     }
 }
 
+/// Unlike a kill, this also ends the children.
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.0.stop("QUIT");
+    }
+}
+
 impl Drop for Program {
     fn drop(&mut self) {
-        self.stop("QUIT");
+        // In a shell's background job, PgBouncer would inherit that it ignores QUIT.
+        self.stop("KILL");
         if std::thread::panicking() {
             eprintln!("{}", fs::read_to_string(self.folder.path().join("log")).unwrap_or_default());
         }
