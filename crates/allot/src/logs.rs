@@ -37,7 +37,9 @@ pub(crate) async fn run(Arguments { job, task, follow, prefix }: Arguments) -> R
     if task.is_some_and(|task| task > highest) && next_attempts.is_none() {
         bail!("job {job} has {}, numbered from 0", words::count(summary.tasks, "task"));
     }
-    if attempts.is_empty() && !follow {
+    if attempts.is_empty() && summary.state.is_final() {
+        print::note(format_args!("job {job} ended before it started; `allot job {job}` says why"));
+    } else if attempts.is_empty() && !follow {
         print::note(format_args!("job {job} has not started; `allot why {job}` says why"));
     }
     let manner = Manner {

@@ -102,6 +102,15 @@ fn cancel_goes_on_past_an_unknown_id() {
 }
 
 #[test]
+fn logs_tells_a_job_that_waits_from_one_that_will_never_start() {
+    let cluster = Cluster::with_cpus(1, "");
+    let job = cluster.submit("--cpu 8", "true");
+    assert_has(&cluster.attempt(&format!("logs {job}")).stderr, "has not started");
+    cluster.allot(&format!("cancel {job}"));
+    assert_has(&cluster.attempt(&format!("logs {job}")).stderr, "ended before it started");
+}
+
+#[test]
 fn a_job_too_large_for_todays_nodes_waits_with_a_warning() {
     let mut cluster = Cluster::with_cpus(1, "");
     let submitted = cluster.attempt("submit --cpu 8 -- true");
