@@ -14,6 +14,7 @@ use allot_store::{
 
 use super::accounting::Demands;
 use super::launch_faults::LaunchFaults;
+use super::nodes::Node;
 use super::{Scheduler, refusal};
 use crate::submission::{Dependency, Draft, Intake, States};
 
@@ -175,7 +176,15 @@ impl Scheduler {
     }
 
     pub(crate) fn why(&mut self, job: JobId) -> Option<Why> {
-        self.engine.why(self.now, job)
+        let mut why = self.engine.why(self.now, job)?;
+        // The engine sees a node that is away or unfit only as one without slots.
+        for reason in &mut why.reasons {
+            if reason.code == ReasonCode::NoReadySlot && self.nodes.values().any(Node::is_troubled)
+            {
+                reason.remedy += "; `allot nodes` shows which nodes take no work, and why";
+            }
+        }
+        Some(why)
     }
 
     pub(crate) fn reasons(&mut self, jobs: &[JobId]) -> Vec<Option<ReasonCode>> {

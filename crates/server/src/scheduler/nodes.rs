@@ -85,9 +85,17 @@ impl Node {
         }
     }
 
+    /// It counts as up, but takes no work until something is put right.
+    pub(super) fn is_troubled(&self) -> bool {
+        !self.record.down && (self.is_unfit() || !self.may_take_work())
+    }
+
+    fn may_take_work(&self) -> bool {
+        self.link().is_some() && self.stale.is_empty() && !self.health.is_aside(Instant::now())
+    }
+
     fn usable_slots(&self) -> u32 {
-        let is_sound = self.stale.is_empty() && !self.health.is_aside(Instant::now());
-        if is_sound && self.link().is_some() { self.slots.ready } else { 0 }
+        if self.may_take_work() { self.slots.ready } else { 0 }
     }
 
     fn problems(&self, now: Time) -> Vec<String> {

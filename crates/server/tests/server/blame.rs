@@ -1,12 +1,12 @@
 //! Who is blamed when a task cannot start, and how a task runs again.
 
 use allot_model::JobState;
-use allot_model::api::AttemptState;
+use allot_model::api::{AttemptState, Explanation};
 use allot_model::protocol::{Exit, Report, Slots};
 use serde_json::json;
 
 use crate::agent::{Agent, ended, hello};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, eventually};
 
 fn no_folder() -> Exit {
     Exit::JobFault("cannot enter the folder /shared".into())
@@ -97,6 +97,24 @@ async fn a_node_that_finds_itself_unfit_costs_a_task_no_try() {
     }
     agent.run_one().await;
     assert_eq!(cluster.state(id).await, JobState::Succeeded);
+}
+
+#[tokio::test]
+async fn a_job_that_waits_for_an_unfit_node_is_told_where_to_look() {
+    let cluster = Cluster::start().await;
+    let mut starting = hello("n1", 1);
+    starting.slots.ready = 0;
+    let mut agent = Agent::join(&cluster, starting).await;
+    let id = cluster.submit(json!({})).await;
+    let remedy = async || {
+        let why: Explanation = cluster.get(&format!("/jobs/{id}/why")).await.unwrap();
+        why.why.reasons[0].remedy.clone()
+    };
+    assert_eq!(remedy().await, "a slot has to come up or be vacated");
+    let unfit = Slots { problems: vec!["its disk is full".into()], ..Slots::default() };
+    agent.report(Report::Slots(unfit)).await;
+    let hint = "`allot nodes` shows which nodes take no work, and why";
+    eventually(async || Some(remedy().await).filter(|remedy| remedy.ends_with(hint))).await;
 }
 
 #[tokio::test]
