@@ -23,14 +23,13 @@ pub enum Decision {
         /// The job's own, or else its queue's.
         time_limit: Option<Span>,
     },
-    /// Run this attempt. The starts of a gang are next to each other, in task order.
+    /// Run these attempts: one task's, or those of a whole gang in task order.
     Start {
-        attempt: AttemptId,
-        node: Name,
-        gpus: Devices,
-        /// The queue whose guarantee this attempt claimed its room under.
+        job: JobId,
+        tasks: SmallVec<[TaskStart; 1]>,
+        /// The queue whose guarantee the job claimed this room under.
         shield: Option<Name>,
-        /// The queue for which it won its room from another, by guarantee or fair share.
+        /// The queue for which it won this room from another, by guarantee or fair share.
         won_for: Option<Name>,
     },
     /// Ask this attempt to stop, kill it after `grace`, and then report that it `Ended`.
@@ -71,6 +70,13 @@ pub enum Decision {
         job: JobId,
         node: Option<Name>,
     },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TaskStart {
+    pub attempt: AttemptId,
+    pub node: Name,
+    pub gpus: Devices,
 }
 
 /// A job's claim on one node. A later one for the same job and node replaces it.
@@ -125,10 +131,9 @@ pub enum Fate {
 impl Decision {
     pub fn job(&self) -> JobId {
         match self {
-            Self::Start { attempt, .. }
-            | Self::Stop { attempt, .. }
-            | Self::End { attempt, .. } => attempt.job,
+            Self::Stop { attempt, .. } | Self::End { attempt, .. } => attempt.job,
             Self::Accepted { job, .. }
+            | Self::Start { job, .. }
             | Self::Final { job, .. }
             | Self::Reserved { job, .. }
             | Self::Claimed { job, .. }
@@ -136,13 +141,33 @@ impl Decision {
         }
     }
 
-    /// The public event for this decision, if it has one. `name_of` names a claimant.
-    pub fn event(&self, name_of: impl FnOnce(JobId) -> Name) -> Option<EventKind> {
+    /// The tasks that it starts, if it is a start.
+    pub fn started(&self) -> &[TaskStart] {
+        match self {
+            Self::Start { tasks, .. } => tasks,
+            _ => &[],
+        }
+    }
+
+    /// Its public events: one for each task of a start, and otherwise one or none. `name_of` names
+    /// a claimant.
+    pub fn events<F: FnOnce(JobId) -> Name>(
+        &self,
+        name_of: F,
+    ) -> impl Iterator<Item = EventKind> + use<'_, F> {
+        let starts = self.started().iter().map(|TaskStart { attempt, node, gpus }| {
+            let AttemptId { task, attempt, .. } = *attempt;
+            EventKind::Started { task, attempt, node: node.clone(), gpus: gpus.to_vec() }
+        });
+        starts.chain(self.only_event(name_of))
+    }
+
+    fn only_event(&self, name_of: impl FnOnce(JobId) -> Name) -> Option<EventKind> {
+        if let Self::Start { .. } = self {
+            return None;
+        }
         Some(match self.clone() {
             Self::Accepted { .. } => EventKind::Submitted,
-            Self::Start { attempt: AttemptId { task, attempt, .. }, node, gpus, .. } => {
-                EventKind::Started { task, attempt, node, gpus: gpus.into_vec() }
-            }
             Self::Stop {
                 attempt: AttemptId { task, attempt, .. },
                 node,
@@ -164,7 +189,7 @@ impl Decision {
             Self::Claimed { renewed: true, .. } => return None,
             Self::Claimed { claim, .. } => EventKind::Claimed { node: Some(claim.node) },
             Self::Released { node, .. } => EventKind::Released { node },
-            Self::Stop { .. } | Self::Final { .. } => return None,
+            Self::Start { .. } | Self::Stop { .. } | Self::Final { .. } => return None,
         })
     }
 }

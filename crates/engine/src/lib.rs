@@ -31,7 +31,7 @@ mod state;
 mod work;
 
 pub use check::{Check, Class, Trial};
-pub use decision::{Batch, Claim, Decision, Devices, Ending, Fate, StopCause};
+pub use decision::{Batch, Claim, Decision, Devices, Ending, Fate, StopCause, TaskStart};
 pub use engine::{Engine, Steps};
 pub use input::{
     Finished, Input, Outcome, OwnQuotas, Progress, Rejection, Route, Running, Submission,

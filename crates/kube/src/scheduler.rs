@@ -316,9 +316,10 @@ impl Scheduler {
     fn run_round(&mut self, budget: Steps) {
         let batch = self.engine.schedule(self.now, budget);
         self.agenda.round = batch.unfinished;
-        let events = batch.decisions.iter().filter_map(|decision| {
-            let kind = decision.event(|_| Name::default())?;
-            Some(Event { time: self.now, kind, job: Name::default(), id: decision.job() })
+        let events = batch.decisions.iter().flat_map(|decision| {
+            let (time, id) = (self.now, decision.job());
+            let kinds = decision.events(|_| Name::default());
+            kinds.map(move |kind| Event { time, kind, job: Name::default(), id })
         });
         self.metrics.observe(&Vec::from_iter(events));
         batch.decisions.into_iter().for_each(|decision| self.follow(decision));

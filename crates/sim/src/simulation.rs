@@ -270,8 +270,8 @@ impl<'a> Simulation<'a> {
     fn decide(&mut self, budget: Steps) -> bool {
         let batch = self.engine.schedule(self.now, budget);
         for decision in batch.decisions {
-            if let Some(kind) = decision.event(|claimant| self.workload.job(claimant).name.clone())
-            {
+            let workload = self.workload;
+            for kind in decision.events(|claimant| workload.job(claimant).name.clone()) {
                 self.log(decision.job(), kind);
             }
             let job = decision.job();
@@ -289,11 +289,14 @@ impl<'a> Simulation<'a> {
                 record.time_limit = time_limit;
                 (record.stage, record.place) = (Stage::Accepted, Some(Place { queue, partition }));
             }
-            Decision::Start { attempt, .. } => {
+            Decision::Start { tasks, .. } => {
                 record.first_start.get_or_insert(now);
+                let time_limit = record.time_limit;
                 self.obstacles = None;
-                self.machines.start(now, attempt, job.runtime(attempt.task), record.time_limit);
-                self.gauge_task(attempt, 1);
+                for attempt in tasks.into_iter().map(|task| task.attempt) {
+                    self.machines.start(now, attempt, job.runtime(attempt.task), time_limit);
+                    self.gauge_task(attempt, 1);
+                }
             }
             Decision::Stop { attempt, cause: StopCause::Evicted { .. }, grace, .. } => {
                 self.machines.stop(attempt, now + grace);

@@ -18,11 +18,8 @@ pub(crate) fn job(spec: Value) -> Result<JobSpec> {
     Ok(from_value(spec)?)
 }
 
-pub(crate) fn started(decision: &Decision) -> Option<AttemptId> {
-    match decision {
-        Decision::Start { attempt, .. } => Some(*attempt),
-        _ => None,
-    }
+pub(crate) fn started(decision: &Decision) -> impl Iterator<Item = AttemptId> {
+    decision.started().iter().map(|task| task.attempt)
 }
 
 impl Cluster {
@@ -53,7 +50,7 @@ impl Cluster {
         let mut attempts = Vec::new();
         loop {
             let batch = self.engine.schedule(self.now, Steps::LIVE);
-            attempts.extend(batch.decisions.iter().filter_map(started));
+            attempts.extend(batch.decisions.iter().flat_map(started));
             if !batch.unfinished {
                 return attempts;
             }

@@ -113,7 +113,7 @@ impl Mixed {
                 }
                 let batch = self.cluster.engine.schedule(now, Steps::LIVE);
                 rounds.push(began.elapsed());
-                for attempt in batch.decisions.iter().filter_map(started) {
+                for attempt in batch.decisions.iter().flat_map(started) {
                     self.ends.push(Reverse((now + self.runtimes[attempt.job.0 as usize], attempt)));
                     placed += 1;
                 }

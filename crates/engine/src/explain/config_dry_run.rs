@@ -68,8 +68,8 @@ impl Engine {
             self.run_round(Steps(u64::MAX));
             for decision in self.log.take() {
                 match decision {
-                    Decision::Start { attempt, .. } => {
-                        *course.starts.entry(attempt.job).or_default() += 1;
+                    Decision::Start { job, tasks, .. } => {
+                        *course.starts.entry(job).or_default() += tasks.len() as u32;
                     }
                     Decision::Stop {
                         attempt,

@@ -7,7 +7,7 @@ use crate::state::attempt::{Attempt, KILL_WAIT, Life};
 use crate::state::job::Phase;
 use crate::state::shape::Seats;
 use crate::state::{AttemptKey, JobKey};
-use crate::{Decision, Ending, Engine, Fate, Outcome, StopCause};
+use crate::{Decision, Ending, Engine, Fate, Outcome, StopCause, TaskStart};
 
 impl Engine {
     /// Starts one request in these seats, and lets go of what the job held for it.
@@ -27,16 +27,15 @@ impl Engine {
         // A gang's tasks share their retries.
         let returned = job.groups.iter().flat_map(|tasks| tasks.returned.values());
         let shared = job.shape.is_gang().then(|| returned.map(|history| history.failures).max());
+        let (position, mut tasks) = (self.log.next_position(), smallvec::SmallVec::new());
         for seat in seats {
             let (task, mut history) = self.jobs[key].groups[seat.group].take();
             history.attempts += 1;
             history.failures = shared.flatten().unwrap_or(history.failures);
-            let position = self.log.push(Decision::Start {
+            tasks.push(TaskStart {
                 attempt: AttemptId { job: id, task, attempt: history.attempts },
                 node: self.nodes[seat.node].spec.name.clone(),
                 gpus: seat.devices.clone(),
-                shield: shield.map(|account| self.path_of(account).clone()),
-                won_for: won_for.map(|account| self.path_of(account).clone()),
             });
             let (started, life) = (self.now, Life::Running);
             let logged = claim.is_none().then_some(position);
@@ -54,6 +53,8 @@ impl Engine {
                 logged,
             });
         }
+        let [shield, won_for] = [shield, won_for].map(|at| Some(self.path_of(at?).clone()));
+        self.log.push(Decision::Start { job: id, tasks, shield, won_for });
         if let Some(claim) = claim {
             self.release_claim(claim);
         }

@@ -18,7 +18,7 @@ fn backfill_never_delays_a_reservation() {
 
 fn check_delay(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
     let newcomer = &ledger.jobs[&decisions[0].job()];
-    let started: Vec<_> = decisions.iter().filter_map(|start| ledger.run_of(start)).collect();
+    let started = ledger.runs_of(&decisions[0]);
     // Claims come before reservations.
     if started.is_empty() || !ledger.claims.is_empty() {
         return Ok(());

@@ -232,7 +232,7 @@ fn check_trespass(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
     let last_victim = ledger.runs.values().filter_map(|run| run.deadline).max();
     let is_gone_by_then = |limit| Some(ledger.now + limit) <= last_victim;
     let has_claim = ledger.claims.keys().any(|(job, _)| *job == newcomer.id);
-    let started: Vec<_> = decisions.iter().filter_map(|start| ledger.run_of(start)).collect();
+    let started = ledger.runs_of(&decisions[0]);
     if started.is_empty() || has_claim || newcomer.spec.time_limit.is_some_and(is_gone_by_then) {
         return Ok(());
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use allot_engine::{Claim, Decision, Fate, Input, Running, StopCause};
+use allot_engine::{Claim, Decision, Fate, Input, Running, StopCause, TaskStart};
 use allot_model::EvictionReason::{FairShare, Guarantee};
 use allot_model::{AttemptId, Config, JobId, JobSpec, JobState, Name, NodeSpec, TaskCounts, Time};
 
@@ -108,13 +108,15 @@ impl Ledger {
         &self.jobs[&run.id.job]
     }
 
-    /// The run that `decision` starts, if it is a start.
-    pub(crate) fn run_of(&self, decision: &Decision) -> Option<Run> {
-        let Decision::Start { attempt: id, node, gpus, shield, won_for } = decision.clone() else {
-            return None;
+    /// The runs that `decision` starts.
+    pub(crate) fn runs_of(&self, decision: &Decision) -> Vec<Run> {
+        let Decision::Start { tasks, shield, won_for, .. } = decision else { return Vec::new() };
+        let run = |TaskStart { attempt: id, node, gpus }| {
+            let (shield, won_for) = (shield.clone(), won_for.clone());
+            let state = Running { node, gpus, started: self.now, shield, won_for, stopping: None };
+            Run { id, asked: self.jobs[&id.job].asked(id.task), state, deadline: None }
         };
-        let state = Running { node, gpus, started: self.now, shield, won_for, stopping: None };
-        Some(Run { id, asked: self.jobs[&id.job].asked(id.task), state, deadline: None })
+        tasks.iter().cloned().map(run).collect()
     }
 
     pub(crate) fn all_runs(&self) -> Vec<&Run> {
@@ -200,10 +202,12 @@ impl Ledger {
             Decision::Accepted { queue, partition, .. } => {
                 (job.queue, job.partition) = (queue, partition);
             }
-            Decision::Start { attempt: id, .. } => {
-                let task = job.tasks.entry(id.task).or_default();
-                (task.attempt, task.fate, job.touched) = (id.attempt, None, now);
-                self.runs.extend(self.run_of(&decision).map(|run| (id, run)));
+            Decision::Start { ref tasks, .. } => {
+                for TaskStart { attempt: id, .. } in tasks {
+                    let task = job.tasks.entry(id.task).or_default();
+                    (task.attempt, task.fate, job.touched) = (id.attempt, None, now);
+                }
+                self.runs.extend(self.runs_of(&decision).into_iter().map(|run| (run.id, run)));
             }
             Decision::Stop { attempt, cause, grace, .. } => {
                 let run = self.runs.get_mut(&attempt).unwrap();

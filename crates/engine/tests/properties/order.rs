@@ -2,7 +2,7 @@
 
 use std::cmp::{Ordering, Reverse};
 
-use allot_engine::Decision;
+use allot_engine::{Decision, TaskStart};
 use allot_model::{Order, Placement};
 use proptest::prop_assert;
 use proptest::test_runner::TestCaseResult;
@@ -25,7 +25,7 @@ fn the_node_is_as_good_as_the_best() {
 }
 
 fn check_job(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
-    let Decision::Start { attempt, node, .. } = &decisions[0] else { return Ok(()) };
+    let [TaskStart { attempt, node, .. }, ..] = decisions[0].started() else { return Ok(()) };
     let (job, partition) = (&ledger.jobs[&attempt.job], &ledger.nodes[node].spec.partition);
     let can_start = |other: &&Job| ledger.can_start(other, |it| it.spec.partition == *partition);
     for other in ledger.waiting_jobs().filter(|other| other.id != job.id).filter(can_start) {
@@ -76,7 +76,7 @@ fn rank_among_siblings(ledger: &Ledger, queue: &str, partition: &str) -> (bool, 
 }
 
 fn check_node(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
-    let Decision::Start { attempt, node, .. } = &decisions[0] else { return Ok(()) };
+    let [TaskStart { attempt, node, .. }, ..] = decisions[0].started() else { return Ok(()) };
     let (job, chosen, runs) = (&ledger.jobs[&attempt.job], &ledger.nodes[node], ledger.all_runs());
     let partition = &chosen.spec.partition;
     let fits_at_home = || ledger.can_start(job, |node| node.spec.partition == job.partition);

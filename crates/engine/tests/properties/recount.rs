@@ -115,7 +115,7 @@ fn recount_jobs(World { engine, ledger, .. }: &World) -> TestCaseResult {
 fn check_move(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
     let job = &ledger.jobs[&decisions[0].job()];
     match &decisions[0] {
-        Decision::Start { .. } => check_starts(ledger, job, decisions)?,
+        Decision::Start { .. } => check_starts(ledger, job, ledger.runs_of(&decisions[0]))?,
         Decision::End { attempt, ending, fate, failures, .. } => {
             prop_assert!(ledger.runs.contains_key(attempt), "it does not run");
             if matches!(ending, Ending::Evicted | Ending::Lost) {
@@ -143,10 +143,10 @@ fn check_move(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
     Ok(())
 }
 
-fn check_starts(ledger: &Ledger, job: &Job, starts: &[Decision]) -> TestCaseResult {
+fn check_starts(ledger: &Ledger, job: &Job, starts: Vec<Run>) -> TestCaseResult {
     prop_assert_eq!(starts.len(), ledger.next_tasks(job).len(), "tasks that may start at once");
     let (mut started, mut places) = (Vec::new(), BTreeSet::new());
-    for run in starts.iter().filter_map(|start| ledger.run_of(start)) {
+    for run in starts {
         let Run { id, asked, state: Running { ref node, ref gpus, .. }, .. } = run;
         let place = &ledger.nodes[node];
         let runs: Vec<_> = ledger.runs.values().chain(&started).collect();

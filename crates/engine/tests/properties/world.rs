@@ -15,8 +15,7 @@ const MAX_INSTANTS: usize = 1000;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Property {
-    /// Sees the ledger as it is just before a move: one decision, the starts of one gang, or the
-    /// evictions of one plan.
+    /// Sees the ledger as it is just before a move: one decision, or the evictions of one plan.
     pub(crate) before_move: fn(&Ledger, &[Decision]) -> TestCaseResult,
     /// Runs after every input and round.
     pub(crate) after_batch: fn(&mut World) -> TestCaseResult,
@@ -173,9 +172,7 @@ impl World {
 
     fn round(&mut self, budget: Steps) -> Result<bool, TestCaseError> {
         let batch = self.engine.schedule(self.ledger.now, budget);
-        let gangs = self.ledger.jobs.values().filter(|job| job.spec.gang).map(|job| job.id);
-        let gangs: Vec<_> = gangs.collect();
-        for decisions in batch.decisions.chunk_by(|one, next| is_one_move(one, next, &gangs)) {
+        for decisions in batch.decisions.chunk_by(is_one_move) {
             decisions.iter().for_each(|decision| self.say(|| format!("  {decision:?}")));
             (self.property.before_move)(&self.ledger, decisions)?;
             for decision in decisions {
@@ -206,13 +203,8 @@ pub(crate) fn claimant(decision: &Decision) -> Option<JobId> {
     }
 }
 
-fn is_one_move(one: &Decision, next: &Decision, gangs: &[JobId]) -> bool {
-    match (one, next) {
-        (Decision::Start { .. }, Decision::Start { .. }) => {
-            one.job() == next.job() && gangs.contains(&one.job())
-        }
-        _ => claimant(one).is_some() && claimant(one) == claimant(next),
-    }
+fn is_one_move(one: &Decision, next: &Decision) -> bool {
+    claimant(one).is_some() && claimant(one) == claimant(next)
 }
 
 fn describe(input: &Input<'_>) -> String {

@@ -131,10 +131,9 @@ impl Cluster {
         let batch = self.engine.schedule(self.now, Steps(100_000));
         assert!(!batch.unfinished, "the round does not end");
         for decision in batch.decisions {
-            match &decision {
-                Decision::Start { attempt, .. } => self.running.push(*attempt),
-                Decision::End { attempt, .. } => self.running.retain(|run| run != attempt),
-                _ => {}
+            self.running.extend(decision.started().iter().map(|task| task.attempt));
+            if let Decision::End { attempt, .. } = &decision {
+                self.running.retain(|run| run != attempt);
             }
             self.lines.extend(self.describe(&decision));
         }
@@ -142,24 +141,27 @@ impl Cluster {
         assert_eq!(charged as usize, self.running.len());
     }
 
-    fn describe(&self, decision: &Decision) -> Option<String> {
+    fn describe(&self, decision: &Decision) -> Vec<String> {
         let name = |job: JobId| self.names[job.0 as usize].as_str();
-        let job = name(decision.job());
-        let event = match (decision, decision.event(|claimant| name(claimant).into())) {
-            (Decision::Accepted { .. }, _) => return None,
-            (_, Some(event)) => serde_json::to_value(event).unwrap(),
-            (Decision::Stop { attempt, .. }, None) => {
-                json!({"event": "stop", "task": attempt.task})
+        let public = decision.events(|claimant| name(claimant).into());
+        let mut events: Vec<_> = public.map(|event| json!(event)).collect();
+        match decision {
+            Decision::Accepted { .. } => events.clear(),
+            _ if !events.is_empty() => {}
+            Decision::Stop { attempt, .. } => {
+                events.push(json!({"event": "stop", "task": attempt.task}));
             }
-            (Decision::Final { state, .. }, None) => json!({"event": state}),
-            _ => return None,
+            Decision::Final { state, .. } => events.push(json!({"event": state})),
+            _ => {}
+        }
+        let line = |event: &Value| {
+            let mut line = format!("{} {}", event["event"].as_str().unwrap(), name(decision.job()));
+            line.extend(event.get("task").map(|task| format!("/{task}")));
+            let details = ["node", "reason"].iter().filter_map(|key| event[key].as_str());
+            line.extend(details.map(|detail| format!(" {detail}")));
+            line
         };
-        let mut line = format!("{} {job}", event["event"].as_str().unwrap());
-        line.extend(event.get("task").map(|task| format!("/{task}")));
-        line.extend(
-            ["node", "reason"].iter().filter_map(|key| Some(format!(" {}", event[key].as_str()?))),
-        );
-        Some(line)
+        events.iter().map(line).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use allot_engine::{
     Claim, Decision, Input, Progress, Rejection, Route, Running, Steps, StopCause, Submission,
-    TaskProgress, TaskState,
+    TaskProgress, TaskStart, TaskState,
 };
 use allot_model::{AttemptId, JobId, Name, Span, Time};
 
@@ -197,17 +197,8 @@ impl Scheduler {
         let id = decision.job();
         let Some(job) = self.jobs.get_mut(&id) else { return };
         match decision {
-            Decision::Start { attempt, node, .. } => {
-                job.started = Some(self.now);
-                self.metrics.started(&job.route.queue, self.now - job.submitted);
-                let mut ends = job.groups.iter().scan(0, |end, group| {
-                    *end += group.count;
-                    Some(*end)
-                });
-                let group = ends.position(|end| attempt.task < end).unwrap_or(0);
-                let next = job.waiting.iter().position(|(_, its)| *its == group);
-                let pod = next.map(|next| job.waiting.remove(next).0);
-                self.add_seat(attempt, group, node, pod);
+            Decision::Start { tasks, .. } => {
+                tasks.into_iter().for_each(|task| self.start_task(task))
             }
             Decision::Stop {
                 attempt,
@@ -226,6 +217,21 @@ impl Scheduler {
             }
             _ => {}
         }
+    }
+
+    /// Gives a task that starts to the first waiting pod of its group.
+    fn start_task(&mut self, TaskStart { attempt, node, .. }: TaskStart) {
+        let Some(job) = self.jobs.get_mut(&attempt.job) else { return };
+        job.started = Some(self.now);
+        self.metrics.started(&job.route.queue, self.now - job.submitted);
+        let mut ends = job.groups.iter().scan(0, |end, group| {
+            *end += group.count;
+            Some(*end)
+        });
+        let group = ends.position(|end| attempt.task < end).unwrap_or(0);
+        let next = job.waiting.iter().position(|(_, its)| *its == group);
+        let pod = next.map(|next| job.waiting.remove(next).0);
+        self.add_seat(attempt, group, node, pod);
     }
 }
 

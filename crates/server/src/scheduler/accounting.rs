@@ -27,11 +27,12 @@ impl Scheduler {
         let name_of = |id: JobId| {
             self.jobs.get(&id).map(|job| job.record.summary.name.clone()).unwrap_or_default()
         };
-        let event = |decision: &Decision| {
-            let (kind, id) = (decision.event(name_of)?, decision.job());
-            Some(Event { time: self.now, kind, job: name_of(id), id })
-        };
-        let events: Vec<_> = decisions.iter().filter_map(event).collect();
+        let mut events = Vec::new();
+        for decision in decisions {
+            let id = decision.job();
+            let event = |kind| Event { time: self.now, kind, job: name_of(id), id };
+            events.extend(decision.events(name_of).map(event));
+        }
         self.metrics.observe(&events);
         self.round.changes.counters.last_event += events.len() as u64;
         self.round.changes.events.extend(events);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use allot_engine::{Decision, Devices, Ending, Fate, StopCause};
+use allot_engine::{Decision, Ending, Fate, StopCause, TaskStart};
 use allot_model::api::AttemptState;
 use allot_model::protocol::{Gang, Order};
 use allot_model::{AttemptId, Capability, JobId, JobState, Name, Span};
@@ -15,18 +15,11 @@ use crate::link::{Assignment, Outgoing};
 impl Scheduler {
     pub(super) fn apply(&mut self, decisions: Vec<Decision>) {
         self.record_events(&decisions);
-        let starts_together = |one: &Decision, next: &Decision| {
-            matches!((one, next), (Decision::Start { .. }, Decision::Start { .. }))
-                && one.job() == next.job()
-        };
-        for run in decisions.chunk_by(starts_together) {
-            let gang = self.gang(run);
-            for decision in run {
-                if self.knows_subject_of(decision) {
-                    self.apply_one(decision.clone(), gang.clone());
-                } else {
-                    self.disagree(format!("the server knows nothing of {decision:?}"));
-                }
+        for decision in decisions {
+            if self.knows_subject_of(&decision) {
+                self.apply_one(decision);
+            } else {
+                self.disagree(format!("the server knows nothing of {decision:?}"));
             }
         }
     }
@@ -34,9 +27,10 @@ impl Scheduler {
     fn knows_subject_of(&self, decision: &Decision) -> bool {
         self.jobs.contains_key(&decision.job())
             && match decision {
-                Decision::Start { attempt, node, .. } => {
-                    self.nodes.contains_key(node) && !self.attempts.contains_key(attempt)
-                }
+                Decision::Start { tasks, .. } => tasks.iter().all(|task| {
+                    self.nodes.contains_key(&task.node)
+                        && !self.attempts.contains_key(&task.attempt)
+                }),
                 Decision::Stop { attempt, .. } | Decision::End { attempt, .. } => {
                     self.attempts.contains_key(attempt)
                 }
@@ -44,14 +38,17 @@ impl Scheduler {
             }
     }
 
-    fn apply_one(&mut self, decision: Decision, gang: Option<Arc<Gang>>) -> Option<()> {
+    fn apply_one(&mut self, decision: Decision) -> Option<()> {
         match decision {
             Decision::Accepted { job, queue, partition, .. } => {
                 let summary = &mut self.touch(job)?.record.summary;
                 (summary.queue, summary.partition) = (queue, partition);
             }
-            Decision::Start { attempt, node, gpus, shield, won_for } => {
-                self.start(attempt, node, gpus, [shield, won_for], gang)?;
+            Decision::Start { job, tasks, shield, won_for } => {
+                let gang = self.gang(job, &tasks);
+                for task in tasks {
+                    self.start(task, [shield.clone(), won_for.clone()], gang.clone())?;
+                }
             }
             Decision::Stop { attempt, node, cause, grace } => {
                 self.stop(attempt, &node, cause, grace)?
@@ -72,27 +69,18 @@ impl Scheduler {
         Some(())
     }
 
-    /// Where the peers are, if `run` starts a gang.
-    fn gang(&self, run: &[Decision]) -> Option<Arc<Gang>> {
-        let Decision::Start { attempt: AttemptId { job: id, .. }, .. } = run.first()? else {
-            return None;
-        };
-        let job = self.jobs.get(id).filter(|job| job.is_gang)?;
+    /// Where the peers are, if the job is a gang.
+    fn gang(&self, id: JobId, tasks: &[TaskStart]) -> Option<Arc<Gang>> {
+        let job = self.jobs.get(&id).filter(|job| job.is_gang)?;
         let mut places = job.finished_on.clone();
-        for decision in run {
-            if let Decision::Start { attempt, node, .. } = decision {
-                places.insert(attempt.task, node.clone());
-            }
-        }
+        places.extend(tasks.iter().map(|task| (task.attempt.task, task.node.clone())));
         let host = |name| self.nodes.get(name).map_or("", |node| &node.record.host);
-        Some(Arc::new(Gang::new(*id, places.values().map(|name| (name, host(name))))))
+        Some(Arc::new(Gang::new(id, places.values().map(|name| (name, host(name))))))
     }
 
     fn start(
         &mut self,
-        id: AttemptId,
-        node: Name,
-        gpus: Devices,
+        TaskStart { attempt: id, node, gpus }: TaskStart,
         [shield, won_for]: [Option<Name>; 2],
         gang: Option<Arc<Gang>>,
     ) -> Option<()> {
