@@ -1,16 +1,15 @@
 //! A driver's own rules on where a task may run, which the engine asks about but does not know.
 
-use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use allot_model::{AttemptId, Name};
 
-use crate::Engine;
 use crate::base::counter::Counter;
-use crate::hold::Layout;
+use crate::state::holds::Layout;
+use crate::state::ledger::Attempt;
 use crate::state::shape::{Seat, Shape};
-use crate::state::{AttemptKey, JobKey, LaneKey, NodeKey};
+use crate::state::{AttemptKey, JobKey, NodeKey, State};
 
 /// The driver's name for all tasks that its check treats alike.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,15 +44,34 @@ pub struct Trial<'a> {
     pub removed: &'a [AttemptId],
 }
 
-/// The check, and the lanes that wait for another answer from it.
+/// The driver's check, if it has one.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Checker {
-    pub(crate) check: Option<Arc<dyn Check>>,
+    check: Option<Arc<dyn Check>>,
     /// How many nodes it has refused in the search for the lane in hand.
-    pub(crate) refusals: Counter,
-    pub(crate) sleepers: BTreeSet<LaneKey>,
-    /// A task has started since they went to sleep.
-    pub(crate) is_due: bool,
+    refusals: Counter,
+}
+
+impl Checker {
+    pub(crate) fn new(check: Arc<dyn Check>) -> Self {
+        Self { check: Some(check), ..Self::default() }
+    }
+
+    pub(crate) fn is_present(&self) -> bool {
+        self.check.is_some()
+    }
+
+    pub(crate) fn has_refused(&self) -> bool {
+        self.refusals.get() > 0
+    }
+
+    pub(crate) fn forget_refusals(&mut self) {
+        self.refusals = Counter::default();
+    }
+
+    pub(crate) fn lets_go(&self, attempts: impl FnOnce() -> Vec<AttemptId>) -> bool {
+        self.check.as_ref().is_none_or(|check| check.lets_go(&attempts()))
+    }
 }
 
 /// The place of a task that is only planned: its group and its node.
@@ -67,7 +85,7 @@ pub(crate) fn places_in(layout: &Layout) -> impl Iterator<Item = Place> {
     layout.iter().flat_map(|(node, groups)| groups.iter().map(|group| (*group, *node)))
 }
 
-impl Engine {
+impl State {
     fn check_of(&self, shape: &Shape, group: usize) -> Option<(&dyn Check, Class)> {
         Some((self.checker.check.as_deref()?, *shape.classes.get(group)?))
     }
@@ -100,8 +118,8 @@ impl Engine {
         let mut added: Vec<_> = beside.into_iter().filter_map(|at| classed(job, at)).collect();
         let own = added.len();
         // A claim yields only to older ones, or two could bar each other.
-        let first_own = self.jobs[job].claims.first();
-        let earlier = self.claims.iter().take_while(|(key, _)| Some(*key) != first_own);
+        let first_own = self.holds.claims_of(job).first();
+        let earlier = self.holds.claims().take_while(|(key, _)| Some(key) != first_own);
         for (_, claim) in earlier {
             added.extend(places_of(&claim.seats).filter_map(|at| classed(claim.job, at)));
         }
@@ -136,39 +154,22 @@ impl Engine {
         if self.checker.check.is_none() {
             return Vec::new();
         }
-        let stopping = self.stopping.iter().map(|(_, key)| *key);
+        let stopping = self.ledger.stopping().map(|(_, key)| key);
         victims.chain(stopping).map(|key| self.attempt_id(key)).collect()
     }
 
-    pub(crate) fn tell_check_of_entry(&mut self, key: AttemptKey) {
-        let attempt = &self.attempts[key];
-        if let Some((check, class)) =
-            self.check_of(&self.jobs[attempt.job].shape, attempt.seat.group)
-        {
-            check.entered(self.attempt_id(key), class, &self.nodes[attempt.seat.node].spec.name);
-            self.checker.is_due = true;
-        }
+    /// Returns whether the check has a say in the attempt's job.
+    pub(crate) fn tell_check_of_entry(&self, key: AttemptKey) -> bool {
+        let Attempt { shape, seat, .. } = &self.ledger[key];
+        let Some((check, class)) = self.check_of(shape, seat.group) else { return false };
+        check.entered(self.attempt_id(key), class, &self.nodes[seat.node].spec.name);
+        true
     }
 
     pub(crate) fn tell_check_of_exit(&self, key: AttemptKey) {
-        let attempt = &self.attempts[key];
-        if let Some((check, _)) = self.check_of(&self.jobs[attempt.job].shape, attempt.seat.group) {
+        let Attempt { shape, seat, .. } = &self.ledger[key];
+        if let Some((check, _)) = self.check_of(shape, seat.group) {
             check.left(self.attempt_id(key));
         }
-    }
-
-    /// Any answer may have changed, so claims and evictions are judged again too.
-    pub(crate) fn recheck_everything(&mut self) {
-        self.recheck();
-        for partition in Vec::from_iter(self.partitions.keys()) {
-            if self.claims.is_empty() { self.stir(partition) } else { self.mark_stale(partition) }
-        }
-    }
-
-    /// Lets the lanes that the check refused try again.
-    pub(crate) fn recheck(&mut self) {
-        self.checker.is_due = false;
-        let sleepers = std::mem::take(&mut self.checker.sleepers);
-        self.wake_all(sleepers);
     }
 }

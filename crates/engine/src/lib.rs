@@ -5,16 +5,19 @@
 //!
 //! | Module | Answers |
 //! |---|---|
-//! | `state` | What runs where, and what each node, queue and user has in all |
-//! | `order` | Who goes next |
-//! | `place` | Where it can start now, or what blocks it |
-//! | `hold` | What room is kept for those who wait |
-//! | `evict` | Who has to make room |
-//! | `jobs` | What becomes of a job and its tasks |
-//! | `round` | In which order all this is asked |
+//! | `state` | How things stand: nodes, queues, jobs, the ledger and the holds |
+//! | `order` | Who goes next: the waiting list |
+//! | `change`, `wake` | What has happened to those parts, and whom that concerns |
+//! | `place` | Where a job can start now, or what blocks it |
+//! | `evict` | Who would have to make room for it |
+//! | `jobs`, `topology` | What becomes of jobs, nodes and the configuration |
+//! | `hold`, `preempt` | What room is reserved and claimed |
+//! | `round`, `agenda` | In which order all this is asked |
 //! | `explain` | What people are told |
 
+mod agenda;
 mod base;
+mod change;
 mod check;
 mod decision;
 mod engine;
@@ -23,12 +26,15 @@ mod explain;
 mod hold;
 mod input;
 mod jobs;
+mod log;
 mod order;
 mod place;
+mod preempt;
 mod round;
 mod state;
-#[cfg(test)]
-mod work;
+mod thresholds;
+mod topology;
+mod wake;
 
 pub use check::{Check, Class, Trial};
 pub use decision::{Batch, Claim, Decision, Devices, Ending, Fate, StopCause, TaskStart};
@@ -37,3 +43,4 @@ pub use input::{
     Finished, Input, Outcome, OwnQuotas, Progress, Rejection, Route, Running, Submission,
     TaskProgress, TaskState,
 };
+pub use thresholds::Thresholds;

@@ -1,17 +1,14 @@
 //! One round: serve claims, start all that can start, then claim room for what cannot.
 
 use allot_model::Time;
+use smallvec::SmallVec;
 
-use crate::base::counter::Counter;
-use crate::order::Demand;
-use crate::place::{Blockers, Streak};
-use crate::state::attempt::Life;
+use crate::change::Change;
+use crate::place::{self, Blockers, Streak};
+use crate::state::ledger::Life;
 use crate::state::shape::Seats;
 use crate::state::{LaneKey, PartitionKey};
 use crate::{Engine, Steps};
-
-/// So many freed nodes cost no steps, so that a trickle of them cannot use up every round.
-const FREE_OFFERS: u32 = 16;
 
 pub(crate) struct Budget(u64);
 
@@ -26,120 +23,105 @@ impl Budget {
 }
 
 impl Engine {
-    /// Notes that something changed in a partition.
-    pub(crate) fn stir(&mut self, key: PartitionKey) {
-        self.partitions[key].changes += 1;
-        self.queue_round(key);
-    }
-
-    fn queue_round(&mut self, key: PartitionKey) {
-        if !std::mem::replace(&mut self.partitions[key].pending, true) {
-            self.pending.insert(key);
-        }
-    }
-
     pub(crate) fn run_round(&mut self, steps: Steps) {
         let mut budget = Budget(steps.0);
         if !budget.is_spent() {
             self.pass_deadlines();
         }
-        // The default partition has the lowest key. It goes last, so it borrows only idle room.
-        while let Some(key) = self.pending.last().copied().filter(|_| !budget.is_spent()) {
-            let changes = self.partitions[key].changes;
-            if !self.attend_to_changes(key, &mut budget) {
-                return;
-            }
-            self.try_lanes(key, &mut budget);
-            // Starts seldom help those that the check refused, so they look again only now.
-            if self.checker.is_due && !budget.is_spent() {
-                self.recheck();
-            }
-            if self.partitions[key].changes != changes || budget.is_spent() {
+        while let Some(key) = self.agenda.next().filter(|_| !budget.is_spent()) {
+            if self.is_changed_by(key, |engine| engine.start_work(key, &mut budget))
+                || budget.is_spent()
+            {
                 continue;
             }
-            self.withdraw_offers(key);
-            self.reindex_nodes();
-            let changes = self.partitions[key].changes;
-            self.claim_room(key, &mut budget);
-            if self.partitions[key].changes == changes && !self.partitions[key].pace.is_cut_short()
+            self.waiting.withdraw_offers(key);
+            self.wake();
+            if !self.is_changed_by(key, |engine| engine.claim_room(key, &mut budget))
+                && !self.agenda.of(key).claim_search.is_cut_short()
             {
-                self.partitions[key].pending = false;
-                self.pending.remove(&key);
+                self.agenda.finish(key);
             }
         }
+    }
+
+    fn is_changed_by(&mut self, key: PartitionKey, phase: impl FnOnce(&mut Self)) -> bool {
+        let before = self.agenda.of(key).changes();
+        phase(self);
+        self.wake();
+        self.agenda.of(key).changes() != before
     }
 
     pub(crate) fn first_deadline(&self) -> Option<Time> {
-        let of_partitions = self.partitions.values().filter_map(|partition| partition.deadline());
-        let others = [
-            self.locality_waits.first().map(|(until, _)| *until),
-            self.back_offs.first().map(|(until, ..)| *until),
-            self.stopping.first().map(|(overdue, _)| *overdue),
-            self.claim_expiries.first().map(|(expiry, _)| *expiry),
+        let deadlines = [
+            self.agenda.next_deadline(),
+            self.waiting.next_locality_timeout(),
+            self.state.jobs.next_return(),
+            self.state.ledger.stopping().next().map(|(overdue, _)| overdue),
+            self.state.holds.next_expiry().map(|(expiry, _)| expiry),
         ];
-        of_partitions.chain(others.into_iter().flatten()).min()
+        deadlines.into_iter().flatten().min()
     }
 
     fn pass_deadlines(&mut self) {
-        let now = self.now;
-        while let Some((until, job)) = self.locality_waits.first().copied().filter(|w| w.0 <= now) {
-            self.locality_waits.remove(&(until, job));
-            if self.jobs.contains_key(job) {
-                self.wake_job(job);
+        let now = self.state.now;
+        self.waiting.end_locality_waits(now);
+        self.state.jobs.end_back_offs(now, &mut self.changes);
+        let overdue = self.state.ledger.stopping().take_while(|(overdue, _)| *overdue <= now);
+        for (_, key) in Vec::from_iter(overdue) {
+            if let Some(cause) = self.state.ledger[key].stop_cause() {
+                self.set_life(key, (Life::Stuck { cause }, Time::NEVER));
             }
         }
-        while self.back_offs.first().is_some_and(|(until, ..)| *until <= now)
-            && let Some((_, job, task)) = self.back_offs.pop_first()
-        {
-            self.end_back_off(job, task);
-        }
-        while let Some((_, key)) = self.stopping.first().copied().filter(|(at, _)| *at <= now)
-            && let Some(cause) = self.attempts[key].stop_cause()
-        {
-            self.set_life(key, Life::Stuck { cause }, Time::NEVER);
-        }
-        while let Some((_, claim)) = self.claim_expiries.first().copied().filter(|c| c.0 <= now) {
+        while let Some((_, claim)) = self.state.holds.next_expiry().filter(|(at, _)| *at <= now) {
             self.release_claim(claim);
         }
-        let due = self.partitions.iter().filter(|(_, p)| p.deadline().is_some_and(|at| at <= now));
-        for key in due.map(|(key, _)| key).collect::<Vec<_>>() {
-            self.queue_round(key);
+        self.agenda.pass_deadlines(now);
+        self.wake();
+    }
+
+    fn start_work(&mut self, key: PartitionKey, budget: &mut Budget) {
+        self.refresh(key);
+        self.review_reservations(key);
+        self.post_offers(key, budget);
+        // A large job's end frees thousands of nodes, and no lane is tried until all are on offer.
+        if budget.is_spent() {
+            return;
+        }
+        self.serve_claims(key);
+        self.try_lanes(key, budget);
+        // Starts seldom help those that the check refused, so they look again only now.
+        if self.agenda.is_check_due && !budget.is_spent() {
+            self.changes.push(Change::CheckEased);
         }
     }
 
-    /// Returns whether it got through them. A large job's end frees thousands of nodes, and no lane
-    /// is tried until all are on offer.
-    fn attend_to_changes(&mut self, key: PartitionKey, budget: &mut Budget) -> bool {
-        self.refresh(key);
-        self.rerank_accounts();
-        self.review_reservations(key);
+    fn post_offers(&mut self, key: PartitionKey, budget: &mut Budget) {
+        self.wake_and_rank();
         let (mut posted, mut seekers) = (0, None);
-        while let Some(node) = self.partitions[key].freed.pop_first() {
+        while !budget.is_spent()
+            && let Some(node) = self.waiting.take_freed(&self.state, key)
+        {
             let seekers = seekers.get_or_insert_with(|| self.seekers(key));
             self.consider_moving_to(node, seekers);
             self.post_offer(node);
             posted += 1;
-            budget.spend((posted > FREE_OFFERS).into());
-            if budget.is_spent() {
-                return false;
-            }
+            budget.spend((posted > self.state.thresholds.free_offers).into());
         }
-        self.serve_claims(key);
-        true
     }
 
     /// Gives the first lane that may be able to start its turn, until none is left or room is freed.
     fn try_lanes(&mut self, key: PartitionKey, budget: &mut Budget) {
         let mut streak = None;
-        while self.partitions[key].freed.is_empty() {
-            self.rerank_accounts();
-            let partition = &self.partitions[key];
-            let offer = partition.offers.sum();
-            let may_start = |demand: &Demand| demand.awake || offer.may_serve(demand);
-            match self.first_lane(partition.root, &may_start).filter(|_| !budget.is_spent()) {
-                Some(lane) => self.try_lane(key, lane, &mut streak, budget),
-                None => return,
+        loop {
+            self.wake_and_rank();
+            if budget.is_spent() || self.waiting.has_freed(key) {
+                return;
             }
+            if self.waiting.wake_under_limits(&self.state, key) {
+                self.wake_and_rank();
+            }
+            let Some(lane) = self.waiting.next_to_try(&self.state, key) else { return };
+            self.try_lane(key, lane, &mut streak, budget);
         }
     }
 
@@ -150,41 +132,41 @@ impl Engine {
         streak: &mut Option<Streak>,
         budget: &mut Budget,
     ) {
-        let job = self.lanes[lane].head();
-        let next = streak.take().and_then(|streak| self.continue_streak(job, streak));
+        let job = self.waiting[lane].head();
+        let next = streak.take().and_then(|streak| streak.next_seat(&self.state, job));
         let seats = match next.map_or_else(|| self.search_for_lane(lane), Ok) {
             Ok(seats) => seats,
             Err(blockers) => {
                 // Sleepers look again after each new offer. If that cost steps, a stream of offers
                 // could use up every round before it reached the first lane that can start.
-                budget.spend(self.lanes[lane].is_awake().into());
+                budget.spend(self.waiting[lane].is_awake().into());
                 return self.put_to_sleep(lane, &blockers);
             }
         };
         // Whoever it would overtake reserves first. On lent room it overtakes all the lender's work.
-        let host = seats.first().map_or(home, |seat| self.nodes[seat.node].partition);
-        let ahead = |first: &LaneKey| self.precedes(self.lanes[*first].head(), job);
-        let overtaken = self.first_to_reserve(home).filter(ahead);
-        if let Some(first) =
-            overtaken.or_else(|| (host != home).then(|| self.first_to_reserve(host))?)
-        {
+        let host = seats.first().map_or(home, |seat| self.state.nodes[seat.node].partition);
+        let is_ahead =
+            |first: &LaneKey| self.waiting.precedes(&self.state, self.waiting[*first].head(), job);
+        let lender = || if host == home { None } else { self.first_to_reserve(host) };
+        if let Some(first) = self.first_to_reserve(home).filter(is_ahead).or_else(lender) {
             budget.spend(1);
             return self.reserve(first);
         }
         budget.spend(seats.len() as u64);
-        let nodes: smallvec::SmallVec<[_; 2]> = seats.iter().map(|seat| seat.node).collect();
-        let claim = seats.first().and_then(|seat| self.spare_claim(job, seat.group));
+        let nodes: SmallVec<[_; 2]> = seats.iter().map(|seat| seat.node).collect();
+        let claim =
+            seats.first().and_then(|seat| place::claim_replaced_by(&self.state, job, seat.group));
         self.start(job, seats, claim, None);
         *streak = nodes.first().map(|&node| Streak { job, node });
-        nodes.into_iter().for_each(|node| self.reduce_offer(home, node));
+        nodes.into_iter().for_each(|node| self.waiting.reduce_offer(&self.state, home, node));
     }
 
     fn search_for_lane(&mut self, lane: LaneKey) -> Result<Seats, Blockers> {
-        let (job, offered_to) = (self.lanes[lane].head(), self.lanes[lane].awaits_offers());
-        if offered_to.is_none() || self.jobs[job].shape.is_gang() {
-            self.reindex_nodes();
+        let (job, offered) = (self.waiting[lane].head(), self.waiting.offered_to(lane));
+        if offered.is_none() || self.state.jobs[job].shape.is_gang() {
+            self.state.reindex();
         }
-        self.checker.refusals = Counter::default();
-        self.find_start_in(job, offered_to)
+        self.state.checker.forget_refusals();
+        place::find_start(&self.state, job, offered)
     }
 }

@@ -147,23 +147,14 @@ fn eviction() -> Result<()> {
         cluster.now = cluster.now + Span::from_seconds(1);
         cluster.schedule();
     }
-    // Plans take turns, so that both kinds meet the same noise.
-    let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
-    let (mut plans, mut plans_on_one) = (Vec::new(), Vec::new());
+    let mut plans = Vec::new();
     for index in 0..2000 {
         cluster.now = cluster.now + Span::from_seconds(1);
-        let resources = json!({"cpu": 1 + index / 2 % 8});
+        let resources = json!({"cpu": 1 + index % 8});
         cluster.submit(&job(json!({"queue": "owner", "resources": resources}))?)?;
-        let mut plan = |times: &mut Vec<Duration>| {
-            let began = Instant::now();
-            let batch = cluster.engine.schedule(cluster.now, Steps(u64::MAX));
-            times.push(began.elapsed());
-            batch
-        };
-        let batch = match index % 2 {
-            0 => plan(&mut plans),
-            _ => one_thread.install(|| plan(&mut plans_on_one)),
-        };
+        let began = Instant::now();
+        let batch = cluster.engine.schedule(cluster.now, Steps(u64::MAX));
+        plans.push(began.elapsed());
         for decision in batch.decisions {
             if let Decision::Stop { attempt, .. } = decision {
                 cluster.tell(Input::Ended { attempt, outcome: Outcome::Stopped })?;
@@ -174,7 +165,5 @@ fn eviction() -> Result<()> {
         }
     }
     report("eviction: p99 plan", percentile(&mut plans, 99) * 1e3, "ms");
-    let gain = percentile(&mut plans_on_one, 50) / percentile(&mut plans, 50);
-    report("eviction: median on one thread over all", gain, "times");
     Ok(())
 }

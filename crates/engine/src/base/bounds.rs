@@ -9,6 +9,10 @@ use super::amounts::{Amounts, Resource, Share};
 pub(crate) struct Bounds(Vec<(Resource, i64)>);
 
 impl Bounds {
+    pub(crate) fn get(&self, resource: &Resource) -> Option<i64> {
+        self.0.iter().find(|(bounded, _)| bounded == resource).map(|(_, bound)| *bound)
+    }
+
     pub(crate) fn resolve(quota: Option<&Quota>, total: &Amounts) -> Self {
         let bound = |resource: Resource, portion: Portion| {
             let amount = match portion {

@@ -1,23 +1,16 @@
-//! A count that searches raise through a shared reference, on any thread.
+//! A count that searches raise through a shared reference.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::cell::Cell;
 
-/// Additions commute, so its value does not depend on how the threads took turns.
-#[derive(Debug, Default)]
-pub(crate) struct Counter(AtomicU64);
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Counter(Cell<u64>);
 
 impl Counter {
     pub(crate) fn raise(&self) {
-        self.0.fetch_add(1, Relaxed);
+        self.0.set(self.0.get() + 1);
     }
 
     pub(crate) fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-}
-
-impl Clone for Counter {
-    fn clone(&self) -> Self {
-        Self(self.get().into())
+        self.0.get()
     }
 }

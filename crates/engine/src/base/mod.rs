@@ -6,4 +6,5 @@ pub(crate) mod counter;
 pub(crate) mod outline;
 pub(crate) mod pool;
 pub(crate) mod room;
+pub(crate) mod sign;
 pub(crate) mod tree;

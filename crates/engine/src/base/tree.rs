@@ -77,6 +77,23 @@ impl<K: Ord + Copy, S: Summary> Tree<K, S> {
     ) -> Option<T> {
         self.root.as_ref().filter(|_| promising(&self.summary))?.find(promising, visit)
     }
+
+    /// Visits every key, in order.
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(&K)) {
+        self.find(&|_| true, &mut |key| {
+            visit(key);
+            None::<()>
+        });
+    }
+
+    /// Every entry. It panics if they are out of order, or a summary is not that of its entries.
+    pub(crate) fn checked_entries(&self) -> Vec<(K, S)> {
+        let mut entries = Vec::new();
+        let sum = self.root.as_ref().map_or(S::EMPTY, |root| root.check(&mut entries));
+        assert!(sum == self.summary, "a tree's summary is wrong");
+        assert!(entries.is_sorted_by(|one, next| one.0 < next.0), "a tree is out of order");
+        entries
+    }
 }
 
 impl<K: Ord + Copy, S: Summary> Block<K, S> {
@@ -95,6 +112,16 @@ impl<K: Ord + Copy, S: Summary> Block<K, S> {
             Some(child) => child.find(promising, visit),
             None => visit(&self.keys[at]),
         })
+    }
+
+    fn check(&self, entries: &mut Vec<(K, S)>) -> S {
+        if self.children.is_empty() {
+            entries.extend(self.keys.iter().copied().zip(self.summaries.iter().copied()));
+        }
+        for (child, summary) in self.children.iter().zip(&self.summaries) {
+            assert!(child.check(entries) == *summary, "a block's summary is wrong");
+        }
+        self.sum()
     }
 
     fn sum(&self) -> S {

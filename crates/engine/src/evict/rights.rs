@@ -4,17 +4,17 @@ use std::cmp::Reverse;
 
 use allot_model::{EvictionReason, PreemptFor, Span};
 
-use crate::Engine;
 use crate::base::amounts::{Amounts, Share};
-use crate::hold::Cause;
-use crate::state::attempt::{Attempt, Life};
-use crate::state::queue::Queue;
+use crate::state::State;
+use crate::state::holds::Cause;
+use crate::state::ledger::{Attempt, Life, Tally};
+use crate::state::queues::Queue;
 use crate::state::shape::Request;
 use crate::state::{AccountKey, AttemptKey, JobKey, NodeKey};
 
 /// One job's standing to take room for one request.
 pub(super) struct Claimant<'a> {
-    pub(super) engine: &'a Engine,
+    pub(super) state: &'a State,
     pub(super) job: JobKey,
     pub(super) request: &'a Request,
     account: AccountKey,
@@ -32,8 +32,8 @@ pub(super) enum Unit {
 pub(super) struct Victim {
     pub(super) unit: Unit,
     pub(super) job: JobKey,
-    pub(super) stake: Stake,
-    pub(super) class: Class,
+    pub(super) taking: Taking,
+    pub(super) tier: Tier,
     pub(super) ran: Span,
     /// How long it has run, times its share of the partition.
     pub(super) lost_work: u128,
@@ -43,7 +43,7 @@ pub(super) struct Victim {
 
 /// All that decides whether a victim may be taken along with others.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) struct Stake {
+pub(super) struct Taking {
     pub(super) account: AccountKey,
     pub(super) amounts: Amounts,
     pub(super) right: Right,
@@ -66,7 +66,7 @@ pub(super) enum Right {
 
 /// Lower goes first: lent room, then the queue that borrows most, and in it the lowest priority.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Class {
+pub(super) struct Tier {
     reason: EvictionReason,
     borrowed: Reverse<[Share; 2]>,
     priority: i32,
@@ -85,57 +85,62 @@ impl Right {
 }
 
 impl<'a> Claimant<'a> {
-    pub(super) fn new(engine: &'a Engine, job: JobKey, request: &'a Request) -> Self {
-        let account = engine.jobs[job].account;
+    pub(super) fn new(state: &'a State, job: JobKey, request: &'a Request) -> Self {
+        let account = state.jobs[job].account;
         Self {
-            engine,
+            state,
             job,
             request,
             account,
-            queue: &engine.queues[engine.accounts[account].queue],
+            queue: &state.queues[state.queues.account(account).queue],
         }
     }
 
     /// A quick test of whether any right could apply.
     pub(super) fn has_standing(&self) -> bool {
-        let has_right = self.engine.partitions[self.engine.partition_of(self.job)].guests > 0
+        let has_right = self.state.ledger.has_guests(self.state.partition_of(self.job))
             || self.queue.preempts_for(PreemptFor::FairShare)
             || self.queue.preempts_for(PreemptFor::Priority)
             || self.guarantor().is_some();
-        has_right && self.engine.jobs[self.job].shape.may_evict
+        has_right && self.state.jobs[self.job].shape.may_evict
     }
 
     /// The deepest account whose guarantee covers the request.
     fn guarantor(&self) -> Option<AccountKey> {
-        self.engine.lineage(self.account).map(|(key, _)| key).find(|key| self.is_covered_by(*key))
+        self.state
+            .queues
+            .lineage(self.account)
+            .map(|(key, _)| key)
+            .find(|key| self.is_covered_by(*key))
     }
 
     fn is_covered_by(&self, key: AccountKey) -> bool {
-        let account = &self.engine.accounts[key];
+        let account = self.state.queues.account(key);
         self.queue.preempts_for(PreemptFor::Guarantee)
-            && account.quotas.guaranteed.cover(&self.request.total, |r| account.tally.promised(r))
+            && account.quotas.guaranteed.cover(&self.request.total, |r| self.tally(key).promised(r))
     }
 
     /// The unit that an attempt belongs to, if it may be evicted at all.
     pub(super) fn victim(&self, key: AttemptKey) -> Option<Victim> {
-        let engine = self.engine;
-        let attempt = &engine.attempts[key];
-        let job = &engine.jobs[attempt.job];
+        let state = self.state;
+        let attempt = &state.ledger[key];
+        let job = &state.jobs[attempt.job];
         if attempt.life != Life::Running || !job.shape.preemptible {
             return None;
         }
-        let account = &engine.accounts[job.account];
-        let right = if account.partition != engine.partition_of(self.job) {
+        let account = state.queues.account(job.account);
+        let right = if account.partition != state.partition_of(self.job) {
             Right::Reclaim
         } else {
-            let shielded = attempt.shield.is_some_and(|by| !engine.is_within(self.account, by));
-            let protected = shielded || engine.queues[account.queue].config.preemption_exempt;
+            let shielded =
+                attempt.shield.is_some_and(|by| !state.queues.is_within(self.account, by));
+            let protected = shielded || state.queues[account.queue].config.preemption_exempt;
             self.right_over(attempt.job)
                 .filter(|right| !protected && !self.would_loop(attempt, *right))?
         };
         let (unit, amounts, task) = match job.shape.is_gang() {
             true => (Unit::Gang(attempt.job), self.staying_part(attempt.job), 0),
-            false => (Unit::Task(key), engine.ask_of(attempt).clone(), attempt.task),
+            false => (Unit::Task(key), attempt.ask().clone(), attempt.task),
         };
         let borrowed = match right {
             Right::Guarantee { theirs, .. } => [theirs, job.account].map(|key| self.borrowed(key)),
@@ -144,13 +149,13 @@ impl<'a> Claimant<'a> {
             }
             Right::Reclaim | Right::Priority => Default::default(),
         };
-        let measure = &engine.partitions[engine.nodes[attempt.seat.node].partition].total;
-        let (ran, share) = (engine.now - attempt.started, amounts.dominant_share(measure, 1));
+        let measure = &state.nodes.partition(state.nodes[attempt.seat.node].partition).total;
+        let (ran, share) = (state.now - attempt.started, amounts.dominant_share(measure, 1));
         Some(Victim {
             unit,
             job: attempt.job,
-            stake: Stake { account: job.account, amounts, right },
-            class: Class {
+            taking: Taking { account: job.account, amounts, right },
+            tier: Tier {
                 reason: right.cause().reason,
                 borrowed: Reverse(borrowed),
                 priority: job.priority,
@@ -163,31 +168,33 @@ impl<'a> Claimant<'a> {
 
     /// What a gang uses, without the members that are leaving of their own accord.
     fn staying_part(&self, gang: JobKey) -> Amounts {
-        let engine = self.engine;
-        let mut used = engine.jobs[gang].used.clone();
-        let leaving = engine.stopping.iter().map(|(_, key)| &engine.attempts[*key]);
-        leaving.filter(|own| own.job == gang).for_each(|own| used -= engine.ask_of(own));
+        let state = self.state;
+        let mut used = state.ledger.of_job(gang).used.clone();
+        let leaving = state.ledger.stopping().map(|(_, key)| &state.ledger[key]);
+        leaving.filter(|own| own.job == gang).for_each(|own| used -= own.ask());
         used
     }
 
     /// A job that was ousted as a borrower must not come back through room that a smaller job of
     /// its branch has won. It would be ousted again, that job would win again, and so on for ever.
     fn would_loop(&self, attempt: &Attempt, right: Right) -> bool {
-        self.engine.jobs[self.job].ousted
+        self.state.jobs[self.job].ousted
             && !matches!(right, Right::Guarantee { .. })
-            && attempt.won_for.is_some_and(|branch| self.engine.is_within(self.account, branch))
+            && attempt
+                .won_for
+                .is_some_and(|branch| self.state.queues.is_within(self.account, branch))
     }
 
     /// The right that could apply to another job of the partition, before its queues are weighed.
     fn right_over(&self, other: JobKey) -> Option<Right> {
-        let (engine, other) = (self.engine, &self.engine.jobs[other]);
+        let (state, other) = (self.state, &self.state.jobs[other]);
         if other.account == self.account {
-            let outranks = other.priority < engine.jobs[self.job].priority;
+            let outranks = other.priority < state.jobs[self.job].priority;
             return (outranks && self.queue.preempts_for(PreemptFor::Priority))
                 .then_some(Right::Priority);
         }
-        let is_inside = |fence| engine.lineage(other.account).any(|(_, a)| a.queue == fence);
-        let (ours, theirs) = engine.branches(self.account, other.account)?;
+        let is_inside = |fence| state.queues.lineage(other.account).any(|(_, a)| a.queue == fence);
+        let (ours, theirs) = state.queues.branches(self.account, other.account)?;
         if !self.queue.fence.is_none_or(is_inside) {
             None
         } else if self.is_covered_by(ours) {
@@ -203,87 +210,94 @@ impl<'a> Claimant<'a> {
     /// What holds for a plan holds for any part of it.
     pub(super) fn may_take<'t>(
         &self,
-        stake: &Stake,
+        taking: &Taking,
         taken: impl Fn(AccountKey) -> Option<&'t Amounts>,
     ) -> bool {
-        match stake.right {
+        match taking.right {
             Right::Reclaim | Right::Priority => true,
-            Right::Guarantee { theirs, .. } => !self.is_guaranteed(stake, theirs, &taken),
+            Right::Guarantee { theirs, .. } => !self.is_guaranteed(taking, theirs, &taken),
             Right::FairShare { ours, theirs } => {
                 let ours = self.share_with_request(ours);
                 ours <= self.share(theirs, taken(theirs))
                     && ours < self.share(theirs, None)
-                    && !self.is_guaranteed(stake, theirs, &taken)
+                    && !self.is_guaranteed(taking, theirs, &taken)
             }
         }
     }
 
-    pub(super) fn may_take_alone(&self, stake: &Stake) -> bool {
-        self.may_take(stake, |_| Some(&stake.amounts))
+    pub(super) fn may_take_alone(&self, taking: &Taking) -> bool {
+        self.may_take(taking, |_| Some(&taking.amounts))
     }
 
     /// Whether the work, submitted again, would lie within a guarantee on its branch.
     fn is_guaranteed<'t>(
         &self,
-        stake: &Stake,
+        taking: &Taking,
         branch: AccountKey,
         taken: &impl Fn(AccountKey) -> Option<&'t Amounts>,
     ) -> bool {
-        let top = self.engine.accounts[branch].depth;
-        let mut accounts = self.engine.lineage(stake.account).take_while(|(_, a)| a.depth >= top);
+        let top = self.state.queues.account(branch).depth;
+        let mut accounts =
+            self.state.queues.lineage(taking.account).take_while(|(_, a)| a.depth >= top);
         accounts.any(|(key, account)| {
-            let left = |r: &_| account.tally.staying(r) - taken(key).map_or(0, |t| t.get(r));
-            account.quotas.guaranteed.cover(&stake.amounts, left)
+            let left = |r: &_| self.tally(key).staying(r) - taken(key).map_or(0, |t| t.get(r));
+            account.quotas.guaranteed.cover(&taking.amounts, left)
         })
     }
 
     /// The right to pass another job's reservation, which holds if that job would be a borrower.
     pub(super) fn right_to_pass(&self, holder: JobKey) -> Option<Cause> {
-        let job = &self.engine.jobs[holder];
-        let amounts = job.reservation.as_ref()?.request.total.clone();
-        let stake = Stake { account: job.account, amounts, right: self.right_over(holder)? };
-        let passes = match stake.right {
+        let job = &self.state.jobs[holder];
+        let amounts = self.state.holds.reservation(holder)?.request.total.clone();
+        let taking = Taking { account: job.account, amounts, right: self.right_over(holder)? };
+        let passes = match taking.right {
             Right::Reclaim | Right::Priority => true,
-            Right::Guarantee { theirs, .. } => !self.is_guaranteed(&stake, theirs, &|_| None),
-            Right::FairShare { .. } => self.may_take(&stake, |_| None),
+            Right::Guarantee { theirs, .. } => !self.is_guaranteed(&taking, theirs, &|_| None),
+            Right::FairShare { .. } => self.may_take(&taking, |_| None),
         };
-        passes.then(|| stake.right.cause())
+        passes.then(|| taking.right.cause())
     }
 
     /// The right to room that is already being vacated on a node, or under a limit.
     pub(super) fn right_to_vacated(&self, node: NodeKey) -> Option<Cause> {
-        let engine = self.engine;
+        let state = self.state;
         let by_guarantee = |ours| Right::Guarantee { ours, theirs: ours }.cause();
         self.guarantor().map(by_guarantee).or_else(|| {
             let attempts =
-                engine.nodes[node].attempts.iter().map(|(_, key)| &engine.attempts[*key]);
+                state.ledger.on_node(node).attempts.iter().map(|(_, key)| &state.ledger[*key]);
             attempts.filter(|attempt| attempt.is_leaving()).find_map(|attempt| {
-                let right = match engine.is_guest(attempt) {
+                let right = match state.partition_of(attempt.job) != state.nodes[node].partition {
                     true => Right::Reclaim,
                     false => self.right_over(attempt.job)?,
                 };
-                let account = engine.jobs[attempt.job].account;
-                let stake = Stake { account, amounts: engine.ask_of(attempt).clone(), right };
-                self.may_take(&stake, |_| None).then(|| right.cause())
+                let account = state.jobs[attempt.job].account;
+                let taking = Taking { account, amounts: attempt.ask().clone(), right };
+                self.may_take(&taking, |_| None).then(|| right.cause())
             })
         })
     }
 
+    fn tally(&self, account: AccountKey) -> &Tally {
+        self.state.ledger.tally(account, None)
+    }
+
     fn borrowed(&self, key: AccountKey) -> Share {
-        let account = &self.engine.accounts[key];
-        let beyond = account.quotas.guaranteed.excess(account.tally.all_staying());
-        beyond.dominant_share(&self.engine.partitions[account.partition].measure, 1)
+        let account = self.state.queues.account(key);
+        let beyond = account.quotas.guaranteed.excess(self.tally(key).all_staying());
+        beyond.dominant_share(&self.state.nodes.partition(account.partition).measure, 1)
     }
 
     /// An account's weighted share without its stopping work and without `taken`.
     fn share(&self, key: AccountKey, taken: Option<&Amounts>) -> Share {
-        let mut used = self.engine.accounts[key].tally.all_staying();
-        taken.into_iter().for_each(|taken| used -= taken);
+        let mut used = self.tally(key).all_staying();
+        if let Some(taken) = taken {
+            used -= taken;
+        }
         self.weigh(key, &used)
     }
 
     fn share_with_request(&self, key: AccountKey) -> Share {
-        let tally = &self.engine.accounts[key].tally;
+        let tally = self.tally(key);
         let mut used = tally.all_staying();
         used += &tally.claimed;
         used += &self.request.total;
@@ -291,9 +305,9 @@ impl<'a> Claimant<'a> {
     }
 
     fn weigh(&self, key: AccountKey, used: &Amounts) -> Share {
-        let account = &self.engine.accounts[key];
+        let account = self.state.queues.account(key);
         used.dominant_share(
-            &self.engine.partitions[account.partition].measure,
+            &self.state.nodes.partition(account.partition).measure,
             account.quotas.weight,
         )
     }

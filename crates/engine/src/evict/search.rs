@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use allot_model::Span;
 
-use super::rights::{Claimant, Class, Unit, Victim};
+use super::rights::{Claimant, Tier, Unit, Victim};
 use super::victims::{Overrun, Victims, cost};
 use crate::base::amounts::Resource;
 use crate::base::room::Room;
-use crate::hold::Layout;
-use crate::place::arrange::all_fit;
-use crate::state::attempt::Attempt;
+use crate::place::all_fit;
+use crate::state::holds::Layout;
+use crate::state::ledger::Attempt;
 use crate::state::{AttemptKey, NodeKey};
 
 /// Guarantees can forbid victims in combination, which makes this a knapsack problem.
@@ -30,9 +30,9 @@ pub(super) struct Goal<'a> {
 impl<'a> Victims<'a> {
     /// More victims that reach the goal, none of which could be spared. The set stays as it is.
     pub(super) fn find(&mut self, goal: Goal<'_>) -> Option<Vec<Victim>> {
-        let engine = self.claimant.engine;
+        let state = self.claimant.state;
         let node = goal.seats.map(|(node, _)| node);
-        let on_node = node.into_iter().flat_map(|node| &engine.nodes[node].attempts);
+        let on_node = node.into_iter().flat_map(|node| &state.ledger.on_node(node).attempts);
         let mut seen = BTreeSet::new();
         let mut candidates = self.candidates(on_node.map(|(_, key)| *key), node, &mut seen);
         let local = candidates.len();
@@ -43,7 +43,8 @@ impl<'a> Victims<'a> {
         }
         if goal.limits {
             let broken = search.victims.limits.iter().filter(|limit| limit.left > 0);
-            let under = broken.flat_map(|limit| &engine.accounts[limit.excess.account].attempts);
+            let under =
+                broken.flat_map(|limit| &state.ledger.of_account(limit.excess.account).attempts);
             candidates.extend(search.victims.candidates(
                 under.map(|(_, key)| *key),
                 node,
@@ -69,13 +70,13 @@ impl<'a> Victims<'a> {
         node: Option<NodeKey>,
         seen: &mut BTreeSet<Unit>,
     ) -> Vec<Candidate<'a>> {
-        let engine = self.claimant.engine;
+        let state = self.claimant.state;
         let mut candidates: Vec<_> = attempts
             .filter_map(|attempt| self.claimant.victim(attempt))
             .filter(|victim| !self.chosen.contains_key(&victim.unit) && seen.insert(victim.unit))
-            .filter(|victim| self.claimant.may_take_alone(&victim.stake))
+            .filter(|victim| self.claimant.may_take_alone(&victim.taking))
             .map(|victim| {
-                let attempts = self.attempts_of(victim.unit).map(|key| &engine.attempts[key]);
+                let attempts = self.attempts_of(victim.unit).map(|key| &state.ledger[key]);
                 Candidate { here: attempts.filter(|a| Some(a.seat.node) == node).collect(), victim }
             })
             .collect();
@@ -91,15 +92,15 @@ struct Candidate<'a> {
 }
 
 impl Candidate<'_> {
-    fn youth(&self) -> (Class, Span) {
-        (self.victim.class, self.victim.ran)
+    fn youth(&self) -> (Tier, Span) {
+        (self.victim.tier, self.victim.ran)
     }
 
     /// Whether the one does exactly what the other does for any goal.
     fn is_like(&self, other: &Self) -> bool {
         let seats = |candidate: &Self| candidate.here.iter().map(|a| &a.seat).collect::<Vec<_>>();
         self.victim.job == other.victim.job
-            && self.victim.stake == other.victim.stake
+            && self.victim.taking == other.victim.taking
             && seats(self) == seats(other)
     }
 }
@@ -150,10 +151,9 @@ impl Search<'_, '_> {
     }
 
     fn could_clear_node(&self, candidates: &[Candidate<'_>]) -> bool {
-        let engine = self.victims.claimant.engine;
         let mut room = self.room.clone();
         for attempt in candidates.iter().flat_map(|candidate| &candidate.here) {
-            room.give(engine.ask_of(attempt), &attempt.seat.devices);
+            room.give(attempt.ask(), &attempt.seat.devices);
         }
         let all = candidates.iter().map(|candidate| candidate.victim.unit);
         self.seats_fit(&room) && (self.is_allowed(std::iter::empty()) || self.is_allowed(all))
@@ -165,8 +165,8 @@ impl Search<'_, '_> {
     }
 
     fn seats_fit(&self, room: &Room) -> bool {
-        let Claimant { engine, job, .. } = self.victims.claimant;
-        self.goal.seats.is_none_or(|(_, groups)| all_fit(room, &engine.jobs[*job].shape, groups))
+        let Claimant { state, job, .. } = self.victims.claimant;
+        self.goal.seats.is_none_or(|(_, groups)| all_fit(room, &state.jobs[*job].shape, groups))
     }
 
     fn is_reached(&self) -> bool {
@@ -177,10 +177,10 @@ impl Search<'_, '_> {
 
     /// The resources of which the node has too little.
     fn lacking(&self) -> BTreeSet<Resource> {
-        let Claimant { engine, job, .. } = self.victims.claimant;
+        let Claimant { state, job, .. } = self.victims.claimant;
         let (mut room, mut lacking) = (self.room.clone(), BTreeSet::new());
         for group in self.goal.seats.iter().flat_map(|(_, groups)| *groups) {
-            let ask = &engine.jobs[*job].shape.asks[*group];
+            let ask = &state.jobs[*job].shape.asks[*group];
             lacking.extend(room.lacks(ask));
             room.seat(ask);
         }
@@ -188,8 +188,8 @@ impl Search<'_, '_> {
     }
 
     fn helps(&self, candidate: &Candidate<'_>, lacking: &BTreeSet<Resource>) -> bool {
-        let (victims, engine) = (&*self.victims, self.victims.claimant.engine);
-        let frees = |attempt: &&Attempt| lacking.iter().any(|r| engine.ask_of(attempt).get(r) > 0);
+        let victims = &*self.victims;
+        let frees = |attempt: &&Attempt| lacking.iter().any(|r| attempt.ask().get(r) > 0);
         let relieves =
             |limit: &Overrun| limit.left > 0 && victims.relief(limit, &candidate.victim) > 0;
         candidate.here.iter().any(frees) || self.goal.limits && victims.limits.iter().any(relieves)
@@ -207,14 +207,14 @@ impl Search<'_, '_> {
     fn take(&mut self, candidate: &Candidate<'_>) {
         self.victims.add(&candidate.victim);
         for attempt in &candidate.here {
-            self.room.give(self.victims.claimant.engine.ask_of(attempt), &attempt.seat.devices);
+            self.room.give(attempt.ask(), &attempt.seat.devices);
         }
     }
 
     fn put_back(&mut self, candidate: &Candidate<'_>) {
         self.victims.spare(&candidate.victim);
         for attempt in &candidate.here {
-            self.room.take(self.victims.claimant.engine.ask_of(attempt), &attempt.seat.devices);
+            self.room.take(attempt.ask(), &attempt.seat.devices);
         }
     }
 }

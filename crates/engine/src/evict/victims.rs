@@ -6,13 +6,14 @@ use allot_model::{AttemptId, Party};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::rights::{Claimant, Class, Stake, Unit, Victim};
+use super::rights::{Claimant, Taking, Tier, Unit, Victim};
 use crate::base::amounts::Amounts;
 use crate::base::room::Room;
 use crate::check::{Place, places_in};
-use crate::hold::Layout;
-use crate::place::{Excess, Limit};
-use crate::state::attempt::Life;
+use crate::place::{self, Excess, Limit};
+use crate::state::holds::Layout;
+use crate::state::holds::{Asker, Usable};
+use crate::state::ledger::Life;
 use crate::state::{AccountKey, AttemptKey, NodeKey};
 
 /// The victims chosen so far, laid over the ledger, which stays as it is.
@@ -21,8 +22,8 @@ pub(super) struct Victims<'a> {
     pub(super) claimant: &'a Claimant<'a>,
     pub(super) chosen: BTreeMap<Unit, Victim>,
     taken: BTreeMap<AccountKey, Amounts>,
-    /// How many of the chosen have each stake, so that like victims are judged once.
-    stakes: IndexMap<Stake, u32, FxBuildHasher>,
+    /// How many of the chosen have each taking, so that like victims are judged once.
+    takings: IndexMap<Taking, u32, FxBuildHasher>,
     pub(super) limits: Vec<Overrun>,
 }
 
@@ -49,29 +50,29 @@ impl<'a> Victims<'a> {
             claimant,
             chosen: BTreeMap::new(),
             taken: BTreeMap::new(),
-            stakes: IndexMap::default(),
+            takings: IndexMap::default(),
             limits: limits.iter().map(overrun).collect::<Option<_>>()?,
         })
     }
 
     pub(super) fn add(&mut self, victim: &Victim) {
         self.chosen.insert(victim.unit, victim.clone());
-        *self.stakes.entry(victim.stake.clone()).or_default() += 1;
+        *self.takings.entry(victim.taking.clone()).or_default() += 1;
         self.post(victim, 1);
     }
 
     pub(super) fn spare(&mut self, victim: &Victim) {
         self.chosen.remove(&victim.unit);
-        match self.stakes.get_mut(&victim.stake) {
+        match self.takings.get_mut(&victim.taking) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => drop(self.stakes.swap_remove(&victim.stake)),
+            _ => drop(self.takings.swap_remove(&victim.taking)),
         }
         self.post(victim, -1);
     }
 
     fn post(&mut self, victim: &Victim, sign: i64) {
-        for (account, _) in self.claimant.engine.lineage(victim.stake.account) {
-            self.taken.entry(account).or_default().add_times(&victim.stake.amounts, sign);
+        for (account, _) in self.claimant.state.queues.lineage(victim.taking.account) {
+            self.taken.entry(account).or_default().add_times(&victim.taking.amounts, sign);
         }
         for at in 0..self.limits.len() {
             self.limits[at].left -= sign * self.relief(&self.limits[at], victim);
@@ -79,9 +80,10 @@ impl<'a> Victims<'a> {
     }
 
     pub(super) fn relief(&self, limit: &Overrun, victim: &Victim) -> i64 {
-        let engine = self.claimant.engine;
-        let counts = engine.counts_toward(victim.job, limit.excess.account, limit.party.as_ref());
-        if counts { victim.stake.amounts.get(&limit.excess.resource) } else { 0 }
+        let state = self.claimant.state;
+        let counts =
+            place::counts_toward(state, victim.job, limit.excess.account, limit.party.as_ref());
+        if counts { victim.taking.amounts.get(&limit.excess.resource) } else { 0 }
     }
 
     pub(super) fn are_within_limits(&self) -> bool {
@@ -89,15 +91,14 @@ impl<'a> Victims<'a> {
     }
 
     pub(super) fn are_permitted(&self) -> bool {
-        let check = self.claimant.engine.checker.check.as_ref();
-        self.stakes.keys().all(|stake| self.claimant.may_take(stake, |key| self.taken.get(&key)))
-            && check.is_none_or(|check| check.lets_go(&self.removed()))
+        self.takings.keys().all(|taking| self.claimant.may_take(taking, |key| self.taken.get(&key)))
+            && self.claimant.state.checker.lets_go(|| self.removed())
     }
 
     /// All that will have gone, for the driver's check.
     pub(super) fn removed(&self) -> Vec<AttemptId> {
         self.claimant
-            .engine
+            .state
             .with_leaving(self.chosen.keys().flat_map(|unit| self.attempts_of(*unit)))
     }
 
@@ -108,53 +109,54 @@ impl<'a> Victims<'a> {
         beside: &Layout,
         more: impl Iterator<Item = Unit>,
     ) -> bool {
-        let Claimant { engine, job, .. } = self.claimant;
-        if !engine.is_checked(&engine.jobs[*job].shape) {
+        let Claimant { state, job, .. } = self.claimant;
+        if !state.is_checked(&state.jobs[*job].shape) {
             return true;
         }
         let mut removed = self.removed();
-        removed.extend(more.flat_map(|unit| self.attempts_of(unit)).map(|a| engine.attempt_id(a)));
-        engine.check_allows(*job, place, places_in(beside), &removed).is_ok()
+        removed.extend(more.flat_map(|unit| self.attempts_of(unit)).map(|a| state.attempt_id(a)));
+        state.check_allows(*job, place, places_in(beside), &removed).is_ok()
     }
 
     pub(super) fn attempts_of(&self, unit: Unit) -> impl Iterator<Item = AttemptKey> + use<'a> {
         let (task, gang) = match unit {
             Unit::Task(attempt) => (Some(attempt), None),
-            Unit::Gang(job) => (None, Some(self.claimant.engine.jobs[job].attempts.values())),
+            Unit::Gang(job) => (None, Some(self.claimant.state.ledger.of_job(job).attempts())),
         };
-        let attempts = &self.claimant.engine.attempts;
-        let staying =
-            gang.into_iter().flatten().filter(|key| attempts[**key].life == Life::Running);
-        task.into_iter().chain(staying.copied())
+        let attempts = &self.claimant.state.ledger;
+        let staying = gang.into_iter().flatten().filter(|key| attempts[*key].life == Life::Running);
+        task.into_iter().chain(staying)
     }
 
     /// A node's room once all victims, these and earlier ones, have gone and claims are served.
     pub(super) fn room_on(&self, node: NodeKey) -> Room {
-        let engine = self.claimant.engine;
-        let mut room = engine.promised_room(node, |_| true);
-        for (_, key) in engine.nodes[node].attempts.iter().filter(|_| !self.chosen.is_empty()) {
-            let attempt = &engine.attempts[*key];
+        let state = self.claimant.state;
+        let mut room = Usable::on(state, node, Asker::Anyone).once_vacated();
+        for (_, key) in
+            state.ledger.on_node(node).attempts.iter().filter(|_| !self.chosen.is_empty())
+        {
+            let attempt = &state.ledger[*key];
             let units = [Unit::Task(*key), Unit::Gang(attempt.job)];
             if attempt.life == Life::Running && units.iter().any(|u| self.chosen.contains_key(u)) {
-                room.give(engine.ask_of(attempt), &attempt.seat.devices);
+                room.give(attempt.ask(), &attempt.seat.devices);
             }
         }
         room
     }
 }
 
-/// Lower is better: the dearest class of victim, then the work lost, then their number.
-pub(super) type Cost = (Option<Class>, u128, usize);
+/// Lower is better: the dearest tier of victim, then the work lost, then their number.
+pub(super) type Cost = (Option<Tier>, u128, usize);
 
 pub(super) fn cost<'a>(victims: impl Iterator<Item = &'a Victim>) -> Cost {
-    victims.fold((None, 0, 0), |(class, lost, count), victim| {
-        (class.max(Some(victim.class)), lost + victim.lost_work, count + 1)
+    victims.fold((None, 0, 0), |(tier, lost, count), victim| {
+        (tier.max(Some(victim.tier)), lost + victim.lost_work, count + 1)
     })
 }
 
 impl Victim {
     /// Lower is evicted sooner.
     pub(super) fn preference(&self) -> impl Ord + use<> {
-        (self.class, self.lost_work, self.seniority)
+        (self.tier, self.lost_work, self.seniority)
     }
 }

@@ -7,6 +7,7 @@ use allot_model::{
     QueueStatus, StrandedJob, Time,
 };
 
+use crate::state::State;
 use crate::{Decision, Engine, Outcome, Steps, StopCause};
 
 /// What happens if no job comes or ends.
@@ -20,17 +21,19 @@ impl Engine {
     pub(crate) fn compare_with(mut self, config: &Config) -> ConfigDryRun {
         self.log.take();
         let mut changed = self.clone();
-        changed.configure(config);
+        changed.configure(&config.clone().into());
         self.prepare_to_explain();
         changed.prepare_to_explain();
         let queues = queue_changes(self.queue_statuses(), changed.queue_statuses());
         let stranded = self.stranded_by(&changed);
         // The last claim is made when the longest delay has passed, and served a grace period later.
-        let end = [&self, &changed].map(|Self { now, config, scheduling, .. }| {
-            *now + config.longest_preemption_delay()
-                + scheduling.locality_wait
-                + scheduling.grace_period
-        });
+        let end = [&self, &changed].map(
+            |Self { state: State { now, queues, scheduling, .. }, .. }| {
+                *now + queues.config().longest_preemption_delay()
+                    + scheduling.locality_wait
+                    + scheduling.grace_period
+            },
+        );
         let end = end[0].max(end[1]);
         let (old, mut new) = (self.play_until(end), changed.play_until(end));
         new.evictions.retain(|attempt, _| !old.evictions.contains_key(attempt));
@@ -44,9 +47,10 @@ impl Engine {
 
     fn stranded_by(&self, changed: &Self) -> Vec<StrandedJob> {
         let mut by_lane = BTreeMap::new();
-        let stranded = self.jobs.iter().filter_map(|(key, job)| {
+        let stranded = self.state.jobs.iter().filter_map(|(key, job)| {
             let judge = || changed.explain_never(key).filter(|_| self.explain_never(key).is_none());
-            let message = by_lane.entry(job.lane?).or_insert_with(judge).clone()?;
+            let message =
+                by_lane.entry(self.waiting.lane_of(key)?).or_insert_with(judge).clone()?;
             Some(StrandedJob { job: job.id, message })
         });
         let mut stranded: Vec<_> = stranded.collect();
@@ -57,14 +61,21 @@ impl Engine {
     /// Each victim takes its whole grace period.
     fn play_until(mut self, end: Time) -> Course {
         let (mut course, mut stopping) = (Course::default(), VecDeque::new());
-        let told = self.stopping.iter().map(|(_, key)| (self.now, self.attempt_id(*key)));
+        let told = self
+            .state
+            .ledger
+            .stopping()
+            .map(|(_, key)| (self.state.now, self.state.attempt_id(key)));
         stopping.extend(told);
         loop {
-            while let Some((_, attempt)) = stopping.pop_front_if(|(gone, _)| *gone <= self.now) {
-                self.attempt_key(attempt)
-                    .into_iter()
-                    .for_each(|key| self.end(key, Outcome::Stopped));
+            while let Some((_, attempt)) =
+                stopping.pop_front_if(|(gone, _)| *gone <= self.state.now)
+            {
+                if let Some(key) = self.state.attempt_key(attempt) {
+                    self.end(key, Outcome::Stopped);
+                }
             }
+            self.wake();
             self.run_round(Steps(u64::MAX));
             for decision in self.log.take() {
                 match decision {
@@ -81,7 +92,7 @@ impl Engine {
                         course
                             .evictions
                             .insert(attempt, PlannedEviction { job, task, node, reason });
-                        stopping.push_back((self.now + grace, attempt));
+                        stopping.push_back((self.state.now + grace, attempt));
                     }
                     _ => {}
                 }
@@ -89,7 +100,7 @@ impl Engine {
             let next =
                 stopping.front().map(|(gone, _)| *gone).into_iter().chain(self.first_deadline());
             match next.min().filter(|next| *next <= end) {
-                Some(next) => self.now = self.now.max(next),
+                Some(next) => self.state.now = self.state.now.max(next),
                 None => return course,
             }
         }

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use allot_model::{JobId, Name};
 
 use super::count;
-use crate::Engine;
 use crate::base::amounts::Resource;
+use crate::state::holds::{Asker, Usable};
 use crate::state::{JobKey, NodeKey};
+use crate::{Engine, place};
 
 /// Where a node drops out, in the order of the checks.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,16 +43,16 @@ const NAMED_HOLDERS: usize = 3;
 
 impl Engine {
     pub(super) fn funnel(&self, job: JobKey, group: usize) -> Funnel<'_> {
-        self.funnel_of(job, group, self.nodes.keys())
+        self.funnel_of(job, group, self.state.nodes.iter().map(|(key, _)| key))
     }
 
     /// The end of the funnel: only nodes that the index says may have the resources free.
     pub(super) fn funnel_tip(&self, job: JobKey, group: usize) -> Funnel<'_> {
-        let mut ask = self.jobs[job].shape.asks[group].clone();
+        let mut ask = self.state.jobs[job].shape.asks[group].clone();
         ask.set(&Resource::SLOT, 0);
         let mut nodes = Vec::new();
-        for partition in self.partitions_for(job) {
-            self.partitions[partition].index.find(&[], &ask.outline(), &mut |node| {
+        for partition in place::partitions_for(&self.state, job) {
+            self.state.nodes.partition(partition).index.find(&[], &ask.outline(), &mut |node| {
                 nodes.push(node);
                 None::<()>
             });
@@ -69,8 +70,9 @@ impl Engine {
         for node in nodes {
             let stage = self.stage(job, group, node);
             if stage == Stage::Fits {
-                let count = self.usable_room(job, node).count(&self.jobs[job].shape.asks[group]);
-                funnel.seats += u64::from(count.min(self.seats_left(job, node)));
+                let count = place::usable_room(&self.state, job, node)
+                    .count(&self.state.jobs[job].shape.asks[group]);
+                funnel.seats += u64::from(count.min(place::seats_left(&self.state, job, node)));
             }
             *funnel.stages.entry(stage).or_default() += 1;
         }
@@ -78,9 +80,9 @@ impl Engine {
     }
 
     fn stage(&self, job: JobKey, group: usize, key: NodeKey) -> Stage<'_> {
-        let (shape, node) = (&self.jobs[job].shape, &self.nodes[key]);
-        let ask = &shape.asks[group];
-        if self.partitions_for(job).all(|partition| partition != node.partition) {
+        let (shape, node) = (&self.state.jobs[job].shape, &self.state.nodes[key]);
+        let (ask, free) = (&shape.asks[group], &self.state.ledger.on_node(key).free);
+        if place::partitions_for(&self.state, job).all(|partition| partition != node.partition) {
             Stage::OtherPartition
         } else if !node.is_open() {
             if node.up { Stage::Draining } else { Stage::Down }
@@ -92,24 +94,27 @@ impl Engine {
             Stage::Incapable
         } else if shape.avoids(&node.spec) {
             Stage::Avoided
-        } else if let Err(refusal) = self.check_admits(shape, (group, key)) {
+        } else if let Err(refusal) = self.state.check_admits(shape, (group, key)) {
             Stage::Unadmitted(refusal)
         } else if let Some(resource) = node.capacity.lacks(ask).next() {
             Stage::TooSmall(resource)
-        } else if self.seats_left(job, key) == 0 {
+        } else if place::seats_left(&self.state, job, key) == 0 {
             Stage::AtMaxPerNode
-        } else if !node.free.fits(ask) {
-            node.free.lacks(ask).find(|r| *r != Resource::SLOT).map_or(Stage::NoSlot, Stage::Short)
-        } else if !self.usable_room(job, key).fits(ask) {
-            let id = |holder: JobKey| self.jobs[holder].id;
-            let is_claimed = !self.unclaimed_room(node, |_| true).fits(ask);
-            match node.claimed.first().filter(|_| is_claimed) {
+        } else if !free.fits(ask) {
+            free.lacks(ask).find(|r| *r != Resource::SLOT).map_or(Stage::NoSlot, Stage::Short)
+        } else if !place::usable_room(&self.state, job, key).fits(ask) {
+            let id = |holder: JobKey| self.state.jobs[holder].id;
+            let is_claimed = !Usable::on(&self.state, key, Asker::Anyone).now().fits(ask);
+            let calendar = self.state.holds.calendar(key);
+            match calendar.claimed().first().filter(|_| is_claimed) {
                 Some(seat) => Stage::Claimed(id(seat.job)),
-                None => Stage::Reserved(id(node.reserved_by.unwrap_or(job))),
+                None => Stage::Reserved(id(calendar.reserved_by().unwrap_or(job))),
             }
-        } else if let Err(refusal) = self.check_allows(job, (group, key), [], &[]) {
+        } else if let Err(refusal) = self.state.check_allows(job, (group, key), [], &[]) {
             Stage::Refused(refusal)
-        } else if self.locality_wait_of(job).is_some() && !shape.prefer.matches(&node.spec.labels) {
+        } else if place::locality_wait_of(&self.state, job).is_some()
+            && !shape.prefer.matches(&node.spec.labels)
+        {
             Stage::NotPreferred
         } else {
             Stage::Fits
@@ -132,7 +137,7 @@ impl Engine {
         funnel: &Funnel<'_>,
         wanted: impl Fn(&Stage<'_>) -> bool,
     ) -> String {
-        let shape = &self.jobs[job].shape;
+        let shape = &self.state.jobs[job].shape;
         let asked = |resource: &Resource| resource.describe(shape.asks[group].get(resource));
         let (mut parts, mut holders, mut held) = (Vec::new(), 0, 0);
         for (stage, nodes) in funnel.stages.iter().filter(|(stage, _)| wanted(stage)) {
@@ -172,7 +177,9 @@ impl Engine {
             };
             parts.push(format!("{nodes} {what}"));
         }
-        parts.extend((held > 0).then(|| format!("{held} held for other jobs")));
+        if held > 0 {
+            parts.push(format!("{held} held for other jobs"));
+        }
         parts.join(", ")
     }
 }

@@ -6,31 +6,33 @@ use allot_model::{NodeStatus, QueueStatus};
 
 use crate::Engine;
 use crate::base::amounts::Resource;
-use crate::state::AccountKey;
-use crate::state::queue::{Origin, allows};
+use crate::state::nodes::Node;
+use crate::state::queues::{Origin, allows};
+use crate::state::{AccountKey, NodeKey, State};
 
 impl Engine {
     pub(crate) fn queue_statuses(&self) -> Vec<QueueStatus> {
         // An account is listed here exactly if there are jobs at or beneath it.
         let mut beneath: BTreeMap<AccountKey, u64> = BTreeMap::new();
-        for (key, account) in &self.accounts {
-            if account.waiting > 0 || account.tally.used.get(&Resource::SLOT) > 0 {
-                self.lineage(key)
-                    .for_each(|(at, _)| *beneath.entry(at).or_default() += account.waiting);
+        let State { nodes, queues, ledger, .. } = &self.state;
+        for (key, _) in queues.accounts() {
+            let waiting = self.waiting.tasks_in(key);
+            if waiting > 0 || ledger.tally(key, None).used.get(&Resource::SLOT) > 0 {
+                queues.lineage(key).for_each(|(at, _)| *beneath.entry(at).or_default() += waiting);
             }
         }
         let mut statuses = Vec::new();
-        for (queue_key, queue) in self.queue_keys.values().map(|key| (*key, &self.queues[*key])) {
-            for (name, key) in &self.partition_keys {
-                let account = queue.accounts.get(key).filter(|key| beneath.contains_key(key));
+        for (queue_key, queue) in queues.by_path().values().map(|key| (*key, &queues[*key])) {
+            for (key, partition) in nodes.partitions() {
+                let name = &partition.name;
+                let account = queue.accounts.get(&key).filter(|key| beneath.contains_key(key));
                 let draining = queue.origin == Origin::Draining;
-                let is_open =
-                    !draining && self.partitions[*key].exists() && allows(&queue.config, name);
+                let is_open = !draining && partition.exists() && allows(&queue.config, name);
                 if !is_open && account.is_none() {
                     continue;
                 }
-                let quotas = self.quotas(queue_key, *key);
-                let used = account.map(|key| &self.accounts[*key].tally.used);
+                let quotas = queues.quotas(queue_key, partition);
+                let used = account.map(|key| &ledger.tally(*key, None).used);
                 statuses.push(QueueStatus {
                     name: queue.path.clone(),
                     partition: name.clone(),
@@ -49,23 +51,23 @@ impl Engine {
     }
 
     pub(crate) fn node_statuses(&self) -> Vec<NodeStatus> {
-        let nodes = self.node_keys.values().map(|key| &self.nodes[*key]);
-        nodes
-            .map(|node| {
-                let mut used = node.empty_room(node.ready_slots).amounts;
-                used -= &node.free.amounts;
-                let claimants: BTreeSet<_> =
-                    node.claimed.iter().map(|s| self.jobs[s.job].id).collect();
-                NodeStatus {
-                    spec: node.spec.clone(),
-                    state: node.state(),
-                    ready_slots: node.ready_slots,
-                    used: if node.up { used.to_resources() } else { Default::default() },
-                    running_tasks: node.attempts.len() as u32,
-                    reserved_for: node.reserved_by.map(|job| self.jobs[job].id),
-                    claimed_for: claimants.into_iter().collect(),
-                }
-            })
-            .collect()
+        let State { nodes, jobs, ledger, holds, .. } = &self.state;
+        let status = |(key, node): (NodeKey, &Node)| {
+            let (usage, calendar) = (ledger.on_node(key), holds.calendar(key));
+            let mut used = node.ready_room().amounts;
+            used -= &usage.free.amounts;
+            let claimants: BTreeSet<_> =
+                calendar.claimed().iter().map(|seat| jobs[seat.job].id).collect();
+            NodeStatus {
+                spec: node.spec.clone(),
+                state: node.state(),
+                ready_slots: node.ready_slots,
+                used: if node.up { used.to_resources() } else { Default::default() },
+                running_tasks: usage.attempts.len() as u32,
+                reserved_for: calendar.reserved_by().map(|job| jobs[job].id),
+                claimed_for: claimants.into_iter().collect(),
+            }
+        };
+        nodes.iter().map(status).collect()
     }
 }

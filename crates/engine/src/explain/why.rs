@@ -4,12 +4,12 @@ use allot_model::{Party, Reason, ReasonCode, Span, Time, Why};
 
 use super::count;
 use super::funnel::{Funnel, Stage};
-use crate::Engine;
 use crate::base::amounts::Resource;
-use crate::place::{Blocker, Excess, Limit, Outlook, Taste};
+use crate::place::{Blocker, Excess, Limit, Narrowing, Outlook};
 use crate::state::JobKey;
-use crate::state::census::Census;
+use crate::state::ledger::Census;
 use crate::state::shape::Request;
+use crate::{Engine, evict, place};
 
 /// How many jobs or nodes a message names.
 const NAMED: usize = 5;
@@ -27,25 +27,26 @@ fn list(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
 impl Engine {
     /// Brings the indexes up to date without deciding anything.
     pub(crate) fn prepare_to_explain(&mut self) {
-        let stale = self.pending.iter().filter(|key| self.partitions[**key].stale);
-        for partition in stale.copied().collect::<Vec<_>>() {
+        for partition in self.agenda.stale() {
             self.resolve_partition(partition);
         }
-        self.reindex_nodes();
+        self.wake_and_rank();
+        self.state.reindex();
     }
 
     pub(crate) fn explain(&self, key: JobKey) -> Why {
-        let job = &self.jobs[key];
+        let job = &self.state.jobs[key];
         let mut why = Why { reasons: Vec::from_iter(self.explain_pause(key)), ..Why::default() };
-        for request in job.requests().filter(|_| job.has_request()) {
-            let Err(blocker) = self.find_seats(key, &request) else { continue };
+        for request in job.requests().filter(|_| self.state.has_request(key)) {
+            let Err(blocker) = place::find_seats(&self.state, key, &request) else { continue };
             let group = request.parts[0].0;
             let funnel = self.funnel(key, group);
             let never = self.explain_misfit(key, &request);
             let lacks_room = never.is_none()
-                && self
-                    .partitions_for(key)
-                    .all(|at| self.search(key, &request, at, Taste::default(), None).is_none());
+                && place::partitions_for(&self.state, key).all(|at| {
+                    place::search(&self.state, key, &request, at, Narrowing::default(), None)
+                        .is_none()
+                });
             let is_moot = never.is_some() && matches!(blocker, Blocker::Locality { .. });
             why.reasons.extend(never);
             if !is_moot {
@@ -63,9 +64,9 @@ impl Engine {
 
     /// The first code of `explain`, without a walk over all nodes.
     pub(crate) fn explain_briefly(&self, key: JobKey) -> Option<ReasonCode> {
-        let job = &self.jobs[key];
+        let job = &self.state.jobs[key];
         let of_request = |request: Request| {
-            let blocker = self.find_seats(key, &request).err()?;
+            let blocker = place::find_seats(&self.state, key, &request).err()?;
             let lack_of_room = || {
                 let funnel = self.funnel_tip(key, request.parts[0].0);
                 self.explain_lack_of_room(key, &request, &funnel, String::new()).into_iter().next()
@@ -74,13 +75,13 @@ impl Engine {
                 .or_else(|| self.explain_blocker(key, &blocker).into_iter().next())
                 .or_else(lack_of_room)
         };
-        let mut requests = job.requests().filter(|_| job.has_request());
+        let mut requests = job.requests().filter(|_| self.state.has_request(key));
         Some(self.explain_pause(key).or_else(|| requests.find_map(of_request))?.code)
     }
 
     /// What the job waits for before room or limits come into it.
     fn explain_pause(&self, key: JobKey) -> Option<Reason> {
-        let job = &self.jobs[key];
+        let job = &self.state.jobs[key];
         if job.waiting() == 0 {
             None
         } else if !job.after.is_empty() {
@@ -88,8 +89,8 @@ impl Engine {
             Some(reason(ReasonCode::Dependency, message, "each has to succeed first"))
         } else if let Some(backing_off) = self.explain_back_off(key) {
             Some(backing_off)
-        } else if !job.has_request() {
-            let stopping = count(job.attempts.len() as u64, "task");
+        } else if !self.state.has_request(key) {
+            let stopping = count(self.state.ledger.of_job(key).running(), "task");
             let message = format!("the gang restarts together, and is still stopping {stopping}");
             Some(reason(ReasonCode::WaitingForEviction, message, "each has to stop"))
         } else {
@@ -99,18 +100,23 @@ impl Engine {
 
     /// Its code is the nearest that the first release's clients can read.
     fn explain_back_off(&self, key: JobKey) -> Option<Reason> {
-        let job = Some(&self.jobs[key]).filter(|job| !job.has_request())?;
-        let (task, (until, _)) =
-            job.groups.iter().find_map(|tasks| tasks.backing_off.iter().next())?;
+        let mut backing_off =
+            self.state.jobs[key].groups.iter().flat_map(|tasks| tasks.backing_off());
+        let (task, until) = backing_off.next().filter(|_| !self.state.has_request(key))?;
         let message = format!("task {task} pauses after an attempt that went wrong");
-        let remedy = format!("it is tried again in {}", self.time_until(*until));
+        let remedy = format!("it is tried again in {}", self.time_until(until));
         Some(reason(ReasonCode::LocalityWait, message, remedy))
     }
 
     fn explain_claims(&self, key: JobKey) -> Option<Reason> {
-        let seats = self.jobs[key].claims.iter().flat_map(|claim| &self.claims[claim].seats);
+        let seats = self
+            .state
+            .holds
+            .claims_of(key)
+            .iter()
+            .flat_map(|claim| &self.state.holds[*claim].seats);
         let nodes: std::collections::BTreeSet<_> =
-            seats.map(|seat| &self.nodes[seat.node].spec.name).collect();
+            seats.map(|seat| &self.state.nodes[seat.node].spec.name).collect();
         let due = self.latest_start(key).filter(|_| !nodes.is_empty())?;
         let message =
             format!("it has claimed room on {}, where work is stopping", list(nodes.iter()));
@@ -120,21 +126,21 @@ impl Engine {
 
     /// In whole seconds, rounded up.
     fn time_until(&self, time: Time) -> Span {
-        Span::from_seconds((time - self.now).milliseconds().div_ceil(1000))
+        Span::from_seconds((time - self.state.now).milliseconds().div_ceil(1000))
     }
 
     fn latest_start(&self, key: JobKey) -> Option<Time> {
-        let job = &self.jobs[key];
-        let claimed = job.claims.first().map(|claim| self.claims[claim].due);
-        let reserved = job.reservation.as_ref().filter(|held| !held.nodes.is_empty());
-        claimed.or_else(|| reserved?.known_start()).map(|start| start.max(self.now))
+        let claimed =
+            self.state.holds.claims_of(key).first().map(|claim| self.state.holds[*claim].due);
+        let reserved = self.state.holds.reservation(key).filter(|held| !held.nodes.is_empty());
+        claimed.or_else(|| reserved?.known_start()).map(|start| start.max(self.state.now))
     }
 
     fn explain_blocker(&self, job: JobKey, blocker: &Blocker) -> Vec<Reason> {
         match blocker {
             Blocker::Limits(limits) => limits.iter().map(|l| self.explain_limit(l)).collect(),
             Blocker::Locality { until } => {
-                let prefer = &self.jobs[job].shape.prefer;
+                let prefer = &self.state.jobs[job].shape.prefer;
                 let message = format!("no node with its preferred {prefer} has room");
                 let remedy = format!("it takes any node in {}", self.time_until(*until));
                 vec![reason(ReasonCode::LocalityWait, message, remedy)]
@@ -145,13 +151,15 @@ impl Engine {
 
     /// Why today's nodes could not run the request even if they were empty.
     fn explain_misfit(&self, job: JobKey, request: &Request) -> Option<Reason> {
-        if self.partitions_for(job).any(|at| self.fits_when_empty(job, request, at)) {
+        if place::partitions_for(&self.state, job)
+            .any(|at| place::fits_when_empty(&self.state, &self.state.jobs[job].shape, request, at))
+        {
             return None;
         }
         let (group, tasks) = (request.parts[0].0, request.task_count());
         let funnel = &self.funnel(job, group);
         let matching = funnel.count(|stage| !stage.is_unmatched());
-        let partition = &self.partitions[self.partition_of(job)].name;
+        let partition = &self.state.nodes.partition(self.state.partition_of(job)).name;
         Some(if matching == 0 {
             let nodes = self.describe_funnel(job, group, funnel);
             let message =
@@ -201,7 +209,7 @@ impl Engine {
         }
         let is_busy = |stage: &Stage<'_>| matches!(stage, Stage::Short(_) | Stage::AtMaxPerNode);
         if funnel.count(is_busy) > 0 || reasons.is_empty() {
-            let message = match (tasks, &self.jobs[job].shape.same) {
+            let message = match (tasks, &self.state.jobs[job].shape.same) {
                 (1, _) => {
                     format!("no node that it may use has {} free", request.total.to_resources())
                 }
@@ -219,14 +227,13 @@ impl Engine {
 
     /// What will happen for a job that lacks room, if nothing else changes.
     fn outlook(&self, key: JobKey, request: &Request) -> String {
-        let job = &self.jobs[key];
         let from = self.claims_from(key);
-        if self.now < from && self.plan(key, request).is_some() {
+        if self.state.now < from && evict::plan(&self.state, key, request).is_some() {
             return format!("it may claim room in {}", self.time_until(from));
         }
-        match job.reservation.as_ref().filter(|held| !held.nodes.is_empty()) {
+        match self.state.holds.reservation(key).filter(|held| !held.nodes.is_empty()) {
             Some(held) => {
-                let nodes = list(held.nodes.keys().map(|node| &self.nodes[*node].spec.name));
+                let nodes = list(held.nodes.keys().map(|node| &self.state.nodes[*node].spec.name));
                 format!("running work has to end; it has reserved {nodes}")
             }
             None => "running work has to end".to_owned(),
@@ -248,12 +255,12 @@ impl Engine {
         };
         match limit {
             Limit::Max(excess) => {
-                let (path, figures) = (self.path_of(excess.account), figures(excess));
+                let (path, figures) = (self.state.queues.path_of(excess.account), figures(excess));
                 let message = format!("queue `{path}` has a max of {figures}");
                 reason(ReasonCode::QueueMax, message, remedy(excess, "the queue's", "max"))
             }
             Limit::PartyMax(party, excess) => {
-                let queue = &self.queues[self.accounts[excess.account].queue];
+                let queue = &self.state.queues[self.state.queues.account(excess.account).queue];
                 let is_named = queue.config.limits.get(party).is_some_and(|own| own.max.is_some());
                 let key = if is_named { "max" } else { "user_max" };
                 let (path, figures) = (queue.name(), figures(excess));
@@ -262,8 +269,9 @@ impl Engine {
                 reason(ReasonCode::UserMax, message, remedy(excess, whose, key))
             }
             Limit::RunningJobs { queue, party, most } => {
-                let queue = &self.queues[*queue];
-                let running = queue.census(party.as_ref()).map_or(0, Census::count);
+                let running =
+                    self.state.ledger.census(*queue, party.as_ref()).map_or(0, Census::count);
+                let queue = &self.state.queues[*queue];
                 let (path, running) = (queue.name(), count(running, "job"));
                 let message = match party {
                     None => {
@@ -279,8 +287,9 @@ impl Engine {
                     "one has to end, or the limit be raised",
                 )
             }
-            Limit::Reserved { account, holder } => {
-                let (path, holder) = (self.path_of(*account), self.jobs[*holder].id);
+            Limit::Reserved { account, holder, .. } => {
+                let (path, holder) =
+                    (self.state.queues.path_of(*account), self.state.jobs[*holder].id);
                 let message =
                     format!("room under the max of `{path}` is reserved for job {holder}");
                 reason(ReasonCode::ReservedForOther, message, format!("job {holder} has to start"))
@@ -290,9 +299,10 @@ impl Engine {
 
     /// Why a job would wait even on an idle cluster.
     pub(crate) fn explain_never(&self, job: JobKey) -> Option<String> {
-        let mut requests = self.jobs[job].requests().filter(|request| request.task_count() > 0);
+        let mut requests =
+            self.state.jobs[job].requests().filter(|request| request.task_count() > 0);
         let reason = requests.find_map(|request| {
-            let limits = self.limits(job, &request.total, Outlook::Empty);
+            let limits = place::limits(&self.state, job, &request.total, Outlook::Empty);
             self.explain_misfit(job, &request).or_else(|| Some(self.explain_limit(limits.first()?)))
         });
         reason.map(|reason| reason.message)

@@ -5,20 +5,13 @@ use std::collections::{BTreeSet, BinaryHeap};
 
 use allot_model::{Placement, Time};
 
-use super::reserve::Refusal;
-use super::{Layout, Reservation};
-use crate::Engine;
 use crate::base::amounts::{Amounts, Share};
 use crate::check::places_in;
-use crate::place::arrange::{Bin, Supposing, all_fit};
-use crate::state::partition::Partition;
+use crate::order::Refusal;
+use crate::place::{self, Bin, Supposing, all_fit};
+use crate::state::holds::{Asker, Layout, Reservation, Usable};
 use crate::state::shape::Request;
-use crate::state::{JobKey, NodeKey, PartitionKey};
-
-/// In a partition with more nodes than this, a job compares only `ENOUGH_NODES` more than it has
-/// tasks. There, room is freed so often that its reservation soon moves on to the best ones.
-const LARGE_PARTITION: usize = 1000;
-const ENOUGH_NODES: usize = 32;
+use crate::state::{JobKey, NodeKey, PartitionKey, State};
 
 /// How well a node would serve some tasks. Lower is better.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,183 +22,209 @@ struct Prospect {
     node: NodeKey,
 }
 
-impl Engine {
-    pub(super) fn is_large(&self, partition: PartitionKey) -> bool {
-        self.partitions[partition].index.members.len() > LARGE_PARTITION
-    }
+pub(super) fn is_large(state: &State, partition: PartitionKey) -> bool {
+    state.nodes.partition(partition).index.members().len() > state.thresholds.large_partition
+}
 
-    /// The nodes that will serve a request soonest, or else fall least short.
-    pub(super) fn choose_nodes(&self, job: JobKey, request: &Request) -> Result<Layout, Refusal> {
-        let (shape, key) = (&self.jobs[job].shape, self.partition_of(job));
-        let Partition { index, last_reserved, .. } = &self.partitions[key];
-        let (from, enough) = match self.is_large(key) {
-            true => (*last_reserved, ENOUGH_NODES + request.task_count() as usize),
-            false => (NodeKey::default(), usize::MAX),
-        };
-        let labels = self.nodes.get(from).map(|node| &node.spec.labels);
-        let whole = shape.same.is_none().then(|| index.around(&shape.selector));
-        let domains = shape.same.iter().flat_map(|label| index.domains_from(label, labels));
-        let (is_available, mut layouts, mut seen) = (self.is_available_to(job), Vec::new(), 0);
-        for domain in whole.into_iter().chain(domains) {
-            let in_turn = domain.range(from..).chain(domain.range(..from)).copied();
-            let mut usable =
-                in_turn.filter(|node| self.could_use(job, *node) && is_available(*node));
-            let mut nodes: BTreeSet<_> = usable.by_ref().take(enough).collect();
-            let layout = self.lay_out(job, request, &nodes).or_else(|| {
-                nodes.insert(usable.next()?);
-                nodes.extend(usable);
-                self.lay_out(job, request, &nodes)
-            });
-            seen += layout.as_ref().map_or(0, |_| nodes.len());
-            layouts.extend(layout);
-            if seen >= enough {
-                break;
-            }
-        }
-        match layouts.into_iter().min_by_key(|layout| self.rate(job, layout)) {
-            Some(layout) => Ok(layout),
-            None if self.fits_when_empty(job, request, key) => Err(Refusal::Denied),
-            None => Err(Refusal::Hopeless),
-        }
-    }
-
-    /// The best that a job can do with the nodes that it has and one more.
-    pub(super) fn choose_with(
-        &self,
-        job: JobKey,
-        held: &Reservation,
-        node: NodeKey,
-    ) -> Option<Layout> {
-        self.is_available_to(job)(node).then_some(())?;
-        self.lay_out(job, &held.request, &held.nodes.keys().copied().chain([node]).collect())
-    }
-
-    fn is_available_to(&self, job: JobKey) -> impl Fn(NodeKey) -> bool {
-        // A single task is denied only while all its nodes are held, so only gangs bar free ones.
-        let passed_over = self.partitions[self.partition_of(job)].passed_over.iter().copied();
-        let gangs = passed_over.filter(|other| self.jobs[*other].shape.is_gang());
-        let ahead: Vec<_> =
-            gangs.filter(|gang| *gang != job && self.precedes(*gang, job)).collect();
-        move |node| match self.nodes[node].reserved_by {
-            Some(holder) if holder == job => true,
-            holder => {
-                holder.is_none_or(|holder| self.jobs[holder].yields_to(&self.jobs[job]))
-                    && !ahead.iter().any(|gang| self.could_use(*gang, node))
-            }
-        }
-    }
-
-    fn lay_out(&self, job: JobKey, request: &Request, nodes: &BTreeSet<NodeKey>) -> Option<Layout> {
-        self.soonest_layout(job, request, nodes).or_else(|| self.any_layout(job, request, nodes))
-    }
-
-    pub(super) fn could_use(&self, job: JobKey, node: NodeKey) -> bool {
-        let shape = &self.jobs[job].shape;
-        (0..shape.asks.len()).any(|group| self.could_serve(shape, group, node))
-    }
-
-    /// Seats one task after another where it will fit soonest.
-    fn soonest_layout(
-        &self,
-        job: JobKey,
-        request: &Request,
-        nodes: &BTreeSet<NodeKey>,
-    ) -> Option<Layout> {
-        let mut layout = Layout::new();
-        for (group, count) in &request.parts {
-            let prospect = |layout: &Layout, node: NodeKey| {
-                let seated = layout.get(&node).map_or(&[][..], Vec::as_slice);
-                self.prospect(job, node, seated, *group).map(Reverse)
-            };
-            let mut best: BinaryHeap<_> =
-                nodes.iter().filter_map(|n| prospect(&layout, *n)).collect();
-            for _ in 0..*count {
-                let mut in_turn = std::iter::from_fn(|| best.pop()).map(|Reverse(next)| next.node);
-                let node = in_turn.find(|node| {
-                    self.check_allows(job, (*group, *node), places_in(&layout), &[]).is_ok()
-                })?;
-                layout.entry(node).or_default().push(*group);
-                best.extend(prospect(&layout, node));
-            }
-        }
-        Some(layout)
-    }
-
-    /// Unlike groups may fit in only a few ways, none of which takes the soonest seat each time.
-    fn any_layout(
-        &self,
-        job: JobKey,
-        request: &Request,
-        nodes: &BTreeSet<NodeKey>,
-    ) -> Option<Layout> {
-        let shape = &self.jobs[job].shape;
-        if request.parts.len() < 2 {
-            return None;
-        }
-        let seats = shape.max_per_node.unwrap_or(u32::MAX);
-        let bin =
-            |node: &NodeKey| Bin { node: *node, room: self.nodes[*node].capacity.clone(), seats };
-        let bins = nodes.iter().filter(|node| self.could_use(job, **node)).map(bin).collect();
-        let mut layout = Layout::new();
-        for seat in self.arrange(job, request, bins, Placement::Pack, Supposing::Gone(&[]))? {
-            layout.entry(seat.node).or_default().push(seat.group);
-        }
-        Some(layout)
-    }
-
-    /// For one more task of `group` beside those `seated`, if the node could ever hold them.
-    fn prospect(
-        &self,
-        job: JobKey,
-        node: NodeKey,
-        seated: &[usize],
-        group: usize,
-    ) -> Option<Prospect> {
-        let shape = &self.jobs[job].shape;
-        if !self.could_serve(shape, group, node) {
-            return None;
-        }
-        let groups: smallvec::SmallVec<[usize; 8]> =
-            seated.iter().copied().chain([group]).collect();
-        let fits = shape.max_per_node.is_none_or(|most| groups.len() <= most as usize)
-            && all_fit(&self.nodes[node].capacity, shape, &groups);
-        fits.then(|| Prospect {
-            time: self.node_forecast(job, node, &groups),
-            shortfall: self.shortfall(job, node, &groups),
-            displaces: self.nodes[node].reserved_by.is_some_and(|holder| holder != job),
-            node,
-        })
-    }
-
-    /// The largest part of what these tasks need that the node does not have free.
-    pub(super) fn shortfall(&self, job: JobKey, node: NodeKey, groups: &[usize]) -> Share {
-        if (self.seats_left(job, node) as usize) < groups.len() {
-            return Share(u64::MAX);
-        }
-        let mut needed = Amounts::default();
-        groups.iter().for_each(|group| needed += &self.jobs[job].shape.asks[*group]);
-        let free = self.unclaimed_room(&self.nodes[node], |_| true);
-        let lacking = needed.iter().map(|(r, n)| (n.saturating_sub(free.amounts.get(&r)), n));
-        Share::largest(lacking, 1)
-    }
-
-    /// Lower is better: each node's time, the latest first, and then how short they fall.
-    pub(super) fn rate(&self, job: JobKey, layout: &Layout) -> (Vec<Time>, Share) {
-        let each = layout.iter().flat_map(|(node, groups)| {
-            std::iter::repeat_n(self.node_forecast(job, *node, groups), groups.len())
+/// The nodes that will serve a request soonest, or else fall least short. It leaves
+/// alone those that the gangs `ahead` of it could use.
+pub(super) fn choose_nodes(
+    state: &State,
+    job: JobKey,
+    request: &Request,
+    ahead: &[JobKey],
+) -> Result<Layout, Refusal> {
+    let (shape, key) = (&state.jobs[job].shape, state.partition_of(job));
+    let (index, last_reserved) =
+        (&state.nodes.partition(key).index, state.holds.in_partition(key).last_reserved);
+    let (from, enough) = match is_large(state, key) {
+        true => (last_reserved, state.thresholds.nodes_compared + request.task_count() as usize),
+        false => (NodeKey::default(), usize::MAX),
+    };
+    let labels = state.nodes.get(from).map(|node| &node.spec.labels);
+    let whole = shape.same.is_none().then(|| index.around(&shape.selector));
+    let domains = shape.same.iter().flat_map(|label| index.domains_from(label, labels));
+    let (mut layouts, mut seen) = (Vec::new(), 0);
+    for domain in whole.into_iter().chain(domains) {
+        let in_turn = domain.range(from..).chain(domain.range(..from)).copied();
+        let mut usable = in_turn
+            .filter(|node| could_use(state, job, *node) && is_available(state, job, *node, ahead));
+        let mut nodes: BTreeSet<_> = usable.by_ref().take(enough).collect();
+        let layout = lay_out(state, job, request, &nodes).or_else(|| {
+            nodes.insert(usable.next()?);
+            nodes.extend(usable);
+            lay_out(state, job, request, &nodes)
         });
-        let mut times: Vec<_> = each.collect();
-        times.sort_unstable_by_key(|time| Reverse(*time));
-        (times, self.layout_shortfall(job, layout))
+        seen += layout.as_ref().map_or(0, |_| nodes.len());
+        layouts.extend(layout);
+        if seen >= enough {
+            break;
+        }
     }
+    match layouts.into_iter().min_by_key(|layout| rate(state, job, layout)) {
+        Some(layout) => Ok(layout),
+        None if place::fits_when_empty(state, shape, request, key) => Err(Refusal::Denied),
+        None => Err(Refusal::Hopeless),
+    }
+}
 
-    pub(super) fn layout_shortfall(&self, job: JobKey, layout: &Layout) -> Share {
-        let each = layout.iter().map(|(node, groups)| self.shortfall(job, *node, groups).0);
-        Share(each.map(|share| share >> 20).sum())
+/// The best that a job can do with the nodes that it has and one more.
+pub(super) fn choose_with(
+    state: &State,
+    job: JobKey,
+    held: &Reservation,
+    node: NodeKey,
+    ahead: &[JobKey],
+) -> Option<Layout> {
+    if !is_available(state, job, node, ahead) {
+        return None;
     }
+    lay_out(state, job, &held.request, &held.nodes.keys().copied().chain([node]).collect())
+}
 
-    pub(super) fn layout_forecast(&self, job: JobKey, layout: &Layout) -> Time {
-        let each = layout.iter().map(|(node, groups)| self.node_forecast(job, *node, groups));
-        each.max().unwrap_or(Time::NEVER)
+fn is_available(state: &State, job: JobKey, node: NodeKey, ahead: &[JobKey]) -> bool {
+    match state.holds.calendar(node).reserved_by() {
+        Some(holder) if holder == job => true,
+        holder => {
+            holder.is_none_or(|holder| state.jobs[holder].yields_to(&state.jobs[job]))
+                && !ahead.iter().any(|gang| could_use(state, *gang, node))
+        }
     }
+}
+
+fn lay_out(
+    state: &State,
+    job: JobKey,
+    request: &Request,
+    nodes: &BTreeSet<NodeKey>,
+) -> Option<Layout> {
+    soonest_layout(state, job, request, nodes).or_else(|| any_layout(state, job, request, nodes))
+}
+
+pub(super) fn could_use(state: &State, job: JobKey, node: NodeKey) -> bool {
+    let shape = &state.jobs[job].shape;
+    (0..shape.asks.len()).any(|group| place::could_serve(state, shape, group, node))
+}
+
+/// Seats one task after another where it will fit soonest.
+fn soonest_layout(
+    state: &State,
+    job: JobKey,
+    request: &Request,
+    nodes: &BTreeSet<NodeKey>,
+) -> Option<Layout> {
+    let mut layout = Layout::new();
+    for (group, count) in &request.parts {
+        let prospect = |layout: &Layout, node: NodeKey| {
+            let seated = layout.get(&node).map_or(&[][..], Vec::as_slice);
+            prospect(state, job, node, seated, *group).map(Reverse)
+        };
+        let mut best: BinaryHeap<_> = nodes.iter().filter_map(|n| prospect(&layout, *n)).collect();
+        for _ in 0..*count {
+            let mut in_turn = std::iter::from_fn(|| best.pop()).map(|Reverse(next)| next.node);
+            let node = in_turn.find(|node| {
+                state.check_allows(job, (*group, *node), places_in(&layout), &[]).is_ok()
+            })?;
+            layout.entry(node).or_default().push(*group);
+            best.extend(prospect(&layout, node));
+        }
+    }
+    Some(layout)
+}
+
+/// Unlike groups may fit in only a few ways, none of which takes the soonest seat each time.
+fn any_layout(
+    state: &State,
+    job: JobKey,
+    request: &Request,
+    nodes: &BTreeSet<NodeKey>,
+) -> Option<Layout> {
+    let shape = &state.jobs[job].shape;
+    if request.parts.len() < 2 {
+        return None;
+    }
+    let seats = shape.max_per_node.unwrap_or(u32::MAX);
+    let bin =
+        |node: &NodeKey| Bin { node: *node, room: state.nodes[*node].capacity.clone(), seats };
+    let bins = nodes.iter().filter(|node| could_use(state, job, **node)).map(bin).collect();
+    let mut layout = Layout::new();
+    for seat in
+        place::arrange(state, shape, request, bins, Placement::Pack, Supposing::Gone(job, &[]))?
+    {
+        layout.entry(seat.node).or_default().push(seat.group);
+    }
+    Some(layout)
+}
+
+/// For one more task of `group` beside those `seated`, if the node could ever hold them.
+fn prospect(
+    state: &State,
+    job: JobKey,
+    node: NodeKey,
+    seated: &[usize],
+    group: usize,
+) -> Option<Prospect> {
+    let shape = &state.jobs[job].shape;
+    if !place::could_serve(state, shape, group, node) {
+        return None;
+    }
+    let groups: smallvec::SmallVec<[usize; 8]> = seated.iter().copied().chain([group]).collect();
+    let fits = shape.max_per_node.is_none_or(|most| groups.len() <= most as usize)
+        && all_fit(&state.nodes[node].capacity, shape, &groups);
+    fits.then(|| Prospect {
+        time: place::node_forecast(state, job, node, &groups),
+        shortfall: shortfall(state, job, node, &groups),
+        displaces: state.holds.calendar(node).reserved_by().is_some_and(|holder| holder != job),
+        node,
+    })
+}
+
+/// The largest part of what these tasks need that the node does not have free.
+pub(super) fn shortfall(state: &State, job: JobKey, node: NodeKey, groups: &[usize]) -> Share {
+    if (place::seats_left(state, job, node) as usize) < groups.len() {
+        return Share(u64::MAX);
+    }
+    let mut needed = Amounts::default();
+    groups.iter().for_each(|group| needed += &state.jobs[job].shape.asks[*group]);
+    let free = Usable::on(state, node, Asker::Anyone);
+    let lacking = needed.iter().map(|(r, n)| (n.saturating_sub(free.now().amounts.get(&r)), n));
+    Share::largest(lacking, 1)
+}
+
+/// Lower is better: each node's time, the latest first, and then how short they fall.
+pub(super) fn rate(state: &State, job: JobKey, layout: &Layout) -> (Vec<Time>, Share) {
+    let each = layout.iter().flat_map(|(node, groups)| {
+        std::iter::repeat_n(place::node_forecast(state, job, *node, groups), groups.len())
+    });
+    let mut times: Vec<_> = each.collect();
+    times.sort_unstable_by_key(|time| Reverse(*time));
+    (times, layout_shortfall(state, job, layout))
+}
+
+pub(super) fn layout_shortfall(state: &State, job: JobKey, layout: &Layout) -> Share {
+    let each = layout.iter().map(|(node, groups)| shortfall(state, job, *node, groups).0);
+    Share(each.map(|share| share >> 20).sum())
+}
+
+pub(super) fn layout_forecast(state: &State, job: JobKey, layout: &Layout) -> Time {
+    let each = layout.iter().map(|(node, groups)| place::node_forecast(state, job, *node, groups));
+    each.max().unwrap_or(Time::NEVER)
+}
+
+/// When a node serves these tasks. Where that is unknown, how short it falls stands in for it.
+pub(super) fn standing(
+    state: &State,
+    job: JobKey,
+    node: NodeKey,
+    groups: &[usize],
+) -> (Time, Share) {
+    match place::node_forecast(state, job, node, groups) {
+        Time::NEVER => (Time::NEVER, shortfall(state, job, node, groups)),
+        time => (time, Share::default()),
+    }
+}
+
+/// The node's value of the label that the job's tasks have to share.
+pub(super) fn domain_of(state: &State, job: JobKey, node: NodeKey) -> Option<&String> {
+    state.nodes[node].spec.labels.get(state.jobs[job].shape.same.as_ref()?)
 }

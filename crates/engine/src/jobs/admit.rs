@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use allot_model::{DEFAULT, Invalid, JobSpec, Name, Portion, Span, Time, nearest};
 
-use super::route::{Destination, refusal};
+use super::route::{Destination, choose_queue, refusal};
+use crate::state::State;
 use crate::state::job::{Job, Owner, Phase, Tasks};
-use crate::state::queue::allows;
+use crate::state::queues::allows;
 use crate::state::shape::{Request, Shape};
-use crate::state::{AccountKey, JobKey, PartitionKey};
-use crate::{Decision, Engine, Rejection, Route, Submission};
+use crate::state::{AccountKey, PartitionKey};
+use crate::{Rejection, Route, Submission};
 
 /// How many names an error lists when none is a likely match.
 const LISTED: usize = 10;
@@ -27,193 +28,153 @@ pub(super) fn advice(likely: Option<&str>, known: &[&str]) -> String {
 }
 
 pub(crate) struct Admission<'a> {
-    queue: Destination<'a>,
-    partition: PartitionKey,
+    pub(super) queue: Destination<'a>,
+    pub(super) partition: PartitionKey,
     pub(crate) shape: Shape,
 }
 
-impl Engine {
-    pub(crate) fn submit(&mut self, submission: Submission<'_>) -> Result<(), Rejection> {
-        let job = self.receive(submission)?;
-        self.log.push(Decision::Accepted {
-            job: job.id,
-            queue: self.path_of(job.account).clone(),
-            partition: self.partitions[self.accounts[job.account].partition].name.clone(),
-            time_limit: job.shape.time_limit,
-        });
-        let key = self.enrol(job);
-        self.file(key);
+pub(crate) fn admit<'a>(
+    state: &'a State,
+    submission: Submission<'a>,
+) -> Result<Admission<'a>, Rejection> {
+    let spec = submission.spec;
+    check_new(state, submission)?;
+    let queue = choose_queue(state, submission)?;
+    if queue.config.stopped {
+        let path = queue.path;
+        return Err(refusal(format!("queue `{path}` is stopped, and takes no new jobs")));
+    }
+    let partition = partition_for(state, spec, &queue).map_err(|error| error.at("partition"))?;
+    if !spec.preemptible && !queue.config.allow_non_preemptible {
+        let message = format!("queue `{}` does not have `allow_non_preemptible`", queue.path);
+        return Err(Invalid::new(message).at("preemptible").into());
+    }
+    let time_limit = time_limit_for(spec, &queue).map_err(|error| error.at("time_limit"))?;
+    let shape = Shape { time_limit, ..Shape::of(submission) };
+    check_max(state, &shape, &queue, partition).map_err(|error| error.at("resources"))?;
+    Ok(Admission { queue, partition, shape })
+}
+
+pub(crate) fn find_route(state: &State, submission: Submission<'_>) -> Result<Route, Rejection> {
+    let (spec, queue) = (submission.spec, choose_queue(state, submission)?);
+    let partition = partition_for(state, spec, &queue).map_err(|error| error.at("partition"))?;
+    Ok(Route {
+        queue: Name::from(&*queue.path),
+        partition: state.nodes.partition(partition).name.clone(),
+        is_on_demand: matches!(queue.config, Cow::Owned(_)),
+        allows_non_preemptible: queue.config.allow_non_preemptible,
+        time_limit: time_limit_for(spec, &queue).unwrap_or(spec.time_limit),
+    })
+}
+
+/// What a job has to meet under any configuration.
+pub(super) fn check_new(state: &State, submission: Submission<'_>) -> Result<(), Invalid> {
+    submission.spec.validate()?;
+    let classes = submission.classes.len();
+    if state.jobs.key_of(submission.id).is_some() {
+        Err(Invalid::new(format!("there is already a job {}", submission.id)))
+    } else if classes > 0 && classes != submission.spec.demands().count() {
+        Err(Invalid::new("a job has a class for each group, or none"))
+    } else {
         Ok(())
     }
+}
 
-    /// Admits a job and gives it a place in its queue, which it has to leave again.
-    pub(crate) fn receive(&mut self, submission: Submission<'_>) -> Result<Job, Rejection> {
-        let Admission { queue, partition, shape } = self.admit(submission)?;
-        let path = queue.path.into_owned();
-        let queue = self.enter_queue(&path, submission.quotas);
-        let account = self.account_for(queue, partition);
-        Ok(self.new_job(submission, account, shape))
+fn partition_for(
+    state: &State,
+    spec: &JobSpec,
+    queue: &Destination<'_>,
+) -> Result<PartitionKey, Invalid> {
+    let name = spec.partition.as_ref().or(queue.config.default_partition.as_ref());
+    let name = name.map_or(DEFAULT, String::as_str);
+    let Some(key) =
+        state.nodes.partition_named(name).filter(|key| state.nodes.partition(*key).exists())
+    else {
+        let known = state.nodes.partitions().filter(|(_, partition)| partition.exists());
+        let known: Vec<_> = known.map(|(_, partition)| &*partition.name).collect();
+        let advice = advice(nearest(name, known.iter().copied()), &known);
+        return Err(Invalid::new(format!("unknown partition `{name}`; {advice}")));
+    };
+    if !allows(&queue.config, name) {
+        let allowed = queue.config.allowed_partitions.as_deref().unwrap_or_default().join(", ");
+        let path = &queue.path;
+        let message = format!("queue `{path}` may not use `{name}`; it may use [{allowed}]");
+        return Err(Invalid::new(message));
     }
+    Ok(key)
+}
 
-    pub(crate) fn admit<'a>(
-        &'a self,
-        submission: Submission<'a>,
-    ) -> Result<Admission<'a>, Rejection> {
-        let spec = submission.spec;
-        self.check_new(submission)?;
-        let queue = self.choose_queue(submission)?;
-        if queue.config.stopped {
-            let path = queue.path;
-            return Err(refusal(format!("queue `{path}` is stopped, and takes no new jobs")));
-        }
-        let partition = self.partition_for(spec, &queue).map_err(|error| error.at("partition"))?;
-        if !spec.preemptible && !queue.config.allow_non_preemptible {
-            let message = format!("queue `{}` does not have `allow_non_preemptible`", queue.path);
-            return Err(Invalid::new(message).at("preemptible").into());
-        }
-        let time_limit = time_limit_for(spec, &queue).map_err(|error| error.at("time_limit"))?;
-        let shape = Shape { time_limit, ..Shape::of(submission) };
-        self.check_max(&shape, &queue, partition).map_err(|error| error.at("resources"))?;
-        Ok(Admission { queue, partition, shape })
-    }
-
-    pub(crate) fn find_route(&self, submission: Submission<'_>) -> Result<Route, Rejection> {
-        let (spec, queue) = (submission.spec, self.choose_queue(submission)?);
-        let partition = self.partition_for(spec, &queue).map_err(|error| error.at("partition"))?;
-        Ok(Route {
-            queue: Name::from(&*queue.path),
-            partition: self.partitions[partition].name.clone(),
-            is_on_demand: matches!(queue.config, Cow::Owned(_)),
-            allows_non_preemptible: queue.config.allow_non_preemptible,
-            time_limit: time_limit_for(spec, &queue).unwrap_or(spec.time_limit),
-        })
-    }
-
-    /// What a job has to meet under any configuration.
-    pub(super) fn check_new(&self, submission: Submission<'_>) -> Result<(), Invalid> {
-        submission.spec.validate()?;
-        let classes = submission.classes.len();
-        if self.job_keys.contains_key(&submission.id) {
-            Err(Invalid::new(format!("there is already a job {}", submission.id)))
-        } else if classes > 0 && classes != submission.spec.demands().count() {
-            Err(Invalid::new("a job has a class for each group, or none"))
-        } else {
-            Ok(())
-        }
-    }
-
-    fn partition_for(
-        &self,
-        spec: &JobSpec,
-        queue: &Destination<'_>,
-    ) -> Result<PartitionKey, Invalid> {
-        let name = spec.partition.as_ref().or(queue.config.default_partition.as_ref());
-        let name = name.map_or(DEFAULT, String::as_str);
-        let exists = |key: &&PartitionKey| self.partitions[**key].exists();
-        let Some(key) = self.partition_keys.get(name).filter(exists) else {
-            let known = self.partition_keys.iter().filter(|(_, key)| exists(key));
-            let known: Vec<_> = known.map(|(name, _)| &**name).collect();
-            let advice = advice(nearest(name, known.iter().copied()), &known);
-            return Err(Invalid::new(format!("unknown partition `{name}`; {advice}")));
+/// Only an amount rejects a job. A percentage grows with the cluster.
+fn check_max(
+    state: &State,
+    shape: &Shape,
+    leaf: &Destination<'_>,
+    at: PartitionKey,
+) -> Result<(), Invalid> {
+    let above = std::iter::successors(Some(&state.queues[leaf.above]), |queue| {
+        queue.parent.map(|parent| &state.queues[parent])
+    });
+    let above = above.map(|queue| (&*queue.path, &queue.config));
+    for (path, config) in [(&*leaf.path, &*leaf.config)].into_iter().chain(above) {
+        let own = config.partitions.get(&*state.nodes.partition(at).name);
+        let Some(max) = own.and_then(|own| own.max.as_ref()).or(config.max.as_ref()) else {
+            continue;
         };
-        if !allows(&queue.config, name) {
-            let allowed = queue.config.allowed_partitions.as_deref().unwrap_or_default().join(", ");
-            let path = &queue.path;
-            let message = format!("queue `{path}` may not use `{name}`; it may use [{allowed}]");
-            return Err(Invalid::new(message));
-        }
-        Ok(*key)
-    }
-
-    /// Only an amount rejects a job. A percentage grows with the cluster.
-    fn check_max(
-        &self,
-        shape: &Shape,
-        leaf: &Destination<'_>,
-        at: PartitionKey,
-    ) -> Result<(), Invalid> {
-        let above = std::iter::successors(Some(&self.queues[leaf.above]), |queue| {
-            queue.parent.map(|parent| &self.queues[parent])
-        });
-        let above = above.map(|queue| (&*queue.path, &queue.config));
-        for (path, config) in [(&*leaf.path, &*leaf.config)].into_iter().chain(above) {
-            let own = config.partitions.get(&*self.partitions[at].name);
-            let Some(max) = own.and_then(|own| own.max.as_ref()).or(config.max.as_ref()) else {
-                continue;
-            };
-            let (what, totals) = match &shape.gang {
-                Some(sizes) => {
-                    ("the gang", vec![Request::new(shape, sizes.iter().copied().enumerate()).total])
-                }
-                None => ("one task", shape.asks.to_vec()),
-            };
-            for (resource, asked) in totals.iter().flat_map(|total| total.iter()) {
-                if let Some(Portion::Amount(most)) = max.portion(resource.name())
-                    && asked.unsigned_abs() > most
-                {
-                    let (asked, most) = (resource.describe(asked), resource.describe(most as i64));
-                    let message =
-                        format!("{what} needs {asked}, and queue `{path}` has a max of {most}");
-                    return Err(Invalid::new(message));
-                }
+        let (what, totals) = match &shape.gang {
+            Some(sizes) => {
+                ("the gang", vec![Request::new(shape, sizes.iter().copied().enumerate()).total])
+            }
+            None => ("one task", shape.asks.to_vec()),
+        };
+        for (resource, asked) in totals.iter().flat_map(|total| total.iter()) {
+            if let Some(Portion::Amount(most)) = max.portion(resource.name())
+                && asked.unsigned_abs() > most
+            {
+                let (asked, most) = (resource.describe(asked), resource.describe(most as i64));
+                let message =
+                    format!("{what} needs {asked}, and queue `{path}` has a max of {most}");
+                return Err(Invalid::new(message));
             }
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    pub(super) fn new_job(
-        &self,
-        submission: Submission<'_>,
-        account: AccountKey,
-        shape: Shape,
-    ) -> Job {
-        let mut first = 0;
-        let groups = submission.spec.demands().map(|(count, _)| {
-            first += count;
-            Tasks::new(first - count, count)
-        });
-        let mut after = submission.after.to_vec();
-        after.sort_unstable();
-        after.dedup();
-        Job {
-            id: submission.id,
-            shape: Arc::new(shape),
-            owner: Arc::new(Owner {
-                user: Name::from(submission.user),
-                groups: BTreeSet::from_iter(submission.groups).into_iter().cloned().collect(),
-                application: submission.application.map(Name::from),
-            }),
-            account,
-            priority: submission.spec.priority,
-            arrival: self.arrivals,
-            since: self.now,
-            retries: submission.spec.retries,
-            phase: Phase::Fresh,
-            after,
-            groups: groups.collect(),
-            counted: 0,
-            succeeded: 0,
-            failed: 0,
-            attempts: Default::default(),
-            used: Default::default(),
-            per_node: Default::default(),
-            lane: None,
-            reservation: None,
-            rests_until: Time::ZERO,
-            ousted: false,
-            claims: Default::default(),
-            failed_on: Default::default(),
-        }
-    }
-
-    pub(super) fn enrol(&mut self, mut job: Job) -> JobKey {
-        (job.shape, job.owner) = (self.shapes.share(job.shape), self.owners.share(job.owner));
-        self.arrivals += 1;
-        let id = job.id;
-        self.dependents.extend(job.after.iter().map(|dependency| (*dependency, id)));
-        let key = self.jobs.insert(job);
-        self.job_keys.insert(id, key);
-        key
+pub(super) fn new_job(
+    submission: Submission<'_>,
+    account: AccountKey,
+    shape: Shape,
+    now: Time,
+) -> Job {
+    let mut first = 0;
+    let groups = submission.spec.demands().map(|(count, _)| {
+        first += count;
+        Tasks::new(first - count, count)
+    });
+    let mut after = submission.after.to_vec();
+    after.sort_unstable();
+    after.dedup();
+    Job {
+        id: submission.id,
+        shape: Arc::new(shape),
+        owner: Arc::new(Owner {
+            user: Name::from(submission.user),
+            groups: BTreeSet::from_iter(submission.groups).into_iter().cloned().collect(),
+            application: submission.application.map(Name::from),
+        }),
+        account,
+        priority: submission.spec.priority,
+        arrival: 0,
+        since: now,
+        retries: submission.spec.retries,
+        phase: Phase::Fresh,
+        after,
+        groups: groups.collect(),
+        succeeded: 0,
+        failed: 0,
+        rests_until: Time::ZERO,
+        ousted: false,
+        failed_on: Default::default(),
     }
 }
 

@@ -4,28 +4,18 @@ use allot_model::{Invalid, JobId, JobState, MAX_TASKS};
 
 use crate::state::JobKey;
 use crate::state::job::Phase;
-use crate::{Decision, Engine, Rejection, StopCause};
+use crate::{Decision, Engine, StopCause};
 
 impl Engine {
-    /// A job that is not final.
-    pub(crate) fn live_job(&self, id: JobId) -> Result<JobKey, Rejection> {
-        let is_live = |key: &JobKey| self.jobs[*key].phase != Phase::Cancelled;
-        self.job_keys.get(&id).copied().filter(is_live).ok_or(Rejection::UnknownJob(id))
-    }
-
     pub(crate) fn cancel(&mut self, key: JobKey) {
-        let id = self.jobs[key].id;
+        let id = self.state.jobs[key].id;
         self.withdraw(key, None);
         self.tell_dependents(id, false);
     }
 
     fn withdraw(&mut self, key: JobKey, dependency: Option<JobId>) {
-        let job = &mut self.jobs[key];
-        job.phase = Phase::Cancelled;
-        let id = job.id;
-        for awaited in std::mem::take(&mut job.after) {
-            self.dependents.remove(&(awaited, id));
-        }
+        let id = self.state.jobs[key].id;
+        self.state.jobs.cancel(key, &mut self.changes);
         self.trim_holds(key);
         self.log.push(Decision::Final { job: id, state: JobState::Cancelled, dependency });
         self.stop_all(key, 0, StopCause::Cancelled);
@@ -33,7 +23,7 @@ impl Engine {
     }
 
     pub(crate) fn scale(&mut self, key: JobKey, tasks: u32) -> Result<(), Invalid> {
-        let job = &mut self.jobs[key];
+        let job = self.state.jobs.change(key, &mut self.changes);
         if job.shape.is_gang() {
             return Err(Invalid::new("a gang cannot be scaled; its tasks start and stop together"));
         } else if job.groups.len() > 1 {
@@ -48,15 +38,13 @@ impl Engine {
         Ok(())
     }
 
-    /// Files a job after a change, and forgets it if nothing of it runs or waits.
+    /// Forgets a job if nothing of it runs or waits.
     pub(super) fn conclude(&mut self, key: JobKey) {
-        self.file(key);
-        if !self.jobs[key].attempts.is_empty() || self.jobs[key].waiting() > 0 {
+        if self.state.ledger.of_job(key).is_running() || self.state.jobs[key].waiting() > 0 {
             return;
         }
-        let Some(job) = self.jobs.remove(key) else { return };
-        self.job_keys.swap_remove(&job.id);
-        self.leave_queue(self.accounts[job.account].queue);
+        let Some(job) = self.state.jobs.remove(key, &mut self.changes) else { return };
+        self.state.queues.leave(self.state.queues.account(job.account).queue);
         if job.phase != Phase::Cancelled {
             let state = if job.failed == 0 { JobState::Succeeded } else { JobState::Failed };
             self.log.push(Decision::Final { job: job.id, state, dependency: None });
@@ -68,21 +56,12 @@ impl Engine {
     fn tell_dependents(&mut self, first: JobId, succeeded: bool) {
         let (mut next, mut later) = (Some(first), Vec::new());
         while let Some(id) = next {
-            let edges = (id, JobId(0))..=(id, JobId(u64::MAX));
-            while let Some(&(_, dependent)) = self.dependents.range(edges.clone()).next() {
-                self.dependents.remove(&(id, dependent));
-                let Ok(key) = self.live_job(dependent) else { continue };
+            while let Some(key) = self.state.jobs.take_dependent(id, &mut self.changes) {
                 if succeeded {
-                    let job = &mut self.jobs[key];
-                    job.after
-                        .binary_search(&id)
-                        .into_iter()
-                        .for_each(|at| _ = job.after.remove(at));
-                    job.since = self.now;
-                    self.file(key);
+                    self.state.jobs.change(key, &mut self.changes).since = self.state.now;
                 } else {
+                    later.push(self.state.jobs[key].id);
                     self.withdraw(key, Some(id));
-                    later.push(dependent);
                 }
             }
             next = later.pop();

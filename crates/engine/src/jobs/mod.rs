@@ -1,4 +1,4 @@
-//! A job's way through the engine: admitted, started, stopped, ended, and brought back.
+//! What becomes of a job and its tasks.
 
 mod admit;
 mod finish;
@@ -6,3 +6,53 @@ mod restore;
 mod retry;
 mod route;
 mod run;
+
+use self::admit::{Admission, new_job};
+pub(crate) use self::admit::{admit, find_route};
+use crate::state::{AccountKey, JobKey, PartitionKey, State};
+use crate::{Decision, Engine, OwnQuotas, Rejection, Submission};
+
+impl Engine {
+    pub(crate) fn submit(&mut self, submission: Submission<'_>) -> Result<(), Rejection> {
+        let key = self.receive(submission)?;
+        let (state, job) = (&self.state, &self.state.jobs[key]);
+        self.log.push(Decision::Accepted {
+            job: job.id,
+            queue: state.queues.path_of(job.account).clone(),
+            partition: state.nodes.partition(state.partition_of(key)).name.clone(),
+            time_limit: job.shape.time_limit,
+        });
+        Ok(())
+    }
+
+    /// Admits a job and gives it a place in its queue.
+    pub(crate) fn receive(&mut self, submission: Submission<'_>) -> Result<JobKey, Rejection> {
+        let Admission { queue, partition, shape } = admit(&self.state, submission)?;
+        let account = self.enter_queue(&queue.path.into_owned(), partition, submission.quotas);
+        let job = new_job(submission, account, shape, self.state.now);
+        Ok(self.state.jobs.insert(job, &mut self.changes))
+    }
+
+    /// The account for one more job. `own` applies if its queue is made on demand.
+    fn enter_queue(
+        &mut self,
+        path: &str,
+        partition: PartitionKey,
+        own: Option<&OwnQuotas>,
+    ) -> AccountKey {
+        if own.is_some_and(|own| self.state.queues.replace_own_quotas(path, own)) {
+            self.configure(&self.state.queues.config().clone());
+        }
+        let State { queues, nodes, .. } = &mut self.state;
+        let queue = queues.enter(path, own, nodes, &mut self.changes);
+        queues.account_for(queue, partition, nodes)
+    }
+
+    pub(crate) fn remove_idle_queues(&mut self) {
+        if self.state.queues.has_idle() {
+            self.wake_and_rank();
+            self.state.queues.remove_idle(&self.state.nodes, &mut self.changes);
+            self.wake();
+        }
+    }
+}

@@ -1,13 +1,13 @@
 //! Brings back what a driver stored, and attempts that were given up for lost.
 
-use std::ops::Range;
-
 use allot_model::{AttemptId, Invalid, NodeSpec, Time};
 
+use super::admit::{check_new, new_job};
 use super::run::stopping;
-use crate::hold::Cause;
-use crate::state::attempt::{Attempt, Life};
-use crate::state::job::{History, Job, Phase};
+use crate::change::Change;
+use crate::state::holds::{Asker, Cause, Usable};
+use crate::state::job::{History, Phase};
+use crate::state::ledger::{Attempt, Life};
 use crate::state::shape::{Seat, Seats, Shape};
 use crate::state::{AccountKey, AttemptKey, JobKey, NodeKey};
 use crate::{
@@ -21,25 +21,24 @@ impl Engine {
         submission: Submission<'_>,
         mut progress: Progress,
     ) -> Result<(), Invalid> {
-        self.check_new(submission)?;
-        let queue = self.enter_queue(&progress.queue, submission.quotas);
-        let partition = self.partition_named(&progress.partition);
-        let account = self.account_for(queue, partition);
-        let mut job = self.new_job(submission, account, Shape::of(submission));
+        check_new(&self.state, submission)?;
+        let partition = self.state.nodes.partition_for(&progress.partition);
+        let account = self.enter_queue(&progress.queue, partition, submission.quotas);
+        let mut job = new_job(submission, account, Shape::of(submission), self.state.now);
         (job.since, job.ousted) = (progress.submitted, progress.ousted);
         (job.succeeded, job.failed) = (progress.finished.succeeded, progress.finished.failed);
         if let (Some(tasks), [only]) = (progress.scaled_to, &mut job.groups[..]) {
             only.resize(tasks);
         }
         let listed = progress.tasks.iter().map(|stored| stored.task..stored.task + 1);
-        pass_over_begun(&mut job, listed.chain(progress.finished.tasks).collect());
-        let key = self.enrol(job);
+        job.skip_begun(listed.chain(progress.finished.tasks).collect());
+        let key = self.state.jobs.insert(job, &mut self.changes);
         progress.tasks.sort_by_key(|task| task.task);
         let attempts: Vec<_> =
             progress.tasks.into_iter().filter_map(|task| self.restore_task(key, task)).collect();
-        let job = &mut self.jobs[key];
+        let job = self.state.jobs.change(key, &mut self.changes);
         if progress.cancelled {
-            job.phase = Phase::Cancelled;
+            self.state.jobs.cancel(key, &mut self.changes);
             self.stop_all(key, 0, StopCause::Cancelled);
         } else if job.shape.is_gang() && job.failed > 0 {
             job.phase = Phase::Failing;
@@ -47,7 +46,7 @@ impl Engine {
         self.restore_claims(key, progress.claims);
         self.conclude(key);
         for attempt in attempts {
-            if !self.nodes[self.attempts[attempt].seat.node].up {
+            if !self.state.nodes[self.state.ledger[attempt].seat.node].up {
                 self.end(attempt, Outcome::Lost);
             }
         }
@@ -57,7 +56,7 @@ impl Engine {
     /// Returns the task's attempt, if it is running.
     fn restore_task(&mut self, key: JobKey, stored: TaskProgress) -> Option<AttemptKey> {
         let TaskProgress { task, attempt, failures, state } = stored;
-        let job = &mut self.jobs[key];
+        let job = self.state.jobs.change(key, &mut self.changes);
         let group = job.group_of(task);
         let tasks = &mut job.groups[group];
         let history = History { attempts: attempt, failures };
@@ -73,57 +72,50 @@ impl Engine {
     fn resume(&mut self, job: JobKey, task: u32, history: History, running: Running) -> AttemptKey {
         let node = self.node_for(&NodeSpec {
             name: running.node,
-            partition: self.partitions[self.partition_of(job)].name.clone(),
+            partition: self.state.nodes.partition(self.state.partition_of(job)).name.clone(),
             resources: Default::default(),
             labels: Default::default(),
             taints: Vec::new(),
             slots: None,
         });
-        let seat = Seat { group: self.jobs[job].group_of(task), node, devices: running.gpus };
+        let seat = Seat { group: self.state.jobs[job].group_of(task), node, devices: running.gpus };
         let [shield, won_for] =
             [running.shield, running.won_for].map(|path| self.branch_named(job, path.as_deref()));
         let started = running.started;
-        let limit = self.jobs[job].shape.deadline(started);
+        let limit = self.state.jobs[job].shape.deadline(started);
         let (life, deadline) = match running.stopping {
-            Some((told, cause)) => stopping(cause, told, self.scheduling.grace_period, limit),
+            Some((told, cause)) => stopping(cause, told, self.state.scheduling.grace_period, limit),
             None => (Life::Running, limit),
         };
-        self.charge(Attempt {
-            job,
-            task,
-            history,
-            seat,
-            started,
-            deadline,
-            life,
-            shield,
-            won_for: won_for.or(shield),
-            logged: None,
-        })
+        let attempt = Attempt::new((job, &self.state.jobs[job]), (task, history), seat, started);
+        self.charge(Attempt { deadline, life, shield, won_for: won_for.or(shield), ..attempt })
     }
 
     fn branch_named(&self, job: JobKey, path: Option<&str>) -> Option<AccountKey> {
-        let mut lineage = self.lineage(self.jobs[job].account).map(|(key, _)| key);
-        lineage.find(|key| Some(&**self.path_of(*key)) == path)
+        let mut lineage =
+            self.state.queues.lineage(self.state.jobs[job].account).map(|(key, _)| key);
+        lineage.find(|key| Some(&**self.state.queues.path_of(*key)) == path)
     }
 
     fn restore_claims(&mut self, key: JobKey, claims: Vec<Claim>) {
         // Its nodes have to report before it can start.
-        let due = self.now + self.scheduling.grace_period + self.scheduling.node_timeout;
-        let shape = self.jobs[key].shape.clone();
+        let due = self.state.now
+            + self.state.scheduling.grace_period
+            + self.state.scheduling.node_timeout;
+        let shape = self.state.jobs[key].shape.clone();
         let mut restored: Vec<(Seats, Cause, Time)> = Vec::new();
         let mut wanted: Vec<u32> =
-            self.jobs[key].groups.iter().map(|tasks| tasks.waiting()).collect();
+            self.state.jobs[key].groups.iter().map(|tasks| tasks.waiting()).collect();
         for Claim { node: name, made, tasks, reason, shield, won_for } in &claims {
-            let is_usable = |node: &&NodeKey| {
-                let node = &self.nodes[**node];
-                node.is_open() && node.partition == self.partition_of(key)
+            let is_usable = |node: &NodeKey| {
+                let node = &self.state.nodes[*node];
+                node.is_open() && node.partition == self.state.partition_of(key)
             };
-            let Some(&node) = self.node_keys.get(name).filter(is_usable) else { continue };
+            let Some(node) = self.state.nodes.named(name).ok().filter(is_usable) else { continue };
             let [shield, won_for] =
                 [shield, won_for].map(|at| self.branch_named(key, at.as_deref()));
             let cause = Cause { reason: *reason, shield, won_for: won_for.or(shield) };
-            let mut room = self.promised_room(node, |_| true);
+            let mut room = Usable::on(&self.state, node, Asker::Anyone).once_vacated();
             for (group, (count, wanted)) in tasks.iter().zip(&mut wanted).enumerate() {
                 for _ in 0..(*count).min(*wanted) {
                     *wanted -= 1;
@@ -136,63 +128,35 @@ impl Engine {
             }
         }
         let is_whole = !shape.is_gang() || wanted.iter().all(|left| *left == 0);
-        if is_whole && self.jobs[key].has_request() {
+        if is_whole && self.state.has_request(key) {
             for (seats, cause, made) in restored {
                 self.record_claim(key, seats, cause, made, due);
             }
         }
         for Claim { node, .. } in claims {
-            let seats = self.node_keys.get(&node).map(|node| &self.nodes[*node].claimed);
-            if seats.is_none_or(|seats| seats.iter().all(|seat| seat.job != key)) {
-                self.log.push(Decision::Released { job: self.jobs[key].id, node: Some(node) });
+            let calendar =
+                self.state.nodes.named(&node).ok().map(|node| self.state.holds.calendar(node));
+            if calendar.is_none_or(|calendar| calendar.claimed_by(key).next().is_none()) {
+                self.log
+                    .push(Decision::Released { job: self.state.jobs[key].id, node: Some(node) });
             }
         }
-        self.mark_stale(self.partition_of(key));
-    }
-
-    pub(crate) fn renumber(&mut self, node: NodeKey) {
-        let mut room = self.nodes[node].capacity.clone();
-        for (_, key) in &self.nodes[node].attempts {
-            let attempt = &mut self.attempts[*key];
-            attempt.seat.devices =
-                room.seat(&self.jobs[attempt.job].shape.asks[attempt.seat.group]);
-        }
-        self.change_node(node, |_| {});
+        self.changes.push(Change::PartitionChanged(self.state.partition_of(key)));
     }
 
     pub(crate) fn adopt(&mut self, id: AttemptId, running: Running) -> Result<(), Rejection> {
-        let key = self.live_job(id.job)?;
-        let is_up = self.nodes[self.node_named(&running.node)?].up;
-        let job = &mut self.jobs[key];
-        let (group, is_gang) = (job.group_of(id.task), job.shape.is_gang());
-        let returned = &mut job.groups[group].returned;
-        match returned.get(&id.task).copied() {
+        let key = self.state.jobs.live(id.job)?;
+        let is_up = self.state.nodes[self.state.nodes.named(&running.node)?].up;
+        let job = self.state.jobs.change(key, &mut self.changes);
+        let (is_gang, tasks) = (job.shape.is_gang(), job.tasks_of(id.task));
+        match tasks.history(id.task) {
             Some(history) if history.attempts == id.attempt && is_up && !is_gang => {
-                returned.remove(&id.task);
+                tasks.take_returned(id.task);
                 self.resume(key, id.task, history, running);
                 self.trim_holds(key);
-                self.file(key);
                 Ok(())
             }
             _ => Err(Invalid::new("the task has moved on without this attempt").into()),
-        }
-    }
-}
-
-/// Moves each group on past the tasks that have had an attempt. Those between them still wait.
-fn pass_over_begun(job: &mut Job, mut begun: Vec<Range<u32>>) {
-    begun.sort_by_key(|range| range.start);
-    for mut range in begun {
-        while !range.is_empty() {
-            job.phase = Phase::Started;
-            let group = job.group_of(range.start);
-            let tasks = &mut job.groups[group];
-            for never_started in tasks.next..range.start {
-                tasks.put_back(never_started, History::default());
-            }
-            // A job that was scaled down has had tasks past its end.
-            tasks.next = if range.start < tasks.end { range.end.min(tasks.end) } else { range.end };
-            range.start = tasks.next;
         }
     }
 }

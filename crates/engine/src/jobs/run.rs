@@ -1,10 +1,12 @@
 //! Starts, stops and ends attempts.
 
 use allot_model::{AttemptId, Span, Time};
+use smallvec::SmallVec;
 
-use crate::hold::{Cause, ClaimKey};
-use crate::state::attempt::{Attempt, KILL_WAIT, Life};
-use crate::state::job::Phase;
+use crate::change::Change;
+use crate::state::holds::{Cause, ClaimKey};
+use crate::state::job::{Phase, Tasks};
+use crate::state::ledger::{Attempt, KILL_WAIT, Life};
 use crate::state::shape::Seats;
 use crate::state::{AttemptKey, JobKey};
 use crate::{Decision, Ending, Engine, Fate, Outcome, StopCause, TaskStart};
@@ -21,49 +23,58 @@ impl Engine {
         let (shield, won_for) = cause.map_or((None, None), |cause| (cause.shield, cause.won_for));
         seats.sort_by_key(|seat| seat.group);
         let Some(group) = seats.first().map(|seat| seat.group) else { return };
-        let job = &mut self.jobs[key];
-        job.phase = Phase::Started;
-        let (id, deadline) = (job.id, job.shape.deadline(self.now));
+        let job = &self.state.jobs[key];
         // A gang's tasks share their retries.
-        let returned = job.groups.iter().flat_map(|tasks| tasks.returned.values());
-        let shared = job.shape.is_gang().then(|| returned.map(|history| history.failures).max());
-        let (position, mut tasks) = (self.log.next_position(), smallvec::SmallVec::new());
+        let most_failures =
+            || job.groups.iter().flat_map(Tasks::returned).map(|(_, past)| past.failures).max();
+        let shared = if job.shape.is_gang() { most_failures() } else { None };
+        let (id, logged) = (job.id, claim.is_none().then(|| self.log.next_position()));
+        let mut tasks = SmallVec::new();
         for seat in seats {
-            let (task, mut history) = self.jobs[key].groups[seat.group].take();
+            let job = self.state.jobs.change(key, &mut self.changes);
+            job.phase = Phase::Started;
+            let (task, mut history) = job.groups[seat.group].take();
             history.attempts += 1;
-            history.failures = shared.flatten().unwrap_or(history.failures);
+            history.failures = shared.unwrap_or(history.failures);
             tasks.push(TaskStart {
                 attempt: AttemptId { job: id, task, attempt: history.attempts },
-                node: self.nodes[seat.node].spec.name.clone(),
+                node: self.state.nodes[seat.node].spec.name.clone(),
                 gpus: seat.devices.clone(),
             });
-            let (started, life) = (self.now, Life::Running);
-            let logged = claim.is_none().then_some(position);
-            let job = key;
-            self.charge(Attempt {
-                job,
-                task,
-                history,
-                seat,
-                started,
-                deadline,
-                life,
-                shield,
-                won_for,
-                logged,
-            });
+            let attempt = Attempt::new((key, job), (task, history), seat, self.state.now);
+            self.charge(Attempt { shield, won_for, logged, ..attempt });
         }
-        let [shield, won_for] = [shield, won_for].map(|at| Some(self.path_of(at?).clone()));
+        let [shield, won_for] =
+            [shield, won_for].map(|at| Some(self.state.queues.path_of(at?).clone()));
         self.log.push(Decision::Start { job: id, tasks, shield, won_for });
         if let Some(claim) = claim {
             self.release_claim(claim);
         }
-        let reserved = self.jobs[key].reservation.as_ref().map(|held| &held.request.parts);
+        let reserved = self.state.holds.reservation(key).map(|held| &held.request.parts);
         if reserved.is_some_and(|parts| parts.iter().any(|part| part.0 == group)) {
             self.release_reservation(key);
         }
-        self.stop_passing_over(key);
-        self.file(key);
+        self.changes.push(Change::JobServed(key));
+    }
+
+    /// Enters an attempt in the ledger, and in the driver's check.
+    pub(crate) fn charge(&mut self, attempt: Attempt) -> AttemptKey {
+        let key = self.state.ledger.charge(attempt, &self.state.queues, &mut self.changes);
+        self.agenda.is_check_due |= self.state.tell_check_of_entry(key);
+        key
+    }
+
+    pub(crate) fn discharge(&mut self, key: AttemptKey) -> Option<Attempt> {
+        self.state.tell_check_of_exit(key);
+        if self.state.checker.is_present() {
+            self.changes.push(Change::CheckEased);
+        }
+        self.state.ledger.discharge(key, &self.state.queues, &mut self.changes)
+    }
+
+    /// Gives an attempt another life and deadline.
+    pub(crate) fn set_life(&mut self, key: AttemptKey, life: (Life, Time)) {
+        self.state.ledger.set_life(key, life, &self.state.queues, &mut self.changes);
     }
 
     /// Takes back a start that no driver has heard of.
@@ -71,58 +82,53 @@ impl Engine {
         let Some(Attempt { job, task, mut history, seat, logged, .. }) = self.discharge(key) else {
             return;
         };
-        logged.into_iter().for_each(|position| self.log.retract(position));
+        if let Some(position) = logged {
+            self.log.retract(position);
+        }
         history.attempts -= 1;
-        self.jobs[job].groups[seat.group].put_back(task, history);
-        self.file(job);
-        self.wake_job(job);
+        self.state.jobs.change(job, &mut self.changes).groups[seat.group].put_back(task, history);
+        self.changes.push(Change::JobUnblocked(job));
     }
 
     /// Tells an attempt to stop. Telling it again changes the cause, and gives it no more time.
     pub(crate) fn stop(&mut self, key: AttemptKey, cause: StopCause) {
-        let attempt = &self.attempts[key];
+        let attempt = &self.state.ledger[key];
         if attempt.stop_cause() == Some(cause) {
             return;
         }
-        let grace = self.scheduling.grace_period;
-        let (life, deadline) = match attempt.life {
-            Life::Running => stopping(cause, self.now, grace, attempt.deadline),
+        let grace = self.state.scheduling.grace_period;
+        let life = match attempt.life {
+            Life::Running => stopping(cause, self.state.now, grace, attempt.deadline),
             Life::Stopping { overdue, .. } => (Life::Stopping { cause, overdue }, attempt.deadline),
             Life::Stuck { .. } => (Life::Stuck { cause }, attempt.deadline),
         };
-        let node = self.nodes[attempt.seat.node].spec.name.clone();
-        self.log.push(Decision::Stop { attempt: self.attempt_id(key), node, cause, grace });
-        self.set_life(key, life, deadline);
+        let node = self.state.nodes[attempt.seat.node].spec.name.clone();
+        self.log.push(Decision::Stop { attempt: self.state.attempt_id(key), node, cause, grace });
+        self.set_life(key, life);
     }
 
     /// Takes an eviction back. The claims that counted on the room go at the next refresh.
     pub(crate) fn spare(&mut self, key: AttemptKey) {
-        let attempt = &self.attempts[key];
+        let attempt = &self.state.ledger[key];
         if let Some(StopCause::Evicted { .. }) = attempt.stop_cause() {
-            let deadline = self.jobs[attempt.job].shape.deadline(attempt.started);
-            let partition = self.nodes[attempt.seat.node].partition;
-            self.set_life(key, Life::Running, deadline);
-            self.mark_stale(partition);
+            let deadline = self.state.jobs[attempt.job].shape.deadline(attempt.started);
+            let partition = self.state.nodes[attempt.seat.node].partition;
+            self.set_life(key, (Life::Running, deadline));
+            self.changes.push(Change::PartitionChanged(partition));
         }
     }
 
     pub(super) fn stop_all(&mut self, job: JobKey, from_task: u32, cause: StopCause) {
-        let attempts = self.jobs[job].attempts.range(from_task..).map(|(_, attempt)| *attempt);
-        for attempt in attempts.collect::<Vec<_>>() {
+        for attempt in Vec::from_iter(self.state.ledger.of_job(job).attempts_from(from_task)) {
             self.stop(attempt, cause);
         }
     }
 
-    pub(crate) fn attempt_key(&self, id: AttemptId) -> Option<AttemptKey> {
-        let key = *self.jobs[*self.job_keys.get(&id.job)?].attempts.get(&id.task)?;
-        (self.attempts[key].history.attempts == id.attempt).then_some(key)
-    }
-
     pub(crate) fn end(&mut self, key: AttemptKey, outcome: Outcome) {
-        let id = self.attempt_id(key);
+        let id = self.state.attempt_id(key);
         let Some(mut attempt) = self.discharge(key) else { return };
         let ending = ending(outcome, attempt.stop_cause());
-        let job = &mut self.jobs[attempt.job];
+        let job = self.state.jobs.change(attempt.job, &mut self.changes);
         let is_failure = matches!(ending, Ending::Failed | Ending::TimedOut);
         attempt.history.failures += u32::from(is_failure);
         let fate = if ending == Ending::Finished {
@@ -144,14 +150,14 @@ impl Engine {
         let breaks_gang = job.shape.is_gang()
             && (is_failure || ending == Ending::Lost)
             && attempt.stop_cause() != Some(StopCause::GangBroken);
-        let node = self.nodes[attempt.seat.node].spec.name.clone();
+        let node = self.state.nodes[attempt.seat.node].spec.name.clone();
         let failures = attempt.history.failures;
         self.log.push(Decision::End { attempt: id, node, ending, fate, failures });
         if breaks_gang {
             self.stop_all(attempt.job, 0, StopCause::GangBroken);
         }
         if fate == Fate::Waiting {
-            self.wake_job(attempt.job);
+            self.changes.push(Change::JobUnblocked(attempt.job));
         }
         self.conclude(attempt.job);
     }

@@ -12,7 +12,8 @@ use rustc_hash::FxBuildHasher;
 
 use crate::base::amounts::{Resource, leading_digits};
 use crate::base::outline::Outline;
-use crate::state::marks::{Marks, Needs};
+use crate::base::sign::Sign;
+use crate::state::nodes::marks::{Marks, Needs};
 use crate::state::shape::Shape;
 
 const WORDS: usize = 8;
@@ -22,37 +23,37 @@ const BITS: usize = WORDS * 64;
 const DIGITS: [u32; 3] = [3, 2, 1];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct FamilyKey(usize);
+pub(super) struct FamilyKey(usize);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct FamilySet([u64; WORDS]);
+pub(super) struct FamilySet([u64; WORDS]);
 
 impl FamilySet {
-    pub(crate) const NONE: Self = Self([0; WORDS]);
+    pub(super) const NONE: Self = Self([0; WORDS]);
 
-    pub(crate) fn of(key: FamilyKey) -> Self {
+    pub(super) fn of(key: FamilyKey) -> Self {
         let mut set = Self::NONE;
         set.insert(key);
         set
     }
 
-    pub(crate) fn insert(&mut self, FamilyKey(key): FamilyKey) {
+    pub(super) fn insert(&mut self, FamilyKey(key): FamilyKey) {
         self.0[key / 64 % WORDS] |= 1 << (key % 64);
     }
 
-    pub(crate) fn contains(&self, FamilyKey(key): FamilyKey) -> bool {
+    pub(super) fn contains(&self, FamilyKey(key): FamilyKey) -> bool {
         self.0[key / 64 % WORDS] >> (key % 64) & 1 == 1
     }
 
-    pub(crate) fn meets(&self, other: &Self) -> bool {
+    pub(super) fn meets(&self, other: &Self) -> bool {
         (0..WORDS).fold(0, |shared, at| shared | self.0[at] & other.0[at]) != 0
     }
 
-    pub(crate) fn with(&self, other: &Self) -> Self {
+    pub(super) fn with(&self, other: &Self) -> Self {
         Self(std::array::from_fn(|at| self.0[at] | other.0[at]))
     }
 
-    pub(crate) fn without(&self, other: &Self) -> Self {
+    pub(super) fn without(&self, other: &Self) -> Self {
         Self(std::array::from_fn(|at| self.0[at] & !other.0[at]))
     }
 
@@ -65,11 +66,11 @@ impl FamilySet {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Family {
+pub(super) struct Family {
     /// Asks for no more than any member, and for no longer.
-    pub(crate) easiest: Shape,
+    pub(super) easiest: Shape,
     /// Its members may be able to start where others of their shape could not.
-    pub(crate) is_privileged: bool,
+    pub(super) is_privileged: bool,
     traits: Arc<Traits>,
     /// How many members have each value of each measure.
     measures: [BTreeMap<u64, u32>; 3],
@@ -83,7 +84,7 @@ struct Traits {
 
 /// One partition's families. Their members are lanes that have slept on room.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Families {
+pub(super) struct Families {
     all: Vec<Option<Family>>,
     /// For each of `all`. Apart from them, since every freed node is compared with every one.
     needs: Vec<Needs>,
@@ -104,12 +105,12 @@ fn set_measures(shape: &mut Shape, [cpu, memory, time_limit]: [u64; 3]) {
 }
 
 impl Families {
-    pub(crate) fn get(&self, key: FamilyKey) -> Option<&Family> {
+    pub(super) fn get(&self, key: FamilyKey) -> Option<&Family> {
         self.all.get(key.0)?.as_ref()
     }
 
     /// Those among `some`, or all, whose least ask a node may serve. `wanted` has the last word.
-    pub(crate) fn select(
+    pub(super) fn select(
         &self,
         some: Option<FamilySet>,
         (room, marks): (&Outline, Marks),
@@ -135,11 +136,11 @@ impl Families {
         (key % BITS..self.all.len()).step_by(BITS)
     }
 
-    pub(crate) fn has_own_bit(&self, key: FamilyKey) -> bool {
+    pub(super) fn has_own_bit(&self, key: FamilyKey) -> bool {
         self.sharing(key.0).all(|other| other == key.0 || self.all[other].is_none())
     }
 
-    pub(crate) fn join(&mut self, shape: &Shape, is_privileged: bool) -> FamilyKey {
+    pub(super) fn join(&mut self, shape: &Shape, is_privileged: bool) -> FamilyKey {
         let measures = measures_of(shape);
         let mut rough = Shape {
             prefer: Selector::default(),
@@ -150,12 +151,16 @@ impl Families {
         let round = |at: usize| leading_digits(measures[at], DIGITS[at]);
         set_measures(&mut rough, std::array::from_fn(round));
         let key = self.key_of(Traits { rough, is_privileged });
-        self.post(key, measures, 1);
+        self.post(key, measures, Sign::Plus);
         key
     }
 
-    pub(crate) fn leave(&mut self, key: FamilyKey, shape: &Shape) {
-        self.post(key, measures_of(shape), -1);
+    pub(super) fn leave(&mut self, key: FamilyKey, shape: &Shape) {
+        self.post(key, measures_of(shape), Sign::Minus);
+    }
+
+    pub(super) fn member_count(&self) -> u32 {
+        self.all.iter().flatten().flat_map(|family| family.measures[0].values()).sum()
     }
 
     fn key_of(&mut self, traits: Traits) -> FamilyKey {
@@ -178,14 +183,10 @@ impl Families {
         key
     }
 
-    fn post(&mut self, key: FamilyKey, measures: [u64; 3], step: i32) {
+    fn post(&mut self, key: FamilyKey, measures: [u64; 3], sign: Sign) {
         let Some(family) = &mut self.all[key.0] else { return };
         for (counts, value) in family.measures.iter_mut().zip(measures) {
-            let count = counts.entry(value).or_default();
-            *count = count.saturating_add_signed(step);
-            if *count == 0 {
-                counts.remove(&value);
-            }
+            sign.count_under(counts, &value);
         }
         let least = family.measures.each_ref().map(|counts| counts.keys().next().copied());
         if let [Some(cpu), Some(memory), Some(time_limit)] = least {

@@ -7,33 +7,38 @@ use std::sync::Arc;
 use allot_model::{Order, Time};
 
 use super::family::{FamilyKey, FamilySet};
-use super::{Demand, Sleep, Wish};
-use crate::Engine;
+use super::limited::Limited;
+use super::sleep::{Sleep, ToReserve};
+use super::{Demand, Waiting};
 use crate::base::amounts::Share;
 use crate::base::tree::Summary;
 use crate::state::job::{Job, Owner, Phase};
 use crate::state::shape::Shape;
-use crate::state::{AccountKey, JobKey, LaneKey};
+use crate::state::{AccountKey, JobKey, LaneKey, PartitionKey, State};
 
 /// If its first job cannot start, none of them can.
 #[derive(Debug, Clone)]
 pub(crate) struct Lane {
-    pub(crate) account: AccountKey,
+    pub(super) account: AccountKey,
+    pub(super) partition: PartitionKey,
+    pub(super) shape: Arc<Shape>,
     /// Absent for a job that waits alone.
-    likeness: Option<Likeness>,
+    pub(super) likeness: Option<Likeness>,
     /// Its earliest job, and the others by arrival. A job that waits alone costs no allocation.
-    head: (u64, JobKey),
-    behind: BTreeMap<u64, JobKey>,
-    pub(crate) sleep: Sleep,
-    pub(crate) wish: Wish,
+    pub(super) head: (u64, JobKey),
+    pub(super) behind: BTreeMap<u64, JobKey>,
+    pub(super) sleep: Sleep,
+    pub(super) to_reserve: Option<ToReserve>,
     /// From when it first sleeps on room.
     pub(super) family: Option<FamilyKey>,
-    /// Its key in its account's `lanes`.
-    order: Option<LaneOrder>,
+    pub(super) limited: Option<Box<Limited>>,
+    /// Its key in its account's line.
+    pub(super) order: Option<LaneOrder>,
+    pub(super) is_unsorted: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Likeness {
+pub(super) struct Likeness {
     account: AccountKey,
     priority: i32,
     owner: Arc<Owner>,
@@ -41,11 +46,21 @@ pub(crate) struct Likeness {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct LaneOrder {
+pub(super) struct LaneOrder {
     pub(super) priority: Reverse<i32>,
     share: Share,
     arrival: u64,
-    pub(crate) lane: LaneKey,
+    pub(super) lane: LaneKey,
+}
+
+/// What the waiting list last heard of a job that has tasks waiting.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Entry {
+    pub(super) account: AccountKey,
+    pub(super) tasks: u32,
+    arrival: u64,
+    /// Present exactly while it has a request.
+    pub(super) lane: Option<LaneKey>,
 }
 
 impl Lane {
@@ -53,150 +68,199 @@ impl Lane {
         self.sleep == Sleep::Awake
     }
 
-    /// Its family, if it has found no room anywhere, so that only offers can have some for it.
-    pub(crate) fn awaits_offers(&self) -> Option<FamilyKey> {
-        self.family.filter(|_| self.sleep == Sleep::OnRoom)
-    }
-
     pub(crate) fn head(&self) -> JobKey {
         self.head.1
     }
+
+    pub(crate) fn to_reserve(&self) -> Option<ToReserve> {
+        self.to_reserve
+    }
+
+    pub(super) fn demand(&self, state: &State) -> Demand {
+        let job = &state.jobs[self.head()];
+        let mut demand = Demand { first_arrival: job.arrival, ..Demand::EMPTY };
+        match self.sleep {
+            Sleep::Awake => demand.awake = true,
+            Sleep::OnRoom => {
+                demand.least = self.shape.least_ask();
+                demand.families = self.family.map_or(FamilySet::NONE, FamilySet::of);
+            }
+            Sleep::Tried | Sleep::OnLimit => {}
+        }
+        let overdue = (job.since + state.scheduling.reservation_delay).max(job.rests_until);
+        match self.to_reserve {
+            None => {}
+            Some(ToReserve::Nodes) => {
+                (demand.reserves_node, demand.reserving_priority) = (overdue, job.priority);
+            }
+            Some(ToReserve::Max) => demand.reserves_quota = overdue,
+        }
+        demand
+    }
 }
 
-/// Whether something about the job, beyond its likeness, bears on when it can start.
-fn waits_alone(job: &Job) -> bool {
+impl Likeness {
+    /// `None` if something else about the job bears on when it can start, so that it waits alone.
+    pub(super) fn of(state: &State, key: JobKey) -> Option<Self> {
+        let Job { account, priority, owner, shape, .. } = &state.jobs[key];
+        (!waits_alone(state, key)).then(|| Self {
+            account: *account,
+            priority: *priority,
+            owner: owner.clone(),
+            shape: shape.clone(),
+        })
+    }
+}
+
+fn waits_alone(state: &State, key: JobKey) -> bool {
+    let job = &state.jobs[key];
     job.phase != Phase::Fresh
-        || job.reservation.is_some()
-        || !job.claims.is_empty()
         || job.rests_until != Time::ZERO
         || !job.shape.prefer.is_empty()
+        || state.holds.holds_anything(key)
 }
 
-impl Engine {
-    /// Puts a job in the lane that it now belongs in, or in none. Call it after any change to it.
-    pub(crate) fn file(&mut self, key: JobKey) {
-        let job = &mut self.jobs[key];
-        let waiting = job.waiting();
-        let in_account = &mut self.accounts[job.account].waiting;
-        *in_account = *in_account + u64::from(waiting) - u64::from(job.counted);
-        let counted = std::mem::replace(&mut job.counted, waiting);
-        if waiting > counted {
-            self.observe(key, waiting - counted);
-        }
-        let job = &self.jobs[key];
-        let (waits, alone) = (job.has_request(), waits_alone(job));
-        if let Some(lane) = job.lane {
-            if waits && alone == self.lanes[lane].likeness.is_none() {
-                return self.refile_lane(lane);
-            }
-            self.leave_lane(key, lane);
-        }
-        if waits {
-            self.join_lane(key, alone);
-        }
-    }
-
-    fn join_lane(&mut self, key: JobKey, alone: bool) {
-        let job = &mut self.jobs[key];
-        let (account, priority) = (job.account, job.priority);
-        let likeness = (!alone).then(|| Likeness {
-            account,
-            priority,
-            owner: job.owner.clone(),
-            shape: job.shape.clone(),
-        });
-        let lane = match likeness.as_ref().and_then(|like| self.lane_keys.get_key_value(like)) {
-            Some((known, lane)) => {
-                (job.shape, job.owner) = (known.shape.clone(), known.owner.clone());
-                *lane
-            }
-            None => {
-                let lane = self.lanes.insert(Lane {
-                    account,
-                    likeness: likeness.clone(),
-                    head: (job.arrival, key),
-                    behind: BTreeMap::new(),
-                    sleep: Sleep::Awake,
-                    wish: Wish::None,
-                    family: None,
-                    order: None,
-                });
-                self.lane_keys.extend(likeness.map(|likeness| (likeness, lane)));
-                lane
+impl LaneOrder {
+    pub(super) fn of(state: &State, key: JobKey, lane: LaneKey) -> Self {
+        let job = &state.jobs[key];
+        let share = match state.queues.queue_of(job.account).config.order {
+            Order::Fifo => Share::default(),
+            Order::Fair => {
+                let measure = &state.nodes.partition(state.partition_of(key)).measure;
+                state.ledger.of_job(key).used.dominant_share(measure, 1)
             }
         };
-        job.lane = Some(lane);
-        let (Lane { head, behind, .. }, joining) = (&mut self.lanes[lane], (job.arrival, key));
-        if *head != joining {
-            behind.extend([joining.max(*head)]);
-            *head = joining.min(*head);
-        }
-        if *head == joining {
-            self.refile_lane(lane);
-        }
+        Self { priority: Reverse(job.priority), share, arrival: job.arrival, lane }
+    }
+}
+
+impl Waiting {
+    pub(crate) fn lane_of(&self, job: JobKey) -> Option<LaneKey> {
+        self.jobs.get(job)?.lane
     }
 
-    pub(crate) fn leave_lane(&mut self, job: JobKey, key: LaneKey) {
-        self.jobs[job].lane = None;
-        self.stop_passing_over(job);
+    /// Where the job was last heard to have tasks waiting.
+    pub(crate) fn account_of(&self, job: JobKey) -> Option<AccountKey> {
+        Some(self.jobs.get(job)?.account)
+    }
+
+    /// Puts a job in the lane that it now belongs in, or in none. Returns how many more of its
+    /// tasks wait than did before.
+    pub(crate) fn update_job(&mut self, state: &State, key: JobKey) -> u32 {
+        let job = state.jobs.get(key);
+        let tasks = job.map_or(0, Job::waiting);
+        let fresh = || {
+            job.map(|it| Entry { account: it.account, tasks: 0, arrival: it.arrival, lane: None })
+        };
+        let Some(old) = self.jobs.get(key).copied().or_else(|| fresh().filter(|_| tasks > 0))
+        else {
+            return 0;
+        };
+        let line = self.line(old.account);
+        line.tasks = line.tasks + u64::from(tasks) - u64::from(old.tasks);
+        let waiting = job.filter(|_| tasks > 0 && state.has_request(key));
+        let stays = |lane: &LaneKey| {
+            let Lane { likeness, shape, .. } = &self.lanes[*lane];
+            waiting.is_some_and(|job| {
+                *shape == job.shape && likeness.is_none() == waits_alone(state, key)
+            })
+        };
+        let lane = match old.lane.filter(stays) {
+            Some(lane) => {
+                self.unsort(lane);
+                Some(lane)
+            }
+            None => {
+                if let Some(lane) = old.lane {
+                    self.leave_lane((old.arrival, key), lane);
+                }
+                waiting.map(|_| self.join_lane(state, key))
+            }
+        };
+        match tasks {
+            0 => self.jobs.remove(key),
+            _ => self.jobs.insert(key, Entry { tasks, lane, ..old }),
+        };
+        tasks.saturating_sub(old.tasks)
+    }
+
+    fn join_lane(&mut self, state: &State, key: JobKey) -> LaneKey {
+        let (job, likeness) = (&state.jobs[key], Likeness::of(state, key));
+        let joining = (job.arrival, key);
+        if let Some(&lane) = likeness.as_ref().and_then(|like| self.lane_keys.get(like)) {
+            let Lane { head, behind, .. } = &mut self.lanes[lane];
+            let (arrival, later) = joining.max(*head);
+            behind.insert(arrival, later);
+            if later != key {
+                *head = joining;
+                self.unsort(lane);
+            }
+            return lane;
+        }
+        let lane = self.lanes.insert(Lane {
+            account: job.account,
+            partition: state.partition_of(key),
+            shape: job.shape.clone(),
+            likeness: likeness.clone(),
+            head: joining,
+            behind: BTreeMap::new(),
+            sleep: Sleep::Awake,
+            to_reserve: None,
+            family: None,
+            limited: None,
+            order: None,
+            is_unsorted: false,
+        });
+        if let Some(likeness) = likeness {
+            self.lane_keys.insert(likeness, lane);
+        }
+        self.unsort(lane);
+        lane
+    }
+
+    fn leave_lane(&mut self, (arrival, job): (u64, JobKey), key: LaneKey) {
+        self.stop_passing_over(key, job);
         let lane = &mut self.lanes[key];
         if lane.head() != job {
-            lane.behind.remove(&self.jobs[job].arrival);
+            lane.behind.remove(&arrival);
             return;
         } else if let Some(next) = lane.behind.pop_first() {
             lane.head = next;
-            return self.refile_lane(key);
+            return self.unsort(key);
         }
+        self.leave_limits(key);
         let Some(lane) = self.lanes.remove(key) else { return };
-        self.accounts[lane.account].lanes.replace(lane.order, None);
-        self.touch_account(lane.account);
+        self.line(lane.account).lanes.replace(lane.order, None);
+        self.unrank(lane.account);
         if let Some(family) = lane.family {
-            let partition = self.accounts[lane.account].partition;
-            self.partitions[partition].families.leave(family, &self.jobs[job].shape);
+            self.in_partition(lane.partition).families.leave(family, &lane.shape);
         }
         if let Some(likeness) = &lane.likeness {
             self.lane_keys.swap_remove(likeness);
         }
     }
 
-    /// Brings a lane's place and summary in its queue up to date.
-    pub(crate) fn refile_lane(&mut self, key: LaneKey) {
-        let lane = &self.lanes[key];
-        let job = &self.jobs[lane.head()];
-        let entry = (self.lane_order(job, key), self.demand_of(lane, job));
-        let account = lane.account;
-        let old = self.lanes[key].order.replace(entry.0);
-        self.accounts[account].lanes.replace(old, Some(entry));
-        self.touch_account(account);
+    /// Notes that a lane's place or summary in its queue may have changed.
+    pub(super) fn unsort(&mut self, key: LaneKey) {
+        if !std::mem::replace(&mut self.lanes[key].is_unsorted, true) {
+            self.unsorted.push(key);
+        }
     }
 
-    pub(super) fn lane_order(&self, job: &Job, lane: LaneKey) -> LaneOrder {
-        let account = &self.accounts[job.account];
-        let share = match self.queues[account.queue].config.order {
-            Order::Fifo => Share::default(),
-            Order::Fair => job.used.dominant_share(&self.partitions[account.partition].measure, 1),
-        };
-        LaneOrder { priority: Reverse(job.priority), share, arrival: job.arrival, lane }
-    }
-
-    fn demand_of(&self, lane: &Lane, job: &Job) -> Demand {
-        let mut demand = Demand { first_arrival: job.arrival, ..Demand::EMPTY };
-        match lane.sleep {
-            Sleep::Awake => demand.awake = true,
-            Sleep::OnRoom => {
-                demand.least = job.shape.least_ask();
-                demand.families = lane.family.map_or(FamilySet::NONE, FamilySet::of);
+    /// Puts each changed lane in its place, and names its partition to `changed`.
+    pub(crate) fn sort_lanes(&mut self, state: &State, mut changed: impl FnMut(PartitionKey)) {
+        while let Some(key) = self.unsorted.pop() {
+            let Some(lane) = self.lanes.get_mut(key) else { continue };
+            state.work.raise();
+            let (order, demand) = (LaneOrder::of(state, lane.head(), key), lane.demand(state));
+            let (old, account) = (lane.order.replace(order), lane.account);
+            lane.is_unsorted = false;
+            changed(lane.partition);
+            if let Some(old) = old.filter(|old| *old != order && lane.limited.is_some()) {
+                self.reorder_under_limits(key, old);
             }
-            Sleep::Tried | Sleep::OnLimit => {}
+            self.line(account).lanes.replace(old, Some((order, demand)));
+            self.unrank(account);
         }
-        let overdue = (job.since + self.scheduling.reservation_delay).max(job.rests_until);
-        match lane.wish {
-            Wish::None => {}
-            Wish::Node => {
-                (demand.reserves_node, demand.reserving_priority) = (overdue, job.priority)
-            }
-            Wish::Quota => demand.reserves_quota = overdue,
-        }
-        demand
     }
 }

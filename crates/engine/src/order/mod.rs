@@ -1,4 +1,4 @@
-//! Who goes next.
+//! The waiting list: who goes next.
 //!
 //! Like jobs wait in one lane. Lanes are ordered in their queue, and queues among their siblings,
 //! in trees that sum up what the work beneath asks for. A lane that cannot start sleeps. Freed
@@ -6,21 +6,87 @@
 //! sleeper that it could serve without looking at the rest.
 
 mod family;
+mod invariants;
 mod lane;
+mod limited;
 mod offer;
 mod rank;
 mod sleep;
 
-use allot_model::Time;
-use family::FamilySet;
-pub(crate) use family::{Families, FamilyKey};
-pub(crate) use lane::{Lane, LaneOrder, Likeness};
-pub(crate) use offer::Offers;
-pub(crate) use rank::Rank;
-pub(crate) use sleep::{Sleep, Wish};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Index;
 
+use allot_model::{Name, Time};
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+use slotmap::{SecondaryMap, SlotMap};
+
+use self::family::{Families, FamilySet};
+pub(crate) use self::lane::Lane;
+use self::lane::{Entry, Likeness};
+use self::limited::{LimitId, Sleepers};
+pub(crate) use self::offer::Offered;
+use self::offer::Offers;
+use self::rank::Line;
+pub(crate) use self::sleep::{Refusal, ToReserve};
 use crate::base::outline::Outline;
 use crate::base::tree::Summary;
+use crate::state::{AccountKey, JobKey, LaneKey, NodeKey, PartitionKey};
+
+/// The waiting list. Every job that has a request is in one lane, and a lane that sleeps is listed
+/// with all that could end its sleep.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Waiting {
+    jobs: SecondaryMap<JobKey, Entry>,
+    lanes: SlotMap<LaneKey, Lane>,
+    lane_keys: IndexMap<Likeness, LaneKey, FxBuildHasher>,
+    lines: SecondaryMap<AccountKey, Line>,
+    partitions: BTreeMap<PartitionKey, InPartition>,
+
+    on_limits: BTreeMap<LimitId, Sleepers>,
+    /// Lanes that a limit on running jobs would let in once this application runs.
+    on_applications: BTreeMap<Name, BTreeSet<LaneKey>>,
+    /// Lanes that the driver's check refused.
+    on_check: BTreeSet<LaneKey>,
+    /// When jobs stop holding out for a preferred node.
+    locality_waits: BTreeSet<(Time, JobKey)>,
+
+    /// Those whose place in the order has yet to follow a change. Many changes cost one update.
+    unsorted: Vec<LaneKey>,
+    unranked: Vec<AccountKey>,
+}
+
+/// Its sets are not told when a lane goes.
+#[derive(Debug, Clone, Default)]
+struct InPartition {
+    /// Its own nodes where more may fit than when the sleeping lanes last looked.
+    freed: BTreeSet<NodeKey>,
+    /// What such nodes have to offer in this round.
+    offers: Offers,
+    families: Families,
+    /// Limits under which a sleeping lane may fit by now.
+    eased: BTreeSet<LimitId>,
+    /// Lanes that wait for another job's reservation to end.
+    denied: BTreeSet<LaneKey>,
+    /// The jobs among them that lack nodes. Nobody behind one reserves a node that it could use.
+    passed_over: BTreeSet<JobKey>,
+    /// Lanes that today's nodes or limits could never serve.
+    hopeless: BTreeSet<LaneKey>,
+}
+
+impl Index<LaneKey> for Waiting {
+    type Output = Lane;
+
+    fn index(&self, key: LaneKey) -> &Lane {
+        &self.lanes[key]
+    }
+}
+
+impl Waiting {
+    fn in_partition(&mut self, key: PartitionKey) -> &mut InPartition {
+        self.partitions.entry(key).or_default()
+    }
+}
 
 /// What some lanes are waiting for.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -1,22 +1,22 @@
 //! Freed room wakes nobody. It is offered, until the round has found no more use for it.
 
-use std::collections::BTreeSet;
-
-use allot_model::Span;
+use allot_model::{Span, Time};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::family::{Family, FamilyKey, FamilySet};
-use super::{Demand, Sleep};
-use crate::Engine;
+use super::sleep::Sleep;
+use super::{Demand, Waiting};
 use crate::base::outline::Outline;
 use crate::base::tree::{Summary, Tree};
-use crate::state::node_index::NodeOrder;
-use crate::state::{LaneKey, NodeKey, PartitionKey};
+use crate::place;
+use crate::state::holds::{Asker, Usable};
+use crate::state::nodes::NodeOrder;
+use crate::state::{LaneKey, NodeKey, PartitionKey, State};
 
 /// What freed nodes have for sleeping lanes.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Offer {
+struct Offer {
     room: Outline,
     /// Those that have a member of which one task would fit.
     families: FamilySet,
@@ -31,14 +31,14 @@ impl Summary for Offer {
 }
 
 impl Offer {
-    pub(crate) fn may_serve(&self, demand: &Demand) -> bool {
+    fn may_serve(&self, demand: &Demand) -> bool {
         self.families.meets(&demand.families) && self.room.covers(&demand.least)
     }
 }
 
 /// All that is on offer in one partition.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Offers {
+pub(super) struct Offers {
     /// Best for the placement first.
     by_room: Tree<NodeOrder, Offer>,
     by_node: IndexMap<NodeKey, (NodeOrder, FamilySet), FxBuildHasher>,
@@ -49,130 +49,140 @@ pub(crate) struct Offers {
 }
 
 impl Offers {
-    pub(crate) fn sum(&self) -> Offer {
+    fn sum(&self) -> Offer {
         let all = self.by_room.summary();
         Offer { families: all.families.without(&self.spent), ..*all }
     }
 
-    pub(crate) fn remove(&mut self, node: NodeKey) {
+    fn remove(&mut self, node: NodeKey) {
         self.by_room.replace(self.by_node.swap_remove(&node).map(|(order, _)| order), None);
-    }
-
-    /// The first answer that `visit` gives, best node first, among those that may fit `ask`.
-    pub(crate) fn find<T>(
-        &self,
-        family: FamilyKey,
-        ask: &Outline,
-        visit: &mut impl FnMut(NodeKey) -> Option<T>,
-    ) -> Option<T> {
-        let promising = |offer: &Offer| offer.families.contains(family) && offer.room.covers(ask);
-        self.by_room.find(&promising, &mut |order| visit(order.node()))
     }
 }
 
-impl Engine {
-    /// Notes that more may fit on a node than before.
-    pub(crate) fn offer(&mut self, node: NodeKey) {
-        let partition = self.nodes[node].partition;
-        self.partitions[partition].freed.insert(node);
-        self.stir(partition);
+/// The offers to one lane. It has found no room anywhere else.
+#[derive(Clone, Copy)]
+pub(crate) struct Offered<'a>(&'a Offers, FamilyKey);
+
+impl Offered<'_> {
+    /// The first answer that `visit` gives, best node first, among those that may fit `ask`.
+    pub(crate) fn find<T>(
+        self,
+        ask: &Outline,
+        visit: &mut impl FnMut(NodeKey) -> Option<T>,
+    ) -> Option<T> {
+        let promising = |offer: &Offer| offer.families.contains(self.1) && offer.room.covers(ask);
+        self.0.by_room.find(&promising, &mut |order| visit(order.node()))
+    }
+}
+
+impl Waiting {
+    /// The first lane that is awake, or that an offer may serve.
+    pub(crate) fn next_to_try(&self, state: &State, partition: PartitionKey) -> Option<LaneKey> {
+        let offer = self.partitions.get(&partition).map_or(Offer::EMPTY, |own| own.offers.sum());
+        let may_start = |demand: &Demand| demand.awake || offer.may_serve(demand);
+        self.first_lane(state.queues.root_account(partition)?, &may_start)
     }
 
-    /// Shows a freed node to all who could use it.
-    pub(crate) fn post_offer(&mut self, key: NodeKey) {
-        let node = &self.nodes[key];
-        let home = node.partition;
-        if !node.claimed.is_empty() || node.reserved_by.is_some() {
-            self.partitions[home].due_claims.extend(node.claimed.iter().map(|seat| seat.claim));
-            let claimants: BTreeSet<_> = node.claimed.iter().map(|seat| seat.job).collect();
-            // An offer leaves out held room, which its holder may use.
-            for holder in claimants.into_iter().chain(node.reserved_by) {
-                self.wake_job(holder);
-            }
-        }
-        let borrower = self.partitions[home].lends.then_some(self.default_partition);
-        for partition in borrower.into_iter().chain([home]) {
-            let families = self.put_on_offer(partition, key, None);
-            let offers = &mut self.partitions[partition].offers;
-            offers.spent = offers.spent.without(&families);
-            self.retry_lanes(partition, |family| families.contains(family));
-            self.stir(partition);
-        }
+    /// `None` if the lane has to look at every node.
+    pub(crate) fn offered_to(&self, key: LaneKey) -> Option<Offered<'_>> {
+        let lane = &self.lanes[key];
+        let family = lane.family.filter(|_| lane.sleep == Sleep::OnRoom)?;
+        Some(Offered(&self.partitions.get(&lane.partition)?.offers, family))
+    }
+
+    /// Notes that more may fit on a node than before.
+    pub(crate) fn note_freed(&mut self, partition: PartitionKey, node: NodeKey) {
+        self.in_partition(partition).freed.insert(node);
+    }
+
+    pub(crate) fn has_freed(&self, partition: PartitionKey) -> bool {
+        self.partitions.get(&partition).is_some_and(|own| !own.freed.is_empty())
+    }
+
+    /// A freed node that is not on offer yet.
+    pub(crate) fn take_freed(&mut self, state: &State, partition: PartitionKey) -> Option<NodeKey> {
+        let freed = &mut self.in_partition(partition).freed;
+        let is_here =
+            |key: &NodeKey| state.nodes.get(*key).is_some_and(|it| it.partition == partition);
+        std::iter::from_fn(|| freed.pop_first()).find(is_here)
+    }
+
+    /// Shows a freed node to the lanes of a partition, which is its own or one that it is lent to.
+    pub(crate) fn post_offer(&mut self, state: &State, partition: PartitionKey, node: NodeKey) {
+        let families = self.put_on_offer(state, partition, node, None);
+        let offers = &mut self.in_partition(partition).offers;
+        offers.spent = offers.spent.without(&families);
+        self.retry_lanes(partition, |family| families.contains(family));
     }
 
     /// Brings a node's offer up to date after a start there.
-    pub(crate) fn reduce_offer(&mut self, partition: PartitionKey, key: NodeKey) {
-        if let Some((_, families)) = self.partitions[partition].offers.by_node.get(&key) {
-            self.put_on_offer(partition, key, Some(*families));
+    pub(crate) fn reduce_offer(&mut self, state: &State, partition: PartitionKey, node: NodeKey) {
+        if let Some(&(_, families)) = self.in_partition(partition).offers.by_node.get(&node) {
+            self.put_on_offer(state, partition, node, Some(families));
         }
     }
 
+    pub(crate) fn forget_node(&mut self, node: NodeKey) {
+        self.partitions.values_mut().for_each(|own| own.offers.remove(node));
+    }
+
+    /// Returns the families, of those `among` or all, to which the node may be of use.
     fn put_on_offer(
         &mut self,
+        state: &State,
         partition: PartitionKey,
         key: NodeKey,
         among: Option<FamilySet>,
     ) -> FamilySet {
-        let node = &self.nodes[key];
-        let offer = node.is_open().then(|| self.offer_of(partition, key, among));
-        let Some(offer) = offer.filter(|offer| offer.families != FamilySet::NONE) else {
-            self.partitions[partition].offers.remove(key);
-            return FamilySet::NONE;
-        };
-        let order = NodeOrder::of(key, node, self.partitions[node.partition].placement);
-        let offers = &mut self.partitions[partition].offers;
-        let old = offers.by_node.insert(key, (order, offer.families));
-        offers.by_room.replace(old.map(|(order, _)| order), Some((order, offer)));
-        offer.families
-    }
-
-    fn offer_of(&self, partition: PartitionKey, key: NodeKey, among: Option<FamilySet>) -> Offer {
-        let node = &self.nodes[key];
-        let unclaimed = self.unclaimed_room(node, |_| true);
-        let room = unclaimed.outline();
-        let reserved = node.reserved_by.map(|holder| {
-            let holder = &self.jobs[holder];
-            let start = holder.reservation.as_ref().and_then(|held| held.known_start());
-            (self.spare_room(key, holder, &unclaimed).outline(), start.map(|at| at - self.now))
-        });
-        let may_use = |family: &Family,
-                       least: &Outline,
-                       (spare, window): (Outline, Option<Span>)| {
+        let (node, own) = (&state.nodes[key], self.in_partition(partition));
+        let usable = Usable::on(state, key, Asker::Anyone);
+        let room = usable.now().outline();
+        let is_reserved = usable.holder_in_the_way(Time::NEVER).is_some();
+        let spare = is_reserved.then(|| usable.spare().outline());
+        let window: Option<Span> = usable.until().map(|until| until - state.now);
+        let may_use = |family: &Family, least: &Outline| {
             let ends_in_time = family.easiest.time_limit.is_some_and(|limit| Some(limit) <= window);
-            family.is_privileged || ends_in_time || spare.covers(least)
-        };
-        let families = &self.partitions[partition].families;
-        let families = families.select(among, (&room, node.marks), |family, least| {
-            reserved.is_none_or(|reserved| may_use(family, least, reserved))
+            (spare.is_none_or(|spare| spare.covers(least)) || family.is_privileged || ends_in_time)
                 && (among.is_some() || family.easiest.admits(node))
-        });
-        Offer { room, families }
+        };
+        let families = match node.is_open() {
+            true => own.families.select(among, (&room, node.marks), may_use),
+            false => FamilySet::NONE,
+        };
+        if families == FamilySet::NONE {
+            own.offers.remove(key);
+            return families;
+        }
+        let placement = state.nodes.partition(node.partition).placement;
+        let order = NodeOrder::of(key, node, &state.ledger.on_node(key).free, placement);
+        let old = own.offers.by_node.insert(key, (order, families)).map(|(order, _)| order);
+        own.offers.by_room.replace(old, Some((order, Offer { room, families })));
+        families
     }
 
     /// How a lane that has found no room sleeps, so that it is not shown the same offers again.
-    pub(super) fn decline_offers(&mut self, lane: LaneKey, key: FamilyKey) -> Sleep {
+    pub(super) fn decline_offers(&mut self, state: &State, lane: LaneKey, key: FamilyKey) -> Sleep {
         let job = self.lanes[lane].head();
-        let home = self.partition_of(job);
-        let partition = &self.partitions[home];
-        if !partition.offers.sum().families.contains(key) {
+        let own = self.in_partition(self.lanes[lane].partition);
+        if !own.offers.sum().families.contains(key) {
             return Sleep::OnRoom;
         }
         let is_spent = |family: &Family| {
+            let has_seats = |at| place::has_seats_for(state, &family.easiest, at);
             family.easiest.is_gang()
                 && !family.is_privileged
-                && !self.partitions_for(job).any(|at| self.has_seats_for(&family.easiest, at))
+                && !place::partitions_for(state, job).any(has_seats)
         };
-        if partition.families.has_own_bit(key) && partition.families.get(key).is_some_and(is_spent)
-        {
-            self.partitions[home].offers.spent.insert(key);
+        if own.families.has_own_bit(key) && own.families.get(key).is_some_and(is_spent) {
+            own.offers.spent.insert(key);
             return Sleep::OnRoom;
         }
-        self.partitions[home].offers.tried.push((lane, key));
+        own.offers.tried.push((lane, key));
         Sleep::Tried
     }
 
     pub(crate) fn withdraw_offers(&mut self, partition: PartitionKey) {
-        let offers = &mut self.partitions[partition].offers;
+        let offers = &mut self.in_partition(partition).offers;
         offers.by_room = Tree::default();
         offers.by_node.clear();
         offers.spent = FamilySet::NONE;
@@ -181,12 +191,28 @@ impl Engine {
 
     /// Lets lanes that had no use for the offers so far see later ones.
     fn retry_lanes(&mut self, partition: PartitionKey, wanted: impl Fn(FamilyKey) -> bool) {
-        let tried = &mut self.partitions[partition].offers.tried;
+        let tried = &mut self.in_partition(partition).offers.tried;
         for (key, _) in Vec::from_iter(tried.extract_if(.., |(_, family)| wanted(*family))) {
             if let Some(lane) = self.lanes.get_mut(key).filter(|lane| lane.sleep == Sleep::Tried) {
                 lane.sleep = Sleep::OnRoom;
-                self.refile_lane(key);
+                self.unsort(key);
             }
+        }
+    }
+}
+
+impl Offers {
+    pub(super) fn check_invariants(&self, tried: impl Iterator<Item = LaneKey>) {
+        let entries = self.by_room.checked_entries();
+        assert_eq!(entries.len(), self.by_node.len(), "offers by node");
+        for (order, offer) in entries {
+            assert_eq!(self.by_node.get(&order.node()), Some(&(order, offer.families)));
+        }
+        for lane in tried {
+            assert!(
+                self.tried.iter().any(|(key, _)| *key == lane),
+                "a lane never sees offers again"
+            );
         }
     }
 }

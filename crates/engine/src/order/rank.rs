@@ -1,17 +1,29 @@
 //! The order of sibling queues, and the search for the first lane in the whole order.
 
-use super::Demand;
-use crate::Engine;
+use super::lane::LaneOrder;
+use super::{Demand, Waiting};
 use crate::base::amounts::Share;
-use crate::base::tree::Summary;
-use crate::state::account::Account;
-use crate::state::{AccountKey, JobKey, LaneKey};
+use crate::base::tree::{Summary, Tree};
+use crate::state::{AccountKey, JobKey, LaneKey, State};
+
+/// The work that waits in one account, in order.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Line {
+    /// A queue that has both lost its place as a leaf under its jobs.
+    pub(super) lanes: Tree<LaneOrder, Demand>,
+    pub(super) children: Tree<Rank, Demand>,
+    /// Its key among its parent's `children`, while any lane waits in it or beneath it.
+    pub(super) rank: Option<Rank>,
+    pub(super) is_unranked: bool,
+    /// Those that wait, of the jobs that were submitted to this very queue.
+    pub(super) tasks: u64,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Rank {
+pub(super) struct Rank {
     standing: Standing,
     first_arrival: u64,
-    pub(crate) account: AccountKey,
+    pub(super) account: AccountKey,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,50 +34,59 @@ enum Standing {
     Rest(Share),
 }
 
-impl Account {
-    pub(crate) fn demand(&self) -> Demand {
-        self.lanes.summary().join(self.children.summary())
-    }
-}
-
-impl Engine {
-    /// Notes that an account's rank, and so those above it, may have changed.
-    pub(crate) fn touch_account(&mut self, key: AccountKey) {
-        let account = &mut self.accounts[key];
-        if !std::mem::replace(&mut account.touched, true) {
-            self.touched_accounts.push(key);
+impl Line {
+    /// Its entry among its parent's `children`.
+    pub(super) fn entry(&self, state: &State, key: AccountKey) -> Option<(Rank, Demand)> {
+        if self.lanes.is_empty() && self.children.is_empty() {
+            return None;
         }
-        let partition = account.partition;
-        self.stir(partition);
-    }
-
-    pub(crate) fn rerank_accounts(&mut self) {
-        while let Some(mut key) = self.touched_accounts.pop() {
-            self.accounts[key].touched = false;
-            while let Some(parent) = self.accounts[key].parent {
-                let account = &self.accounts[key];
-                let waits = !(account.lanes.is_empty() && account.children.is_empty());
-                let entry = waits.then(|| self.rank_of(key));
-                let old = std::mem::replace(&mut self.accounts[key].rank, entry.map(|e| e.0));
-                self.accounts[parent].children.replace(old, entry);
-                key = parent;
-            }
-        }
-    }
-
-    fn rank_of(&self, key: AccountKey) -> (Rank, Demand) {
-        let account = &self.accounts[key];
-        let mut used = account.tally.used.clone();
-        used += &account.tally.claimed;
+        let (account, tally) = (state.queues.account(key), state.ledger.tally(key, None));
+        let mut used = tally.used.clone();
+        used += &tally.claimed;
         let standing = match account.quotas.guaranteed.fullness(&used) {
             Some(fullness) => Standing::BelowGuarantee(fullness),
             None => {
-                let measure = &self.partitions[account.partition].measure;
+                let measure = &state.nodes.partition(account.partition).measure;
                 Standing::Rest(used.dominant_share(measure, account.quotas.weight))
             }
         };
-        let demand = account.demand();
-        (Rank { standing, first_arrival: demand.first_arrival, account: key }, demand)
+        let demand = self.lanes.summary().join(self.children.summary());
+        Some((Rank { standing, first_arrival: demand.first_arrival, account: key }, demand))
+    }
+}
+
+impl Waiting {
+    pub(super) fn line(&mut self, key: AccountKey) -> &mut Line {
+        if !self.lines.contains_key(key) {
+            self.lines.insert(key, Line::default());
+        }
+        &mut self.lines[key]
+    }
+
+    /// The waiting tasks of the jobs that were submitted to this very queue.
+    pub(crate) fn tasks_in(&self, account: AccountKey) -> u64 {
+        self.lines.get(account).map_or(0, |line| line.tasks)
+    }
+
+    /// Notes that an account's rank, and so those above it, may have changed.
+    pub(crate) fn unrank(&mut self, key: AccountKey) {
+        if !std::mem::replace(&mut self.line(key).is_unranked, true) {
+            self.unranked.push(key);
+        }
+    }
+
+    pub(crate) fn rerank(&mut self, state: &State) {
+        while let Some(mut key) = self.unranked.pop() {
+            let Some(line) = self.lines.get_mut(key) else { continue };
+            line.is_unranked = false;
+            while let Some(parent) = state.queues.get_account(key).and_then(|own| own.parent) {
+                let line = &mut self.lines[key];
+                let entry = line.entry(state, key);
+                let old = std::mem::replace(&mut line.rank, entry.map(|(rank, _)| rank));
+                self.line(parent).children.replace(old, entry);
+                key = parent;
+            }
+        }
     }
 
     /// The first lane under `account` whose demand is `promising`.
@@ -74,22 +95,45 @@ impl Engine {
         account: AccountKey,
         promising: &impl Fn(&Demand) -> bool,
     ) -> Option<LaneKey> {
-        let Account { lanes, children, .. } = &self.accounts[account];
-        lanes.find(promising, &mut |order| Some(order.lane)).or_else(|| {
-            children.find(promising, &mut |rank| self.first_lane(rank.account, promising))
+        self.find_account(account, promising, &mut |at| self.find_lane(at, promising, &mut Some))
+    }
+
+    /// The first answer that `visit` gives, in order, among the accounts at or under `key` that
+    /// have lanes of their own and whose demand is `promising`.
+    pub(crate) fn find_account<T>(
+        &self,
+        key: AccountKey,
+        promising: &impl Fn(&Demand) -> bool,
+        visit: &mut impl FnMut(AccountKey) -> Option<T>,
+    ) -> Option<T> {
+        let Line { lanes, children, .. } = self.lines.get(key)?;
+        let own = if lanes.is_empty() { None } else { visit(key) };
+        own.or_else(|| {
+            children.find(promising, &mut |rank| self.find_account(rank.account, promising, visit))
         })
     }
 
+    /// The same among an account's own lanes.
+    pub(crate) fn find_lane<T>(
+        &self,
+        account: AccountKey,
+        promising: &impl Fn(&Demand) -> bool,
+        visit: &mut impl FnMut(LaneKey) -> Option<T>,
+    ) -> Option<T> {
+        self.lines.get(account)?.lanes.find(promising, &mut |order| visit(order.lane))
+    }
+
     /// Whether one waiting job comes before another of the same partition.
-    pub(crate) fn precedes(&self, one: JobKey, other: JobKey) -> bool {
-        let (one, other) = (&self.jobs[one], &self.jobs[other]);
-        match self.branches(one.account, other.account) {
-            Some((left, right)) => self.accounts[left].rank < self.accounts[right].rank,
-            None if one.account == other.account => {
-                let lane = LaneKey::default();
-                self.lane_order(one, lane) < self.lane_order(other, lane)
+    pub(crate) fn precedes(&self, state: &State, one: JobKey, other: JobKey) -> bool {
+        let [ours, theirs] = [one, other].map(|job| state.jobs[job].account);
+        let rank = |account| self.lines.get(account).and_then(|line| line.rank);
+        match state.queues.branches(ours, theirs) {
+            Some((left, right)) => rank(left) < rank(right),
+            None if ours == theirs => {
+                let order = |job| LaneOrder::of(state, job, LaneKey::default());
+                order(one) < order(other)
             }
-            None => self.accounts[one.account].depth < self.accounts[other.account].depth,
+            None => state.queues.account(ours).depth < state.queues.account(theirs).depth,
         }
     }
 }

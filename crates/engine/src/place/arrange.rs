@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use allot_model::{AttemptId, Placement};
 
-use crate::Engine;
 use crate::base::room::Room;
 use crate::check::places_of;
+use crate::state::State;
 use crate::state::shape::{Request, Seat, Seats, Shape};
 use crate::state::{JobKey, NodeKey};
 
@@ -62,40 +62,35 @@ pub(crate) fn all_fit(room: &Room, shape: &Shape, groups: &[usize]) -> bool {
 pub(crate) enum Supposing<'a> {
     /// Only whether the node admits the task.
     Idle,
-    /// Whether it allows the task once these attempts have gone.
-    Gone(&'a [AttemptId]),
+    /// Whether it allows a task of this job once these attempts have gone.
+    Gone(JobKey, &'a [AttemptId]),
 }
 
 struct Arrangement<'a> {
-    engine: &'a Engine,
-    job: JobKey,
+    state: &'a State,
     shape: &'a Shape,
     request: &'a Request,
     supposing: Supposing<'a>,
 }
 
-impl Engine {
-    /// `bins` are in the order of preference.
-    pub(crate) fn arrange(
-        &self,
-        job: JobKey,
-        request: &Request,
-        bins: Vec<Bin>,
-        placement: Placement,
-        supposing: Supposing<'_>,
-    ) -> Option<Seats> {
-        let shape = &self.jobs[job].shape;
-        let has_room = |(group, count): &(usize, u32)| {
-            bins.iter().map(|bin| u64::from(bin.count(shape, *group))).sum::<u64>()
-                >= (*count).into()
-        };
-        if !request.parts.iter().all(has_room) {
-            return None;
-        }
-        let arrangement = Arrangement { engine: self, job, shape, request, supposing };
-        let dealt = (placement == Placement::Spread).then(|| arrangement.deal(bins.clone()));
-        dealt.flatten().or_else(|| arrangement.fill(bins))
+/// `bins` are in the order of preference.
+pub(crate) fn arrange(
+    state: &State,
+    shape: &Shape,
+    request: &Request,
+    bins: Vec<Bin>,
+    placement: Placement,
+    supposing: Supposing<'_>,
+) -> Option<Seats> {
+    let has_room = |(group, count): &(usize, u32)| {
+        bins.iter().map(|bin| u64::from(bin.count(shape, *group))).sum::<u64>() >= (*count).into()
+    };
+    if !request.parts.iter().all(has_room) {
+        return None;
     }
+    let arrangement = Arrangement { state, shape, request, supposing };
+    let dealt = (placement == Placement::Spread).then(|| arrangement.deal(bins.clone()));
+    dealt.flatten().or_else(|| arrangement.fill(bins))
 }
 
 impl Arrangement<'_> {
@@ -103,9 +98,9 @@ impl Arrangement<'_> {
         let place = (group, bin.node);
         bin.fits(self.shape, group)
             && match self.supposing {
-                Supposing::Idle => self.engine.check_admits(self.shape, place),
-                Supposing::Gone(removed) => {
-                    self.engine.check_allows(self.job, place, places_of(beside), removed)
+                Supposing::Idle => self.state.check_admits(self.shape, place),
+                Supposing::Gone(job, removed) => {
+                    self.state.check_allows(job, place, places_of(beside), removed)
                 }
             }
             .is_ok()
@@ -113,7 +108,7 @@ impl Arrangement<'_> {
 
     /// At a dead end: whether it was the check that kept the task out of a bin.
     fn is_refused(&self, bins: &[Bin], group: usize) -> bool {
-        let admits = |bin: &Bin| self.engine.check_admits(self.shape, (group, bin.node)).is_ok();
+        let admits = |bin: &Bin| self.state.check_admits(self.shape, (group, bin.node)).is_ok();
         bins.iter().any(|bin| bin.fits(self.shape, group) && admits(bin))
     }
 
@@ -132,8 +127,7 @@ impl Arrangement<'_> {
     /// Each task to the first bin that fits. A dead end moves earlier tasks on to later bins.
     fn fill(&self, mut bins: Vec<Bin>) -> Option<Seats> {
         let (shape, tasks) = (self.shape, Vec::from_iter(self.request.tasks()));
-        let is_checked =
-            self.engine.is_checked(shape) && !matches!(self.supposing, Supposing::Idle);
+        let is_checked = self.state.is_checked(shape) && !matches!(self.supposing, Supposing::Idle);
         let (mut seats, mut chosen) = (Seats::new(), Vec::new());
         let (mut from, mut retreats) = (0, 0);
         let (mut tried, mut beginnings) = (BTreeSet::new(), 0);
@@ -149,7 +143,9 @@ impl Arrangement<'_> {
                 // The first seat decides what a check allows next, as in a gang that has to stay in
                 // one zone. Other orders of the same bins would end alike, so begin in a new one.
                 seats.drain(..).zip(&chosen).for_each(|(seat, at)| bins[*at].unseat(shape, &seat));
-                (!chosen.is_empty() && beginnings < MAX_BEGINNINGS).then_some(())?;
+                if chosen.is_empty() || beginnings == MAX_BEGINNINGS {
+                    return None;
+                }
                 tried.extend(chosen.drain(..));
                 (from, beginnings) = (0, beginnings + 1);
             } else if retreats < MAX_RETREATS {

@@ -1,9 +1,10 @@
 //! Chooses the node and the device on which a task leaves the most GPU capacity usable.
 
-use super::search::Search;
+use super::forecast::may_seat;
+use super::search::{Candidates, Search};
+use super::usable_room;
 use crate::base::room::Room;
-use crate::state::mix::ALL_WEIGHT;
-use crate::state::node_index::Scope;
+use crate::state::nodes::mix::ALL_WEIGHT;
 use crate::state::shape::Seat;
 
 /// The search ends after this many of the fullest nodes that fit, so its cost has a bound.
@@ -12,14 +13,14 @@ const ENOUGH_NODES: u32 = 2000;
 const TOLERANCE: i64 = 20 * ALL_WEIGHT;
 
 impl Search<'_> {
-    pub(super) fn least_fragmenting(&self, scope: &Scope, group: usize) -> Option<Seat> {
-        let (engine, ask) = (self.engine, &self.shape.asks[group]);
-        let mix = &engine.partitions[self.partition].mix;
+    pub(super) fn least_fragmenting(&self, scope: &Candidates<'_>, group: usize) -> Option<Seat> {
+        let (state, ask) = (self.state, &self.shape.asks[group]);
+        let mix = &state.nodes.partition(self.partition).mix;
         let (mut best, mut least, mut seen) = (None, i64::MAX, 0);
         // Like nodes are neighbours in the index, and the first of them stands for the rest.
         let mut judged = (Room::default(), 0);
         self.walk(scope, group, &mut |node| {
-            let (room, kinds) = (engine.usable_room(self.job, node), engine.nodes[node].kinds);
+            let (room, kinds) = (usable_room(state, self.job, node), state.nodes[node].kinds);
             if (&*room, kinds) != (&judged.0, judged.1) && room.fits(ask) {
                 let (worth, mut after) = (mix.worth(&room, kinds), room.clone().into_owned());
                 let losses = room.ways_to_seat(ask).map(|devices| {
@@ -31,7 +32,9 @@ impl Search<'_> {
                 let (loss, devices) = losses.min_by_key(|(loss, _)| *loss)?;
                 let loss = (loss + TOLERANCE / 2) / TOLERANCE;
                 if loss < least {
-                    engine.may_seat(self.job, group, node).then_some(())?;
+                    if !may_seat(state, self.job, group, node) {
+                        return None;
+                    }
                     (best, least) = (Some(Seat { group, node, devices }), loss);
                 }
                 judged = (after, kinds);

@@ -2,13 +2,11 @@
 
 use allot_model::{Party, Time};
 
-use crate::Engine;
 use crate::base::amounts::{Amounts, Resource};
-use crate::hold::ClaimKey;
-use crate::state::account::{Account, Tally};
-use crate::state::attempt::Life;
+use crate::state::holds::ClaimKey;
+use crate::state::ledger::Life;
 use crate::state::shape::Request;
-use crate::state::{AccountKey, AttemptKey, JobKey, QueueKey};
+use crate::state::{AccountKey, JobKey, QueueKey, State};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Limit {
@@ -23,6 +21,8 @@ pub(crate) enum Limit {
     Reserved {
         account: AccountKey,
         holder: JobKey,
+        resource: Resource,
+        asked: i64,
     },
 }
 
@@ -59,162 +59,204 @@ impl Excess {
     }
 }
 
-impl Engine {
-    pub(crate) fn limits_on_start(&self, job: JobKey, request: &Request) -> Limits {
-        if !self.accounts[self.jobs[job].account].limited {
-            return Limits::new();
-        }
-        let own = request.parts.first().and_then(|(group, _)| self.spare_claim(job, *group));
-        let outlook = if own.is_some() { Outlook::InPlaceOfClaim(job) } else { Outlook::Start };
-        let mut limits = self.limits(job, &request.total, outlook);
-        if limits.is_empty() {
-            limits.extend(self.reserved_quotas(job, &request.total));
-        }
-        limits
+/// Every limit that keeps the request from starting now.
+pub(crate) fn limits_on_start(state: &State, job: JobKey, request: &Request) -> Limits {
+    if !state.queues.account(state.jobs[job].account).limited {
+        return Limits::new();
     }
+    let own = request.parts.first().and_then(|(group, _)| claim_replaced_by(state, job, *group));
+    let outlook = if own.is_some() { Outlook::InPlaceOfClaim(job) } else { Outlook::Start };
+    let mut limits = limits(state, job, &request.total, outlook);
+    if limits.is_empty() {
+        limits.extend(reserved_maxes(state, job, &request.total));
+    }
+    limits
+}
 
-    /// Every limit that `total` more for the job would break.
-    pub(crate) fn limits(&self, key: JobKey, total: &Amounts, outlook: Outlook) -> Limits {
-        let job = &self.jobs[key];
-        let mut limits = Limits::new();
-        let nothing = Tally::default();
-        for (at, account) in self.ancestry(job.account).take_while(|(_, account)| account.limited) {
-            let parties = self.queues[account.queue].parties(&job.owner);
-            let of_parties = parties.filter(|_| account.itemised).filter_map(|party| {
-                let tally = account.parties.get(&party).unwrap_or(&nothing);
-                account.quotas.max_of(&party).map(|bounds| (bounds, tally, Some(party)))
-            });
-            let whole = (&account.quotas.max, &account.tally, None);
-            for (bounds, tally, party) in [whole].into_iter().chain(of_parties) {
-                for (resource, bound) in bounds.on(total) {
-                    let counts = |other: JobKey| self.counts_toward(other, at, party.as_ref());
-                    let load = self.load(tally, resource, outlook, counts);
-                    let asked = total.get(resource);
-                    let excess =
-                        Excess { account: at, resource: resource.clone(), bound, load, asked };
-                    if excess.amount() > 0 {
-                        limits.push(match party.clone() {
-                            Some(party) => Limit::PartyMax(party, excess),
-                            None => Limit::Max(excess),
-                        });
-                    }
+/// The claim that a job lets go of when a task of `group` starts elsewhere.
+pub(crate) fn claim_replaced_by(state: &State, job: JobKey, group: usize) -> Option<ClaimKey> {
+    let is_for_group =
+        |key: &ClaimKey| state.holds[*key].seats.iter().any(|seat| seat.group == group);
+    let mut claims = state.holds.claims_of(job).iter().copied().filter(is_for_group);
+    // Under a limit the start uses the room of its oldest claim, or it would delay other jobs'.
+    if state.queues.account(state.jobs[job].account).limited {
+        claims.next()
+    } else {
+        claims.next_back()
+    }
+}
+
+/// Every limit that `total` more for the job would break.
+pub(crate) fn limits(state: &State, key: JobKey, total: &Amounts, outlook: Outlook) -> Limits {
+    let job = &state.jobs[key];
+    let mut limits = Limits::new();
+    for (at, account) in
+        state.queues.ancestry(job.account).take_while(|(_, account)| account.limited)
+    {
+        let parties = state.queues[account.queue].parties(&job.owner).map(Some);
+        for party in [None].into_iter().chain(parties).take_while(|_| account.itemised) {
+            let bounds = account.quotas.max_of(party.as_ref());
+            for (resource, bound) in bounds.into_iter().flat_map(|bounds| bounds.on(total)) {
+                let (load, asked) =
+                    (load(state, (at, party.as_ref()), resource, outlook), total.get(resource));
+                let excess = Excess { account: at, resource: resource.clone(), bound, load, asked };
+                if excess.amount() > 0 {
+                    limits.push(match party.clone() {
+                        Some(party) => Limit::PartyMax(party, excess),
+                        None => Limit::Max(excess),
+                    });
                 }
             }
-            limits.extend(self.limits_on_running(key, account.queue, outlook));
         }
-        limits
+        limits.extend(limits_on_running(state, key, account.queue, outlook));
     }
+    limits
+}
 
-    /// Whether a job's work counts toward an account's own limits, or toward a party's there.
-    pub(crate) fn counts_toward(&self, job: JobKey, at: AccountKey, party: Option<&Party>) -> bool {
-        let (job, queue) = (&self.jobs[job], &self.queues[self.accounts[at].queue]);
-        self.is_within(job.account, at)
-            && party.is_none_or(|party| queue.parties(&job.owner).any(|own| own == *party))
-    }
+/// Whether a job's work counts toward an account's own limits, or toward a party's there.
+pub(crate) fn counts_toward(
+    state: &State,
+    job: JobKey,
+    at: AccountKey,
+    party: Option<&Party>,
+) -> bool {
+    let (job, queue) = (&state.jobs[job], state.queues.queue_of(at));
+    state.queues.is_within(job.account, at)
+        && party.is_none_or(|party| queue.parties(&job.owner).any(|own| own == *party))
+}
 
-    fn limits_on_running(
-        &self,
-        job: JobKey,
-        key: QueueKey,
-        outlook: Outlook,
-    ) -> impl Iterator<Item = Limit> {
-        let (job, queue) = (&self.jobs[job], &self.queues[key]);
-        queue.running_job_limits(&job.owner).filter_map(move |(party, most)| {
-            let census =
-                queue.census(party.as_ref()).filter(|_| !matches!(outlook, Outlook::Empty));
-            let is_staying = |key: &AttemptKey| self.attempts[*key].life == Life::Running;
-            let runs = match outlook {
-                Outlook::Promised(_) => job.attempts.values().any(is_staying),
-                _ => !job.attempts.is_empty(),
-            };
-            let is_let_in = runs || census.is_some_and(|census| census.fellows(job) > 0);
-            let others = census.map_or(0, |census| census.count() - u32::from(job.is_active()));
-            (!is_let_in && others >= most).then_some(Limit::RunningJobs { queue: key, party, most })
-        })
-    }
-
-    fn load(
-        &self,
-        tally: &Tally,
-        resource: &Resource,
-        outlook: Outlook,
-        counts: impl Fn(JobKey) -> bool,
-    ) -> i64 {
-        let amount = |claim: &ClaimKey| self.claims[claim].total.get(resource);
-        let (used, claimed) = (tally.used.get(resource), tally.claimed.get(resource));
-        match outlook {
-            Outlook::Start => used + claimed,
-            Outlook::InPlaceOfClaim(job) => {
-                used + claimed - self.jobs[job].claims.iter().map(amount).sum::<i64>()
+fn limits_on_running(
+    state: &State,
+    job: JobKey,
+    queue: QueueKey,
+    outlook: Outlook,
+) -> impl Iterator<Item = Limit> {
+    let (owner, usage) = (&state.jobs[job].owner, state.ledger.of_job(job));
+    state.queues[queue].running_job_limits(owner).filter_map(move |(party, most)| {
+        let census = state
+            .ledger
+            .census(queue, party.as_ref())
+            .filter(|_| !matches!(outlook, Outlook::Empty));
+        let runs = match outlook {
+            Outlook::Promised(_) => {
+                usage.attempts().any(|key| state.ledger[key].life == Life::Running)
             }
-            Outlook::Claim(claim) => {
-                let job = self.claims[&claim].job;
-                let older = self.claims.range(..claim).rev().filter(|(_, claim)| counts(claim.job));
-                // A job's claims may be served in any order, as long as no other job's is passed.
-                let older = older.skip_while(|(_, claim)| claim.job == job);
-                used + older.map(|(_, claim)| claim.total.get(resource)).sum::<i64>()
-            }
-            Outlook::Promised(claim) => tally.promised(resource) - claim.as_ref().map_or(0, amount),
-            Outlook::Empty => 0,
-        }
-    }
-
-    /// The reservations under a max that `total` more for the job would delay.
-    pub(crate) fn reserved_quotas(
-        &self,
-        job: JobKey,
-        total: &Amounts,
-    ) -> impl Iterator<Item = Limit> {
-        self.lineage(self.jobs[job].account).filter_map(move |(key, account)| {
-            let holder = account.reserved_by.filter(|holder| self.quota_binds(*holder, job))?;
-            let reservation = self.jobs[holder].reservation.as_ref()?;
-            let wanted = &reservation.request.total;
-            let from = match reservation.nodes.is_empty() {
-                true => self.now,
-                false => reservation.known_start().unwrap_or(Time::NEVER),
-            };
-            let (room_at, load) = self.quota_forecast(account, wanted, from);
-            let ends_in_time =
-                room_at != Time::NEVER && self.jobs[job].shape.deadline(self.now) <= room_at;
-            let is_spare = account.quotas.max.on(total).all(|(resource, bound)| {
-                wanted.get(resource) == 0
-                    || load.get(resource) + total.get(resource) <= bound - wanted.get(resource)
-            });
-            (!ends_in_time && !is_spare).then_some(Limit::Reserved { account: key, holder })
-        })
-    }
-
-    /// An older reservation is never bound by a younger, so two under nested limits cannot lock.
-    fn quota_binds(&self, holder: JobKey, job: JobKey) -> bool {
-        let age = |job: JobKey| self.jobs[job].reservation.as_ref().map(|held| held.age);
-        age(job).is_none_or(|own| age(holder) < Some(own))
-            && !self.jobs[holder].yields_to(&self.jobs[job])
-    }
-
-    /// When, no sooner than `from`, `wanted` fits under an account's max by the time limits, and
-    /// the load then. If that time is unknown, the load is today's.
-    pub(crate) fn quota_forecast(
-        &self,
-        account: &Account,
-        wanted: &Amounts,
-        from: Time,
-    ) -> (Time, Amounts) {
-        let mut today = account.tally.used.clone();
-        today += &account.tally.claimed;
-        if from == Time::NEVER {
-            return (from, today);
-        }
-        let fits = |load: &Amounts| {
-            account.quotas.max.on(wanted).all(|(r, bound)| load.get(r) <= bound - wanted.get(r))
+            _ => usage.is_running(),
         };
-        let (mut time, mut load) = (from.max(self.now), today.clone());
-        for (deadline, attempt) in &account.attempts {
-            if *deadline == Time::NEVER || *deadline > time && fits(&load) {
-                break;
-            }
-            time = time.max(*deadline);
-            load -= self.ask_of(&self.attempts[*attempt]);
+        let itself = u32::from(usage.is_active());
+        let application = census.zip(owner.application.as_ref());
+        let is_let_in =
+            runs || application.is_some_and(|(census, name)| census.jobs_of(name) > itself);
+        let others = census.map_or(0, |census| census.count() - itself);
+        (!is_let_in && others >= most).then_some(Limit::RunningJobs { queue, party, most })
+    })
+}
+
+fn load(
+    state: &State,
+    (at, party): (AccountKey, Option<&Party>),
+    resource: &Resource,
+    outlook: Outlook,
+) -> i64 {
+    let tally = state.ledger.tally(at, party);
+    let amount = |claim: &ClaimKey| state.holds[*claim].total.get(resource);
+    match outlook {
+        Outlook::Start => tally.committed(resource),
+        Outlook::InPlaceOfClaim(job) => {
+            tally.committed(resource) - state.holds.claims_of(job).iter().map(amount).sum::<i64>()
         }
-        if fits(&load) { (time, load) } else { (Time::NEVER, today) }
+        Outlook::Claim(claim) => {
+            let job_of = |claim: &ClaimKey| state.holds[*claim].job;
+            let older = state.ledger.of_account(at).claims.range(..claim).rev();
+            let older = older.filter(|older| counts_toward(state, job_of(older), at, party));
+            // A job's claims may be served in any order, as long as no other job's is passed.
+            let older = older.skip_while(|older| job_of(older) == job_of(&claim));
+            tally.used.get(resource) + older.map(amount).sum::<i64>()
+        }
+        Outlook::Promised(claim) => tally.promised(resource) - claim.as_ref().map_or(0, amount),
+        Outlook::Empty => 0,
     }
+}
+
+/// Room that a job has reserved under a max.
+pub(crate) struct ReservedMax<'a> {
+    holder: JobKey,
+    wanted: &'a Amounts,
+    /// When it has that room at the latest, if that is known.
+    pub(crate) start: Option<Time>,
+    /// What else is in use then.
+    load: Amounts,
+}
+
+impl<'a> ReservedMax<'a> {
+    pub(crate) fn of(state: &'a State, account: AccountKey) -> Option<Self> {
+        let holder = state.holds.holder_of_max(account)?;
+        let held = state.holds.reservation(holder)?;
+        let from = if held.nodes.is_empty() { state.now } else { held.start };
+        let wanted = &held.request.total;
+        let (start, load) = max_forecast(state, account, wanted, from);
+        Some(Self { holder, wanted, start: (start != Time::NEVER).then_some(start), load })
+    }
+
+    /// How much more of a resource may be in use when it starts.
+    pub(crate) fn spare(&self, resource: &Resource, bound: i64) -> i64 {
+        match self.wanted.get(resource) {
+            0 => i64::MAX,
+            wanted => bound - wanted - self.load.get(resource),
+        }
+    }
+}
+
+/// The reservations under a max that `total` more for the job would delay.
+pub(crate) fn reserved_maxes(
+    state: &State,
+    job: JobKey,
+    total: &Amounts,
+) -> impl Iterator<Item = Limit> {
+    state.queues.lineage(state.jobs[job].account).filter_map(move |(key, account)| {
+        state.holds.holder_of_max(key).filter(|holder| binds(state, *holder, job))?;
+        let end = state.jobs[job].shape.deadline(state.now);
+        let reserved = ReservedMax::of(state, key).filter(|reserved| Some(end) > reserved.start)?;
+        let mut bounds = account.quotas.max.on(total);
+        let (resource, _) = bounds
+            .find(|(resource, bound)| total.get(resource) > reserved.spare(resource, *bound))?;
+        let (holder, asked) = (reserved.holder, total.get(resource));
+        Some(Limit::Reserved { account: key, holder, resource: resource.clone(), asked })
+    })
+}
+
+/// An older reservation is never bound by a younger, so two under nested limits cannot lock.
+fn binds(state: &State, holder: JobKey, job: JobKey) -> bool {
+    let age = |job: JobKey| state.holds.reservation(job).map(|held| held.age);
+    age(job).is_none_or(|own| age(holder) < Some(own))
+        && !state.jobs[holder].yields_to(&state.jobs[job])
+}
+
+/// When, no sooner than `from`, `wanted` fits under an account's max by the time limits, and the
+/// load then. If that time is unknown, the load is today's.
+pub(crate) fn max_forecast(
+    state: &State,
+    account: AccountKey,
+    wanted: &Amounts,
+    from: Time,
+) -> (Time, Amounts) {
+    let (usage, max) =
+        (state.ledger.of_account(account), &state.queues.account(account).quotas.max);
+    let mut today = usage.tally.used.clone();
+    today += &usage.tally.claimed;
+    if from == Time::NEVER {
+        return (from, today);
+    }
+    let fits =
+        |load: &Amounts| max.on(wanted).all(|(r, bound)| load.get(r) <= bound - wanted.get(r));
+    let (mut time, mut load) = (from.max(state.now), today.clone());
+    for (deadline, attempt) in &usage.attempts {
+        if *deadline == Time::NEVER || *deadline > time && fits(&load) {
+            break;
+        }
+        state.work.raise();
+        time = time.max(*deadline);
+        load -= state.ledger[*attempt].ask();
+    }
+    if fits(&load) { (time, load) } else { (Time::NEVER, today) }
 }

@@ -5,120 +5,137 @@ use std::collections::{BTreeMap, BTreeSet};
 use allot_model::Placement;
 use smallvec::smallvec;
 
-use super::arrange::{Bin, Supposing};
-use crate::Engine;
+use super::forecast::seat_on;
+use super::{Bin, Supposing, arrange, seats_left, usable_room};
 use crate::check::places_of;
-use crate::order::FamilyKey;
-use crate::state::node_index::Scope;
+use crate::order::Offered;
+use crate::state::State;
+use crate::state::holds::{Asker, Usable};
+use crate::state::nodes::Scope;
 use crate::state::shape::{Request, Seat, Seats, Shape};
 use crate::state::{JobKey, NodeKey, PartitionKey};
 
 pub(super) struct Search<'a> {
-    pub(super) engine: &'a Engine,
+    pub(super) state: &'a State,
     pub(super) job: JobKey,
     pub(super) shape: &'a Shape,
     pub(super) partition: PartitionKey,
-    taste: Taste<'a>,
+    narrowing: Narrowing<'a>,
+}
+
+/// The nodes that a search looks at.
+pub(super) enum Candidates<'a> {
+    Indexed(Scope),
+    Offered(Offered<'a>),
 }
 
 /// What narrows a search that can be made again more widely.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Taste<'a> {
+pub(crate) struct Narrowing<'a> {
     /// Only nodes that match `prefer` will do.
     pub(super) preferred: bool,
     pub(super) shunned: &'a [NodeKey],
 }
 
-impl Engine {
-    pub(crate) fn search(
-        &self,
-        job: JobKey,
-        request: &Request,
-        partition: PartitionKey,
-        taste: Taste<'_>,
-        offered_to: Option<FamilyKey>,
-    ) -> Option<Seats> {
-        let shape = &self.jobs[job].shape;
-        let search = Search { engine: self, job, shape, partition, taste };
-        let offered = offered_to.map(|family| Scope::Offered(self.partition_of(job), family));
-        let scope = || offered.unwrap_or_else(|| search.scope());
-        // A gang may also need room that was too little on its own, and is no longer on offer.
-        match (&request.parts[..], &shape.same) {
-            ([(group, 1)], _) => search.one_task(&scope(), *group).map(|seat| smallvec![seat]),
-            (_, None) => search.many_tasks(&search.scope(), request),
-            // Like tasks can newly fit only in a domain that has an offer for one of them.
-            ([_], Some(label)) => search.in_one_domain(&scope(), request, label),
-            (_, Some(label)) => search.in_one_domain(&search.scope(), request, label),
-        }
-        .or_else(|| search.on_reserved_nodes())
+pub(crate) fn search(
+    state: &State,
+    job: JobKey,
+    request: &Request,
+    partition: PartitionKey,
+    narrowing: Narrowing<'_>,
+    offered: Option<Offered<'_>>,
+) -> Option<Seats> {
+    let shape = &state.jobs[job].shape;
+    let search = Search { state, job, shape, partition, narrowing };
+    let scope = || offered.map_or_else(|| search.scope(), Candidates::Offered);
+    // A gang may also need room that was too little on its own, and is no longer on offer.
+    match (&request.parts[..], &shape.same) {
+        ([(group, 1)], _) => search.one_task(&scope(), *group).map(|seat| smallvec![seat]),
+        (_, None) => search.many_tasks(&search.scope(), request),
+        // Like tasks can newly fit only in a domain that has an offer for one of them.
+        ([_], Some(label)) => search.in_one_domain(&scope(), request, label),
+        (_, Some(label)) => search.in_one_domain(&search.scope(), request, label),
     }
+    .or_else(|| search.on_reserved_nodes())
+}
 
-    /// Whether each group of a gang that holds nothing would find enough room, were it alone.
-    pub(crate) fn has_seats_for(&self, shape: &Shape, partition: PartitionKey) -> bool {
-        let search = Search {
-            engine: self,
-            job: JobKey::default(),
-            shape,
-            partition,
-            taste: Taste::default(),
+/// Whether each group of a gang that holds nothing would find enough room, were it alone.
+pub(crate) fn has_seats_for(state: &State, shape: &Shape, partition: PartitionKey) -> bool {
+    let search =
+        Search { state, job: JobKey::default(), shape, partition, narrowing: Narrowing::default() };
+    let scope = search.scope();
+    shape.gang.iter().flatten().enumerate().all(|(group, tasks)| {
+        let mut by_domain = BTreeMap::new();
+        let mut is_enough = |key: NodeKey| {
+            let count = Usable::on(state, key, Asker::Anyone)
+                .for_task_ending(shape.deadline(state.now))
+                .count(&shape.asks[group]);
+            let domain = shape.same.as_ref().and_then(|by| state.nodes[key].spec.labels.get(by));
+            let seats: &mut u32 = by_domain.entry(domain).or_default();
+            *seats = seats.saturating_add(count.min(shape.max_per_node.unwrap_or(u32::MAX)));
+            *seats >= *tasks
         };
-        let scope = search.scope();
-        shape.gang.iter().flatten().enumerate().all(|(group, tasks)| {
-            let mut by_domain = BTreeMap::new();
-            let mut is_enough = |key: NodeKey| {
-                let count = self.room_for_anyone(shape, key).count(&shape.asks[group]);
-                let domain = shape.same.as_ref().and_then(|by| self.nodes[key].spec.labels.get(by));
-                let seats: &mut u32 = by_domain.entry(domain).or_default();
-                *seats = seats.saturating_add(count.min(shape.max_per_node.unwrap_or(u32::MAX)));
-                *seats >= *tasks
-            };
-            search.walk(&scope, group, &mut |node| is_enough(node).then_some(())).is_some()
-        })
-    }
+        search.walk(&scope, group, &mut |node| is_enough(node).then_some(())).is_some()
+    })
 }
 
 impl Search<'_> {
-    fn scope(&self) -> Scope {
+    fn scope(&self) -> Candidates<'static> {
         let selectors = [&self.shape.selector, &self.shape.prefer];
-        let selectors = &selectors[..if self.taste.preferred { 2 } else { 1 }];
-        let index = &self.engine.partitions[self.partition].index;
-        index.scope(selectors, !self.shape.tolerate.is_empty())
+        let selectors = &selectors[..if self.narrowing.preferred { 2 } else { 1 }];
+        let index = &self.state.nodes.partition(self.partition).index;
+        Candidates::Indexed(index.scope(selectors, !self.shape.tolerate.is_empty()))
     }
 
-    fn one_task(&self, scope: &Scope, group: usize) -> Option<Seat> {
-        if self.engine.partitions[self.partition].placement == Placement::LeastFragmentation {
+    fn one_task(&self, scope: &Candidates<'_>, group: usize) -> Option<Seat> {
+        if self.state.nodes.partition(self.partition).placement == Placement::LeastFragmentation {
             return self.least_fragmenting(scope, group);
         }
-        self.walk(scope, group, &mut |node| self.engine.seat_on(self.job, group, node))
+        self.walk(scope, group, &mut |node| seat_on(self.state, self.job, group, node))
     }
 
-    fn many_tasks(&self, scope: &Scope, request: &Request) -> Option<Seats> {
-        let placement = self.engine.partitions[self.partition].placement;
+    fn many_tasks(&self, scope: &Candidates<'_>, request: &Request) -> Option<Seats> {
+        let placement = self.state.nodes.partition(self.partition).placement;
         let mut gathered = Gathered::new(request, placement);
         // No count of nodes is enough where a check may refuse them.
-        let is_checked = self.engine.is_checked(self.shape);
+        let is_checked = self.state.is_checked(self.shape);
         for (group, _) in &request.parts {
             let mut add = |node| gathered.add(self.shape, *group, self.bin(node)) && !is_checked;
             self.walk(scope, *group, &mut |node| add(node).then_some(()));
         }
-        self.engine.arrange(self.job, request, gathered.bins, placement, Supposing::Gone(&[]))
+        arrange(
+            self.state,
+            self.shape,
+            request,
+            gathered.bins,
+            placement,
+            Supposing::Gone(self.job, &[]),
+        )
     }
 
     /// Tries the whole domain of each node in `scope`, that of the best node first.
-    fn in_one_domain(&self, scope: &Scope, request: &Request, label: &str) -> Option<Seats> {
-        let index = &self.engine.partitions[self.partition].index;
+    fn in_one_domain(
+        &self,
+        scope: &Candidates<'_>,
+        request: &Request,
+        label: &str,
+    ) -> Option<Seats> {
+        let index = &self.state.nodes.partition(self.partition).index;
         let mut seen = BTreeSet::new();
         self.walk(scope, request.parts.first()?.0, &mut |node| {
             let value =
-                self.engine.nodes[node].spec.labels.get(label).filter(|v| seen.insert(*v))?;
-            self.many_tasks(&Scope::Listed(index.labelled(label, value).collect()), request)
+                self.state.nodes[node].spec.labels.get(label).filter(|v| seen.insert(*v))?;
+            self.many_tasks(
+                &Candidates::Indexed(Scope::Listed(index.labelled(label, value).collect())),
+                request,
+            )
         })
     }
 
     /// A gang of unlike groups may fit as it reserved, in a way that the search does not find.
     fn on_reserved_nodes(&self) -> Option<Seats> {
-        let reservation = self.engine.jobs[self.job].reservation.as_ref()?;
-        let is_narrowed = self.taste.preferred || !self.taste.shunned.is_empty();
+        let reservation = self.state.holds.reservation(self.job)?;
+        let is_narrowed = self.narrowing.preferred || !self.narrowing.shunned.is_empty();
         if reservation.request.parts.len() < 2 || reservation.nodes.is_empty() || is_narrowed {
             return None;
         }
@@ -129,40 +146,41 @@ impl Search<'_> {
                 seats.push(bin.fits(self.shape, *group).then(|| bin.seat(self.shape, *group))?);
             }
         }
-        self.engine.check_allows_all(self.job, places_of(&seats), &[]).then_some(seats)
+        self.state.check_allows_all(self.job, places_of(&seats), &[]).then_some(seats)
     }
 
     fn bin(&self, node: NodeKey) -> Bin {
-        let room = self.engine.usable_room(self.job, node).into_owned();
-        Bin { node, room, seats: self.engine.seats_left(self.job, node) }
+        let room = usable_room(self.state, self.job, node).into_owned();
+        Bin { node, room, seats: seats_left(self.state, self.job, node) }
     }
 
     /// Visits the matching nodes that may have room for a task of `group`, best first.
     pub(super) fn walk<T>(
         &self,
-        scope: &Scope,
+        scope: &Candidates<'_>,
         group: usize,
         visit: &mut impl FnMut(NodeKey) -> Option<T>,
     ) -> Option<T> {
-        let (nodes, ask) = (&self.engine.nodes, &self.shape.asks[group]);
+        let (nodes, ask) = (&self.state.nodes, &self.shape.asks[group]);
         let mut visit_if_matching = |key: NodeKey| {
-            let (node, Taste { preferred, shunned }) = (&nodes[key], self.taste);
+            let (node, Narrowing { preferred, shunned }) = (&nodes[key], self.narrowing);
             let wanted = !preferred || self.shape.prefer.matches(&node.spec.labels);
             (wanted && !shunned.contains(&key) && self.shape.admits(node)).then(|| visit(key))?
         };
         match scope {
-            Scope::Masked(masks) => {
-                let index = &self.engine.partitions[self.partition].index;
+            Candidates::Indexed(Scope::Masked(masks)) => {
+                let index = &self.state.nodes.partition(self.partition).index;
                 index.find(masks, &ask.outline(), &mut visit_if_matching)
             }
-            Scope::Offered(home, family) => {
+            Candidates::Offered(offered) => {
                 let mut visit = |key: NodeKey| {
                     (nodes[key].partition == self.partition).then(|| visit_if_matching(key))?
                 };
-                self.engine.partitions[*home].offers.find(*family, &ask.outline(), &mut visit)
+                offered.find(&ask.outline(), &mut visit)
             }
-            Scope::Listed(listed) => {
-                let fitting = listed.iter().filter(|key| nodes[**key].free.fits(ask));
+            Candidates::Indexed(Scope::Listed(listed)) => {
+                let fitting =
+                    listed.iter().filter(|key| self.state.ledger.on_node(**key).free.fits(ask));
                 let mut fitting: Vec<_> = fitting.copied().collect();
                 fitting.sort_unstable_by_key(|key| nodes[*key].order);
                 fitting.into_iter().find_map(visit_if_matching)

@@ -1,21 +1,27 @@
-//! The records that the engine keeps, and the ledger that keeps their totals true.
+//! The parts that say how things stand. Each keeps its own invariants: it lends its records only to
+//! be read, changes them through its own methods, and reports that as a [`Change`].
+//!
+//! [`Change`]: crate::change::Change
 
-pub(crate) mod account;
-pub(crate) mod attempt;
-pub(crate) mod census;
-mod configure;
+pub(crate) mod holds;
 pub(crate) mod job;
-mod ledger;
-pub(crate) mod log;
-pub(crate) mod marks;
-pub(crate) mod mix;
-pub(crate) mod node;
-pub(crate) mod node_index;
-mod on_demand;
-pub(crate) mod partition;
-pub(crate) mod queue;
+mod jobs;
+pub(crate) mod ledger;
+pub(crate) mod nodes;
+pub(crate) mod queues;
 pub(crate) mod shape;
-mod topology;
+
+use allot_model::{AttemptId, Scheduling, TaskCounts, Time};
+
+use self::holds::Holds;
+use self::job::Job;
+use self::jobs::Jobs;
+use self::ledger::{Attempt, Ledger};
+use self::nodes::Nodes;
+use self::queues::Queues;
+use crate::Thresholds;
+use crate::base::counter::Counter;
+use crate::check::Checker;
 
 slotmap::new_key_type! {
     pub(crate) struct AccountKey;
@@ -25,4 +31,70 @@ slotmap::new_key_type! {
     pub(crate) struct NodeKey;
     pub(crate) struct PartitionKey;
     pub(crate) struct QueueKey;
+}
+
+/// All that a search may read. It cannot see who else waits, nor what has been decided.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct State {
+    pub(crate) now: Time,
+    pub(crate) scheduling: Scheduling,
+    pub(crate) thresholds: Thresholds,
+    pub(crate) nodes: Nodes,
+    pub(crate) queues: Queues,
+    pub(crate) jobs: Jobs,
+    pub(crate) ledger: Ledger,
+    pub(crate) holds: Holds,
+    pub(crate) checker: Checker,
+    /// How many nodes, lanes and victims have been looked at: the measure of the engine's work.
+    pub(crate) work: Counter,
+}
+
+impl State {
+    pub(crate) fn attempt_id(&self, key: AttemptKey) -> AttemptId {
+        let Attempt { job, task, history, .. } = self.ledger[key];
+        AttemptId { job: self.jobs[job].id, task, attempt: history.attempts }
+    }
+
+    pub(crate) fn attempt_key(&self, id: AttemptId) -> Option<AttemptKey> {
+        let key = self.ledger.of_job(self.jobs.key_of(id.job)?).attempt(id.task)?;
+        (self.ledger[key].history.attempts == id.attempt).then_some(key)
+    }
+
+    pub(crate) fn partition_of(&self, job: JobKey) -> PartitionKey {
+        self.queues.account(self.jobs[job].account).partition
+    }
+
+    /// Whether anything of the job could start, given room. A gang waits until all of it has ended.
+    pub(crate) fn has_request(&self, key: JobKey) -> bool {
+        let job: &Job = &self.jobs[key];
+        job.has_tasks_ready() && !(job.shape.is_gang() && self.ledger.of_job(key).is_running())
+    }
+
+    pub(crate) fn counts(&self, key: JobKey) -> TaskCounts {
+        let Job { succeeded, failed, .. } = self.jobs[key];
+        let (waiting, running) = (self.jobs[key].waiting(), self.ledger.of_job(key).running());
+        TaskCounts { waiting, running, succeeded, failed }
+    }
+
+    /// Brings the index of nodes up to date, as a search through it needs.
+    pub(crate) fn reindex(&mut self) {
+        self.nodes.reindex(&self.ledger);
+    }
+
+    /// About how many records it has.
+    pub(crate) fn size(&self) -> usize {
+        self.nodes.iter().len()
+            + self.jobs.iter().len()
+            + self.ledger.len()
+            + self.queues.by_path().len()
+    }
+
+    /// Rebuilds every total and index from its source, and panics if one differs.
+    pub(crate) fn check_invariants(&self) {
+        self.jobs.check_invariants();
+        self.queues.check_invariants(&self.jobs);
+        self.nodes.check_invariants(&self.ledger);
+        self.ledger.check_invariants(&self.nodes, &self.queues, &self.jobs);
+        self.holds.check_invariants(self);
+    }
 }

@@ -4,7 +4,7 @@ use allot_model::{CPU, Capabilities, Name, NodeSpec, Selector, Span, Time, WHOLE
 use smallvec::SmallVec;
 
 use super::NodeKey;
-use super::node::Node;
+use super::nodes::Node;
 use crate::base::amounts::{Amounts, Resource};
 use crate::base::outline::Outline;
 use crate::{Class, Devices, Submission};
@@ -56,6 +56,12 @@ impl Shape {
             may_evict: submission.may_evict,
             classes: submission.classes.into(),
         }
+    }
+
+    /// The same, kept off these nodes and no others.
+    pub(crate) fn avoiding(&self, mut nodes: Vec<Name>) -> Self {
+        nodes.sort_unstable();
+        Self { avoided: nodes.into(), ..self.clone() }
     }
 
     pub(crate) fn is_gang(&self) -> bool {

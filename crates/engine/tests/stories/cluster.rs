@@ -130,6 +130,7 @@ impl Cluster {
     pub(crate) fn settle(&mut self) {
         let batch = self.engine.schedule(self.now, Steps(100_000));
         assert!(!batch.unfinished, "the round does not end");
+        self.engine.check_invariants();
         for decision in batch.decisions {
             self.running.extend(decision.started().iter().map(|task| task.attempt));
             if let Decision::End { attempt, .. } = &decision {

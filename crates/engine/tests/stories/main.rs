@@ -12,3 +12,4 @@ mod queues;
 mod reservations;
 mod retries;
 mod shortcuts;
+mod work;

@@ -1,9 +1,8 @@
-//! Streaks and threads make the engine quick, and change none of its decisions.
+//! Streaks make the engine quick, and change none of its decisions.
 
 use allot_engine::{Decision, Engine, Steps};
-use allot_model::{Span, Time};
+use allot_model::Time;
 use fastrand::Rng;
-use rayon::ThreadPoolBuilder;
 use serde_json::json;
 
 use crate::cluster::Cluster;
@@ -46,29 +45,4 @@ fn a_streak_of_starts_goes_where_searches_would() {
         let with = |steps| decide(cluster.engine.clone(), cluster.now, Steps(steps));
         assert_eq!(with(u64::MAX), with(1), "seed {seed}");
     }
-}
-
-#[test]
-fn victims_are_the_same_on_any_number_of_threads() {
-    let queues = json!([{"name": "owner", "guaranteed": "50%"}, {"name": "a"}, {"name": "b"}]);
-    let mut cluster = Cluster::new(json!({"queues": queues}), 120, json!({"cpu": 12}));
-    let mut random = Rng::with_seed(1);
-    for _ in 0..288 {
-        let (queue, priority) = (["a", "b"][random.usize(..2)], random.u32(..3));
-        cluster.submit("borrower", json!({"queue": queue, "tasks": 5, "priority": priority}));
-        cluster.wait("1s");
-    }
-    let gang = json!({"queue": "owner", "gang": true, "tasks": 3, "resources": {"cpu": 7}});
-    cluster.offer("gang", gang).unwrap();
-    cluster.offer("one", json!({"queue": "owner", "resources": {"cpu": 4}})).unwrap();
-
-    let later = cluster.now + Span::from_seconds(60);
-    let on = |threads| {
-        let pool = ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-        pool.install(|| decide(cluster.engine.clone(), later, Steps::LIVE))
-    };
-    let decisions = on(1);
-    let stops = decisions.iter().filter(|decision| matches!(decision, Decision::Stop { .. }));
-    assert_eq!(stops.count(), 3 * 7 + 4);
-    assert_eq!(on(5), decisions);
 }

@@ -5,8 +5,8 @@ use std::hash::BuildHasher;
 use allot_model::NodeSpec;
 use rustc_hash::FxBuildHasher;
 
-use super::shape::Shape;
 use crate::base::outline::Outline;
+use crate::state::shape::Shape;
 
 const UNTAINTED: u64 = 1;
 

@@ -5,30 +5,29 @@ use std::collections::{BTreeMap, BTreeSet};
 use allot_model::{Labels, NodeSpec, Placement, Selector};
 use smallvec::SmallVec;
 
-use super::node::Node;
-use super::{NodeKey, PartitionKey};
+use super::Node;
 use crate::base::amounts::{Resource, Share};
 use crate::base::outline::Outline;
+use crate::base::room::Room;
 use crate::base::tree::{Summary, Tree};
-use crate::order::FamilyKey;
+use crate::state::NodeKey;
+use crate::state::ledger::Ledger;
 
-/// A label on no more nodes than this is served from its list; a commoner one gets a bit.
-const FEW: usize = 64;
 const UNTAINTED: u64 = 1;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct NodeIndex {
-    pub(crate) members: BTreeSet<NodeKey>,
+    members: BTreeSet<NodeKey>,
     by_room: Tree<NodeOrder, Supply>,
-    by_label: BTreeMap<String, BTreeMap<String, Class>>,
+    by_label: BTreeMap<String, BTreeMap<String, Labelled>>,
     bits_given: u32,
 }
 
 /// The nodes that have one value of one label.
 #[derive(Debug, Clone, Default)]
-struct Class {
+struct Labelled {
     nodes: BTreeSet<NodeKey>,
-    /// Classes share bits when there are many, so a bit only says that a node may be in one.
+    /// They share bits when there are many, so a bit only says that a node may be in one.
     bit: u64,
 }
 
@@ -56,8 +55,6 @@ pub(crate) enum Scope {
     Listed(Vec<NodeKey>),
     /// Nodes that have a bit of each mask.
     Masked(SmallVec<[u64; 4]>),
-    /// Nodes on offer to a family of this partition.
-    Offered(PartitionKey, FamilyKey),
 }
 
 impl NodeOrder {
@@ -65,8 +62,8 @@ impl NodeOrder {
         self.1
     }
 
-    pub(crate) fn of(key: NodeKey, node: &Node, placement: Placement) -> Self {
-        let free = &node.free.amounts;
+    pub(crate) fn of(key: NodeKey, node: &Node, free: &Room, placement: Placement) -> Self {
+        let free = &free.amounts;
         let digits = |amount: i64| (amount.max(0) as f32).to_bits();
         let [gpu, cpu, memory] =
             [Resource::GPU, Resource::CPU, Resource::MEMORY].map(|r| digits(free.get(&r)));
@@ -86,60 +83,71 @@ impl NodeOrder {
 }
 
 impl NodeIndex {
+    pub(crate) fn members(&self) -> &BTreeSet<NodeKey> {
+        &self.members
+    }
+
+    /// A label gets a bit once more than `few` nodes have it.
     /// Returns the nodes whose signatures have changed, the new one among them.
-    pub(crate) fn add(&mut self, key: NodeKey, labels: &Labels) -> Vec<NodeKey> {
+    pub(super) fn add(&mut self, key: NodeKey, labels: &Labels, few: usize) -> Vec<NodeKey> {
         self.members.insert(key);
         let mut changed = vec![key];
         for (label, value) in labels {
-            let classes = self.by_label.entry(label.clone()).or_default();
-            let class = classes.entry(value.clone()).or_default();
-            class.nodes.insert(key);
-            if class.bit == 0 && class.nodes.len() > FEW {
-                class.bit = 2 << (self.bits_given % 63);
+            let lists = self.by_label.entry(label.clone()).or_default();
+            let list = lists.entry(value.clone()).or_default();
+            list.nodes.insert(key);
+            if list.bit == 0 && list.nodes.len() > few {
+                list.bit = 2 << (self.bits_given % 63);
                 self.bits_given = self.bits_given.wrapping_add(1);
-                changed.extend(&class.nodes);
+                changed.extend(&list.nodes);
             }
         }
         changed
     }
 
-    pub(crate) fn remove(&mut self, key: NodeKey, node: &mut Node) {
+    pub(super) fn remove(&mut self, key: NodeKey, node: &mut Node) {
         self.members.remove(&key);
         self.by_room.replace(node.order.take(), None);
         for (label, value) in &node.spec.labels {
-            let Some(classes) = self.by_label.get_mut(label) else { continue };
-            if let Some(class) = classes.get_mut(value)
-                && class.nodes.remove(&key)
-                && class.nodes.is_empty()
+            let Some(lists) = self.by_label.get_mut(label) else { continue };
+            if let Some(list) = lists.get_mut(value)
+                && list.nodes.remove(&key)
+                && list.nodes.is_empty()
             {
-                classes.remove(value);
+                lists.remove(value);
             }
         }
     }
 
-    pub(crate) fn update(&mut self, key: NodeKey, node: &mut Node, placement: Placement) {
-        let order = NodeOrder::of(key, node, placement);
-        let supply = Supply { room: node.free.outline(), signature: node.signature };
+    pub(super) fn update(
+        &mut self,
+        key: NodeKey,
+        node: &mut Node,
+        free: &Room,
+        placement: Placement,
+    ) {
+        let order = NodeOrder::of(key, node, free, placement);
+        let supply = Supply { room: free.outline(), signature: node.signature };
         self.by_room.replace(node.order.replace(order), Some((order, supply)));
     }
 
-    pub(crate) fn signature(&self, spec: &NodeSpec) -> u64 {
-        let classes = spec.labels.iter().filter_map(|(label, value)| self.class(label, value));
+    pub(super) fn signature(&self, spec: &NodeSpec) -> u64 {
+        let lists = spec.labels.iter().filter_map(|(label, value)| self.list(label, value));
         let taints = if spec.taints.is_empty() { UNTAINTED } else { 0 };
-        classes.fold(taints, |bits, class| bits | class.bit)
+        lists.fold(taints, |bits, list| bits | list.bit)
     }
 
-    fn class(&self, label: &str, value: &str) -> Option<&Class> {
+    fn list(&self, label: &str, value: &str) -> Option<&Labelled> {
         self.by_label.get(label)?.get(value)
     }
 
     pub(crate) fn labelled(&self, label: &str, value: &str) -> impl Iterator<Item = NodeKey> {
-        self.class(label, value).into_iter().flat_map(|class| &class.nodes).copied()
+        self.list(label, value).into_iter().flat_map(|list| &list.nodes).copied()
     }
 
     /// The nodes of each value of `label`.
     pub(crate) fn domains(&self, label: &str) -> impl Iterator<Item = &BTreeSet<NodeKey>> {
-        self.by_label.get(label).into_iter().flat_map(BTreeMap::values).map(|class| &class.nodes)
+        self.by_label.get(label).into_iter().flat_map(BTreeMap::values).map(|list| &list.nodes)
     }
 
     /// As `domains`, beginning with the one that has these labels.
@@ -150,16 +158,16 @@ impl NodeIndex {
     ) -> impl Iterator<Item = &'a BTreeSet<NodeKey>> + use<'a> {
         static FIRST: String = String::new();
         let value = labels.and_then(|labels| labels.get(label)).unwrap_or(&FIRST);
-        let in_turn = move |classes: &'a BTreeMap<String, Class>| {
-            classes.range::<String, _>(value..).chain(classes.range::<String, _>(..value))
+        let in_turn = move |lists: &'a BTreeMap<String, Labelled>| {
+            lists.range::<String, _>(value..).chain(lists.range::<String, _>(..value))
         };
-        self.by_label.get(label).into_iter().flat_map(in_turn).map(|(_, class)| &class.nodes)
+        self.by_label.get(label).into_iter().flat_map(in_turn).map(|(_, list)| &list.nodes)
     }
 
     /// The smallest set at hand that has every node which the selector matches.
     pub(crate) fn around(&self, selector: &Selector) -> &BTreeSet<NodeKey> {
-        let classes = selector.exact_terms().filter_map(|(label, value)| self.class(label, value));
-        classes.map(|class| &class.nodes).min_by_key(|nodes| nodes.len()).unwrap_or(&self.members)
+        let lists = selector.exact_terms().filter_map(|(label, value)| self.list(label, value));
+        lists.map(|list| &list.nodes).min_by_key(|nodes| nodes.len()).unwrap_or(&self.members)
     }
 
     pub(crate) fn scope(&self, selectors: &[&Selector], tolerates_taints: bool) -> Scope {
@@ -168,12 +176,12 @@ impl NodeIndex {
             masks.push(UNTAINTED);
         }
         for (label, values) in selectors.iter().flat_map(|selector| selector.terms()) {
-            let classes = || values.iter().filter_map(|value| self.class(label, value));
-            if classes().all(|class| class.bit == 0) {
-                let nodes: BTreeSet<_> = classes().flat_map(|class| &class.nodes).collect();
+            let lists = || values.iter().filter_map(|value| self.list(label, value));
+            if lists().all(|list| list.bit == 0) {
+                let nodes: BTreeSet<_> = lists().flat_map(|list| &list.nodes).collect();
                 return Scope::Listed(nodes.into_iter().copied().collect());
-            } else if classes().all(|class| class.bit != 0) {
-                masks.push(classes().fold(0, |mask, class| mask | class.bit));
+            } else if lists().all(|list| list.bit != 0) {
+                masks.push(lists().fold(0, |mask, list| mask | list.bit));
             }
         }
         Scope::Masked(masks)
@@ -190,5 +198,32 @@ impl NodeIndex {
             supply.room.covers(ask) && masks.iter().all(|mask| supply.signature & mask != 0)
         };
         self.by_room.find(&promising, &mut |order| visit(order.1))
+    }
+
+    pub(super) fn check_invariants(
+        &self,
+        open: &[(NodeKey, &Node)],
+        ledger: &Ledger,
+        placement: Placement,
+    ) {
+        assert_eq!(self.members, open.iter().map(|(key, _)| *key).collect());
+        let by_room: BTreeMap<_, _> = self.by_room.checked_entries().into_iter().collect();
+        assert_eq!(by_room.len(), open.iter().filter(|(_, node)| node.order.is_some()).count());
+        let mut labels = 0;
+        for &(key, node) in open {
+            assert_eq!(node.signature, self.signature(&node.spec));
+            labels += node.spec.labels.len();
+            for (label, value) in &node.spec.labels {
+                assert!(self.list(label, value).is_some_and(|list| list.nodes.contains(&key)));
+            }
+            if !node.is_behind {
+                let free = &ledger.on_node(key).free;
+                let order = NodeOrder::of(key, node, free, placement);
+                let supply = Supply { room: free.outline(), signature: node.signature };
+                assert_eq!((node.order, by_room.get(&order)), (Some(order), Some(&supply)));
+            }
+        }
+        let lists = self.by_label.values().flat_map(BTreeMap::values);
+        assert_eq!(lists.map(|list| list.nodes.len()).sum::<usize>(), labels, "nodes by label");
     }
 }

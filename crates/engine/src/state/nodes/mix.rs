@@ -3,12 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use allot_model::{Labels, Placement, Selector};
+use allot_model::{Labels, Selector};
 
-use super::JobKey;
-use crate::Engine;
 use crate::base::amounts::{Amounts, Resource, leading_digits};
 use crate::base::room::{DEVICE, Room};
+use crate::state::job::Job;
 
 /// Only the commonest kinds count, each with a bit of a node's `kinds`.
 const KINDS: usize = u64::BITS as usize;
@@ -107,28 +106,16 @@ impl Mix {
         let fed = fed.filter_map(|(free, each)| (free * DEVICE).checked_div(each));
         seatable + selecting * fed.fold(idle, i64::min)
     }
-}
 
-impl Engine {
-    /// Learns from `count` tasks of a job that have begun to wait.
-    pub(crate) fn observe(&mut self, key: JobKey, count: u32) {
-        let job = &self.jobs[key];
-        let partition = &mut self.partitions[self.accounts[job.account].partition];
-        if partition.placement != Placement::LeastFragmentation {
-            return;
-        }
+    /// Learns from `count` tasks of a job that have begun to wait. Returns whether its kinds changed.
+    pub(super) fn observe(&mut self, job: &Job, count: u32) -> bool {
         for (ask, tasks) in job.shape.asks.iter().zip(&job.groups) {
             let count = count.min(tasks.waiting());
             if ask.get(&Resource::GPU) > 0 && count > 0 {
-                let kind = Kind::of(ask, &job.shape.selector);
-                *partition.mix.tasks.entry(kind).or_default() += u64::from(count);
+                *self.tasks.entry(Kind::of(ask, &job.shape.selector)).or_default() +=
+                    u64::from(count);
             }
         }
-        if partition.mix.review_if_due() {
-            for key in &partition.index.members {
-                let node = &mut self.nodes[*key];
-                node.kinds = partition.mix.kinds_on(&node.spec.labels);
-            }
-        }
+        self.review_if_due()
     }
 }

@@ -1,13 +1,12 @@
-//! The tree of queues.
+//! One queue, with the settings that it has and inherits.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::{Name, Party, PreemptFor, QueueConfig, Span};
 
-use super::census::Census;
-use super::job::Owner;
-use super::{AccountKey, LaneKey, PartitionKey, QueueKey};
 use crate::OwnQuotas;
+use crate::state::job::Owner;
+use crate::state::{AccountKey, PartitionKey, QueueKey};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Queue {
@@ -28,12 +27,6 @@ pub(crate) struct Queue {
     pub(crate) residents: usize,
     /// Made when a job first needs one.
     pub(crate) accounts: BTreeMap<PartitionKey, AccountKey>,
-    /// Jobs in its subtree that run or claim.
-    pub(crate) active: Census,
-    /// The same for each party with a limit on them.
-    pub(crate) active_by_party: BTreeMap<Party, Census>,
-    /// Lanes that sleep on its limit on running jobs, and on each party's.
-    pub(crate) sleepers: BTreeMap<Option<Party>, BTreeSet<LaneKey>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -82,17 +75,16 @@ impl Queue {
         &'a self,
         owner: &'a Owner,
     ) -> impl Iterator<Item = (Option<Party>, u32)> + 'a {
-        let config = &self.config;
-        let of_parties = self.parties(owner).filter_map(|party| {
-            let named = config.limits.get(&party).and_then(|limits| limits.max_running_jobs);
-            let general = config.user_max_running_jobs.filter(|_| matches!(party, Party::User(_)));
-            named.or(general).map(|most| (Some(party), most))
-        });
-        config.max_running_jobs.map(|most| (None, most)).into_iter().chain(of_parties)
+        let whose = [None].into_iter().chain(self.parties(owner).map(Some));
+        whose.filter_map(|party| self.most_running_jobs(party.as_ref()).map(|most| (party, most)))
     }
 
-    pub(crate) fn census(&self, party: Option<&Party>) -> Option<&Census> {
-        party.map_or(Some(&self.active), |party| self.active_by_party.get(party))
+    /// Its own limit on running jobs, or that of a party here.
+    pub(crate) fn most_running_jobs(&self, party: Option<&Party>) -> Option<u32> {
+        let config = &self.config;
+        let Some(party) = party else { return config.max_running_jobs };
+        let named = config.limits.get(party).and_then(|limits| limits.max_running_jobs);
+        named.or(config.user_max_running_jobs.filter(|_| matches!(party, Party::User(_))))
     }
 }
 

@@ -2,16 +2,17 @@
 
 use allot_model::{Name, QueueConfig};
 
-use super::QueueKey;
 use super::configure::inherit;
-use super::queue::{Origin, Queue};
-use crate::{Engine, OwnQuotas};
+use super::{Origin, Queue, Queues};
+use crate::OwnQuotas;
+use crate::change::{Change, Changes};
+use crate::state::QueueKey;
+use crate::state::nodes::Nodes;
 
-impl Engine {
+impl Queues {
     /// The deepest configured queue on the way to `path`, not counting `path` itself.
     pub(crate) fn configured_above(&self, path: &str) -> QueueKey {
-        let above =
-            path.rmatch_indices('.').filter_map(|(dot, _)| self.queue_keys.get(&path[..dot]));
+        let above = path.rmatch_indices('.').filter_map(|(dot, _)| self.keys.get(&path[..dot]));
         let mut above = above.copied();
         above.find(|key| self.queues[*key].origin == Origin::Configured).unwrap_or(self.root)
     }
@@ -26,37 +27,46 @@ impl Engine {
         inherit(config, above)
     }
 
-    /// The queue at `path`, for one more job. `own` applies if it is made on demand.
-    pub(crate) fn enter_queue(&mut self, path: &str, own: Option<&OwnQuotas>) -> QueueKey {
+    /// Gives a queue that was made on demand other quotas of its own. Returns whether they differ
+    /// from those that it had, in which case the configuration has to be applied again.
+    pub(crate) fn replace_own_quotas(&mut self, path: &str, own: &OwnQuotas) -> bool {
+        let Some(queue) = self.keys.get(path).map(|key| &mut self.queues[*key]) else {
+            return false;
+        };
+        let is_in_use = queue.origin != Origin::Configured && !queue.accounts.is_empty();
+        is_in_use && std::mem::replace(&mut queue.own_quotas, own.clone()) != *own
+    }
+
+    /// The queue at `path`, for one more job. `own` applies if it is made now, on demand.
+    pub(crate) fn enter(
+        &mut self,
+        path: &str,
+        own: Option<&OwnQuotas>,
+        nodes: &Nodes,
+        changes: &mut Changes,
+    ) -> QueueKey {
         let key = self.queue_named(path);
         let queue = &mut self.queues[key];
         queue.residents += 1;
-        let is_new = queue.accounts.is_empty();
-        let own = own.filter(|own| **own != queue.own_quotas);
-        if queue.origin == Origin::Configured || own.is_none() && !is_new {
-            return key;
-        }
-        queue.own_quotas = own.unwrap_or(&queue.own_quotas).clone();
-        if is_new {
+        if queue.origin != Origin::Configured && queue.accounts.is_empty() {
+            queue.own_quotas = own.unwrap_or(&queue.own_quotas).clone();
             self.derive_queue(key);
-            self.resolve_ancestors(key);
-        } else {
-            self.apply_config();
+            self.resolve_ancestors(key, nodes, changes);
         }
         key
     }
 
-    pub(crate) fn leave_queue(&mut self, key: QueueKey) {
+    pub(crate) fn leave(&mut self, key: QueueKey) {
         let queue = &mut self.queues[key];
         queue.residents -= 1;
         if queue.residents == 0 && queue.origin != Origin::Configured {
-            self.idle_queues.push(key);
+            self.idle.push(key);
         }
     }
 
     /// A queue that was not there drains until it is given settings.
     pub(super) fn queue_named(&mut self, path: &str) -> QueueKey {
-        if let Some(queue) = self.queue_keys.get(path) {
+        if let Some(queue) = self.keys.get(path) {
             return *queue;
         }
         let parent = path.rsplit_once('.').map_or(self.root, |(above, _)| self.queue_named(above));
@@ -66,7 +76,7 @@ impl Engine {
         let queue =
             Queue { path: path.clone(), parent: Some(parent), config, origin, ..Queue::default() };
         let key = self.queues.insert(queue);
-        self.queue_keys.insert(path, key);
+        self.keys.insert(path, key);
         key
     }
 
@@ -94,7 +104,7 @@ impl Engine {
     }
 
     /// A parent with no guarantee of its own has its children's, so one more or less bears on it.
-    fn resolve_ancestors(&mut self, key: QueueKey) {
+    fn resolve_ancestors(&mut self, key: QueueKey, nodes: &Nodes, changes: &mut Changes) {
         let config = &self.queues[key].config;
         let mut overrides = config.partitions.values();
         if config.guaranteed.is_none() && overrides.all(|quotas| quotas.guaranteed.is_none()) {
@@ -104,12 +114,18 @@ impl Engine {
         let above = std::iter::successors(parent_of(&key), parent_of);
         let accounts = above.flat_map(|key| self.queues[key].accounts.values().copied());
         for account in accounts.collect::<Vec<_>>() {
-            self.resolve_account(account);
+            self.resolve_account(account, nodes);
+            changes.push(Change::ShareChanged(account));
         }
     }
 
-    pub(crate) fn remove_idle_queues(&mut self) {
-        while let Some(key) = self.idle_queues.pop() {
+    pub(crate) fn has_idle(&self) -> bool {
+        !self.idle.is_empty()
+    }
+
+    /// Their accounts must have left the order of the waiting list.
+    pub(crate) fn remove_idle(&mut self, nodes: &Nodes, changes: &mut Changes) {
+        while let Some(key) = self.idle.pop() {
             let is_idle =
                 |queue: &&Queue| queue.residents == 0 && queue.origin != Origin::Configured;
             let Some(parent) = self.queues.get(key).filter(is_idle).and_then(|queue| queue.parent)
@@ -117,16 +133,14 @@ impl Engine {
                 continue;
             };
             self.queues[parent].children.remove(&key);
-            self.resolve_ancestors(key);
-            // This takes its accounts out of their parents' order.
-            self.rerank_accounts();
+            self.resolve_ancestors(key, nodes, changes);
             let Some(queue) = self.queues.remove(key) else { continue };
-            self.queue_keys.remove(&queue.path);
+            self.keys.remove(&queue.path);
             for (partition, key) in queue.accounts {
                 let depth = self.accounts.remove(key).map_or(0, |account| account.depth);
-                self.partitions[partition].accounts.remove(&(depth, key));
+                self.by_partition.remove(&(partition, depth, key));
             }
-            self.leave_queue(parent);
+            self.leave(parent);
         }
     }
 }

@@ -1,11 +1,14 @@
 //! One run of one task: the ledger's entry.
 
+use std::sync::Arc;
+
 use allot_model::{Span, Time};
 
-use super::job::History;
-use super::shape::Seat;
-use super::{AccountKey, JobKey};
 use crate::StopCause;
+use crate::base::amounts::Amounts;
+use crate::state::job::{History, Job, Owner};
+use crate::state::shape::{Seat, Shape};
+use crate::state::{AccountKey, JobKey};
 
 /// How long after its grace period an attempt may linger before nobody counts on its room.
 pub(crate) const KILL_WAIT: Span = Span::from_seconds(10);
@@ -13,6 +16,10 @@ pub(crate) const KILL_WAIT: Span = Span::from_seconds(10);
 #[derive(Debug, Clone)]
 pub(crate) struct Attempt {
     pub(crate) job: JobKey,
+    /// The job's, so that an entry says all that it is charged for.
+    pub(crate) account: AccountKey,
+    pub(crate) owner: Arc<Owner>,
+    pub(crate) shape: Arc<Shape>,
     pub(crate) task: u32,
     /// Includes this attempt.
     pub(crate) history: History,
@@ -44,6 +51,34 @@ pub(crate) enum Life {
 }
 
 impl Attempt {
+    /// An attempt that runs, and that no claim was made for.
+    pub(crate) fn new(
+        (key, job): (JobKey, &Job),
+        (task, history): (u32, History),
+        seat: Seat,
+        started: Time,
+    ) -> Self {
+        Self {
+            job: key,
+            account: job.account,
+            owner: job.owner.clone(),
+            shape: job.shape.clone(),
+            task,
+            history,
+            seat,
+            started,
+            deadline: job.shape.deadline(started),
+            life: Life::Running,
+            shield: None,
+            won_for: None,
+            logged: None,
+        }
+    }
+
+    pub(crate) fn ask(&self) -> &Amounts {
+        &self.shape.asks[self.seat.group]
+    }
+
     pub(crate) fn is_leaving(&self) -> bool {
         matches!(self.life, Life::Stopping { .. })
     }

@@ -1,15 +1,14 @@
-//! One queue's standing in one partition.
+//! One queue's quotas in one partition.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use allot_model::{Name, Party, PartyLimits, Time};
+use allot_model::{Name, Party, PartyLimits};
 
-use super::{AccountKey, AttemptKey, JobKey, LaneKey, PartitionKey, QueueKey};
-use crate::Engine;
-use crate::base::amounts::{Amounts, Resource};
+use super::Queues;
 use crate::base::bounds::Bounds;
-use crate::base::tree::Tree;
-use crate::order::{Demand, LaneOrder, Rank};
+use crate::change::{Change, Changes};
+use crate::state::nodes::{Nodes, Partition};
+use crate::state::{AccountKey, PartitionKey, QueueKey};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Account {
@@ -21,28 +20,8 @@ pub(crate) struct Account {
     /// Whether it or an account above it has a limit of any kind.
     pub(crate) limited: bool,
 
-    /// Tasks of the jobs that were submitted to this very queue.
-    pub(crate) waiting: u64,
-    pub(crate) tally: Tally,
-    /// Whether it limits resources. Only then are `parties` and `attempts` kept.
+    /// Whether it limits resources, so that the ledger has to keep its usage in detail.
     pub(crate) itemised: bool,
-    pub(crate) parties: BTreeMap<Party, Tally>,
-    /// By deadline.
-    pub(crate) attempts: BTreeSet<(Time, AttemptKey)>,
-    /// Its own jobs that have a reservation.
-    pub(crate) holders: BTreeSet<JobKey>,
-    /// The job that has reserved room under its max.
-    pub(crate) reserved_by: Option<JobKey>,
-    /// Lanes that sleep on its max, and on each party's.
-    pub(crate) sleepers: BTreeMap<Option<Party>, BTreeSet<LaneKey>>,
-
-    /// Waiting work, in order. A queue that has both lost its place as a leaf under its jobs.
-    pub(crate) lanes: Tree<LaneOrder, Demand>,
-    pub(crate) children: Tree<Rank, Demand>,
-    /// Its key among its parent's `children`.
-    pub(crate) rank: Option<Rank>,
-    /// Its rank has yet to hear of a change.
-    pub(crate) touched: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -56,37 +35,14 @@ pub(crate) struct Quotas {
 }
 
 impl Quotas {
-    pub(crate) fn max_of(&self, party: &Party) -> Option<&Bounds> {
+    /// The account's own max, or that of a party there.
+    pub(crate) fn max_of(&self, party: Option<&Party>) -> Option<&Bounds> {
+        let Some(party) = party else { return Some(&self.max) };
         self.party_max.get(party).or(matches!(party, Party::User(_)).then_some(&self.user_max))
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Tally {
-    pub(crate) used: Amounts,
-    /// The part of `used` that has been told to stop.
-    pub(crate) leaving: Amounts,
-    pub(crate) claimed: Amounts,
-}
-
-impl Tally {
-    pub(crate) fn staying(&self, resource: &Resource) -> i64 {
-        self.used.get(resource) - self.leaving.get(resource)
-    }
-
-    /// What will be in use once all victims have gone and all claims have been served.
-    pub(crate) fn promised(&self, resource: &Resource) -> i64 {
-        self.staying(resource) + self.claimed.get(resource)
-    }
-
-    pub(crate) fn all_staying(&self) -> Amounts {
-        let mut staying = self.used.clone();
-        staying -= &self.leaving;
-        staying
-    }
-}
-
-impl Engine {
+impl Queues {
     /// The account and those above it, up to the root's.
     pub(crate) fn ancestry(
         &self,
@@ -131,58 +87,94 @@ impl Engine {
         None
     }
 
-    pub(crate) fn account_for(&mut self, queue: QueueKey, partition: PartitionKey) -> AccountKey {
+    /// The queue's account in a partition, which is made if it is new.
+    pub(crate) fn account_for(
+        &mut self,
+        queue: QueueKey,
+        partition: PartitionKey,
+        nodes: &Nodes,
+    ) -> AccountKey {
         if let Some(account) = self.queues[queue].accounts.get(&partition) {
             return *account;
         }
-        let parent = self.queues[queue].parent.map(|parent| self.account_for(parent, partition));
+        let parent =
+            self.queues[queue].parent.map(|above| self.account_for(above, partition, nodes));
         let depth = parent.map_or(0, |parent| self.accounts[parent].depth + 1);
         let key =
             self.accounts.insert(Account { queue, partition, parent, depth, ..Account::default() });
         self.queues[queue].accounts.insert(partition, key);
-        self.partitions[partition].accounts.insert((depth, key));
-        self.resolve_account(key);
+        self.by_partition.insert((partition, depth, key));
+        self.resolve_account(key, nodes);
         key
     }
 
+    /// Parents before children.
+    pub(crate) fn accounts_in(&self, partition: PartitionKey) -> impl Iterator<Item = AccountKey> {
+        let root = self.root_account(partition).map(|root| (partition, 0, root));
+        let from_root = root.into_iter().flat_map(|root| self.by_partition.range(root..));
+        from_root.take_while(move |(at, ..)| *at == partition).map(|(.., key)| *key)
+    }
+
+    /// Works out the partition's percentages anew.
+    pub(crate) fn resolve(
+        &mut self,
+        partition: PartitionKey,
+        nodes: &Nodes,
+        changes: &mut Changes,
+    ) {
+        self.contested.remove(&partition);
+        for account in Vec::from_iter(self.accounts_in(partition)) {
+            self.resolve_account(account, nodes);
+            changes.push(Change::ShareChanged(account));
+        }
+    }
+
     /// Brings an account in line with the configuration and the nodes. Its parent's goes first.
-    pub(crate) fn resolve_account(&mut self, key: AccountKey) {
+    pub(super) fn resolve_account(&mut self, key: AccountKey, nodes: &Nodes) {
         let Account { queue, partition, parent, .. } = self.accounts[key];
-        let quotas = self.quotas(queue, partition);
+        let quotas = self.quotas(queue, nodes.partition(partition));
         let config = &self.queues[queue].config;
-        let written = config.quotas_in(&self.partitions[partition].name);
+        let written = config.quotas_in(&nodes.partition(partition).name);
         let itemised =
             written.max.is_some() || written.user_max.is_some() || !quotas.party_max.is_empty();
         let limited = itemised
             || self.queues[queue].limits_running_jobs()
             || parent.is_some_and(|parent| self.accounts[parent].limited);
         let other_rights = config.preempt_for.as_ref().is_some_and(|reasons| !reasons.is_empty());
-        self.partitions[partition].contested |=
-            parent.is_some() && (other_rights || !quotas.guaranteed.is_empty());
+        if parent.is_some() && (other_rights || !quotas.guaranteed.is_empty()) {
+            self.contested.insert(partition);
+        }
         let account = &mut self.accounts[key];
         (account.quotas, account.itemised, account.limited) = (quotas, itemised, limited);
-        self.touch_account(key);
     }
 
-    pub(crate) fn quotas(&self, queue: QueueKey, key: PartitionKey) -> Quotas {
-        let partition = &self.partitions[key];
-        let written = self.queues[queue].config.quotas_in(&partition.name);
-        let mut guaranteed = Bounds::resolve(written.guaranteed.as_ref(), &partition.total);
-        if written.guaranteed.is_none() && self.queues[queue].parent.is_some() {
-            for child in &self.queues[queue].children {
-                guaranteed.add(self.quotas(*child, key).guaranteed);
-            }
-        }
-        let limits = self.queues[queue].config.limits.iter().filter(|(_, own)| own.max.is_some());
+    pub(crate) fn quotas(&self, key: QueueKey, partition: &Partition) -> Quotas {
+        let config = &self.queues[key].config;
+        let written = config.quotas_in(&partition.name);
+        let limits = config.limits.iter().filter(|(_, own)| own.max.is_some());
         let resolve = |(party, own): (&Party, &PartyLimits)| {
             (party.clone(), Bounds::resolve(own.max.as_ref(), &partition.total))
         };
         Quotas {
             party_max: limits.map(resolve).collect(),
             weight: written.weight.unwrap_or_default().thousandths(),
-            guaranteed,
+            guaranteed: self.guarantee(key, partition),
             max: Bounds::resolve(written.max.as_ref(), &partition.total),
             user_max: Bounds::resolve(written.user_max.as_ref(), &partition.total),
         }
+    }
+
+    /// A parent with no guarantee of its own has the sum of its children's.
+    fn guarantee(&self, key: QueueKey, partition: &Partition) -> Bounds {
+        let queue = &self.queues[key];
+        let written = queue.config.quotas_in(&partition.name).guaranteed;
+        let mut guaranteed = Bounds::resolve(written.as_ref(), &partition.total);
+        if written.is_none() && queue.parent.is_some() {
+            queue
+                .children
+                .iter()
+                .for_each(|child| guaranteed.add(self.guarantee(*child, partition)));
+        }
+        guaranteed
     }
 }

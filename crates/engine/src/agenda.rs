@@ -1,0 +1,77 @@
+//! What the next round has to do in each partition.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use allot_model::Time;
+
+use crate::preempt::ClaimSearch;
+use crate::state::PartitionKey;
+use crate::state::holds::ClaimKey;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Agenda {
+    partitions: BTreeMap<PartitionKey, Items>,
+    /// A task has started that the driver's check knows of, so it may answer otherwise.
+    pub(crate) is_check_due: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Items {
+    needs_round: bool,
+    /// Rises with every change to its nodes, queues or jobs.
+    changes: u64,
+    /// Its nodes or the configuration changed, so quotas and holds are to be judged again.
+    pub(crate) is_stale: bool,
+    /// Claims whose room may have come.
+    pub(crate) due_claims: BTreeSet<ClaimKey>,
+    /// When the first reservation times out.
+    pub(crate) next_timeout: Option<Time>,
+    pub(crate) claim_search: ClaimSearch,
+}
+
+impl Items {
+    pub(crate) fn changes(&self) -> u64 {
+        self.changes
+    }
+
+    /// When it needs a round although nothing changes.
+    fn deadline(&self) -> Option<Time> {
+        self.next_timeout.into_iter().chain(self.claim_search.deadline()).min()
+    }
+}
+
+impl Agenda {
+    pub(crate) fn of(&mut self, partition: PartitionKey) -> &mut Items {
+        self.partitions.entry(partition).or_default()
+    }
+
+    pub(crate) fn note_change(&mut self, partition: PartitionKey) -> &mut Items {
+        let items = self.of(partition);
+        items.changes += 1;
+        items.needs_round = true;
+        items
+    }
+
+    /// The default partition has the lowest key. It goes last, so it borrows only idle room.
+    pub(crate) fn next(&self) -> Option<PartitionKey> {
+        self.partitions.iter().rev().find(|(_, items)| items.needs_round).map(|(key, _)| *key)
+    }
+
+    pub(crate) fn finish(&mut self, partition: PartitionKey) {
+        self.of(partition).needs_round = false;
+    }
+
+    pub(crate) fn stale(&self) -> Vec<PartitionKey> {
+        self.partitions.iter().filter(|(_, items)| items.is_stale).map(|(key, _)| *key).collect()
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Time> {
+        self.partitions.values().filter_map(Items::deadline).min()
+    }
+
+    pub(crate) fn pass_deadlines(&mut self, now: Time) {
+        for items in self.partitions.values_mut() {
+            items.needs_round |= items.deadline().is_some_and(|at| at <= now);
+        }
+    }
+}

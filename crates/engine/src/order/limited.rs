@@ -1,0 +1,322 @@
+//! Lanes that sleep on a limit.
+//!
+//! Thousands may wait behind one max, and the room that a task leaves is enough for one or two. So
+//! a limit that has eased wakes only the first lane that would now fit under it, and wakes the next
+//! when that one has had its turn.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use allot_model::{Name, Party, Span};
+
+use super::Waiting;
+use super::lane::LaneOrder;
+use crate::base::amounts::Resource;
+use crate::base::tree::{Summary, Tree};
+use crate::place::{Limit, ReservedMax};
+use crate::state::job::Owner;
+use crate::state::{AccountKey, JobKey, LaneKey, PartitionKey, QueueKey, State};
+
+/// One bound of an account, or of a party there.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct LimitId {
+    account: AccountKey,
+    party: Option<Party>,
+    /// `None` for the limit on running jobs.
+    resource: Option<Resource>,
+}
+
+/// What a lane needs under a limit, or the least that some lanes need.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Need {
+    amount: i64,
+    /// What it needs beside a reservation under the limit, unless it ends before that starts.
+    beside_reservation: i64,
+    time_limit: Span,
+}
+
+/// Stands for a time limit that is not set.
+const ENDLESS: Span = Span::from_milliseconds(u64::MAX);
+
+impl Summary for Need {
+    const EMPTY: Self =
+        Self { amount: i64::MAX, beside_reservation: i64::MAX, time_limit: ENDLESS };
+
+    fn join(&self, other: &Self) -> Self {
+        Self {
+            amount: self.amount.min(other.amount),
+            beside_reservation: self.beside_reservation.min(other.beside_reservation),
+            time_limit: self.time_limit.min(other.time_limit),
+        }
+    }
+}
+
+/// What a limit has room for. A need is never met at the moment at which its lane goes to sleep.
+struct Headroom {
+    amount: i64,
+    /// What a reservation leaves spare, and how long it is until that starts, if that is known.
+    reserved: Option<(i64, Option<Span>)>,
+}
+
+impl Headroom {
+    fn of(state: &State, LimitId { account, party, resource }: &LimitId) -> Self {
+        let (own, party) = (state.queues.account(*account), party.as_ref());
+        let Some(resource) = resource else {
+            let running = state.ledger.census(own.queue, party).map_or(0, |census| census.count());
+            let most = state.queues[own.queue].most_running_jobs(party);
+            let amount = most.map_or(i64::MAX, |most| i64::from(most) - i64::from(running));
+            return Self { amount, reserved: None };
+        };
+        let Some(bound) = own.quotas.max_of(party).and_then(|max| max.get(resource)) else {
+            return Self { amount: i64::MAX, reserved: None };
+        };
+        let reserved = if party.is_none() { ReservedMax::of(state, *account) } else { None };
+        Self {
+            amount: bound - state.ledger.tally(*account, party).committed(resource),
+            reserved: reserved
+                .map(|it| (it.spare(resource, bound), it.start.map(|at| at - state.now))),
+        }
+    }
+
+    fn meets(&self, need: &Need) -> bool {
+        need.amount <= self.amount
+            && self.reserved.is_none_or(|(spare, window)| {
+                need.beside_reservation <= spare || Some(need.time_limit) <= window
+            })
+    }
+}
+
+/// The lanes that sleep on one limit, in the order of each queue that they wait in.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Sleepers {
+    lanes: BTreeMap<AccountKey, Tree<LaneOrder, Need>>,
+    /// The summary of each of those trees.
+    least: Tree<AccountKey, Need>,
+}
+
+impl Sleepers {
+    fn replace(&mut self, at: AccountKey, old: Option<LaneOrder>, new: Option<(LaneOrder, Need)>) {
+        let lanes = self.lanes.entry(at).or_default();
+        let was_listed = !lanes.is_empty();
+        lanes.replace(old, new);
+        let least = (!lanes.is_empty()).then(|| (at, *lanes.summary()));
+        self.least.replace(was_listed.then_some(at), least);
+        if least.is_none() {
+            self.lanes.remove(&at);
+        }
+    }
+
+    fn first_in(&self, account: AccountKey, headroom: &Headroom) -> Option<LaneKey> {
+        self.lanes.get(&account)?.find(&|need| headroom.meets(need), &mut |order| Some(order.lane))
+    }
+}
+
+/// The limits that a lane sleeps on. If it is awake it is listed with none of them, but they are
+/// still to wake their next lanes once it has had its turn.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Limited {
+    needs: BTreeMap<LimitId, Need>,
+    application: Option<Name>,
+}
+
+impl Waiting {
+    /// One of the limits that block a request is enough to sleep on, as all have to ease.
+    /// `is_exempt` says that a reservation under a max may not bind the lane.
+    pub(super) fn sleep_on_limits(
+        &mut self,
+        state: &State,
+        key: LaneKey,
+        limits: &[Limit],
+        is_exempt: bool,
+    ) {
+        // Once those that cannot be reserved under have eased, it has to wake and reserve the rest.
+        let firm =
+            limits.iter().find(|it| matches!(it, Limit::PartyMax(..) | Limit::RunningJobs { .. }));
+        let Some(limit) = firm.or(limits.first()) else { return };
+        let lane = &mut self.lanes[key];
+        let job = lane.head();
+        let (id, mut need) = need_under(state, limit, lane.partition, job);
+        if is_exempt && !matches!(limit, Limit::Reserved { .. }) {
+            need.beside_reservation = i64::MIN;
+        }
+        let (limited, owner) = (lane.limited.get_or_insert_default(), &state.jobs[job].owner);
+        if let (None, Some(application)) = (&id.resource, &owner.application) {
+            limited.application = Some(application.clone());
+            self.on_applications.entry(application.clone()).or_default().insert(key);
+        }
+        // Several groups of a job may sleep on one limit.
+        let old = limited.needs.get(&id).copied();
+        let Some(order) = lane.order else { return };
+        let need = old.map_or(need, |old| old.join(&need));
+        limited.needs.insert(id.clone(), need);
+        self.on_limits.entry(id).or_default().replace(
+            lane.account,
+            old.map(|_| order),
+            Some((order, need)),
+        );
+    }
+
+    pub(super) fn unlist_from_limits(&mut self, key: LaneKey) {
+        let lane = &self.lanes[key];
+        let Some(limited) = lane.limited.as_ref().filter(|_| !lane.is_awake()) else { return };
+        for id in limited.needs.keys() {
+            let Some(sleepers) = self.on_limits.get_mut(id) else { continue };
+            sleepers.replace(lane.account, lane.order, None);
+            if sleepers.lanes.is_empty() {
+                self.on_limits.remove(id);
+            }
+        }
+        if let Some(application) = &limited.application
+            && let Some(lanes) = self.on_applications.get_mut(application)
+            && lanes.remove(&key)
+            && lanes.is_empty()
+        {
+            self.on_applications.remove(application);
+        }
+    }
+
+    /// A lane has had its turn or is going, so its limits may wake their next lanes.
+    pub(super) fn leave_limits(&mut self, key: LaneKey) {
+        self.unlist_from_limits(key);
+        if let Some(limited) = self.lanes[key].limited.take() {
+            self.in_partition(self.lanes[key].partition).eased.extend(limited.needs.into_keys());
+        }
+    }
+
+    /// Another lane may now be the first that fits under its limits.
+    pub(super) fn reorder_under_limits(&mut self, key: LaneKey, old: LaneOrder) {
+        let lane = &self.lanes[key];
+        if lane.is_awake() {
+            return self.leave_limits(key);
+        }
+        for (id, need) in lane.limited.iter().flat_map(|limited| &limited.needs) {
+            let sleepers = self.on_limits.entry(id.clone()).or_default();
+            sleepers.replace(lane.account, Some(old), lane.order.map(|order| (order, *need)));
+            self.partitions.entry(lane.partition).or_default().eased.insert(id.clone());
+        }
+    }
+
+    /// Notes that the owner's usage in the account has fallen.
+    pub(crate) fn ease_maxes(&mut self, state: &State, leaf: AccountKey, owner: &Owner) {
+        if self.on_limits.is_empty() {
+            return;
+        }
+        for (key, account) in state.queues.ancestry(leaf).filter(|(_, account)| account.itemised) {
+            for party in state.queues[account.queue].parties(owner).map(Some).chain([None]) {
+                self.ease(account.partition, key, party.clone(), |id| id.party == party);
+            }
+        }
+    }
+
+    pub(crate) fn ease_running_jobs(
+        &mut self,
+        state: &State,
+        queue: QueueKey,
+        party: &Option<Party>,
+    ) {
+        for (partition, account) in &state.queues[queue].accounts {
+            self.ease(*partition, *account, party.clone(), |id| {
+                id.party == *party && id.resource.is_none()
+            });
+        }
+    }
+
+    pub(super) fn ease_all_limits(&mut self, partition: PartitionKey, account: AccountKey) {
+        self.ease(partition, account, None, |_| true);
+    }
+
+    /// Eases an account's limits, from the first of `party` on, for as long as they are `wanted`.
+    fn ease(
+        &mut self,
+        partition: PartitionKey,
+        account: AccountKey,
+        party: Option<Party>,
+        wanted: impl Fn(&LimitId) -> bool,
+    ) {
+        let ids =
+            self.on_limits.range(LimitId { account, party, resource: None }..).map(|(id, _)| id);
+        let ids = ids.take_while(|id| id.account == account && wanted(id));
+        self.partitions.entry(partition).or_default().eased.extend(ids.cloned());
+    }
+
+    pub(crate) fn wake_application(&mut self, name: &Name) {
+        let lanes = self.on_applications.remove(name);
+        self.wake_all(lanes.into_iter().flatten());
+    }
+
+    /// Has each limit that has eased wake its first lane. Returns whether any did.
+    pub(crate) fn wake_under_limits(&mut self, state: &State, partition: PartitionKey) -> bool {
+        let (mut woken, mut still_eased) = (Vec::new(), Vec::new());
+        while let Some(id) = self.in_partition(partition).eased.pop_first() {
+            let Some(sleepers) = self.on_limits.get(&id) else { continue };
+            state.work.raise();
+            let (headroom, mut firsts) = (Headroom::of(state, &id), Vec::new());
+            let has_many = sleepers.least.find(&|need| headroom.meets(need), &mut |account| {
+                firsts.extend(sleepers.first_in(*account, &headroom));
+                (firsts.len() > state.thresholds.queues_woken_at_once).then_some(())
+            });
+            if has_many.is_none() {
+                woken.append(&mut firsts);
+                continue;
+            }
+            // Which of the queues is first changes with every start, so look again at each turn.
+            let first = &mut |account| sleepers.first_in(account, &headroom);
+            woken.extend(self.find_account(id.account, &|_| true, first));
+            still_eased.push(id);
+        }
+        self.in_partition(partition).eased.extend(still_eased);
+        let has_woken = !woken.is_empty();
+        self.wake_all(woken);
+        has_woken
+    }
+
+    pub(super) fn check_limits(&self) {
+        let (mut wanted, mut applications) = (BTreeMap::new(), BTreeMap::<_, BTreeSet<_>>::new());
+        for (key, lane) in self.lanes.iter().filter(|(_, lane)| !lane.is_awake()) {
+            let Some(limited) = &lane.limited else { continue };
+            wanted.extend(
+                limited.needs.iter().map(|(id, need)| ((id, lane.account, lane.order), *need)),
+            );
+            if let Some(name) = &limited.application {
+                applications.entry(name.clone()).or_default().insert(key);
+            }
+        }
+        let mut listed = BTreeMap::new();
+        for (id, Sleepers { lanes, least }) in &self.on_limits {
+            let summaries = lanes.iter().map(|(account, lanes)| (*account, *lanes.summary()));
+            assert_eq!(least.checked_entries(), Vec::from_iter(summaries));
+            for (account, lanes) in lanes {
+                let entries = lanes.checked_entries().into_iter();
+                listed.extend(entries.map(|(order, need)| ((id, *account, Some(order)), need)));
+            }
+        }
+        assert_eq!((listed, &self.on_applications), (wanted, &applications));
+    }
+}
+
+fn need_under(
+    state: &State,
+    limit: &Limit,
+    partition: PartitionKey,
+    job: JobKey,
+) -> (LimitId, Need) {
+    let time_limit = state.jobs[job].shape.time_limit.unwrap_or(ENDLESS);
+    let (account, party, resource, amount, asked) = match limit {
+        Limit::Max(excess) | Limit::PartyMax(_, excess) => {
+            let party = if let Limit::PartyMax(party, _) = limit { Some(party) } else { None };
+            // It needs less than it asks for if the start takes the place of a claim of its own.
+            let own =
+                state.ledger.tally(excess.account, party).committed(&excess.resource) - excess.load;
+            (excess.account, party, Some(&excess.resource), excess.asked - own, excess.asked)
+        }
+        Limit::Reserved { account, resource, asked, .. } => {
+            let amount = if state.holds.claims_of(job).is_empty() { *asked } else { i64::MIN };
+            (*account, None, Some(resource), amount, *asked)
+        }
+        Limit::RunningJobs { queue, party, .. } => {
+            let amount = i64::from(!state.ledger.of_job(job).is_active());
+            (state.queues[*queue].accounts[&partition], party.as_ref(), None, amount, amount)
+        }
+    };
+    let id = LimitId { account, party: party.cloned(), resource: resource.cloned() };
+    (id, Need { amount, beside_reservation: asked, time_limit })
+}

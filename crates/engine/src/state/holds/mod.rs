@@ -1,0 +1,117 @@
+//! Room kept for a waiting job: by a reservation as other work ends, or by a claim while its
+//! victims stop. A job has one kind or the other, never both.
+
+mod calendar;
+mod claim;
+mod reservation;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use allot_model::Time;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use self::calendar::ClaimedSeat;
+pub(crate) use self::calendar::{Asker, Calendar, Usable};
+pub(crate) use self::claim::{Cause, Claim, ClaimKey};
+pub(crate) use self::reservation::{Layout, Outlook, Reservation};
+use super::{AccountKey, JobKey, NodeKey, PartitionKey, State};
+
+/// `reservations` and `claims` say all; the other fields find them by job, node, queue and time.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Holds {
+    reservations: IndexMap<JobKey, Reservation, FxBuildHasher>,
+    claims: BTreeMap<ClaimKey, Claim>,
+    /// How many holds have been made, which gives each its age.
+    made: u64,
+
+    /// Of the nodes on which any room is kept.
+    calendars: IndexMap<NodeKey, Calendar, FxBuildHasher>,
+    /// The job that has reserved room under each max.
+    maxes: BTreeMap<AccountKey, JobKey>,
+    partitions: BTreeMap<PartitionKey, Holders>,
+    claims_by_job: BTreeMap<JobKey, BTreeSet<ClaimKey>>,
+    expiries: BTreeSet<(Time, ClaimKey)>,
+    empty: (Calendar, Holders, BTreeSet<ClaimKey>),
+}
+
+/// The holds in one partition.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Holders {
+    /// Those that have a reservation.
+    pub(crate) jobs: BTreeSet<JobKey>,
+    /// The same by their queues, each with its priority.
+    pub(crate) by_account: BTreeMap<AccountKey, BTreeSet<(i32, JobKey)>>,
+    pub(crate) reserved_nodes: usize,
+    /// Searches in a large partition begin where the last one ended.
+    pub(crate) last_reserved: NodeKey,
+    pub(crate) last_claimed: NodeKey,
+}
+
+impl Holds {
+    pub(crate) fn calendar(&self, node: NodeKey) -> &Calendar {
+        self.calendars.get(&node).unwrap_or(&self.empty.0)
+    }
+
+    pub(crate) fn in_partition(&self, partition: PartitionKey) -> &Holders {
+        self.partitions.get(&partition).unwrap_or(&self.empty.1)
+    }
+
+    pub(crate) fn holds_anything(&self, job: JobKey) -> bool {
+        self.reservations.contains_key(&job) || self.claims_by_job.contains_key(&job)
+    }
+
+    fn change_calendar(&mut self, node: NodeKey, change: impl FnOnce(&mut Calendar)) {
+        let calendar = self.calendars.entry(node).or_default();
+        change(calendar);
+        if calendar.is_empty() {
+            self.calendars.swap_remove(&node);
+        }
+    }
+
+    fn next_age(&mut self) -> u64 {
+        self.made += 1;
+        self.made
+    }
+
+    pub(super) fn check_invariants(&self, state: &State) {
+        let mut rebuilt = Self::default();
+        for (key, claim) in &self.claims {
+            rebuilt.index_claim(*key, claim);
+        }
+        for (key, held) in &self.reservations {
+            let job = &state.jobs[*key];
+            assert!(!self.claims_by_job.contains_key(key), "job {} has both kinds of hold", job.id);
+            assert!(held.for_max || !held.nodes.is_empty(), "job {} reserves nothing", job.id);
+            let holders = rebuilt.partitions.entry(state.partition_of(*key)).or_default();
+            holders.jobs.insert(*key);
+            holders.by_account.entry(job.account).or_default().insert((job.priority, *key));
+            holders.reserved_nodes += held.nodes.len();
+            for node in held.nodes.keys() {
+                let other = rebuilt.calendars.entry(*node).or_default().reserved_by.replace(*key);
+                assert_eq!(other, None, "a node has two reservations");
+            }
+            for account in &held.accounts {
+                assert_eq!(rebuilt.maxes.insert(*account, *key), None, "a max is reserved twice");
+            }
+        }
+        for (partition, _) in state.nodes.partitions() {
+            let [kept, rebuilt] = [self, &rebuilt].map(|holds| holds.in_partition(partition));
+            assert_eq!((&kept.jobs, &kept.by_account), (&rebuilt.jobs, &rebuilt.by_account));
+            assert_eq!(kept.reserved_nodes, rebuilt.reserved_nodes);
+        }
+        assert_eq!((&self.calendars, &self.maxes), (&rebuilt.calendars, &rebuilt.maxes));
+        assert_eq!(
+            (&self.claims_by_job, &self.expiries),
+            (&rebuilt.claims_by_job, &rebuilt.expiries)
+        );
+        assert!(
+            self.calendars.keys().all(|node| state.nodes[*node].is_open()),
+            "a closed node is held"
+        );
+        let mut holders = self.reservations.keys().chain(self.claims_by_job.keys());
+        assert!(holders.all(|job| state.has_request(*job)), "a job holds room and does not wait");
+        let claims = self.claims.iter().map(|(key, claim)| (*key, claim.job, &claim.total));
+        assert!(claims.eq(state.ledger.promises()), "the ledger has other claims");
+    }
+}

@@ -1,0 +1,142 @@
+//! The jobs that wait or run, and which of them run after which.
+
+use std::collections::BTreeSet;
+use std::ops::Index;
+
+use allot_model::{JobId, Time};
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+use slotmap::SlotMap;
+
+use super::JobKey;
+use super::job::{Job, Owner, Phase};
+use super::shape::Shape;
+use crate::Rejection;
+use crate::base::pool::Pool;
+use crate::change::{Change, Changes};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Jobs {
+    jobs: SlotMap<JobKey, Job>,
+    keys: IndexMap<JobId, JobKey, FxBuildHasher>,
+    shapes: Pool<Shape>,
+    owners: Pool<Owner>,
+    arrivals: u64,
+    /// Each job in some job's `after`, paired with that job.
+    dependents: BTreeSet<(JobId, JobId)>,
+    /// When each task that backs off returns. The job may have ended or shrunk since.
+    back_offs: BTreeSet<(Time, JobKey, u32)>,
+}
+
+impl Index<JobKey> for Jobs {
+    type Output = Job;
+
+    fn index(&self, key: JobKey) -> &Job {
+        &self.jobs[key]
+    }
+}
+
+impl Jobs {
+    pub(crate) fn get(&self, key: JobKey) -> Option<&Job> {
+        self.jobs.get(key)
+    }
+
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (JobKey, &Job)> {
+        self.jobs.iter()
+    }
+
+    pub(crate) fn key_of(&self, id: JobId) -> Option<JobKey> {
+        self.keys.get(&id).copied()
+    }
+
+    /// A job that is not final.
+    pub(crate) fn live(&self, id: JobId) -> Result<JobKey, Rejection> {
+        let is_live = |key: &JobKey| self.jobs[*key].phase != Phase::Cancelled;
+        self.key_of(id).filter(is_live).ok_or(Rejection::UnknownJob(id))
+    }
+
+    /// Gives the job the last place in the order of arrival.
+    pub(crate) fn insert(&mut self, mut job: Job, changes: &mut Changes) -> JobKey {
+        (job.shape, job.owner) = (self.shapes.share(job.shape), self.owners.share(job.owner));
+        job.arrival = self.arrivals;
+        self.arrivals += 1;
+        let id = job.id;
+        self.dependents.extend(job.after.iter().map(|dependency| (*dependency, id)));
+        let key = self.jobs.insert(job);
+        self.keys.insert(id, key);
+        changes.push(Change::JobChanged(key));
+        key
+    }
+
+    pub(crate) fn change(&mut self, key: JobKey, changes: &mut Changes) -> &mut Job {
+        changes.push(Change::JobChanged(key));
+        &mut self.jobs[key]
+    }
+
+    pub(crate) fn remove(&mut self, key: JobKey, changes: &mut Changes) -> Option<Job> {
+        self.drop_dependencies(key);
+        let job = self.jobs.remove(key)?;
+        self.keys.swap_remove(&job.id);
+        changes.push(Change::JobChanged(key));
+        Some(job)
+    }
+
+    pub(crate) fn cancel(&mut self, key: JobKey, changes: &mut Changes) {
+        self.drop_dependencies(key);
+        self.change(key, changes).phase = Phase::Cancelled;
+    }
+
+    fn drop_dependencies(&mut self, key: JobKey) {
+        let job = &mut self.jobs[key];
+        for dependency in std::mem::take(&mut job.after) {
+            self.dependents.remove(&(dependency, job.id));
+        }
+    }
+
+    /// One of the jobs that run after `id`, which no longer waits for it.
+    pub(crate) fn take_dependent(&mut self, id: JobId, changes: &mut Changes) -> Option<JobKey> {
+        let &(_, dependent) =
+            self.dependents.range((id, JobId(0))..=(id, JobId(u64::MAX))).next()?;
+        self.dependents.remove(&(id, dependent));
+        let key = self.key_of(dependent)?;
+        let after = &mut self.change(key, changes).after;
+        if let Ok(at) = after.binary_search(&id) {
+            after.remove(at);
+        }
+        Some(key)
+    }
+
+    /// Keeps a task that waits to run again from doing so before `until`.
+    pub(crate) fn back_off(&mut self, key: JobKey, task: u32, until: Time, changes: &mut Changes) {
+        if self.change(key, changes).tasks_of(task).back_off(task, until) {
+            self.back_offs.insert((until, key, task));
+        }
+    }
+
+    pub(crate) fn next_return(&self) -> Option<Time> {
+        self.back_offs.first().map(|(until, ..)| *until)
+    }
+
+    pub(crate) fn end_back_offs(&mut self, now: Time, changes: &mut Changes) {
+        while self.next_return().is_some_and(|until| until <= now)
+            && let Some((_, key, task)) = self.back_offs.pop_first()
+        {
+            if self.jobs.get_mut(key).is_some_and(|job| job.tasks_of(task).end_back_off(task)) {
+                changes.push(Change::JobUnblocked(key));
+            }
+        }
+    }
+
+    pub(super) fn check_invariants(&self) {
+        assert_eq!(self.keys.len(), self.jobs.len(), "jobs by id");
+        let mut dependents = BTreeSet::new();
+        for (key, job) in &self.jobs {
+            assert_eq!(self.key_of(job.id), Some(key), "jobs by id");
+            dependents.extend(job.after.iter().map(|dependency| (*dependency, job.id)));
+            for (task, until) in job.groups.iter().flat_map(|tasks| tasks.backing_off()) {
+                assert!(self.back_offs.contains(&(until, key, task)), "a back-off never ends");
+            }
+        }
+        assert_eq!(self.dependents, dependents);
+    }
+}

@@ -1,0 +1,170 @@
+//! Adds one entry of the ledger to every total, or takes it out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use allot_model::{Party, Time};
+use slotmap::SecondaryMap;
+
+use super::{AccountUsage, Attempt, Census, JobUsage, Life, NodeUsage, Promise, Tally};
+use crate::base::sign::Sign;
+use crate::change::{Change, Changes};
+use crate::state::holds::ClaimKey;
+use crate::state::job::Owner;
+use crate::state::queues::Queues;
+use crate::state::{AccountKey, AttemptKey, JobKey, NodeKey, PartitionKey, QueueKey};
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Totals {
+    pub(super) nodes: SecondaryMap<NodeKey, NodeUsage>,
+    /// Those that run or claim.
+    pub(super) jobs: SecondaryMap<JobKey, JobUsage>,
+    pub(super) accounts: SecondaryMap<AccountKey, AccountUsage>,
+    /// For each limit on running jobs that has any.
+    pub(super) censuses: BTreeMap<(QueueKey, Option<Party>), Census>,
+    pub(super) guests: BTreeMap<PartitionKey, u32>,
+    /// The attempts that are stopping, by when they are overdue.
+    pub(super) stopping: BTreeSet<(Time, AttemptKey)>,
+}
+
+impl Totals {
+    /// What an attempt adds whether it is running or stopping.
+    pub(super) fn post_to_job(
+        &mut self,
+        (key, attempt): (AttemptKey, &Attempt),
+        sign: Sign,
+        queues: &Queues,
+        changes: &mut Changes,
+    ) {
+        let post = |job: &mut JobUsage| {
+            match sign {
+                Sign::Plus => job.attempts.insert(attempt.task, key),
+                Sign::Minus => job.attempts.remove(&attempt.task),
+            };
+            sign.add(&mut job.used, attempt.ask());
+            if attempt.shape.max_per_node.is_some() {
+                sign.count_under(&mut job.per_node, &attempt.seat.node);
+            }
+        };
+        if self.change_job(attempt.job, post) {
+            self.count_job(attempt.account, &attempt.owner, sign, queues, changes);
+        }
+    }
+
+    pub(super) fn post_to_node(
+        &mut self,
+        (key, attempt): (AttemptKey, &Attempt),
+        sign: Sign,
+        queues: &Queues,
+    ) {
+        let node = &mut self.nodes[attempt.seat.node];
+        match sign {
+            Sign::Plus => node.free.take(attempt.ask(), &attempt.seat.devices),
+            Sign::Minus => node.free.give(attempt.ask(), &attempt.seat.devices),
+        }
+        sign.enter(&mut node.attempts, (attempt.deadline, key));
+        if let Life::Stopping { overdue, .. } = attempt.life {
+            sign.count(&mut node.leaving);
+            sign.enter(&mut self.stopping, (overdue, key));
+        }
+        if node.partition != queues.account(attempt.account).partition {
+            sign.count_under(&mut self.guests, &node.partition);
+        }
+    }
+
+    pub(super) fn post_to_accounts(
+        &mut self,
+        (key, attempt): (AttemptKey, &Attempt),
+        sign: Sign,
+        queues: &Queues,
+    ) {
+        let add = |tally: &mut Tally| {
+            sign.add(&mut tally.used, attempt.ask());
+            if attempt.is_leaving() {
+                sign.add(&mut tally.leaving, attempt.ask());
+            }
+        };
+        let list =
+            |usage: &mut AccountUsage| sign.enter(&mut usage.attempts, (attempt.deadline, key));
+        self.change_accounts(attempt.account, &attempt.owner, queues, add, list);
+    }
+
+    pub(super) fn post_promise(
+        &mut self,
+        (key, promise): (ClaimKey, &Promise),
+        sign: Sign,
+        queues: &Queues,
+        changes: &mut Changes,
+    ) {
+        let add = |tally: &mut Tally| sign.add(&mut tally.claimed, &promise.total);
+        let list = |usage: &mut AccountUsage| sign.enter(&mut usage.claims, key);
+        self.change_accounts(promise.account, &promise.owner, queues, add, list);
+        if self.change_job(promise.job, |job| sign.count(&mut job.claims)) {
+            self.count_job(promise.account, &promise.owner, sign, queues, changes);
+        }
+    }
+
+    fn change_accounts(
+        &mut self,
+        leaf: AccountKey,
+        owner: &Owner,
+        queues: &Queues,
+        add: impl Fn(&mut Tally),
+        list: impl Fn(&mut AccountUsage),
+    ) {
+        for (key, account) in queues.ancestry(leaf) {
+            let Some(usage) = self.accounts.entry(key).map(|entry| entry.or_default()) else {
+                continue;
+            };
+            add(&mut usage.tally);
+            if !account.itemised {
+                continue;
+            }
+            list(usage);
+            for party in queues[account.queue].parties(owner) {
+                let tally = usage.parties.entry(party.clone()).or_default();
+                add(tally);
+                if *tally == Tally::default() {
+                    usage.parties.remove(&party);
+                }
+            }
+        }
+    }
+
+    /// Returns whether the job has begun or ceased to count as running.
+    fn change_job(&mut self, key: JobKey, change: impl FnOnce(&mut JobUsage)) -> bool {
+        let Some(job) = self.jobs.entry(key).map(|entry| entry.or_default()) else { return false };
+        let was_active = job.is_active();
+        change(job);
+        let is_active = job.is_active();
+        if !is_active {
+            self.jobs.remove(key);
+        }
+        is_active != was_active
+    }
+
+    fn count_job(
+        &mut self,
+        leaf: AccountKey,
+        owner: &Owner,
+        sign: Sign,
+        queues: &Queues,
+        changes: &mut Changes,
+    ) {
+        for (_, account) in queues.ancestry(leaf).take_while(|(_, account)| account.limited) {
+            for (party, _) in queues[account.queue].running_job_limits(owner) {
+                let limit = (account.queue, party);
+                let census = self.censuses.entry(limit.clone()).or_default();
+                if !census.post(owner.application.as_ref(), sign) {
+                    continue;
+                }
+                if census.count() == 0 {
+                    self.censuses.remove(&limit);
+                }
+                changes.push(Change::RunningJobsChanged(limit.0, limit.1));
+                if let (Sign::Plus, Some(application)) = (sign, &owner.application) {
+                    changes.push(Change::ApplicationStarted(application.clone()));
+                }
+            }
+        }
+    }
+}

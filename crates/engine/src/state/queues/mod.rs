@@ -1,0 +1,128 @@
+//! The tree of queues, and each queue's account in each partition.
+
+mod account;
+mod configure;
+mod on_demand;
+mod queue;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Index;
+use std::sync::Arc;
+
+use allot_model::{Config, Name};
+use slotmap::SlotMap;
+
+pub(crate) use self::account::Account;
+pub(crate) use self::queue::{Origin, Queue, allows};
+use super::jobs::Jobs;
+use super::{AccountKey, PartitionKey, QueueKey};
+
+/// An account's parent is the account of its queue's parent in the same partition.
+#[derive(Debug, Clone)]
+pub(crate) struct Queues {
+    config: Arc<Config>,
+    queues: SlotMap<QueueKey, Queue>,
+    root: QueueKey,
+    /// All but the root.
+    keys: BTreeMap<Name, QueueKey>,
+    /// Each configured leaf by its own name, unless another has that name too.
+    leaves_by_name: BTreeMap<String, Option<QueueKey>>,
+    /// Among them is every queue that is not configured and has no residents.
+    idle: Vec<QueueKey>,
+    accounts: SlotMap<AccountKey, Account>,
+    /// Each account after its partition and depth.
+    by_partition: BTreeSet<(PartitionKey, usize, AccountKey)>,
+    /// The partitions in which some queue could have a right to evict.
+    contested: BTreeSet<PartitionKey>,
+}
+
+impl Default for Queues {
+    fn default() -> Self {
+        let mut queues = SlotMap::with_key();
+        let root = queues.insert(Queue::default());
+        let (config, keys, leaves_by_name, idle, accounts, by_partition, contested) =
+            Default::default();
+        Self { config, queues, root, keys, leaves_by_name, idle, accounts, by_partition, contested }
+    }
+}
+
+impl Index<QueueKey> for Queues {
+    type Output = Queue;
+
+    fn index(&self, key: QueueKey) -> &Queue {
+        &self.queues[key]
+    }
+}
+
+impl Queues {
+    pub(crate) fn config(&self) -> &Arc<Config> {
+        &self.config
+    }
+
+    /// All but the root.
+    pub(crate) fn by_path(&self) -> &BTreeMap<Name, QueueKey> {
+        &self.keys
+    }
+
+    /// The configured leaf of this name, unless there are several.
+    pub(crate) fn leaf_named(&self, name: &str) -> Option<QueueKey> {
+        *self.leaves_by_name.get(name)?
+    }
+
+    pub(crate) fn account(&self, key: AccountKey) -> &Account {
+        &self.accounts[key]
+    }
+
+    pub(crate) fn get_account(&self, key: AccountKey) -> Option<&Account> {
+        self.accounts.get(key)
+    }
+
+    pub(crate) fn accounts(&self) -> impl Iterator<Item = (AccountKey, &Account)> {
+        self.accounts.iter()
+    }
+
+    /// The queue that an account belongs to.
+    pub(crate) fn queue_of(&self, account: AccountKey) -> &Queue {
+        &self.queues[self.accounts[account].queue]
+    }
+
+    /// A partition has none until a job asks for it.
+    pub(crate) fn root_account(&self, partition: PartitionKey) -> Option<AccountKey> {
+        self.queues[self.root].accounts.get(&partition).copied()
+    }
+
+    pub(crate) fn is_contested(&self, partition: PartitionKey) -> bool {
+        self.contested.contains(&partition)
+    }
+
+    pub(super) fn check_invariants(&self, jobs: &Jobs) {
+        assert_eq!(self.keys.len() + 1, self.queues.len(), "queues by path");
+        let mut residents = BTreeMap::new();
+        let of_jobs = jobs.iter().map(|(_, job)| self.accounts[job.account].queue);
+        for queue in of_jobs.chain(self.queues.values().filter_map(|queue| queue.parent)) {
+            *residents.entry(queue).or_insert(0) += 1;
+        }
+        let mut by_partition = BTreeSet::new();
+        for (key, queue) in &self.queues {
+            assert_eq!(
+                queue.residents,
+                residents.get(&key).copied().unwrap_or(0),
+                "{}",
+                queue.path
+            );
+            let stays = queue.origin == Origin::Configured || queue.residents > 0;
+            assert!(stays || self.idle.contains(&key), "queue {} is never removed", queue.path);
+            assert!(queue.children.iter().all(|child| self.queues[*child].parent == Some(key)));
+            for (partition, at) in &queue.accounts {
+                let account = &self.accounts[*at];
+                let parent = queue.parent.map(|parent| self.queues[parent].accounts[partition]);
+                assert_eq!(
+                    (account.queue, account.partition, account.parent),
+                    (key, *partition, parent)
+                );
+                by_partition.insert((*partition, self.lineage(*at).count(), *at));
+            }
+        }
+        assert_eq!((&self.by_partition, self.accounts.len()), (&by_partition, by_partition.len()));
+    }
+}

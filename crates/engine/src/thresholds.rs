@@ -1,0 +1,43 @@
+//! The sizes at which the engine changes its method.
+
+/// Tests shrink them, so that small clusters take the paths of large ones. The rules hold under any.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Thresholds {
+    /// A label on no more nodes than this is served from its list; a commoner one gets a bit.
+    pub(crate) few_nodes: usize,
+    /// In a partition with more nodes than this, a reservation compares only `nodes_compared` more
+    /// than it has tasks. There, room is freed so often that it soon moves on to the best ones.
+    pub(crate) large_partition: usize,
+    pub(crate) nodes_compared: usize,
+    /// The search for victims stops when this many nodes have a plan.
+    pub(crate) nodes_with_a_plan: usize,
+    /// So many freed nodes cost no steps, so that a trickle of them cannot use up every round.
+    pub(crate) free_offers: u32,
+    /// A limit with sleepers in no more queues than this wakes the first of each.
+    pub(crate) queues_woken_at_once: usize,
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self {
+            few_nodes: 64,
+            large_partition: 1000,
+            nodes_compared: 32,
+            nodes_with_a_plan: 100,
+            free_offers: 16,
+            queues_woken_at_once: 4,
+        }
+    }
+}
+
+impl Thresholds {
+    /// For tests.
+    pub const TINY: Self = Self {
+        few_nodes: 1,
+        large_partition: 2,
+        nodes_compared: 1,
+        nodes_with_a_plan: 2,
+        free_offers: 1,
+        queues_woken_at_once: 1,
+    };
+}
