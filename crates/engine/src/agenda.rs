@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::Time;
 
-use crate::preempt::ClaimSearch;
+use crate::preempt::ClaimScan;
 use crate::state::PartitionKey;
 use crate::state::holds::ClaimKey;
 
@@ -26,7 +26,7 @@ pub(crate) struct Items {
     pub(crate) due_claims: BTreeSet<ClaimKey>,
     /// When the first reservation times out.
     pub(crate) next_timeout: Option<Time>,
-    pub(crate) claim_search: ClaimSearch,
+    pub(crate) claim_scan: ClaimScan,
 }
 
 impl Items {
@@ -36,7 +36,7 @@ impl Items {
 
     /// When it needs a round although nothing changes.
     fn deadline(&self) -> Option<Time> {
-        self.next_timeout.into_iter().chain(self.claim_search.deadline()).min()
+        self.next_timeout.into_iter().chain(self.claim_scan.deadline()).min()
     }
 }
 
@@ -45,7 +45,15 @@ impl Agenda {
         self.partitions.entry(partition).or_default()
     }
 
+    /// Notes a change to what runs, waits or is held, which may also make a claim possible.
     pub(crate) fn note_change(&mut self, partition: PartitionKey) -> &mut Items {
+        let items = self.note_lane_change(partition);
+        items.claim_scan.note_change();
+        items
+    }
+
+    /// Notes that a lane has woken, gone to sleep or moved.
+    pub(crate) fn note_lane_change(&mut self, partition: PartitionKey) -> &mut Items {
         let items = self.of(partition);
         items.changes += 1;
         items.needs_round = true;

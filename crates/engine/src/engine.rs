@@ -70,8 +70,10 @@ impl Engine {
     /// For tests. It rebuilds every index and total from its source, and panics if one differs.
     pub fn check_invariants(&self) {
         assert!(self.changes.is_empty(), "a change woke nobody");
-        self.state.check_invariants();
-        self.waiting.check_invariants(&self.state);
+        self.state.work.uncounted(|| {
+            self.state.check_invariants();
+            self.waiting.check_invariants(&self.state);
+        });
     }
 
     /// How many nodes, lanes and victims it has looked at so far. Unlike time, this is the same on

@@ -1,4 +1,4 @@
-//! One round: serve claims, start all that can start, then claim room for what cannot.
+//! One round: serve claims, then give each waiting job its turn to start, reserve or claim.
 
 use allot_model::Time;
 use smallvec::SmallVec;
@@ -7,7 +7,7 @@ use crate::change::Change;
 use crate::place::{self, Blockers, Streak};
 use crate::state::ledger::Life;
 use crate::state::shape::Seats;
-use crate::state::{LaneKey, PartitionKey};
+use crate::state::{JobKey, LaneKey, PartitionKey};
 use crate::{Engine, Steps};
 
 pub(crate) struct Budget(u64);
@@ -34,11 +34,9 @@ impl Engine {
             {
                 continue;
             }
-            self.waiting.withdraw_offers(key);
-            self.wake();
-            if !self.is_changed_by(key, |engine| engine.claim_room(key, &mut budget))
-                && !self.agenda.of(key).claim_search.is_cut_short()
-            {
+            if !self.agenda.of(key).claim_scan.is_unfinished() {
+                self.waiting.withdraw_offers(key);
+                self.wake();
                 self.agenda.finish(key);
             }
         }
@@ -88,7 +86,10 @@ impl Engine {
             return;
         }
         self.serve_claims(key);
+        // The scan is paid for afterwards, or a long one would keep everything from starting.
+        let scanned = self.scan_for_claimants(key);
         self.try_lanes(key, budget);
+        budget.spend(scanned);
         // Starts seldom help those that the check refused, so they look again only now.
         if self.agenda.is_check_due && !budget.is_spent() {
             self.changes.push(Change::CheckEased);
@@ -121,17 +122,27 @@ impl Engine {
                 self.wake_and_rank();
             }
             let Some(lane) = self.waiting.next_to_try(&self.state, key) else { return };
-            self.try_lane(key, lane, &mut streak, budget);
+            let account = self.state.jobs[self.waiting[lane].head()].account;
+            let is_claimant = self.waiting.begin_claimants_turn(lane);
+            let blocked = self.try_lane(key, lane, &mut streak, budget);
+            if is_claimant {
+                if let Some(job) = blocked {
+                    self.try_to_claim(job, budget);
+                }
+                self.wake();
+                self.agenda.of(key).claim_scan.name_next(&self.state, &mut self.waiting, account);
+            }
         }
     }
 
+    /// Returns the lane's first job if that cannot start.
     fn try_lane(
         &mut self,
         home: PartitionKey,
         lane: LaneKey,
         streak: &mut Option<Streak>,
         budget: &mut Budget,
-    ) {
+    ) -> Option<JobKey> {
         let job = self.waiting[lane].head();
         let next = streak.take().and_then(|streak| streak.next_seat(&self.state, job));
         let seats = match next.map_or_else(|| self.search_for_lane(lane), Ok) {
@@ -140,7 +151,8 @@ impl Engine {
                 // Sleepers look again after each new offer. If that cost steps, a stream of offers
                 // could use up every round before it reached the first lane that can start.
                 budget.spend(self.waiting[lane].is_awake().into());
-                return self.put_to_sleep(lane, &blockers);
+                self.put_to_sleep(lane, &blockers);
+                return Some(job);
             }
         };
         // Whoever it would overtake reserves first. On lent room it overtakes all the lender's work.
@@ -150,7 +162,8 @@ impl Engine {
         let lender = || if host == home { None } else { self.first_to_reserve(host) };
         if let Some(first) = self.first_to_reserve(home).filter(is_ahead).or_else(lender) {
             budget.spend(1);
-            return self.reserve(first);
+            self.reserve(first);
+            return None;
         }
         budget.spend(seats.len() as u64);
         let nodes: SmallVec<[_; 2]> = seats.iter().map(|seat| seat.node).collect();
@@ -159,6 +172,7 @@ impl Engine {
         self.start(job, seats, claim, None);
         *streak = nodes.first().map(|&node| Streak { job, node });
         nodes.into_iter().for_each(|node| self.waiting.reduce_offer(&self.state, home, node));
+        None
     }
 
     fn search_for_lane(&mut self, lane: LaneKey) -> Result<Seats, Blockers> {

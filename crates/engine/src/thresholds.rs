@@ -9,8 +9,12 @@ pub struct Thresholds {
     /// than it has tasks. There, room is freed so often that it soon moves on to the best ones.
     pub(crate) large_partition: usize,
     pub(crate) nodes_compared: usize,
-    /// The search for victims stops when this many nodes have a plan.
-    pub(crate) nodes_with_a_plan: usize,
+    /// The search for victims stops when this many nodes have a plan, or when a tenth as many have
+    /// one and it has done `work_per_plan`.
+    nodes_with_a_plan: usize,
+    work_per_plan: u64,
+    /// After so much work, the scan for claimants lets waiting jobs start before it goes on.
+    pub(crate) work_per_scan: u64,
     /// So many freed nodes cost no steps, so that a trickle of them cannot use up every round.
     pub(crate) free_offers: u32,
     /// A limit with sleepers in no more queues than this wakes the first of each.
@@ -24,6 +28,8 @@ impl Default for Thresholds {
             large_partition: 1000,
             nodes_compared: 32,
             nodes_with_a_plan: 100,
+            work_per_plan: 500,
+            work_per_scan: 20_000,
             free_offers: 16,
             queues_woken_at_once: 4,
         }
@@ -37,7 +43,14 @@ impl Thresholds {
         large_partition: 2,
         nodes_compared: 1,
         nodes_with_a_plan: 2,
+        work_per_plan: 500,
+        work_per_scan: 8,
         free_offers: 1,
         queues_woken_at_once: 1,
     };
+
+    pub(crate) fn has_compared_enough(&self, plans: usize, work: u64) -> bool {
+        plans >= self.nodes_with_a_plan
+            || plans * 10 >= self.nodes_with_a_plan && work >= self.work_per_plan
+    }
 }

@@ -16,7 +16,8 @@ impl Engine {
         }
         changes.drain(..).for_each(|change| self.follow(change));
         self.changes = changes;
-        self.waiting.sort_lanes(&self.state, |partition| _ = self.agenda.note_change(partition));
+        self.waiting
+            .sort_lanes(&self.state, |partition| _ = self.agenda.note_lane_change(partition));
     }
 
     /// As `wake`, and the order of queues is true afterwards.
@@ -77,7 +78,7 @@ impl Engine {
             self.state.nodes.observe(partition, &self.state.jobs[key], more);
         }
         // A job that stops waiting may have been in the way of others.
-        if let Some(account) = account {
+        if let Some(account) = account.or(self.waiting.account_of(key)) {
             self.agenda.note_change(self.state.queues.account(account).partition);
         }
     }
@@ -114,7 +115,7 @@ impl Engine {
         let borrower = state.nodes.partition(home).lends.then_some(state.nodes.default_partition());
         for partition in borrower.into_iter().chain([home]) {
             waiting.post_offer(state, partition, key);
-            agenda.note_change(partition);
+            agenda.note_lane_change(partition);
         }
     }
 }

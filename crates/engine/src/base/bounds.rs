@@ -3,6 +3,7 @@
 use allot_model::{Portion, Quota, Resources};
 
 use super::amounts::{Amounts, Resource, Share};
+use super::outline::Outline;
 
 /// An amount for each resource that a quota names. The rest are neither limited nor guaranteed.
 #[derive(Debug, Clone, Default)]
@@ -59,6 +60,14 @@ impl Bounds {
         let mut bounds = self.on(ask).peekable();
         bounds.peek().is_some()
             && bounds.all(|(resource, bound)| load(resource) <= bound - ask.get(resource))
+    }
+
+    /// An outline that covers every ask that these bounds do on top of `load`.
+    pub(crate) fn outline_beside(&self, load: impl Fn(&Resource) -> i64) -> Outline {
+        let left = |resource| self.get(&resource).map_or(i64::MAX, |bound| bound - load(&resource));
+        Outline::with_any_others(
+            [Resource::GPU, Resource::CPU, Resource::MEMORY, Resource::SLOT].map(left),
+        )
     }
 
     pub(crate) fn any_unreached(&self, load: impl Fn(&Resource) -> i64) -> bool {

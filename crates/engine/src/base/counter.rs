@@ -10,6 +10,12 @@ impl Counter {
         self.0.set(self.0.get() + 1);
     }
 
+    pub(crate) fn uncounted(&self, work: impl FnOnce()) {
+        let before = self.get();
+        work();
+        self.0.set(before);
+    }
+
     pub(crate) fn get(&self) -> u64 {
         self.0.get()
     }

@@ -23,6 +23,10 @@ impl Outline {
         Self { common: common.map(|amount| amount.max(0) as f32), other }
     }
 
+    pub(super) fn with_any_others(common: [i64; 4]) -> Self {
+        Self { other: u32::MAX, ..Self::new(common, std::iter::empty()) }
+    }
+
     pub(super) fn with_gpus(mut self, gpus: i64) -> Self {
         self.common[0] = gpus as f32;
         self

@@ -12,6 +12,13 @@ pub(crate) enum Sign {
 }
 
 impl Sign {
+    pub(crate) fn of(self, amount: i64) -> i64 {
+        match self {
+            Self::Plus => amount,
+            Self::Minus => -amount,
+        }
+    }
+
     pub(crate) fn count(self, count: &mut u32) {
         match self {
             Self::Plus => *count += 1,

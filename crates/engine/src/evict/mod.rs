@@ -1,9 +1,70 @@
 //! Plans where a job would start if others made room, and who they are. Nothing here changes any state.
 
+mod claimant;
 mod opening;
 mod plan;
+mod reach;
 mod rights;
 mod search;
+mod spare;
 mod victims;
 
+use allot_model::Time;
+
 pub(crate) use self::plan::{Plan, plan};
+pub(crate) use self::reach::Reaches;
+pub(crate) use self::rights::Rights;
+use crate::place;
+use crate::state::shape::Request;
+use crate::state::{JobKey, State};
+
+const TASKS_PLANNED_TOGETHER: u32 = 32;
+
+/// When a job has waited long enough to claim.
+pub(crate) fn claims_from(state: &State, key: JobKey) -> Time {
+    let job = &state.jobs[key];
+    (job.since + state.queues.queue_of(job.account).preemption_delay())
+        .max(place::locality_wait_end(state, key))
+}
+
+/// Whether a job that has a request has one that no claim of its stands for.
+pub(crate) fn has_unclaimed_tasks(state: &State, job: JobKey) -> bool {
+    state.holds.claims_of(job).is_empty() || unclaimed_requests(state, job).next().is_some()
+}
+
+pub(crate) fn unclaimed_requests(state: &State, job: JobKey) -> impl Iterator<Item = Request> {
+    let is_unclaimed = move |request: &Request| {
+        request.parts.first().is_some_and(|(group, _)| unclaimed_tasks(state, job, *group) > 0)
+    };
+    state.jobs[job].requests().filter(is_unclaimed)
+}
+
+fn unclaimed_tasks(state: &State, key: JobKey, group: usize) -> u32 {
+    let (job, claims) = (&state.jobs[key], state.holds.claims_of(key));
+    let waiting = job.groups[group].waiting();
+    let claimed = match job.groups.len() {
+        _ if job.shape.is_gang() => return if claims.is_empty() { waiting } else { 0 },
+        1 => claims.len(),
+        _ => claims.iter().filter(|claim| state.holds[**claim].seats[0].group == group).count(),
+    };
+    waiting.saturating_sub(claimed as u32)
+}
+
+/// The plan for a job's gang, or for its next tasks. Those are planned several at a time, since the
+/// victim of a later one may leave room enough for an earlier one too.
+pub(crate) fn next_plan(state: &State, key: JobKey) -> Option<Plan> {
+    let (request, first) = unclaimed_requests(state, key)
+        .find_map(|request| plan(state, key, &request).map(|plan| (request, plan)))?;
+    let (job, group) = (&state.jobs[key], request.parts[0].0);
+    if job.shape.is_gang() || first.victims.is_empty() {
+        return Some(first);
+    }
+    let rights = |request: &Request| Rights::of(state, job.account, job.priority, &request.total);
+    let most = unclaimed_tasks(state, key, group).min(TASKS_PLANNED_TOGETHER);
+    let counts =
+        std::iter::successors(Some(most), |count| Some(count / 2)).take_while(|count| *count > 1);
+    let several = counts.map(|count| Request::new(&job.shape, [(group, count)]));
+    let mut alike =
+        several.filter(|several| rights(several).are_of_the_kinds_of(&rights(&request)));
+    alike.find_map(|several| plan(state, key, &several)).or(Some(first))
+}

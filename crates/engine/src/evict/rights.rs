@@ -1,55 +1,14 @@
-//! Whom a job may evict, and whom it would rather.
+//! From whom a job has a right to take room.
 
-use std::cmp::Reverse;
-
-use allot_model::{EvictionReason, PreemptFor, Span};
+use allot_model::{EvictionReason, PreemptFor};
+use smallvec::SmallVec;
 
 use crate::base::amounts::{Amounts, Share};
-use crate::state::State;
 use crate::state::holds::Cause;
-use crate::state::ledger::{Attempt, Life, Tally};
-use crate::state::queues::Queue;
-use crate::state::shape::Request;
-use crate::state::{AccountKey, AttemptKey, JobKey, NodeKey};
+use crate::state::ledger::Tally;
+use crate::state::{AccountKey, State};
 
-/// One job's standing to take room for one request.
-pub(super) struct Claimant<'a> {
-    pub(super) state: &'a State,
-    pub(super) job: JobKey,
-    pub(super) request: &'a Request,
-    account: AccountKey,
-    queue: &'a Queue,
-}
-
-/// What is evicted at once: one attempt, or a gang.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Unit {
-    Task(AttemptKey),
-    Gang(JobKey),
-}
-
-#[derive(Debug, Clone)]
-pub(super) struct Victim {
-    pub(super) unit: Unit,
-    pub(super) job: JobKey,
-    pub(super) taking: Taking,
-    pub(super) tier: Tier,
-    pub(super) ran: Span,
-    /// How long it has run, times its share of the partition.
-    pub(super) lost_work: u128,
-    /// Among equals the latest job goes first, and its highest task.
-    pub(super) seniority: Reverse<(u64, u32)>,
-}
-
-/// All that decides whether a victim may be taken along with others.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) struct Taking {
-    pub(super) account: AccountKey,
-    pub(super) amounts: Amounts,
-    pub(super) right: Right,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Right {
     Reclaim,
     /// `ours` and `theirs` are the branches below the lowest common ancestor.
@@ -57,19 +16,13 @@ pub(super) enum Right {
         ours: AccountKey,
         theirs: AccountKey,
     },
+    /// `share` is our branch's, with the request.
     FairShare {
         ours: AccountKey,
         theirs: AccountKey,
+        share: Share,
     },
     Priority,
-}
-
-/// Lower goes first: lent room, then the queue that borrows most, and in it the lowest priority.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Tier {
-    reason: EvictionReason,
-    borrowed: Reverse<[Share; 2]>,
-    priority: i32,
 }
 
 impl Right {
@@ -82,233 +35,222 @@ impl Right {
         };
         Cause { reason, shield, won_for }
     }
+
+    /// The branch whose guarantees and share protect the victim.
+    pub(super) fn theirs(self) -> Option<AccountKey> {
+        match self {
+            Self::Guarantee { theirs, .. } | Self::FairShare { theirs, .. } => Some(theirs),
+            Self::Reclaim | Self::Priority => None,
+        }
+    }
 }
 
-impl<'a> Claimant<'a> {
-    pub(super) fn new(state: &'a State, job: JobKey, request: &'a Request) -> Self {
-        let account = state.jobs[job].account;
-        Self {
-            state,
-            job,
-            request,
-            account,
-            queue: &state.queues[state.queues.account(account).queue],
-        }
-    }
+/// What one of a claimant's branches may take from its siblings. Greater takes more.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Ground {
+    None,
+    FairShare(std::cmp::Reverse<Share>),
+    Guarantee,
+}
 
-    /// A quick test of whether any right could apply.
-    pub(super) fn has_standing(&self) -> bool {
-        let has_right = self.state.ledger.has_guests(self.state.partition_of(self.job))
-            || self.queue.preempts_for(PreemptFor::FairShare)
-            || self.queue.preempts_for(PreemptFor::Priority)
-            || self.guarantor().is_some();
-        has_right && self.state.jobs[self.job].shape.may_evict
-    }
-
+/// All that decides whom a request may evict. Requests of many jobs may have the same.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Rights {
+    account: AccountKey,
+    /// Of each branch that it lies in, the one below the root first.
+    grounds: SmallVec<[Ground; 4]>,
     /// The deepest account whose guarantee covers the request.
-    fn guarantor(&self) -> Option<AccountKey> {
-        self.state
-            .queues
-            .lineage(self.account)
-            .map(|(key, _)| key)
-            .find(|key| self.is_covered_by(*key))
-    }
+    guarantor: Option<AccountKey>,
+    /// Its own, if its queue has work of a lower one that it may evict.
+    priority: Option<i32>,
+}
 
-    fn is_covered_by(&self, key: AccountKey) -> bool {
-        let account = self.state.queues.account(key);
-        self.queue.preempts_for(PreemptFor::Guarantee)
-            && account.quotas.guaranteed.cover(&self.request.total, |r| self.tally(key).promised(r))
-    }
-
-    /// The unit that an attempt belongs to, if it may be evicted at all.
-    pub(super) fn victim(&self, key: AttemptKey) -> Option<Victim> {
-        let state = self.state;
-        let attempt = &state.ledger[key];
-        let job = &state.jobs[attempt.job];
-        if attempt.life != Life::Running || !job.shape.preemptible {
-            return None;
-        }
-        let account = state.queues.account(job.account);
-        let right = if account.partition != state.partition_of(self.job) {
-            Right::Reclaim
-        } else {
-            let shielded =
-                attempt.shield.is_some_and(|by| !state.queues.is_within(self.account, by));
-            let protected = shielded || state.queues[account.queue].config.preemption_exempt;
-            self.right_over(attempt.job)
-                .filter(|right| !protected && !self.would_loop(attempt, *right))?
-        };
-        let (unit, amounts, task) = match job.shape.is_gang() {
-            true => (Unit::Gang(attempt.job), self.staying_part(attempt.job), 0),
-            false => (Unit::Task(key), attempt.ask().clone(), attempt.task),
-        };
-        let borrowed = match right {
-            Right::Guarantee { theirs, .. } => [theirs, job.account].map(|key| self.borrowed(key)),
-            Right::FairShare { theirs, .. } => {
-                [theirs, job.account].map(|key| self.share(key, None))
-            }
-            Right::Reclaim | Right::Priority => Default::default(),
-        };
-        let measure = &state.nodes.partition(state.nodes[attempt.seat.node].partition).total;
-        let (ran, share) = (state.now - attempt.started, amounts.dominant_share(measure, 1));
-        Some(Victim {
-            unit,
-            job: attempt.job,
-            taking: Taking { account: job.account, amounts, right },
-            tier: Tier {
-                reason: right.cause().reason,
-                borrowed: Reverse(borrowed),
-                priority: job.priority,
-            },
-            ran,
-            lost_work: u128::from(ran.milliseconds()) * u128::from(share.0 >> 16),
-            seniority: Reverse((job.arrival, task)),
+impl Rights {
+    pub(crate) fn of(state: &State, account: AccountKey, priority: i32, total: &Amounts) -> Self {
+        Self::new(state, account, priority, total, |key, tally| {
+            state.queues.account(key).quotas.guaranteed.cover(total, |r| tally.promised(r))
         })
     }
 
-    /// What a gang uses, without the members that are leaving of their own accord.
-    fn staying_part(&self, gang: JobKey) -> Amounts {
-        let state = self.state;
-        let mut used = state.ledger.of_job(gang).used.clone();
-        let leaving = state.ledger.stopping().map(|(_, key)| &state.ledger[key]);
-        leaving.filter(|own| own.job == gang).for_each(|own| used -= own.ask());
-        used
+    /// At least those of any request in the account that has no higher priority.
+    pub(crate) fn at_most(state: &State, account: AccountKey, priority: i32) -> Self {
+        Self::new(state, account, priority, &Amounts::default(), |key, tally| {
+            state.queues.account(key).quotas.guaranteed.any_unreached(|r| tally.promised(r))
+        })
     }
 
-    /// A job that was ousted as a borrower must not come back through room that a smaller job of
-    /// its branch has won. It would be ousted again, that job would win again, and so on for ever.
-    fn would_loop(&self, attempt: &Attempt, right: Right) -> bool {
-        self.state.jobs[self.job].ousted
-            && !matches!(right, Right::Guarantee { .. })
-            && attempt
-                .won_for
-                .is_some_and(|branch| self.state.queues.is_within(self.account, branch))
-    }
-
-    /// The right that could apply to another job of the partition, before its queues are weighed.
-    fn right_over(&self, other: JobKey) -> Option<Right> {
-        let (state, other) = (self.state, &self.state.jobs[other]);
-        if other.account == self.account {
-            let outranks = other.priority < state.jobs[self.job].priority;
-            return (outranks && self.queue.preempts_for(PreemptFor::Priority))
-                .then_some(Right::Priority);
+    fn new(
+        state: &State,
+        account: AccountKey,
+        priority: i32,
+        total: &Amounts,
+        is_covered: impl Fn(AccountKey, &Tally) -> bool,
+    ) -> Self {
+        let queue = state.queues.queue_of(account);
+        let (mut grounds, mut guarantor, mut is_fenced) = (SmallVec::new(), None, false);
+        for (key, branch) in state.queues.lineage(account) {
+            let tally = state.ledger.tally(key, None);
+            let is_covered = queue.preempts_for(PreemptFor::Guarantee) && is_covered(key, tally);
+            guarantor = guarantor.or(is_covered.then_some(key));
+            is_fenced |= queue.fence == Some(branch.queue);
+            grounds.push(if is_fenced {
+                Ground::None
+            } else if is_covered {
+                Ground::Guarantee
+            } else if queue.preempts_for(PreemptFor::FairShare) {
+                let mut used = Counting::Claims.load(tally);
+                used += total;
+                Ground::FairShare(std::cmp::Reverse(weigh(state, key, &used)))
+            } else {
+                Ground::None
+            });
         }
-        let is_inside = |fence| state.queues.lineage(other.account).any(|(_, a)| a.queue == fence);
-        let (ours, theirs) = state.queues.branches(self.account, other.account)?;
-        if !self.queue.fence.is_none_or(is_inside) {
-            None
-        } else if self.is_covered_by(ours) {
-            Some(Right::Guarantee { ours, theirs })
-        } else {
-            self.queue
-                .preempts_for(PreemptFor::FairShare)
-                .then_some(Right::FairShare { ours, theirs })
-        }
+        grounds.reverse();
+        let lowest = state.ledger.of_account(account).priorities.keys().next();
+        let priority = lowest.is_some_and(|lowest| *lowest < priority).then_some(priority);
+        Self { account, grounds, guarantor, priority }
     }
 
-    /// Whether a victim may go in a plan that takes `taken` from each account, itself included.
-    /// What holds for a plan holds for any part of it.
-    pub(super) fn may_take<'t>(
+    pub(super) fn account(&self) -> AccountKey {
+        self.account
+    }
+
+    pub(super) fn guarantor(&self) -> Option<AccountKey> {
+        self.guarantor
+    }
+
+    /// Whether there is any right at all.
+    pub(crate) fn exist(&self, state: &State) -> bool {
+        self.guarantor.is_some() || self.reach_beyond_guarantees(state)
+    }
+
+    /// Whether there is a right that does not need the request to be within a guarantee.
+    pub(crate) fn reach_beyond_guarantees(&self, state: &State) -> bool {
+        let queue = state.queues.queue_of(self.account);
+        self.priority.is_some()
+            || queue.preempts_for(PreemptFor::FairShare)
+            || state.ledger.has_guests(state.queues.account(self.account).partition)
+    }
+
+    /// Whether the same guarantees cover both requests, which are of one job.
+    pub(super) fn are_of_the_kinds_of(&self, other: &Self) -> bool {
+        let is_guarantee = |ground: &Ground| *ground == Ground::Guarantee;
+        self.guarantor == other.guarantor
+            && self.grounds.iter().map(is_guarantee).eq(other.grounds.iter().map(is_guarantee))
+    }
+
+    /// Whether these may take all that `other` may.
+    pub(super) fn include(&self, other: &Self, state: &State) -> bool {
+        let are_stronger =
+            || self.grounds.iter().zip(&other.grounds).all(|(own, other)| own >= other);
+        if self.account == other.account {
+            return self.priority >= other.priority && are_stronger();
+        }
+        let [own, sibling] = [self, other].map(|rights| state.queues.account(rights.account));
+        // A sibling may take our own work, unless we have none, or a share that is lower than its.
+        let is_safe_from_it = || {
+            self.grounds.last() < Some(&Ground::Guarantee)
+                || state.ledger.tally(self.account, None) == &Tally::default()
+        };
+        (own.parent, own.limited) == (sibling.parent, sibling.limited)
+            && other.priority.is_none()
+            && are_stronger()
+            && is_safe_from_it()
+    }
+
+    /// The right that could apply to work of this account and priority, before it is weighed.
+    pub(super) fn over(&self, state: &State, account: AccountKey, priority: i32) -> Option<Right> {
+        if account == self.account {
+            return (Some(priority) < self.priority).then_some(Right::Priority);
+        }
+        if state.queues.account(account).partition != state.queues.account(self.account).partition {
+            return Some(Right::Reclaim);
+        }
+        let (ours, theirs) = state.queues.branches(self.account, account)?;
+        match self.grounds[state.queues.account(ours).depth - 1] {
+            Ground::None => None,
+            Ground::FairShare(share) => Some(Right::FairShare { ours, theirs, share: share.0 }),
+            Ground::Guarantee => Some(Right::Guarantee { ours, theirs }),
+        }
+    }
+}
+
+/// The usage that a victim is judged against.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Counting {
+    /// What runs and has not been told to stop.
+    Running,
+    /// That and all claims. A claim is judged as it would be once it had started.
+    Claims,
+}
+
+impl Counting {
+    pub(super) fn load(self, tally: &Tally) -> Amounts {
+        let mut load = tally.all_staying();
+        if self == Self::Claims {
+            load += &tally.claimed;
+        }
+        load
+    }
+}
+
+/// Room that would be taken from an account, with all that decides whether it may be.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Taking {
+    pub(super) account: AccountKey,
+    pub(super) amounts: Amounts,
+    pub(super) right: Right,
+    pub(super) counting: Counting,
+}
+
+impl Taking {
+    /// Whether it is allowed in a plan that takes nothing else.
+    pub(super) fn is_allowed_alone(&self, state: &State) -> bool {
+        self.is_allowed(state, &self.amounts)
+    }
+
+    /// Whether it is allowed for work that is not part of the usage, as it waits or is leaving.
+    pub(super) fn is_allowed_uncounted(&self, state: &State) -> bool {
+        self.is_allowed(state, &Amounts::default())
+    }
+
+    fn is_allowed(&self, state: &State, taken: &Amounts) -> bool {
+        let left = |key| {
+            let mut left = self.counting.load(state.ledger.tally(key, None));
+            left -= taken;
+            left
+        };
+        let covers = |key| {
+            let left = left(key);
+            state.queues.account(key).quotas.guaranteed.cover(&self.amounts, |r| left.get(r))
+        };
+        !self.guarantors(state).any(covers) && self.leaves_a_fair_share(state, left)
+    }
+
+    /// The accounts on the victim's branch that have a guarantee. It may not be taken if, submitted
+    /// again, it would lie within one of them.
+    pub(super) fn guarantors(&self, state: &State) -> impl Iterator<Item = AccountKey> {
+        let top = self.right.theirs().map_or(usize::MAX, |key| state.queues.account(key).depth);
+        let branch = state.queues.lineage(self.account).take_while(move |(_, it)| it.depth >= top);
+        branch.filter(|(_, account)| !account.quotas.guaranteed.is_empty()).map(|(key, _)| key)
+    }
+
+    /// Whether the victim's branch had a larger share than the claimant's, and has no smaller one
+    /// with what is `left` to it.
+    pub(super) fn leaves_a_fair_share(
         &self,
-        taking: &Taking,
-        taken: impl Fn(AccountKey) -> Option<&'t Amounts>,
+        state: &State,
+        left: impl Fn(AccountKey) -> Amounts,
     ) -> bool {
-        match taking.right {
-            Right::Reclaim | Right::Priority => true,
-            Right::Guarantee { theirs, .. } => !self.is_guaranteed(taking, theirs, &taken),
-            Right::FairShare { ours, theirs } => {
-                let ours = self.share_with_request(ours);
-                ours <= self.share(theirs, taken(theirs))
-                    && ours < self.share(theirs, None)
-                    && !self.is_guaranteed(taking, theirs, &taken)
-            }
-        }
+        let Right::FairShare { theirs, share, .. } = self.right else { return true };
+        let after = weigh(state, theirs, &left(theirs));
+        let before = || weigh(state, theirs, &self.counting.load(state.ledger.tally(theirs, None)));
+        share < after || share == after && share < before()
     }
+}
 
-    pub(super) fn may_take_alone(&self, taking: &Taking) -> bool {
-        self.may_take(taking, |_| Some(&taking.amounts))
-    }
-
-    /// Whether the work, submitted again, would lie within a guarantee on its branch.
-    fn is_guaranteed<'t>(
-        &self,
-        taking: &Taking,
-        branch: AccountKey,
-        taken: &impl Fn(AccountKey) -> Option<&'t Amounts>,
-    ) -> bool {
-        let top = self.state.queues.account(branch).depth;
-        let mut accounts =
-            self.state.queues.lineage(taking.account).take_while(|(_, a)| a.depth >= top);
-        accounts.any(|(key, account)| {
-            let left = |r: &_| self.tally(key).staying(r) - taken(key).map_or(0, |t| t.get(r));
-            account.quotas.guaranteed.cover(&taking.amounts, left)
-        })
-    }
-
-    /// The right to pass another job's reservation, which holds if that job would be a borrower.
-    pub(super) fn right_to_pass(&self, holder: JobKey) -> Option<Cause> {
-        let job = &self.state.jobs[holder];
-        let amounts = self.state.holds.reservation(holder)?.request.total.clone();
-        let taking = Taking { account: job.account, amounts, right: self.right_over(holder)? };
-        let passes = match taking.right {
-            Right::Reclaim | Right::Priority => true,
-            Right::Guarantee { theirs, .. } => !self.is_guaranteed(&taking, theirs, &|_| None),
-            Right::FairShare { .. } => self.may_take(&taking, |_| None),
-        };
-        passes.then(|| taking.right.cause())
-    }
-
-    /// The right to room that is already being vacated on a node, or under a limit.
-    pub(super) fn right_to_vacated(&self, node: NodeKey) -> Option<Cause> {
-        let state = self.state;
-        let by_guarantee = |ours| Right::Guarantee { ours, theirs: ours }.cause();
-        self.guarantor().map(by_guarantee).or_else(|| {
-            let attempts =
-                state.ledger.on_node(node).attempts.iter().map(|(_, key)| &state.ledger[*key]);
-            attempts.filter(|attempt| attempt.is_leaving()).find_map(|attempt| {
-                let right = match state.partition_of(attempt.job) != state.nodes[node].partition {
-                    true => Right::Reclaim,
-                    false => self.right_over(attempt.job)?,
-                };
-                let account = state.jobs[attempt.job].account;
-                let taking = Taking { account, amounts: attempt.ask().clone(), right };
-                self.may_take(&taking, |_| None).then(|| right.cause())
-            })
-        })
-    }
-
-    fn tally(&self, account: AccountKey) -> &Tally {
-        self.state.ledger.tally(account, None)
-    }
-
-    fn borrowed(&self, key: AccountKey) -> Share {
-        let account = self.state.queues.account(key);
-        let beyond = account.quotas.guaranteed.excess(self.tally(key).all_staying());
-        beyond.dominant_share(&self.state.nodes.partition(account.partition).measure, 1)
-    }
-
-    /// An account's weighted share without its stopping work and without `taken`.
-    fn share(&self, key: AccountKey, taken: Option<&Amounts>) -> Share {
-        let mut used = self.tally(key).all_staying();
-        if let Some(taken) = taken {
-            used -= taken;
-        }
-        self.weigh(key, &used)
-    }
-
-    fn share_with_request(&self, key: AccountKey) -> Share {
-        let tally = self.tally(key);
-        let mut used = tally.all_staying();
-        used += &tally.claimed;
-        used += &self.request.total;
-        self.weigh(key, &used)
-    }
-
-    fn weigh(&self, key: AccountKey, used: &Amounts) -> Share {
-        let account = self.state.queues.account(key);
-        used.dominant_share(
-            &self.state.nodes.partition(account.partition).measure,
-            account.quotas.weight,
-        )
-    }
+/// The weighted share that an account would have with this usage.
+pub(super) fn weigh(state: &State, key: AccountKey, used: &Amounts) -> Share {
+    let account = state.queues.account(key);
+    used.dominant_share(&state.nodes.partition(account.partition).measure, account.quotas.weight)
 }

@@ -6,25 +6,36 @@ use allot_model::{AttemptId, Party};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::rights::{Claimant, Taking, Tier, Unit, Victim};
+use super::claimant::{Claimant, Tier, Unit, Victim};
+use super::rights::{Counting, Taking};
 use crate::base::amounts::Amounts;
 use crate::base::room::Room;
+use crate::base::sign::Sign;
 use crate::check::{Place, places_in};
 use crate::place::{self, Excess, Limit};
-use crate::state::holds::Layout;
-use crate::state::holds::{Asker, Usable};
+use crate::state::holds::{Asker, Layout, Usable};
 use crate::state::ledger::Life;
 use crate::state::{AccountKey, AttemptKey, NodeKey};
 
-/// The victims chosen so far, laid over the ledger, which stays as it is.
+/// The victims chosen so far, laid over the ledger, which stays as it is. The rules allow all of
+/// them together, and so any part of them.
 #[derive(Clone)]
 pub(super) struct Victims<'a> {
-    pub(super) claimant: &'a Claimant<'a>,
-    pub(super) chosen: BTreeMap<Unit, Victim>,
-    taken: BTreeMap<AccountKey, Amounts>,
-    /// How many of the chosen have each taking, so that like victims are judged once.
-    takings: IndexMap<Taking, u32, FxBuildHasher>,
-    pub(super) limits: Vec<Overrun>,
+    claimant: &'a Claimant<'a>,
+    chosen: BTreeMap<Unit, Victim>,
+    losses: BTreeMap<(AccountKey, Counting), Loss>,
+    overruns: Vec<Overrun>,
+}
+
+/// What an account loses.
+#[derive(Clone, Default)]
+struct Loss {
+    total: Amounts,
+    /// The victims that its guarantee must not cover afterwards, counted by their amounts.
+    sizes: IndexMap<Amounts, u32, FxBuildHasher>,
+    /// How many there are of those, and how many of them use each resource.
+    count: u32,
+    using: Amounts,
 }
 
 /// A limit that the request would break, and by how much after the victims so far.
@@ -32,7 +43,7 @@ pub(super) struct Victims<'a> {
 pub(super) struct Overrun {
     pub(super) excess: Excess,
     party: Option<Party>,
-    pub(super) left: i64,
+    left: i64,
 }
 
 impl<'a> Victims<'a> {
@@ -46,53 +57,113 @@ impl<'a> Victims<'a> {
             };
             Some(Overrun { excess: excess.clone(), party, left: excess.amount() })
         };
-        Some(Self {
-            claimant,
-            chosen: BTreeMap::new(),
-            taken: BTreeMap::new(),
-            takings: IndexMap::default(),
-            limits: limits.iter().map(overrun).collect::<Option<_>>()?,
-        })
+        let overruns = limits.iter().map(overrun).collect::<Option<_>>()?;
+        Some(Self { claimant, chosen: BTreeMap::new(), losses: BTreeMap::new(), overruns })
     }
 
+    pub(super) fn claimant(&self) -> &'a Claimant<'a> {
+        self.claimant
+    }
+
+    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = &Victim> {
+        self.chosen.values()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.chosen.is_empty()
+    }
+
+    pub(super) fn has(&self, unit: Unit) -> bool {
+        self.chosen.contains_key(&unit)
+    }
+
+    /// Adds a victim if the rules allow it beside the others, and returns whether they do.
+    pub(super) fn try_add(&mut self, victim: &Victim) -> bool {
+        self.add(victim);
+        let is_allowed = self.allow_with(&victim.taking)
+            && self.claimant.state.checker.lets_go(|| self.removed());
+        if !is_allowed {
+            self.spare(victim);
+        }
+        is_allowed
+    }
+
+    /// For a victim that was allowed beside all that are chosen now.
     pub(super) fn add(&mut self, victim: &Victim) {
+        self.claimant.state.work.raise();
         self.chosen.insert(victim.unit, victim.clone());
-        *self.takings.entry(victim.taking.clone()).or_default() += 1;
-        self.post(victim, 1);
+        self.post(victim, Sign::Plus);
     }
 
     pub(super) fn spare(&mut self, victim: &Victim) {
         self.chosen.remove(&victim.unit);
-        match self.takings.get_mut(&victim.taking) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => drop(self.takings.swap_remove(&victim.taking)),
-        }
-        self.post(victim, -1);
+        self.post(victim, Sign::Minus);
     }
 
-    fn post(&mut self, victim: &Victim, sign: i64) {
-        for (account, _) in self.claimant.state.queues.lineage(victim.taking.account) {
-            self.taken.entry(account).or_default().add_times(&victim.taking.amounts, sign);
+    fn post(&mut self, victim: &Victim, sign: Sign) {
+        let (state, taking) = (self.claimant.state, &victim.taking);
+        let theirs = taking
+            .right
+            .theirs()
+            .filter(|key| state.queues.account(*key).quotas.guaranteed.is_empty());
+        for account in taking.guarantors(state).chain(theirs) {
+            sign.add(
+                &mut self.losses.entry((account, taking.counting)).or_default().total,
+                &taking.amounts,
+            );
         }
-        for at in 0..self.limits.len() {
-            self.limits[at].left -= sign * self.relief(&self.limits[at], victim);
+        for account in taking.guarantors(state) {
+            self.losses
+                .entry((account, taking.counting))
+                .or_default()
+                .post_size(&taking.amounts, sign);
+        }
+        for at in 0..self.overruns.len() {
+            self.overruns[at].left -= sign.of(self.relief(&self.overruns[at], victim));
         }
     }
 
-    pub(super) fn relief(&self, limit: &Overrun, victim: &Victim) -> i64 {
+    /// Whether the rules still hold on the one branch that the latest victim bears on.
+    fn allow_with(&self, latest: &Taking) -> bool {
         let state = self.claimant.state;
-        let counts =
-            place::counts_toward(state, victim.job, limit.excess.account, limit.party.as_ref());
-        if counts { victim.taking.amounts.get(&limit.excess.resource) } else { 0 }
+        let left = |account, counting: Counting| {
+            let mut left = counting.load(state.ledger.tally(account, None));
+            for (_, loss) in self.losses.range((account, Counting::Running)..=(account, counting)) {
+                left -= &loss.total;
+            }
+            left
+        };
+        let is_guaranteed = |account, counting| {
+            let Some(loss) = self.losses.get(&(account, counting)) else { return false };
+            let (left, bounds) =
+                (left(account, counting), &state.queues.account(account).quotas.guaranteed);
+            // Mostly the account is still at its guarantee in something that every victim uses.
+            let is_full = |(resource, bound)| {
+                left.get(resource) >= bound && loss.using.get(resource) == i64::from(loss.count)
+            };
+            !bounds.on(&loss.using).any(is_full)
+                && loss.sizes.keys().any(|size| bounds.cover(size, |r| left.get(r)))
+        };
+        let mut guarantors = latest.guarantors(state);
+        !guarantors
+            .any(|at| is_guaranteed(at, Counting::Running) || is_guaranteed(at, Counting::Claims))
+            && latest.leaves_a_fair_share(state, |account| left(account, latest.counting))
+    }
+
+    /// The limits that the request would still break.
+    pub(super) fn overruns(&self) -> impl Iterator<Item = &Overrun> {
+        self.overruns.iter().filter(|limit| limit.left > 0)
     }
 
     pub(super) fn are_within_limits(&self) -> bool {
-        self.limits.iter().all(|limit| limit.left <= 0)
+        self.overruns().next().is_none()
     }
 
-    pub(super) fn are_permitted(&self) -> bool {
-        self.takings.keys().all(|taking| self.claimant.may_take(taking, |key| self.taken.get(&key)))
-            && self.claimant.state.checker.lets_go(|| self.removed())
+    pub(super) fn relief(&self, limit: &Overrun, victim: &Victim) -> i64 {
+        let Overrun { excess, party, .. } = limit;
+        let counts =
+            place::counts_toward(self.claimant.state, victim.job, excess.account, party.as_ref());
+        if counts { victim.taking.amounts.get(&excess.resource) } else { 0 }
     }
 
     /// All that will have gone, for the driver's check.
@@ -107,56 +178,72 @@ impl<'a> Victims<'a> {
         &self,
         place: Place,
         beside: &Layout,
-        more: impl Iterator<Item = Unit>,
+        more: impl IntoIterator<Item = Unit>,
     ) -> bool {
-        let Claimant { state, job, .. } = self.claimant;
-        if !state.is_checked(&state.jobs[*job].shape) {
+        let Claimant { state, job, shape, .. } = self.claimant;
+        if !state.is_checked(shape) {
             return true;
         }
         let mut removed = self.removed();
-        removed.extend(more.flat_map(|unit| self.attempts_of(unit)).map(|a| state.attempt_id(a)));
+        let more = more.into_iter().flat_map(|unit| self.attempts_of(unit));
+        removed.extend(more.map(|attempt| state.attempt_id(attempt)));
         state.check_allows(*job, place, places_in(beside), &removed).is_ok()
     }
 
     pub(super) fn attempts_of(&self, unit: Unit) -> impl Iterator<Item = AttemptKey> + use<'a> {
+        let ledger = &self.claimant.state.ledger;
         let (task, gang) = match unit {
             Unit::Task(attempt) => (Some(attempt), None),
-            Unit::Gang(job) => (None, Some(self.claimant.state.ledger.of_job(job).attempts())),
+            Unit::Gang(job) => (None, Some(ledger.of_job(job).attempts())),
+            Unit::Claim(_) => (None, None),
         };
-        let attempts = &self.claimant.state.ledger;
-        let staying = gang.into_iter().flatten().filter(|key| attempts[*key].life == Life::Running);
-        task.into_iter().chain(staying)
+        task.into_iter()
+            .chain(gang.into_iter().flatten().filter(|key| ledger[*key].life == Life::Running))
+    }
+
+    /// The nodes on which a unit has room, each at least once.
+    pub(super) fn nodes_of(&self, unit: Unit) -> impl Iterator<Item = NodeKey> + use<'a> {
+        let state = self.claimant.state;
+        let claimed =
+            if let Unit::Claim(claim) = unit { &state.holds[claim].seats[..] } else { &[] };
+        let running = self.attempts_of(unit).map(|key| &state.ledger[key].seat);
+        running.chain(claimed).map(|seat| seat.node)
     }
 
     /// A node's room once all victims, these and earlier ones, have gone and claims are served.
     pub(super) fn room_on(&self, node: NodeKey) -> Room {
-        let state = self.claimant.state;
-        let mut room = Usable::on(state, node, Asker::Anyone).once_vacated();
-        for (_, key) in
-            state.ledger.on_node(node).attempts.iter().filter(|_| !self.chosen.is_empty())
-        {
-            let attempt = &state.ledger[*key];
-            let units = [Unit::Task(*key), Unit::Gang(attempt.job)];
-            if attempt.life == Life::Running && units.iter().any(|u| self.chosen.contains_key(u)) {
-                room.give(attempt.ask(), &attempt.seat.devices);
+        let mut room = Usable::on(self.claimant.state, node, Asker::Anyone).once_vacated();
+        if !self.is_empty() {
+            let victims = self.claimant.victims_on(node);
+            for (ask, devices) in
+                victims.iter().filter(|it| self.has(it.unit)).flat_map(|it| &it.seats)
+            {
+                room.give(ask, devices);
             }
         }
         room
     }
 }
 
+impl Loss {
+    fn post_size(&mut self, size: &Amounts, sign: Sign) {
+        let like = self.sizes.entry(size.clone()).or_default();
+        sign.count(like);
+        if *like == 0 {
+            self.sizes.swap_remove(size);
+        }
+        sign.count(&mut self.count);
+        for (resource, _) in size.iter().filter(|(_, amount)| *amount > 0) {
+            self.using.set(&resource, self.using.get(&resource) + sign.of(1));
+        }
+    }
+}
+
 /// Lower is better: the dearest tier of victim, then the work lost, then their number.
 pub(super) type Cost = (Option<Tier>, u128, usize);
 
-pub(super) fn cost<'a>(victims: impl Iterator<Item = &'a Victim>) -> Cost {
-    victims.fold((None, 0, 0), |(tier, lost, count), victim| {
+pub(super) fn cost<'v>(victims: impl IntoIterator<Item = &'v Victim>) -> Cost {
+    victims.into_iter().fold((None, 0, 0), |(tier, lost, count), victim| {
         (tier.max(Some(victim.tier)), lost + victim.lost_work, count + 1)
     })
-}
-
-impl Victim {
-    /// Lower is evicted sooner.
-    pub(super) fn preference(&self) -> impl Ord + use<> {
-        (self.tier, self.lost_work, self.seniority)
-    }
 }

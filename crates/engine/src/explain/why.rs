@@ -227,7 +227,7 @@ impl Engine {
 
     /// What will happen for a job that lacks room, if nothing else changes.
     fn outlook(&self, key: JobKey, request: &Request) -> String {
-        let from = self.claims_from(key);
+        let from = evict::claims_from(&self.state, key);
         if self.state.now < from && evict::plan(&self.state, key, request).is_some() {
             return format!("it may claim room in {}", self.time_until(from));
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::{EvictionReason, PreemptFor, Time};
+use smallvec::smallvec;
 
 use crate::base::amounts::{Amounts, Resource};
 use crate::base::room::Room;
@@ -15,17 +16,19 @@ use crate::state::{AccountKey, JobKey, NodeKey, PartitionKey, State};
 use crate::{Decision, Engine};
 
 impl Engine {
+    /// A gang has one claim for all its seats. Other tasks have one each, and start one by one.
     pub(crate) fn claim(&mut self, job: JobKey, seats: Seats, cause: Cause) {
         let is_held = |node| self.state.holds.calendar(node).claimed_by(job).next().is_some();
         let nodes: BTreeMap<_, _> =
             seats.iter().map(|seat| (seat.node, is_held(seat.node))).collect();
-        self.record_claim(
-            job,
-            seats,
-            cause,
-            self.state.now,
-            self.state.now + self.state.scheduling.grace_period,
-        );
+        let (now, due) = (self.state.now, self.state.now + self.state.scheduling.grace_period);
+        if self.state.jobs[job].shape.is_gang() {
+            self.record_claim(job, seats, cause, now, due);
+        } else {
+            seats
+                .into_iter()
+                .for_each(|seat| self.record_claim(job, smallvec![seat], cause, now, due));
+        }
         nodes.into_iter().for_each(|(node, renewed)| self.announce_claims(job, node, renewed));
         self.release_reservation(job);
         self.changes.push(Change::JobServed(job));
@@ -156,11 +159,6 @@ impl Engine {
             room.take(ask, devices);
         }
         self.state.holds.reseat_claim(key, seats);
-    }
-
-    /// Whether its nodes will have its room once all that is stopping there has gone.
-    pub(crate) fn has_room_coming(&self, key: ClaimKey) -> bool {
-        self.seats_fit(&self.state.holds[key], |node| self.room_coming(key, node))
     }
 
     fn claim_stands(&self, key: ClaimKey) -> bool {

@@ -58,20 +58,32 @@ impl Engine {
     /// The first lane in the order whose job has waited long enough and would reserve.
     pub(crate) fn first_to_reserve(&self, partition: PartitionKey) -> Option<LaneKey> {
         let (state, holders) = (&self.state, self.state.holds.in_partition(partition));
-        if holders.jobs.len() >= state.scheduling.max_reservations as usize {
-            // Only a job that holds room under a max may still add a node, or another max.
+        let root = state.queues.root_account(partition)?;
+        let is_capped = holders.jobs.len() >= state.scheduling.max_reservations as usize;
+        if is_capped {
+            // A job that holds room under a max may still add a node, or another max.
             let mut lanes = holders.jobs.iter().filter_map(|holder| self.waiting.lane_of(*holder));
-            return lanes.find(|lane| self.waiting[*lane].to_reserve().is_some());
+            if let Some(lane) = lanes.find(|lane| self.waiting[*lane].to_reserve().is_some()) {
+                return Some(lane);
+            }
         }
         // When every node is reserved, only a job that displaces a holder can get one.
         let is_full =
             holders.reserved_nodes >= state.nodes.partition(partition).index.members().len();
         let priorities = holders.by_account.values().filter_map(|own| Some(own.first()?.0));
         let to_beat = is_full.then(|| priorities.min().unwrap_or(i32::MAX));
-        self.waiting.first_lane(state.queues.root_account(partition)?, &|demand: &Demand| {
+        let would_reserve = |demand: &Demand| {
             demand.reserves_quota <= state.now
                 || demand.reserves_node <= state.now
                     && to_beat.is_none_or(|priority| demand.reserving_priority > priority)
+        };
+        if !is_capped {
+            return self.waiting.first_lane(root, &would_reserve);
+        }
+        let most = holders.most_in_one_queue().filter(|most| *most >= 2)?;
+        self.waiting.find_account(root, &would_reserve, &mut |account| {
+            let may_take_over = holders.count_in(account) + 2 <= most;
+            may_take_over.then(|| self.waiting.find_lane(account, &would_reserve, &mut Some))?
         })
     }
 
@@ -159,8 +171,16 @@ impl Engine {
             )
     }
 
+    /// When all reservations are taken, it takes one over from the queue that holds most.
     fn open_reservation(&mut self, job: JobKey, request: Request) {
         let partition = self.state.partition_of(job);
+        let (holds, most) = (&self.state.holds, self.state.scheduling.max_reservations as usize);
+        if holds.reservation(job).is_none()
+            && holds.in_partition(partition).jobs.len() >= most
+            && let Some(newest) = holds.newest_of_queue_with_most(partition)
+        {
+            self.release_reservation(newest);
+        }
         let State { holds, jobs, now, .. } = &mut self.state;
         holds.open_reservation((job, &jobs[job]), partition, request, *now, &mut self.changes);
     }

@@ -9,7 +9,7 @@ use allot_model::{Order, Time};
 use super::family::{FamilyKey, FamilySet};
 use super::limited::Limited;
 use super::sleep::{Sleep, ToReserve};
-use super::{Demand, Waiting};
+use super::{Claiming, Demand, Waiting};
 use crate::base::amounts::Share;
 use crate::base::tree::Summary;
 use crate::state::job::{Job, Owner, Phase};
@@ -32,6 +32,10 @@ pub(crate) struct Lane {
     /// From when it first sleeps on room.
     pub(super) family: Option<FamilyKey>,
     pub(super) limited: Option<Box<Limited>>,
+    /// It is to try a plan in its turn.
+    pub(super) is_claimant: bool,
+    /// When it was last put in its place.
+    pub(super) sorted: Time,
     /// Its key in its account's line.
     pub(super) order: Option<LaneOrder>,
     pub(super) is_unsorted: bool,
@@ -78,7 +82,11 @@ impl Lane {
 
     pub(super) fn demand(&self, state: &State) -> Demand {
         let job = &state.jobs[self.head()];
-        let mut demand = Demand { first_arrival: job.arrival, ..Demand::EMPTY };
+        let mut demand = Demand {
+            first_arrival: job.arrival,
+            claiming: Claiming::of(state, self),
+            ..Demand::EMPTY
+        };
         match self.sleep {
             Sleep::Awake => demand.awake = true,
             Sleep::OnRoom => {
@@ -208,6 +216,8 @@ impl Waiting {
             to_reserve: None,
             family: None,
             limited: None,
+            is_claimant: false,
+            sorted: Time::ZERO,
             order: None,
             is_unsorted: false,
         });
@@ -252,6 +262,7 @@ impl Waiting {
         while let Some(key) = self.unsorted.pop() {
             let Some(lane) = self.lanes.get_mut(key) else { continue };
             state.work.raise();
+            lane.sorted = state.now;
             let (order, demand) = (LaneOrder::of(state, lane.head(), key), lane.demand(state));
             let (old, account) = (lane.order.replace(order), lane.account);
             lane.is_unsorted = false;

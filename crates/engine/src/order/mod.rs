@@ -5,6 +5,7 @@
 //! room does not wake it: the room is offered, and a search down the trees finds the first
 //! sleeper that it could serve without looking at the rest.
 
+mod claiming;
 mod family;
 mod invariants;
 mod lane;
@@ -21,6 +22,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use slotmap::{SecondaryMap, SlotMap};
 
+pub(crate) use self::claiming::Claiming;
 use self::family::{Families, FamilySet};
 pub(crate) use self::lane::Lane;
 use self::lane::{Entry, Likeness};
@@ -100,6 +102,7 @@ pub(crate) struct Demand {
     pub(crate) reserving_priority: i32,
     /// From when one of them would reserve room under a max.
     pub(crate) reserves_quota: Time,
+    pub(crate) claiming: Claiming,
     pub(crate) first_arrival: u64,
 }
 
@@ -111,6 +114,7 @@ impl Summary for Demand {
         reserves_node: Time::NEVER,
         reserving_priority: i32::MIN,
         reserves_quota: Time::NEVER,
+        claiming: Claiming::EMPTY,
         first_arrival: u64::MAX,
     };
 
@@ -122,6 +126,7 @@ impl Summary for Demand {
             reserves_node: self.reserves_node.min(other.reserves_node),
             reserving_priority: self.reserving_priority.max(other.reserving_priority),
             reserves_quota: self.reserves_quota.min(other.reserves_quota),
+            claiming: self.claiming.join(&other.claiming),
             first_arrival: self.first_arrival.min(other.first_arrival),
         }
     }

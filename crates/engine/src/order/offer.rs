@@ -76,10 +76,11 @@ impl Offered<'_> {
 }
 
 impl Waiting {
-    /// The first lane that is awake, or that an offer may serve.
+    /// The first lane that is awake, that is to try a claim, or that an offer may serve.
     pub(crate) fn next_to_try(&self, state: &State, partition: PartitionKey) -> Option<LaneKey> {
         let offer = self.partitions.get(&partition).map_or(Offer::EMPTY, |own| own.offers.sum());
-        let may_start = |demand: &Demand| demand.awake || offer.may_serve(demand);
+        let may_start =
+            |demand: &Demand| demand.awake || demand.claiming.is_named || offer.may_serve(demand);
         self.first_lane(state.queues.root_account(partition)?, &may_start)
     }
 

@@ -43,8 +43,12 @@ impl Waiting {
         blockers: &[Blocker],
         to_reserve: Option<ToReserve>,
     ) {
-        self.leave_limits(key);
         let (job, partition) = (self.lanes[key].head(), self.lanes[key].partition);
+        // This may wake the lane itself, so it comes before the lane is listed anywhere.
+        if to_reserve != Some(ToReserve::Nodes) {
+            self.stop_passing_over(key, job);
+        }
+        self.leave_limits(key);
         let mut sleep = Sleep::OnLimit;
         for blocker in blockers {
             match blocker {
@@ -70,9 +74,6 @@ impl Waiting {
         }
         if state.checker.has_refused() {
             self.on_check.insert(key);
-        }
-        if to_reserve != Some(ToReserve::Nodes) {
-            self.stop_passing_over(key, job);
         }
         let lane = &mut self.lanes[key];
         (lane.sleep, lane.to_reserve) = (sleep, to_reserve);

@@ -112,7 +112,15 @@ pub(crate) fn partitions_for(state: &State, job: JobKey) -> impl Iterator<Item =
 
 /// When the job stops holding out for a preferred node, if it still does.
 pub(crate) fn locality_wait_of(state: &State, job: JobKey) -> Option<Time> {
+    Some(locality_wait_end(state, job)).filter(|until| state.now < *until)
+}
+
+/// The beginning of time for a job that prefers no node.
+pub(crate) fn locality_wait_end(state: &State, job: JobKey) -> Time {
     let job = &state.jobs[job];
-    let until = job.since + state.scheduling.locality_wait;
-    (!job.shape.prefer.is_empty() && state.now < until).then_some(until)
+    if job.shape.prefer.is_empty() {
+        Time::ZERO
+    } else {
+        job.since + state.scheduling.locality_wait
+    }
 }

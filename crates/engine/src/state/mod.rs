@@ -10,17 +10,22 @@ pub(crate) mod ledger;
 pub(crate) mod nodes;
 pub(crate) mod queues;
 pub(crate) mod shape;
+mod vacating;
+
+use std::collections::BTreeMap;
 
 use allot_model::{AttemptId, Scheduling, TaskCounts, Time};
 
-use self::holds::Holds;
+use self::holds::{Asker, Holds, Usable};
 use self::job::Job;
 use self::jobs::Jobs;
 use self::ledger::{Attempt, Ledger};
 use self::nodes::Nodes;
 use self::queues::Queues;
+use self::vacating::Vacating;
 use crate::Thresholds;
 use crate::base::counter::Counter;
+use crate::base::outline::Outline;
 use crate::check::Checker;
 
 slotmap::new_key_type! {
@@ -44,6 +49,7 @@ pub(crate) struct State {
     pub(crate) jobs: Jobs,
     pub(crate) ledger: Ledger,
     pub(crate) holds: Holds,
+    pub(crate) vacating: Vacating,
     pub(crate) checker: Checker,
     /// How many nodes, lanes and victims have been looked at: the measure of the engine's work.
     pub(crate) work: Counter,
@@ -78,7 +84,17 @@ impl State {
 
     /// Brings the index of nodes up to date, as a search through it needs.
     pub(crate) fn reindex(&mut self) {
+        for &node in self.nodes.behind() {
+            let room = self.room_coming(node);
+            self.vacating.set(node, room);
+        }
         self.nodes.reindex(&self.ledger);
+    }
+
+    /// What a further claim could count on, if any work is leaving the node.
+    fn room_coming(&self, node: NodeKey) -> Option<Outline> {
+        let is_vacated = self.nodes.get(node).is_some() && self.ledger.on_node(node).leaving > 0;
+        is_vacated.then(|| Usable::on(self, node, Asker::Anyone).once_vacated().outline())
     }
 
     /// About how many records it has.
@@ -96,5 +112,12 @@ impl State {
         self.nodes.check_invariants(&self.ledger);
         self.ledger.check_invariants(&self.nodes, &self.queues, &self.jobs);
         self.holds.check_invariants(self);
+        let is_indexed = |(node, _): &(NodeKey, Outline)| !self.nodes.behind().contains(node);
+        let coming =
+            self.nodes.iter().filter_map(|(node, _)| Some((node, self.room_coming(node)?)));
+        assert_eq!(
+            BTreeMap::from_iter(self.vacating.checked_entries().filter(is_indexed)),
+            BTreeMap::from_iter(coming.filter(is_indexed))
+        );
     }
 }

@@ -93,6 +93,23 @@ impl Shape {
         self.time_limit.map_or(Time::NEVER, |limit| start + limit)
     }
 
+    /// Whether a single task of this shape has no plan to claim room if one of `other` has none.
+    pub(crate) fn is_at_least_as_hard_as(&self, other: &Self) -> bool {
+        let ([own], [easier]) = (&self.asks[..], &other.asks[..]) else { return false };
+        // A guarantee covers only what asks for one of its resources.
+        let is_larger = easier.iter().all(|(resource, amount)| own.get(&resource) >= amount)
+            && own.iter().all(|(resource, amount)| amount == 0 || easier.get(&resource) > 0);
+        let is_longer =
+            other.time_limit.is_some_and(|limit| self.time_limit.is_none_or(|own| own >= limit));
+        is_larger
+            && (is_longer || self.time_limit.is_none())
+            && !self.is_gang()
+            && !other.is_gang()
+            && (other.selector.is_empty() || other.selector == self.selector)
+            && (&self.tolerate, self.needs, &self.avoided, &self.classes)
+                == (&other.tolerate, other.needs, &other.avoided, &other.classes)
+    }
+
     /// Room smaller than this is of no use to any of its tasks.
     pub(crate) fn least_ask(&self) -> Outline {
         self.asks.iter().fold(Outline::EVERYTHING, |least, ask| least.least(&ask.outline()))

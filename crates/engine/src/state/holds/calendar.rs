@@ -22,7 +22,7 @@ pub(crate) struct ClaimedSeat {
     pub(crate) claim: ClaimKey,
     pub(crate) job: JobKey,
     pub(crate) group: usize,
-    pub(super) devices: Devices,
+    pub(crate) devices: Devices,
 }
 
 impl Calendar {

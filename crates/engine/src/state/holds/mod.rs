@@ -48,6 +48,16 @@ pub(crate) struct Holders {
     pub(crate) last_claimed: NodeKey,
 }
 
+impl Holders {
+    pub(crate) fn count_in(&self, account: AccountKey) -> usize {
+        self.by_account.get(&account).map_or(0, BTreeSet::len)
+    }
+
+    pub(crate) fn most_in_one_queue(&self) -> Option<usize> {
+        self.by_account.values().map(BTreeSet::len).max()
+    }
+}
+
 impl Holds {
     pub(crate) fn calendar(&self, node: NodeKey) -> &Calendar {
         self.calendars.get(&node).unwrap_or(&self.empty.0)

@@ -60,6 +60,14 @@ impl Holds {
         self.maxes.get(&account).copied()
     }
 
+    /// The holder of the newest reservation among those of the queues that hold most.
+    pub(crate) fn newest_of_queue_with_most(&self, partition: PartitionKey) -> Option<JobKey> {
+        let holders = self.in_partition(partition);
+        let most = holders.most_in_one_queue()?;
+        let jobs = holders.by_account.values().filter(|own| own.len() == most).flatten();
+        jobs.map(|(_, job)| *job).max_by_key(|job| self.reservations[job].age)
+    }
+
     /// Gives the job a reservation, if it has none, to which nodes or a max are then added.
     pub(crate) fn open_reservation(
         &mut self,

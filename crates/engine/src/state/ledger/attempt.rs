@@ -18,6 +18,7 @@ pub(crate) struct Attempt {
     pub(crate) job: JobKey,
     /// The job's, so that an entry says all that it is charged for.
     pub(crate) account: AccountKey,
+    pub(crate) priority: i32,
     pub(crate) owner: Arc<Owner>,
     pub(crate) shape: Arc<Shape>,
     pub(crate) task: u32,
@@ -61,6 +62,7 @@ impl Attempt {
         Self {
             job: key,
             account: job.account,
+            priority: job.priority,
             owner: job.owner.clone(),
             shape: job.shape.clone(),
             task,

@@ -41,6 +41,7 @@ pub(crate) struct Ledger {
 struct Promise {
     job: JobKey,
     account: AccountKey,
+    priority: i32,
     owner: Arc<Owner>,
     total: Amounts,
 }
@@ -124,8 +125,8 @@ impl Ledger {
         changes: &mut Changes,
     ) -> Option<Attempt> {
         let attempt = self.attempts.remove(key)?;
-        self.totals.post_to_job((key, &attempt), Sign::Minus, queues, changes);
         self.totals.post_to_node((key, &attempt), Sign::Minus, queues);
+        self.totals.post_to_job((key, &attempt), Sign::Minus, queues, changes);
         self.totals.post_to_accounts((key, &attempt), Sign::Minus, queues);
         changes.push(Change::RoomFreed(attempt.seat.node));
         changes.push(usage_fell(attempt.account, &attempt.owner, queues));
@@ -158,7 +159,13 @@ impl Ledger {
         queues: &Queues,
         changes: &mut Changes,
     ) {
-        let promise = Promise { job: key, account: job.account, owner: job.owner.clone(), total };
+        let promise = Promise {
+            job: key,
+            account: job.account,
+            priority: job.priority,
+            owner: job.owner.clone(),
+            total,
+        };
         self.totals.post_promise((claim, &promise), Sign::Plus, queues, changes);
         self.promises.insert(claim, promise);
         changes.push(Change::ShareChanged(job.account));

@@ -6,6 +6,7 @@ use allot_model::{Party, Time};
 use slotmap::SecondaryMap;
 
 use super::{AccountUsage, Attempt, Census, JobUsage, Life, NodeUsage, Promise, Tally};
+use crate::base::amounts::Amounts;
 use crate::base::sign::Sign;
 use crate::change::{Change, Changes};
 use crate::state::holds::ClaimKey;
@@ -46,10 +47,17 @@ impl Totals {
             }
         };
         if self.change_job(attempt.job, post) {
-            self.count_job(attempt.account, &attempt.owner, sign, queues, changes);
+            self.count_job(
+                (attempt.account, attempt.priority),
+                &attempt.owner,
+                sign,
+                queues,
+                changes,
+            );
         }
     }
 
+    /// The attempt must be among its job's.
     pub(super) fn post_to_node(
         &mut self,
         (key, attempt): (AttemptKey, &Attempt),
@@ -65,6 +73,9 @@ impl Totals {
         if let Life::Stopping { overdue, .. } = attempt.life {
             sign.count(&mut node.leaving);
             sign.enter(&mut self.stopping, (overdue, key));
+            let leaving = &mut self.jobs[attempt.job].leaving;
+            sign.add(leaving.get_or_insert_default(), attempt.ask());
+            leaving.take_if(|leaving| **leaving == Amounts::default());
         }
         if node.partition != queues.account(attempt.account).partition {
             sign.count_under(&mut self.guests, &node.partition);
@@ -99,7 +110,13 @@ impl Totals {
         let list = |usage: &mut AccountUsage| sign.enter(&mut usage.claims, key);
         self.change_accounts(promise.account, &promise.owner, queues, add, list);
         if self.change_job(promise.job, |job| sign.count(&mut job.claims)) {
-            self.count_job(promise.account, &promise.owner, sign, queues, changes);
+            self.count_job(
+                (promise.account, promise.priority),
+                &promise.owner,
+                sign,
+                queues,
+                changes,
+            );
         }
     }
 
@@ -144,12 +161,17 @@ impl Totals {
 
     fn count_job(
         &mut self,
-        leaf: AccountKey,
+        (leaf, priority): (AccountKey, i32),
         owner: &Owner,
         sign: Sign,
         queues: &Queues,
         changes: &mut Changes,
     ) {
+        if queues.account(leaf).preempts_for_priority
+            && let Some(usage) = self.accounts.entry(leaf)
+        {
+            sign.count_under(&mut usage.or_default().priorities, &priority);
+        }
         for (_, account) in queues.ancestry(leaf).take_while(|(_, account)| account.limited) {
             for (party, _) in queues[account.queue].running_job_limits(owner) {
                 let limit = (account.queue, party);

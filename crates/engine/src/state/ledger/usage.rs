@@ -25,6 +25,8 @@ pub(crate) struct JobUsage {
     /// By task.
     pub(super) attempts: BTreeMap<u32, AttemptKey>,
     pub(crate) used: Amounts,
+    /// The part of `used` that has been told to stop, if there is one.
+    pub(super) leaving: Option<Box<Amounts>>,
     /// Its attempts on each node, kept only under `max_per_node`.
     pub(super) per_node: BTreeMap<NodeKey, u32>,
     pub(super) claims: u32,
@@ -38,6 +40,14 @@ impl JobUsage {
     /// Whether it counts toward `max_running_jobs`. A claim keeps its job's place there too.
     pub(crate) fn is_active(&self) -> bool {
         self.is_running() || self.claims > 0
+    }
+
+    pub(crate) fn staying(&self) -> Amounts {
+        let mut staying = self.used.clone();
+        if let Some(leaving) = &self.leaving {
+            staying -= leaving;
+        }
+        staying
     }
 
     pub(crate) fn running(&self) -> u32 {
@@ -62,11 +72,13 @@ impl JobUsage {
     }
 }
 
-/// Of a queue and all beneath it. All but `tally` is kept only where resources are limited.
+/// Of a queue and all beneath it.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct AccountUsage {
     pub(crate) tally: Tally,
-    /// Those that have anything.
+    /// Its own jobs that run or claim, counted by priority. Kept only if it preempts for priority.
+    pub(crate) priorities: BTreeMap<i32, u32>,
+    /// This and the rest are kept only where resources are limited. It has those that use anything.
     pub(crate) parties: BTreeMap<Party, Tally>,
     /// By deadline.
     pub(crate) attempts: BTreeSet<(Time, AttemptKey)>,

@@ -150,6 +150,7 @@ impl Nodes {
 
     /// Forgets a node that is down.
     pub(crate) fn remove(&mut self, key: NodeKey) {
+        self.fall_behind(key);
         if let Some(node) = self.nodes.remove(key) {
             self.keys.remove(&node.spec.name);
         }
@@ -201,7 +202,12 @@ impl Nodes {
         }
     }
 
-    pub(crate) fn reindex(&mut self, ledger: &Ledger) {
+    /// Some of them may have been removed.
+    pub(super) fn behind(&self) -> &[NodeKey] {
+        &self.behind
+    }
+
+    pub(super) fn reindex(&mut self, ledger: &Ledger) {
         for key in self.behind.drain(..) {
             let Some(node) = self.nodes.get_mut(key) else { continue };
             node.is_behind = false;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use allot_model::{Name, Party, PartyLimits};
+use allot_model::{Name, Party, PartyLimits, PreemptFor};
 
 use super::Queues;
 use crate::base::bounds::Bounds;
@@ -22,6 +22,7 @@ pub(crate) struct Account {
 
     /// Whether it limits resources, so that the ledger has to keep its usage in detail.
     pub(crate) itemised: bool,
+    pub(crate) preempts_for_priority: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -145,6 +146,7 @@ impl Queues {
             self.contested.insert(partition);
         }
         let account = &mut self.accounts[key];
+        account.preempts_for_priority = self.queues[queue].preempts_for(PreemptFor::Priority);
         (account.quotas, account.itemised, account.limited) = (quotas, itemised, limited);
     }
 

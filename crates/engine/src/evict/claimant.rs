@@ -1,0 +1,227 @@
+//! Whom one job may evict for one request, and whom it would rather.
+
+use std::cell::RefCell;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use allot_model::{EvictionReason, Span};
+use smallvec::SmallVec;
+
+use super::rights::{Counting, Right, Rights, Taking, weigh};
+use crate::Devices;
+use crate::base::amounts::{Amounts, Share};
+use crate::state::holds::{Cause, ClaimKey};
+use crate::state::ledger::Life;
+use crate::state::shape::{Request, Shape};
+use crate::state::{AccountKey, AttemptKey, JobKey, NodeKey, State};
+
+pub(super) struct Claimant<'a> {
+    pub(super) state: &'a State,
+    pub(super) job: JobKey,
+    pub(super) shape: &'a Shape,
+    pub(super) request: &'a Request,
+    rights: Rights,
+    /// Both are worked out once, since a gang's plan comes back to a node for each task.
+    on_nodes: RefCell<BTreeMap<NodeKey, Rc<[Victim]>>>,
+    excesses: RefCell<BTreeMap<(AccountKey, EvictionReason), Share>>,
+}
+
+/// What gives way at once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Unit {
+    Task(AttemptKey),
+    Gang(JobKey),
+    /// The claim of a job that could be evicted as soon as it had started.
+    Claim(ClaimKey),
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Victim {
+    pub(super) unit: Unit,
+    pub(super) job: JobKey,
+    pub(super) taking: Taking,
+    pub(super) tier: Tier,
+    pub(super) ran: Span,
+    /// How long it has run, times its share of the partition.
+    pub(super) lost_work: u128,
+    /// Among equals the latest job goes first, and its highest task.
+    seniority: Reverse<(u64, u32)>,
+    /// What it has of the node on which it was found.
+    pub(super) seats: SmallVec<[(Amounts, Devices); 1]>,
+}
+
+/// Lower goes first: lent room, then the queue that borrows most, and in it the lowest priority.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Tier {
+    reason: EvictionReason,
+    borrowed: Reverse<[Share; 2]>,
+    priority: i32,
+}
+
+impl Victim {
+    /// Lower is evicted sooner.
+    pub(super) fn preference(&self) -> impl Ord + use<> {
+        (self.tier, self.lost_work, self.seniority)
+    }
+}
+
+impl<'a> Claimant<'a> {
+    /// `None` if the job has no right of any kind.
+    pub(super) fn new(state: &'a State, key: JobKey, request: &'a Request) -> Option<Self> {
+        let job = &state.jobs[key];
+        let rights = Rights::of(state, job.account, job.priority, &request.total);
+        let (shape, (on_nodes, excesses)) = (&*job.shape, Default::default());
+        let may_claim = shape.may_evict && rights.exist(state);
+        may_claim.then_some(Self { state, job: key, shape, request, rights, on_nodes, excesses })
+    }
+
+    /// Those on a node that it may take, were each the only one, in the order to take them.
+    pub(super) fn victims_on(&self, node: NodeKey) -> Rc<[Victim]> {
+        let state = self.state;
+        let find = || {
+            let attempts = state.ledger.attempts_on(node).filter_map(|(key, attempt)| {
+                Some((self.victim(key)?, (attempt.ask(), &attempt.seat.devices)))
+            });
+            let claims = state.holds.calendar(node).claimed().iter().filter_map(|seat| {
+                let ask = &state.jobs[seat.job].shape.asks[seat.group];
+                Some((self.yielding_claim(seat.claim)?, (ask, &seat.devices)))
+            });
+            let mut by_unit = BTreeMap::new();
+            for (victim, (ask, devices)) in attempts.chain(claims) {
+                by_unit
+                    .entry(victim.unit)
+                    .or_insert(victim)
+                    .seats
+                    .push((ask.clone(), devices.clone()));
+            }
+            let mut victims = Vec::from_iter(by_unit.into_values());
+            victims.sort_by_key(Victim::preference);
+            victims.into()
+        };
+        self.on_nodes.borrow_mut().entry(node).or_insert_with(find).clone()
+    }
+
+    /// The unit that an attempt belongs to, if it may be evicted.
+    pub(super) fn victim(&self, key: AttemptKey) -> Option<Victim> {
+        let (state, attempt) = (self.state, &self.state.ledger[key]);
+        state.work.raise();
+        let right = self.rights.over(state, attempt.account, attempt.priority)?;
+        if attempt.life != Life::Running
+            || self.is_protected(attempt.job, right, attempt.shield, attempt.won_for)
+        {
+            return None;
+        }
+        let (unit, amounts, task) = match attempt.shape.is_gang() {
+            true => (Unit::Gang(attempt.job), state.ledger.of_job(attempt.job).staying(), 0),
+            false => (Unit::Task(key), attempt.ask().clone(), attempt.task),
+        };
+        let taking =
+            Taking { account: attempt.account, amounts, right, counting: Counting::Running };
+        self.rate(unit, (attempt.job, task), taking, state.now - attempt.started)
+    }
+
+    fn yielding_claim(&self, key: ClaimKey) -> Option<Victim> {
+        let claim = &self.state.holds[key];
+        let holder = &self.state.jobs[claim.job];
+        let right = self.rights.over(self.state, holder.account, holder.priority)?;
+        if self.is_protected(claim.job, right, claim.cause.shield, claim.cause.won_for) {
+            return None;
+        }
+        let amounts = claim.total.clone();
+        let taking = Taking { account: holder.account, amounts, right, counting: Counting::Claims };
+        self.rate(Unit::Claim(key), (claim.job, 0), taking, Span::default())
+    }
+
+    fn is_protected(
+        &self,
+        job: JobKey,
+        right: Right,
+        shield: Option<AccountKey>,
+        won_for: Option<AccountKey>,
+    ) -> bool {
+        let (state, job) = (self.state, &self.state.jobs[job]);
+        let is_ours = |branch| state.queues.is_within(self.rights.account(), branch);
+        // A job that was ousted as a borrower must not come back through room that a smaller job of
+        // its branch has won. It would be ousted again, that job would win again, and so on for ever.
+        let would_loop = state.jobs[self.job].ousted
+            && !matches!(right, Right::Guarantee { .. })
+            && won_for.is_some_and(is_ours);
+        let is_exempt = state.queues.queue_of(job.account).config.preemption_exempt;
+        let is_shielded = shield.is_some_and(|by| !is_ours(by));
+        !job.shape.preemptible
+            || right != Right::Reclaim && (is_exempt || is_shielded || would_loop)
+    }
+
+    fn rate(
+        &self,
+        unit: Unit,
+        (key, task): (JobKey, u32),
+        taking: Taking,
+        ran: Span,
+    ) -> Option<Victim> {
+        let (state, job) = (self.state, &self.state.jobs[key]);
+        if !taking.is_allowed_alone(state) {
+            return None;
+        }
+        let reason = taking.right.cause().reason;
+        let branches = taking.right.theirs().map(|theirs| [theirs, job.account]);
+        let borrowed =
+            branches.map(|both| both.map(|key| self.excess(key, reason))).unwrap_or_default();
+        let measure = &state.nodes.partition(state.partition_of(self.job)).total;
+        let share = taking.amounts.dominant_share(measure, 1);
+        Some(Victim {
+            unit,
+            job: key,
+            taking,
+            tier: Tier { reason, borrowed: Reverse(borrowed), priority: job.priority },
+            ran,
+            lost_work: u128::from(ran.milliseconds()) * u128::from(share.0 >> 16),
+            seniority: Reverse((job.arrival, task)),
+            seats: SmallVec::new(),
+        })
+    }
+
+    /// How much an account has that it may lose: its share, or what it has beyond its guarantee.
+    fn excess(&self, key: AccountKey, reason: EvictionReason) -> Share {
+        let state = self.state;
+        *self.excesses.borrow_mut().entry((key, reason)).or_insert_with(|| {
+            let (account, staying) =
+                (state.queues.account(key), state.ledger.tally(key, None).all_staying());
+            if reason == EvictionReason::FairShare {
+                return weigh(state, key, &staying);
+            }
+            let measure = &state.nodes.partition(account.partition).measure;
+            account.quotas.guaranteed.excess(staying).dominant_share(measure, 1)
+        })
+    }
+
+    pub(super) fn right_to_pass(&self, holder: JobKey) -> Option<Cause> {
+        right_to_pass(self.state, &self.rights, holder).map(Right::cause)
+    }
+
+    /// The right to room that is already being vacated on a node, or under a limit.
+    pub(super) fn right_to_vacated(&self, node: NodeKey) -> Option<Cause> {
+        let by_guarantee =
+            self.rights.guarantor().map(|ours| Right::Guarantee { ours, theirs: ours });
+        let mut leaving = self.state.ledger.attempts_on(node).filter(|(_, it)| it.is_leaving());
+        let by_another = || {
+            leaving.find_map(|(_, attempt)| {
+                let (account, amounts) = (attempt.account, attempt.ask().clone());
+                let right = self.rights.over(self.state, account, attempt.priority)?;
+                let taking = Taking { account, amounts, right, counting: Counting::Running };
+                taking.is_allowed_uncounted(self.state).then_some(right)
+            })
+        };
+        by_guarantee.or_else(by_another).map(Right::cause)
+    }
+}
+
+/// The right to pass another job's reservation, which holds if that job would be a borrower.
+pub(super) fn right_to_pass(state: &State, rights: &Rights, holder: JobKey) -> Option<Right> {
+    let (job, amounts) =
+        (&state.jobs[holder], state.holds.reservation(holder)?.request.total.clone());
+    let right = rights.over(state, job.account, job.priority)?;
+    let taking = Taking { account: job.account, amounts, right, counting: Counting::Running };
+    taking.is_allowed_uncounted(state).then_some(right)
+}
