@@ -64,8 +64,8 @@ impl Machine {
         };
         let host = options.node.host.clone().unwrap_or(host_name);
         let capabilities = match options.containers {
-            Some(_) => Capabilities::BUILT_IN.with(Capability::Containers),
-            None => Capabilities::BUILT_IN,
+            Some(_) => Capabilities::OF_AGENT.with(Capability::Containers),
+            None => Capabilities::OF_AGENT,
         };
         let settings = Arc::new(settings);
         Ok(Self { spec, capabilities, host, slots, folder, settings, abandoned })

@@ -15,6 +15,8 @@ pub enum Capability {
     StampedLogs,
     /// It understands reports of what is wrong with a node, and of how a running attempt fares.
     Conditions,
+    /// The agent takes a gang's peers once, for all of that gang's starts on its node.
+    SharedPeers,
 }
 
 /// Written as a list of names. A name that this version does not know is left out on reading.
@@ -22,13 +24,15 @@ pub enum Capability {
 pub struct Capabilities(u32);
 
 impl Capability {
-    const ALL: [Self; 3] = [Self::Containers, Self::StampedLogs, Self::Conditions];
+    const ALL: [Self; 4] =
+        [Self::Containers, Self::StampedLogs, Self::Conditions, Self::SharedPeers];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Containers => "containers",
             Self::StampedLogs => "stamped_logs",
             Self::Conditions => "conditions",
+            Self::SharedPeers => "shared_peers",
         }
     }
 }
@@ -38,6 +42,8 @@ impl Capabilities {
     /// Those that come with this version of the program, on any machine.
     pub const BUILT_IN: Self =
         Self::NONE.with(Capability::StampedLogs).with(Capability::Conditions);
+    /// An agent's. Keepers take no part in those beyond `BUILT_IN`, so need not be replaced for them.
+    pub const OF_AGENT: Self = Self::BUILT_IN.with(Capability::SharedPeers);
 
     /// What a node must have to do all that the job asks.
     pub fn needed_by(job: &JobSpec) -> Self {

@@ -13,7 +13,7 @@ use crate::scalar::deserialize_from_text;
 use crate::{GPU, Invalid, Resources, Selector, Span, WHOLE};
 
 pub const MAX_TASKS: u32 = 100_000_000;
-const MAX_GANG_TASKS: u32 = 100_000;
+pub const MAX_GANG_TASKS: u32 = 100_000;
 const MAX_GROUPS: usize = 64;
 
 #[derive(

@@ -38,7 +38,8 @@ pub use file::{FileError, YamlFile, open_input};
 pub use inheritance::disinherit;
 pub use invalid::{Invalid, nearest};
 pub use job::{
-    AttemptId, GroupSpec, JobId, JobReference, JobSpec, JobState, MAX_TASKS, OnDisconnect,
+    AttemptId, GroupSpec, JobId, JobReference, JobSpec, JobState, MAX_GANG_TASKS, MAX_TASKS,
+    OnDisconnect,
 };
 pub use name::Name;
 pub use node::{NodeSpec, NodeState};

@@ -14,6 +14,7 @@
 mod unknown;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -88,6 +89,13 @@ pub enum Order {
     ForgetEnvironments,
     /// Ignored if the node already holds the attempt. Waits on the node if no slot is free.
     Start(Box<Start>),
+    /// The gang that later starts on this connection belong to, in place of the last one. This and
+    /// the next two need [`Capability::SharedPeers`].
+    Gang(Gang),
+    /// Continues that gang's peers. A long list comes in parts, to keep frames short.
+    MorePeers(Vec<Peers>),
+    /// A [`Order::Start`] that leaves out its `gang`, which is the connection's.
+    StartInGang(Box<Start>),
     /// SIGTERM, then SIGKILL after `grace`. A later stop can only shorten the wait. An attempt
     /// that the node does not hold is reported as [`Exit::Lost`].
     Stop {
@@ -173,8 +181,9 @@ pub struct SlotFailure {
     pub message: String,
 }
 
+/// `G` lets a server fill in a gang that it has encoded already.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Start {
+pub struct Start<G = Arc<Gang>> {
     pub attempt: AttemptId,
     /// How many tasks the job has.
     pub tasks: u32,
@@ -200,7 +209,7 @@ pub struct Start {
     /// The time from SIGTERM to SIGKILL once the time limit is reached.
     pub grace: Span,
     pub on_disconnect: OnDisconnect,
-    pub gang: Option<Gang>,
+    pub gang: Option<G>,
     /// Tells this attempt from one that had the same id before a store was restored.
     #[serde(default)]
     pub stamp: Option<u64>,

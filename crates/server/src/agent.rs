@@ -3,7 +3,8 @@
 //! Heartbeats are answered here and never reach the scheduler. It hears only that a connection has
 //! closed, with the end of the last promise, so it cannot declare a node down against a promise.
 
-use std::collections::HashMap;
+mod writer;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,32 +12,29 @@ use allot_api::{Caller, Failure};
 use allot_model::api::{Error, ErrorCode};
 use allot_model::protocol::{self, Hello, Order, Report, Unreadable, Welcome};
 use allot_model::{Capabilities, Invalid, Name, Span};
-use allot_store::{self as store, Digest};
 use axum::extract::State;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::response::Response;
-use futures_util::stream::{SplitSink, SplitStream};
-use futures_util::{SinkExt, StreamExt};
-use tokio::sync::mpsc::UnboundedReceiver;
+use futures_util::StreamExt;
+use futures_util::stream::SplitStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use self::writer::Writer;
 use crate::backend::Backend;
-use crate::link::{Assignment, Link, Outgoing};
+use crate::link::Link;
 use crate::scheduler::{Arrival, Scheduler};
 use crate::term::Term;
 
 const HELLO_TIME: Duration = Duration::from_secs(30);
-const SEND_TIME: Duration = Duration::from_secs(60);
 /// How long an agent has to show that it is still there, when another comes as the same node.
 const PROOF_TIME: Duration = Duration::from_secs(2);
-/// A frame is sent once it is this long, which keeps it far below the protocol's limit.
-const FULL_FRAME_BYTES: usize = 1 << 20;
 /// The library's default would cost a gigabyte for eight thousand idle agents.
 const READ_BUFFER_BYTES: usize = 8 << 10;
 
 /// Why a connection is over.
 type Closed = Box<dyn std::error::Error + Send + Sync>;
+type Reports = std::vec::IntoIter<Result<Report, Unreadable>>;
 
 pub(crate) async fn accept(
     State(backend): State<Arc<Backend>>,
@@ -59,13 +57,19 @@ pub(crate) async fn accept(
 
 async fn serve(term: Arc<Term>, caller: Caller, socket: WebSocket) {
     let (sink, stream) = socket.split();
-    let (link, outgoing) = Link::new();
+    let (link, outbox) = Link::new();
     let promised = Instant::now();
     let mut reader = Reader { term: &term, link, stream, node: None, promised, has_skipped: false };
-    let writer = Writer { term: &term, sink, frame: String::new(), environments: HashMap::new() };
+    let converse = async {
+        let (hello, reports) = reader.hello().await?;
+        let writer = Writer::new(&term, sink, hello.capabilities());
+        tokio::select! {
+            closed = reader.run(hello, reports, caller) => closed,
+            closed = writer.run(outbox) => closed,
+        }
+    };
     let cause = tokio::select! {
-        Err(cause) = reader.run(caller) => cause,
-        Err(cause) = writer.run(outgoing) => cause,
+        Err(cause) = converse => cause,
         _ = term.scheduler.ended() => return,
     };
     if let Reader { node: Some(node), link, promised, .. } = reader {
@@ -90,13 +94,23 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    async fn run(&mut self, caller: Caller) -> Result<std::convert::Infallible, Closed> {
+    /// Gives the rest of the first frame too.
+    async fn hello(&mut self) -> Result<(Hello, Reports), Closed> {
         let mut reports = timeout(HELLO_TIME, self.frame()).await??.into_iter();
-        let Some(Report::Hello(hello)) = reports.next().transpose()? else {
-            return Err("no hello".into());
-        };
+        match reports.next().transpose()? {
+            Some(Report::Hello(hello)) => Ok((*hello, reports)),
+            _ => Err("no hello".into()),
+        }
+    }
+
+    async fn run(
+        &mut self,
+        hello: Hello,
+        mut reports: Reports,
+        caller: Caller,
+    ) -> Result<std::convert::Infallible, Closed> {
         let node = self.node.insert(hello.node.name.clone()).clone();
-        self.join(*hello, caller).await?;
+        self.join(hello, caller).await?;
         loop {
             self.take(&node, reports).await?;
             let frame = timeout_at(self.promised, self.frame()).await;
@@ -125,11 +139,7 @@ impl Reader<'_> {
         }
     }
 
-    async fn take(
-        &mut self,
-        node: &Name,
-        reports: impl Iterator<Item = Result<Report, Unreadable>>,
-    ) -> Result<(), Closed> {
+    async fn take(&mut self, node: &Name, reports: Reports) -> Result<(), Closed> {
         let node_timeout = self.promise()?;
         let (mut slots, mut begun, mut ends) = (None, Vec::new(), Vec::new());
         for report in reports {
@@ -137,7 +147,7 @@ impl Reader<'_> {
             match report {
                 Report::Hello(_) => return Err("a second hello".into()),
                 Report::Heartbeat { sequence } => {
-                    self.link.send(Order::Heartbeat { sequence, node_timeout });
+                    self.link.send_first(Order::Heartbeat { sequence, node_timeout });
                 }
                 Report::Slots(latest) => slots = Some(latest),
                 Report::SlotStarted(took) => self.term.metrics.slot_started(took),
@@ -181,83 +191,5 @@ impl Reader<'_> {
                 Some(Message::Close(_)) | None => return Err("its agent hung up".into()),
             }
         }
-    }
-}
-
-struct Writer<'a> {
-    term: &'a Term,
-    sink: SplitSink<WebSocket, Message>,
-    /// A JSON array that lacks its closing bracket, or nothing.
-    frame: String,
-    /// Those that the agent holds, with their ids.
-    environments: HashMap<Digest, u64>,
-}
-
-impl Writer<'_> {
-    async fn run(
-        mut self,
-        mut outgoing: UnboundedReceiver<Outgoing>,
-    ) -> Result<std::convert::Infallible, Closed> {
-        loop {
-            match outgoing.recv().await.ok_or("the link is gone")? {
-                Outgoing::Order(order) => {
-                    self.push(&order)?;
-                    if let Order::Refuse { reason, .. } = order {
-                        self.flush().await?;
-                        return Err(reason.into());
-                    }
-                }
-                Outgoing::Start(assignment) => self.start(assignment).await?,
-            }
-            if self.frame.len() >= FULL_FRAME_BYTES || outgoing.is_empty() && !self.frame.is_empty()
-            {
-                self.flush().await?;
-            }
-        }
-    }
-
-    /// A job whose environment is lost fails by itself, and costs the node no connection.
-    async fn start(&mut self, assignment: Assignment) -> Result<(), Closed> {
-        let launch = assignment.launch.unpack()?;
-        if let Some(environment) = self.environment(&launch.environment).await? {
-            return self.push(&Order::Start(Box::new(assignment.into_start(launch, environment))));
-        }
-        let cause = "the store has no readable record of its submitter's environment";
-        let fail =
-            move |scheduler: &mut Scheduler| scheduler.fail_unsent(assignment.attempt, cause);
-        Ok(self.term.scheduler.tell(fail).await?)
-    }
-
-    /// Sends the environment first, unless the agent has it. `None` if it is lost.
-    async fn environment(&mut self, digest: &Digest) -> Result<Option<u64>, Closed> {
-        if let Some(id) = self.environments.get(digest) {
-            return Ok(Some(*id));
-        } else if self.environments.len() == protocol::MAX_ENVIRONMENTS {
-            self.environments.clear();
-            self.push(&Order::ForgetEnvironments)?;
-        }
-        let variables = match self.term.store.environment(digest).await {
-            Ok(Some(variables)) => variables,
-            Ok(None) | Err(store::Error::Record(_)) => return Ok(None),
-            Err(error) => return Err(error.into()),
-        };
-        let id = self.environments.len() as u64;
-        self.environments.insert(digest.clone(), id);
-        self.push(&Order::Environment { id, variables })?;
-        Ok(Some(id))
-    }
-
-    fn push(&mut self, order: &Order) -> Result<(), Closed> {
-        self.frame.push(if self.frame.is_empty() { '[' } else { ',' });
-        self.frame += &serde_json::to_string(order)?;
-        Ok(())
-    }
-
-    async fn flush(&mut self) -> Result<(), Closed> {
-        if !self.term.lease.is_held() {
-            return Err("the lease is over".into());
-        }
-        let frame = std::mem::take(&mut self.frame) + "]";
-        Ok(timeout(SEND_TIME, self.sink.send(Message::text(frame))).await??)
     }
 }

@@ -17,6 +17,7 @@ mod events;
 mod leader;
 mod link;
 mod logs;
+mod peers;
 mod receipts;
 mod scheduler;
 mod secret;

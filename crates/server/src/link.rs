@@ -3,16 +3,25 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use allot_model::protocol::{Gang, LogPage, Order, Start};
+use allot_model::protocol::{LogPage, Order, Start};
 use allot_model::{AttemptId, JobId, Span};
 use allot_store::{Launch, PackedLaunch};
 use tokio::sync::{mpsc, oneshot};
+
+use crate::peers::PeerList;
 
 /// What is sent after the connection has closed is dropped. The next hello shows what is missing.
 #[derive(Clone)]
 pub(crate) struct Link {
     outgoing: mpsc::UnboundedSender<Outgoing>,
+    urgent: mpsc::UnboundedSender<Order>,
     readers: Arc<Mutex<Readers>>,
+}
+
+/// The connection's end of a [`Link`].
+pub(crate) struct Outbox {
+    outgoing: mpsc::UnboundedReceiver<Outgoing>,
+    urgent: mpsc::UnboundedReceiver<Order>,
 }
 
 pub(crate) enum Outgoing {
@@ -27,7 +36,7 @@ pub(crate) struct Assignment {
     pub(crate) launch: PackedLaunch,
     pub(crate) gpus: Vec<u16>,
     pub(crate) grace: Span,
-    pub(crate) gang: Option<Arc<Gang>>,
+    pub(crate) peers: Option<Arc<PeerList>>,
     pub(crate) stamp: Option<u64>,
 }
 
@@ -56,9 +65,10 @@ struct Readers {
 }
 
 impl Link {
-    pub(crate) fn new() -> (Self, mpsc::UnboundedReceiver<Outgoing>) {
-        let (outgoing, receiver) = mpsc::unbounded_channel();
-        (Self { outgoing, readers: Arc::default() }, receiver)
+    pub(crate) fn new() -> (Self, Outbox) {
+        let (outgoing, urgent) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let link = Self { outgoing: outgoing.0, urgent: urgent.0, readers: Arc::default() };
+        (link, Outbox { outgoing: outgoing.1, urgent: urgent.1 })
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -67,6 +77,11 @@ impl Link {
 
     pub(crate) fn send(&self, outgoing: impl Into<Outgoing>) {
         let _ = self.outgoing.send(outgoing.into());
+    }
+
+    /// Overtakes the orders that wait. A node ends tasks if its heartbeats are answered late.
+    pub(crate) fn send_first(&self, order: Order) {
+        let _ = self.urgent.send(order);
     }
 
     /// `None` if the connection closes first.
@@ -105,6 +120,21 @@ impl Link {
     }
 }
 
+impl Outbox {
+    /// `None` once no link is left.
+    pub(crate) async fn next(&mut self) -> Option<Outgoing> {
+        tokio::select! {
+            biased;
+            Some(order) = self.urgent.recv() => Some(order.into()),
+            outgoing = self.outgoing.recv() => outgoing,
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.urgent.is_empty() && self.outgoing.is_empty()
+    }
+}
+
 impl Presence {
     pub(crate) fn link(&self) -> Option<Link> {
         match self {
@@ -115,7 +145,12 @@ impl Presence {
 }
 
 impl Assignment {
-    pub(crate) fn into_start(self, Launch { user, spec, .. }: Launch, environment: u64) -> Start {
+    pub(crate) fn into_start<G>(
+        self,
+        Launch { user, spec, .. }: Launch,
+        environment: u64,
+        gang: Option<G>,
+    ) -> Start<G> {
         let group = spec.groups.get(spec.group_of(self.attempt.task).0);
         let command = group.map(|group| &group.command).filter(|command| !command.is_empty());
         let resources = group.map(|group| &group.resources).filter(|asked| !asked.is_empty());
@@ -135,7 +170,7 @@ impl Assignment {
             time_limit: spec.time_limit,
             grace: self.grace,
             on_disconnect: spec.on_disconnect,
-            gang: self.gang.map(Arc::unwrap_or_clone),
+            gang,
             stamp: self.stamp,
         }
     }
@@ -144,5 +179,24 @@ impl Assignment {
 impl From<Order> for Outgoing {
     fn from(order: Order) -> Self {
         Self::Order(order)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_urgent_order_overtakes_those_that_wait() {
+        let (link, mut outbox) = Link::new();
+        let answer = Order::Heartbeat { sequence: 1, node_timeout: Span::ZERO };
+        link.send(Order::ForgetEnvironments);
+        link.send_first(answer.clone());
+        for expected in [answer, Order::ForgetEnvironments] {
+            assert!(
+                matches!(outbox.next().await, Some(Outgoing::Order(order)) if order == expected)
+            );
+        }
+        assert!(outbox.is_empty());
     }
 }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use allot_model::protocol::{
-    Interruption, MAX_ENVIRONMENTS, Order, Report, SlotFailure, Slots, Unreadable, Variables,
-    Welcome, read_frame,
+    Gang, Interruption, MAX_ENVIRONMENTS, Order, Report, SlotFailure, Slots, Start, Unreadable,
+    Variables, Welcome, read_frame,
 };
-use allot_model::{Capabilities, Capability};
+use allot_model::{Capabilities, Capability, MAX_GANG_TASKS};
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
+use serde::de::IgnoredAny;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
@@ -46,6 +47,8 @@ pub(super) struct Session {
     /// The writer, and the reads of logs. They end with the session.
     helpers: JoinSet<()>,
     environments: HashMap<u64, Arc<Variables>>,
+    /// The one that an [`Order::StartInGang`] belongs to.
+    gang: Option<Arc<Gang>>,
     node_timeout: Duration,
     /// When the hello was sent.
     greeted: Moment,
@@ -69,6 +72,7 @@ impl Session {
             logs,
             helpers: JoinSet::new(),
             environments: HashMap::new(),
+            gang: None,
             node_timeout: Duration::ZERO,
             greeted: deadline::now(),
             last_heard: Instant::now(),
@@ -145,13 +149,19 @@ impl Session {
                 );
             }
             Order::ForgetEnvironments => self.environments.clear(),
-            Order::Start(start) => {
-                let known = |id| self.environments.get(&id).cloned();
-                match start.environment.map_or_else(|| Some(Arc::default()), known) {
-                    Some(environment) => node.start(*start, environment),
-                    None => node.refuse(start.attempt, "its environment never arrived".into()),
+            Order::Start(start) => self.start(*start, node),
+            Order::Gang(gang) => self.gang = Some(Arc::new(gang)),
+            Order::MorePeers(peers) => {
+                // If the gang's order was skipped, its starts are refused.
+                if let Some(gang) = &mut self.gang {
+                    Arc::make_mut(gang).peers.extend(peers);
+                    ensure!(gang.peers.len() <= MAX_GANG_TASKS as usize, "it sent too many peers");
                 }
             }
+            Order::StartInGang(start) => match self.gang.clone() {
+                Some(gang) => self.start(Start { gang: Some(gang), ..*start }, node),
+                None => node.refuse(start.attempt, "its gang's peers never arrived".into()),
+            },
             Order::Stop { attempt, grace } => {
                 node.stop(attempt, Interruption::Stopped, grace.into())
             }
@@ -174,15 +184,28 @@ impl Session {
         Ok(())
     }
 
+    fn start(&self, start: Start, node: &mut Node) {
+        let known = |id| self.environments.get(&id).cloned();
+        match start.environment.map_or_else(|| Some(Arc::default()), known) {
+            Some(environment) => node.start(start, environment),
+            None => node.refuse(start.attempt, "its environment never arrived".into()),
+        }
+    }
+
     /// Refuses an order that somebody waits for, and passes over any other.
     fn skip(&mut self, order: &Unreadable, node: &mut Node) {
         if !std::mem::replace(&mut self.has_skipped, true) {
             warn!(error = %order, "an order is skipped; upgrade this agent");
         }
-        if let Some(attempt) = order.part("/start/attempt") {
+        if let Some(attempt) =
+            order.part("/start/attempt").or_else(|| order.part("/start_in_gang/attempt"))
+        {
             node.refuse(attempt, order.to_string());
         } else if let Some(request) = order.part("/read_log/request") {
             self.report(Report::Log { request, page: Err(order.to_string()) });
+        } else if ["/gang", "/more_peers"].iter().any(|at| order.part::<IgnoredAny>(at).is_some()) {
+            // The starts that follow would otherwise get another gang's peers, or too few.
+            self.gang = None;
         }
     }
 

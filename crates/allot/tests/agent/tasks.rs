@@ -64,8 +64,31 @@ fn a_member_of_a_gang_learns_its_rank_and_peers() {
     let (first, second): (Name, Name) = ("n0".into(), "n1".into());
     let gang = Gang::new(task.attempt.job, [(&first, "h0"), (&second, "h1"), (&second, "h1")]);
     let attempt = AttemptId { task: 2, ..task.attempt };
-    let output = node.output_of(Start { attempt, tasks: 3, gang: Some(gang), ..task });
+    let output = node.output_of(Start { attempt, tasks: 3, gang: Some(gang.into()), ..task });
     assert_eq!(output, "2/3 h0:20001 h0,h1,h1\nh0\nh1\nh1\n");
+}
+
+#[test]
+fn starts_in_a_gang_share_the_peers_that_came_last() {
+    let mut node = Node::with(&[]);
+    let name: Name = "n".into();
+    let run = |node: &mut Node| {
+        let task = node.task("echo $ALLOT_HOSTS");
+        let attempt = task.attempt;
+        node.server.send(Order::StartInGang(Box::new(task)));
+        match node.server.end_of(attempt).exit {
+            Exit::Code(0) => node.server.output(attempt),
+            other => format!("{other:?}"),
+        }
+    };
+    let on = |host| Gang::new(allot_model::JobId(1), [(&name, host)]);
+    node.server.send(Order::Gang(on("h0")));
+    node.server.send(Order::MorePeers(on("h1").peers));
+    assert_eq!([run(&mut node), run(&mut node)], ["h0,h1\n"; 2]);
+    node.server.send(Order::Gang(on("h2")));
+    assert_eq!(run(&mut node), "h2\n");
+    node.server.send_frame(serde_json::json!([{"gang": "unreadable"}]));
+    assert_eq!(run(&mut node), r#"NodeFault("its gang's peers never arrived")"#);
 }
 
 #[test]

@@ -11,6 +11,7 @@ use allot_store::{AttemptDetails, AttemptRecord, EvictionRecord, Stop, StoredCla
 use super::jobs::dependency_failed;
 use super::{Scheduler, ending};
 use crate::link::{Assignment, Outgoing};
+use crate::peers::PeerList;
 
 impl Scheduler {
     pub(super) fn apply(&mut self, decisions: Vec<Decision>) {
@@ -45,9 +46,9 @@ impl Scheduler {
                 (summary.queue, summary.partition) = (queue, partition);
             }
             Decision::Start { job, tasks, shield, won_for } => {
-                let gang = self.gang(job, &tasks);
+                let peers = self.peers(job, &tasks);
                 for task in tasks {
-                    self.start(task, [shield.clone(), won_for.clone()], gang.clone())?;
+                    self.start(task, [shield.clone(), won_for.clone()], peers.clone())?;
                 }
             }
             Decision::Stop { attempt, node, cause, grace } => {
@@ -70,19 +71,20 @@ impl Scheduler {
     }
 
     /// Where the peers are, if the job is a gang.
-    fn gang(&self, id: JobId, tasks: &[TaskStart]) -> Option<Arc<Gang>> {
+    fn peers(&self, id: JobId, tasks: &[TaskStart]) -> Option<Arc<PeerList>> {
         let job = self.jobs.get(&id).filter(|job| job.is_gang)?;
         let mut places = job.finished_on.clone();
         places.extend(tasks.iter().map(|task| (task.attempt.task, task.node.clone())));
         let host = |name| self.nodes.get(name).map_or("", |node| &node.record.host);
-        Some(Arc::new(Gang::new(id, places.values().map(|name| (name, host(name))))))
+        let gang = Gang::new(id, places.values().map(|name| (name, host(name))));
+        Some(Arc::new(PeerList::new(gang)))
     }
 
     fn start(
         &mut self,
         TaskStart { attempt: id, node, gpus }: TaskStart,
         [shield, won_for]: [Option<Name>; 2],
-        gang: Option<Arc<Gang>>,
+        peers: Option<Arc<PeerList>>,
     ) -> Option<()> {
         let (now, grace) = (self.now, self.config.scheduling.grace_period);
         // An attempt that had this id before a restore started at another time.
@@ -130,7 +132,7 @@ impl Scheduler {
             },
         );
         let assignment =
-            Assignment { attempt: id, tasks, launch, gpus: gpus.into_vec(), grace, gang, stamp };
+            Assignment { attempt: id, tasks, launch, gpus: gpus.into_vec(), grace, peers, stamp };
         self.order(&node, Outgoing::Start(assignment));
         Some(())
     }

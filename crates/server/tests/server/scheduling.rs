@@ -63,7 +63,7 @@ async fn a_gang_learns_its_peers_and_restarts_together() {
     assert_eq!((chief.group.as_deref(), &*chief.command[0]), (Some("chief"), "lead"));
     assert_eq!((worker.resources.get("cpu"), &*worker.command[0]), (Some(2000), "/bin/work"));
     assert_eq!(chief.gang, worker.gang);
-    let hosts: Vec<_> = chief.gang.unwrap().peers.into_iter().map(|peers| peers.host).collect();
+    let hosts: Vec<_> = chief.gang.unwrap().peers.iter().map(|peers| peers.host.clone()).collect();
     assert_eq!(hosts, ["n1.example", "n2.example"]);
 
     for is_last in [false, true] {

@@ -1,7 +1,7 @@
 //! Agents that are older or newer than the server, or that can do less than others.
 
-use allot_model::protocol::{Hello, Order, Usage};
-use allot_model::{Capabilities, Capability, JobState, ReasonCode};
+use allot_model::protocol::{Gang, Hello, Order, Usage};
+use allot_model::{Capabilities, Capability, JobState, Name, ReasonCode};
 use serde_json::json;
 
 use crate::agent::{Agent, hello};
@@ -55,4 +55,34 @@ async fn a_container_job_waits_for_a_node_that_runs_containers() {
     let mut old = Agent::join(&cluster, first_hello("n3", json!({"containers": "true"}))).await;
     assert!(new.started().await.stamp.is_some());
     assert!(old.started().await.stamp.is_none());
+}
+
+#[tokio::test]
+async fn a_gangs_peers_go_once_to_a_node_and_in_each_start_to_the_first_release() {
+    let cluster = Cluster::start().await;
+    let capabilities = Some(Capabilities::OF_AGENT);
+    let mut new = Agent::join(&cluster, Hello { capabilities, ..hello("n1", 2) }).await;
+    let mut old = Agent::join(&cluster, Hello { capabilities: None, ..hello("n2", 3) }).await;
+    let (n1, n2): (Name, Name) = ("n1".into(), "n2".into());
+    for _ in 0..2 {
+        let id = cluster.submit(json!({"gang": true, "tasks": 5})).await;
+        let is_of_gang = |order: &Order| matches!(order, Order::Gang(_) | Order::StartInGang(_));
+        let mut next = async || new.take(|order| is_of_gang(order).then(|| order.clone())).await;
+        let orders = [next().await, next().await, next().await];
+        let [Order::Gang(gang), Order::StartInGang(one), Order::StartInGang(two)] = orders else {
+            panic!("{orders:?}");
+        };
+        let is_on_n1 = |task| [one.attempt.task, two.attempt.task].contains(&task);
+        let place = |task| if is_on_n1(task) { (&n1, "n1.example") } else { (&n2, "n2.example") };
+        assert_eq!(gang, Gang::new(id, (0..5).map(place)));
+        assert_eq!((one.gang, two.gang), (None, None));
+        for _ in 0..3 {
+            let start = old.started().await;
+            assert_eq!(start.gang.as_deref(), Some(&gang));
+            old.exit(start.attempt, 0).await;
+        }
+        new.exit(one.attempt, 0).await;
+        new.exit(two.attempt, 0).await;
+    }
+    assert!(old.orders.iter().all(|order| matches!(order, Order::Environment { .. })));
 }
