@@ -14,6 +14,7 @@ mod agent;
 mod backend;
 mod clock;
 mod events;
+mod footprint;
 mod leader;
 mod link;
 mod logs;

@@ -17,9 +17,10 @@ mod nodes;
 mod reports;
 mod restore;
 mod retries;
+mod submit;
 mod unusable;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,6 +37,7 @@ use self::jobs::Job;
 use self::nodes::Node;
 use self::unusable::Unusable;
 use crate::clock::Clock;
+use crate::footprint::Footprints;
 
 pub(crate) struct Scheduler {
     engine: Engine,
@@ -44,7 +46,7 @@ pub(crate) struct Scheduler {
     config: Arc<Config>,
     /// Those that have not settled, and those that settled in this round.
     jobs: BTreeMap<JobId, Box<Job>>,
-    jobs_by_user: HashMap<Name, usize>,
+    footprints: Footprints,
     /// Those in the engine's ledger.
     attempts: BTreeMap<AttemptId, AttemptRecord>,
     nodes: BTreeMap<Name, Node>,
@@ -83,7 +85,7 @@ impl Scheduler {
             clock,
             config: Arc::default(),
             jobs: BTreeMap::new(),
-            jobs_by_user: HashMap::new(),
+            footprints: Footprints::default(),
             attempts: BTreeMap::new(),
             nodes: BTreeMap::new(),
             alarms: BTreeSet::new(),

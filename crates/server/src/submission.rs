@@ -11,6 +11,7 @@ use allot_model::{Capabilities, DryRun, Invalid, JobId, JobSpec, JobState, Name}
 use allot_store::Digest;
 use tokio::sync::OwnedMutexGuard;
 
+use crate::footprint::Footprint;
 use crate::secret::digest;
 use crate::term::{Term, unreadable};
 
@@ -82,6 +83,10 @@ pub(crate) async fn dry_run(term: &Term, intake: Intake) -> Result<Vec<DryRun>, 
 impl Intake {
     pub(crate) fn new(by: Person, request: Submit) -> Result<Self, Invalid> {
         let key = request.idempotency_key.clone().map(|key| (key, digest_of(&request)));
+        for (index, spec) in request.jobs.iter().enumerate() {
+            let footprint = Footprint::of(spec, json_of(spec).len());
+            footprint.check().map_err(|error| error.at(format_args!("jobs[{index}]")))?;
+        }
         let dependencies = resolve(&request.jobs)?;
         check_order(&dependencies)?;
         let draft = |(mut spec, after): (JobSpec, _)| {
@@ -199,5 +204,9 @@ fn name_of(spec: &JobSpec) -> Name {
 }
 
 fn digest_of(value: &impl serde::Serialize) -> Digest {
-    digest(serde_json::to_vec(value).expect("a request that was JSON can be JSON again"))
+    digest(json_of(value))
+}
+
+fn json_of(value: &impl serde::Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("a request that was JSON can be JSON again")
 }

@@ -257,6 +257,10 @@ impl Launch {
 }
 
 impl PackedLaunch {
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
     /// [`Launch::after`], with no need to unpack the many launches that have none.
     pub fn after(&self) -> Vec<JobId> {
         let launch = self.0.contains(r#""after":"#).then(|| self.unpack());

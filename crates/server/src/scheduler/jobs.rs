@@ -1,28 +1,23 @@
 //! What clients ask of the scheduler about jobs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use allot_api::Person;
-use allot_engine::{Fate, Input, Rejection};
-use allot_model::api::{Error, ErrorCode};
-use allot_model::{
-    DryRun, Invalid, JobId, JobSpec, JobState, Name, ReasonCode, Span, TaskCounts, Why,
-};
-use allot_store::{
-    Accepted, AcceptedJob, AttemptRecord, JobRecord, Launch, PackedLaunch, Receipt, StoredFate,
-};
+use allot_engine::{Fate, Input};
+use allot_model::api::Error;
+use allot_model::{JobId, JobSpec, JobState, Name, ReasonCode, TaskCounts, Why};
+use allot_store::{AttemptRecord, JobRecord, PackedLaunch, StoredFate};
 
 use super::accounting::Demands;
 use super::launch_faults::LaunchFaults;
 use super::nodes::Node;
 use super::{Scheduler, refusal};
-use crate::submission::{Dependency, Draft, Intake, States};
-
-const MAX_JOBS_PER_USER: usize = 1_000_000;
+use crate::footprint::Footprint;
 
 pub(super) struct Job {
     pub(super) record: JobRecord,
     pub(super) launch: PackedLaunch,
+    pub(super) footprint: Footprint,
     pub(super) is_gang: bool,
     pub(super) demands: Demands,
     /// Retries used up, by each task that has used any and will run again.
@@ -40,6 +35,7 @@ impl Job {
         Self {
             launched_on: None,
             launch_faults: None,
+            footprint: Footprint::of(spec, launch.bytes()),
             record,
             launch,
             is_gang: spec.gang,
@@ -69,94 +65,7 @@ impl Job {
     }
 }
 
-/// A draft's dependencies as they stand now.
-#[derive(Default)]
-struct Unmet {
-    open: Vec<JobId>,
-    failed: Option<JobId>,
-}
-
 impl Scheduler {
-    /// `None` if `states` is out of date.
-    pub(crate) fn submit(
-        &mut self,
-        intake: &Intake,
-        states: &States,
-    ) -> Result<Option<Accepted>, Error> {
-        let held = self.jobs_by_user.get(&intake.by.user).copied().unwrap_or(0);
-        if held + intake.drafts.len() > MAX_JOBS_PER_USER {
-            let message = format!("a user has at most {MAX_JOBS_PER_USER} unfinished jobs");
-            return Err(Error::new(ErrorCode::LimitReached, message));
-        }
-        let mut checked = Vec::new();
-        for (index, draft) in intake.drafts.iter().enumerate() {
-            let Some(unmet) = self.unmet(draft, states) else { return Ok(None) };
-            let id = self.next_job(index);
-            let time_limit = self.engine.check(intake.submission(id, &draft.spec, &unmet.open));
-            checked.push((
-                id,
-                unmet,
-                time_limit.map_err(|rejection| refusal_of(index, rejection))?,
-            ));
-        }
-
-        self.round.changes.counters.last_job += intake.drafts.len() as u64;
-        let (digest, environment) = &intake.environment;
-        self.round
-            .changes
-            .environments
-            .entry(digest.clone())
-            .or_insert_with(|| environment.clone());
-        let mut refused = BTreeSet::new();
-        for (draft, (id, unmet, time_limit)) in intake.drafts.iter().zip(&checked) {
-            // Each was checked alone, and together they may ask for more queues than there can be.
-            if let Err(rejection) = self.accept(*id, draft, intake, unmet.open.clone(), *time_limit)
-            {
-                self.fail_refused(*id, &rejection);
-                refused.insert(*id);
-            }
-        }
-        // Only now, so that the engine passes each cancellation on to the jobs that follow.
-        let mut answer = Accepted { jobs: Vec::new() };
-        for (draft, (id, unmet, _)) in intake.drafts.iter().zip(checked) {
-            let failed = unmet.failed.or(unmet.open.into_iter().find(|job| refused.contains(job)));
-            let warning = match failed.map(dependency_failed) {
-                Some(message) => {
-                    self.withdraw(id, message.clone());
-                    Some(message)
-                }
-                None => self.engine.warning(id),
-            };
-            let warnings = warning.into_iter().collect();
-            answer.jobs.push(AcceptedJob { id, name: draft.name.clone(), warnings });
-        }
-        if let Some((key, request)) = intake.key.clone() {
-            let (user, answer) = (intake.by.user.clone(), answer.clone());
-            self.round.changes.receipts.push(Receipt {
-                user,
-                key,
-                created: self.now,
-                request,
-                answer,
-            });
-        }
-        Ok(Some(answer))
-    }
-
-    pub(crate) fn dry_run(
-        &mut self,
-        intake: &Intake,
-        index: usize,
-        states: &States,
-    ) -> Result<DryRun, Error> {
-        let draft = &intake.drafts[index];
-        let unmet = self.unmet(draft, states).unwrap_or_default();
-        let after: Vec<_> = unmet.open.into_iter().chain(unmet.failed).collect();
-        let id = self.next_job(index);
-        let submission = intake.submission(id, &draft.spec, &after);
-        self.engine.dry_run(self.now, submission).map_err(|rejection| refusal_of(index, rejection))
-    }
-
     pub(crate) fn cancel(&mut self, by: &Person, id: JobId) -> Result<(), Error> {
         if self.withdraw(id, format!("cancelled by {}", by.user)) && !self.owns(by, id) {
             self.audit(by, format!("cancelled job {id}"));
@@ -199,7 +108,7 @@ impl Scheduler {
     }
 
     pub(super) fn hold_job(&mut self, job: Job) {
-        *self.jobs_by_user.entry(job.record.summary.user.clone()).or_default() += 1;
+        self.footprints.add(&job.record.summary.user, job.footprint);
         self.jobs.insert(job.record.summary.id, Box::new(job));
     }
 
@@ -220,75 +129,12 @@ impl Scheduler {
         }
         self.round.changes.jobs.insert(id, job.record.clone());
         if job.record.is_settled() {
-            self.jobs_by_user
-                .entry(job.record.summary.user.clone())
-                .and_modify(|count| *count -= 1);
+            self.footprints.remove(&job.record.summary.user, job.footprint);
             self.jobs.remove(&id);
         }
         if !agrees {
             self.disagree(format!("it has not the same running tasks of job {id}"));
         }
-    }
-
-    fn next_job(&self, index: usize) -> JobId {
-        JobId(self.round.changes.counters.last_job + 1 + index as u64)
-    }
-
-    /// `None` if a job has settled since the store was read.
-    fn unmet(&self, draft: &Draft, states: &States) -> Option<Unmet> {
-        let mut unmet = Unmet::default();
-        for dependency in &draft.after {
-            let (id, state) = match *dependency {
-                Dependency::Sibling(index) => (self.next_job(index), JobState::Pending),
-                Dependency::Earlier(id) => match self.jobs.get(&id) {
-                    Some(job) => (id, job.record.summary.state),
-                    None => (id, *states.get(&id).filter(|state| state.is_final())?),
-                },
-            };
-            match state {
-                JobState::Succeeded => {}
-                JobState::Pending | JobState::Running => unmet.open.push(id),
-                JobState::Failed | JobState::Cancelled => unmet.failed = Some(id),
-            }
-        }
-        Some(unmet)
-    }
-
-    fn accept(
-        &mut self,
-        id: JobId,
-        draft: &Draft,
-        intake: &Intake,
-        after: Vec<JobId>,
-        time_limit: Option<Span>,
-    ) -> Result<(), Rejection> {
-        let launch = Launch {
-            user: intake.by.user.clone(),
-            groups: intake.by.groups.clone(),
-            by_admin: intake.by.is_admin,
-            spec: JobSpec { time_limit, ..draft.spec.clone() },
-            after,
-            environment: intake.environment.0.clone(),
-        };
-        let (name, user) = (draft.name.clone(), intake.by.user.clone());
-        // The engine names its queue and partition when it accepts the job, and counts its tasks.
-        let mut record = JobRecord::new(id, name, user, self.now);
-        (record.summary.tasks, record.summary.priority) =
-            (draft.spec.task_count(), draft.spec.priority);
-        let packed = launch.pack();
-        self.hold_job(Job::new(record, packed.clone(), &draft.spec));
-        let accepted =
-            self.input(Input::Submit(intake.submission(id, &launch.spec, &launch.after)));
-        self.round.changes.launches.push((id, launch.environment, packed));
-        accepted
-    }
-
-    fn fail_refused(&mut self, id: JobId, rejection: &Rejection) {
-        let now = self.now;
-        let Some(summary) = self.touch(id).map(|job| &mut job.record.summary) else { return };
-        (summary.state, summary.ended, summary.exit_status) =
-            (JobState::Failed, Some(now), Some(1));
-        summary.message = Some(rejection.to_string());
     }
 
     /// Cancels a job, and says whether it was still there to cancel.
@@ -308,13 +154,4 @@ impl Scheduler {
 
 pub(super) fn dependency_failed(dependency: JobId) -> String {
     format!("cancelled because job {dependency}, which it was to follow, did not succeed")
-}
-
-fn refusal_of(index: usize, rejection: Rejection) -> Error {
-    let in_job = |invalid: Invalid| Error::from(invalid.at(format_args!("jobs[{index}]")));
-    match rejection {
-        Rejection::Invalid(invalid) => in_job(invalid),
-        Rejection::Forbidden(invalid) => Error { code: ErrorCode::Forbidden, ..in_job(invalid) },
-        other => refusal(other),
-    }
 }

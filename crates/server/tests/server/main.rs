@@ -12,6 +12,7 @@ mod cluster;
 mod damage;
 mod failover;
 mod jobs;
+mod limits;
 mod load;
 mod logs;
 mod monitoring;

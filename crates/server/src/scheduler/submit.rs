@@ -1,0 +1,164 @@
+//! Accepts the jobs of one request, all of them or none.
+
+use std::collections::BTreeSet;
+
+use allot_engine::{Input, Rejection};
+use allot_model::api::{Error, ErrorCode};
+use allot_model::{DryRun, Invalid, JobId, JobSpec, JobState, Span};
+use allot_store::{Accepted, AcceptedJob, JobRecord, Launch, Receipt};
+
+use super::jobs::{Job, dependency_failed};
+use super::{Scheduler, refusal};
+use crate::submission::{Dependency, Draft, Intake, States};
+
+/// A draft's dependencies as they stand now.
+#[derive(Default)]
+struct Unmet {
+    open: Vec<JobId>,
+    failed: Option<JobId>,
+}
+
+impl Scheduler {
+    /// `None` if `states` is out of date.
+    pub(crate) fn submit(
+        &mut self,
+        intake: &Intake,
+        states: &States,
+    ) -> Result<Option<Accepted>, Error> {
+        let mut checked = Vec::new();
+        for (index, draft) in intake.drafts.iter().enumerate() {
+            let Some(unmet) = self.unmet(draft, states) else { return Ok(None) };
+            let id = self.next_job(index);
+            let time_limit = self.engine.check(intake.submission(id, &draft.spec, &unmet.open));
+            let time_limit = time_limit.map_err(|rejection| refusal_of(index, rejection))?;
+            checked.push((self.new_job(id, draft, intake, &unmet.open, time_limit), unmet));
+        }
+        self.footprints.check(&intake.by.user, checked.iter().map(|(job, _)| job.footprint))?;
+
+        self.round.changes.counters.last_job += intake.drafts.len() as u64;
+        let (digest, environment) = &intake.environment;
+        self.round
+            .changes
+            .environments
+            .entry(digest.clone())
+            .or_insert_with(|| environment.clone());
+        let (mut refused, mut entered) = (BTreeSet::new(), Vec::new());
+        for (draft, (job, unmet)) in intake.drafts.iter().zip(checked) {
+            let id = job.record.summary.id;
+            self.round.changes.launches.push((id, digest.clone(), job.launch.clone()));
+            self.hold_job(job);
+            // Each was checked alone, and together they may ask for more queues than there can be.
+            if let Err(rejection) =
+                self.input(Input::Submit(intake.submission(id, &draft.spec, &unmet.open)))
+            {
+                self.fail_refused(id, &rejection);
+                refused.insert(id);
+            }
+            entered.push((id, unmet));
+        }
+        // Only now, so that the engine passes each cancellation on to the jobs that follow.
+        let mut answer = Accepted { jobs: Vec::new() };
+        for (draft, (id, unmet)) in intake.drafts.iter().zip(entered) {
+            let failed = unmet.failed.or(unmet.open.into_iter().find(|job| refused.contains(job)));
+            let warning = match failed.map(dependency_failed) {
+                Some(message) => {
+                    self.withdraw(id, message.clone());
+                    Some(message)
+                }
+                None => self.engine.warning(id),
+            };
+            let warnings = warning.into_iter().collect();
+            answer.jobs.push(AcceptedJob { id, name: draft.name.clone(), warnings });
+        }
+        if let Some((key, request)) = intake.key.clone() {
+            let (user, answer) = (intake.by.user.clone(), answer.clone());
+            self.round.changes.receipts.push(Receipt {
+                user,
+                key,
+                created: self.now,
+                request,
+                answer,
+            });
+        }
+        Ok(Some(answer))
+    }
+
+    pub(crate) fn dry_run(
+        &mut self,
+        intake: &Intake,
+        index: usize,
+        states: &States,
+    ) -> Result<DryRun, Error> {
+        let draft = &intake.drafts[index];
+        let unmet = self.unmet(draft, states).unwrap_or_default();
+        let after: Vec<_> = unmet.open.into_iter().chain(unmet.failed).collect();
+        let id = self.next_job(index);
+        let submission = intake.submission(id, &draft.spec, &after);
+        self.engine.dry_run(self.now, submission).map_err(|rejection| refusal_of(index, rejection))
+    }
+
+    fn next_job(&self, index: usize) -> JobId {
+        JobId(self.round.changes.counters.last_job + 1 + index as u64)
+    }
+
+    /// `None` if a job has settled since the store was read.
+    fn unmet(&self, draft: &Draft, states: &States) -> Option<Unmet> {
+        let mut unmet = Unmet::default();
+        for dependency in &draft.after {
+            let (id, state) = match *dependency {
+                Dependency::Sibling(index) => (self.next_job(index), JobState::Pending),
+                Dependency::Earlier(id) => match self.jobs.get(&id) {
+                    Some(job) => (id, job.record.summary.state),
+                    None => (id, *states.get(&id).filter(|state| state.is_final())?),
+                },
+            };
+            match state {
+                JobState::Succeeded => {}
+                JobState::Pending | JobState::Running => unmet.open.push(id),
+                JobState::Failed | JobState::Cancelled => unmet.failed = Some(id),
+            }
+        }
+        Some(unmet)
+    }
+
+    fn new_job(
+        &self,
+        id: JobId,
+        draft: &Draft,
+        intake: &Intake,
+        after: &[JobId],
+        time_limit: Option<Span>,
+    ) -> Job {
+        let launch = Launch {
+            user: intake.by.user.clone(),
+            groups: intake.by.groups.clone(),
+            by_admin: intake.by.is_admin,
+            spec: JobSpec { time_limit, ..draft.spec.clone() },
+            after: after.to_vec(),
+            environment: intake.environment.0.clone(),
+        };
+        let (name, user) = (draft.name.clone(), intake.by.user.clone());
+        // The engine names its queue and partition when it accepts the job, and counts its tasks.
+        let mut record = JobRecord::new(id, name, user, self.now);
+        (record.summary.tasks, record.summary.priority) =
+            (draft.spec.task_count(), draft.spec.priority);
+        Job::new(record, launch.pack(), &launch.spec)
+    }
+
+    fn fail_refused(&mut self, id: JobId, rejection: &Rejection) {
+        let now = self.now;
+        let Some(summary) = self.touch(id).map(|job| &mut job.record.summary) else { return };
+        (summary.state, summary.ended, summary.exit_status) =
+            (JobState::Failed, Some(now), Some(1));
+        summary.message = Some(rejection.to_string());
+    }
+}
+
+fn refusal_of(index: usize, rejection: Rejection) -> Error {
+    let in_job = |invalid: Invalid| Error::from(invalid.at(format_args!("jobs[{index}]")));
+    match rejection {
+        Rejection::Invalid(invalid) => in_job(invalid),
+        Rejection::Forbidden(invalid) => Error { code: ErrorCode::Forbidden, ..in_job(invalid) },
+        other => refusal(other),
+    }
+}
