@@ -13,6 +13,7 @@
 mod agent;
 mod backend;
 mod clock;
+mod environments;
 mod events;
 mod footprint;
 mod leader;

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Error;
 use crate::clock::Clock;
+use crate::environments::Environments;
 use crate::receipts::Receipts;
 use crate::scheduler::{Handle, Round, Scheduler};
 use crate::tokens::Tokens;
@@ -41,6 +42,7 @@ pub(crate) struct Term {
     config: watch::Sender<Arc<Config>>,
     pub(crate) tokens: Tokens,
     pub(crate) receipts: Receipts,
+    pub(crate) environments: Environments,
     pub(crate) commits: broadcast::Sender<Commit>,
 }
 
@@ -85,6 +87,7 @@ impl Term {
             config,
             tokens,
             receipts,
+            environments: Environments::new(),
             commits,
         });
         tokio::spawn(term.clone().guard());

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use allot_model::protocol::{self, Order, Start};
 use allot_model::{Capabilities, Capability};
-use allot_store::{self as store, Digest};
+use allot_store::Digest;
 use axum::extract::ws::{Message, WebSocket};
 use futures_util::SinkExt;
 use futures_util::stream::SplitSink;
@@ -121,11 +121,8 @@ impl<'a> Writer<'a> {
             self.environments.clear();
             self.push(&Order::ForgetEnvironments).await?;
         }
-        let variables = match self.term.store.environment(digest).await {
-            Ok(Some(variables)) => variables,
-            Ok(None) | Err(store::Error::Record(_)) => return Ok(None),
-            Err(error) => return Err(error.into()),
-        };
+        let read = self.term.environments.read(digest, self.term.store.environment(digest));
+        let Some(variables) = read.await? else { return Ok(None) };
         let id = self.environments.len() as u64;
         self.environments.insert(digest.clone(), id);
         self.push(&Order::Environment { id, variables }).await?;
@@ -137,7 +134,7 @@ impl<'a> Writer<'a> {
         self.frame += &serde_json::to_string(order)?;
         if self.frame.len() >= FULL_FRAME_BYTES {
             self.flush().await?;
-            // Or a thousand busy writers would keep the lease from being renewed in time.
+            // Or a thousand busy writers would hold up the store and the renewal of the lease.
             tokio::task::yield_now().await;
         }
         Ok(())
