@@ -47,6 +47,9 @@ pub struct Metrics {
     evictions: CounterVec,
     lost_work: CounterVec,
     rounds: Histogram,
+    held_by_changes: Histogram,
+    held_by_reads: Histogram,
+    cycles: Histogram,
     slot_starts: Histogram,
     commits: Histogram,
     set_aside: IntCounter,
@@ -68,6 +71,12 @@ impl Default for Metrics {
         };
         let waits =
             options("allot_task_wait_seconds", "From submission to a task's first start.", LONG);
+        let held = options(
+            "allot_scheduler_held_seconds",
+            "The scheduler's thread, held at a stretch.",
+            BRIEF,
+        );
+        let held = register(&registry, HistogramVec::new(held, &["by"]));
         let metrics = Self {
             queues: Mutex::default(),
             waits: register(&registry, HistogramVec::new(waits, &["queue"])),
@@ -83,6 +92,13 @@ impl Default for Metrics {
                 &["queue", "resource"],
             ),
             rounds: histogram("allot_scheduling_round_seconds", "One round of the engine.", BRIEF),
+            held_by_changes: held.with_label_values(&["changes"]),
+            held_by_reads: held.with_label_values(&["reads"]),
+            cycles: histogram(
+                "allot_scheduler_cycle_seconds",
+                "Changes, reads and a round, while later changes wait.",
+                BRIEF,
+            ),
             slot_starts: histogram("allot_slot_start_seconds", "Bringing a slot up.", LONG),
             commits: histogram("allot_store_commit_seconds", "One commit to the store.", BRIEF),
             set_aside: count(
@@ -108,6 +124,20 @@ impl Metrics {
     /// The engine has scheduled for this long.
     pub fn round(&self, took: Duration) {
         self.rounds.observe(took.as_secs_f64());
+    }
+
+    /// Changes or scheduling have held the scheduler's thread for this long without a break.
+    pub fn held_by_changes(&self, took: Duration) {
+        self.held_by_changes.observe(took.as_secs_f64());
+    }
+
+    pub fn held_by_reads(&self, took: Duration) {
+        self.held_by_reads.observe(took.as_secs_f64());
+    }
+
+    /// The scheduler has taken no further changes for this long.
+    pub fn cycled(&self, took: Duration) {
+        self.cycles.observe(took.as_secs_f64());
     }
 
     /// Takes all the events of one batch of decisions.

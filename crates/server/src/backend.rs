@@ -127,18 +127,21 @@ impl View for Backend {
     async fn why(&self, job: JobId) -> Result<Explanation, Error> {
         let term = self.term()?;
         let Summary { state, message, .. } = term.job(job).await?.summary;
-        let why = term.scheduler.ask(move |scheduler| scheduler.why(job)).await?;
+        let why = term.scheduler.read(move |scheduler| scheduler.why(job)).await?;
         let evicted = term.store.evictions(job, EVICTIONS_EXPLAINED).await.map_err(unreadable)?;
         let evicted = evicted.into_iter().map(|record| record.details.into()).collect();
         Ok(Explanation { state, why: why.unwrap_or_default(), evicted, message })
     }
 
     async fn queues(&self) -> Result<Vec<QueueStatus>, Error> {
-        self.term()?.scheduler.ask(|scheduler| scheduler.queues()).await
+        self.term()?.scheduler.read(|scheduler| scheduler.queues()).await
     }
 
     async fn nodes(&self) -> Result<Vec<Node>, Error> {
-        self.term()?.scheduler.ask(|scheduler| scheduler.nodes()).await
+        let scheduler = &self.term()?.scheduler;
+        let statuses = scheduler.read(|scheduler| scheduler.node_statuses()).await?;
+        let nodes = scheduler.read_each(statuses, |scheduler, status| scheduler.describe(status));
+        Ok(nodes.await?.into_iter().flatten().collect())
     }
 
     fn config(&self) -> Result<Arc<Config>, Error> {
@@ -150,7 +153,7 @@ impl View for Backend {
     }
 
     async fn concerns(&self) -> Result<Vec<Concern>, Error> {
-        self.term()?.scheduler.ask(|scheduler| scheduler.concerns()).await
+        self.term()?.scheduler.read(|scheduler| scheduler.concerns()).await
     }
 }
 
@@ -200,7 +203,7 @@ impl Control for Backend {
 
     async fn usage(&self, filter: &UsageFilter) -> Result<Vec<QueueUsage>, Error> {
         let term = self.term()?;
-        let now = term.scheduler.ask(|scheduler| scheduler.now()).await?;
+        let now = term.scheduler.read(|scheduler| scheduler.now()).await?;
         term.store.usage(filter, now).await.map_err(unreadable)
     }
 
@@ -228,7 +231,8 @@ impl Control for Backend {
     }
 
     async fn dry_run_config(&self, config: Config) -> Result<ConfigDryRun, Error> {
-        let play = self.term()?.scheduler.ask(|scheduler| scheduler.dry_run_config(config)).await?;
+        let play =
+            self.term()?.scheduler.read(|scheduler| scheduler.dry_run_config(config)).await?;
         let played = tokio::task::spawn_blocking(play).await;
         played.map_err(|error| Error::new(ErrorCode::Unavailable, error.to_string()))?
     }

@@ -18,6 +18,7 @@ mod reports;
 mod restore;
 mod retries;
 mod submit;
+mod turns;
 mod unusable;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -35,6 +36,7 @@ pub(crate) use self::admission::Arrival;
 pub(crate) use self::handle::Handle;
 use self::jobs::Job;
 use self::nodes::Node;
+use self::turns::Turns;
 use self::unusable::Unusable;
 use crate::clock::Clock;
 use crate::footprint::Footprints;
@@ -60,6 +62,7 @@ pub(crate) struct Scheduler {
     /// Jobs whose records go into this round when it is taken.
     touched: BTreeSet<JobId>,
     round: Round,
+    turns: Turns,
     metrics: Arc<Metrics>,
 }
 
@@ -78,7 +81,7 @@ pub(crate) struct Round {
 }
 
 impl Scheduler {
-    fn new(counters: Counters, clock: Arc<Clock>, metrics: Arc<Metrics>) -> Self {
+    fn new(counters: Counters, clock: Arc<Clock>, metrics: Arc<Metrics>, turns: Turns) -> Self {
         Self {
             engine: Engine::default(),
             now: clock.now(),
@@ -94,6 +97,7 @@ impl Scheduler {
             concerns: Vec::new(),
             touched: BTreeSet::new(),
             round: Round::new(counters),
+            turns,
             metrics,
         }
     }
@@ -104,6 +108,7 @@ impl Scheduler {
 
     pub(crate) fn take_round(&mut self) -> Round {
         for job in std::mem::take(&mut self.touched) {
+            self.give_way();
             self.save_job(job);
         }
         self.round.changes.counters.time = self.now;
@@ -126,11 +131,13 @@ impl Scheduler {
         while self.alarms.first().is_some_and(|(due, _)| *due <= instant)
             && let Some((_, alarm)) = self.alarms.pop_first()
         {
+            self.give_way();
             match alarm {
                 Alarm::Node(node) => self.review_node(&node),
                 Alarm::Job(job) => self.update_avoidance(job),
             }
         }
+        self.give_way();
         let began = Instant::now();
         let batch = self.engine.schedule(self.now, Steps::LIVE);
         // Every request ends in a round, and those with nothing to do would drown the others.

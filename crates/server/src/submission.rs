@@ -8,10 +8,11 @@ use allot_api::Person;
 use allot_engine::Submission;
 use allot_model::api::{Environment, Error, ErrorCode, Submit, Submitted};
 use allot_model::{Capabilities, DryRun, Invalid, JobId, JobSpec, JobState, Name};
-use allot_store::Digest;
+use allot_store::{Accepted, Digest};
 use tokio::sync::OwnedMutexGuard;
 
 use crate::footprint::Footprint;
+use crate::scheduler::Scheduler;
 use crate::secret::digest;
 use crate::term::{Term, unreadable};
 
@@ -56,28 +57,52 @@ pub(crate) async fn submit(
     }
     let intake = Arc::new(intake);
     loop {
-        let (intake, states) = (intake.clone(), intake.states(term).await?);
+        let (shared, states) = (intake.clone(), intake.states(term).await?);
         let decided = term.scheduler.decide(move |scheduler| {
-            scheduler.submit(&intake, &states).map(|answer| (answer, turn))
+            scheduler.submit(&shared, &states).map(|answer| (answer, turn))
         });
         match decided.await? {
-            (Some(answer), _) => return Ok(answer.into()),
+            (Some(answer), turn) => {
+                // The jobs are stored, so a server that stops now must not answer with a failure.
+                let warned = add_warnings(term, &intake, answer.clone(), turn).await;
+                return Ok(warned.unwrap_or(answer).into());
+            }
             // A dependency ended after it was read. By now the store knows how.
             (None, same_turn) => turn = same_turn,
         }
     }
 }
 
-pub(crate) async fn dry_run(term: &Term, intake: Intake) -> Result<Vec<DryRun>, Error> {
-    let states = Arc::new(intake.states(term).await?);
-    let intake = Arc::new(intake);
-    let mut runs = Vec::new();
-    for index in 0..intake.drafts.len() {
-        let (intake, states) = (intake.clone(), states.clone());
-        let run = term.scheduler.ask(move |scheduler| scheduler.dry_run(&intake, index, &states));
-        runs.push(run.await??);
+/// Each warning may cost a search of the cluster. As reads, they hold up no other change.
+async fn add_warnings(
+    term: &Term,
+    intake: &Arc<Intake>,
+    mut answer: Accepted,
+    turn: Option<OwnedMutexGuard<()>>,
+) -> Result<Accepted, Error> {
+    let ids: Vec<_> = answer.jobs.iter().map(|job| job.id).collect();
+    let warnings = term.scheduler.read_each(ids, Scheduler::warning).await?;
+    let outdates_receipt = intake.key.is_some() && warnings.iter().any(Option::is_some);
+    for (job, warning) in answer.jobs.iter_mut().zip(warnings) {
+        job.warnings.extend(warning);
     }
-    Ok(runs)
+    if !outdates_receipt {
+        return Ok(answer);
+    }
+    let intake = intake.clone();
+    let saved = term.scheduler.decide(move |scheduler| {
+        scheduler.save_receipt(&intake, &answer);
+        Ok((answer, turn))
+    });
+    Ok(saved.await?.0)
+}
+
+pub(crate) async fn dry_run(term: &Term, intake: Intake) -> Result<Vec<DryRun>, Error> {
+    let (states, intake) = (intake.states(term).await?, Arc::new(intake));
+    // With a second owner here, a large request is not freed on the scheduler's thread.
+    let shared = intake.clone();
+    let run = move |scheduler: &mut Scheduler, index| scheduler.dry_run(&shared, index, &states);
+    term.scheduler.read_each(0..intake.drafts.len(), run).await?.into_iter().collect()
 }
 
 impl Intake {

@@ -24,6 +24,8 @@ use crate::tokens::Tokens;
 pub(crate) const SHUTTING_DOWN: &str = "the server is shutting down";
 
 const JOBS_PER_RESTORE: u32 = 4096;
+/// Jobs that wait alike share their cost within a step. Unlike ones make the step long.
+const REASONS_PER_STEP: usize = 32;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 const CLOCK_INTERVAL: Duration = Duration::from_secs(1);
 const MIN_SWEEP_INTERVAL: Duration = Duration::from_millis(100);
@@ -118,7 +120,9 @@ impl Term {
         let waits = |job: &JobSummary| job.counts.waiting > 0;
         let waiting: Vec<_> = jobs.iter().filter(|job| waits(job)).map(|job| job.id).collect();
         if !waiting.is_empty() {
-            let reasons = self.scheduler.ask(move |scheduler| scheduler.reasons(&waiting)).await?;
+            let steps: Vec<_> = waiting.chunks(REASONS_PER_STEP).map(<[_]>::to_vec).collect();
+            let reasons = self.scheduler.read_each(steps, |scheduler, ids| scheduler.reasons(&ids));
+            let reasons = reasons.await?.into_iter().flatten();
             for (job, reason) in jobs.iter_mut().filter(|job| waits(job)).zip(reasons) {
                 job.reason = reason;
             }

@@ -90,7 +90,8 @@ impl Changes {
         let row = |receipt @ Receipt { user, key, created, .. }: &Receipt| {
             Ok([(&**user).into(), key.as_str().into(), (*created).into(), json(receipt)?])
         };
-        insert("INSERT INTO receipts", &self.receipts, row, "")
+        let update = "ON CONFLICT (owner, idempotency_key) DO UPDATE SET record = excluded.record";
+        insert("INSERT INTO receipts", &self.receipts, row, update)
     }
 
     fn jobs(&self) -> Result<Vec<Sql>, Error> {

@@ -175,7 +175,7 @@ impl Source {
         }
         let (node, started) = (self.record.details.node.clone(), self.record.details.started);
         let scheduler = &self.relay.term.scheduler;
-        scheduler.ask(move |scheduler| scheduler.is_newer_than(&node, started)).await == Ok(true)
+        scheduler.read(move |scheduler| scheduler.is_newer_than(&node, started)).await == Ok(true)
     }
 
     fn missing(&self, message: String) -> LogLine {

@@ -24,13 +24,14 @@ impl Demands {
 
 impl Scheduler {
     pub(super) fn record_events(&mut self, decisions: &[Decision]) {
-        let name_of = |id: JobId| {
-            self.jobs.get(&id).map(|job| job.record.summary.name.clone()).unwrap_or_default()
-        };
         let mut events = Vec::new();
         for decision in decisions {
-            let id = decision.job();
-            let event = |kind| Event { time: self.now, kind, job: name_of(id), id };
+            self.give_way();
+            let name_of = |id: JobId| {
+                self.jobs.get(&id).map(|job| job.record.summary.name.clone()).unwrap_or_default()
+            };
+            let (id, job) = (decision.job(), name_of(decision.job()));
+            let event = |kind| Event { time: self.now, kind, job: job.clone(), id };
             events.extend(decision.events(name_of).map(event));
         }
         self.metrics.observe(&events);

@@ -1,5 +1,6 @@
 //! Turns the engine's decisions into records and orders.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use allot_engine::{Decision, Ending, Fate, StopCause, TaskStart};
@@ -17,6 +18,7 @@ impl Scheduler {
     pub(super) fn apply(&mut self, decisions: Vec<Decision>) {
         self.record_events(&decisions);
         for decision in decisions {
+            self.give_way();
             if self.knows_subject_of(&decision) {
                 self.apply_one(decision);
             } else {
@@ -46,8 +48,10 @@ impl Scheduler {
                 (summary.queue, summary.partition) = (queue, partition);
             }
             Decision::Start { job, tasks, shield, won_for } => {
+                self.give_way();
                 let peers = self.peers(job, &tasks);
                 for task in tasks {
+                    self.give_way();
                     self.start(task, [shield.clone(), won_for.clone()], peers.clone())?;
                 }
             }
@@ -73,10 +77,11 @@ impl Scheduler {
     /// Where the peers are, if the job is a gang.
     fn peers(&self, id: JobId, tasks: &[TaskStart]) -> Option<Arc<PeerList>> {
         let job = self.jobs.get(&id).filter(|job| job.is_gang)?;
-        let mut places = job.finished_on.clone();
-        places.extend(tasks.iter().map(|task| (task.attempt.task, task.node.clone())));
+        let finished = job.finished_on.iter().map(|(task, node)| (*task, node));
+        let starting = tasks.iter().map(|task| (task.attempt.task, &task.node));
+        let places: BTreeMap<_, _> = finished.chain(starting).collect();
         let host = |name| self.nodes.get(name).map_or("", |node| &node.record.host);
-        let gang = Gang::new(id, places.values().map(|name| (name, host(name))));
+        let gang = Gang::new(id, places.into_values().map(|name| (name, host(name))));
         Some(Arc::new(PeerList::new(gang)))
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use allot_engine::{Fate, Input};
 use allot_model::api;
 use allot_model::protocol::Slots;
-use allot_model::{AttemptId, Name, Span, Time};
+use allot_model::{AttemptId, Name, NodeStatus, Span, Time};
 use allot_store::{AttemptRecord, NodeRecord, StoredFate};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -124,18 +124,20 @@ impl Node {
 }
 
 impl Scheduler {
-    pub(crate) fn nodes(&self) -> Vec<api::Node> {
-        let describe = |status: allot_model::NodeStatus| {
-            let node = self.nodes.get(&status.spec.name)?;
-            Some(api::Node {
-                status,
-                connected: node.link().is_some(),
-                problems: node.problems(self.now),
-                version: node.record.release.clone(),
-                capabilities: node.record.capabilities.names().map(str::to_owned).collect(),
-            })
-        };
-        self.engine.nodes().into_iter().filter_map(describe).collect()
+    pub(crate) fn node_statuses(&self) -> Vec<NodeStatus> {
+        self.engine.nodes()
+    }
+
+    /// Adds what only the server knows. `None` if the node has been removed.
+    pub(crate) fn describe(&self, status: NodeStatus) -> Option<api::Node> {
+        let node = self.nodes.get(&status.spec.name)?;
+        Some(api::Node {
+            status,
+            connected: node.link().is_some(),
+            problems: node.problems(self.now),
+            version: node.record.release.clone(),
+            capabilities: node.record.capabilities.names().map(str::to_owned).collect(),
+        })
     }
 
     /// A node that is unknown is down for good.

@@ -113,6 +113,7 @@ impl Scheduler {
     }
 
     fn take_end(&mut self, name: &Name, ended: Ended, time: Time) {
+        self.give_way();
         let id = ended.attempt;
         self.order(name, Order::Acknowledge { attempt: id });
         let Some(node) = self.nodes.get_mut(name) else { return };

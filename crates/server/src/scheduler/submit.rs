@@ -19,7 +19,7 @@ struct Unmet {
 }
 
 impl Scheduler {
-    /// `None` if `states` is out of date.
+    /// `None` if `states` is out of date. The answer lacks the warnings of [`Self::warning`].
     pub(crate) fn submit(
         &mut self,
         intake: &Intake,
@@ -27,6 +27,7 @@ impl Scheduler {
     ) -> Result<Option<Accepted>, Error> {
         let mut checked = Vec::new();
         for (index, draft) in intake.drafts.iter().enumerate() {
+            self.give_way();
             let Some(unmet) = self.unmet(draft, states) else { return Ok(None) };
             let id = self.next_job(index);
             let time_limit = self.engine.check(intake.submission(id, &draft.spec, &unmet.open));
@@ -59,28 +60,30 @@ impl Scheduler {
         // Only now, so that the engine passes each cancellation on to the jobs that follow.
         let mut answer = Accepted { jobs: Vec::new() };
         for (draft, (id, unmet)) in intake.drafts.iter().zip(entered) {
+            self.give_way();
             let failed = unmet.failed.or(unmet.open.into_iter().find(|job| refused.contains(job)));
-            let warning = match failed.map(dependency_failed) {
-                Some(message) => {
-                    self.withdraw(id, message.clone());
-                    Some(message)
-                }
-                None => self.engine.warning(id),
-            };
-            let warnings = warning.into_iter().collect();
+            let mut warnings = Vec::new();
+            if let Some(message) = failed.map(dependency_failed) {
+                self.withdraw(id, message.clone());
+                warnings.push(message);
+            }
             answer.jobs.push(AcceptedJob { id, name: draft.name.clone(), warnings });
         }
-        if let Some((key, request)) = intake.key.clone() {
-            let (user, answer) = (intake.by.user.clone(), answer.clone());
-            self.round.changes.receipts.push(Receipt {
-                user,
-                key,
-                created: self.now,
-                request,
-                answer,
-            });
-        }
+        self.save_receipt(intake, &answer);
         Ok(Some(answer))
+    }
+
+    /// Stores the answer under the request's key if it has one, in place of any earlier answer.
+    pub(crate) fn save_receipt(&mut self, intake: &Intake, answer: &Accepted) {
+        if let Some((key, request)) = intake.key.clone() {
+            let (user, answer, created) = (intake.by.user.clone(), answer.clone(), self.now);
+            self.round.changes.receipts.push(Receipt { user, key, created, request, answer });
+        }
+    }
+
+    /// Says so if today's cluster could never run the job.
+    pub(crate) fn warning(&mut self, job: JobId) -> Option<String> {
+        self.engine.warning(job)
     }
 
     pub(crate) fn dry_run(

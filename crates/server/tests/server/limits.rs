@@ -1,7 +1,7 @@
 //! What one job and one user may take of the server.
 
-use allot_model::api::ErrorCode;
-use allot_model::{DryRun, JobState};
+use allot_model::api::{ErrorCode, JobSummary, Page, Submitted};
+use allot_model::{DryRun, JobState, ReasonCode};
 use serde_json::{Map, Value, json};
 
 use crate::agent::{Agent, hello};
@@ -50,4 +50,48 @@ async fn jobs_that_together_take_too_much_memory_are_refused_whole() {
     assert_eq!(refusal.code, ErrorCode::LimitReached, "{refusal}");
     assert!(refusal.message.starts_with("a user's unfinished jobs may take 1024 MiB"));
     assert_eq!(cluster.ids("all=true").await, []);
+}
+
+#[tokio::test]
+async fn a_repeated_submission_gets_the_warnings_of_the_first() {
+    let mut cluster = Cluster::start().await;
+    let _agent = Agent::join(&cluster, hello("n1", 1)).await;
+    let job = |cpus: u32| json!({"command": ["a"], "resources": {"cpu": cpus}});
+    let request = json!({"jobs": [job(1), job(2)], "idempotency_key": "k"});
+    let first: Submitted = cluster.post("/jobs", request.clone()).await.unwrap();
+    assert_eq!(Vec::from_iter(first.jobs.iter().map(|job| job.warnings.len())), [0, 1]);
+    cluster.restart().await;
+    assert_eq!(cluster.post("/jobs", request).await, Ok(first));
+}
+
+#[tokio::test]
+async fn each_job_of_a_long_listing_has_its_own_reason() {
+    let cluster = Cluster::start().await;
+    let _agent = Agent::join(&cluster, hello("n1", 1)).await;
+    let job = |index| match index % 3 {
+        0 => json!({"selector": {"rack": "none"}}),
+        _ => json!({"after": ["1"]}),
+    };
+    cluster.submit(job(0)).await;
+    cluster.try_submit((1..100).map(job).collect()).await.unwrap();
+    let page: Page<JobSummary> = cluster.get("/jobs").await.unwrap();
+    let expected = [ReasonCode::NoMatchingNode, ReasonCode::Dependency, ReasonCode::Dependency];
+    let expected = expected.into_iter().map(Some).cycle().take(100);
+    assert_eq!(Vec::from_iter(page.items.iter().map(|job| job.reason)), Vec::from_iter(expected));
+}
+
+#[tokio::test]
+async fn the_metrics_count_how_long_the_scheduler_is_held() {
+    let cluster = Cluster::start().await;
+    let stretches = async |by: &str| {
+        let answer = cluster.http.get(format!("{}/metrics", cluster.url)).send().await.unwrap();
+        let (text, name) = (
+            answer.text().await.unwrap(),
+            format!("allot_scheduler_held_seconds_count{{by=\"{by}\"}} "),
+        );
+        text.lines().find_map(|line| line.strip_prefix(&name)).unwrap().parse::<u64>().unwrap()
+    };
+    let before = [stretches("changes").await, stretches("reads").await];
+    cluster.job(cluster.submit(json!({})).await).await;
+    assert!(stretches("changes").await > before[0] && stretches("reads").await > before[1]);
 }
