@@ -10,6 +10,7 @@ use axum::{Extension, Json};
 
 use crate::access::Admin;
 use crate::page::Window;
+use crate::rate_limit::{READS_PER_SECOND, RateLimit};
 use crate::request::{Body, Path, Query};
 use crate::{Context, Control, Failure, NodeCommand, Person, View};
 
@@ -95,10 +96,13 @@ pub(crate) async fn replace_config<B: Control>(
 
 pub(crate) async fn dry_run_config<B: Control>(
     State(backend): State<Arc<B>>,
-    _: Admin,
+    Admin(person): Admin,
+    rate: RateLimit,
     Body(config): Body<Config>,
 ) -> Result<Json<ConfigDryRun>, Failure> {
     config.validate()?;
+    // It copies the whole cluster, so it costs a second's worth.
+    rate.admit(&person, READS_PER_SECOND).await?;
     Ok(Json(backend.dry_run_config(config).await?))
 }
 

@@ -14,6 +14,7 @@ use axum::extract::State;
 
 use crate::access::forbidden;
 use crate::page::Window;
+use crate::rate_limit::RateLimit;
 use crate::request::{Body, Path, Query};
 use crate::stream::Streamed;
 use crate::{Control, Failure, Person, Submitter, View};
@@ -22,10 +23,12 @@ const MAX_WATCHED: usize = 100_000;
 
 pub(crate) async fn list_jobs<B: View>(
     State(backend): State<Arc<B>>,
-    _: Person,
+    person: Person,
+    rate: RateLimit,
     Query(filter): Query<JobFilter>,
 ) -> Result<Json<Page<JobSummary>>, Failure> {
     let window = Window::new(filter.page.as_deref(), filter.limit)?;
+    rate.admit(&person, 1).await?;
     let start = JobId(if filter.newest_first { u64::MAX } else { 0 });
     let jobs = backend.jobs(&filter, window.after.unwrap_or(start), window.reach()).await?;
     Ok(Json(window.cut(jobs, |job| job.id)))
@@ -60,9 +63,11 @@ pub(crate) async fn list_attempts<B: View>(
 
 pub(crate) async fn explain_job<B: View>(
     State(backend): State<Arc<B>>,
-    _: Person,
+    person: Person,
+    rate: RateLimit,
     Path(id): Path<JobId>,
 ) -> Result<Json<Explanation>, Failure> {
+    rate.admit(&person, 1).await?;
     Ok(Json(backend.why(id).await?))
 }
 

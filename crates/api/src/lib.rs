@@ -17,6 +17,7 @@ mod openapi;
 mod overview;
 mod page;
 mod past;
+mod rate_limit;
 mod readings;
 mod request;
 mod routes;
@@ -44,6 +45,7 @@ pub use session::SessionKey;
 
 use crate::history::Samples;
 use crate::openapi::Routes;
+use crate::rate_limit::Debts;
 use crate::readings::Readings;
 use crate::session::Sessions;
 
@@ -62,6 +64,7 @@ struct Context {
     sessions: Sessions,
     readings: Readings,
     samples: Samples,
+    debts: Debts,
 }
 
 /// The page and the routes that only read, which every driver serves. It must be called in Tokio.
@@ -81,6 +84,7 @@ fn router<B: View>(routes: Routes<B>, backend: Arc<B>, shared: Shared, read_only
         sessions: Sessions::new(&shared.session_key),
         readings: Readings::default(),
         samples: Samples::default(),
+        debts: Debts::default(),
     });
     tokio::spawn(history::record(Arc::downgrade(&backend), Arc::downgrade(&context)));
     routes

@@ -7,6 +7,7 @@ use allot_model::{DryRun, Invalid, JobSpec};
 use axum::Json;
 use axum::extract::State;
 
+use crate::rate_limit::RateLimit;
 use crate::request::Body;
 use crate::{Control, Failure, Person};
 
@@ -31,9 +32,11 @@ pub(crate) async fn submit_jobs<B: Control>(
 pub(crate) async fn dry_run_jobs<B: Control>(
     State(backend): State<Arc<B>>,
     person: Person,
+    rate: RateLimit,
     Body(request): Body<Submit>,
 ) -> Result<Json<Vec<DryRun>>, Failure> {
     check(&request, MAX_DRY_RUNS)?;
+    rate.admit(&person, request.jobs.len() as u32).await?;
 
     Ok(Json(backend.dry_run(person, request).await?))
 }

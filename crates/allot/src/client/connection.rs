@@ -6,16 +6,20 @@ use std::time::Duration;
 use allot_model::api::{self, ErrorBody};
 use allot_tls::Endpoint;
 use futures_util::future::select_ok;
-use reqwest::{Method, RequestBuilder, Response};
+use reqwest::header::RETRY_AFTER;
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 
 use super::Failure;
 use crate::home::{Contact, NoContact};
+use crate::print;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Several times the span after which the server sends an idle stream a sign of life.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// Short, so that a server that hangs does not hide another that is about to lead.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long one request waits in all for the rate limit.
+const RATE_PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub(super) struct Connection {
@@ -57,10 +61,21 @@ impl Connection {
         self.http.request(method, format!("{server}{}{route}", api::PREFIX)).bearer_auth(token)
     }
 
-    /// Only success is `Ok`.
-    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        let server = &self.contact.server;
-        let response = request.send().await.map_err(|error| Failure::of_request(server, &error))?;
+    /// Only success is `Ok`. A request that the server's rate limit turns away is sent again.
+    pub(super) async fn send(&self, mut request: RequestBuilder) -> Result<Response, Failure> {
+        let (server, mut waited) = (&self.contact.server, Duration::ZERO);
+        let response = loop {
+            let copy = request.try_clone();
+            let response =
+                request.send().await.map_err(|error| Failure::of_request(server, &error))?;
+            let pause = retry_after(&response).filter(|pause| *pause <= RATE_PATIENCE - waited);
+            let (Some(pause), Some(copy)) = (pause, copy) else { break response };
+            if waited.is_zero() {
+                print::note("the server limits how often you may ask; waiting");
+            }
+            tokio::time::sleep(pause).await;
+            (request, waited) = (copy, waited + pause);
+        };
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -70,4 +85,13 @@ impl Connection {
             Err(_) => Failure::Foreign { server: server.clone(), status },
         })
     }
+}
+
+/// `None` for a limit that waiting does not lift, such as that on unfinished jobs.
+fn retry_after(response: &Response) -> Option<Duration> {
+    if response.status() != StatusCode::TOO_MANY_REQUESTS {
+        return None;
+    }
+    let seconds: u64 = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds.max(1)))
 }

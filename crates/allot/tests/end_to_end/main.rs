@@ -16,6 +16,7 @@ mod jobs;
 mod operating;
 mod output;
 mod preemption;
+mod rate_limit;
 mod restart;
 mod running;
 mod seeing;

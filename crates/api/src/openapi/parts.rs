@@ -1,5 +1,6 @@
 //! What each parameter of a handler, and its answer, adds to the description of its route.
 
+use allot_model::api::ErrorBody;
 use allot_model::bound_integers;
 use axum::extract::State;
 use axum::response::NoContent;
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::JSON;
 use crate::access::{Admin, Bearer};
+use crate::rate_limit::{BURST, READS_PER_SECOND, RateLimit};
 use crate::request::{Body, Path, Query};
 use crate::stream::{NDJSON, Streamed};
 use crate::{Failure, Person};
@@ -82,6 +84,22 @@ impl Part for Admin {
     fn describe(operation: &mut Operation<'_>) {
         Person::describe(operation);
         operation.fields["description"] = "Only for admins.".into();
+    }
+}
+
+impl Part for RateLimit {
+    fn describe(operation: &mut Operation<'_>) {
+        let description = format!(
+            "A user gets {READS_PER_SECOND} listings, explanations and dry runs a second, after a \
+             burst of {BURST}. A dry run counts once for each job, or {READS_PER_SECOND} times for \
+             a configuration"
+        );
+        let seconds = json!({"description": "Seconds to wait", "schema": {"type": "integer"}});
+        operation.fields["responses"]["429"] = json!({
+            "description": description,
+            "headers": {"Retry-After": seconds},
+            "content": operation.content::<ErrorBody>(JSON),
+        });
     }
 }
 

@@ -1,11 +1,13 @@
 //! What one job and one user may take of the server.
 
-use allot_model::api::{ErrorCode, JobSummary, Page, Submitted};
+use allot_model::api::{ErrorCode, JobSummary, PREFIX, Page, Submitted};
 use allot_model::{DryRun, JobState, ReasonCode};
+use futures_util::future::join_all;
+use reqwest::{Method, StatusCode};
 use serde_json::{Map, Value, json};
 
 use crate::agent::{Agent, hello};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, eventually};
 use crate::restarts::execute;
 
 fn hosts(count: u32) -> Value {
@@ -94,4 +96,31 @@ async fn the_metrics_count_how_long_the_scheduler_is_held() {
     let before = [stretches("changes").await, stretches("reads").await];
     cluster.job(cluster.submit(json!({})).await).await;
     assert!(stretches("changes").await > before[0] && stretches("reads").await > before[1]);
+}
+
+#[tokio::test]
+async fn a_flood_of_costly_reads_is_told_when_to_ask_again() {
+    let cluster = Cluster::start().await;
+    let (ada, body) =
+        (cluster.user("ada").await, json!({"jobs": vec![json!({"command": ["a"]}); 100]}));
+    let refusal = eventually(async || {
+        let flood = (0..20).map(|_| ada.request(Method::POST, "/jobs/dry-run").json(&body).send());
+        join_all(flood).await.into_iter().flatten().find(|answer| !answer.status().is_success())
+    });
+    let refusal = refusal.await;
+    assert_eq!(refusal.status(), StatusCode::TOO_MANY_REQUESTS);
+    assert_eq!(refusal.headers()["retry-after"], "1");
+
+    let document: Value = cluster.get("/openapi.json").await.unwrap();
+    let is_limited = |route: &Value| {
+        let mut methods = route.as_object().unwrap().values();
+        methods.any(|method| method["responses"]["429"]["headers"]["Retry-After"].is_object())
+    };
+    let routes = document["paths"].as_object().unwrap().iter();
+    let mut limited: Vec<_> = routes
+        .filter(|(_, route)| is_limited(route))
+        .map(|(path, _)| path.trim_start_matches(PREFIX))
+        .collect();
+    limited.sort_unstable();
+    assert_eq!(limited, ["/config/dry-run", "/jobs", "/jobs/dry-run", "/jobs/{id}/why"]);
 }
