@@ -18,16 +18,16 @@ pub(crate) struct Backend {
     pub(crate) config: Current,
     pub(crate) metrics: Arc<Metrics>,
     /// The way to the scheduler, while this replica leads and has read the cluster.
-    pub(crate) door: watch::Sender<Weak<Sender<Message>>>,
+    pub(crate) scheduler_inbox: watch::Sender<Weak<Sender<Message>>>,
 }
 
 impl Backend {
     pub(crate) fn new(token: String, config: Current, metrics: Arc<Metrics>) -> Self {
-        Self { token, config, metrics, door: watch::Sender::default() }
+        Self { token, config, metrics, scheduler_inbox: watch::Sender::default() }
     }
 
     fn inbox(&self) -> Result<Arc<Sender<Message>>, Error> {
-        self.door.borrow().upgrade().ok_or_else(not_leading)
+        self.scheduler_inbox.borrow().upgrade().ok_or_else(not_leading)
     }
 
     async fn ask<T: Send + 'static>(

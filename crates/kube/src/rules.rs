@@ -12,7 +12,7 @@ use allot_engine::{Check, Class, Trial};
 use allot_model::{AttemptId, Name};
 
 use crate::object::{Budget, Namespace, Node, Table, Taint};
-pub(crate) use profile::Classed;
+pub(crate) use profile::ClassRef;
 use profile::{Presence, Profile, Profiles};
 use residents::Residents;
 pub(crate) use residents::{Guard, Occupant};
@@ -36,7 +36,7 @@ pub(crate) struct Rules {
 }
 
 /// A pod that a trial adds (1) or takes away (-1), and its node.
-type Supposed<'a> = (&'a Presence, &'a str, i64);
+type TrialChange<'a> = (&'a Presence, &'a str, i64);
 
 impl SharedRules {
     pub(crate) fn lock(&self) -> MutexGuard<'_, Rules> {
@@ -51,8 +51,8 @@ impl Rules {
     }
 
     /// Records who is on a node, or replaces what was recorded. Returns whether that is news.
-    pub(crate) fn settle(&mut self, who: Occupant, node: &Name, look: Arc<Presence>) -> bool {
-        let is_news = self.residents.settle(who, node, look);
+    pub(crate) fn record(&mut self, who: Occupant, node: &Name, look: Arc<Presence>) -> bool {
+        let is_news = self.residents.record(who, node, look);
         self.survey.take_if(|_| is_news);
         is_news
     }
@@ -99,30 +99,30 @@ impl Rules {
         let (profile, node) = self.look_up(class, name)?;
         let own = &profile.presence;
         let is_holder = !own.ports.is_empty() || !own.claims.is_empty();
-        let minds_others = is_holder || profile.constraints.pod_selectors().next().is_some();
+        let depends_on_others = is_holder || profile.constraints.pod_selectors().next().is_some();
         // Most gangs' pods are nothing to each other, and are passed over a whole group at a time.
         let added = trial.added.chunk_by(|one, next| one.0 == next.0).filter_map(|alike| {
             let other = &*self.profiles.get(alike[0].0)?.presence;
-            let matters = minds_others || !other.anti_affinity.is_empty();
+            let matters = depends_on_others || !other.anti_affinity.is_empty();
             matters.then(|| alike.iter().map(move |(_, node)| (other, *node, 1)))
         });
         let removed = trial.removed.iter().filter_map(|attempt| {
             let resident = self.residents.get(Occupant::Attempt(*attempt))?;
             Some((&*resident.presence, &*resident.node, -1))
         });
-        let supposed: Vec<Supposed<'_>> = added.flatten().chain(removed).collect();
+        let changes: Vec<TrialChange<'_>> = added.flatten().chain(removed).collect();
         if is_holder {
             let mut neighbours: Vec<_> = self.residents.holders_on(name, trial.removed).collect();
-            let joining = supposed.iter().filter(|(_, at, sign)| *at == name && *sign > 0);
+            let joining = changes.iter().filter(|(_, at, sign)| *at == name && *sign > 0);
             neighbours.extend(joining.map(|(presence, ..)| *presence));
             let mut taken = neighbours.iter().flat_map(|neighbour| &neighbour.ports);
             if let Some(port) = taken.find(|port| own.ports.iter().any(|p| p.clashes_with(port))) {
                 return Err(format!("with port {} taken", port.number).into());
             }
-            self.judge_volumes(own, node, &neighbours, &supposed)?;
+            self.judge_volumes(own, node, &neighbours, &changes)?;
         }
         let (_, survey) = survey.get_or_insert_with(|| (class, Survey::take(self, profile)));
-        survey.judge(self, profile, node, &supposed)
+        survey.judge(self, profile, node, &changes)
     }
 }
 
@@ -142,7 +142,7 @@ impl Check for SharedRules {
     fn entered(&self, attempt: AttemptId, class: Class, node: &Name) {
         let mut rules = self.lock();
         if let Some(presence) = rules.profiles.get(class).map(|profile| profile.presence.clone()) {
-            rules.settle(Occupant::Attempt(attempt), node, presence);
+            rules.record(Occupant::Attempt(attempt), node, presence);
         }
     }
 

@@ -8,17 +8,17 @@ mod binding;
 mod evictions;
 mod gang_shape;
 mod gangs;
+mod job_header;
 mod jobs;
-mod lineup;
 mod nodes;
 mod pods;
 mod queue_rights;
 mod report;
 mod resume;
 mod seats;
+mod task_list;
 #[cfg(test)]
 mod tests;
-mod ticket;
 mod view;
 mod writing;
 
@@ -82,7 +82,7 @@ enum Timer {
     Job(JobId),
     Report(PodId),
     /// A claim may try this node again.
-    Pardon(Name, Name),
+    RetryVolumeOn(Name, Name),
 }
 
 /// What needs attention.
@@ -128,7 +128,7 @@ pub(crate) struct Scheduler {
     /// What pods that the engine does not know take of each node.
     foreign: HashMap<Name, Usage>,
     /// Pods that wait for some object other than a pod to come or change.
-    watchful: BTreeSet<PodId>,
+    awaiting_objects: BTreeSet<PodId>,
 
     agenda: Agenda,
     timers: BTreeSet<(Time, Timer)>,
@@ -155,7 +155,7 @@ impl Scheduler {
             jobs: BTreeMap::new(),
             gangs: BTreeMap::new(),
             foreign: HashMap::new(),
-            watchful: BTreeSet::new(),
+            awaiting_objects: BTreeSet::new(),
             agenda: Agenda::default(),
             timers: BTreeSet::new(),
             writes: Vec::new(),
@@ -180,7 +180,7 @@ impl Scheduler {
             News::Config(config) => {
                 self.tell(Input::Configure(&config));
                 self.config = config;
-                return self.wake_watchful();
+                return self.wake_awaiting_objects();
             }
             News::Nodes(change) => {
                 let changed = change.apply(&mut self.rules.lock().nodes);
@@ -198,7 +198,7 @@ impl Scheduler {
                 let rules = &mut *self.rules.lock();
                 let changed = change.apply(&mut rules.budgets);
                 let budgets = changed.iter().filter_map(|key| rules.budgets.get(key));
-                rules.profiles.heed(budgets.filter_map(Budget::selector));
+                rules.profiles.track_keys_of(budgets.filter_map(Budget::selector));
                 changed
             }
             News::PodGroups(change) => {
@@ -217,7 +217,7 @@ impl Scheduler {
         if !changed.is_empty() {
             self.rules.lock().forget_survey();
             self.agenda.recheck = true;
-            self.wake_watchful();
+            self.wake_awaiting_objects();
         }
     }
 
@@ -228,8 +228,8 @@ impl Scheduler {
         changed
     }
 
-    fn wake_watchful(&mut self) {
-        self.agenda.pods.extend(take(&mut self.watchful));
+    fn wake_awaiting_objects(&mut self) {
+        self.agenda.pods.extend(take(&mut self.awaiting_objects));
     }
 
     /// Decides what there is to decide, up to a bound, and gives the writes that follow.
@@ -282,7 +282,7 @@ impl Scheduler {
                 Some(Timer::Gang(gang)) => _ = self.agenda.gangs.insert(gang),
                 Some(Timer::Job(job)) => _ = self.agenda.jobs.insert(job),
                 Some(Timer::Report(pod)) => _ = self.agenda.reports.insert(pod),
-                Some(Timer::Pardon(claim, node)) => {
+                Some(Timer::RetryVolumeOn(claim, node)) => {
                     self.agenda.recheck |=
                         self.rules.lock().storage.refusals.remove(&(claim, node));
                 }
@@ -300,13 +300,13 @@ impl Scheduler {
     }
 
     fn attend(&mut self) {
-        self.heed_new_labels();
+        self.reclassify_by_new_labels();
         while !self.agenda.is_clear() {
             take(&mut self.agenda.nodes).iter().for_each(|node| self.attend_to_node(node));
             take(&mut self.agenda.pods).into_iter().for_each(|pod| self.attend_to_pod(pod));
             take(&mut self.agenda.gangs).iter().for_each(|gang| self.attend_to_gang(gang));
             take(&mut self.agenda.jobs).into_iter().for_each(|job| self.attend_to_job(job));
-            self.heed_new_labels();
+            self.reclassify_by_new_labels();
         }
         if take(&mut self.agenda.recheck) {
             self.tell(Input::Recheck { node: None });

@@ -55,10 +55,10 @@ pub(crate) async fn run(client: &Client, settings: &Settings, backend: &Backend)
     term.tasks.spawn(writing);
 
     backend.metrics.forget_reservations();
-    let (metrics, door) = (backend.metrics.clone(), backend.door.clone());
+    let (metrics, scheduler_inbox) = (backend.metrics.clone(), backend.scheduler_inbox.clone());
     let (scheduler, inbox) =
         (Scheduler::new(settings.clone(), metrics.clone()), Arc::downgrade(&term.inbox));
-    let open = move || _ = door.send_replace(inbox.clone());
+    let open = move || _ = scheduler_inbox.send_replace(inbox.clone());
     std::thread::spawn(move || decide(scheduler, &messages, &outbox, &metrics, open));
     term.tasks.join_next().await;
 }

@@ -15,9 +15,9 @@ use rustls::pki_types::CertificateDer;
 use tokio::sync::{Mutex, watch};
 
 use crate::events::Cursor;
-use crate::leader::Standing;
+use crate::leader::CurrentTerm;
 use crate::streams::Streams;
-use crate::submission::{self, Intake};
+use crate::submission::{self, PreparedSubmit};
 use crate::term::{Term, unreadable};
 use crate::{clock, logs, secret};
 
@@ -25,7 +25,7 @@ const KEY_LOCKS: usize = 1024;
 const EVICTIONS_EXPLAINED: u32 = 10;
 
 pub(crate) struct Backend {
-    standing: watch::Receiver<Standing>,
+    current_term: watch::Receiver<CurrentTerm>,
     /// The certificate whose fingerprint new tokens carry.
     pin: Option<CertificateDer<'static>>,
     streams: Streams,
@@ -36,11 +36,11 @@ pub(crate) struct Backend {
 
 impl Backend {
     pub(crate) fn new(
-        standing: watch::Receiver<Standing>,
+        current_term: watch::Receiver<CurrentTerm>,
         pin: Option<CertificateDer<'static>>,
     ) -> Self {
         Self {
-            standing,
+            current_term,
             pin,
             streams: Streams::new(),
             key_locks: (0..KEY_LOCKS).map(|_| Arc::default()).collect(),
@@ -49,7 +49,10 @@ impl Backend {
     }
 
     pub(crate) fn term(&self) -> Result<Arc<Term>, Error> {
-        self.standing.borrow().clone().map_err(|cause| Error::new(ErrorCode::Unavailable, cause))
+        self.current_term
+            .borrow()
+            .clone()
+            .map_err(|cause| Error::new(ErrorCode::Unavailable, cause))
     }
 
     async fn launch(&self, job: JobId) -> Result<Launch, Error> {
@@ -159,17 +162,17 @@ impl View for Backend {
 
 impl Control for Backend {
     async fn submit(&self, by: Person, request: Submit) -> Result<Submitted, Error> {
-        let intake = Intake::new(by, request)?;
-        let mut turn = None;
-        if let Some((key, _)) = &intake.key {
-            let lock = self.hasher.hash_one((&intake.by.user, key)) as usize % KEY_LOCKS;
-            turn = Some(self.key_locks[lock].clone().lock_owned().await);
+        let prepared = PreparedSubmit::new(by, request)?;
+        let mut key_lock = None;
+        if let Some((key, _)) = &prepared.key {
+            let lock = self.hasher.hash_one((&prepared.by.user, key)) as usize % KEY_LOCKS;
+            key_lock = Some(self.key_locks[lock].clone().lock_owned().await);
         }
-        submission::submit(&*self.term()?, intake, turn).await
+        submission::submit(&*self.term()?, prepared, key_lock).await
     }
 
     async fn dry_run(&self, by: Person, request: Submit) -> Result<Vec<DryRun>, Error> {
-        submission::dry_run(&*self.term()?, Intake::new(by, request)?).await
+        submission::dry_run(&*self.term()?, PreparedSubmit::new(by, request)?).await
     }
 
     async fn watch(&self, user: Name, jobs: Vec<JobId>) -> Result<Lines<JobSummary>, Error> {

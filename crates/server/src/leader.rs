@@ -20,14 +20,14 @@ const STORE_WAIT: Duration = Duration::from_secs(5);
 const STANDING_BY: &str = "this server stands by while another leads";
 
 /// The current term, or why there is none.
-pub(crate) type Standing = Result<Arc<Term>, String>;
+pub(crate) type CurrentTerm = Result<Arc<Term>, String>;
 
 pub(crate) struct Leader {
     store: Store,
     retention: Span,
     metrics: Arc<Metrics>,
     stop: CancellationToken,
-    standing: watch::Sender<Standing>,
+    current_term: watch::Sender<CurrentTerm>,
     /// What the first term has yet to store.
     first: Option<FirstTerm>,
 }
@@ -59,13 +59,16 @@ impl Leader {
         };
         let found = store.config().await?.ok().filter(|found| found.validate().is_ok());
         let config = Some(found.unwrap_or_else(Config::closed)).zip(options.config);
-        let standing = watch::Sender::new(Err(STANDING_BY.to_owned()));
+        let current_term = watch::Sender::new(Err(STANDING_BY.to_owned()));
         let first = Some(FirstTerm { admin, config });
-        Ok((Self { store, retention: options.retention, metrics, stop, standing, first }, token))
+        Ok((
+            Self { store, retention: options.retention, metrics, stop, current_term, first },
+            token,
+        ))
     }
 
-    pub(crate) fn standing(&self) -> watch::Receiver<Standing> {
-        self.standing.subscribe()
+    pub(crate) fn current_term(&self) -> watch::Receiver<CurrentTerm> {
+        self.current_term.subscribe()
     }
 
     /// `None` while another server leads.
@@ -81,13 +84,13 @@ impl Leader {
             self.first = None;
         }
         tracing::debug!(epoch = term.lease.epoch(), "leading");
-        self.standing.send_modify(|standing| *standing = Ok(term.clone()));
+        self.current_term.send_modify(|current_term| *current_term = Ok(term.clone()));
         Ok(Some(term))
     }
 
     pub(crate) async fn run(mut self, term: Option<Arc<Term>>) {
         self.stop.clone().run_until_cancelled(self.lead_always(term)).await;
-        if let Ok(term) = self.standing.send_replace(Err(SHUTTING_DOWN.to_owned())) {
+        if let Ok(term) = self.current_term.send_replace(Err(SHUTTING_DOWN.to_owned())) {
             term.lease.release().await;
         }
         if timeout(STORE_WAIT, self.store.close()).await.is_err() {
@@ -117,7 +120,7 @@ impl Leader {
     }
 
     fn stand_down(&self, cause: String) {
-        if self.standing.send_replace(Err(cause.clone())).err().as_ref() != Some(&cause) {
+        if self.current_term.send_replace(Err(cause.clone())).err().as_ref() != Some(&cause) {
             tracing::warn!(cause, "not serving");
         }
     }

@@ -132,7 +132,7 @@ impl Server {
         let (is_encrypted, admin_token) = (tls.is_some(), admin_token.unwrap_or(secret));
         let pin = tls.as_ref().filter(|tls| tls.is_generated).map(|tls| tls.certificate.clone());
 
-        let backend = Arc::new(Backend::new(leader.standing(), pin));
+        let backend = Arc::new(Backend::new(leader.current_term(), pin));
         let agents = get(agent::accept).with_state(backend.clone());
         let routes = allot_api::full_router(backend, shared).route(protocol::PATH, agents);
         let serving = allot_api::serve(socket, tls.map(|tls| tls.acceptor), routes, stop);

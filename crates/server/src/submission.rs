@@ -18,7 +18,7 @@ use crate::term::{Term, unreadable};
 
 const MAX_NAME_CHARACTERS: usize = 60;
 
-pub(crate) struct Intake {
+pub(crate) struct PreparedSubmit {
     pub(crate) by: Person,
     pub(crate) drafts: Vec<Draft>,
     pub(crate) environment: (Digest, Environment),
@@ -42,33 +42,33 @@ pub(crate) enum Dependency {
 /// What the store says of each [`Dependency::Earlier`].
 pub(crate) type States = BTreeMap<JobId, JobState>;
 
-/// `turn` keeps out requests with the same key until this one is stored or dropped.
+/// `key_lock` keeps out requests with the same key until this one is stored or dropped.
 pub(crate) async fn submit(
     term: &Term,
-    intake: Intake,
-    mut turn: Option<OwnedMutexGuard<()>>,
+    prepared: PreparedSubmit,
+    mut key_lock: Option<OwnedMutexGuard<()>>,
 ) -> Result<Submitted, Error> {
-    if let Some((key, request)) = &intake.key
-        && let Some(receipt) = term.receipts.find(&intake.by.user, key).await?
+    if let Some((key, request)) = &prepared.key
+        && let Some(receipt) = term.receipts.find(&prepared.by.user, key).await?
     {
         let reused = Error::new(ErrorCode::Conflict, "was used before, for a different request");
         let reused = Error { path: Some("idempotency_key".to_owned()), ..reused };
         return if receipt.request == *request { Ok(receipt.answer.into()) } else { Err(reused) };
     }
-    let intake = Arc::new(intake);
+    let prepared = Arc::new(prepared);
     loop {
-        let (shared, states) = (intake.clone(), intake.states(term).await?);
+        let (shared, states) = (prepared.clone(), prepared.states(term).await?);
         let decided = term.scheduler.decide(move |scheduler| {
-            scheduler.submit(&shared, &states).map(|answer| (answer, turn))
+            scheduler.submit(&shared, &states).map(|answer| (answer, key_lock))
         });
         match decided.await? {
-            (Some(answer), turn) => {
+            (Some(answer), key_lock) => {
                 // The jobs are stored, so a server that stops now must not answer with a failure.
-                let warned = add_warnings(term, &intake, answer.clone(), turn).await;
+                let warned = add_warnings(term, &prepared, answer.clone(), key_lock).await;
                 return Ok(warned.unwrap_or(answer).into());
             }
             // A dependency ended after it was read. By now the store knows how.
-            (None, same_turn) => turn = same_turn,
+            (None, same_lock) => key_lock = same_lock,
         }
     }
 }
@@ -76,36 +76,36 @@ pub(crate) async fn submit(
 /// Each warning may cost a search of the cluster. As reads, they hold up no other change.
 async fn add_warnings(
     term: &Term,
-    intake: &Arc<Intake>,
+    prepared: &Arc<PreparedSubmit>,
     mut answer: Accepted,
-    turn: Option<OwnedMutexGuard<()>>,
+    key_lock: Option<OwnedMutexGuard<()>>,
 ) -> Result<Accepted, Error> {
     let ids: Vec<_> = answer.jobs.iter().map(|job| job.id).collect();
     let warnings = term.scheduler.read_each(ids, Scheduler::warning).await?;
-    let outdates_receipt = intake.key.is_some() && warnings.iter().any(Option::is_some);
+    let outdates_receipt = prepared.key.is_some() && warnings.iter().any(Option::is_some);
     for (job, warning) in answer.jobs.iter_mut().zip(warnings) {
         job.warnings.extend(warning);
     }
     if !outdates_receipt {
         return Ok(answer);
     }
-    let intake = intake.clone();
+    let prepared = prepared.clone();
     let saved = term.scheduler.decide(move |scheduler| {
-        scheduler.save_receipt(&intake, &answer);
-        Ok((answer, turn))
+        scheduler.save_receipt(&prepared, &answer);
+        Ok((answer, key_lock))
     });
     Ok(saved.await?.0)
 }
 
-pub(crate) async fn dry_run(term: &Term, intake: Intake) -> Result<Vec<DryRun>, Error> {
-    let (states, intake) = (intake.states(term).await?, Arc::new(intake));
+pub(crate) async fn dry_run(term: &Term, prepared: PreparedSubmit) -> Result<Vec<DryRun>, Error> {
+    let (states, prepared) = (prepared.states(term).await?, Arc::new(prepared));
     // With a second owner here, a large request is not freed on the scheduler's thread.
-    let shared = intake.clone();
+    let shared = prepared.clone();
     let run = move |scheduler: &mut Scheduler, index| scheduler.dry_run(&shared, index, &states);
-    term.scheduler.read_each(0..intake.drafts.len(), run).await?.into_iter().collect()
+    term.scheduler.read_each(0..prepared.drafts.len(), run).await?.into_iter().collect()
 }
 
-impl Intake {
+impl PreparedSubmit {
     pub(crate) fn new(by: Person, request: Submit) -> Result<Self, Invalid> {
         let key = request.idempotency_key.clone().map(|key| (key, digest_of(&request)));
         for (index, spec) in request.jobs.iter().enumerate() {

@@ -30,12 +30,12 @@ pub(crate) struct Presence {
 
 /// A class, which stays known for as long as one of these exists.
 #[derive(Debug, Clone)]
-pub(crate) struct Classed {
+pub(crate) struct ClassRef {
     pub(crate) class: Class,
     pub(crate) profile: Arc<Profile>,
 }
 
-impl PartialEq for Classed {
+impl PartialEq for ClassRef {
     fn eq(&self, other: &Self) -> bool {
         self.class == other.class
     }
@@ -43,7 +43,7 @@ impl PartialEq for Classed {
 
 #[derive(Debug, Default)]
 pub(crate) struct Profiles {
-    telling_keys: BTreeSet<String>,
+    selected_keys: BTreeSet<String>,
     new_keys: Vec<String>,
     by_class: HashMap<Class, Arc<Profile>>,
     classes: HashMap<Arc<Profile>, Class>,
@@ -56,9 +56,12 @@ impl Profiles {
         self.by_class.get(&class).map(|profile| &**profile)
     }
 
-    pub(crate) fn heed<'a>(&mut self, selectors: impl IntoIterator<Item = &'a LabelSelector>) {
+    pub(crate) fn track_keys_of<'a>(
+        &mut self,
+        selectors: impl IntoIterator<Item = &'a LabelSelector>,
+    ) {
         for key in selectors.into_iter().flat_map(LabelSelector::keys) {
-            if self.telling_keys.insert(key.clone()) {
+            if self.selected_keys.insert(key.clone()) {
                 self.new_keys.push(key.clone());
             }
         }
@@ -70,10 +73,10 @@ impl Profiles {
     }
 
     pub(crate) fn presence(&self, pod: &Meta, constraints: &Constraints) -> Arc<Presence> {
-        let telling = pod.labels.iter().filter(|(key, _)| self.telling_keys.contains(*key));
+        let selected = pod.labels.iter().filter(|(key, _)| self.selected_keys.contains(*key));
         Arc::new(Presence {
             namespace: pod.namespace.clone(),
-            labels: telling.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            labels: selected.map(|(key, value)| (key.clone(), value.clone())).collect(),
             is_terminating: pod.is_deleted(),
             anti_affinity: constraints.anti_affinity.clone(),
             ports: constraints.ports.clone(),
@@ -81,10 +84,10 @@ impl Profiles {
         })
     }
 
-    pub(crate) fn classify(&mut self, pod: &Meta, constraints: Constraints) -> Classed {
+    pub(crate) fn classify(&mut self, pod: &Meta, constraints: Constraints) -> ClassRef {
         let profile = Profile { presence: self.presence(pod, &constraints), constraints };
         if let Some((profile, class)) = self.classes.get_key_value(&profile) {
-            return Classed { class: *class, profile: profile.clone() };
+            return ClassRef { class: *class, profile: profile.clone() };
         }
         if self.classes.len() >= self.sweep_at {
             // The two tables hold one reference each.
@@ -96,6 +99,6 @@ impl Profiles {
         let (class, profile) = (Class(self.made), Arc::new(profile));
         self.by_class.insert(class, profile.clone());
         self.classes.insert(profile.clone(), class);
-        Classed { class, profile }
+        ClassRef { class, profile }
     }
 }

@@ -39,7 +39,7 @@ pub(super) type Census = HashMap<Arc<Presence>, HashMap<Name, i64>>;
 pub(super) struct Residents {
     all: HashMap<Occupant, Resident>,
     /// Those with anti-affinity, whom every pod has to heed, and the others.
-    pub(super) shunning: Census,
+    pub(super) avoiding: Census,
     pub(super) others: Census,
     /// Those with ports or claims, by node.
     holders: HashMap<Name, BTreeMap<Occupant, Arc<Presence>>>,
@@ -61,7 +61,7 @@ impl Residents {
         all.filter(move |(who, _)| stays(who)).map(|(_, presence)| &**presence)
     }
 
-    pub(super) fn settle(&mut self, who: Occupant, node: &Name, presence: Arc<Presence>) -> bool {
+    pub(super) fn record(&mut self, who: Occupant, node: &Name, presence: Arc<Presence>) -> bool {
         if self.get(who).is_some_and(|known| (&known.node, &known.presence) == (node, &presence)) {
             return false;
         }
@@ -94,7 +94,7 @@ impl Residents {
     }
 
     fn census_of(&mut self, presence: &Presence) -> &mut Census {
-        if presence.anti_affinity.is_empty() { &mut self.others } else { &mut self.shunning }
+        if presence.anti_affinity.is_empty() { &mut self.others } else { &mut self.avoiding }
     }
 
     fn count(&mut self, presence: &Arc<Presence>, node: &Name, sign: i64) {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use allot_model::{Labels, Name};
 
 use super::residents::shift;
-use super::{Presence, Profile, Rules, Supposed};
+use super::{Presence, Profile, Rules, TrialChange};
 use crate::object::{Constraints, LabelSelector, Node, Spread, Term};
 
 #[derive(Debug, Default)]
@@ -16,9 +16,9 @@ pub(super) struct Survey {
     /// Pods that match all its affinity terms.
     wanted: Domains,
     /// Pods that its anti-affinity matches.
-    shunned: Domains,
+    avoided: Domains,
     /// Pods whose anti-affinity matches it.
-    shunning: Domains,
+    avoiding: Domains,
     /// One for each of its spread constraints.
     spread: Vec<Skew>,
 }
@@ -40,9 +40,9 @@ impl Survey {
         let constraints = &profile.constraints;
         let skews = constraints.spread.iter().map(|spread| Skew::empty(rules, constraints, spread));
         let mut survey = Self { spread: skews.collect(), ..Self::default() };
-        let minds_others = constraints.pod_selectors().next().is_some();
-        let others = minds_others.then_some(&rules.residents.others).into_iter().flatten();
-        for (presence, nodes) in rules.residents.shunning.iter().chain(others) {
+        let depends_on_others = constraints.pod_selectors().next().is_some();
+        let others = depends_on_others.then_some(&rules.residents.others).into_iter().flatten();
+        for (presence, nodes) in rules.residents.avoiding.iter().chain(others) {
             survey.count(rules, profile, presence, nodes.iter().map(|(node, n)| (&**node, *n)));
         }
         survey
@@ -53,16 +53,16 @@ impl Survey {
         rules: &Rules,
         profile: &Profile,
         node: &Node,
-        supposed: &[Supposed<'_>],
+        changes: &[TrialChange<'_>],
     ) -> Result<(), Name> {
-        let suppose = |survey: &mut Self, direction: i64| {
-            for (presence, at, sign) in supposed {
+        let apply = |survey: &mut Self, direction: i64| {
+            for (presence, at, sign) in changes {
                 survey.count(rules, profile, presence, std::iter::once((*at, sign * direction)));
             }
         };
-        suppose(self, 1);
+        apply(self, 1);
         let verdict = self.verdict(rules, profile, &node.metadata.labels);
-        suppose(self, -1);
+        apply(self, -1);
         verdict
     }
 
@@ -81,10 +81,10 @@ impl Survey {
         if constraints.affinity.iter().all(|term| rules.picks(term, other)) {
             constraints.affinity.iter().for_each(|term| count(&mut self.wanted, term));
         }
-        let shunned = own.anti_affinity.iter().filter(|term| rules.picks(term, other));
-        shunned.for_each(|term| count(&mut self.shunned, term));
-        let shunning = other.anti_affinity.iter().filter(|term| rules.picks(term, own));
-        shunning.for_each(|term| count(&mut self.shunning, term));
+        let avoided = own.anti_affinity.iter().filter(|term| rules.picks(term, other));
+        avoided.for_each(|term| count(&mut self.avoided, term));
+        let avoiding = other.anti_affinity.iter().filter(|term| rules.picks(term, own));
+        avoiding.for_each(|term| count(&mut self.avoiding, term));
         for (spread, skew) in constraints.spread.iter().zip(&mut self.spread) {
             // To kube-scheduler an empty selector matches no other pod here, unlike elsewhere.
             let selector = spread.label_selector.as_ref().filter(|by| by.keys().next().is_some());
@@ -118,9 +118,9 @@ impl Survey {
         };
         if !terms.iter().all(is_met) {
             Err("away from the pods that it has to be near".into())
-        } else if self.shunned.has_any(node) {
+        } else if self.avoided.has_any(node) {
             Err("near a pod that it has to avoid".into())
-        } else if self.shunning.has_any(node) {
+        } else if self.avoiding.has_any(node) {
             Err("near a pod that has to avoid it".into())
         } else {
             Ok(())

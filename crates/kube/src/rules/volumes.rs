@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::Name;
 
-use super::{Presence, Rules, Supposed};
+use super::{Presence, Rules, TrialChange};
 use crate::object::{CsiNode, Meta, Node, Pod, StorageClass, Table, Volume, VolumeClaim};
 
 #[derive(Debug, Default)]
@@ -48,11 +48,11 @@ impl Rules {
         own: &Presence,
         node: &Node,
         neighbours: &[&Presence],
-        supposed: &[Supposed<'_>],
+        changes: &[TrialChange<'_>],
     ) -> Result<(), Name> {
         let storage = &self.storage;
         for key in &own.claims {
-            let in_trial = supposed.iter().filter(|(other, ..)| other.claims.contains(key));
+            let in_trial = changes.iter().filter(|(other, ..)| other.claims.contains(key));
             let users = self.residents.claim_users.get(key).copied().unwrap_or(0)
                 + in_trial.map(|(_, _, sign)| sign).sum::<i64>();
             if users > 0 && storage.claims.get(key).is_some_and(VolumeClaim::is_for_one_pod) {
@@ -61,7 +61,7 @@ impl Rules {
         }
         // Pods that were placed a moment ago will take volumes too.
         let here = neighbours.iter().map(|other| (*other, node));
-        let elsewhere = supposed.iter().filter(|(_, _, sign)| *sign > 0);
+        let elsewhere = changes.iter().filter(|(_, _, sign)| *sign > 0);
         let elsewhere = elsewhere.filter_map(|(other, at, _)| Some((*other, self.nodes.get(*at)?)));
         let mut plan = BTreeMap::new();
         for (other, node) in here.chain(elsewhere) {

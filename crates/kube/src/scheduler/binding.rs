@@ -9,7 +9,7 @@ use crate::rules::{Provision, Readiness};
 use crate::write::{Action, Target};
 
 /// How long a claim keeps off a node for which it got no volume.
-const SHUN_NODE: Span = Span::from_seconds(60);
+const AVOID_NODE_FOR: Span = Span::from_seconds(60);
 /// How long a pod keeps its seat while it waits for a volume, as with kube-scheduler.
 const VOLUME_TIMEOUT: Span = Span::from_seconds(600);
 /// How long it then leaves the room to others.
@@ -30,7 +30,7 @@ impl Scheduler {
             Readiness::Failed(claim) => {
                 self.note_failure(id, Some(format!("claim {claim} got no volume for node {node}")));
                 self.rules.lock().storage.refusals.insert((claim.clone(), node.clone()));
-                self.timers.insert((self.now + SHUN_NODE, Timer::Pardon(claim, node)));
+                self.timers.insert((self.now + AVOID_NODE_FOR, Timer::RetryVolumeOn(claim, node)));
                 self.release(id);
                 return None;
             }
@@ -53,11 +53,11 @@ impl Scheduler {
         let Some(State::Seated { waits_since, .. }) = state else { return };
         let deadline = *waits_since.get_or_insert(self.now) + VOLUME_TIMEOUT;
         if !self.has_come(deadline, Timer::Pod(id)) {
-            self.watchful.insert(id);
+            self.awaiting_objects.insert(id);
             return self.report_soon(id);
         }
         self.note_failure(id, Some(format!("claim {claim} got no volume within {VOLUME_TIMEOUT}")));
-        self.rest(id, STAND_ASIDE);
+        self.back_off(id, STAND_ASIDE);
         self.rules.lock().storage.drop_assumed(&self.pods[&id].pod.constraints.claims);
         self.release(id);
     }

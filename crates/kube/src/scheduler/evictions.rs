@@ -66,7 +66,12 @@ impl Scheduler {
         let (name, queue) = (&claimant.name, &claimant.route.queue);
         let message = format!("evicted for {name} of queue `{queue}`, which {right}");
         let grace = grace.min(self.pods[&victim].pod.grace);
-        self.doom(victim, Action::Evict { claimant: by, reason, grace }, "Preempted", message);
+        self.plan_removal(
+            victim,
+            Action::Evict { claimant: by, reason, grace },
+            "Preempted",
+            message,
+        );
     }
 
     /// Whether a victim's eviction is to be asked for now. One that is no longer needed is spared.
@@ -84,7 +89,7 @@ impl Scheduler {
     }
 
     pub(super) fn spare(&mut self, victim: PodId) {
-        self.change_pod(victim, |tracked| tracked.doom = None);
+        self.change_pod(victim, |tracked| tracked.removal = None);
         if let State::Seated { job, task, .. } = self.pods[&victim].state {
             self.tell(Input::Spare(self.jobs[&job].seats[task].attempt));
         }
@@ -92,8 +97,8 @@ impl Scheduler {
 
     pub(super) fn count_if_evicted(&self, id: PodId) {
         let tracked = &self.pods[&id];
-        if let (State::Seated { job, .. }, Some(doom)) = (&tracked.state, &tracked.doom)
-            && let Action::Evict { reason, .. } = doom.action
+        if let (State::Seated { job, .. }, Some(removal)) = (&tracked.state, &tracked.removal)
+            && let Action::Evict { reason, .. } = removal.action
         {
             let (job, amount) =
                 (&self.jobs[job], |name| tracked.pod.request.get(name).unwrap_or(0));

@@ -4,10 +4,10 @@ use allot_model::{CPU, Labels, Name, Span};
 use serde::Deserialize;
 
 use super::Scheduler;
-use super::lineup::{Group, Lineup};
+use super::job_header::{application, unreadable};
 use super::pods::PodId;
-use super::report::{Hold, HoldReason};
-use super::ticket::{application, unreadable};
+use super::report::{Obstacle, ObstacleReason};
+use super::task_list::{Group, TaskList};
 use crate::object::{Meta, Pod, Quantities, RawConstraints, key, to_request};
 
 const GANG: &str = "allot/gang";
@@ -36,7 +36,7 @@ enum Source {
     TaskGroups,
 }
 
-pub(super) enum Shape {
+pub(super) enum GangShape {
     /// So many pods have to exist before any starts.
     Gathered(usize),
     /// The first pod says what the others will need.
@@ -115,8 +115,8 @@ impl Declaration {
     }
 }
 
-impl Shape {
-    pub(super) fn patience(&self) -> Option<Span> {
+impl GangShape {
+    pub(super) fn keep_seats_for(&self) -> Option<Span> {
         match self {
             Self::Gathered(_) => None,
             Self::Declared(declaration) => Some(declaration.timeout),
@@ -126,50 +126,51 @@ impl Shape {
 
 impl Scheduler {
     /// `None` if no member says what the gang needs, as YuniKorn allows.
-    pub(super) fn shape_of(&self, gang: &GangKey) -> Result<Option<Shape>, Hold> {
+    pub(super) fn shape_of(&self, gang: &GangKey) -> Result<Option<GangShape>, Obstacle> {
         let staying = self.gangs[gang].members.iter().filter(|id| !self.pods[id].is_going());
         let mut members = staying.map(|id| (*id, &self.pods[id].pod.metadata));
         let shape = match gang.source {
             Source::Own => {
                 let size = members.find_map(|(_, pod)| pod.label_or_annotation(GANG_SIZE));
                 let size = size.and_then(|size| size.parse().ok()).filter(|size| *size > 0);
-                size.map(|size| Some(Shape::Gathered(size)))
+                size.map(|size| Some(GangShape::Gathered(size)))
                     .ok_or_else(|| format!("{GANG} needs {GANG_SIZE}, a whole number above 0"))
             }
             Source::PodGroup => {
                 let missing = || format!("its PodGroup {} does not exist", gang.name);
                 let group = self.pod_groups.get(&key(&gang.namespace, &gang.name));
-                let group =
-                    group.ok_or_else(|| Hold::new(HoldReason::WaitingForGang, missing()))?;
-                Ok(Some(Shape::Gathered(group.size())))
+                let group = group
+                    .ok_or_else(|| Obstacle::new(ObstacleReason::WaitingForGang, missing()))?;
+                Ok(Some(GangShape::Gathered(group.size())))
             }
             Source::TaskGroups => members
                 .find_map(|(id, pod)| {
                     Some(Declaration::read(id, pod, pod.annotation(TASK_GROUPS)?))
                 })
                 .transpose()
-                .map(|declaration| declaration.map(Shape::Declared)),
+                .map(|declaration| declaration.map(GangShape::Declared)),
         };
-        shape.map_err(|message| Hold::new(HoldReason::Rejected, message))
+        shape.map_err(|message| Obstacle::new(ObstacleReason::Rejected, message))
     }
 
     /// The tasks that a gang needs beside its `active` pods. `None` while too few are `ready`.
-    pub(super) fn line_up(
+    pub(super) fn list_tasks(
         &self,
         gang: &GangKey,
-        shape: &Shape,
+        shape: &GangShape,
         ready: &[PodId],
         active: &[PodId],
-    ) -> Option<Lineup> {
-        let patience = shape.patience();
-        let mut lineup = Lineup { gang: Some(gang.clone()), patience, ..Lineup::default() };
+    ) -> Option<TaskList> {
+        let keep_seats_for = shape.keep_seats_for();
+        let mut task_list =
+            TaskList { gang: Some(gang.clone()), keep_seats_for, ..TaskList::default() };
         let declaration = match shape {
-            Shape::Declared(declaration) => declaration,
-            Shape::Gathered(size) => {
+            GangShape::Declared(declaration) => declaration,
+            GangShape::Gathered(size) => {
                 for pod in ready.get(..size.saturating_sub(active.len()))? {
-                    lineup.add(self.group_for(*pod, ""), Some(*pod));
+                    task_list.add(self.group_for(*pod, ""), Some(*pod));
                 }
-                return Some(lineup);
+                return Some(task_list);
             }
         };
         for group in &declaration.groups {
@@ -180,22 +181,22 @@ impl Scheduler {
             for pod in ready.iter().filter(plays_it).take(missing as usize) {
                 let task = self.task_for(gang, group, Some(&self.pods[pod].pod));
                 // Those to come are most likely its like, unless it has volumes of its own.
-                let is_typical = task.classed.profile.constraints.claims.is_empty();
+                let is_typical = task.class_ref.profile.constraints.claims.is_empty();
                 model = model.or_else(|| is_typical.then(|| task.clone()));
-                lineup.add(task, Some(*pod));
+                task_list.add(task, Some(*pod));
                 missing -= 1;
             }
             if missing > 0 {
                 let model = model.unwrap_or_else(|| self.task_for(gang, group, None));
-                lineup.add(Group { count: missing, ..model }, None);
+                task_list.add(Group { count: missing, ..model }, None);
             }
         }
         // A driver need not be in any task group, and the others still depend on it.
-        if active.is_empty() && lineup.pods.is_empty() {
+        if active.is_empty() && task_list.pods.is_empty() {
             let driver = *ready.iter().find(|pod| **pod == declaration.by)?;
-            lineup.add(self.group_for(driver, ""), Some(driver));
+            task_list.add(self.group_for(driver, ""), Some(driver));
         }
-        Some(lineup)
+        Some(task_list)
     }
 
     /// A task that meets both its task group and its pod, if that exists.
@@ -215,8 +216,8 @@ impl Scheduler {
             }
         }
         let profiles = &mut self.rules.lock().profiles;
-        profiles.heed(constraints.pod_selectors());
-        let classed = profiles.classify(pod.map_or(&declared, |pod| &pod.metadata), constraints);
-        Group { role: group.name.clone(), classed, request, count: 1 }
+        profiles.track_keys_of(constraints.pod_selectors());
+        let class_ref = profiles.classify(pod.map_or(&declared, |pod| &pod.metadata), constraints);
+        Group { role: group.name.clone(), class_ref, request, count: 1 }
     }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use allot_model::{JobId, Time};
 
-use super::gang_shape::{Declaration, GangKey, Shape};
-use super::lineup::Lineup;
+use super::gang_shape::{Declaration, GangKey, GangShape};
 use super::pods::{PodId, State};
-use super::report::{Hold, HoldReason};
+use super::report::{Obstacle, ObstacleReason};
+use super::task_list::TaskList;
 use super::{Scheduler, Timer};
 use crate::write::Action;
 
@@ -50,8 +50,8 @@ impl Scheduler {
     }
 
     /// Those that meet the condition, oldest first.
-    pub(super) fn members(&self, key: &GangKey, is_meant: impl Fn(PodId) -> bool) -> Vec<PodId> {
-        self.gangs[key].members.iter().copied().filter(|id| is_meant(*id)).collect()
+    pub(super) fn members(&self, key: &GangKey, is_wanted: impl Fn(PodId) -> bool) -> Vec<PodId> {
+        self.gangs[key].members.iter().copied().filter(|id| is_wanted(*id)).collect()
     }
 
     /// The members that have a seat in the gang, and are staying.
@@ -89,7 +89,7 @@ impl Scheduler {
         match shape {
             Ok(Some(shape)) if !is_under_way => self.form(key, &shape, &ready),
             Ok(Some(shape)) if self.complete(key, &shape, &ready, &active) => {}
-            Err(hold) if !is_under_way => self.hold_all(key, &ready, &hold),
+            Err(obstacle) if !is_under_way => self.block_all(key, &ready, &obstacle),
             _ => {
                 self.withdraw_gang(key);
                 for pod in ready {
@@ -108,14 +108,15 @@ impl Scheduler {
         let waiting = self.gangs[key].waiting.map(State::Waiting);
         let mut members = self.members(key, |id| {
             let its = &self.pods[&id];
-            let is_free = matches!(its.state, State::New | State::Held(_));
+            let is_free = matches!(its.state, State::New | State::Blocked(_));
             let is_unseated = is_free || Some(&its.state) == waiting.as_ref();
             is_unseated && its.pod.node.is_none() && !its.is_going()
         });
         members.retain(|id| {
             let obstacle = self.obstacle(*id);
-            let hold = obstacle.or_else(|| self.ticket(&self.pods[id].pod, &key.name).err());
-            hold.map(|hold| self.hold(*id, hold)).is_none()
+            let obstacle =
+                obstacle.or_else(|| self.job_header(&self.pods[id].pod, &key.name).err());
+            obstacle.map(|obstacle| self.block(*id, obstacle)).is_none()
         });
         members
     }
@@ -125,16 +126,16 @@ impl Scheduler {
         self.gang(key).waiting.take().into_iter().for_each(|job| self.withdraw(job));
     }
 
-    fn hold_all(&mut self, key: &GangKey, pods: &[PodId], hold: &Hold) {
+    fn block_all(&mut self, key: &GangKey, pods: &[PodId], obstacle: &Obstacle) {
         self.withdraw_gang(key);
-        pods.iter().for_each(|pod| self.hold(*pod, hold.clone()));
+        pods.iter().for_each(|pod| self.block(*pod, obstacle.clone()));
     }
 
-    fn form(&mut self, key: &GangKey, shape: &Shape, ready: &[PodId]) {
-        if let Some(job) = self.enter(key, shape, self.line_up(key, shape, ready, &[]), ready)
-            && let Shape::Declared(declaration) = shape
+    fn form(&mut self, key: &GangKey, shape: &GangShape, ready: &[PodId]) {
+        if let Some(job) = self.enter(key, shape, self.list_tasks(key, shape, ready, &[]), ready)
+            && let GangShape::Declared(declaration) = shape
         {
-            self.mind_timeout(key, job, declaration, ready);
+            self.check_timeout(key, job, declaration, ready);
         }
     }
 
@@ -142,42 +143,43 @@ impl Scheduler {
     pub(super) fn enter(
         &mut self,
         key: &GangKey,
-        shape: &Shape,
-        lineup: Option<Lineup>,
+        shape: &GangShape,
+        task_list: Option<TaskList>,
         ready: &[PodId],
     ) -> Option<JobId> {
-        let Some(lineup) = lineup else {
+        let Some(task_list) = task_list else {
             let lack = match shape {
-                Shape::Gathered(size) => format!("fewer than {size} pods"),
-                Shape::Declared(_) => "no pod".to_owned(),
+                GangShape::Gathered(size) => format!("fewer than {size} pods"),
+                GangShape::Declared(_) => "no pod".to_owned(),
             };
             let message = format!("gang {} has {lack} that could start", key.name);
-            self.hold_all(key, ready, &Hold::new(HoldReason::WaitingForGang, message));
+            self.block_all(key, ready, &Obstacle::new(ObstacleReason::WaitingForGang, message));
             return None;
         };
-        if lineup.groups.len() > MAX_KINDS {
+        if task_list.groups.len() > MAX_KINDS {
             let message = format!(
                 "a gang has at most {MAX_KINDS} kinds of pod, by request, constraints and claims"
             );
-            self.hold_all(key, ready, &Hold::new(HoldReason::Rejected, message));
+            self.block_all(key, ready, &Obstacle::new(ObstacleReason::Rejected, message));
             return None;
         }
-        let listed: BTreeSet<_> = lineup.pods.iter().map(|(pod, _)| *pod).collect();
+        let listed: BTreeSet<_> = task_list.pods.iter().map(|(pod, _)| *pod).collect();
         let waiting = self.gang(key).waiting;
         let known = waiting.and_then(|id| Some((id, self.jobs.get_mut(&id)?)));
-        let id = match known.filter(|(_, job)| job.groups == lineup.groups) {
+        let id = match known.filter(|(_, job)| job.groups == task_list.groups) {
             Some((id, job)) => {
-                job.waiting = lineup.pods;
-                self.enlist(id);
+                job.waiting = task_list.pods;
+                self.mark_waiting(id);
                 id
             }
             None => {
                 self.gang(key).waiting.take().into_iter().for_each(|job| self.withdraw(job));
                 let first = listed.first().or(self.gangs[key].members.first())?;
-                let ticket = self.ticket(&self.pods[first].pod, &key.name);
+                let header = self.job_header(&self.pods[first].pod, &key.name);
                 let id = JobId(self.next_number());
-                if let Err(hold) = ticket.and_then(|ticket| self.submit(id, ticket, lineup)) {
-                    self.hold_all(key, ready, &hold);
+                if let Err(obstacle) = header.and_then(|header| self.submit(id, header, task_list))
+                {
+                    self.block_all(key, ready, &obstacle);
                     return None;
                 }
                 id
@@ -190,12 +192,12 @@ impl Scheduler {
                 self.change_pod(*pod, |its| (its.state, its.nomination) = (State::New, None));
             }
             let message = format!("it follows once gang {} has started", key.name);
-            self.hold(*pod, Hold::new(HoldReason::WaitingForGang, message));
+            self.block(*pod, Obstacle::new(ObstacleReason::WaitingForGang, message));
         }
         Some(id)
     }
 
-    fn mind_timeout(&mut self, key: &GangKey, job: JobId, asked: &Declaration, pods: &[PodId]) {
+    fn check_timeout(&mut self, key: &GangKey, job: JobId, asked: &Declaration, pods: &[PodId]) {
         let now = self.now;
         let since = *self.gang(key).since.get_or_insert(now);
         if !self.has_come(since + asked.timeout, Timer::Gang(key.clone())) {
@@ -212,7 +214,7 @@ impl Scheduler {
         for pod in pods.iter().filter(|_| asked.is_hard) {
             let message = format!("gang {} found no room within {}", key.name, asked.timeout);
             let action = Action::Fail { reason: TIMED_OUT, message: message.clone() };
-            self.doom(*pod, action, TIMED_OUT, message);
+            self.plan_removal(*pod, action, TIMED_OUT, message);
         }
     }
 
@@ -223,7 +225,7 @@ impl Scheduler {
         for pod in Vec::from_iter(job.seats.iter().filter_map(|seat| seat.pod())) {
             let message = format!("not all pods of gang {} could be bound", key.name);
             match self.pods[&pod].may_be_bound() {
-                true => self.doom(pod, Action::Delete, "GangRolledBack", message),
+                true => self.plan_removal(pod, Action::Delete, "GangRolledBack", message),
                 false => self.release(pod),
             }
         }

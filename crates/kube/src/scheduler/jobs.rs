@@ -10,11 +10,11 @@ use allot_engine::{
 use allot_model::{AttemptId, JobId, Name, Span, Time};
 
 use super::gang_shape::GangKey;
-use super::lineup::{Group, Lineup, Placed, describe_tasks};
+use super::job_header::JobHeader;
 use super::pods::{PodId, State};
-use super::report::{Hold, HoldReason};
+use super::report::{Obstacle, ObstacleReason};
 use super::seats::Seat;
-use super::ticket::Ticket;
+use super::task_list::{Group, Placed, TaskList, describe_tasks};
 use super::{Phase, Scheduler};
 use crate::object::Pod;
 
@@ -39,7 +39,7 @@ pub(super) struct Job {
     /// Its queue's time limit, or a gang's own if that is longer. No kubelet knows of it.
     pub(super) time_limit: Option<Span>,
     /// How long seats are kept for pods that do not exist yet.
-    pub(super) patience: Option<Span>,
+    pub(super) keep_seats_for: Option<Span>,
     /// For a gang, once its binding has begun: when that has to be complete.
     pub(super) bind_by: Option<Time>,
 }
@@ -48,25 +48,25 @@ impl Scheduler {
     pub(super) fn submit_alone(&mut self, id: PodId) {
         let outcome = self.obstacle(id).map_or(Ok(()), Err).and_then(|()| {
             let pod = &self.pods[&id].pod;
-            let mut ticket = self.ticket(pod, &pod.metadata.name)?;
-            ticket.spec.prefer = pod.preference.clone();
+            let mut header = self.job_header(pod, &pod.metadata.name)?;
+            header.spec.prefer = pod.preference.clone();
             let (groups, pods) = (vec![self.group_for(id, "")], vec![(id, 0)]);
-            self.submit(JobId(id.0), ticket, Lineup { groups, pods, ..Lineup::default() })
+            self.submit(JobId(id.0), header, TaskList { groups, pods, ..TaskList::default() })
         });
-        outcome.unwrap_or_else(|hold| self.hold(id, hold));
+        outcome.unwrap_or_else(|obstacle| self.block(id, obstacle));
     }
 
     pub(super) fn submit(
         &mut self,
         id: JobId,
-        mut ticket: Ticket,
-        lineup: Lineup,
-    ) -> Result<(), Hold> {
-        ticket.spec.time_limit =
-            longest_limit(lineup.pods.iter().map(|(id, _)| &self.pods[id].pod));
-        let mut job = self.new_job(&mut ticket, lineup);
-        let classes: Vec<_> = job.groups.iter().map(|group| group.classed.class).collect();
-        let submission = Submission { classes: &classes, ..ticket.submission(id) };
+        mut header: JobHeader,
+        task_list: TaskList,
+    ) -> Result<(), Obstacle> {
+        header.spec.time_limit =
+            longest_limit(task_list.pods.iter().map(|(id, _)| &self.pods[id].pod));
+        let mut job = self.new_job(&mut header, task_list);
+        let classes: Vec<_> = job.groups.iter().map(|group| group.class_ref.class).collect();
+        let submission = Submission { classes: &classes, ..header.submission(id) };
         let claims =
             if self.phase == Phase::Recovering { self.claims_of(&job) } else { Vec::new() };
         job.claims = claims.iter().map(|claim| (claim.node.clone(), claim.tasks.clone())).collect();
@@ -79,14 +79,15 @@ impl Scheduler {
                 self.engine.handle(self.now, Input::Restore(submission, progress))
             }),
         };
-        outcome.map_err(|rejection| Hold::new(HoldReason::Rejected, rejection.to_string()))?;
+        outcome
+            .map_err(|rejection| Obstacle::new(ObstacleReason::Rejected, rejection.to_string()))?;
         self.jobs.insert(id, Box::new(job));
-        self.enlist(id);
+        self.mark_waiting(id);
         Ok(())
     }
 
     /// Makes the pods that a job lists wait for it.
-    pub(super) fn enlist(&mut self, id: JobId) {
+    pub(super) fn mark_waiting(&mut self, id: JobId) {
         for (pod, _) in self.jobs[&id].waiting.clone() {
             if self.pods[&pod].state != State::Waiting(id) {
                 self.set_state(pod, State::Waiting(id));
@@ -97,20 +98,21 @@ impl Scheduler {
         self.nominate(id);
     }
 
-    /// Completes the ticket's spec with the tasks.
-    fn new_job(&self, ticket: &mut Ticket, lineup: Lineup) -> Job {
-        let Lineup { groups, pods, gang, patience } = lineup;
-        let Ticket { spec, identity, application, route, .. } = ticket;
+    /// Completes the header's spec with the tasks.
+    fn new_job(&self, header: &mut JobHeader, task_list: TaskList) -> Job {
+        let TaskList { groups, pods, gang, keep_seats_for } = task_list;
+        let JobHeader { spec, identity, application, route, .. } = header;
         describe_tasks(&groups, gang.is_some(), spec);
         // The check would do, but the engine has an index of labels.
-        let mut selectors = groups.iter().map(|own| &own.classed.profile.constraints.node_selector);
+        let mut selectors =
+            groups.iter().map(|own| &own.class_ref.profile.constraints.node_selector);
         let common = selectors.next().filter(|first| selectors.all(|other| other == *first));
         common.into_iter().flatten().for_each(|(label, value)| spec.selector.allow(label, value));
         // A gang's latecomers may have no limit of their own.
         let time_limit = route.time_limit.filter(|_| spec.time_limit.is_none() || gang.is_some());
         let time_limit = time_limit.map(|limit| limit.max(spec.time_limit.unwrap_or(limit)));
         spec.time_limit = spec.time_limit.or(time_limit);
-        let tasks = Vec::from_iter(groups.iter().map(|g| (g.classed.class, &g.request, g.count)));
+        let tasks = Vec::from_iter(groups.iter().map(|g| (g.class_ref.class, &g.request, g.count)));
         let place = (&route.queue, &route.partition, spec.priority, spec.time_limit, &spec.prefer);
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         Job {
@@ -128,7 +130,7 @@ impl Scheduler {
             submitted: self.now,
             started: None,
             time_limit,
-            patience,
+            keep_seats_for,
             bind_by: None,
         }
     }
@@ -136,9 +138,9 @@ impl Scheduler {
     pub(super) fn restore_alone(&mut self, id: PodId) {
         let pod = &self.pods[&id].pod;
         let Some(node) = pod.node.clone() else { return };
-        let ticket = self.ticket_to_restore(pod, &pod.metadata.name);
+        let header = self.job_header_to_restore(pod, &pod.metadata.name);
         let tasks = vec![Placed { group: self.group_for(id, ""), node, pod: Some(id) }];
-        if let Err(rejection) = self.restore(JobId(id.0), ticket, Lineup::default(), tasks) {
+        if let Err(rejection) = self.restore(JobId(id.0), header, TaskList::default(), tasks) {
             tracing::error!(
                 "pod {} is not counted: {rejection}",
                 self.pods[&id].pod.metadata.key()
@@ -146,22 +148,22 @@ impl Scheduler {
         }
     }
 
-    /// Makes a running job of these tasks. `lineup` has none yet.
+    /// Makes a running job of these tasks. `task_list` has none yet.
     pub(super) fn restore(
         &mut self,
         id: JobId,
-        mut ticket: Ticket,
-        mut lineup: Lineup,
+        mut header: JobHeader,
+        mut task_list: TaskList,
         tasks: Vec<Placed>,
     ) -> Result<(), Rejection> {
         let pods = || tasks.iter().filter_map(|task| Some(&self.pods.get(&task.pod?)?.pod));
         let submitted = pods().map(|pod| pod.age().0).fold(self.now, Time::min);
         let started = pods().filter_map(|pod| pod.scheduled).fold(self.now, Time::min);
-        ticket.spec.time_limit = longest_limit(pods());
-        let grouped = |Placed { group, node, pod }| (lineup.add(group, None), node, pod);
+        header.spec.time_limit = longest_limit(pods());
+        let grouped = |Placed { group, node, pod }| (task_list.add(group, None), node, pod);
         let mut tasks: Vec<_> = tasks.into_iter().map(grouped).collect();
         tasks.sort_by_key(|(group, ..)| *group);
-        let job = Job { submitted, started: Some(started), ..self.new_job(&mut ticket, lineup) };
+        let job = Job { submitted, started: Some(started), ..self.new_job(&mut header, task_list) };
         let running = (0..).zip(&tasks).map(|(task, (_, node, _))| {
             let (node, gpus) = (node.clone(), Default::default());
             let running =
@@ -169,8 +171,8 @@ impl Scheduler {
             TaskProgress { task, attempt: 1, failures: 0, state: TaskState::Running(running) }
         });
         let progress = progress(&job, submitted, running.collect(), Vec::new());
-        let classes: Vec<_> = job.groups.iter().map(|group| group.classed.class).collect();
-        let submission = Submission { classes: &classes, ..ticket.submission(id) };
+        let classes: Vec<_> = job.groups.iter().map(|group| group.class_ref.class).collect();
+        let submission = Submission { classes: &classes, ..header.submission(id) };
         self.engine.handle(self.now, Input::Restore(submission, progress))?;
         self.jobs.insert(id, Box::new(job));
         for (task, (group, node, pod)) in (0..).zip(tasks) {

@@ -6,8 +6,8 @@ use allot_engine::Input;
 use allot_model::{JobId, Name, Time};
 
 use super::gang_shape::{GangKey, NEXT_IN_GANG};
-use super::report::{Hold, HoldReason, Reporting};
-use super::writing::Doom;
+use super::report::{Obstacle, ObstacleReason, Reporting};
+use super::writing::Removal;
 use super::{Scheduler, Timer};
 use crate::object::{Change, Pod, covers};
 use crate::rules::{Guard, Occupant};
@@ -22,16 +22,16 @@ pub(super) struct Tracked {
     pub(super) gang: Option<GangKey>,
     /// What `nominatedNodeName` should be.
     pub(super) nomination: Option<Name>,
-    pub(super) doom: Option<Box<Doom>>,
+    pub(super) removal: Option<Box<Removal>>,
     /// A pod has one write under way at a time, its condition aside.
     pub(super) is_writing: bool,
     /// Its last binding had no clear answer.
     pub(super) is_in_doubt: bool,
     /// Failed writes in a row, and when the next may be tried.
     pub(super) failures: u32,
-    pub(super) rests_until: Time,
+    pub(super) backs_off_until: Time,
     /// Why it was not bound when it last had a seat.
-    pub(super) trouble: Option<String>,
+    pub(super) last_error: Option<String>,
     pub(super) reporting: Reporting,
 }
 
@@ -40,7 +40,7 @@ pub(super) enum State {
     /// Its state is about to be decided.
     New,
     /// It cannot be given to the engine yet.
-    Held(Hold),
+    Blocked(Obstacle),
     Waiting(JobId),
     /// It is bound to its seat's node, or about to be.
     Seated {
@@ -63,7 +63,7 @@ impl Tracked {
     }
 
     pub(super) fn is_going(&self) -> bool {
-        self.pod.metadata.is_deleted() || self.doom.is_some()
+        self.pod.metadata.is_deleted() || self.removal.is_some()
     }
 
     pub(super) fn keeps_a_seat(&self) -> bool {
@@ -94,7 +94,7 @@ impl Scheduler {
         if !self.is_ours(&pod) && pod.room_on().is_none() {
             return self.remove_pod(&pod.metadata.uid);
         }
-        self.rules.lock().profiles.heed(pod.constraints.pod_selectors());
+        self.rules.lock().profiles.track_keys_of(pod.constraints.pod_selectors());
         let gang = GangKey::of(&pod).filter(|_| self.is_ours(&pod));
         let Some(&id) = self.ids_by_uid.get(&pod.metadata.uid) else {
             return self.add_pod(pod, gang);
@@ -118,12 +118,12 @@ impl Scheduler {
             state: State::New,
             gang: None,
             nomination: None,
-            doom: None,
+            removal: None,
             is_writing: false,
             is_in_doubt: false,
             failures: 0,
-            rests_until: Time::ZERO,
-            trouble: None,
+            backs_off_until: Time::ZERO,
+            last_error: None,
             reporting: Reporting::default(),
         };
         self.pods.insert(id, Box::new(tracked));
@@ -137,13 +137,13 @@ impl Scheduler {
         self.release(id);
         self.change_gang(id, None);
         self.pods.remove(&id);
-        self.watchful.remove(&id);
+        self.awaiting_objects.remove(&id);
     }
 
     fn keeps_state(&self, Tracked { pod: old, state, .. }: &Tracked, new: &Pod) -> bool {
         match *state {
             State::Foreign => (&old.request, old.room_on()) == (&new.request, new.room_on()),
-            State::Waiting(_) | State::Held(_) => {
+            State::Waiting(_) | State::Blocked(_) => {
                 new.node.is_none()
                     && (&old.metadata, &old.request) == (&new.metadata, &new.request)
                     && (&old.constraints, old.is_gated) == (&new.constraints, new.is_gated)
@@ -198,31 +198,31 @@ impl Scheduler {
     }
 
     /// Lets the waiting pods among these start afresh.
-    pub(super) fn resubmit(&mut self, is_meant: impl Fn(&Pod) -> bool) {
+    pub(super) fn resubmit(&mut self, is_wanted: impl Fn(&Pod) -> bool) {
         let waiting = self.jobs.values().flat_map(|job| &job.waiting).map(|(pod, _)| *pod);
-        let meant: Vec<_> = waiting.filter(|id| is_meant(&self.pods[id].pod)).collect();
-        meant.into_iter().for_each(|id| self.release(id));
+        let affected: Vec<_> = waiting.filter(|id| is_wanted(&self.pods[id].pod)).collect();
+        affected.into_iter().for_each(|id| self.release(id));
     }
 
     /// Tells apart the pods that differ only in a label that no selector named until now.
-    pub(super) fn heed_new_labels(&mut self) {
+    pub(super) fn reclassify_by_new_labels(&mut self) {
         let keys = self.rules.lock().profiles.take_new_keys();
         if !keys.is_empty() {
             let has_one = |pod: &Pod| keys.iter().any(|key| pod.metadata.labels.contains_key(key));
             self.resubmit(has_one);
             let is_placed = |state: &State| matches!(state, State::Seated { .. } | State::Foreign);
-            let meant =
+            let affected =
                 self.pods.iter().filter(|(_, its)| is_placed(&its.state) && has_one(&its.pod));
-            self.agenda.pods.extend(meant.map(|(id, _)| *id));
+            self.agenda.pods.extend(affected.map(|(id, _)| *id));
         }
     }
 
     pub(super) fn attend_to_pod(&mut self, id: PodId) {
         let Some(Tracked { pod, state, .. }) = self.pods.get(&id).map(|its| &**its) else { return };
         match state {
-            State::New | State::Held(_) => self.place(id),
+            State::New | State::Blocked(_) => self.place(id),
             State::Foreign if self.is_ours(pod) && self.knows_node_of(pod) => self.release(id),
-            State::Foreign if self.is_ours(pod) => _ = self.watchful.insert(id),
+            State::Foreign if self.is_ours(pod) => _ = self.awaiting_objects.insert(id),
             _ => {}
         }
         self.show_to_rules(id);
@@ -243,7 +243,7 @@ impl Scheduler {
         match node.cloned() {
             Some(node) if !self.is_ours(pod) || !self.knows_node_of(pod) => {
                 let (is_ours, request) = (self.is_ours(pod), pod.request.clone());
-                self.watchful.extend(is_ours.then_some(id));
+                self.awaiting_objects.extend(is_ours.then_some(id));
                 self.count_foreign(&node, &request, 1);
                 self.set_state(id, State::Foreign);
             }
@@ -256,26 +256,30 @@ impl Scheduler {
     }
 
     /// What keeps a pod from the engine, its queue and its gang aside.
-    pub(super) fn obstacle(&mut self, id: PodId) -> Option<Hold> {
-        let Tracked { pod, trouble, rests_until, .. } = &*self.pods[&id];
+    pub(super) fn obstacle(&mut self, id: PodId) -> Option<Obstacle> {
+        let Tracked { pod, last_error, backs_off_until, .. } = &*self.pods[&id];
         if pod.is_gated {
-            return Some(Hold::new(HoldReason::SchedulingGated, "it has a scheduling gate"));
+            return Some(Obstacle::new(
+                ObstacleReason::SchedulingGated,
+                "it has a scheduling gate",
+            ));
         } else if let Some(what) = &pod.unsupported {
             let message = format!("it requires {what}, which allot does not implement");
-            return Some(Hold::new(HoldReason::Unsupported, message));
+            return Some(Obstacle::new(ObstacleReason::Unsupported, message));
         } else if let Some(message) = self.rules.lock().storage.obstacle(pod) {
-            return Some(Hold::new(HoldReason::WaitingForVolumes, message));
+            return Some(Obstacle::new(ObstacleReason::WaitingForVolumes, message));
         }
-        let (hold, until) = (Hold::new(HoldReason::SchedulerError, trouble.clone()?), *rests_until);
-        (!self.has_come(until, Timer::Pod(id))).then_some(hold)
+        let (obstacle, until) =
+            (Obstacle::new(ObstacleReason::SchedulerError, last_error.clone()?), *backs_off_until);
+        (!self.has_come(until, Timer::Pod(id))).then_some(obstacle)
     }
 
-    pub(super) fn hold(&mut self, id: PodId, hold: Hold) {
+    pub(super) fn block(&mut self, id: PodId, obstacle: Obstacle) {
         if matches!(self.pods[&id].state, State::Waiting(_)) {
             self.release(id);
         }
-        self.watchful.insert(id);
-        let state = State::Held(hold);
+        self.awaiting_objects.insert(id);
+        let state = State::Blocked(obstacle);
         if self.pods[&id].state != state {
             self.set_state(id, state);
             self.report_soon(id);
@@ -298,10 +302,12 @@ impl Scheduler {
         };
         let mut rules = self.rules.lock();
         let presence = rules.profiles.presence(&pod.metadata, &pod.constraints);
-        self.agenda.recheck |= rules.settle(who, node, presence);
+        self.agenda.recheck |= rules.record(who, node, presence);
         let Occupant::Attempt(attempt) = who else { return };
-        let is_gone = pod.metadata.is_deleted() || tracked.doom.as_ref().is_some_and(|d| d.is_done);
-        let is_spared = pod.node.is_some() && !tracked.is_going() && self.now < tracked.rests_until;
+        let is_gone =
+            pod.metadata.is_deleted() || tracked.removal.as_ref().is_some_and(|d| d.is_done);
+        let is_spared =
+            pod.node.is_some() && !tracked.is_going() && self.now < tracked.backs_off_until;
         let guard = match (is_gone, pod.is_critical() || is_spared, pod.is_running) {
             (false, true, _) => Guard::Exempt,
             (false, false, true) => Guard::Budgets,

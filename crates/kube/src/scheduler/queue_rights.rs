@@ -5,7 +5,7 @@ use allot_model::{JobId, JobSpec, Name, Portion, Quota, queue_path};
 use serde_json::{from_value, json};
 
 use super::Scheduler;
-use super::ticket::{PARENT_QUEUE, list, unreadable};
+use super::job_header::{PARENT_QUEUE, list, unreadable};
 use crate::object::{Meta, Quantities, to_resources};
 
 const QUEUES: &str = "allot/queues";

@@ -21,14 +21,14 @@ const MAX_MESSAGE: usize = 1024;
 
 /// Why a pod is kept from the engine.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Hold {
-    pub(super) reason: HoldReason,
+pub(super) struct Obstacle {
+    pub(super) reason: ObstacleReason,
     pub(super) message: String,
 }
 
 /// Written as they are named here.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum HoldReason {
+pub(super) enum ObstacleReason {
     SchedulingGated,
     WaitingForGang,
     WaitingForVolumes,
@@ -50,8 +50,8 @@ pub(super) struct Reporting {
 /// With the engine's code, if the reason is the engine's.
 type Explained = (Condition, Option<ReasonCode>);
 
-impl Hold {
-    pub(super) fn new(reason: HoldReason, message: impl Into<String>) -> Self {
+impl Obstacle {
+    pub(super) fn new(reason: ObstacleReason, message: impl Into<String>) -> Self {
         Self { reason, message: message.into() }
     }
 
@@ -89,9 +89,9 @@ impl Scheduler {
             if tracked.pod.node.is_some() || tracked.is_going() || tracked.pod.is_gated {
                 continue;
             }
-            let (gap, trouble) = (tracked.reporting.gap_seconds, tracked.trouble.clone());
+            let (gap, last_error) = (tracked.reporting.gap_seconds, tracked.last_error.clone());
             let explained = match tracked.state.clone() {
-                State::Held(hold) => Some(hold.explained()),
+                State::Blocked(obstacle) => Some(obstacle.explained()),
                 State::Waiting(job) => {
                     let its = &self.jobs[&job];
                     let likeness = (its.likeness, (!its.claims.is_empty()).then_some(job));
@@ -102,9 +102,9 @@ impl Scheduler {
                     explained.clone()
                 }
                 State::Seated { job, task, .. } => {
-                    let error =
-                        trouble.map(|message| Hold::new(HoldReason::SchedulerError, message));
-                    error.or_else(|| self.awaited_volume(id, job, task)).map(Hold::explained)
+                    let error = last_error
+                        .map(|message| Obstacle::new(ObstacleReason::SchedulerError, message));
+                    error.or_else(|| self.awaited_volume(id, job, task)).map(Obstacle::explained)
                 }
                 _ => None,
             };
@@ -113,11 +113,11 @@ impl Scheduler {
         }
     }
 
-    fn awaited_volume(&self, id: PodId, job: JobId, task: usize) -> Option<Hold> {
+    fn awaited_volume(&self, id: PodId, job: JobId, task: usize) -> Option<Obstacle> {
         let node = &self.jobs[&job].seats[task].node;
         let Readiness::Wait(claim) = self.readiness(id, node) else { return None };
         let message = format!("it has room on {node}, and waits for the volume of claim {claim}");
-        Some(Hold::new(HoldReason::WaitingForVolumes, message))
+        Some(Obstacle::new(ObstacleReason::WaitingForVolumes, message))
     }
 
     fn explain(&mut self, job: JobId) -> Option<Explained> {

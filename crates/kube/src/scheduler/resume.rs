@@ -2,11 +2,11 @@
 
 use allot_model::JobId;
 
-use super::gang_shape::{GangKey, NEXT_IN_GANG, Shape};
+use super::gang_shape::{GangKey, GangShape, NEXT_IN_GANG};
 use super::gangs::Gang;
-use super::lineup::{Group, Lineup, Placed};
 use super::pods::{PodId, State};
 use super::seats::Taker;
+use super::task_list::{Group, Placed, TaskList};
 use super::{Scheduler, Timer};
 
 impl Scheduler {
@@ -31,11 +31,12 @@ impl Scheduler {
 
     fn restore_gang(&mut self, key: &GangKey, tasks: Vec<Placed>) -> bool {
         let Some(first) = tasks.iter().filter_map(|task| task.pod).min() else { return false };
-        let ticket = self.ticket_to_restore(&self.pods[&first].pod, &key.name);
-        let patience = self.shape_of(key).ok().flatten().and_then(|shape| shape.patience());
-        let lineup = Lineup { gang: Some(key.clone()), patience, ..Lineup::default() };
+        let header = self.job_header_to_restore(&self.pods[&first].pod, &key.name);
+        let keep_seats_for =
+            self.shape_of(key).ok().flatten().and_then(|shape| shape.keep_seats_for());
+        let task_list = TaskList { gang: Some(key.clone()), keep_seats_for, ..TaskList::default() };
         let id = JobId(self.next_number());
-        let restored = self.restore(id, ticket, lineup, tasks);
+        let restored = self.restore(id, header, task_list, tasks);
         restored.map(|()| self.gang(key).running = Some(id)).is_ok()
     }
 
@@ -43,7 +44,7 @@ impl Scheduler {
     pub(super) fn complete(
         &mut self,
         key: &GangKey,
-        shape: &Shape,
+        shape: &GangShape,
         ready: &[PodId],
         active: &[PodId],
     ) -> bool {
@@ -55,16 +56,18 @@ impl Scheduler {
         let started = running.and_then(|job| self.jobs.get(&job)?.started);
         let until = match was_cut_short {
             true => Some(resumed + self.settings.bind_timeout),
-            false => started.zip(shape.patience()).map(|(started, patience)| started + patience),
+            false => started
+                .zip(shape.keep_seats_for())
+                .map(|(started, keep_seats_for)| started + keep_seats_for),
         };
         let is_in_time = until.is_some_and(|until| !self.has_come(until, Timer::Gang(key.clone())));
-        let lineup = self.line_up(key, shape, ready, active);
-        let is_whole = lineup.as_ref().is_some_and(|lineup| lineup.groups.is_empty());
+        let task_list = self.list_tasks(key, shape, ready, active);
+        let is_whole = task_list.as_ref().is_some_and(|task_list| task_list.groups.is_empty());
         if is_whole || !is_in_time && !was_cut_short {
             self.gang(key).resumed = None;
             return false;
         } else if is_in_time {
-            self.enter(key, shape, lineup, ready);
+            self.enter(key, shape, task_list, ready);
         } else {
             self.roll_back(key, running);
         }
@@ -83,7 +86,7 @@ impl Scheduler {
             }
         }
         let mut pods = tasks.iter().filter_map(|task| task.pod);
-        if pods.all(|id| self.pods[&id].doom.is_none()) && self.restore_gang(key, tasks) {
+        if pods.all(|id| self.pods[&id].removal.is_none()) && self.restore_gang(key, tasks) {
             seats.into_iter().for_each(|(job, task)| self.end_seat(job, task));
         }
     }

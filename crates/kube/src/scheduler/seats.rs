@@ -3,8 +3,8 @@
 use allot_engine::{Check, Input, Outcome, Trial};
 use allot_model::{AttemptId, JobId, Name, Span};
 
-use super::lineup::Group;
 use super::pods::{PodId, State};
+use super::task_list::Group;
 use super::{Scheduler, Timer};
 use crate::object::covers;
 use crate::write::Action;
@@ -72,7 +72,7 @@ impl Scheduler {
                 continue;
             }
             // The next latecomer has to be judged against this one.
-            self.rules.entered(attempt, own.classed.class, &node);
+            self.rules.entered(attempt, own.class_ref.class, &node);
             self.agenda.recheck = true;
             self.seat(pod, id, task);
             return true;
@@ -83,7 +83,7 @@ impl Scheduler {
     fn kept_seat(&self, id: JobId, own: &Group) -> Option<(usize, AttemptId, Name)> {
         let job = self.jobs.get(&id)?;
         let suits = |seat: &Seat| {
-            let (group, class) = (&job.groups[seat.group], own.classed.class);
+            let (group, class) = (&job.groups[seat.group], own.class_ref.class);
             let instead = Trial { added: &[], removed: &[seat.attempt] };
             (seat.taker, &group.role) == (Taker::Awaited, &own.role)
                 && covers(&group.request, &own.request)
@@ -104,8 +104,8 @@ impl Scheduler {
         };
         let seat = &mut job.seats[task];
         seat.taker = Taker::Awaited;
-        seat.is_due &= job.patience.is_none();
-        self.rules.entered(seat.attempt, job.groups[seat.group].classed.class, &seat.node);
+        seat.is_due &= job.keep_seats_for.is_none();
+        self.rules.entered(seat.attempt, job.groups[seat.group].class_ref.class, &seat.node);
         self.agenda.recheck = true;
         self.agenda.jobs.insert(id);
     }
@@ -140,13 +140,13 @@ impl Scheduler {
     pub(super) fn attend_to_job(&mut self, id: JobId) {
         let Some(job) = self.jobs.get(&id) else { return };
         self.agenda.pods.extend(&job.victims);
-        let (time_limit, patience) = (job.time_limit, job.patience);
+        let (time_limit, keep_seats_for) = (job.time_limit, job.keep_seats_for);
         let Some(started) = job.started else { return self.nominate(id) };
         self.oversee_binding(id);
         let mut has_passed = |span: &Span| self.has_come(started + *span, Timer::Job(id));
-        let (time_limit, patience) =
-            (time_limit.filter(&mut has_passed), patience.filter(has_passed));
-        if patience.is_some() {
+        let (time_limit, keep_seats_for) =
+            (time_limit.filter(&mut has_passed), keep_seats_for.filter(has_passed));
+        if keep_seats_for.is_some() {
             self.end_awaited_seats(id);
         }
         if let Some((limit, job)) = time_limit.zip(self.jobs.get(&id)) {
@@ -154,7 +154,7 @@ impl Scheduler {
             let outlasts = |id: &PodId| self.pods[id].pod.time_limit.is_none_or(|own| own > limit);
             for pod in Vec::from_iter(job.seats.iter().filter_map(Seat::pod).filter(outlasts)) {
                 let message = format!("it has run for its time limit of {limit}");
-                self.doom(pod, Action::Delete, "TimeLimitExceeded", message);
+                self.plan_removal(pod, Action::Delete, "TimeLimitExceeded", message);
             }
         }
     }

@@ -4,19 +4,19 @@ use allot_model::api::{Attempt, AttemptState, Explanation, JobSummary, Node};
 use allot_model::{JobId, JobSpec, JobState, NodeState, QueueStatus, Reason, ReasonCode, Why};
 
 use super::Scheduler;
-use super::lineup::describe_tasks;
+use super::job_header::job_name;
 use super::pods::{PodId, State, Tracked};
-use super::report::{Hold, HoldReason};
+use super::report::{Obstacle, ObstacleReason};
 use super::seats::Taker;
-use super::ticket::job_name;
+use super::task_list::describe_tasks;
 use crate::object::Pod;
 
-impl Hold {
+impl Obstacle {
     fn as_reason(&self) -> Reason {
         let code = match self.reason {
-            HoldReason::SchedulingGated
-            | HoldReason::WaitingForGang
-            | HoldReason::WaitingForVolumes => ReasonCode::Dependency,
+            ObstacleReason::SchedulingGated
+            | ObstacleReason::WaitingForGang
+            | ObstacleReason::WaitingForVolumes => ReasonCode::Dependency,
             _ => ReasonCode::Constraint,
         };
         Reason { code, message: self.message.clone(), remedy: String::new() }
@@ -24,10 +24,10 @@ impl Hold {
 }
 
 impl Scheduler {
-    fn held(&self, id: JobId) -> Option<(&Pod, &Hold)> {
+    fn held(&self, id: JobId) -> Option<(&Pod, &Obstacle)> {
         let tracked = self.pods.get(&PodId(id.0))?;
-        let State::Held(hold) = &tracked.state else { return None };
-        Some((&tracked.pod, hold))
+        let State::Blocked(obstacle) = &tracked.state else { return None };
+        Some((&tracked.pod, obstacle))
     }
 
     /// A pod's name stands for its gang, and that of a gang that is still gathering for its first pod.
@@ -45,7 +45,7 @@ impl Scheduler {
                 State::Waiting(job) | State::Seated { job, .. } if &*pod.metadata.name == own => {
                     Some(self.jobs[job].name.to_string())
                 }
-                State::Held(_) if &*gang.name == own => {
+                State::Blocked(_) if &*gang.name == own => {
                     Some(job_name(namespace, &pod.metadata.name))
                 }
                 _ => None,
@@ -55,8 +55,11 @@ impl Scheduler {
 
     /// As yet without the engine's reasons.
     pub(crate) fn summaries(&self) -> impl Iterator<Item = JobSummary> {
-        let held =
-            self.watchful.iter().map(|pod| JobId(pod.0)).filter(|id| self.held(*id).is_some());
+        let held = self
+            .awaiting_objects
+            .iter()
+            .map(|pod| JobId(pod.0))
+            .filter(|id| self.held(*id).is_some());
         self.jobs.keys().copied().chain(held).filter_map(|id| self.summary(id))
     }
 
@@ -67,10 +70,10 @@ impl Scheduler {
     }
 
     pub(crate) fn summary(&self, id: JobId) -> Option<JobSummary> {
-        if let Some((pod, hold)) = self.held(id) {
+        if let Some((pod, obstacle)) = self.held(id) {
             let namespace = &pod.metadata.namespace;
             let name = job_name(namespace, &pod.metadata.name).into();
-            let reason = Some(hold.as_reason().code);
+            let reason = Some(obstacle.as_reason().code);
             return Some(JobSummary {
                 reason,
                 ..JobSummary::new(id, name, namespace.clone(), pod.priority, pod.age().0)
@@ -130,7 +133,7 @@ impl Scheduler {
     pub(crate) fn why(&mut self, id: JobId) -> Option<Explanation> {
         let state = self.summary(id)?.state;
         let why = match self.held(id) {
-            Some((_, hold)) => Why { reasons: vec![hold.as_reason()], ..Why::default() },
+            Some((_, obstacle)) => Why { reasons: vec![obstacle.as_reason()], ..Why::default() },
             None => self.engine.why(self.now, id)?,
         };
         Some(Explanation { state, why, evicted: Vec::new(), message: None })

@@ -13,14 +13,14 @@ const RETRY_MILLISECONDS: (u64, u64) = (500, 10_000);
 const SPARE_FOR: Span = Span::from_seconds(30);
 
 /// The write that ends a pod, and the Event that says why.
-pub(super) struct Doom {
+pub(super) struct Removal {
     pub(super) action: Action,
     pub(super) event: Event,
     pub(super) is_done: bool,
 }
 
 impl Scheduler {
-    pub(super) fn doom(
+    pub(super) fn plan_removal(
         &mut self,
         id: PodId,
         action: Action,
@@ -29,8 +29,8 @@ impl Scheduler {
     ) {
         if !self.pods[&id].is_going() {
             let event = Event { is_warning: true, reason, message };
-            let doom = Box::new(Doom { action, event, is_done: false });
-            self.change_pod(id, |tracked| tracked.doom = Some(doom));
+            let removal = Box::new(Removal { action, event, is_done: false });
+            self.change_pod(id, |tracked| tracked.removal = Some(removal));
         }
     }
 
@@ -41,25 +41,29 @@ impl Scheduler {
 
     pub(super) fn write_next(&mut self, id: PodId) {
         let tracked = &self.pods[&id];
-        if tracked.is_writing || tracked.pod.metadata.is_deleted() || self.now < tracked.rests_until
+        if tracked.is_writing
+            || tracked.pod.metadata.is_deleted()
+            || self.now < tracked.backs_off_until
         {
             return;
         }
-        let action = match (tracked.doom.as_deref(), &tracked.state) {
-            (Some(Doom { is_done: true, .. }), _) => None,
+        let action = match (tracked.removal.as_deref(), &tracked.state) {
+            (Some(Removal { is_done: true, .. }), _) => None,
             // Its binding has failed, so it only has to give up its seat.
             (Some(_), &State::Seated { job, task, .. }) if !tracked.may_be_bound() => {
-                self.change_pod(id, |tracked| tracked.doom = None);
+                self.change_pod(id, |tracked| tracked.removal = None);
                 return self.clear_seat(job, task);
             }
-            (Some(Doom { action, .. }), _) => Some(action.clone()).filter(|action| match action {
-                Action::Evict { claimant, .. } => self.is_time_to_evict(id, *claimant),
-                _ => true,
-            }),
+            (Some(Removal { action, .. }), _) => {
+                Some(action.clone()).filter(|action| match action {
+                    Action::Evict { claimant, .. } => self.is_time_to_evict(id, *claimant),
+                    _ => true,
+                })
+            }
             (None, &State::Seated { job, task, .. }) if tracked.pod.node.is_none() => {
                 self.toward_binding(id, job, task)
             }
-            (None, State::Waiting(_) | State::Held(_)) => {
+            (None, State::Waiting(_) | State::Blocked(_)) => {
                 let differs = tracked.nomination != tracked.pod.nominated;
                 differs.then(|| Action::Nominate(tracked.nomination.clone()))
             }
@@ -80,7 +84,7 @@ impl Scheduler {
                 reason: "Scheduled",
                 message: format!("Successfully assigned {} to {node}", tracked.pod.metadata.key()),
             }),
-            _ => tracked.doom.as_ref().map(|doom| doom.event.clone()),
+            _ => tracked.removal.as_ref().map(|removal| removal.event.clone()),
         }
     }
 
@@ -98,7 +102,7 @@ impl Scheduler {
     }
 
     fn hear_of_success(&mut self, id: PodId, action: Action) {
-        self.change_pod(id, |its| (its.failures, its.trouble) = (0, None));
+        self.change_pod(id, |its| (its.failures, its.last_error) = (0, None));
         match action {
             Action::Bind { node, next } if self.pods[&id].pod.node.is_none() => {
                 let mut pod = self.pods[&id].pod.clone();
@@ -117,8 +121,8 @@ impl Scheduler {
                 self.rules.lock().storage.note_written(&claim.key());
             }
             Action::Evict { .. } | Action::Delete | Action::Fail { .. } => {
-                let doom = self.pods.get_mut(&id).and_then(|tracked| tracked.doom.as_mut());
-                doom.into_iter().for_each(|doom| doom.is_done = true);
+                let removal = self.pods.get_mut(&id).and_then(|tracked| tracked.removal.as_mut());
+                removal.into_iter().for_each(|removal| removal.is_done = true);
             }
             _ => {}
         }
@@ -134,7 +138,7 @@ impl Scheduler {
         match action {
             Action::Evict { .. } if is_final => {
                 self.spare(id);
-                self.rest(id, SPARE_FOR);
+                self.back_off(id, SPARE_FOR);
             }
             Action::Bind { .. } | Action::SelectNode { .. } | Action::KeepVolume { .. } => {
                 self.note_failure(id, Some(format!("cannot {} it: {message}", action.verb())));
@@ -152,16 +156,19 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn note_failure(&mut self, id: PodId, trouble: Option<String>) {
+    pub(super) fn note_failure(&mut self, id: PodId, last_error: Option<String>) {
         let (first, most) = RETRY_MILLISECONDS;
-        self.rest(id, Span::from_milliseconds(most.min(first << self.pods[&id].failures.min(16))));
-        self.change_pod(id, |its| (its.failures, its.trouble) = (its.failures + 1, trouble));
+        self.back_off(
+            id,
+            Span::from_milliseconds(most.min(first << self.pods[&id].failures.min(16))),
+        );
+        self.change_pod(id, |its| (its.failures, its.last_error) = (its.failures + 1, last_error));
         self.report_soon(id);
     }
 
-    pub(super) fn rest(&mut self, id: PodId, span: Span) {
+    pub(super) fn back_off(&mut self, id: PodId, span: Span) {
         let until = self.now + span;
-        self.change_pod(id, |tracked| tracked.rests_until = until);
+        self.change_pod(id, |tracked| tracked.backs_off_until = until);
         self.timers.insert((until, Timer::Pod(id)));
     }
 }

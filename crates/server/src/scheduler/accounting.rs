@@ -67,7 +67,7 @@ impl Scheduler {
     }
 
     /// Ends whatever the store counts as `held` beyond the attempts in the ledger.
-    pub(super) fn square_usage(&mut self, held: Vec<Holding>) {
+    pub(super) fn reconcile_usage(&mut self, held: Vec<Holding>) {
         for holding in held {
             self.round.changes.usage.end(self.now, holding);
         }

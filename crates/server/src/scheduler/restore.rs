@@ -64,7 +64,7 @@ impl Scheduler {
     fn restore_job(&mut self, job: Unsettled) {
         let Unsettled { mut record, launch: packed, after, mut attempts, mut damage } = job;
         let id = record.summary.id;
-        bring_back_to(self.now, &mut record, &mut attempts);
+        clamp_times(self.now, &mut record, &mut attempts);
         let launch =
             packed.unpack().map_err(|error| damage.push(Damage::new(Subject::Launch(id), error)));
         let Some(launch) = launch.ok().filter(|_| damage.is_empty()) else {
@@ -116,7 +116,7 @@ impl Scheduler {
 }
 
 /// A term that began at a wrong date has stored times that are still to come.
-fn bring_back_to(now: Time, job: &mut JobRecord, attempts: &mut [AttemptRecord]) {
+fn clamp_times(now: Time, job: &mut JobRecord, attempts: &mut [AttemptRecord]) {
     let of_job = [&mut job.summary.submitted].into_iter().chain(&mut job.summary.started);
     let of_claims = job.claims.iter_mut().map(|claim| &mut claim.0.made);
     let of_attempts = attempts.iter_mut().flat_map(|AttemptRecord { details, stop, .. }| {

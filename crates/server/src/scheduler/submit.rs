@@ -9,7 +9,7 @@ use allot_store::{Accepted, AcceptedJob, JobRecord, Launch, Receipt};
 
 use super::jobs::{Job, dependency_failed};
 use super::{Scheduler, refusal};
-use crate::submission::{Dependency, Draft, Intake, States};
+use crate::submission::{Dependency, Draft, PreparedSubmit, States};
 
 /// A draft's dependencies as they stand now.
 #[derive(Default)]
@@ -22,35 +22,35 @@ impl Scheduler {
     /// `None` if `states` is out of date. The answer lacks the warnings of [`Self::warning`].
     pub(crate) fn submit(
         &mut self,
-        intake: &Intake,
+        prepared: &PreparedSubmit,
         states: &States,
     ) -> Result<Option<Accepted>, Error> {
         let mut checked = Vec::new();
-        for (index, draft) in intake.drafts.iter().enumerate() {
+        for (index, draft) in prepared.drafts.iter().enumerate() {
             self.give_way();
             let Some(unmet) = self.unmet(draft, states) else { return Ok(None) };
             let id = self.next_job(index);
-            let time_limit = self.engine.check(intake.submission(id, &draft.spec, &unmet.open));
+            let time_limit = self.engine.check(prepared.submission(id, &draft.spec, &unmet.open));
             let time_limit = time_limit.map_err(|rejection| refusal_of(index, rejection))?;
-            checked.push((self.new_job(id, draft, intake, &unmet.open, time_limit), unmet));
+            checked.push((self.new_job(id, draft, prepared, &unmet.open, time_limit), unmet));
         }
-        self.footprints.check(&intake.by.user, checked.iter().map(|(job, _)| job.footprint))?;
+        self.footprints.check(&prepared.by.user, checked.iter().map(|(job, _)| job.footprint))?;
 
-        self.round.changes.counters.last_job += intake.drafts.len() as u64;
-        let (digest, environment) = &intake.environment;
+        self.round.changes.counters.last_job += prepared.drafts.len() as u64;
+        let (digest, environment) = &prepared.environment;
         self.round
             .changes
             .environments
             .entry(digest.clone())
             .or_insert_with(|| environment.clone());
         let (mut refused, mut entered) = (BTreeSet::new(), Vec::new());
-        for (draft, (job, unmet)) in intake.drafts.iter().zip(checked) {
+        for (draft, (job, unmet)) in prepared.drafts.iter().zip(checked) {
             let id = job.record.summary.id;
             self.round.changes.launches.push((id, digest.clone(), job.launch.clone()));
             self.hold_job(job);
             // Each was checked alone, and together they may ask for more queues than there can be.
             if let Err(rejection) =
-                self.input(Input::Submit(intake.submission(id, &draft.spec, &unmet.open)))
+                self.input(Input::Submit(prepared.submission(id, &draft.spec, &unmet.open)))
             {
                 self.fail_refused(id, &rejection);
                 refused.insert(id);
@@ -59,7 +59,7 @@ impl Scheduler {
         }
         // Only now, so that the engine passes each cancellation on to the jobs that follow.
         let mut answer = Accepted { jobs: Vec::new() };
-        for (draft, (id, unmet)) in intake.drafts.iter().zip(entered) {
+        for (draft, (id, unmet)) in prepared.drafts.iter().zip(entered) {
             self.give_way();
             let failed = unmet.failed.or(unmet.open.into_iter().find(|job| refused.contains(job)));
             let mut warnings = Vec::new();
@@ -69,14 +69,14 @@ impl Scheduler {
             }
             answer.jobs.push(AcceptedJob { id, name: draft.name.clone(), warnings });
         }
-        self.save_receipt(intake, &answer);
+        self.save_receipt(prepared, &answer);
         Ok(Some(answer))
     }
 
     /// Stores the answer under the request's key if it has one, in place of any earlier answer.
-    pub(crate) fn save_receipt(&mut self, intake: &Intake, answer: &Accepted) {
-        if let Some((key, request)) = intake.key.clone() {
-            let (user, answer, created) = (intake.by.user.clone(), answer.clone(), self.now);
+    pub(crate) fn save_receipt(&mut self, prepared: &PreparedSubmit, answer: &Accepted) {
+        if let Some((key, request)) = prepared.key.clone() {
+            let (user, answer, created) = (prepared.by.user.clone(), answer.clone(), self.now);
             self.round.changes.receipts.push(Receipt { user, key, created, request, answer });
         }
     }
@@ -88,15 +88,15 @@ impl Scheduler {
 
     pub(crate) fn dry_run(
         &mut self,
-        intake: &Intake,
+        prepared: &PreparedSubmit,
         index: usize,
         states: &States,
     ) -> Result<DryRun, Error> {
-        let draft = &intake.drafts[index];
+        let draft = &prepared.drafts[index];
         let unmet = self.unmet(draft, states).unwrap_or_default();
         let after: Vec<_> = unmet.open.into_iter().chain(unmet.failed).collect();
         let id = self.next_job(index);
-        let submission = intake.submission(id, &draft.spec, &after);
+        let submission = prepared.submission(id, &draft.spec, &after);
         self.engine.dry_run(self.now, submission).map_err(|rejection| refusal_of(index, rejection))
     }
 
@@ -128,19 +128,19 @@ impl Scheduler {
         &self,
         id: JobId,
         draft: &Draft,
-        intake: &Intake,
+        prepared: &PreparedSubmit,
         after: &[JobId],
         time_limit: Option<Span>,
     ) -> Job {
         let launch = Launch {
-            user: intake.by.user.clone(),
-            groups: intake.by.groups.clone(),
-            by_admin: intake.by.is_admin,
+            user: prepared.by.user.clone(),
+            groups: prepared.by.groups.clone(),
+            by_admin: prepared.by.is_admin,
             spec: JobSpec { time_limit, ..draft.spec.clone() },
             after: after.to_vec(),
-            environment: intake.environment.0.clone(),
+            environment: prepared.environment.0.clone(),
         };
-        let (name, user) = (draft.name.clone(), intake.by.user.clone());
+        let (name, user) = (draft.name.clone(), prepared.by.user.clone());
         // The engine names its queue and partition when it accepts the job, and counts its tasks.
         let mut record = JobRecord::new(id, name, user, self.now);
         (record.summary.tasks, record.summary.priority) =

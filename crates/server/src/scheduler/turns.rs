@@ -97,7 +97,7 @@ mod tests {
 
     use super::*;
     use crate::clock::Clock;
-    use crate::submission::{Intake, States};
+    use crate::submission::{PreparedSubmit, States};
 
     /// Its turns end after each step.
     fn scheduler() -> (Scheduler, mpsc::Sender<Read>) {
@@ -113,7 +113,10 @@ mod tests {
 
     fn submit(scheduler: &mut Scheduler, jobs: Value) {
         let request = serde_json::from_value(json!({"jobs": jobs})).unwrap();
-        scheduler.submit(&Intake::new(ada(), request).unwrap(), &States::new()).unwrap().unwrap();
+        scheduler
+            .submit(&PreparedSubmit::new(ada(), request).unwrap(), &States::new())
+            .unwrap()
+            .unwrap();
     }
 
     /// The values that a read sees at its steps during `change`, without repeats.

@@ -25,7 +25,7 @@ impl Scheduler {
     /// All in one round: a job whose dependency is stored as final would take it for a success.
     /// `held` is what the store's usage counts as held now.
     pub(crate) fn fail_unusable_jobs(&mut self, held: Vec<Holding>) {
-        self.square_usage(held);
+        self.reconcile_usage(held);
         let unusable = std::mem::take(&mut self.unusable);
         let failed: BTreeSet<_> = unusable.into_iter().map(|job| self.fail_unusable(job)).collect();
         let dependents = self.jobs.iter().filter_map(|(id, job)| {

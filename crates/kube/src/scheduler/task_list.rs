@@ -6,25 +6,25 @@ use super::Scheduler;
 use super::gang_shape::GangKey;
 use super::pods::PodId;
 use crate::object::Constraints;
-use crate::rules::Classed;
+use crate::rules::ClassRef;
 
 /// Tasks that are alike.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Group {
     /// Its task group, or else empty.
     pub(super) role: Name,
-    pub(super) classed: Classed,
+    pub(super) class_ref: ClassRef,
     pub(super) request: Resources,
     pub(super) count: u32,
 }
 
 /// A job's tasks, and the pods that there are for them so far.
 #[derive(Default)]
-pub(super) struct Lineup {
+pub(super) struct TaskList {
     pub(super) groups: Vec<Group>,
     pub(super) pods: Vec<(PodId, usize)>,
     pub(super) gang: Option<GangKey>,
-    pub(super) patience: Option<Span>,
+    pub(super) keep_seats_for: Option<Span>,
 }
 
 /// A task that has its node already.
@@ -34,12 +34,12 @@ pub(super) struct Placed {
     pub(super) pod: Option<PodId>,
 }
 
-impl Lineup {
+impl TaskList {
     /// Returns the index of the group that the tasks have joined.
     pub(super) fn add(&mut self, tasks: Group, pod: Option<PodId>) -> usize {
         let is_alike = |group: &Group| {
-            (&group.role, &group.classed, &group.request)
-                == (&tasks.role, &tasks.classed, &tasks.request)
+            (&group.role, &group.class_ref, &group.request)
+                == (&tasks.role, &tasks.class_ref, &tasks.request)
         };
         let index = self.groups.iter().position(is_alike).unwrap_or(self.groups.len());
         match self.groups.get_mut(index) {
@@ -74,7 +74,7 @@ impl Scheduler {
             None => pod.constraints.clone(),
             Some(_) => Constraints::default(),
         };
-        let classed = self.rules.lock().profiles.classify(&pod.metadata, constraints);
-        Group { role: role.into(), classed, request: pod.request.clone(), count: 1 }
+        let class_ref = self.rules.lock().profiles.classify(&pod.metadata, constraints);
+        Group { role: role.into(), class_ref, request: pod.request.clone(), count: 1 }
     }
 }

@@ -5,7 +5,7 @@ use allot_model::{DEFAULT, JobId, JobSpec, Name, People};
 use serde::Deserialize;
 
 use super::Scheduler;
-use super::report::{Hold, HoldReason};
+use super::report::{Obstacle, ObstacleReason};
 use crate::object::{Meta, Pod};
 
 const QUEUE: &str = "allot/queue";
@@ -30,7 +30,7 @@ const RECOVERY_QUEUE: &str = "@recovery";
 const MAX_NAME: usize = 253;
 
 /// All of a submission but its tasks.
-pub(super) struct Ticket {
+pub(super) struct JobHeader {
     pub(super) spec: JobSpec,
     pub(super) identity: Identity,
     pub(super) application: Option<String>,
@@ -46,7 +46,7 @@ pub(super) struct Identity {
     groups: Vec<Name>,
 }
 
-impl Ticket {
+impl JobHeader {
     pub(super) fn submission(&self, id: JobId) -> Submission<'_> {
         Submission {
             application: self.application.as_deref(),
@@ -87,11 +87,12 @@ impl Identity {
 
 impl Scheduler {
     /// `name` is the pod's or its gang's.
-    pub(super) fn ticket(&self, pod: &Pod, name: &str) -> Result<Ticket, Hold> {
-        self.try_ticket(pod, name).map_err(|message| Hold::new(HoldReason::Rejected, message))
+    pub(super) fn job_header(&self, pod: &Pod, name: &str) -> Result<JobHeader, Obstacle> {
+        self.try_job_header(pod, name)
+            .map_err(|message| Obstacle::new(ObstacleReason::Rejected, message))
     }
 
-    fn try_ticket(&self, pod: &Pod, name: &str) -> Result<Ticket, String> {
+    fn try_job_header(&self, pod: &Pod, name: &str) -> Result<JobHeader, String> {
         let meta = &pod.metadata;
         let namespace = self.namespace(&meta.namespace).ok_or("its namespace is not known yet")?;
         let identity = Identity::of(meta, &namespace)?;
@@ -114,7 +115,7 @@ impl Scheduler {
         let route = route.map_err(|rejection| rejection.to_string())?;
         spec.preemptible = !(route.allows_non_preemptible && self.opts_out_of_eviction(pod));
         let quotas = self.right_to_queue(&namespace, &spec, &route)?;
-        Ok(Ticket {
+        Ok(JobHeader {
             spec,
             identity,
             application: application(meta).map(|id| format!("{}/{id}", meta.namespace)),
@@ -129,28 +130,28 @@ impl Scheduler {
     }
 
     /// For a pod that is on a node already, and so cannot be refused.
-    pub(super) fn ticket_to_restore(&self, pod: &Pod, name: &str) -> Ticket {
-        let valid_ticket = |pod: &Pod| {
-            let ticket = self.try_ticket(pod, name)?;
-            ticket.spec.validate().map(|()| ticket).map_err(|invalid| invalid.to_string())
+    pub(super) fn job_header_to_restore(&self, pod: &Pod, name: &str) -> JobHeader {
+        let valid_header = |pod: &Pod| {
+            let header = self.try_job_header(pod, name)?;
+            header.spec.validate().map(|()| header).map_err(|invalid| invalid.to_string())
         };
         // Its owner can relabel it while it runs, and must not get it out of a quota by that.
-        let ticket = valid_ticket(pod).or_else(|cause| {
+        let header = valid_header(pod).or_else(|cause| {
             let mut plain = pod.clone();
             let without = |keys: &&[&str]| {
                 let Meta { labels, annotations, .. } = &mut plain.metadata;
                 labels.retain(|key, _| !keys.contains(&key.as_str()));
                 annotations.retain(|key, _| !keys.contains(&key.as_str()));
-                valid_ticket(&plain).ok()
+                valid_header(&plain).ok()
             };
             CHOICES.iter().find_map(without).ok_or(cause)
         });
-        ticket.unwrap_or_else(|cause| {
+        header.unwrap_or_else(|cause| {
             tracing::warn!("pod {} counts toward {RECOVERY_QUEUE}: {cause:?}", pod.metadata.key());
             let rules = self.rules.lock();
             let node = pod.node.as_ref().and_then(|node| rules.nodes.get(node));
             let name = Some(job_name(&pod.metadata.namespace, &pod.metadata.name));
-            Ticket {
+            JobHeader {
                 spec: JobSpec { name, priority: pod.priority, ..JobSpec::default() },
                 identity: Identity { user: pod.metadata.namespace.clone(), groups: Vec::new() },
                 application: None,
