@@ -145,7 +145,9 @@ fn read_config_map(map: &ConfigMap) -> Result<Config, FileError> {
 pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Config, FileError> {
     let config = if is_yunikorn(bytes) {
         let imported = import(name, bytes, Some(Format::Yunikorn))?;
-        imported.notes.iter().for_each(|note| tracing::warn!("{note}"));
+        for note in &imported.notes {
+            tracing::warn!("{note}");
+        }
         imported.config
     } else {
         with_defaults(YamlFile::read(name, bytes)?.config()?)

@@ -53,7 +53,9 @@ impl Rules {
     /// Records who is on a node, or replaces what was recorded. Returns whether that is news.
     pub(crate) fn record(&mut self, who: Occupant, node: &Name, look: Arc<Presence>) -> bool {
         let is_news = self.residents.record(who, node, look);
-        self.survey.take_if(|_| is_news);
+        if is_news {
+            self.survey = None;
+        }
         is_news
     }
 

@@ -302,10 +302,18 @@ impl Scheduler {
     fn attend(&mut self) {
         self.reclassify_by_new_labels();
         while !self.agenda.is_clear() {
-            take(&mut self.agenda.nodes).iter().for_each(|node| self.attend_to_node(node));
-            take(&mut self.agenda.pods).into_iter().for_each(|pod| self.attend_to_pod(pod));
-            take(&mut self.agenda.gangs).iter().for_each(|gang| self.attend_to_gang(gang));
-            take(&mut self.agenda.jobs).into_iter().for_each(|job| self.attend_to_job(job));
+            for node in &take(&mut self.agenda.nodes) {
+                self.attend_to_node(node);
+            }
+            for pod in take(&mut self.agenda.pods) {
+                self.attend_to_pod(pod);
+            }
+            for gang in &take(&mut self.agenda.gangs) {
+                self.attend_to_gang(gang);
+            }
+            for job in take(&mut self.agenda.jobs) {
+                self.attend_to_job(job);
+            }
             self.reclassify_by_new_labels();
         }
         if take(&mut self.agenda.recheck) {
@@ -322,7 +330,9 @@ impl Scheduler {
             kinds.map(move |kind| Event { time, kind, job: Name::default(), id })
         });
         self.metrics.observe(&Vec::from_iter(events));
-        batch.decisions.into_iter().for_each(|decision| self.follow(decision));
+        for decision in batch.decisions {
+            self.follow(decision);
+        }
     }
 
     /// For inputs that the engine has no cause to refuse.

@@ -44,7 +44,10 @@ pub(crate) async fn run(client: &Client, settings: &Settings, backend: &Backend)
     term.tasks.spawn(async move {
         config.mark_changed();
         while config.changed().await.is_ok() {
-            config.borrow_and_update().clone().map(News::Config).into_iter().for_each(&tell);
+            let latest = config.borrow_and_update().clone();
+            if let Some(latest) = latest {
+                tell(News::Config(latest));
+            }
         }
     });
     let tell = term.teller();
@@ -109,9 +112,13 @@ fn decide(
             }
         }
         let step_begun = Instant::now();
-        scheduler.step().into_iter().for_each(|write| outbox.send(write));
+        for write in scheduler.step() {
+            outbox.send(write);
+        }
         metrics.round(step_begun.elapsed());
-        questions.into_iter().for_each(|question| question(&mut scheduler));
+        for question in questions {
+            question(&mut scheduler);
+        }
         if let Some(open) = open.take_if(|_| scheduler.is_ready()) {
             tracing::info!("has read the cluster, and schedules");
             open();

@@ -204,7 +204,9 @@ fn check_order(dependencies: &[BTreeSet<Dependency>]) -> Result<(), Invalid> {
     while let Some(index) = free.pop() {
         for dependent in &dependents[index] {
             unmet[*dependent] -= 1;
-            free.extend((unmet[*dependent] == 0).then_some(*dependent));
+            if unmet[*dependent] == 0 {
+                free.push(*dependent);
+            }
         }
     }
     match unmet.iter().position(|count| *count > 0) {

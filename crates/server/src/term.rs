@@ -232,7 +232,9 @@ impl Term {
             self.config.send_replace(Arc::new(config));
         }
         self.tokens.apply(changes.tokens);
-        effects.into_iter().for_each(|effect| effect());
+        for effect in effects {
+            effect();
+        }
         if !changes.jobs.is_empty() {
             let jobs = changes.jobs.iter().map(|(id, job)| (*id, job.is_settled()));
             // It fails only when nobody watches.

@@ -114,7 +114,9 @@ impl RawConstraints {
         let best = all.filter(is_plain).max_by_key(|each| each.weight);
         let mut selector = Selector::default();
         for requirement in best.iter().flat_map(|best| &best.preference.match_expressions) {
-            requirement.values.iter().for_each(|value| selector.allow(&requirement.key, value));
+            for value in &requirement.values {
+                selector.allow(&requirement.key, value);
+            }
         }
         selector
     }

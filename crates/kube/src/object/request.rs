@@ -57,7 +57,9 @@ impl Parts<'_> {
                 raise(&mut while_starting, &together);
             }
         }
-        self.containers.iter().for_each(|container| add(&mut total, &self.of_running(container)));
+        for container in self.containers {
+            add(&mut total, &self.of_running(container));
+        }
         raise(&mut total, &while_starting);
         total.extend(self.of_whole_pod.clone());
         add(&mut total, self.overhead);

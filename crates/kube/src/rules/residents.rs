@@ -98,7 +98,9 @@ impl Residents {
     }
 
     fn count(&mut self, presence: &Arc<Presence>, node: &Name, sign: i64) {
-        presence.claims.iter().for_each(|claim| shift(&mut self.claim_users, claim, sign));
+        for claim in &presence.claims {
+            shift(&mut self.claim_users, claim, sign);
+        }
         let census = self.census_of(presence);
         let nodes = census.entry(presence.clone()).or_default();
         shift(nodes, node, sign);

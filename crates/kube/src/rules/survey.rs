@@ -76,22 +76,32 @@ impl Survey {
     ) {
         let nodes = nodes.filter_map(|(name, pods)| Some((rules.nodes.get(name)?, pods)));
         let count = |domains: &mut Domains, term: &Term| {
-            nodes.clone().for_each(|(node, pods)| domains.add(&term.topology_key, node, pods));
+            for (node, pods) in nodes.clone() {
+                domains.add(&term.topology_key, node, pods);
+            }
         };
         if constraints.affinity.iter().all(|term| rules.picks(term, other)) {
-            constraints.affinity.iter().for_each(|term| count(&mut self.wanted, term));
+            for term in &constraints.affinity {
+                count(&mut self.wanted, term);
+            }
         }
         let avoided = own.anti_affinity.iter().filter(|term| rules.picks(term, other));
-        avoided.for_each(|term| count(&mut self.avoided, term));
+        for term in avoided {
+            count(&mut self.avoided, term);
+        }
         let avoiding = other.anti_affinity.iter().filter(|term| rules.picks(term, own));
-        avoiding.for_each(|term| count(&mut self.avoiding, term));
+        for term in avoiding {
+            count(&mut self.avoiding, term);
+        }
         for (spread, skew) in constraints.spread.iter().zip(&mut self.spread) {
             // To kube-scheduler an empty selector matches no other pod here, unlike elsewhere.
             let selector = spread.label_selector.as_ref().filter(|by| by.keys().next().is_some());
             let is_peer = other.namespace == own.namespace && !other.is_terminating;
             if is_peer && matches(selector, &other.labels) {
                 for (node, pods) in nodes.clone() {
-                    domain(constraints, spread, node).into_iter().for_each(|at| skew.add(at, pods));
+                    if let Some(at) = domain(constraints, spread, node) {
+                        skew.add(at, pods);
+                    }
                 }
             }
         }

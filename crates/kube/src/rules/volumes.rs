@@ -66,7 +66,9 @@ impl Rules {
         let mut plan = BTreeMap::new();
         for (other, node) in here.chain(elsewhere) {
             let unshared = other.claims.iter().filter(|key| !own.claims.contains(key));
-            unshared.for_each(|key| _ = storage.plan(key, &node.metadata, &mut plan));
+            for key in unshared {
+                storage.plan(key, &node.metadata, &mut plan);
+            }
         }
         if !own.claims.iter().all(|key| storage.plan(key, &node.metadata, &mut plan)) {
             return Err("out of reach of its volumes".into());
@@ -176,7 +178,9 @@ impl Storage {
     /// Decides on a volume for each claim that has none. One that gets none then counts as failed.
     pub(crate) fn assume(&mut self, claims: &[Name], node: &Meta) {
         let mut plan = BTreeMap::new();
-        claims.iter().for_each(|key| _ = self.plan(key, node, &mut plan));
+        for key in claims {
+            self.plan(key, node, &mut plan);
+        }
         let unwritten = |(key, provision)| (key, Assumption { provision, is_written: false });
         self.assumed.extend(plan.into_iter().map(unwritten));
     }

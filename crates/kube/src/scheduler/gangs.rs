@@ -42,7 +42,9 @@ impl Scheduler {
         if let Some(old) = std::mem::replace(&mut tracked.gang, new.clone()) {
             self.gangs.entry(old).and_modify(|gang| _ = gang.members.remove(&id));
         }
-        new.into_iter().for_each(|new| _ = self.gang(&new).members.insert(id));
+        if let Some(new) = new {
+            self.gang(&new).members.insert(id);
+        }
     }
 
     pub(super) fn gang(&mut self, key: &GangKey) -> &mut Gang {
@@ -68,13 +70,17 @@ impl Scheduler {
         gang.waiting.take_if(|job| !self.jobs.contains_key(job));
         if let Some(job) = gang.waiting.take_if(|job| self.jobs[job].started.is_some()) {
             (gang.since, gang.resumed) = (None, None);
-            gang.running.replace(job).into_iter().for_each(|first| self.merge(key, [first, job]));
+            if let Some(first) = gang.running.replace(job) {
+                self.merge(key, [first, job]);
+            }
         }
         self.resume(key);
         let active = self.active_members(key);
         if active.is_empty() {
             self.gang(key).resumed = None;
-            self.gang(key).running.take().into_iter().for_each(|job| self.end_awaited_seats(job));
+            if let Some(job) = self.gang(key).running.take() {
+                self.end_awaited_seats(job);
+            }
         }
         // Replacements, and pods that another scheduler has bound, are jobs of their own.
         let is_under_way = self.gangs[key].members.iter().any(|id| self.pods[id].keeps_a_seat());
@@ -116,19 +122,25 @@ impl Scheduler {
             let obstacle = self.obstacle(*id);
             let obstacle =
                 obstacle.or_else(|| self.job_header(&self.pods[id].pod, &key.name).err());
-            obstacle.map(|obstacle| self.block(*id, obstacle)).is_none()
+            let Some(obstacle) = obstacle else { return true };
+            self.block(*id, obstacle);
+            false
         });
         members
     }
 
     fn withdraw_gang(&mut self, key: &GangKey) {
         self.gang(key).since = None;
-        self.gang(key).waiting.take().into_iter().for_each(|job| self.withdraw(job));
+        if let Some(job) = self.gang(key).waiting.take() {
+            self.withdraw(job);
+        }
     }
 
     fn block_all(&mut self, key: &GangKey, pods: &[PodId], obstacle: &Obstacle) {
         self.withdraw_gang(key);
-        pods.iter().for_each(|pod| self.block(*pod, obstacle.clone()));
+        for pod in pods {
+            self.block(*pod, obstacle.clone());
+        }
     }
 
     fn form(&mut self, key: &GangKey, shape: &GangShape, ready: &[PodId]) {
@@ -173,7 +185,9 @@ impl Scheduler {
                 id
             }
             None => {
-                self.gang(key).waiting.take().into_iter().for_each(|job| self.withdraw(job));
+                if let Some(job) = self.gang(key).waiting.take() {
+                    self.withdraw(job);
+                }
                 let first = listed.first().or(self.gangs[key].members.first())?;
                 let header = self.job_header(&self.pods[first].pod, &key.name);
                 let id = JobId(self.next_number());
@@ -211,7 +225,10 @@ impl Scheduler {
         }
         self.withdraw_gang(key);
         self.gang(key).is_dissolved = !asked.is_hard;
-        for pod in pods.iter().filter(|_| asked.is_hard) {
+        if !asked.is_hard {
+            return;
+        }
+        for pod in pods {
             let message = format!("gang {} found no room within {}", key.name, asked.timeout);
             let action = Action::Fail { reason: TIMED_OUT, message: message.clone() };
             self.plan_removal(*pod, action, TIMED_OUT, message);
@@ -221,7 +238,9 @@ impl Scheduler {
     /// Deletes the job's pods that may be bound, and lets the others wait again.
     pub(super) fn roll_back(&mut self, key: &GangKey, id: Option<JobId>) {
         let Some((id, job)) = id.and_then(|id| Some((id, self.jobs.get_mut(&id)?))) else { return };
-        job.seats.iter_mut().for_each(|seat| seat.is_due = false);
+        for seat in &mut job.seats {
+            seat.is_due = false;
+        }
         for pod in Vec::from_iter(job.seats.iter().filter_map(|seat| seat.pod())) {
             let message = format!("not all pods of gang {} could be bound", key.name);
             match self.pods[&pod].may_be_bound() {

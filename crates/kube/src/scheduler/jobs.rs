@@ -91,7 +91,9 @@ impl Scheduler {
         for (pod, _) in self.jobs[&id].waiting.clone() {
             if self.pods[&pod].state != State::Waiting(id) {
                 self.set_state(pod, State::Waiting(id));
-                self.agenda.pods.extend(self.pods[&pod].pod.nominated.is_some().then_some(pod));
+                if self.pods[&pod].pod.nominated.is_some() {
+                    self.agenda.pods.insert(pod);
+                }
                 self.report_soon(pod);
             }
         }
@@ -107,7 +109,9 @@ impl Scheduler {
         let mut selectors =
             groups.iter().map(|own| &own.class_ref.profile.constraints.node_selector);
         let common = selectors.next().filter(|first| selectors.all(|other| other == *first));
-        common.into_iter().flatten().for_each(|(label, value)| spec.selector.allow(label, value));
+        for (label, value) in common.into_iter().flatten() {
+            spec.selector.allow(label, value);
+        }
         // A gang's latecomers may have no limit of their own.
         let time_limit = route.time_limit.filter(|_| spec.time_limit.is_none() || gang.is_some());
         let time_limit = time_limit.map(|limit| limit.max(spec.time_limit.unwrap_or(limit)));
@@ -200,7 +204,9 @@ impl Scheduler {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         match decision {
             Decision::Start { tasks, .. } => {
-                tasks.into_iter().for_each(|task| self.start_task(task))
+                for task in tasks {
+                    self.start_task(task);
+                }
             }
             Decision::Stop {
                 attempt,
@@ -215,7 +221,10 @@ impl Scheduler {
                 self.agenda.jobs.insert(id);
             }
             Decision::Released { node: Some(node), .. } => {
-                self.agenda.jobs.extend(job.claims.remove(&node).map(|_| id));
+                let was_claimed = job.claims.remove(&node).is_some();
+                if was_claimed {
+                    self.agenda.jobs.insert(id);
+                }
             }
             _ => {}
         }

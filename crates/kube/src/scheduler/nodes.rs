@@ -91,7 +91,9 @@ impl Scheduler {
 
     /// Its pods are not lost, as the engine would have it. They count again if the node returns.
     fn remove_node(&mut self, name: &Name) {
-        self.seats_on(name).into_iter().for_each(|(job, task)| self.clear_seat(job, task));
+        for (job, task) in self.seats_on(name) {
+            self.clear_seat(job, task);
+        }
         // It is unknown to the engine if only pods have named it.
         _ = self.engine.handle(self.now, Input::NodeRemove { node: name });
     }

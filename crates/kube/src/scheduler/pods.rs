@@ -79,9 +79,13 @@ impl Scheduler {
             Change::All(mut pods) => {
                 let listed: HashSet<_> = pods.iter().map(|pod| &pod.metadata.uid).collect();
                 let gone = self.ids_by_uid.keys().filter(|uid| !listed.contains(uid));
-                Vec::from_iter(gone.cloned()).iter().for_each(|uid| self.remove_pod(uid));
+                for uid in &Vec::from_iter(gone.cloned()) {
+                    self.remove_pod(uid);
+                }
                 pods.sort_unstable_by(|left, right| left.age().cmp(&right.age()));
-                pods.into_iter().for_each(|pod| self.put_pod(pod));
+                for pod in pods {
+                    self.put_pod(pod);
+                }
             }
         }
     }
@@ -201,7 +205,9 @@ impl Scheduler {
     pub(super) fn resubmit(&mut self, is_wanted: impl Fn(&Pod) -> bool) {
         let waiting = self.jobs.values().flat_map(|job| &job.waiting).map(|(pod, _)| *pod);
         let affected: Vec<_> = waiting.filter(|id| is_wanted(&self.pods[id].pod)).collect();
-        affected.into_iter().for_each(|id| self.release(id));
+        for id in affected {
+            self.release(id);
+        }
     }
 
     /// Tells apart the pods that differ only in a label that no selector named until now.
@@ -243,7 +249,9 @@ impl Scheduler {
         match node.cloned() {
             Some(node) if !self.is_ours(pod) || !self.knows_node_of(pod) => {
                 let (is_ours, request) = (self.is_ours(pod), pod.request.clone());
-                self.awaiting_objects.extend(is_ours.then_some(id));
+                if is_ours {
+                    self.awaiting_objects.insert(id);
+                }
                 self.count_foreign(&node, &request, 1);
                 self.set_state(id, State::Foreign);
             }

@@ -43,8 +43,11 @@ impl Scheduler {
             Some(leaf) if leaf == name => {
                 let mut own = quotas(namespace)?;
                 // A second queue of that name must not double the guarantee.
-                own.guaranteed
-                    .take_if(|_| self.home_queue(namespace, spec).as_deref() != Some(queue));
+                if own.guaranteed.is_some()
+                    && self.home_queue(namespace, spec).as_deref() != Some(queue)
+                {
+                    own.guaranteed = None;
+                }
                 Ok(Some(own))
             }
             Some(leaf) if has_quotas(leaf) => {
@@ -59,7 +62,10 @@ impl Scheduler {
         let mut listed = &self.config.queues;
         let is_listed = |part: &&str| {
             let queue = listed.iter().find(|queue| *queue.name == **part);
-            queue.map(|queue| listed = &queue.queues).is_some()
+            if let Some(queue) = queue {
+                listed = &queue.queues;
+            }
+            queue.is_some()
         };
         path.split('.').skip_while(is_listed).collect()
     }

@@ -108,7 +108,9 @@ impl Scheduler {
                 }
                 _ => None,
             };
-            explained.into_iter().for_each(|explained| self.write_report(id, explained));
+            if let Some(explained) = explained {
+                self.write_report(id, explained);
+            }
             self.report_in(id, MAX_GAP_SECONDS.min(2 * gap));
         }
     }
@@ -157,7 +159,9 @@ impl Scheduler {
             reason: "FailedScheduling",
             message: condition.message.clone(),
         });
-        reporting.last_event = if is_event_due { Some(self.now) } else { reporting.last_event };
+        if is_event_due {
+            reporting.last_event = Some(self.now);
+        }
         (reporting.is_writing, reporting.written) = (true, code.map(|code| (self.now, code)));
         let is_first = shown.is_none();
         self.write(id, Action::Report { condition, is_first }, event);

@@ -25,7 +25,9 @@ impl Scheduler {
         if self.gangs[key].running.is_none() && self.restore_gang(key, tasks) {
             self.gang(key).resumed = Some(self.now);
         } else {
-            found.into_iter().for_each(|pod| self.restore_alone(pod));
+            for pod in found {
+                self.restore_alone(pod);
+            }
         }
     }
 
@@ -36,8 +38,11 @@ impl Scheduler {
             self.shape_of(key).ok().flatten().and_then(|shape| shape.keep_seats_for());
         let task_list = TaskList { gang: Some(key.clone()), keep_seats_for, ..TaskList::default() };
         let id = JobId(self.next_number());
-        let restored = self.restore(id, header, task_list, tasks);
-        restored.map(|()| self.gang(key).running = Some(id)).is_ok()
+        let is_restored = self.restore(id, header, task_list, tasks).is_ok();
+        if is_restored {
+            self.gang(key).running = Some(id);
+        }
+        is_restored
     }
 
     /// Asks for what a resumed gang lacks. Returns whether it lacks anything.
@@ -87,7 +92,9 @@ impl Scheduler {
         }
         let mut pods = tasks.iter().filter_map(|task| task.pod);
         if pods.all(|id| self.pods[&id].removal.is_none()) && self.restore_gang(key, tasks) {
-            seats.into_iter().for_each(|(job, task)| self.end_seat(job, task));
+            for (job, task) in seats {
+                self.end_seat(job, task);
+            }
         }
     }
 }

@@ -134,7 +134,9 @@ impl Scheduler {
     pub(super) fn end_awaited_seats(&mut self, id: JobId) {
         let seats = self.jobs.get(&id).into_iter().flat_map(|job| job.seats.iter().enumerate());
         let awaited = seats.filter(|(_, seat)| seat.taker == Taker::Awaited).map(|(task, _)| task);
-        Vec::from_iter(awaited).into_iter().for_each(|task| self.end_seat(id, task));
+        for task in Vec::from_iter(awaited) {
+            self.end_seat(id, task);
+        }
     }
 
     pub(super) fn attend_to_job(&mut self, id: JobId) {

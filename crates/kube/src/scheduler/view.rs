@@ -66,7 +66,9 @@ impl Scheduler {
     pub(crate) fn add_reasons(&mut self, jobs: &mut [JobSummary]) {
         let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
         let reasons = self.engine.short_reasons(self.now, &ids);
-        jobs.iter_mut().zip(reasons).for_each(|(job, reason)| job.reason = job.reason.or(reason));
+        for (job, reason) in jobs.iter_mut().zip(reasons) {
+            job.reason = job.reason.or(reason);
+        }
     }
 
     pub(crate) fn summary(&self, id: JobId) -> Option<JobSummary> {

@@ -122,7 +122,9 @@ impl Scheduler {
             }
             Action::Evict { .. } | Action::Delete | Action::Fail { .. } => {
                 let removal = self.pods.get_mut(&id).and_then(|tracked| tracked.removal.as_mut());
-                removal.into_iter().for_each(|removal| removal.is_done = true);
+                if let Some(removal) = removal {
+                    removal.is_done = true;
+                }
             }
             _ => {}
         }

@@ -39,31 +39,29 @@ impl Scheduler {
         self.round.changes.events.extend(events);
     }
 
-    pub(super) fn account_for_start(&mut self, id: AttemptId) -> Option<()> {
-        let (holding, job) = (self.holding(id)?, self.jobs.get(&id.job)?);
+    pub(super) fn account_for_start(&mut self, id: AttemptId) {
+        let (Some(holding), Some(job)) = (self.holding(id), self.jobs.get(&id.job)) else { return };
         if id.attempt == 1 {
             self.metrics.started(&holding.queue, self.now - job.record.summary.submitted);
         }
         self.round.changes.usage.begin(self.now, holding);
-        Some(())
     }
 
     /// The attempt has run on since it was given up at `lost`.
-    pub(super) fn account_for_adoption(&mut self, id: AttemptId, lost: Time) -> Option<()> {
-        let holding = self.holding(id)?;
-        self.round.changes.usage.begin(lost, holding);
-        Some(())
+    pub(super) fn account_for_adoption(&mut self, id: AttemptId, lost: Time) {
+        if let Some(holding) = self.holding(id) {
+            self.round.changes.usage.begin(lost, holding);
+        }
     }
 
-    pub(super) fn account_for_end(&mut self, id: AttemptId, attempt: &AttemptRecord) -> Option<()> {
-        let (holding, details) = (self.holding(id)?, &attempt.details);
-        let ended = details.ended?;
+    pub(super) fn account_for_end(&mut self, id: AttemptId, attempt: &AttemptRecord) {
+        let details = &attempt.details;
+        let (Some(holding), Some(ended)) = (self.holding(id), details.ended) else { return };
         if let (AttemptState::Evicted, Some(eviction)) = (details.state, &details.eviction) {
             let Holding { queue, cpu, gpu, .. } = &holding;
             self.metrics.evicted(queue, eviction.reason, *cpu, *gpu, ended - details.started);
         }
         self.round.changes.usage.end(ended, holding);
-        Some(())
     }
 
     /// Ends whatever the store counts as `held` beyond the attempts in the ledger.

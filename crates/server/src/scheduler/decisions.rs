@@ -9,24 +9,36 @@ use allot_model::protocol::{Gang, Order};
 use allot_model::{AttemptId, Capability, JobId, JobState, Name, Span};
 use allot_store::{AttemptDetails, AttemptRecord, EvictionRecord, Stop, StoredClaim, StoredFate};
 
-use super::jobs::dependency_failed;
+use super::jobs::{Job, dependency_failed};
 use super::{Scheduler, ending};
 use crate::link::{Assignment, Outgoing};
 use crate::peers::PeerList;
+
+/// What a decision names and the server lacks. It is a bug in one of the two.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unknown {
+    #[error("the server knows nothing of job {0}")]
+    Job(JobId),
+    #[error("the server knows nothing of node {0}")]
+    Node(Name),
+    #[error("the server knows nothing of {0:?}")]
+    Attempt(AttemptId),
+}
 
 impl Scheduler {
     pub(super) fn apply(&mut self, decisions: Vec<Decision>) {
         self.record_events(&decisions);
         for decision in decisions {
             self.give_way();
-            if self.knows_subject_of(&decision) {
-                self.apply_one(decision);
-            } else {
+            if !self.knows_subject_of(&decision) {
                 self.disagree(format!("the server knows nothing of {decision:?}"));
+            } else if let Err(unknown) = self.apply_one(decision) {
+                self.disagree(unknown.to_string());
             }
         }
     }
 
+    /// Checked first, so that no decision is applied in part.
     fn knows_subject_of(&self, decision: &Decision) -> bool {
         self.jobs.contains_key(&decision.job())
             && match decision {
@@ -41,10 +53,10 @@ impl Scheduler {
             }
     }
 
-    fn apply_one(&mut self, decision: Decision) -> Option<()> {
+    fn apply_one(&mut self, decision: Decision) -> Result<(), Unknown> {
         match decision {
             Decision::Accepted { job, queue, partition, .. } => {
-                let summary = &mut self.touch(job)?.record.summary;
+                let summary = &mut self.touch_known(job)?.record.summary;
                 (summary.queue, summary.partition) = (queue, partition);
             }
             Decision::Start { job, tasks, shield, won_for } => {
@@ -64,14 +76,16 @@ impl Scheduler {
             Decision::Final { job, state, dependency } => self.finish(job, state, dependency)?,
             Decision::Claimed { job, claim, .. } => {
                 self.drop_claim(job, &claim.node);
-                self.touch(job)?.record.claims.push(StoredClaim(claim));
+                self.touch_known(job)?.record.claims.push(StoredClaim(claim));
             }
             // A reservation is not stored, since the job's wait earns it again at once.
             Decision::Reserved { job, node } | Decision::Released { job, node } => {
-                self.drop_claim(job, &node?)?;
+                if let Some(node) = node {
+                    self.drop_claim(job, &node);
+                }
             }
         }
-        Some(())
+        Ok(())
     }
 
     /// Where the peers are, if the job is a gang.
@@ -90,12 +104,13 @@ impl Scheduler {
         TaskStart { attempt: id, node, gpus }: TaskStart,
         [shield, won_for]: [Option<Name>; 2],
         peers: Option<Arc<PeerList>>,
-    ) -> Option<()> {
+    ) -> Result<(), Unknown> {
         let (now, grace) = (self.now, self.config.scheduling.grace_period);
         // An attempt that had this id before a restore started at another time.
-        let stamps = self.nodes.get(&node)?.record.capabilities.has(Capability::StampedLogs);
+        let known = self.nodes.get(&node).ok_or_else(|| Unknown::Node(node.clone()))?;
+        let stamps = known.record.capabilities.has(Capability::StampedLogs);
         let stamp = stamps.then_some(now.milliseconds());
-        let job = self.touch(id.job)?;
+        let job = self.touch_known(id.job)?;
         job.record.starts += 1;
         job.record.begun.insert(id.task..id.task + 1);
         job.record.summary.started.get_or_insert(now);
@@ -135,24 +150,31 @@ impl Scheduler {
                 printed: None,
                 log_fault: None,
             },
-        );
+        )?;
         let assignment =
             Assignment { attempt: id, tasks, launch, gpus: gpus.into_vec(), grace, peers, stamp };
         self.order(&node, Outgoing::Start(assignment));
-        Some(())
+        Ok(())
     }
 
     /// Records an attempt that has entered the ledger, by a start or by adoption.
-    pub(super) fn open(&mut self, id: AttemptId, attempt: AttemptRecord) -> Option<()> {
-        self.touch(id.job)?.record.summary.counts.running += 1;
-        self.nodes.get_mut(&attempt.details.node)?.attempts.insert(id);
+    pub(super) fn open(&mut self, id: AttemptId, attempt: AttemptRecord) -> Result<(), Unknown> {
+        self.touch_known(id.job)?.record.summary.counts.running += 1;
+        let name = &attempt.details.node;
+        self.nodes.get_mut(name).ok_or_else(|| Unknown::Node(name.clone()))?.attempts.insert(id);
         self.round.changes.attempts.insert(id, attempt.clone());
         self.attempts.insert(id, attempt);
-        Some(())
+        Ok(())
     }
 
-    fn stop(&mut self, id: AttemptId, node: &Name, cause: StopCause, grace: Span) -> Option<()> {
-        let attempt = self.attempts.get_mut(&id)?;
+    fn stop(
+        &mut self,
+        id: AttemptId,
+        node: &Name,
+        cause: StopCause,
+        grace: Span,
+    ) -> Result<(), Unknown> {
+        let attempt = self.attempts.get_mut(&id).ok_or(Unknown::Attempt(id))?;
         attempt.stop = Some(Stop { time: self.now, cause, grace });
         attempt.details.state = AttemptState::Stopping;
         if let StopCause::Evicted { claimant, reason } = cause {
@@ -165,18 +187,26 @@ impl Scheduler {
         self.round.changes.attempts.insert(id, attempt.clone());
         // The job's record says whether it has been ousted.
         self.touch(id.job);
-        self.nodes.get_mut(node)?.expect_death(id, self.now + grace);
+        if let Some(node) = self.nodes.get_mut(node) {
+            node.expect_death(id, self.now + grace);
+        }
         self.order(node, Order::Stop { attempt: id, grace });
-        Some(())
+        Ok(())
     }
 
-    fn end(&mut self, id: AttemptId, ending: Ending, fate: Fate, failures: u32) -> Option<()> {
-        let mut attempt = self.attempts.remove(&id)?;
+    fn end(
+        &mut self,
+        id: AttemptId,
+        ending: Ending,
+        fate: Fate,
+        failures: u32,
+    ) -> Result<(), Unknown> {
+        let mut attempt = self.attempts.remove(&id).ok_or(Unknown::Attempt(id))?;
         (attempt.fate, attempt.failures) = (Some(StoredFate(fate)), failures);
         ending::conclude(&mut attempt, ending, self.now);
         self.account_for_end(id, &attempt);
 
-        let job = self.touch(id.job)?;
+        let job = self.touch_known(id.job)?;
         job.remember(&attempt);
         let summary = &mut job.record.summary;
         summary.counts.running -= 1;
@@ -196,14 +226,19 @@ impl Scheduler {
             node.remember_if_lost(id, &attempt);
         }
         self.round.changes.attempts.insert(id, attempt);
-        Some(())
+        Ok(())
     }
 
-    fn finish(&mut self, id: JobId, state: JobState, dependency: Option<JobId>) -> Option<()> {
+    fn finish(
+        &mut self,
+        id: JobId,
+        state: JobState,
+        dependency: Option<JobId>,
+    ) -> Result<(), Unknown> {
         let now = self.now;
-        let summary = &mut self.touch(id)?.record.summary;
+        let summary = &mut self.touch_known(id)?.record.summary;
         if summary.state.is_final() {
-            return None;
+            return Ok(());
         }
         (summary.state, summary.ended) = (state, Some(now));
         match state {
@@ -212,13 +247,19 @@ impl Scheduler {
             _ => summary.exit_status = None,
         }
         summary.message = dependency.map(dependency_failed).or(summary.message.take());
-        Some(())
+        Ok(())
     }
 
-    fn drop_claim(&mut self, id: JobId, node: &Name) -> Option<()> {
-        let claims = &self.jobs.get(&id)?.record.claims;
-        let index = claims.iter().position(|claim| claim.0.node == *node)?;
-        self.touch(id)?.record.claims.remove(index);
-        Some(())
+    fn drop_claim(&mut self, id: JobId, node: &Name) {
+        if let Some(job) = self.jobs.get_mut(&id)
+            && let Some(index) = job.record.claims.iter().position(|claim| claim.0.node == *node)
+        {
+            job.record.claims.remove(index);
+            self.touch(id);
+        }
+    }
+
+    fn touch_known(&mut self, id: JobId) -> Result<&mut Job, Unknown> {
+        self.touch(id).ok_or(Unknown::Job(id))
     }
 }

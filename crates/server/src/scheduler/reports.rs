@@ -1,4 +1,4 @@
-//! What agents tell the scheduler, and how a node that returns is squared with the ledger.
+//! What agents tell the scheduler, and how a node that returns is reconciled with the ledger.
 
 use std::collections::BTreeSet;
 
@@ -33,7 +33,9 @@ impl Scheduler {
                 self.note_launch(id, name, false);
             }
         }
-        ends.into_iter().for_each(|ended| self.take_end(name, ended, self.now));
+        for ended in ends {
+            self.take_end(name, ended, self.now);
+        }
         if offer_may_change {
             self.offer_slots(name);
         }
@@ -52,12 +54,7 @@ impl Scheduler {
         self.nodes.get_mut(name).filter(|node| node.link().is_some_and(|own| own.is(link)))
     }
 
-    pub(super) fn reconcile(
-        &mut self,
-        name: &Name,
-        running: Vec<AttemptId>,
-        ended: Vec<Ended>,
-    ) -> Option<()> {
+    pub(super) fn reconcile(&mut self, name: &Name, running: Vec<AttemptId>, ended: Vec<Ended>) {
         let running = BTreeSet::from_iter(running);
         for ended in ended {
             // Work that was done while the node was cut off need not be done again.
@@ -72,7 +69,7 @@ impl Scheduler {
             self.adopt(name, id);
             self.resume(name, id);
         }
-        let node = self.nodes.get_mut(name)?;
+        let Some(node) = self.nodes.get_mut(name) else { return };
         node.lost.clear();
         for attempt in &node.attempts - &running {
             let exit = Exit::Lost("its node came back without it".to_owned());
@@ -81,35 +78,39 @@ impl Scheduler {
             let printed = is_unstamped.then(Printed::default);
             self.take_end(name, Ended { printed, ..Ended::new(attempt, self.now, exit) }, self.now);
         }
-        Some(())
     }
 
     /// Takes a lost attempt back into the ledger, if its task has not moved on.
-    fn adopt(&mut self, name: &Name, id: AttemptId) -> Option<()> {
-        let mut attempt = self.nodes.get_mut(name)?.lost.remove(&id)?;
+    fn adopt(&mut self, name: &Name, id: AttemptId) {
+        let lost = self.nodes.get_mut(name).and_then(|node| node.lost.remove(&id));
+        let Some(mut attempt) = lost else { return };
         let adopt = Input::Adopt { attempt: id, running: running(&attempt) };
-        self.engine.handle(self.now, adopt).ok()?;
+        if self.engine.handle(self.now, adopt).is_err() {
+            return;
+        }
         let details = &mut attempt.details;
         self.account_for_adoption(id, details.ended.unwrap_or(self.now));
         (details.state, details.ended, details.message) = (AttemptState::Running, None, None);
         attempt.fate = None;
-        self.open(id, attempt);
+        if let Err(unknown) = self.open(id, attempt) {
+            self.disagree(unknown.to_string());
+        }
         self.collect();
-        Some(())
     }
 
     /// Gives any order to stop that a running attempt is owed.
-    fn resume(&mut self, name: &Name, id: AttemptId) -> Option<()> {
-        let node = self.nodes.get_mut(name)?;
+    fn resume(&mut self, name: &Name, id: AttemptId) {
+        let Some(node) = self.nodes.get_mut(name) else { return };
         let grace = if node.attempts.contains(&id) {
-            let stop = self.attempts.get(&id)?.stop?;
+            let Some(stop) = self.attempts.get(&id).and_then(|attempt| attempt.stop) else {
+                return;
+            };
             (stop.time + stop.grace) - self.now
         } else {
             node.stale.insert(id);
             Span::ZERO
         };
         self.order(name, Order::Stop { attempt: id, grace });
-        Some(())
     }
 
     fn take_end(&mut self, name: &Name, ended: Ended, time: Time) {

@@ -48,7 +48,9 @@ impl Scheduler {
     }
 
     pub(crate) fn restore_jobs(&mut self, jobs: Vec<Unsettled>) {
-        jobs.into_iter().for_each(|job| self.restore_job(job));
+        for job in jobs {
+            self.restore_job(job);
+        }
     }
 
     /// However long the server was away, each node now gets a whole `node_timeout` to return.
@@ -104,8 +106,10 @@ impl Scheduler {
         }
         let (has_begun, is_final) = (job.record.starts > 0, job.record.summary.state.is_final());
         self.hold_job(job);
-        for attempt in ended.iter().filter(|_| !is_final) {
-            self.back_off(id, attempt, 0);
+        if !is_final {
+            for attempt in &ended {
+                self.back_off(id, attempt, 0);
+            }
         }
         if has_begun {
             // One of format 1 is stored anew, with its ranges.

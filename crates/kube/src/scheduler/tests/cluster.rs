@@ -113,7 +113,9 @@ impl Cluster {
     }
 
     pub(super) fn add(&mut self, objects: impl IntoIterator<Item = Value>) {
-        objects.into_iter().for_each(|object| self.store(object));
+        for object in objects {
+            self.store(object);
+        }
         self.settle();
     }
 
@@ -129,7 +131,9 @@ impl Cluster {
 
     pub(super) fn step(&mut self, news: impl IntoIterator<Item = News>) {
         self.scheduler.set_time(self.now);
-        news.into_iter().for_each(|news| self.scheduler.handle(news));
+        for news in news {
+            self.scheduler.handle(news);
+        }
         self.writes.extend(self.scheduler.step());
     }
 

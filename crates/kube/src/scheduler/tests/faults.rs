@@ -112,7 +112,9 @@ impl Run {
             }
             _ => vec![one],
         };
-        pods.into_iter().for_each(|pod| self.cluster.store(pod));
+        for pod in pods {
+            self.cluster.store(pod);
+        }
     }
 
     fn pods(&self) -> impl Iterator<Item = &Value> {

@@ -235,7 +235,9 @@ fn an_executor_with_no_time_limit_has_its_gangs() {
 #[test]
 fn no_room_is_kept_for_a_gang_that_was_rolled_back() {
     let mut cluster = Cluster::new("", &[6]);
-    trio().into_iter().for_each(|pod| cluster.store(pod));
+    for pod in trio() {
+        cluster.store(pod);
+    }
     let news = Vec::from_iter(cluster.changes.drain(..));
     cluster.step(news);
     // One binding gets no answer, so its pod is to be deleted though it is not bound.
@@ -243,7 +245,9 @@ fn no_room_is_kept_for_a_gang_that_was_rolled_back() {
     cluster.forbidden.insert("bind b".to_owned());
     cluster.wait("60s");
     assert_eq!(cluster.done(), ["bind a n0", "delete a"]);
-    ["a", "b", "c"].into_iter().for_each(|pod| cluster.remove(pod));
+    for pod in ["a", "b", "c"] {
+        cluster.remove(pod);
+    }
     cluster.add([pod("rival", 6)]);
     assert_eq!(cluster.done(), ["bind rival n0"]);
 }

@@ -173,7 +173,9 @@ fn huge_requests_of_pods_that_name_their_node_leave_no_trace() {
     cluster.add([asking("resident", "200Gi")]);
     let names = Vec::from_iter((0..20).map(|index| format!("huge{index}")));
     cluster.add(names.iter().map(|name| asking(name, "1Ei").spec(json!({"nodeName": "n0"}))));
-    names.iter().for_each(|name| cluster.remove(name));
+    for name in &names {
+        cluster.remove(name);
+    }
     assert_eq!(cluster.scheduler.nodes()[0].status.used.get("memory"), Some(200 << 30));
     cluster.add([asking("large", "57Gi"), asking("small", "56Gi")]);
     assert_eq!(cluster.done(), ["bind resident n0", "bind small n0"]);
