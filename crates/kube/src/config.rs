@@ -17,7 +17,7 @@ use crate::object::{Change, ConfigMap, NVIDIA_GPU, Table};
 use crate::write::{Event, Target, post_event};
 
 const POLL: Duration = Duration::from_secs(1);
-/// A little more than either reader accepts, so that it is they who refuse.
+/// A little more than either parser accepts, so that a large file gets the parser's own error.
 const MAX_BYTES: u64 = 65 << 20;
 
 pub enum ConfigSource {
@@ -141,7 +141,7 @@ fn read_config_map(map: &ConfigMap) -> Result<Config, FileError> {
         .unwrap_or_else(|| Err(FileError::new(&format!("ConfigMap {}", map.metadata.key()), cause)))
 }
 
-/// Ours or YuniKorn's.
+/// Reads a configuration in allot's format or in YuniKorn's.
 pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Config, FileError> {
     let config = if is_yunikorn(bytes) {
         let imported = import(name, bytes, Some(Format::Yunikorn))?;

@@ -15,7 +15,8 @@ pub(crate) struct Lease {
     name: String,
     identity: String,
     duration: Duration,
-    /// Another's record, and since when it has been so. Others' clocks are not trusted.
+    /// Another replica's record, and since when it has been unchanged by our clock. Its own clock
+    /// is not trusted.
     seen: Option<(LeaseSpec, Instant)>,
     /// When the last successful renewal was begun.
     renewed: Instant,

@@ -31,7 +31,7 @@ pub(crate) struct Rules {
     pub(crate) storage: Storage,
     pub(crate) profiles: Profiles,
     residents: Residents,
-    /// For the class that was last asked about. No change outlives it.
+    /// Cached for the class that was last asked about. Any change to what it counts must clear it.
     survey: Option<(Class, Survey)>,
 }
 
@@ -64,12 +64,12 @@ impl Rules {
         self.survey = None;
     }
 
-    /// Returns whether that is news.
+    /// Sets what protects a pod from eviction. Returns whether that has changed.
     pub(crate) fn guard(&mut self, attempt: AttemptId, guard: Guard) -> bool {
         self.residents.guard(Occupant::Attempt(attempt), guard)
     }
 
-    /// Both are known for as long as the engine asks about them.
+    /// The class and the node are known for as long as the engine asks about them.
     fn look_up(&self, class: Class, node: &str) -> Result<(&Profile, &Node), Name> {
         self.profiles.get(class).zip(self.nodes.get(node)).ok_or_else(|| "gone".into())
     }
@@ -102,7 +102,7 @@ impl Rules {
         let own = &profile.presence;
         let is_holder = !own.ports.is_empty() || !own.claims.is_empty();
         let depends_on_others = is_holder || profile.constraints.pod_selectors().next().is_some();
-        // Most gangs' pods are nothing to each other, and are passed over a whole group at a time.
+        // In most gangs no rule relates one pod to another, so whole groups can be skipped.
         let added = trial.added.chunk_by(|one, next| one.0 == next.0).filter_map(|alike| {
             let other = &*self.profiles.get(alike[0].0)?.presence;
             let matters = depends_on_others || !other.anti_affinity.is_empty();

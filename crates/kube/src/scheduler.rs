@@ -81,7 +81,7 @@ enum Timer {
     Gang(GangKey),
     Job(JobId),
     Report(PodId),
-    /// A claim may try this node again.
+    /// A volume claim, the first name, may try this node again.
     RetryVolumeOn(Name, Name),
 }
 
@@ -93,7 +93,7 @@ struct Agenda {
     gangs: BTreeSet<GangKey>,
     jobs: BTreeSet<JobId>,
     reports: BTreeSet<PodId>,
-    /// The rules may give other answers than before.
+    /// The rules may give other answers than before, so the engine must ask them again.
     recheck: bool,
     /// The engine has more to decide.
     round: bool,

@@ -14,7 +14,8 @@ use tokio::sync::mpsc;
 use crate::object::{Condition, Meta, SELECTED_NODE, key};
 use crate::scheduler::{NEXT_IN_GANG, PodId};
 
-/// How many requests of each sort are under way at once. Words never hold up a binding.
+/// How many requests of each sort are under way at once. Reports and Events have their own lanes,
+/// so they never hold up a binding.
 const ACTIONS: usize = 64;
 const REPORTS: usize = 8;
 const EVENTS: usize = 4;

@@ -67,7 +67,8 @@ impl Cursor {
         batches.flatten().boxed()
     }
 
-    /// Those that are wanted of the next few. `None` if there are no more for now.
+    /// The next few events, less those that the filter leaves out. `None` if there are no more for
+    /// now.
     async fn read(&mut self) -> Result<Option<Vec<NumberedEvent>>, Error> {
         let mut events = self.term.store.events(self.after).await.map_err(unreadable)?;
         events.retain(|numbered| numbered.event.time <= self.until);

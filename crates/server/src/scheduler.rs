@@ -46,13 +46,13 @@ pub(crate) struct Scheduler {
     clock: Arc<Clock>,
     now: Time,
     config: Arc<Config>,
-    /// Those that have not settled, and those that settled in this round.
+    /// Jobs that have not settled, and those that settled in this round.
     jobs: BTreeMap<JobId, Box<Job>>,
     footprints: Footprints,
-    /// Those in the engine's ledger.
+    /// The attempts in the engine's ledger.
     attempts: BTreeMap<AttemptId, AttemptRecord>,
     nodes: BTreeMap<Name, Node>,
-    /// When to look at something again. One that proves needless is harmless.
+    /// When to look at a node or a job again. A needless alarm is harmless, so none is removed.
     alarms: BTreeSet<(Instant, Alarm)>,
     /// The engine has only part of the cluster, and must not schedule.
     restoring: bool,
@@ -140,7 +140,8 @@ impl Scheduler {
         self.give_way();
         let began = Instant::now();
         let batch = self.engine.schedule(self.now, Steps::LIVE);
-        // Every request ends in a round, and those with nothing to do would drown the others.
+        // Every request ends in a round. Counting the empty ones would hide the real ones in the
+        // metric.
         if batch.unfinished || !batch.decisions.is_empty() {
             self.metrics.round(began.elapsed());
         }

@@ -110,7 +110,7 @@ impl Term {
         self.config.borrow().clone()
     }
 
-    /// Adds the reason why each waits, which is never stored.
+    /// Adds the reason why each job waits, which is never stored.
     pub(crate) async fn summaries(
         &self,
         records: Vec<JobRecord>,
@@ -149,7 +149,8 @@ impl Term {
             jobs = next?;
         }
         if self.scheduler.ask(|scheduler| scheduler.has_unusable_jobs()).await.map_err(refused)? {
-            // Their attempts' ends cannot be counted one by one, so usage is squared as a whole.
+            // The ends of those jobs' attempts cannot be counted one by one, so usage is reconciled
+            // as a whole.
             self.scheduler.decide(|_| Ok(())).await.map_err(refused)?;
             let held = self.store.held().await?;
             self.scheduler

@@ -17,7 +17,7 @@ pub(crate) struct Profile {
     pub(crate) constraints: Constraints,
 }
 
-/// What a pod is to others, once it is on a node.
+/// All of a pod that other pods' rules can depend on, once it is on a node.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Presence {
     pub(super) namespace: Name,

@@ -38,10 +38,10 @@ pub(super) type Census = HashMap<Arc<Presence>, HashMap<Name, i64>>;
 #[derive(Debug, Default)]
 pub(super) struct Residents {
     all: HashMap<Occupant, Resident>,
-    /// Those with anti-affinity, whom every pod has to heed, and the others.
+    /// Pods with anti-affinity, which can keep any new pod away. `others` has the rest.
     pub(super) avoiding: Census,
     pub(super) others: Census,
-    /// Those with ports or claims, by node.
+    /// Pods with ports or volume claims, by node.
     holders: HashMap<Name, BTreeMap<Occupant, Arc<Presence>>>,
     pub(super) claim_users: HashMap<Name, i64>,
 }

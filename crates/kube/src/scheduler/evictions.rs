@@ -28,7 +28,8 @@ impl Scheduler {
         }
     }
 
-    /// What an earlier leader recorded. The engine drops a claim whose room is not coming.
+    /// The claims that an earlier leader recorded as nominations. The engine drops a claim whose
+    /// room is not coming.
     pub(super) fn claims_of(&self, job: &Job) -> Vec<Claim> {
         let mut claimed = BTreeMap::new();
         for (pod, group) in &job.waiting {
@@ -36,7 +37,8 @@ impl Scheduler {
                 claimed.entry(node).or_insert_with(|| vec![0; job.groups.len()])[*group] += 1;
             }
         }
-        // By what right it was made is not recorded, and this one holds under any configuration.
+        // A nomination does not record the claim's reason. `Reclaim` is valid under any
+        // configuration.
         let (made, reason) = (self.now, EvictionReason::Reclaim);
         let claim =
             |(node, tasks)| Claim { node, made, tasks, reason, shield: None, won_for: None };
@@ -84,7 +86,7 @@ impl Scheduler {
             let tracked = &self.pods[pod];
             tracked.nomination.is_some() && tracked.nomination == tracked.pod.nominated
         };
-        // While it is on the agenda, its nominations may be those of an earlier claim.
+        // While the claimant is on the agenda, its nominations may be those of an earlier claim.
         !self.agenda.jobs.contains(&claimant) && job.waiting.iter().all(is_recorded)
     }
 

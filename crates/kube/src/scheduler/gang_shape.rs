@@ -47,7 +47,7 @@ pub(super) struct Declaration {
     by: PodId,
     groups: Vec<TaskGroup>,
     pub(super) timeout: Span,
-    /// At the timeout its pods fail, and do not go on one by one.
+    /// At the timeout its pods fail. Otherwise they are then scheduled one by one.
     pub(super) is_hard: bool,
 }
 
@@ -180,7 +180,8 @@ impl Scheduler {
             let mut model = None;
             for pod in ready.iter().filter(plays_it).take(missing as usize) {
                 let task = self.task_for(gang, group, Some(&self.pods[pod].pod));
-                // Those to come are most likely its like, unless it has volumes of its own.
+                // Pods that are yet to come most likely resemble this one, unless it has its own
+                // volumes.
                 let is_typical = task.class_ref.profile.constraints.claims.is_empty();
                 model = model.or_else(|| is_typical.then(|| task.clone()));
                 task_list.add(task, Some(*pod));

@@ -11,7 +11,7 @@ use super::task_list::TaskList;
 use super::{Scheduler, Timer};
 use crate::write::Action;
 
-/// What YuniKorn calls it, and operators look for.
+/// YuniKorn's reason for a gang that has timed out, which operators look for.
 const TIMED_OUT: &str = "ResourceReservationTimeout";
 /// The most groups that a job has.
 const MAX_KINDS: usize = 64;
@@ -51,7 +51,7 @@ impl Scheduler {
         self.gangs.entry(key.clone()).or_default()
     }
 
-    /// Those that meet the condition, oldest first.
+    /// The members that meet the condition, oldest first.
     pub(super) fn members(&self, key: &GangKey, is_wanted: impl Fn(PodId) -> bool) -> Vec<PodId> {
         self.gangs[key].members.iter().copied().filter(|id| is_wanted(*id)).collect()
     }

@@ -69,7 +69,8 @@ impl Identity {
             (None, Some(text)) => serde_json::from_str(text).map_err(unreadable(YUNIKORN_USER))?,
             (None, None) => Self { user: namespace.name.clone(), groups: Vec::new() },
         };
-        // Kept apart, so that a pattern for users vouches for no group.
+        // Entries for users and for groups are kept apart, so that a pattern for users vouches for
+        // no group.
         let allowed = |of_groups: bool| {
             let entries = list(namespace, USERS).filter(|it| it.starts_with("group:") == of_groups);
             entries.map(str::parse).collect::<Result<_, _>>().map(People).map_err(unreadable(USERS))

@@ -105,7 +105,8 @@ impl Scheduler {
         let TaskList { groups, pods, gang, keep_seats_for } = task_list;
         let JobHeader { spec, identity, application, route, .. } = header;
         describe_tasks(&groups, gang.is_some(), spec);
-        // The check would do, but the engine has an index of labels.
+        // The rules enforce node selectors too, but the engine finds nodes faster by its index of
+        // labels.
         let mut selectors =
             groups.iter().map(|own| &own.class_ref.profile.constraints.node_selector);
         let common = selectors.next().filter(|first| selectors.all(|other| other == *first));
@@ -191,7 +192,8 @@ impl Scheduler {
     pub(super) fn withdraw(&mut self, id: JobId) {
         let Some(job) = self.jobs.remove(&id) else { return };
         self.tell(Input::Cancel(id));
-        // Its id may come back, and must not meet decisions about its last use.
+        // The id may be submitted again, so take the decisions about this job out of the engine
+        // now.
         self.run_round(Steps(0));
         self.agenda.pods.extend(job.victims);
         for (pod, _) in job.waiting {

@@ -63,7 +63,7 @@ impl Scheduler {
         }
     }
 
-    /// Those that are taken or kept, each as its job and task.
+    /// The seats on a node that are taken or kept, each as its job and task.
     fn seats_on(&self, name: &Name) -> Vec<(JobId, usize)> {
         let is_here = |seat: &Seat| seat.node == *name && seat.taker != Taker::Gone;
         let mut seats = Vec::new();
@@ -89,7 +89,8 @@ impl Scheduler {
             || request.iter().any(|(resource, amount)| amount > 0 && is_short(resource))
     }
 
-    /// Its pods are not lost, as the engine would have it. They count again if the node returns.
+    /// Ends the node's seats first, or the engine would take their pods for lost and run them
+    /// again. The pods count again if the node returns.
     fn remove_node(&mut self, name: &Name) {
         for (job, task) in self.seats_on(name) {
             self.clear_seat(job, task);

@@ -52,12 +52,12 @@ pub(super) enum State {
     },
     /// It takes room on a node and belongs to no queue.
     Foreign,
-    /// It goes without having been bound.
+    /// It is being deleted, and was never bound.
     Leaving,
 }
 
 impl Tracked {
-    /// If so, its room is free only once it has gone.
+    /// A pod that may be bound keeps its room until the API server shows it gone.
     pub(super) fn may_be_bound(&self) -> bool {
         self.pod.node.is_some() || self.is_writing || self.is_in_doubt
     }
@@ -201,7 +201,7 @@ impl Scheduler {
         }
     }
 
-    /// Lets the waiting pods among these start afresh.
+    /// Takes the waiting pods that `is_wanted` picks out of their jobs, to be submitted again.
     pub(super) fn resubmit(&mut self, is_wanted: impl Fn(&Pod) -> bool) {
         let waiting = self.jobs.values().flat_map(|job| &job.waiting).map(|(pod, _)| *pod);
         let affected: Vec<_> = waiting.filter(|id| is_wanted(&self.pods[id].pod)).collect();
@@ -239,7 +239,7 @@ impl Scheduler {
         pod.node.as_ref().is_some_and(|node| self.rules.lock().nodes.contains_key(node))
     }
 
-    /// A member of a gang is left to its gang.
+    /// Decides the state of a new or blocked pod. `attend_to_gang` does so for a member of a gang.
     fn place(&mut self, id: PodId) {
         let tracked = &self.pods[&id];
         let Tracked { pod, gang, .. } = &**tracked;
@@ -263,7 +263,7 @@ impl Scheduler {
         }
     }
 
-    /// What keeps a pod from the engine, its queue and its gang aside.
+    /// Why a pod cannot go to the engine yet. Its queue and its gang are checked elsewhere.
     pub(super) fn obstacle(&mut self, id: PodId) -> Option<Obstacle> {
         let Tracked { pod, last_error, backs_off_until, .. } = &*self.pods[&id];
         if pod.is_gated {

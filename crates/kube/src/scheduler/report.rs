@@ -12,9 +12,9 @@ use crate::write::{Action, Event};
 
 /// A pod's reason is looked at within a second, and then ever less often, up to this.
 const MAX_GAP_SECONDS: u64 = 64;
-/// How long new figures alone are no cause to write, and an Event is not repeated.
+/// For this long, a reason whose figures alone have changed is not written again, nor is an Event.
 const QUIET: Span = Span::from_seconds(300);
-/// Each walks all nodes.
+/// Each explanation walks all nodes, so a step makes only a few.
 const EXPLANATIONS_PER_STEP: usize = 32;
 /// The API server refuses an Event's note beyond this.
 const MAX_MESSAGE: usize = 1024;
@@ -26,7 +26,7 @@ pub(super) struct Obstacle {
     pub(super) message: String,
 }
 
-/// Written as they are named here.
+/// A variant's name is written as the `reason` of the pod's condition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum ObstacleReason {
     SchedulingGated,

@@ -94,7 +94,7 @@ impl Scheduler {
         Some((task, job.seats[task].attempt, job.seats[task].node.clone()))
     }
 
-    /// After its pod has left without being bound. A gang keeps the room for another.
+    /// Call this when a seat's pod has left unbound. A gang keeps the room for another pod.
     pub(super) fn reopen_seat(&mut self, id: JobId, task: usize) {
         // Nobody would take or free a seat in a job that its gang has left behind.
         let gang = self.jobs.get(&id).and_then(|job| self.gangs.get(job.gang.as_ref()?));
@@ -123,7 +123,7 @@ impl Scheduler {
         self.tell(Input::Ended { attempt, outcome: Outcome::Succeeded });
     }
 
-    /// As `end_seat`, whoever is in it.
+    /// Releases the seat's pod, if it has one, and ends the seat.
     pub(super) fn clear_seat(&mut self, id: JobId, task: usize) {
         if let Some(pod) = self.jobs.get(&id).and_then(|job| job.seats[task].pod()) {
             self.release(pod);
@@ -152,7 +152,7 @@ impl Scheduler {
             self.end_awaited_seats(id);
         }
         if let Some((limit, job)) = time_limit.zip(self.jobs.get(&id)) {
-            // The kubelet ends the others.
+            // The kubelet ends a pod whose own limit is no longer than this one.
             let outlasts = |id: &PodId| self.pods[id].pod.time_limit.is_none_or(|own| own > limit);
             for pod in Vec::from_iter(job.seats.iter().filter_map(Seat::pod).filter(outlasts)) {
                 let message = format!("it has run for its time limit of {limit}");

@@ -53,7 +53,7 @@ impl Scheduler {
         })
     }
 
-    /// As yet without the engine's reasons.
+    /// The summaries lack the engine's reasons, which cost more.
     pub(crate) fn summaries(&self) -> impl Iterator<Item = JobSummary> {
         let held = self
             .awaiting_objects

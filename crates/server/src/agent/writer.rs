@@ -134,7 +134,7 @@ impl<'a> Writer<'a> {
         self.frame += &serde_json::to_string(order)?;
         if self.frame.len() >= FULL_FRAME_BYTES {
             self.flush().await?;
-            // Or a thousand busy writers would hold up the store and the renewal of the lease.
+            // Otherwise many busy writers would hold up the store and the lease's renewal.
             tokio::task::yield_now().await;
         }
         Ok(())

@@ -155,7 +155,7 @@ impl Source {
         true
     }
 
-    /// The node forgets this only once the store has it.
+    /// What the attempt printed. The node forgets that only once the store has it.
     async fn printed(&mut self, last: &LogPage) -> Option<Printed> {
         let is_counted = self.record.stamp.is_some();
         if is_counted && last.complete && last.printed.is_none() && self.record.printed.is_none() {

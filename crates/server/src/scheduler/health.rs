@@ -16,7 +16,8 @@ const SHOWN_FOR: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub(super) struct Health {
-    /// Of the faults that have looked like the node's own since a task last ran there.
+    /// The first job among the faults that have looked like the node's own since a task last ran
+    /// there.
     first_job: Option<JobId>,
     several_jobs: bool,
     last_pause: Duration,
@@ -35,7 +36,7 @@ impl Health {
             return None;
         }
         self.several_jobs |= *self.first_job.get_or_insert(job) != job;
-        // What was already on its way to a node that is aside says nothing new.
+        // A task that was already on its way to a node that is set aside is no new evidence.
         if !self.several_jobs || self.is_aside(now) {
             return None;
         }

@@ -23,13 +23,13 @@ const LONGEST_AVOIDANCE: Duration = Duration::from_secs(3600);
 pub(super) struct Fault {
     pub(super) node: Name,
     pub(super) message: String,
-    /// As the agent judged it.
+    /// The agent judged the node to be at fault.
     pub(super) looks_like_nodes: bool,
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {
-    /// After so many tries.
+    /// With the number of tries so far.
     TryAgain(u32),
     Fail,
 }
@@ -37,14 +37,15 @@ pub(super) enum Verdict {
 #[derive(Default)]
 pub(super) struct LaunchFaults {
     nodes: BTreeMap<Name, Avoidance>,
-    /// Of tasks that have not started since. A gang's are all under task 0.
+    /// The tries of each task that has not started since it failed to. A gang's are all under task
+    /// 0.
     tasks: BTreeMap<u32, Tries>,
     /// A task has used up its tries. While no task is seen to start, the others get none.
     is_hopeless: bool,
 }
 
 struct Avoidance {
-    /// Absent once it is over.
+    /// Until when the job keeps off the node. Absent once that has passed.
     until: Option<Instant>,
     span: Duration,
     /// The task that has failed there, if no other has.
@@ -54,7 +55,7 @@ struct Avoidance {
 #[derive(Default)]
 struct Tries {
     count: u32,
-    /// The latest on each node.
+    /// The latest fault on each node.
     faults: Vec<Fault>,
 }
 
@@ -93,7 +94,8 @@ impl LaunchFaults {
         }
 
         let tries = self.tasks.entry(task).or_default();
-        // In a full cluster a bad node is the only one with room, again and again. That shows nothing.
+        // In a full cluster a bad node is the only one with room, again and again. Such repeats say
+        // nothing about the job, so they use up no try.
         tries.count += u32::from(!(is_repeat && has_others));
         let most = match (has_untried, is_proven, looks_like_nodes) {
             (true, true, _) => TRIES_FOR_PROVEN_JOB,

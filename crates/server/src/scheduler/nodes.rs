@@ -29,11 +29,13 @@ pub(super) struct Node {
     pub(super) health: Health,
     /// Its part of the engine's ledger.
     pub(super) attempts: BTreeSet<AttemptId>,
-    /// When those that were told to stop get SIGKILL.
+    /// When each attempt that was told to stop gets SIGKILL.
     stopping: BTreeMap<AttemptId, Time>,
-    /// Given up when the node went down, and adopted if they turn out to have run on.
+    /// Attempts that were given up when the node went down. They are adopted if they turn out to
+    /// have run on.
     pub(super) lost: BTreeMap<AttemptId, AttemptRecord>,
-    /// Running on the node though not in the ledger. They hold room that the engine thinks free.
+    /// Attempts that run on the node but are not in the ledger. They hold room that the engine
+    /// thinks free.
     pub(super) stale: BTreeSet<AttemptId>,
     /// What to say of another agent that has come as this node, and until when.
     pub(super) rival: Option<(Instant, String)>,
@@ -61,7 +63,7 @@ impl Node {
         self.presence.link()
     }
 
-    /// A later order to stop gives it no more time.
+    /// A later order to stop never gives the attempt more time.
     pub(super) fn expect_death(&mut self, id: AttemptId, by: Time) {
         self.stopping.entry(id).and_modify(|time| *time = by.min(*time)).or_insert(by);
     }

@@ -73,7 +73,8 @@ impl Scheduler {
         node.lost.clear();
         for attempt in &node.attempts - &running {
             let exit = Exit::Lost("its node came back without it".to_owned());
-            // It never arrived, so a log of that name without a stamp would be another attempt's.
+            // The start never arrived. Record that nothing was printed, or a reader could be shown
+            // the unstamped log of another attempt with this id.
             let is_unstamped = self.attempts.get(&attempt).is_some_and(|lost| lost.stamp.is_none());
             let printed = is_unstamped.then(Printed::default);
             self.take_end(name, Ended { printed, ..Ended::new(attempt, self.now, exit) }, self.now);
@@ -139,7 +140,7 @@ impl Scheduler {
         self.record_end(ended, time, outcome, setbacks);
     }
 
-    /// The order to start it could not be made, so its node knows nothing of it.
+    /// The order to start the attempt could not be made, so its node knows nothing of it.
     pub(crate) fn fail_unsent(&mut self, id: AttemptId, cause: &str) {
         let ended = Ended::new(id, self.now, Exit::JobFault(cause.to_owned()));
         self.record_end(ended, self.now, Outcome::Failed, 0);

@@ -112,7 +112,8 @@ impl Scheduler {
             }
         }
         if has_begun {
-            // One of format 1 is stored anew, with its ranges.
+            // A record of format 1 lacks the ranges of tasks that have begun, so it is stored
+            // again.
             self.touch(id);
             self.collect();
         }

@@ -37,7 +37,7 @@ impl Scheduler {
         };
         let (task, looks_like_nodes) = (job.task_for_tries(id.task), fault.looks_like_nodes);
         let is_proven = job.launched_on.is_some() || job.record.summary.counts.succeeded > 0;
-        // A node where it has run is worth waiting for, though it takes no work now.
+        // A node where the job has run is worth waiting for, though it takes no work now.
         let is_closed = |node: &Node| node.record.down || node.record.draining;
         let awaited =
             job.launched_on.as_ref().filter(|name| self.nodes.get(*name).is_some_and(is_closed));
@@ -106,7 +106,8 @@ impl Scheduler {
             AttemptState::Lost if setbacks > 0 => (setbacks.min(MOST_BLAMELESS_PAUSES), None),
             _ => return,
         };
-        // From its start, since a task that ran for long is in no tight loop.
+        // The pause counts from the attempt's start, since a task that ran for long is in no tight
+        // loop.
         let until = details.started + pause(count);
         self.inform(Input::BackOff { job, task: details.task, until, failed_on });
     }

@@ -57,7 +57,8 @@ impl Scheduler {
             }
             entered.push((id, unmet));
         }
-        // Only now, so that the engine passes each cancellation on to the jobs that follow.
+        // Cancel only once all are in the engine, so that it also cancels the jobs that follow
+        // these.
         let mut answer = Accepted { jobs: Vec::new() };
         for (draft, (id, unmet)) in prepared.drafts.iter().zip(entered) {
             self.give_way();
