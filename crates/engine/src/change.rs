@@ -17,7 +17,7 @@ pub(crate) enum Change {
     /// The node has more room free or unclaimed, or will have it sooner.
     RoomFreed(NodeKey),
     RoomTaken(NodeKey),
-    /// The node's reservation has another start, so other work may be backfilled there.
+    /// The node's reservation has gone or has another start, so other work may be backfilled there.
     CalendarChanged(NodeKey),
     /// More may fit under the limits that bind this owner in the account and those above it.
     UsageFell(AccountKey, Arc<Owner>),
@@ -33,10 +33,11 @@ pub(crate) enum Change {
     JobUnblocked(JobKey),
     /// The job has started a task, claimed or reserved, so nobody has to hold back for it.
     JobServed(JobKey),
-    /// The job has a reservation, which yields to higher priorities in its queue.
-    ReservationOpened(JobKey),
-    /// A node or a max is no longer reserved, so another job may reserve it.
-    ReservationEnded(PartitionKey),
+    /// The job has reserved room, which yields to higher priorities in its queue.
+    Reserved(JobKey),
+    /// Another job may reserve the node now.
+    NodeUnreserved(NodeKey),
+    MaxUnreserved(PartitionKey),
     ClaimMade(PartitionKey, ClaimKey),
     /// The driver's check may answer otherwise, since a task or a claim has gone.
     CheckEased,

@@ -98,12 +98,11 @@ impl Engine {
 
     fn post_offers(&mut self, key: PartitionKey, budget: &mut Budget) {
         self.wake_and_rank();
-        let (mut posted, mut seekers) = (0, None);
+        let mut posted = 0;
         while !budget.is_spent()
             && let Some(node) = self.waiting.take_freed(&self.state, key)
         {
-            let seekers = seekers.get_or_insert_with(|| self.seekers(key));
-            self.consider_moving_to(node, seekers);
+            self.consider_moving_to(node);
             self.post_offer(node);
             posted += 1;
             budget.spend((posted > self.state.thresholds.free_offers).into());
@@ -122,15 +121,14 @@ impl Engine {
                 self.wake_and_rank();
             }
             let Some(lane) = self.waiting.next_to_try(&self.state, key) else { return };
-            let account = self.state.jobs[self.waiting[lane].head()].account;
+            let account = self.waiting.account_of(self.waiting[lane].head());
             let is_claimant = self.waiting.begin_claimants_turn(lane);
             let blocked = self.try_lane(key, lane, &mut streak, budget);
-            if is_claimant {
-                if let Some(job) = blocked {
-                    self.try_to_claim(job, budget);
-                }
-                self.wake();
-                self.agenda.of(key).claim_scan.name_next(&self.state, &mut self.waiting, account);
+            if is_claimant && let Some(job) = blocked {
+                self.try_to_claim(job, budget);
+            }
+            if is_claimant || blocked.is_none() {
+                self.name_more_claimants(key, account.filter(|_| is_claimant), budget);
             }
         }
     }
@@ -159,8 +157,9 @@ impl Engine {
         let host = seats.first().map_or(home, |seat| self.state.nodes[seat.node].partition);
         let is_ahead =
             |first: &LaneKey| self.waiting.precedes(&self.state, self.waiting[*first].head(), job);
-        let lender = || if host == home { None } else { self.first_to_reserve(host) };
-        if let Some(first) = self.first_to_reserve(home).filter(is_ahead).or_else(lender) {
+        let first_in = |partition| self.waiting.first_to_reserve(&self.state, partition);
+        let lender = || if host == home { None } else { first_in(host) };
+        if let Some(first) = first_in(home).filter(is_ahead).or_else(lender) {
             budget.spend(1);
             self.reserve(first);
             return None;

@@ -5,8 +5,8 @@
 pub struct Thresholds {
     /// A label on no more nodes than this is served from its list; a commoner one gets a bit.
     pub(crate) few_nodes: usize,
-    /// In a partition with more nodes than this, a reservation compares only `nodes_compared` more
-    /// than it has tasks. There, room is freed so often that it soon moves on to the best ones.
+    /// In a partition with more nodes than this, a reservation compares only `nodes_compared` for
+    /// each of its tasks. There, room is freed so often that it soon moves on to the best ones.
     pub(crate) large_partition: usize,
     pub(crate) nodes_compared: usize,
     /// The search for victims stops when this many nodes have a plan, or when a tenth as many have
@@ -25,7 +25,7 @@ impl Default for Thresholds {
     fn default() -> Self {
         Self {
             few_nodes: 64,
-            large_partition: 1000,
+            large_partition: 100,
             nodes_compared: 32,
             nodes_with_a_plan: 100,
             work_per_plan: 500,

@@ -1,7 +1,8 @@
 //! Nodes that come, change and go, and a configuration that changes under running work.
 
-use allot_model::{Config, Invalid, NodeSpec};
 use std::sync::Arc;
+
+use allot_model::{Config, Invalid, NodeSpec};
 
 use crate::change::Change;
 use crate::state::nodes::Node;
@@ -68,7 +69,7 @@ impl Engine {
     pub(crate) fn change_node(&mut self, key: NodeKey, change: impl FnOnce(&mut Node)) {
         let state = &mut self.state;
         let before = state.nodes[key].partition;
-        state.nodes.change(key, change, &state.thresholds, &mut self.changes);
+        state.nodes.change(key, change, &state.words, &state.thresholds, &mut self.changes);
         let node = &state.nodes[key];
         state.ledger.fit_node(key, node, &state.queues);
         if !node.is_open() || node.partition != before {

@@ -16,14 +16,19 @@ impl Engine {
         }
         changes.drain(..).for_each(|change| self.follow(change));
         self.changes = changes;
-        self.waiting
-            .sort_lanes(&self.state, |partition| _ = self.agenda.note_lane_change(partition));
+        self.sort_lanes();
     }
 
     /// As `wake`, and the order of queues is true afterwards.
     pub(crate) fn wake_and_rank(&mut self) {
         self.wake();
         self.waiting.rerank(&self.state);
+    }
+
+    fn sort_lanes(&mut self) {
+        while let Some(partition) = self.waiting.sort_a_lane(&self.state) {
+            self.agenda.note_lane_change(partition);
+        }
     }
 
     fn follow(&mut self, change: Change) {
@@ -43,16 +48,18 @@ impl Engine {
             Change::RunningJobsChanged(queue, party) => {
                 waiting.ease_running_jobs(state, queue, &party);
                 // The count spans partitions, so it bears on holds and claims in all of them.
-                for partition in state.queues[queue].accounts.keys() {
+                for (partition, account) in &state.queues[queue].accounts {
                     agenda.note_change(*partition);
+                    state.holds.doubt_limits(&state.queues, *account);
                 }
             }
             Change::ApplicationStarted(name) => waiting.wake_application(&name),
             Change::JobChanged(_) => {}
             Change::JobUnblocked(job) => waiting.wake_job(job),
             Change::JobServed(job) => waiting.note_served(job),
-            Change::ReservationOpened(job) => waiting.wake_those_above(state, job),
-            Change::ReservationEnded(partition) => waiting.wake_denied(partition),
+            Change::Reserved(job) => waiting.wake_those_above(state, job),
+            Change::NodeUnreserved(node) => waiting.note_unreserved(state, node),
+            Change::MaxUnreserved(partition) => waiting.wake_denied(partition),
             Change::ClaimMade(partition, claim) => {
                 agenda.note_change(partition).due_claims.insert(claim);
             }
@@ -101,6 +108,8 @@ impl Engine {
         let Some(account) = self.state.queues.get_account(key) else { return };
         self.agenda.note_change(account.partition);
         self.waiting.unrank(key);
+        self.state.holds.doubt_limits(&self.state.queues, key);
+        self.state.reweigh(key);
     }
 
     /// Shows a freed node to all who could use it.

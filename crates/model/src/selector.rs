@@ -33,12 +33,6 @@ impl Selector {
         self.0.iter().map(|(label, values)| (label.as_str(), values.0.as_slice()))
     }
 
-    /// The labels for which only one value will do, each with that value.
-    pub fn exact_terms(&self) -> impl Iterator<Item = (&str, &str)> {
-        let exact = self.terms().filter(|(_, values)| values.len() == 1);
-        exact.map(|(label, values)| (label, values[0].as_str()))
-    }
-
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

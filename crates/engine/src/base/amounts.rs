@@ -3,6 +3,7 @@
 use std::ops::{AddAssign, SubAssign};
 
 use allot_model::{CPU, GPU, MEMORY, Name, Resources, format_amount};
+use thin_vec::ThinVec;
 
 use super::outline::Outline;
 
@@ -44,15 +45,24 @@ impl Resource {
 pub(crate) struct Amounts {
     common: [i64; 4],
     /// Sorted by name, with no zeros. Empty for most, and then it costs no allocation.
-    other: Vec<(Name, i64)>,
+    other: ThinVec<(Name, i64)>,
 }
 
 impl Amounts {
+    pub(super) fn of_common(common: [i64; 4]) -> Self {
+        Self { common, other: ThinVec::new() }
+    }
+
     pub(crate) fn get(&self, resource: &Resource) -> i64 {
         match resource {
             Resource::Common(index) => self.common[*index],
-            Resource::Other(name) => self.position(name).map_or(0, |at| self.other[at].1),
+            Resource::Other(name) => self.get_other(name),
         }
+    }
+
+    #[cold]
+    fn get_other(&self, name: &str) -> i64 {
+        self.position(name).map_or(0, |at| self.other[at].1)
     }
 
     pub(crate) fn set(&mut self, resource: &Resource, amount: i64) {
@@ -78,27 +88,49 @@ impl Amounts {
         common.chain(other).filter(|(_, amount)| *amount != 0)
     }
 
+    #[inline]
     pub(crate) fn add_times(&mut self, amounts: &Self, times: i64) {
         for (own, amount) in self.common.iter_mut().zip(amounts.common) {
             *own = own.saturating_add(amount.saturating_mul(times));
         }
+        if !amounts.other.is_empty() {
+            self.add_others(amounts, times);
+        }
+    }
+
+    #[cold]
+    fn add_others(&mut self, amounts: &Self, times: i64) {
         for (name, amount) in &amounts.other {
             let resource = Resource::Other(name.clone());
             self.set(&resource, self.get(&resource).saturating_add(amount.saturating_mul(times)));
         }
     }
 
+    /// Adds what is above zero.
+    pub(crate) fn add_positive(&mut self, amounts: &Self) {
+        for (own, amount) in self.common.iter_mut().zip(amounts.common) {
+            *own = own.saturating_add(amount.max(0));
+        }
+        for (name, amount) in amounts.other.iter().filter(|(_, amount)| *amount > 0) {
+            self.set(&Resource::Other(name.clone()), self.get_other(name).saturating_add(*amount));
+        }
+    }
+
+    pub(crate) fn covers(&self, ask: &Self) -> bool {
+        self.common[0] >= ask.common[0] && self.covers_besides_gpus(ask)
+    }
+
     /// Whether there is enough of all that `ask` names, GPUs aside: those are judged by device.
     pub(crate) fn covers_besides_gpus(&self, ask: &Self) -> bool {
-        let has = |name, n| self.position(name).is_ok_and(|at| self.other[at].1 >= n);
         (1..4).all(|at| ask.common[at] == 0 || self.common[at] >= ask.common[at])
-            && ask.other.iter().all(|(name, amount)| has(name, *amount))
+            && ask.other.iter().all(|(name, amount)| self.get_other(name) >= *amount)
     }
 
     /// Lowers each amount to `other`'s.
     pub(crate) fn meet(&mut self, other: &Self) {
-        let resources: Vec<_> = self.iter().chain(other.iter()).collect();
-        for (resource, _) in resources {
+        self.common = std::array::from_fn(|at| self.common[at].min(other.common[at]));
+        for (name, _) in [&self.other[..], &other.other[..]].concat() {
+            let resource = Resource::Other(name);
             self.set(&resource, self.get(&resource).min(other.get(&resource)));
         }
     }
@@ -106,10 +138,18 @@ impl Amounts {
     /// The largest part of `total` that this takes of any resource, over `weight`.
     pub(crate) fn dominant_share(&self, total: &Self, weight: u32) -> Share {
         let common = (0..3).map(|at| (self.common[at], total.common[at]));
-        let other = self.other.iter().map(|(name, amount)| {
-            (*amount, total.position(name).map_or(0, |at| total.other[at].1))
-        });
+        let other = self.other.iter().map(|(name, amount)| (*amount, total.get_other(name)));
         Share::largest(common.chain(other), weight)
+    }
+
+    /// The least that falls short of these amounts by less than `shortfall` of each.
+    pub(crate) fn less_short_than(&self, shortfall: Share) -> Self {
+        let mut least = self.clone();
+        for (resource, amount) in self.iter() {
+            let lacking = (amount as u128 * u128::from(shortfall.0)).div_ceil(Share::WHOLE);
+            least.set(&resource, (amount as u128 + 1).saturating_sub(lacking) as i64);
+        }
+        least
     }
 
     pub(crate) fn sum_of_others(&self) -> i64 {
@@ -162,6 +202,8 @@ pub(crate) fn leading_digits(amount: u64, digits: u32) -> u64 {
 pub(crate) struct Share(pub(crate) u64);
 
 impl Share {
+    const WHOLE: u128 = 1 << 56;
+
     /// The largest `part / whole`, over `weight`. A whole of zero is left out.
     pub(crate) fn largest(pairs: impl Iterator<Item = (i64, i64)>, weight: u32) -> Self {
         let (mut most, mut of) = (0u128, 1u128);
@@ -171,6 +213,6 @@ impl Share {
                 (most, of) = (part, whole);
             }
         }
-        Self(u64::try_from((most << 56) / (of * u128::from(weight))).unwrap_or(u64::MAX))
+        Self(u64::try_from(most * Self::WHOLE / (of * u128::from(weight))).unwrap_or(u64::MAX))
     }
 }

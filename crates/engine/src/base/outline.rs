@@ -5,6 +5,8 @@ use std::hash::BuildHasher;
 use allot_model::Name;
 use rustc_hash::FxBuildHasher;
 
+use super::amounts::Amounts;
+
 /// It may promise a fit that is not there, but never denies one: rounding keeps amounts in order.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Outline {
@@ -30,6 +32,14 @@ impl Outline {
     pub(super) fn with_gpus(mut self, gpus: i64) -> Self {
         self.common[0] = gpus as f32;
         self
+    }
+
+    /// No more than any amounts that have this outline.
+    pub(crate) fn at_least(&self) -> Amounts {
+        let is_exact = |amount: f32| amount < (1 << f32::MANTISSA_DIGITS) as f32;
+        Amounts::of_common(
+            self.common.map(|it| if is_exact(it) { it } else { it.next_down() } as i64),
+        )
     }
 
     pub(crate) fn covers(&self, ask: &Self) -> bool {

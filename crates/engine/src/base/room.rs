@@ -9,11 +9,18 @@ use crate::Devices;
 
 pub(crate) const DEVICE: i64 = WHOLE as i64;
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Room {
     pub(crate) amounts: Amounts,
     /// Thousandths left of each device.
     devices: SmallVec<[i32; 8]>,
+}
+
+/// Searches copy rooms all the time, and the derived way copies devices one by one.
+impl Clone for Room {
+    fn clone(&self) -> Self {
+        Self { amounts: self.amounts.clone(), devices: SmallVec::from_slice(&self.devices) }
+    }
 }
 
 /// How many devices a task needs, and how much of each.

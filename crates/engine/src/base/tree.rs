@@ -78,6 +78,14 @@ impl<K: Ord + Copy, S: Summary> Tree<K, S> {
         self.root.as_ref().filter(|_| promising(&self.summary))?.find(promising, visit)
     }
 
+    /// The least key that is `promising`, after `key` if there is one.
+    pub(crate) fn next_after(&self, key: Option<&K>, promising: &impl Fn(&S) -> bool) -> Option<K> {
+        match key {
+            Some(key) => self.root.as_ref()?.next_after(key, promising),
+            None => self.find(promising, &mut |key| Some(*key)),
+        }
+    }
+
     /// Visits every key, in order.
     pub(crate) fn for_each(&self, mut visit: impl FnMut(&K)) {
         self.find(&|_| true, &mut |key| {
@@ -111,6 +119,15 @@ impl<K: Ord + Copy, S: Summary> Block<K, S> {
         items.find_map(|(at, _)| match self.children.get(at) {
             Some(child) => child.find(promising, visit),
             None => visit(&self.keys[at]),
+        })
+    }
+
+    fn next_after(&self, key: &K, promising: &impl Fn(&S) -> bool) -> Option<K> {
+        let mut items =
+            (self.child_for(key)..self.keys.len()).filter(|at| promising(&self.summaries[*at]));
+        items.find_map(|at| match self.children.get(at) {
+            Some(child) => child.next_after(key, promising),
+            None => Some(self.keys[at]).filter(|own| own > key),
         })
     }
 
@@ -274,6 +291,8 @@ mod tests {
                 });
                 let wanted = plain.iter().filter(|(_, other)| **other >= own).map(|(key, _)| *key);
                 assert_eq!(found, Vec::from_iter(wanted));
+                let next = tree.next_after(Some(&near), &|other| *other >= own);
+                assert_eq!(next, found.into_iter().find(|key| *key > near));
                 assert_eq!(*tree.summary(), plain.values().copied().max().unwrap_or(0));
                 assert_eq!(tree.is_empty(), plain.is_empty());
             }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use allot_model::{EvictionReason, Span};
 use smallvec::SmallVec;
 
-use super::rights::{Counting, Right, Rights, Taking, weigh};
+use super::rights::{Counting, Right, Rights, Taking};
 use crate::Devices;
 use crate::base::amounts::{Amounts, Share};
 use crate::state::holds::{Cause, ClaimKey};
@@ -189,7 +189,7 @@ impl<'a> Claimant<'a> {
             let (account, staying) =
                 (state.queues.account(key), state.ledger.tally(key, None).all_staying());
             if reason == EvictionReason::FairShare {
-                return weigh(state, key, &staying);
+                return state.weigh(key, &staying);
             }
             let measure = &state.nodes.partition(account.partition).measure;
             account.quotas.guaranteed.excess(staying).dominant_share(measure, 1)

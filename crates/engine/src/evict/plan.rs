@@ -159,7 +159,7 @@ impl Draft<'_> {
             None::<()>
         };
         state.nodes.partition(state.partition_of(*job)).index.find(&[], &ask, &mut add);
-        state.vacating.find(&ask, &mut add);
+        state.vacating.fitting(ask, None).find_map(add);
         nodes
     }
 

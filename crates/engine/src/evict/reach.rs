@@ -32,7 +32,10 @@ impl Reaches {
     /// Whether these rights may clear room for `ask` on some node.
     pub(crate) fn cover(&mut self, state: &State, rights: &Rights, ask: &Outline) -> bool {
         let denies = |reach: &Reach| {
-            reach.is_complete && !reach.has_seen(ask) && reach.rights.include(rights, state)
+            reach.is_complete
+                && !reach.has_seen(ask)
+                && is_limited(state, &reach.rights) >= is_limited(state, rights)
+                && reach.rights.include(rights, state)
         };
         if self.0.iter().any(denies) {
             return false;
@@ -120,8 +123,11 @@ impl Reach {
         }
         let may_pass =
             || calendar.reserved_by().and_then(|holder| right_to_pass(state, &self.rights, holder));
-        // Under a limit, the victims may be on other nodes.
-        let is_limited = state.queues.account(self.rights.account()).limited;
-        (gains || is_limited || may_pass().is_some()).then(|| room.outline())
+        (gains || is_limited(state, &self.rights) || may_pass().is_some()).then(|| room.outline())
     }
+}
+
+/// Under a limit, a claim's victims may be on other nodes than its seats.
+fn is_limited(state: &State, rights: &Rights) -> bool {
+    state.queues.account(rights.account()).limited
 }

@@ -1,9 +1,12 @@
 //! From whom a job has a right to take room.
 
+use std::cmp::Reverse;
+
 use allot_model::{EvictionReason, PreemptFor};
 use smallvec::SmallVec;
 
 use crate::base::amounts::{Amounts, Share};
+use crate::base::outline::Outline;
 use crate::state::holds::Cause;
 use crate::state::ledger::Tally;
 use crate::state::{AccountKey, State};
@@ -49,7 +52,7 @@ impl Right {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Ground {
     None,
-    FairShare(std::cmp::Reverse<Share>),
+    FairShare(Reverse<Share>),
     Guarantee,
 }
 
@@ -72,9 +75,14 @@ impl Rights {
         })
     }
 
-    /// At least those of any request in the account that has no higher priority.
-    pub(crate) fn at_most(state: &State, account: AccountKey, priority: i32) -> Self {
-        Self::new(state, account, priority, &Amounts::default(), |key, tally| {
+    /// At least those of any request in the account for no less, and of no higher priority.
+    pub(crate) fn at_most(
+        state: &State,
+        account: AccountKey,
+        priority: i32,
+        least: &Outline,
+    ) -> Self {
+        Self::new(state, account, priority, &least.at_least(), |key, tally| {
             state.queues.account(key).quotas.guaranteed.any_unreached(|r| tally.promised(r))
         })
     }
@@ -98,9 +106,11 @@ impl Rights {
             } else if is_covered {
                 Ground::Guarantee
             } else if queue.preempts_for(PreemptFor::FairShare) {
-                let mut used = Counting::Claims.load(tally);
+                let mut used = tally.all_promised();
                 used += total;
-                Ground::FairShare(std::cmp::Reverse(weigh(state, key, &used)))
+                let share = state.weigh(key, &used);
+                let largest = branch.parent.map(|parent| state.shares.largest_beside(parent, key));
+                if Some(share) < largest { Ground::FairShare(Reverse(share)) } else { Ground::None }
             } else {
                 Ground::None
             });
@@ -111,7 +121,7 @@ impl Rights {
         Self { account, grounds, guarantor, priority }
     }
 
-    pub(super) fn account(&self) -> AccountKey {
+    pub(crate) fn account(&self) -> AccountKey {
         self.account
     }
 
@@ -126,9 +136,12 @@ impl Rights {
 
     /// Whether there is a right that does not need the request to be within a guarantee.
     pub(crate) fn reach_beyond_guarantees(&self, state: &State) -> bool {
-        let queue = state.queues.queue_of(self.account);
+        // A request that is too large for the guarantee may still have a fair share.
+        let shares_fairly =
+            || state.queues.queue_of(self.account).preempts_for(PreemptFor::FairShare);
         self.priority.is_some()
-            || queue.preempts_for(PreemptFor::FairShare)
+            || self.guarantor.is_some() && shares_fairly()
+            || self.grounds.iter().any(|ground| matches!(ground, Ground::FairShare(_)))
             || state.ledger.has_guests(state.queues.account(self.account).partition)
     }
 
@@ -140,19 +153,19 @@ impl Rights {
     }
 
     /// Whether these may take all that `other` may.
-    pub(super) fn include(&self, other: &Self, state: &State) -> bool {
+    pub(crate) fn include(&self, other: &Self, state: &State) -> bool {
         let are_stronger =
             || self.grounds.iter().zip(&other.grounds).all(|(own, other)| own >= other);
         if self.account == other.account {
             return self.priority >= other.priority && are_stronger();
         }
         let [own, sibling] = [self, other].map(|rights| state.queues.account(rights.account));
-        // A sibling may take our own work, unless we have none, or a share that is lower than its.
+        // The sibling may take our own work, unless our share is lower or all of it is guaranteed.
         let is_safe_from_it = || {
             self.grounds.last() < Some(&Ground::Guarantee)
-                || state.ledger.tally(self.account, None) == &Tally::default()
+                || state.ledger.of_account(self.account).is_within(&own.quotas.guaranteed)
         };
-        (own.parent, own.limited) == (sibling.parent, sibling.limited)
+        own.parent == sibling.parent
             && other.priority.is_none()
             && are_stronger()
             && is_safe_from_it()
@@ -169,7 +182,8 @@ impl Rights {
         let (ours, theirs) = state.queues.branches(self.account, account)?;
         match self.grounds[state.queues.account(ours).depth - 1] {
             Ground::None => None,
-            Ground::FairShare(share) => Some(Right::FairShare { ours, theirs, share: share.0 }),
+            Ground::FairShare(Reverse(share)) => (share < state.shares.of(theirs))
+                .then_some(Right::FairShare { ours, theirs, share }),
             Ground::Guarantee => Some(Right::Guarantee { ours, theirs }),
         }
     }
@@ -186,11 +200,10 @@ pub(super) enum Counting {
 
 impl Counting {
     pub(super) fn load(self, tally: &Tally) -> Amounts {
-        let mut load = tally.all_staying();
-        if self == Self::Claims {
-            load += &tally.claimed;
+        match self {
+            Self::Running => tally.all_staying(),
+            Self::Claims => tally.all_promised(),
         }
-        load
     }
 }
 
@@ -243,14 +256,8 @@ impl Taking {
         left: impl Fn(AccountKey) -> Amounts,
     ) -> bool {
         let Right::FairShare { theirs, share, .. } = self.right else { return true };
-        let after = weigh(state, theirs, &left(theirs));
-        let before = || weigh(state, theirs, &self.counting.load(state.ledger.tally(theirs, None)));
+        let after = state.weigh(theirs, &left(theirs));
+        let before = || state.weigh(theirs, &self.counting.load(state.ledger.tally(theirs, None)));
         share < after || share == after && share < before()
     }
-}
-
-/// The weighted share that an account would have with this usage.
-pub(super) fn weigh(state: &State, key: AccountKey, used: &Amounts) -> Share {
-    let account = state.queues.account(key);
-    used.dominant_share(&state.nodes.partition(account.partition).measure, account.quotas.weight)
 }

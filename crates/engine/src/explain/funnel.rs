@@ -6,6 +6,7 @@ use allot_model::{JobId, Name};
 
 use super::count;
 use crate::base::amounts::Resource;
+use crate::base::labels::Word;
 use crate::state::holds::{Asker, Usable};
 use crate::state::{JobKey, NodeKey};
 use crate::{Engine, place};
@@ -17,7 +18,7 @@ pub(super) enum Stage<'a> {
     Down,
     Draining,
     Unselected,
-    Tainted(&'a str),
+    Tainted(&'a Word),
     Incapable,
     Avoided,
     Unadmitted(Name),
@@ -86,13 +87,13 @@ impl Engine {
             Stage::OtherPartition
         } else if !node.is_open() {
             if node.up { Stage::Draining } else { Stage::Down }
-        } else if !shape.selects(&node.spec) {
+        } else if !shape.selects(node) {
             Stage::Unselected
-        } else if let Some(taint) = shape.untolerated(&node.spec) {
+        } else if let Some(taint) = shape.untolerated(node) {
             Stage::Tainted(taint)
         } else if !node.capabilities.covers(shape.needs) {
             Stage::Incapable
-        } else if shape.avoids(&node.spec) {
+        } else if shape.avoids(node) {
             Stage::Avoided
         } else if let Err(refusal) = self.state.check_admits(shape, (group, key)) {
             Stage::Unadmitted(refusal)
@@ -113,7 +114,7 @@ impl Engine {
         } else if let Err(refusal) = self.state.check_allows(job, (group, key), [], &[]) {
             Stage::Refused(refusal)
         } else if place::locality_wait_of(&self.state, job).is_some()
-            && !shape.prefer.matches(&node.spec.labels)
+            && !shape.prefer.matches(&node.labels)
         {
             Stage::NotPreferred
         } else {

@@ -8,8 +8,9 @@ use allot_model::{Placement, Time};
 use crate::base::amounts::{Amounts, Share};
 use crate::check::places_in;
 use crate::order::Refusal;
-use crate::place::{self, Bin, Supposing, all_fit};
+use crate::place::{self, Arrangement, Bin, Supposing, all_fit};
 use crate::state::holds::{Asker, Layout, Reservation, Usable};
+use crate::state::nodes::in_turn;
 use crate::state::shape::Request;
 use crate::state::{JobKey, NodeKey, PartitionKey, State};
 
@@ -35,19 +36,27 @@ pub(super) fn choose_nodes(
     ahead: &[JobKey],
 ) -> Result<Layout, Refusal> {
     let (shape, key) = (&state.jobs[job].shape, state.partition_of(job));
-    let (index, last_reserved) =
-        (&state.nodes.partition(key).index, state.holds.in_partition(key).last_reserved);
-    let (from, enough) = match is_large(state, key) {
-        true => (last_reserved, state.thresholds.nodes_compared + request.task_count() as usize),
-        false => (NodeKey::default(), usize::MAX),
+    // Rule out first what no choice would serve, since that looks at every node.
+    if request.parts.len() > 1 && !place::fits_when_empty(state, shape, request, key) {
+        return Err(Refusal::Hopeless);
+    }
+    let (last, enough) = match is_large(state, key) {
+        true => (
+            Some(state.holds.in_partition(key).last_reserved),
+            state.thresholds.nodes_compared * request.task_count() as usize,
+        ),
+        false => (None, usize::MAX),
     };
-    let labels = state.nodes.get(from).map(|node| &node.spec.labels);
-    let whole = shape.same.is_none().then(|| index.around(&shape.selector));
-    let domains = shape.same.iter().flat_map(|label| index.domains_from(label, labels));
+    let index = &state.nodes.partition(key).index;
+    let labels = last.and_then(|last| Some(&state.nodes.get(last)?.labels));
+    let whole =
+        shape.same.is_none().then(|| index.around(&shape.selector, shape.least_ask(), last));
+    let domains = shape.same.iter().flat_map(|label| index.domains(label, labels));
+    let domains =
+        domains.map(|nodes| Box::new(in_turn(nodes, last)) as Box<dyn Iterator<Item = _>>);
     let (mut layouts, mut seen) = (Vec::new(), 0);
     for domain in whole.into_iter().chain(domains) {
-        let in_turn = domain.range(from..).chain(domain.range(..from)).copied();
-        let mut usable = in_turn
+        let mut usable = domain
             .filter(|node| could_use(state, job, *node) && is_available(state, job, *node, ahead));
         let mut nodes: BTreeSet<_> = usable.by_ref().take(enough).collect();
         let layout = lay_out(state, job, request, &nodes).or_else(|| {
@@ -101,9 +110,8 @@ fn lay_out(
     soonest_layout(state, job, request, nodes).or_else(|| any_layout(state, job, request, nodes))
 }
 
-pub(super) fn could_use(state: &State, job: JobKey, node: NodeKey) -> bool {
-    let shape = &state.jobs[job].shape;
-    (0..shape.asks.len()).any(|group| place::could_serve(state, shape, group, node))
+fn could_use(state: &State, job: JobKey, node: NodeKey) -> bool {
+    place::could_use(state, &state.jobs[job].shape, node)
 }
 
 /// Seats one task after another where it will fit soonest.
@@ -121,8 +129,8 @@ fn soonest_layout(
         };
         let mut best: BinaryHeap<_> = nodes.iter().filter_map(|n| prospect(&layout, *n)).collect();
         for _ in 0..*count {
-            let mut in_turn = std::iter::from_fn(|| best.pop()).map(|Reverse(next)| next.node);
-            let node = in_turn.find(|node| {
+            let mut best_first = std::iter::from_fn(|| best.pop()).map(|Reverse(next)| next.node);
+            let node = best_first.find(|node| {
                 state.check_allows(job, (*group, *node), places_in(&layout), &[]).is_ok()
             })?;
             layout.entry(node).or_default().push(*group);
@@ -148,9 +156,8 @@ fn any_layout(
         |node: &NodeKey| Bin { node: *node, room: state.nodes[*node].capacity.clone(), seats };
     let bins = nodes.iter().filter(|node| could_use(state, job, **node)).map(bin).collect();
     let mut layout = Layout::new();
-    for seat in
-        place::arrange(state, shape, request, bins, Placement::Pack, Supposing::Gone(job, &[]))?
-    {
+    let arrangement = Arrangement::new(state, shape, request, Supposing::Gone(job, &[]));
+    for seat in arrangement.seats_in(bins, Placement::Pack)? {
         layout.entry(seat.node).or_default().push(seat.group);
     }
     Some(layout)
@@ -222,9 +229,4 @@ pub(super) fn standing(
         Time::NEVER => (Time::NEVER, shortfall(state, job, node, groups)),
         time => (time, Share::default()),
     }
-}
-
-/// The node's value of the label that the job's tasks have to share.
-pub(super) fn domain_of(state: &State, job: JobKey, node: NodeKey) -> Option<&String> {
-    state.nodes[node].spec.labels.get(state.jobs[job].shape.same.as_ref()?)
 }

@@ -177,8 +177,7 @@ impl Engine {
                     && claim.cause.shield.is_none_or(is_covered)
             }
         };
-        let spec = |seat: &Seat| &self.state.nodes[seat.node].spec;
-        let domain = |seat: &Seat| spec(seat).labels.get(job.shape.same.as_ref()?);
+        let domain = |seat: &Seat| job.shape.domain_of(&self.state.nodes[seat.node]);
         let admits = |seat: &Seat| {
             job.shape.admits(&self.state.nodes[seat.node])
                 && domain(seat) == domain(&claim.seats[0])

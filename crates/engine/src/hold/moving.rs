@@ -3,84 +3,97 @@
 use allot_model::Time;
 
 use super::choose;
-use crate::state::nodes::marks::Needs;
-use crate::state::{JobKey, NodeKey, PartitionKey};
+use crate::base::outline::Outline;
+use crate::base::room::Room;
+use crate::state::holds::{Asker, Reservation, Usable};
+use crate::state::{JobKey, NodeKey, State};
 use crate::{Engine, place};
 
-/// The least that a node must have for a reservation to move there. Every freed node is compared
-/// with every one of these, which is much quicker than with the jobs.
-pub(crate) struct Seeker {
-    job: JobKey,
-    needs: Needs,
-    before: Time,
+/// A sketch of a freed node. It is compared with every reservation, and rules out most of them
+/// without a look at their jobs.
+struct Candidate {
+    capacity: Outline,
+    free_amounts: Outline,
+    usable_now: Outline,
+    /// Its room from each time on, by the time limits of its work. The first is its room today.
+    coming: Vec<(Time, Outline)>,
+}
+
+impl Candidate {
+    /// It looks no further ahead than `until`.
+    fn of(state: &State, node: NodeKey, until: Time) -> Self {
+        let (usable, usage) = (Usable::on(state, node, Asker::Anyone), state.ledger.on_node(node));
+        let mut room: Room = usable.now().clone();
+        let (usable_now, free_amounts) = (room.outline(), room.amounts.outline());
+        let mut coming = vec![(Time::ZERO, usable_now)];
+        for (end, key) in usage.attempts.iter().take_while(|(end, _)| *end < until) {
+            let attempt = &state.ledger[*key];
+            room.give(attempt.ask(), &attempt.seat.devices);
+            coming.push((*end, room.outline()));
+        }
+        Self { capacity: state.nodes[node].capacity.outline(), free_amounts, usable_now, coming }
+    }
+
+    fn may_serve_better(&self, held: &Reservation) -> bool {
+        let (time, _) = held.worst;
+        let before = self.coming.iter().rev().find(|(from, _)| *from < time);
+        // Room that is free now goes by the order of queues, and needs no reservation.
+        !(held.is_plain && self.usable_now.covers(&held.least_ask))
+            && (before.is_some_and(|(_, room)| room.covers(&held.least_ask))
+                || time == Time::NEVER
+                    && self.free_amounts.covers(&held.less_short)
+                    && self.capacity.covers(&held.least_ask))
+    }
 }
 
 impl Engine {
-    pub(crate) fn seekers(&self, partition: PartitionKey) -> Vec<Seeker> {
-        let seeker = |&job: &JobKey| {
-            let held = self.state.holds.reservation(job).filter(|held| !held.nodes.is_empty())?;
-            Some(Seeker {
-                job,
-                needs: Needs::of(&self.state.jobs[job].shape),
-                before: held.worst.0,
-            })
-        };
-        self.state.holds.in_partition(partition).jobs.iter().filter_map(seeker).collect()
-    }
-
     /// Moves a reservation to a node that has freed room, if it would be served sooner there.
-    pub(crate) fn consider_moving_to(&mut self, key: NodeKey, seekers: &[Seeker]) {
-        let node = &self.state.nodes[key];
-        if seekers.is_empty() || !node.is_open() {
+    pub(crate) fn consider_moving_to(&mut self, key: NodeKey) {
+        let (state, node) = (&self.state, &self.state.nodes[key]);
+        let is_unreserved = |state: &State| state.holds.calendar(key).reserved_by().is_none();
+        let waiting = || {
+            let all = state.holds.reservations_in(node.partition);
+            all.filter(|(_, held)| !held.nodes.is_empty() && held.start > state.now)
+        };
+        let Some(latest) = waiting().map(|(_, held)| held.worst.0).max() else { return };
+        if !node.is_open() || !is_unreserved(state) {
             return;
         }
-        let usage = self.state.ledger.on_node(key);
-        let (marks, capacity, free) = (node.marks, node.capacity.outline(), usage.free.outline());
-        let first_end = usage.attempts.first().map_or(Time::ZERO, |(end, _)| *end);
-        let only = choose::is_large(&self.state, node.partition).then_some(key);
-        for &Seeker { job, needs, before } in seekers {
-            let may_grow = first_end < before || before == Time::NEVER;
-            if needs.may_be_met(if may_grow { &capacity } else { &free }, marks)
-                && self.state.holds.calendar(key).reserved_by().is_none()
-                && self.would_gain(job, key)
-            {
+        let candidate = Candidate::of(state, key, latest);
+        let hopeful = waiting().filter(|(_, held)| candidate.may_serve_better(held));
+        let only = choose::is_large(state, node.partition).then_some(key);
+        for job in Vec::from_iter(hopeful.map(|(job, _)| job)) {
+            if is_unreserved(&self.state) && self.would_gain(job, key) {
                 self.move_if_sooner(job, only);
             }
         }
     }
 
     fn would_gain(&self, job: JobKey, key: NodeKey) -> bool {
-        let Some(held) =
-            self.state.holds.reservation(job).filter(|held| held.start > self.state.now)
-        else {
-            return false;
-        };
-        let (shape, node) = (&self.state.jobs[job].shape, &self.state.nodes[key]);
+        let state = &self.state;
+        let Some(held) = state.holds.reservation(job) else { return false };
+        let (shape, node) = (&state.jobs[job].shape, &state.nodes[key]);
         let is_better = |(group, _): &(usize, u32)| {
-            let (ask, (time, _)) = (&shape.asks[*group], held.worst);
-            node.capacity.fits(ask)
-                && (time == Time::NEVER || place::has_room_before(&self.state, key, ask, time))
-                && place::could_serve(&self.state, shape, *group, key)
-                && choose::standing(&self.state, job, key, &[*group]) < held.worst
+            place::could_serve(state, shape, *group, key)
+                && choose::standing(state, job, key, &[*group]) < held.worst
         };
         let is_in_reach = |own: &NodeKey| {
-            !choose::is_large(&self.state, node.partition)
-                || choose::domain_of(&self.state, job, *own)
-                    == choose::domain_of(&self.state, job, key)
+            !choose::is_large(state, node.partition)
+                || shape.domain_of(&state.nodes[*own]) == shape.domain_of(node)
         };
-        held.request.parts.iter().any(is_better)
-            && held.nodes.keys().next().is_some_and(is_in_reach)
+        held.nodes.keys().next().is_some_and(is_in_reach)
+            && held.request.parts.iter().any(is_better)
             && !self.is_owed_to_another(job, key)
     }
 
     /// Whether a job ahead of this one has been waiting to reserve the node.
     fn is_owed_to_another(&self, job: JobKey, node: NodeKey) -> bool {
-        let partition = self.state.nodes[node].partition;
-        let first = self.first_to_reserve(partition).map(|lane| self.waiting[lane].head());
-        let mut others = self.waiting.passed_over(partition).chain(first);
-        others.any(|other| {
-            self.waiting.precedes(&self.state, other, job)
-                && choose::could_use(&self.state, other, node)
+        let (state, waiting) = (&self.state, &self.waiting);
+        let partition = state.nodes[node].partition;
+        let first = waiting.first_to_reserve(state, partition).map(|lane| waiting[lane].head());
+        waiting.passed_over(partition).chain(first).any(|other| {
+            waiting.precedes(state, other, job)
+                && place::could_use(state, &state.jobs[other].shape, node)
         })
     }
 
@@ -97,9 +110,9 @@ impl Engine {
         let (new, old) =
             (choose::rate(&self.state, job, &layout), choose::rate(&self.state, job, &held.nodes));
         let start = new.0.first().copied().unwrap_or_default();
-        // Room that is free now goes by the order of queues, and needs no reservation.
         if self.state.now < start && (new.0 < old.0 || start == Time::NEVER && new < old) {
             self.reserve_layout(job, layout);
+            self.update_outlook(job);
             self.wake_and_rank();
         }
     }

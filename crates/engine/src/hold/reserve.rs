@@ -2,11 +2,11 @@
 
 use super::choose;
 use crate::change::Change;
-use crate::order::{Demand, Refusal, ToReserve};
+use crate::order::{Depths, Refusal, ToReserve};
 use crate::place::{self, Blocker, Limit, Outlook};
 use crate::state::holds::Layout;
 use crate::state::shape::Request;
-use crate::state::{AccountKey, JobKey, LaneKey, PartitionKey, State};
+use crate::state::{AccountKey, JobKey, LaneKey, State};
 use crate::{Decision, Engine};
 
 /// What a job would reserve for a request that has this blocker.
@@ -24,8 +24,13 @@ fn to_reserve(
     }
     match blocker {
         Blocker::Room if held.is_none_or(|held| held.nodes.is_empty()) => Some(ToReserve::Nodes),
-        Blocker::Limits(limits) if !wanted_maxes(state, job, limits).is_empty() => {
-            Some(ToReserve::Max)
+        Blocker::Limits(limits) => {
+            let wanted = wanted_maxes(state, job, limits);
+            let mut holders = wanted.iter().filter_map(|key| state.holds.holder_of_max(*key));
+            let displaces = holders.any(|holder| state.jobs[holder].yields_to(&state.jobs[job]));
+            let first = if displaces { Depths::DISPLACING } else { Depths::default() };
+            let depths = wanted.iter().fold(first, |all, key| all.with(state.queues.account(*key)));
+            (!wanted.is_empty()).then_some(ToReserve::Maxes(depths))
         }
         _ => None,
     }
@@ -53,38 +58,6 @@ impl Engine {
         let wanted =
             blocked.find_map(|(request, blocker)| to_reserve(state, job, &request, blocker));
         self.waiting.put_to_sleep(state, lane, blockers, wanted);
-    }
-
-    /// The first lane in the order whose job has waited long enough and would reserve.
-    pub(crate) fn first_to_reserve(&self, partition: PartitionKey) -> Option<LaneKey> {
-        let (state, holders) = (&self.state, self.state.holds.in_partition(partition));
-        let root = state.queues.root_account(partition)?;
-        let is_capped = holders.jobs.len() >= state.scheduling.max_reservations as usize;
-        if is_capped {
-            // A job that holds room under a max may still add a node, or another max.
-            let mut lanes = holders.jobs.iter().filter_map(|holder| self.waiting.lane_of(*holder));
-            if let Some(lane) = lanes.find(|lane| self.waiting[*lane].to_reserve().is_some()) {
-                return Some(lane);
-            }
-        }
-        // When every node is reserved, only a job that displaces a holder can get one.
-        let is_full =
-            holders.reserved_nodes >= state.nodes.partition(partition).index.members().len();
-        let priorities = holders.by_account.values().filter_map(|own| Some(own.first()?.0));
-        let to_beat = is_full.then(|| priorities.min().unwrap_or(i32::MAX));
-        let would_reserve = |demand: &Demand| {
-            demand.reserves_quota <= state.now
-                || demand.reserves_node <= state.now
-                    && to_beat.is_none_or(|priority| demand.reserving_priority > priority)
-        };
-        if !is_capped {
-            return self.waiting.first_lane(root, &would_reserve);
-        }
-        let most = holders.most_in_one_queue().filter(|most| *most >= 2)?;
-        self.waiting.find_account(root, &would_reserve, &mut |account| {
-            let may_take_over = holders.count_in(account) + 2 <= most;
-            may_take_over.then(|| self.waiting.find_lane(account, &would_reserve, &mut Some))?
-        })
     }
 
     /// Reserves for a lane's first job, or notes why it cannot, so that it is not asked again.

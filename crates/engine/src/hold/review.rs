@@ -16,10 +16,15 @@ impl Engine {
         self.state.holds.in_partition(partition).jobs.iter().copied().collect()
     }
 
+    /// Looks again at the reservations whose nodes or limits have changed, and ends stalled ones.
     pub(crate) fn review_reservations(&mut self, partition: PartitionKey) {
         self.wake();
-        let mut next_timeout = None;
-        for job in self.holders(partition) {
+        let mut doubted = self.state.holds.take_doubted(partition);
+        // Nothing says when the driver's check would answer otherwise.
+        if self.state.checker.is_present() {
+            doubted.extend(self.holders(partition));
+        }
+        for job in doubted {
             let is_barred = |held: &Reservation| {
                 !held.nodes.is_empty()
                     && !place::limits_on_start(&self.state, job, &held.request).is_empty()
@@ -29,29 +34,34 @@ impl Engine {
                 self.reserve_layout(job, Layout::new());
             }
             self.keep_room_under_maxes(job);
-            self.update_start(job);
-            match self.timeout_of(job) {
-                Some(timeout) if timeout <= self.state.now => {
-                    self.state.jobs.change(job, &mut self.changes).rests_until =
-                        self.state.now + self.state.scheduling.reservation_timeout;
-                    self.release_reservation(job);
-                }
-                Some(timeout) => next_timeout = Some(timeout.min(next_timeout.unwrap_or(timeout))),
-                None => {}
+            if self.update_outlook(job) {
+                self.move_if_sooner(job, None);
             }
         }
-        self.agenda.of(partition).next_timeout = next_timeout;
+        while let Some((_, job)) = self.first_timeout(partition).filter(|it| it.0 <= self.state.now)
+        {
+            self.state.jobs.change(job, &mut self.changes).rests_until =
+                self.state.now + self.state.scheduling.reservation_timeout;
+            self.release_reservation(job);
+        }
+        self.agenda.of(partition).next_timeout = self.first_timeout(partition).map(|(at, _)| at);
     }
 
-    fn update_start(&mut self, job: JobKey) {
-        let Some(held) = self.state.holds.reservation(job) else { return };
+    fn first_timeout(&self, partition: PartitionKey) -> Option<(Time, JobKey)> {
+        let (since, job) = self.state.holds.in_partition(partition).stalled.first()?;
+        Some((*since + self.state.scheduling.reservation_timeout, *job))
+    }
+
+    /// Returns whether its nodes will serve the job later than was thought.
+    pub(super) fn update_outlook(&mut self, job: JobKey) -> bool {
+        let Some(held) = self.state.holds.reservation(job) else { return false };
         let (start, shortfall) = match held.nodes.is_empty() {
             true => self.max_outlook(held),
             false if held.is_stale => (
                 choose::layout_forecast(&self.state, job, &held.nodes),
                 choose::layout_shortfall(&self.state, job, &held.nodes),
             ),
-            false => return,
+            false => return false,
         };
         // A start that lies in the past stays put, or every round would find that it had changed.
         let start = if start <= self.state.now { start.min(held.start) } else { start };
@@ -63,9 +73,7 @@ impl Engine {
         let outlook = Outlook { start, shortfall, worst: each.max().unwrap_or_default() };
         let State { holds, jobs, now, .. } = &mut self.state;
         holds.set_outlook((job, &jobs[job]), outlook, *now, &mut self.changes);
-        if is_later {
-            self.move_if_sooner(job, None);
-        }
+        is_later
     }
 
     /// When the room under its accounts' limits comes, and how far short they are now.
@@ -89,11 +97,6 @@ impl Engine {
         (start.unwrap_or(Time::NEVER), Share::largest(lacking, 1))
     }
 
-    fn timeout_of(&self, job: JobKey) -> Option<Time> {
-        let held = self.state.holds.reservation(job).filter(|held| held.start == Time::NEVER)?;
-        Some(held.gained + self.state.scheduling.reservation_timeout)
-    }
-
     /// Ends the reservations that a change of nodes or configuration has left without a purpose.
     pub(crate) fn release_void_reservations(&mut self, partition: PartitionKey) {
         let mut holders = self.holders(partition);
@@ -110,7 +113,7 @@ impl Engine {
 
     fn is_void(&self, job: JobKey, held: &Reservation) -> bool {
         let shape = &self.state.jobs[job].shape;
-        let domain = |node: &NodeKey| choose::domain_of(&self.state, job, *node);
+        let domain = |node: &NodeKey| shape.domain_of(&self.state.nodes[*node]);
         let serves = |(key, groups): (&NodeKey, &Vec<usize>)| {
             let node = &self.state.nodes[*key];
             shape.admits(node)

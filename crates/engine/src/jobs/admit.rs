@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use allot_model::{DEFAULT, Invalid, JobSpec, Name, Portion, Span, Time, nearest};
+use thin_vec::ThinVec;
 
 use super::route::{Destination, choose_queue, refusal};
 use crate::state::State;
@@ -50,7 +50,7 @@ pub(crate) fn admit<'a>(
         return Err(Invalid::new(message).at("preemptible").into());
     }
     let time_limit = time_limit_for(spec, &queue).map_err(|error| error.at("time_limit"))?;
-    let shape = Shape { time_limit, ..Shape::of(submission) };
+    let shape = Shape { time_limit, ..Shape::of(submission, &state.words) };
     check_max(state, &shape, &queue, partition).map_err(|error| error.at("resources"))?;
     Ok(Admission { queue, partition, shape })
 }
@@ -141,23 +141,23 @@ fn check_max(
 }
 
 pub(super) fn new_job(
+    state: &mut State,
     submission: Submission<'_>,
     account: AccountKey,
     shape: Shape,
-    now: Time,
 ) -> Job {
     let mut first = 0;
     let groups = submission.spec.demands().map(|(count, _)| {
         first += count;
         Tasks::new(first - count, count)
     });
-    let mut after = submission.after.to_vec();
+    let mut after = ThinVec::from(submission.after);
     after.sort_unstable();
     after.dedup();
     Job {
         id: submission.id,
-        shape: Arc::new(shape),
-        owner: Arc::new(Owner {
+        shape: state.jobs.share_shape(shape),
+        owner: state.jobs.share_owner(Owner {
             user: Name::from(submission.user),
             groups: BTreeSet::from_iter(submission.groups).into_iter().cloned().collect(),
             application: submission.application.map(Name::from),
@@ -165,7 +165,7 @@ pub(super) fn new_job(
         account,
         priority: submission.spec.priority,
         arrival: 0,
-        since: now,
+        since: state.now,
         retries: submission.spec.retries,
         phase: Phase::Fresh,
         after,

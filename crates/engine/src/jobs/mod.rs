@@ -29,7 +29,7 @@ impl Engine {
     pub(crate) fn receive(&mut self, submission: Submission<'_>) -> Result<JobKey, Rejection> {
         let Admission { queue, partition, shape } = admit(&self.state, submission)?;
         let account = self.enter_queue(&queue.path.into_owned(), partition, submission.quotas);
-        let job = new_job(submission, account, shape, self.state.now);
+        let job = new_job(&mut self.state, submission, account, shape);
         Ok(self.state.jobs.insert(job, &mut self.changes))
     }
 

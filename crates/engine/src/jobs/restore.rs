@@ -24,7 +24,8 @@ impl Engine {
         check_new(&self.state, submission)?;
         let partition = self.state.nodes.partition_for(&progress.partition);
         let account = self.enter_queue(&progress.queue, partition, submission.quotas);
-        let mut job = new_job(submission, account, Shape::of(submission), self.state.now);
+        let shape = Shape::of(submission, &self.state.words);
+        let mut job = new_job(&mut self.state, submission, account, shape);
         (job.since, job.ousted) = (progress.submitted, progress.ousted);
         (job.succeeded, job.failed) = (progress.finished.succeeded, progress.finished.failed);
         if let (Some(tasks), [only]) = (progress.scaled_to, &mut job.groups[..]) {

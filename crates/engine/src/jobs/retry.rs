@@ -1,7 +1,5 @@
 //! When and where a task runs again after it has failed.
 
-use std::sync::Arc;
-
 use allot_model::{Name, Time};
 
 use crate::Engine;
@@ -34,7 +32,8 @@ impl Engine {
         if shape == *self.state.jobs[key].shape {
             return;
         }
-        self.state.jobs.change(key, &mut self.changes).shape = Arc::new(shape);
+        let shape = self.state.jobs.share_shape(shape);
+        self.state.jobs.change(key, &mut self.changes).shape = shape;
         if self.state.holds.holds_anything(key) {
             self.changes.push(Change::PartitionChanged(self.state.partition_of(key)));
         }

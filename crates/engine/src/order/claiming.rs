@@ -42,17 +42,16 @@ impl Summary for Claiming {
 impl Claiming {
     /// As of the time at which the lane was last sorted.
     pub(super) fn of(state: &State, lane: &Lane) -> Self {
-        let (job, nothing) = (lane.head(), Self { is_named: lane.is_claimant, ..Self::EMPTY });
-        if !lane.shape.may_evict || !evict::has_unclaimed_tasks(state, job) {
-            return nothing;
-        }
-        match evict::claims_from(state, job) {
+        let nothing = Self { is_named: lane.is_claimant, ..Self::EMPTY };
+        let from = match lane.alone() {
+            _ if !lane.shape.may_evict => return nothing,
+            Some(job) if !evict::has_unclaimed_tasks(state, job) => return nothing,
+            Some(job) => evict::claims_from(state, job),
+            None => lane.head.1.since + state.queues.queue_of(lane.account).preemption_delay(),
+        };
+        match from {
             from if from > lane.sorted => Self { next_due: from, ..nothing },
-            _ => Self {
-                least: lane.shape.least_ask(),
-                priority: state.jobs[job].priority,
-                ..nothing
-            },
+            _ => Self { least: lane.shape.least_ask(), priority: lane.priority, ..nothing },
         }
     }
 

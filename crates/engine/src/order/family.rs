@@ -6,14 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use allot_model::{Selector, Span};
+use allot_model::Span;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use crate::base::amounts::{Resource, leading_digits};
+use crate::base::labels::Selector;
 use crate::base::outline::Outline;
 use crate::base::sign::Sign;
-use crate::state::nodes::marks::{Marks, Needs};
 use crate::state::shape::Shape;
 
 const WORDS: usize = 8;
@@ -86,10 +86,12 @@ struct Traits {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Families {
     all: Vec<Option<Family>>,
-    /// For each of `all`. Apart from them, since every freed node is compared with every one.
-    needs: Vec<Needs>,
+    /// The least ask of each of `all`, in a row, since every freed node is compared with every one.
+    least: Vec<Outline>,
     keys: IndexMap<Arc<Traits>, FamilyKey, FxBuildHasher>,
     vacant: BTreeSet<FamilyKey>,
+    /// Those that have a bit of their own, and for which every node is reserved.
+    denied: FamilySet,
 }
 
 /// The CPU and memory of the first group, and the time limit.
@@ -109,35 +111,59 @@ impl Families {
         self.all.get(key.0)?.as_ref()
     }
 
-    /// Those among `some`, or all, whose least ask a node may serve. `wanted` has the last word.
+    /// Those among `some`, or all, whose least ask is within `room`, and that are `wanted`.
     pub(super) fn select(
         &self,
         some: Option<FamilySet>,
-        (room, marks): (&Outline, Marks),
+        room: &Outline,
         wanted: impl Fn(&Family, &Outline) -> bool,
     ) -> FamilySet {
         let mut selected = FamilySet::NONE;
-        let judge = |key: usize| {
-            let needs = &self.needs[key];
-            if needs.may_be_met(room, marks)
-                && self.all[key].as_ref().is_some_and(|family| wanted(family, &needs.room))
-            {
-                selected.insert(FamilyKey(key));
-            }
-        };
-        match some {
-            Some(some) => some.bits().flat_map(|bit| self.sharing(bit)).for_each(judge),
-            None => (0..self.all.len()).for_each(judge),
+        for key in some.unwrap_or_else(|| self.within(room)).bits().flat_map(|it| self.sharing(it))
+        {
+            let least = &self.least[key];
+            let is_wanted = room.covers(least)
+                && self.all[key].as_ref().is_some_and(|family| wanted(family, least));
+            selected.0[key / 64 % WORDS] |= u64::from(is_wanted) << (key % 64);
         }
         selected
     }
 
+    /// It has no branch, since the processor could not guess which way one would go.
+    fn within(&self, room: &Outline) -> FamilySet {
+        let mut set = FamilySet::NONE;
+        for (at, some) in self.least.chunks(64).enumerate() {
+            let covered = some.iter().rev().map(|least| u64::from(room.covers(least)));
+            set.0[at % WORDS] |= covered.fold(0, |word, bit| word << 1 | bit);
+        }
+        set
+    }
+
     fn sharing(&self, key: usize) -> impl Iterator<Item = usize> {
-        (key % BITS..self.all.len()).step_by(BITS)
+        let keys = std::iter::successors(Some(key % BITS), |key| Some(key + BITS));
+        keys.take_while(|key| *key < self.all.len())
     }
 
     pub(super) fn has_own_bit(&self, key: FamilyKey) -> bool {
         self.sharing(key.0).all(|other| other == key.0 || self.all[other].is_none())
+    }
+
+    pub(super) fn denied(&self) -> FamilySet {
+        self.denied
+    }
+
+    /// A privileged family is never denied, since its members may take reserved nodes.
+    pub(super) fn deny_if(&mut self, key: FamilyKey, has_no_node: impl FnOnce(&Shape) -> bool) {
+        let family = self.get(key).filter(|family| !family.is_privileged && self.has_own_bit(key));
+        if family.is_some_and(|family| has_no_node(&family.easiest)) {
+            self.denied.insert(key);
+        }
+    }
+
+    pub(super) fn allow_if(&mut self, has_a_node: impl Fn(&Shape) -> bool) {
+        let keys = self.denied.bits().flat_map(|bit| self.sharing(bit)).map(FamilyKey);
+        let allowed = keys.filter(|key| self.get(*key).is_none_or(|it| has_a_node(&it.easiest)));
+        self.denied = allowed.fold(self.denied, |left, key| left.without(&FamilySet::of(key)));
     }
 
     pub(super) fn join(&mut self, shape: &Shape, is_privileged: bool) -> FamilyKey {
@@ -169,9 +195,7 @@ impl Families {
         }
         let key = self.vacant.pop_first().unwrap_or(FamilyKey(self.all.len()));
         self.all.resize(self.all.len().max(key.0 + 1), None);
-        let needs = Needs::of(&traits.rough);
-        self.needs.resize(self.all.len(), needs);
-        self.needs[key.0] = needs;
+        self.least.resize(self.all.len(), Outline::EVERYTHING);
         let traits = Arc::new(traits);
         self.keys.insert(traits.clone(), key);
         self.all[key.0] = Some(Family {
@@ -191,14 +215,18 @@ impl Families {
         let least = family.measures.each_ref().map(|counts| counts.keys().next().copied());
         if let [Some(cpu), Some(memory), Some(time_limit)] = least {
             set_measures(&mut family.easiest, [cpu, memory, time_limit]);
-            self.needs[key.0].room = family.easiest.least_ask();
+            let before = std::mem::replace(&mut self.least[key.0], family.easiest.least_ask());
+            // A new or easier member may fit on a node that is not reserved.
+            if !self.least[key.0].covers(&before) {
+                self.denied = self.denied.without(&FamilySet::of(key));
+            }
             return;
         }
         self.keys.swap_remove(&family.traits);
-        self.all[key.0] = None;
+        (self.all[key.0], self.least[key.0]) = (None, Outline::EVERYTHING);
         self.vacant.insert(key);
         while self.all.pop_if(|last| last.is_none()).is_some() {
-            self.needs.pop();
+            self.least.pop();
             self.vacant.pop_last();
         }
     }

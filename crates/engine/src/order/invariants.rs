@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Waiting;
-use super::lane::{LaneOrder, Likeness};
+use super::lane::{LaneOrder, Likeness, Member};
 use super::sleep::Sleep;
 use crate::state::State;
 
@@ -45,9 +45,12 @@ impl Waiting {
             *tasks.entry(job.account).or_insert(0) += u64::from(job.waiting());
             if let Some(at) = self.lane_of(key) {
                 let lane = &self.lanes[at];
-                assert_eq!((lane.account, &lane.shape), (job.account, &job.shape));
+                assert_eq!(
+                    (lane.account, lane.priority, &lane.shape),
+                    (job.account, job.priority, &job.shape)
+                );
                 assert_eq!(lane.likeness, Likeness::of(state, key), "lane of job {}", job.id);
-                members.entry(at).or_default().insert((job.arrival, key));
+                members.entry(at).or_default().insert((job.arrival, Member::of(key, job)));
             }
         }
         assert!(

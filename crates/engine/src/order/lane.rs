@@ -2,14 +2,15 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use allot_model::{Order, Time};
 
 use super::family::{FamilyKey, FamilySet};
 use super::limited::Limited;
-use super::sleep::{Sleep, ToReserve};
-use super::{Claiming, Demand, Waiting};
+use super::sleep::Sleep;
+use super::{Claiming, Demand, ToReserve, Waiting};
 use crate::base::amounts::Share;
 use crate::base::tree::Summary;
 use crate::state::job::{Job, Owner, Phase};
@@ -22,13 +23,16 @@ pub(crate) struct Lane {
     pub(super) account: AccountKey,
     pub(super) partition: PartitionKey,
     pub(super) shape: Arc<Shape>,
+    pub(super) priority: i32,
     /// Absent for a job that waits alone.
     pub(super) likeness: Option<Likeness>,
     /// Its earliest job, and the others by arrival. A job that waits alone costs no allocation.
-    pub(super) head: (u64, JobKey),
-    pub(super) behind: BTreeMap<u64, JobKey>,
+    pub(super) head: (u64, Member),
+    pub(super) behind: BTreeMap<u64, Member>,
     pub(super) sleep: Sleep,
     pub(super) to_reserve: Option<ToReserve>,
+    /// It slept in the belief that reservations in its queue bind it.
+    pub(super) is_bound: bool,
     /// From when it first sleeps on room.
     pub(super) family: Option<FamilyKey>,
     pub(super) limited: Option<Box<Limited>>,
@@ -41,12 +45,33 @@ pub(crate) struct Lane {
     pub(super) is_unsorted: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+/// A lane keeps what the order needs of its jobs, since reading a job means a wait for memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Member {
+    job: JobKey,
+    pub(super) since: Time,
+}
+
+impl Member {
+    pub(super) fn of(key: JobKey, job: &Job) -> Self {
+        Self { job: key, since: job.since }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Likeness {
     account: AccountKey,
     priority: i32,
     owner: Arc<Owner>,
     shape: Arc<Shape>,
+}
+
+/// Equal owners and shapes are one copy, so their addresses stand for them.
+impl Hash for Likeness {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.account, self.priority, Arc::as_ptr(&self.owner), Arc::as_ptr(&self.shape))
+            .hash(hasher);
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,17 +98,29 @@ impl Lane {
     }
 
     pub(crate) fn head(&self) -> JobKey {
-        self.head.1
+        self.head.1.job
     }
 
-    pub(crate) fn to_reserve(&self) -> Option<ToReserve> {
-        self.to_reserve
+    /// Its job, if that waits alone. Jobs that wait alike neither run nor hold anything.
+    pub(super) fn alone(&self) -> Option<JobKey> {
+        self.likeness.is_none().then(|| self.head())
+    }
+
+    pub(super) fn place_in_order(&self, state: &State, key: LaneKey) -> LaneOrder {
+        match self.alone() {
+            Some(job) => LaneOrder::of(state, job, key),
+            None => {
+                let (priority, (arrival, _)) = (Reverse(self.priority), self.head);
+                LaneOrder { priority, share: Share::default(), arrival, lane: key }
+            }
+        }
     }
 
     pub(super) fn demand(&self, state: &State) -> Demand {
-        let job = &state.jobs[self.head()];
+        let (first_arrival, Member { since, .. }) = self.head;
         let mut demand = Demand {
-            first_arrival: job.arrival,
+            first_arrival,
+            is_bound: self.is_bound && !self.is_awake(),
             claiming: Claiming::of(state, self),
             ..Demand::EMPTY
         };
@@ -95,13 +132,17 @@ impl Lane {
             }
             Sleep::Tried | Sleep::OnLimit => {}
         }
-        let overdue = (job.since + state.scheduling.reservation_delay).max(job.rests_until);
+        let rests_until = self.alone().map_or(Time::ZERO, |job| state.jobs[job].rests_until);
+        let overdue = (since + state.scheduling.reservation_delay).max(rests_until);
         match self.to_reserve {
             None => {}
             Some(ToReserve::Nodes) => {
-                (demand.reserves_node, demand.reserving_priority) = (overdue, job.priority);
+                (demand.reserves_node, demand.reserving_priority) = (overdue, self.priority);
+                demand.is_tried = self.sleep == Sleep::Tried;
             }
-            Some(ToReserve::Max) => demand.reserves_quota = overdue,
+            Some(ToReserve::Maxes(depths)) => {
+                (demand.reserves_max, demand.maxes) = (overdue, depths)
+            }
         }
         demand
     }
@@ -194,12 +235,12 @@ impl Waiting {
 
     fn join_lane(&mut self, state: &State, key: JobKey) -> LaneKey {
         let (job, likeness) = (&state.jobs[key], Likeness::of(state, key));
-        let joining = (job.arrival, key);
+        let joining = (job.arrival, Member::of(key, job));
         if let Some(&lane) = likeness.as_ref().and_then(|like| self.lane_keys.get(like)) {
             let Lane { head, behind, .. } = &mut self.lanes[lane];
             let (arrival, later) = joining.max(*head);
             behind.insert(arrival, later);
-            if later != key {
+            if later.job != key {
                 *head = joining;
                 self.unsort(lane);
             }
@@ -209,11 +250,13 @@ impl Waiting {
             account: job.account,
             partition: state.partition_of(key),
             shape: job.shape.clone(),
+            priority: job.priority,
             likeness: likeness.clone(),
             head: joining,
             behind: BTreeMap::new(),
             sleep: Sleep::Awake,
             to_reserve: None,
+            is_bound: false,
             family: None,
             limited: None,
             is_claimant: false,
@@ -246,7 +289,7 @@ impl Waiting {
             self.in_partition(lane.partition).families.leave(family, &lane.shape);
         }
         if let Some(likeness) = &lane.likeness {
-            self.lane_keys.swap_remove(likeness);
+            self.lane_keys.remove(likeness);
         }
     }
 
@@ -257,21 +300,20 @@ impl Waiting {
         }
     }
 
-    /// Puts each changed lane in its place, and names its partition to `changed`.
-    pub(crate) fn sort_lanes(&mut self, state: &State, mut changed: impl FnMut(PartitionKey)) {
-        while let Some(key) = self.unsorted.pop() {
-            let Some(lane) = self.lanes.get_mut(key) else { continue };
-            state.work.raise();
-            lane.sorted = state.now;
-            let (order, demand) = (LaneOrder::of(state, lane.head(), key), lane.demand(state));
-            let (old, account) = (lane.order.replace(order), lane.account);
-            lane.is_unsorted = false;
-            changed(lane.partition);
-            if let Some(old) = old.filter(|old| *old != order && lane.limited.is_some()) {
-                self.reorder_under_limits(key, old);
-            }
-            self.line(account).lanes.replace(old, Some((order, demand)));
-            self.unrank(account);
+    /// Puts a lane that has changed in its place, if there is one, and returns its partition.
+    pub(crate) fn sort_a_lane(&mut self, state: &State) -> Option<PartitionKey> {
+        let mut unsorted = std::iter::from_fn(|| self.unsorted.pop());
+        let key = unsorted.find(|key| self.lanes.contains_key(*key))?;
+        let lane = &mut self.lanes[key];
+        state.work.raise();
+        (lane.sorted, lane.is_unsorted) = (state.now, false);
+        let (order, demand) = (lane.place_in_order(state, key), lane.demand(state));
+        let (old, account, partition) = (lane.order.replace(order), lane.account, lane.partition);
+        if let Some(old) = old.filter(|old| *old != order && lane.limited.is_some()) {
+            self.reorder_under_limits(key, old);
         }
+        self.line(account).lanes.replace(old, Some((order, demand)));
+        self.unrank(account);
+        Some(partition)
     }
 }

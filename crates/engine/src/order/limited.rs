@@ -129,8 +129,7 @@ impl Waiting {
         is_exempt: bool,
     ) {
         // Once those that cannot be reserved under have eased, it has to wake and reserve the rest.
-        let firm =
-            limits.iter().find(|it| matches!(it, Limit::PartyMax(..) | Limit::RunningJobs { .. }));
+        let firm = limits.iter().find(|limit| limit.is_firm());
         let Some(limit) = firm.or(limits.first()) else { return };
         let lane = &mut self.lanes[key];
         let job = lane.head();

@@ -12,14 +12,14 @@ mod lane;
 mod limited;
 mod offer;
 mod rank;
+mod reserving;
 mod sleep;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Index;
 
 use allot_model::{Name, Time};
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHashMap;
 use slotmap::{SecondaryMap, SlotMap};
 
 pub(crate) use self::claiming::Claiming;
@@ -30,7 +30,7 @@ use self::limited::{LimitId, Sleepers};
 pub(crate) use self::offer::Offered;
 use self::offer::Offers;
 use self::rank::Line;
-pub(crate) use self::sleep::{Refusal, ToReserve};
+pub(crate) use self::reserving::{Depths, Refusal, ToReserve};
 use crate::base::outline::Outline;
 use crate::base::tree::Summary;
 use crate::state::{AccountKey, JobKey, LaneKey, NodeKey, PartitionKey};
@@ -41,7 +41,7 @@ use crate::state::{AccountKey, JobKey, LaneKey, NodeKey, PartitionKey};
 pub(crate) struct Waiting {
     jobs: SecondaryMap<JobKey, Entry>,
     lanes: SlotMap<LaneKey, Lane>,
-    lane_keys: IndexMap<Likeness, LaneKey, FxBuildHasher>,
+    lane_keys: FxHashMap<Likeness, LaneKey>,
     lines: SecondaryMap<AccountKey, Line>,
     partitions: BTreeMap<PartitionKey, InPartition>,
 
@@ -55,10 +55,10 @@ pub(crate) struct Waiting {
 
     /// Those whose place in the order has yet to follow a change. Many changes cost one update.
     unsorted: Vec<LaneKey>,
-    unranked: Vec<AccountKey>,
+    unranked: VecDeque<AccountKey>,
 }
 
-/// Its sets are not told when a lane goes.
+/// Its sets of lanes may name some that have gone or woken since, and waking those does nothing.
 #[derive(Debug, Clone, Default)]
 struct InPartition {
     /// Its own nodes where more may fit than when the sleeping lanes last looked.
@@ -74,6 +74,8 @@ struct InPartition {
     passed_over: BTreeSet<JobKey>,
     /// Lanes that today's nodes or limits could never serve.
     hopeless: BTreeSet<LaneKey>,
+    /// Lanes whose job has a reservation, and would add a node or another max to it.
+    adding: BTreeSet<LaneKey>,
 }
 
 impl Index<LaneKey> for Waiting {
@@ -93,17 +95,22 @@ impl Waiting {
 /// What some lanes are waiting for.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Demand {
-    pub(crate) awake: bool,
+    awake: bool,
     /// Among lanes that sleep on room: the least ask, and their families.
     least: Outline,
     families: FamilySet,
     /// From when one of them would reserve a node, and the highest priority of those that would.
-    pub(crate) reserves_node: Time,
-    pub(crate) reserving_priority: i32,
-    /// From when one of them would reserve room under a max.
-    pub(crate) reserves_quota: Time,
+    reserves_node: Time,
+    reserving_priority: i32,
+    /// One of those has no use for today's offers, so its family is not among `families`.
+    is_tried: bool,
+    /// From when one of them would reserve room under a max, and under which.
+    reserves_max: Time,
+    maxes: Depths,
+    /// One of them has to wake if a lower priority in its queue reserves, as that yields to it.
+    is_bound: bool,
     pub(crate) claiming: Claiming,
-    pub(crate) first_arrival: u64,
+    first_arrival: u64,
 }
 
 impl Summary for Demand {
@@ -113,7 +120,10 @@ impl Summary for Demand {
         families: FamilySet::NONE,
         reserves_node: Time::NEVER,
         reserving_priority: i32::MIN,
-        reserves_quota: Time::NEVER,
+        is_tried: false,
+        reserves_max: Time::NEVER,
+        maxes: Depths::NONE,
+        is_bound: false,
         claiming: Claiming::EMPTY,
         first_arrival: u64::MAX,
     };
@@ -125,7 +135,10 @@ impl Summary for Demand {
             families: self.families.with(&other.families),
             reserves_node: self.reserves_node.min(other.reserves_node),
             reserving_priority: self.reserving_priority.max(other.reserving_priority),
-            reserves_quota: self.reserves_quota.min(other.reserves_quota),
+            is_tried: self.is_tried | other.is_tried,
+            reserves_max: self.reserves_max.min(other.reserves_max),
+            maxes: Depths(self.maxes.0 | other.maxes.0),
+            is_bound: self.is_bound | other.is_bound,
             claiming: self.claiming.join(&other.claiming),
             first_arrival: self.first_arrival.min(other.first_arrival),
         }

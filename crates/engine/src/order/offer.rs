@@ -1,8 +1,7 @@
 //! Freed room wakes nobody. It is offered, until the round has found no more use for it.
 
 use allot_model::{Span, Time};
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHashMap;
 
 use super::family::{Family, FamilyKey, FamilySet};
 use super::sleep::Sleep;
@@ -41,7 +40,7 @@ impl Offer {
 pub(super) struct Offers {
     /// Best for the placement first.
     by_room: Tree<NodeOrder, Offer>,
-    by_node: IndexMap<NodeKey, (NodeOrder, FamilySet), FxBuildHasher>,
+    by_node: FxHashMap<NodeKey, (NodeOrder, FamilySet)>,
     /// Families of gangs, for which all the room together is too little.
     spent: FamilySet,
     /// Lanes that found no use for it, although others of their family may.
@@ -55,7 +54,7 @@ impl Offers {
     }
 
     fn remove(&mut self, node: NodeKey) {
-        self.by_room.replace(self.by_node.swap_remove(&node).map(|(order, _)| order), None);
+        self.by_room.replace(self.by_node.remove(&node).map(|(order, _)| order), None);
     }
 }
 
@@ -142,12 +141,15 @@ impl Waiting {
         let spare = is_reserved.then(|| usable.spare().outline());
         let window: Option<Span> = usable.until().map(|until| until - state.now);
         let may_use = |family: &Family, least: &Outline| {
-            let ends_in_time = family.easiest.time_limit.is_some_and(|limit| Some(limit) <= window);
-            (spare.is_none_or(|spare| spare.covers(least)) || family.is_privileged || ends_in_time)
+            let ends_in_time =
+                || family.easiest.time_limit.is_some_and(|limit| Some(limit) <= window);
+            (spare.is_none_or(|spare| spare.covers(least))
+                || family.is_privileged
+                || ends_in_time())
                 && (among.is_some() || family.easiest.admits(node))
         };
         let families = match node.is_open() {
-            true => own.families.select(among, (&room, node.marks), may_use),
+            true => own.families.select(among, &room, may_use),
             false => FamilySet::NONE,
         };
         if families == FamilySet::NONE {

@@ -9,7 +9,7 @@ use crate::state::{AccountKey, JobKey, LaneKey, State};
 /// The work that waits in one account, in order.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Line {
-    /// A queue that has both lost its place as a leaf under its jobs.
+    /// A queue has both lanes and children if a new configuration made it a parent while it had jobs.
     pub(super) lanes: Tree<LaneOrder, Demand>,
     pub(super) children: Tree<Rank, Demand>,
     /// Its key among its parent's `children`, while any lane waits in it or beneath it.
@@ -71,21 +71,22 @@ impl Waiting {
     /// Notes that an account's rank, and so those above it, may have changed.
     pub(crate) fn unrank(&mut self, key: AccountKey) {
         if !std::mem::replace(&mut self.line(key).is_unranked, true) {
-            self.unranked.push(key);
+            self.unranked.push_back(key);
         }
     }
 
+    /// A parent goes to the back of the list, so many changes beneath it cost it one update.
     pub(crate) fn rerank(&mut self, state: &State) {
-        while let Some(mut key) = self.unranked.pop() {
+        while let Some(key) = self.unranked.pop_front() {
             let Some(line) = self.lines.get_mut(key) else { continue };
             line.is_unranked = false;
-            while let Some(parent) = state.queues.get_account(key).and_then(|own| own.parent) {
-                let line = &mut self.lines[key];
-                let entry = line.entry(state, key);
-                let old = std::mem::replace(&mut line.rank, entry.map(|(rank, _)| rank));
-                self.line(parent).children.replace(old, entry);
-                key = parent;
-            }
+            let Some(parent) = state.queues.get_account(key).and_then(|own| own.parent) else {
+                continue;
+            };
+            let entry = line.entry(state, key);
+            let old = std::mem::replace(&mut line.rank, entry.map(|(rank, _)| rank));
+            self.line(parent).children.replace(old, entry);
+            self.unrank(parent);
         }
     }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use allot_model::{AttemptId, Placement};
 
+use crate::base::amounts::Amounts;
+use crate::base::counter::Counter;
 use crate::base::room::Room;
 use crate::check::places_of;
 use crate::state::State;
@@ -12,7 +14,8 @@ use crate::state::{JobKey, NodeKey};
 
 /// Groups of unlike sizes make this bin packing, so the search for a way is bounded.
 const MAX_RETREATS: u32 = 2000;
-/// As is the search for a first node from which a check lets the other tasks follow.
+const MAX_RETREATS_IN_ALL_DOMAINS: u64 = 10_000;
+/// So is the search for a first node from which a check lets the other tasks follow.
 const MAX_BEGINNINGS: usize = 256;
 
 /// A node that is a candidate.
@@ -66,34 +69,55 @@ pub(crate) enum Supposing<'a> {
     Gone(JobKey, &'a [AttemptId]),
 }
 
-struct Arrangement<'a> {
+/// The search for one request's seats, in one set of nodes after another.
+pub(crate) struct Arrangement<'a> {
     state: &'a State,
     shape: &'a Shape,
     request: &'a Request,
     supposing: Supposing<'a>,
+    retreats: Counter,
 }
 
-/// `bins` are in the order of preference.
-pub(crate) fn arrange(
-    state: &State,
-    shape: &Shape,
-    request: &Request,
-    bins: Vec<Bin>,
-    placement: Placement,
-    supposing: Supposing<'_>,
-) -> Option<Seats> {
-    let has_room = |(group, count): &(usize, u32)| {
-        bins.iter().map(|bin| u64::from(bin.count(shape, *group))).sum::<u64>() >= (*count).into()
-    };
-    if !request.parts.iter().all(has_room) {
-        return None;
+impl<'a> Arrangement<'a> {
+    pub(crate) fn new(
+        state: &'a State,
+        shape: &'a Shape,
+        request: &'a Request,
+        supposing: Supposing<'a>,
+    ) -> Self {
+        Self { state, shape, request, supposing, retreats: Counter::default() }
     }
-    let arrangement = Arrangement { state, shape, request, supposing };
-    let dealt = (placement == Placement::Spread).then(|| arrangement.deal(bins.clone()));
-    dealt.flatten().or_else(|| arrangement.fill(bins))
-}
 
-impl Arrangement<'_> {
+    /// Whether these rooms add up to the request, which rules out a small domain at little cost.
+    pub(super) fn may_fit_in<'r>(&self, rooms: impl Iterator<Item = &'r Room>) -> bool {
+        let mut sum = Amounts::default();
+        for room in rooms {
+            self.state.work.raise();
+            sum.add_positive(&room.amounts);
+            if sum.covers(&self.request.total) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// `bins` are in the order of preference.
+    pub(crate) fn seats_in(&self, bins: Vec<Bin>, placement: Placement) -> Option<Seats> {
+        let parts = &self.request.parts;
+        // Each task that is at least as large as a group's takes one of that group's seats.
+        let has_room = |(group, _): &(usize, u32)| {
+            let ask = &self.shape.asks[*group];
+            let larger = parts.iter().filter(|(other, _)| self.shape.asks[*other].covers(ask));
+            let seats: u64 = bins.iter().map(|bin| u64::from(bin.count(self.shape, *group))).sum();
+            seats >= larger.map(|(_, count)| u64::from(*count)).sum()
+        };
+        if !parts.iter().all(has_room) {
+            return None;
+        }
+        let dealt = if placement == Placement::Spread { self.deal(bins.clone()) } else { None };
+        dealt.or_else(|| self.fill(bins))
+    }
+
     fn takes(&self, bin: &Bin, group: usize, beside: &Seats) -> bool {
         let place = (group, bin.node);
         bin.fits(self.shape, group)
@@ -148,7 +172,9 @@ impl Arrangement<'_> {
                 }
                 tried.extend(chosen.drain(..));
                 (from, beginnings) = (0, beginnings + 1);
-            } else if retreats < MAX_RETREATS {
+            } else if retreats < MAX_RETREATS && self.retreats.get() < MAX_RETREATS_IN_ALL_DOMAINS {
+                self.retreats.raise();
+                self.state.work.raise();
                 let at = chosen.pop()?;
                 bins[at].unseat(shape, &seats.pop()?);
                 (from, retreats) = (at + 1, retreats + 1);

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use allot_model::Time;
 
 use super::all_fit;
-use crate::base::amounts::Amounts;
 use crate::base::room::Room;
 use crate::state::holds::{Asker, Usable};
 use crate::state::shape::Seat;
@@ -36,15 +35,6 @@ pub(crate) fn seats_left(state: &State, job: JobKey, node: NodeKey) -> u32 {
     let claimed =
         if shape.is_gang() { 0 } else { state.holds.calendar(node).claimed_by(job).count() };
     most.saturating_sub(state.ledger.of_job(job).running_on(node) + claimed as u32)
-}
-
-/// Whether a node has room for `ask` before `time`, by the time limits of its work.
-pub(crate) fn has_room_before(state: &State, node: NodeKey, ask: &Amounts, time: Time) -> bool {
-    let mut room = Cow::Borrowed(&state.ledger.on_node(node).free);
-    for (_, attempt) in state.ledger.attempts_on(node).take_while(|(_, it)| it.deadline < time) {
-        room.to_mut().give(attempt.ask(), &attempt.seat.devices);
-    }
-    room.fits(ask)
 }
 
 /// When tasks of these groups fit on a node at the latest, by the time limits of its work.

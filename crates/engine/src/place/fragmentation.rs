@@ -20,7 +20,8 @@ impl Search<'_> {
         // Like nodes are neighbours in the index, and the first of them stands for the rest.
         let mut judged = (Room::default(), 0);
         self.walk(scope, group, &mut |node| {
-            let (room, kinds) = (usable_room(state, self.job, node), state.nodes[node].kinds);
+            let room = usable_room(state, self.job, node);
+            let kinds = mix.kinds_on(&state.nodes[node].labels);
             if (&*room, kinds) != (&judged.0, judged.1) && room.fits(ask) {
                 let (worth, mut after) = (mix.worth(&room, kinds), room.clone().into_owned());
                 let losses = room.ways_to_seat(ask).map(|devices| {

@@ -53,6 +53,13 @@ pub(crate) enum Outlook {
     Empty,
 }
 
+impl Limit {
+    /// Whether it is of a kind under which no room can be reserved.
+    pub(crate) fn is_firm(&self) -> bool {
+        matches!(self, Self::PartyMax(..) | Self::RunningJobs { .. })
+    }
+}
+
 impl Excess {
     pub(crate) fn amount(&self) -> i64 {
         self.load.saturating_add(self.asked) - self.bound

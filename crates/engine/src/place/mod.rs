@@ -11,13 +11,15 @@ mod streak;
 use allot_model::Time;
 use smallvec::SmallVec;
 
-pub(crate) use self::arrange::{Bin, Supposing, all_fit, arrange};
-pub(crate) use self::forecast::{has_room_before, node_forecast, seats_left, usable_room};
+pub(crate) use self::arrange::{Arrangement, Bin, Supposing, all_fit};
+pub(crate) use self::forecast::{node_forecast, seats_left, usable_room};
 pub(crate) use self::limits::{
     Excess, Limit, Limits, Outlook, ReservedMax, claim_replaced_by, counts_toward, limits,
     limits_on_start, max_forecast, reserved_maxes,
 };
-pub(crate) use self::possible::{could_serve, domains, fits_when_empty, has_nodes_besides};
+pub(crate) use self::possible::{
+    are_all_reserved, could_serve, could_use, domains, fits_when_empty, has_nodes_besides,
+};
 pub(crate) use self::search::{Narrowing, has_seats_for, search};
 pub(crate) use self::streak::Streak;
 use crate::order::Offered;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use allot_model::{Name, Placement};
 
 use super::search::Gathered;
-use super::{Bin, Supposing, arrange, partitions_for};
+use super::{Arrangement, Bin, Supposing, partitions_for};
 use crate::state::State;
 use crate::state::shape::{Request, Shape};
 use crate::state::{JobKey, NodeKey, PartitionKey};
@@ -19,6 +19,11 @@ pub(crate) fn could_serve(state: &State, shape: &Shape, group: usize, key: NodeK
         && state.check_admits(shape, (group, key)).is_ok()
 }
 
+/// The same for a task of any of its groups.
+pub(crate) fn could_use(state: &State, shape: &Shape, node: NodeKey) -> bool {
+    (0..shape.asks.len()).any(|group| could_serve(state, shape, group, node))
+}
+
 /// The sets of nodes within which a request must stay: one for each value of `same`.
 pub(crate) fn domains<'a>(
     state: &'a State,
@@ -27,7 +32,7 @@ pub(crate) fn domains<'a>(
 ) -> impl Iterator<Item = &'a BTreeSet<NodeKey>> {
     let index = &state.nodes.partition(partition).index;
     let whole = shape.same.is_none().then_some(index.members());
-    whole.into_iter().chain(shape.same.iter().flat_map(|label| index.domains(label)))
+    whole.into_iter().chain(shape.same.iter().flat_map(|label| index.domains(label, None)))
 }
 
 /// Whether a partition could run the request if nothing else ran.
@@ -37,17 +42,40 @@ pub(crate) fn fits_when_empty(
     request: &Request,
     at: PartitionKey,
 ) -> bool {
-    let seats = shape.max_per_node.unwrap_or(u32::MAX);
-    domains(state, shape, at).any(|nodes| {
+    let (index, seats) = (&state.nodes.partition(at).index, shape.max_per_node.unwrap_or(u32::MAX));
+    let arrangement = Arrangement::new(state, shape, request, Supposing::Idle);
+    let fits_among = |nodes_for: &NodesFor<'_>| {
         let mut gathered = Gathered::new(request, Placement::Pack);
         for (group, _) in &request.parts {
-            let mut able = nodes.iter().filter(|node| could_serve(state, shape, *group, **node));
-            able.any(|&node| {
+            let mut able =
+                nodes_for(*group).filter(|node| could_serve(state, shape, *group, *node));
+            able.any(|node| {
                 let room = state.nodes[node].capacity.clone();
                 gathered.add(shape, *group, Bin { node, room, seats })
             });
         }
-        arrange(state, shape, request, gathered.bins, Placement::Pack, Supposing::Idle).is_some()
+        arrangement.seats_in(gathered.bins, Placement::Pack).is_some()
+    };
+    let Some(label) = &shape.same else {
+        return fits_among(&|group| {
+            index.around(&shape.selector, shape.asks[group].outline(), None)
+        });
+    };
+    index.domains(label, None).any(|nodes| {
+        arrangement.may_fit_in(nodes.iter().map(|node| &state.nodes[*node].capacity))
+            && fits_among(&|_| Box::new(nodes.iter().copied()))
+    })
+}
+
+/// Gives the nodes to look at for a group.
+type NodesFor<'a> = dyn Fn(usize) -> Box<dyn Iterator<Item = NodeKey> + 'a> + 'a;
+
+/// Whether each of the partition's nodes that could serve the shape has a reservation.
+pub(crate) fn are_all_reserved(state: &State, shape: &Shape, at: PartitionKey) -> bool {
+    let mut nodes =
+        state.nodes.partition(at).index.around(&shape.selector, shape.least_ask(), None);
+    nodes.all(|node| {
+        state.holds.calendar(node).reserved_by().is_some() || !could_use(state, shape, node)
     })
 }
 

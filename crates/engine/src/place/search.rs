@@ -1,12 +1,15 @@
 //! Finds the best nodes for a request through a partition's index.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use allot_model::Placement;
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxBuildHasher;
 use smallvec::smallvec;
 
 use super::forecast::seat_on;
-use super::{Bin, Supposing, arrange, seats_left, usable_room};
+use super::{Arrangement, Bin, Supposing, seats_left, usable_room};
+use crate::base::labels::Word;
 use crate::check::places_of;
 use crate::order::Offered;
 use crate::state::State;
@@ -51,7 +54,7 @@ pub(crate) fn search(
     // A gang may also need room that was too little on its own, and is no longer on offer.
     match (&request.parts[..], &shape.same) {
         ([(group, 1)], _) => search.one_task(&scope(), *group).map(|seat| smallvec![seat]),
-        (_, None) => search.many_tasks(&search.scope(), request),
+        (_, None) => search.many_tasks(&search.scope(), request, &search.arrangement(request)),
         // Like tasks can newly fit only in a domain that has an offer for one of them.
         ([_], Some(label)) => search.in_one_domain(&scope(), request, label),
         (_, Some(label)) => search.in_one_domain(&search.scope(), request, label),
@@ -65,12 +68,12 @@ pub(crate) fn has_seats_for(state: &State, shape: &Shape, partition: PartitionKe
         Search { state, job: JobKey::default(), shape, partition, narrowing: Narrowing::default() };
     let scope = search.scope();
     shape.gang.iter().flatten().enumerate().all(|(group, tasks)| {
-        let mut by_domain = BTreeMap::new();
+        let mut by_domain = IndexMap::<_, _, FxBuildHasher>::default();
         let mut is_enough = |key: NodeKey| {
             let count = Usable::on(state, key, Asker::Anyone)
                 .for_task_ending(shape.deadline(state.now))
                 .count(&shape.asks[group]);
-            let domain = shape.same.as_ref().and_then(|by| state.nodes[key].spec.labels.get(by));
+            let domain = shape.domain_of(&state.nodes[key]);
             let seats: &mut u32 = by_domain.entry(domain).or_default();
             *seats = seats.saturating_add(count.min(shape.max_per_node.unwrap_or(u32::MAX)));
             *seats >= *tasks
@@ -94,7 +97,16 @@ impl Search<'_> {
         self.walk(scope, group, &mut |node| seat_on(self.state, self.job, group, node))
     }
 
-    fn many_tasks(&self, scope: &Candidates<'_>, request: &Request) -> Option<Seats> {
+    fn arrangement<'r>(&'r self, request: &'r Request) -> Arrangement<'r> {
+        Arrangement::new(self.state, self.shape, request, Supposing::Gone(self.job, &[]))
+    }
+
+    fn many_tasks(
+        &self,
+        scope: &Candidates<'_>,
+        request: &Request,
+        arrangement: &Arrangement<'_>,
+    ) -> Option<Seats> {
         let placement = self.state.nodes.partition(self.partition).placement;
         let mut gathered = Gathered::new(request, placement);
         // No count of nodes is enough where a check may refuse them.
@@ -103,14 +115,7 @@ impl Search<'_> {
             let mut add = |node| gathered.add(self.shape, *group, self.bin(node)) && !is_checked;
             self.walk(scope, *group, &mut |node| add(node).then_some(()));
         }
-        arrange(
-            self.state,
-            self.shape,
-            request,
-            gathered.bins,
-            placement,
-            Supposing::Gone(self.job, &[]),
-        )
+        arrangement.seats_in(gathered.bins, placement)
     }
 
     /// Tries the whole domain of each node in `scope`, that of the best node first.
@@ -118,17 +123,19 @@ impl Search<'_> {
         &self,
         scope: &Candidates<'_>,
         request: &Request,
-        label: &str,
+        label: &Word,
     ) -> Option<Seats> {
         let index = &self.state.nodes.partition(self.partition).index;
-        let mut seen = BTreeSet::new();
+        let arrangement = self.arrangement(request);
+        let mut seen = IndexSet::<_, FxBuildHasher>::default();
         self.walk(scope, request.parts.first()?.0, &mut |node| {
-            let value =
-                self.state.nodes[node].spec.labels.get(label).filter(|v| seen.insert(*v))?;
-            self.many_tasks(
-                &Candidates::Indexed(Scope::Listed(index.labelled(label, value).collect())),
-                request,
-            )
+            let value = self.state.nodes[node].labels.get(label).filter(|v| seen.insert(*v))?;
+            let nodes = Vec::from_iter(index.domain(label, value)?.iter().copied());
+            if !arrangement.may_fit_in(nodes.iter().map(|it| &self.state.ledger.on_node(*it).free))
+            {
+                return None;
+            }
+            self.many_tasks(&Candidates::Indexed(Scope::Listed(nodes)), request, &arrangement)
         })
     }
 
@@ -164,7 +171,7 @@ impl Search<'_> {
         let (nodes, ask) = (&self.state.nodes, &self.shape.asks[group]);
         let mut visit_if_matching = |key: NodeKey| {
             let (node, Narrowing { preferred, shunned }) = (&nodes[key], self.narrowing);
-            let wanted = !preferred || self.shape.prefer.matches(&node.spec.labels);
+            let wanted = !preferred || self.shape.prefer.matches(&node.labels);
             (wanted && !shunned.contains(&key) && self.shape.admits(node)).then(|| visit(key))?
         };
         match scope {

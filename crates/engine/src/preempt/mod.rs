@@ -1,5 +1,6 @@
 //! Preemption: a job that may claim room does so in its turn, before work behind it starts.
 
+mod failures;
 mod scan;
 
 use allot_model::{EvictionReason, Span};
@@ -7,7 +8,7 @@ use allot_model::{EvictionReason, Span};
 pub(crate) use self::scan::ClaimScan;
 use crate::evict::{self, Plan};
 use crate::round::Budget;
-use crate::state::{AttemptKey, JobKey, PartitionKey};
+use crate::state::{AccountKey, AttemptKey, JobKey, PartitionKey};
 use crate::{Engine, StopCause};
 
 /// Looking at so many nodes and victims takes about as long as a placement.
@@ -26,6 +27,25 @@ impl Engine {
         let (scan, began) = (&mut self.agenda.of(partition).claim_scan, self.state.work.get());
         scan.advance(&self.state, &mut self.waiting, partition);
         (self.state.work.get() - began) / WORK_PER_STEP
+    }
+
+    /// Follows a start, or the turn of a claimant in `account`, which may be followed by another there.
+    pub(crate) fn name_more_claimants(
+        &mut self,
+        partition: PartitionKey,
+        account: Option<AccountKey>,
+        budget: &mut Budget,
+    ) {
+        if account.is_none() && !self.agenda.of(partition).claim_scan.has_queues_left() {
+            return;
+        }
+        self.wake();
+        let (scan, began) = (&mut self.agenda.of(partition).claim_scan, self.state.work.get());
+        if let Some(account) = account {
+            scan.name_next(&self.state, &mut self.waiting, account);
+        }
+        scan.name_another(&self.state, &mut self.waiting);
+        budget.spend((self.state.work.get() - began) / WORK_PER_STEP);
     }
 
     /// The turn of a job that the scan has named, and that cannot start.

@@ -1,21 +1,20 @@
 //! Finds the waiting jobs for which a plan is worth trying.
 //!
 //! Nearly any start or end can make a plan possible, so each change asks for another scan. A scan
-//! names the first promising lane of each queue, and names the next when that has had its turn. It
-//! passes whole stretches of a queue by what their least request could reach.
+//! goes through the queues in their order and names the first promising lane of each, a turn ahead
+//! of need, so that one plan that fails can rule out many behind it. It passes whole stretches of a
+//! queue by what their least request could reach.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use allot_model::{Span, Time};
 
+use super::failures::Failures;
 use crate::base::outline::Outline;
 use crate::evict::{self, Reaches, Rights};
 use crate::order::{Claiming, Waiting};
-use crate::state::job::{Job, Owner};
 use crate::state::queues::Account;
-use crate::state::shape::Shape;
 use crate::state::{AccountKey, JobKey, LaneKey, PartitionKey, State};
 
 /// Work that finds no plan is paid for by changes and by time, so that jobs which cannot be helped
@@ -27,8 +26,6 @@ const CREDIT_PER_MILLISECOND: i64 = 1;
 /// each hundred of it, which is about a hundredth of the thread's time.
 const LONGEST_REST: Span = Span::from_seconds(5);
 const MOST_DEBT_PER_MILLISECOND: u64 = 100;
-/// Of a queue's failures, only so many are compared with each of its jobs.
-const FAILURES_KEPT: usize = 32;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct ClaimScan {
@@ -47,24 +44,7 @@ pub(crate) struct ClaimScan {
     accounts: Vec<AccountKey>,
     reaches: Reaches,
     tried: BTreeSet<JobKey>,
-    failures: BTreeMap<AccountKey, Vec<Failure>>,
-}
-
-/// A job of one group that had no plan, and so rules out the harder ones of its kind.
-#[derive(Debug, Clone)]
-struct Failure {
-    shape: Arc<Shape>,
-    owner: Arc<Owner>,
-    priority: i32,
-}
-
-impl Failure {
-    fn rules_out(&self, state: &State, job: &Job) -> bool {
-        let is_limited = state.queues.account(job.account).limited;
-        job.priority <= self.priority
-            && job.shape.is_at_least_as_hard_as(&self.shape)
-            && (!is_limited || job.owner == self.owner)
-    }
+    failures: Failures,
 }
 
 impl ClaimScan {
@@ -96,7 +76,7 @@ impl ClaimScan {
         partition: PartitionKey,
     ) {
         let Some(root) = state.queues.root_account(partition) else { return self.stand_down() };
-        let (began, all) = (state.work.get(), waiting.claiming_in(root));
+        let all = waiting.claiming_in(root);
         self.is_due |= self.deadline.take_if(|at| *at <= state.now).is_some();
         self.deadline = self.deadline.into_iter().chain(all.next_due()).min();
         // While claims follow one another, each queue's next job is named without a new scan.
@@ -110,11 +90,22 @@ impl ClaimScan {
             });
             self.accounts.reverse();
         }
+        if !all.is_named {
+            self.name_another(state, waiting);
+        }
+    }
+
+    /// Names a lane of the next queue that has a promising one.
+    pub(super) fn name_another(&mut self, state: &State, waiting: &mut Waiting) {
+        let began = state.work.get();
         while state.work.get() - began < state.thresholds.work_per_scan
             && let Some(account) = self.accounts.pop()
-        {
-            self.name_next(state, waiting, account);
-        }
+            && !self.name_next(state, waiting, account)
+        {}
+    }
+
+    pub(super) fn has_queues_left(&self) -> bool {
+        !self.accounts.is_empty()
     }
 
     fn has_credit(&mut self, now: Time) -> bool {
@@ -135,14 +126,20 @@ impl ClaimScan {
         debt == 0
     }
 
-    /// Gives the account's first job that may have a plan a turn.
-    pub(crate) fn name_next(&mut self, state: &State, waiting: &mut Waiting, account: AccountKey) {
+    /// Gives the account's first job that may have a plan a turn. Returns whether there is one.
+    pub(super) fn name_next(
+        &mut self,
+        state: &State,
+        waiting: &mut Waiting,
+        account: AccountKey,
+    ) -> bool {
         let began = state.work.get();
-        if let Some(lane) = self.first_promising(state, waiting, account) {
-            waiting.name_claimant(lane);
-        } else {
-            self.spend(state.work.get() - began);
+        let lane = self.first_promising(state, waiting, account);
+        match lane {
+            Some(lane) => waiting.name_claimant(lane),
+            None => self.spend(state.work.get() - began),
         }
+        lane.is_some()
     }
 
     fn first_promising(
@@ -153,7 +150,8 @@ impl ClaimScan {
     ) -> Option<LaneKey> {
         state.work.raise();
         state.queues.get_account(account)?;
-        let most = Rights::at_most(state, account, waiting.claiming_in(account).priority);
+        let all = Some(waiting.claiming_in(account)).filter(Claiming::is_due)?;
+        let most = Rights::at_most(state, account, all.priority, &all.least);
         if !most.exist(state) {
             return None;
         }
@@ -168,22 +166,20 @@ impl ClaimScan {
                     .is_none_or(|owed| owed.iter().any(|room| room.covers(&claiming.least)))
                 && is_in_reach(&most, &claiming.least)
         };
-        let failures = self.failures.get(&account).map_or(&[][..], Vec::as_slice);
         waiting.find_lane(account, &|demand| promising(&demand.claiming), &mut |lane| {
             state.work.raise();
             let key = waiting[lane].head();
             let job = &state.jobs[key];
-            let holds_nothing = !state.holds.holds_anything(key);
-            if self.tried.contains(&key)
-                || holds_nothing && failures.iter().any(|it| it.rules_out(state, job))
-            {
+            if self.tried.contains(&key) {
                 return None;
             }
             let may_have_plan = evict::unclaimed_requests(state, key).any(|request| {
                 let rights = Rights::of(state, account, job.priority, &request.total);
                 let mut asks =
                     request.parts.iter().map(|(group, _)| job.shape.asks[*group].outline());
-                rights.exist(state) && asks.any(|ask| is_in_reach(&rights, &ask))
+                rights.exist(state)
+                    && !self.failures.rule_out(state, key, &rights)
+                    && asks.any(|ask| is_in_reach(&rights, &ask))
             });
             may_have_plan.then_some(lane)
         })
@@ -192,17 +188,7 @@ impl ClaimScan {
     pub(super) fn note_failure(&mut self, state: &State, key: JobKey, work: u64) {
         self.spend(work);
         self.tried.insert(key);
-        let job = &state.jobs[key];
-        // What runs of it, or how it was evicted, may be all that stood in its way.
-        let is_typical = !job.ousted && !state.ledger.of_job(key).is_active();
-        let failures = self.failures.entry(job.account).or_default();
-        if is_typical && failures.len() < FAILURES_KEPT {
-            failures.push(Failure {
-                shape: job.shape.clone(),
-                owner: job.owner.clone(),
-                priority: job.priority,
-            });
-        }
+        self.failures.add(state, key);
     }
 
     /// The job has a plan that has to wait.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use allot_model::{JobId, Name, Time};
 use smallvec::SmallVec;
+use thin_vec::ThinVec;
 
 use super::shape::{Request, Shape};
 use super::{AccountKey, NodeKey};
@@ -28,7 +29,7 @@ pub(crate) struct Job {
     pub(crate) retries: u32,
     pub(crate) phase: Phase,
     /// The jobs in its `after` that have yet to succeed.
-    pub(crate) after: Vec<JobId>,
+    pub(crate) after: ThinVec<JobId>,
     pub(crate) groups: SmallVec<[Tasks; 1]>,
     pub(crate) succeeded: u32,
     pub(crate) failed: u32,

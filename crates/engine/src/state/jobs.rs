@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::ops::Index;
+use std::sync::Arc;
 
 use allot_model::{JobId, Time};
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
 
 use super::JobKey;
@@ -18,7 +18,7 @@ use crate::change::{Change, Changes};
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Jobs {
     jobs: SlotMap<JobKey, Job>,
-    keys: IndexMap<JobId, JobKey, FxBuildHasher>,
+    keys: FxHashMap<JobId, JobKey>,
     shapes: Pool<Shape>,
     owners: Pool<Owner>,
     arrivals: u64,
@@ -55,9 +55,18 @@ impl Jobs {
         self.key_of(id).filter(is_live).ok_or(Rejection::UnknownJob(id))
     }
 
+    pub(crate) fn share_shape(&mut self, shape: Shape) -> Arc<Shape> {
+        let bytes = shape.bytes();
+        self.shapes.share(shape, bytes)
+    }
+
+    pub(crate) fn share_owner(&mut self, owner: Owner) -> Arc<Owner> {
+        let bytes = size_of_val(&*owner.groups);
+        self.owners.share(owner, bytes)
+    }
+
     /// Gives the job the last place in the order of arrival.
     pub(crate) fn insert(&mut self, mut job: Job, changes: &mut Changes) -> JobKey {
-        (job.shape, job.owner) = (self.shapes.share(job.shape), self.owners.share(job.owner));
         job.arrival = self.arrivals;
         self.arrivals += 1;
         let id = job.id;
@@ -76,7 +85,7 @@ impl Jobs {
     pub(crate) fn remove(&mut self, key: JobKey, changes: &mut Changes) -> Option<Job> {
         self.drop_dependencies(key);
         let job = self.jobs.remove(key)?;
-        self.keys.swap_remove(&job.id);
+        self.keys.remove(&job.id);
         changes.push(Change::JobChanged(key));
         Some(job)
     }

@@ -10,7 +10,7 @@ pub(crate) mod ledger;
 pub(crate) mod nodes;
 pub(crate) mod queues;
 pub(crate) mod shape;
-mod vacating;
+mod shares;
 
 use std::collections::BTreeMap;
 
@@ -22,10 +22,12 @@ use self::jobs::Jobs;
 use self::ledger::{Attempt, Ledger};
 use self::nodes::Nodes;
 use self::queues::Queues;
-use self::vacating::Vacating;
+use self::shares::Shares;
 use crate::Thresholds;
 use crate::base::counter::Counter;
+use crate::base::labels::Words;
 use crate::base::outline::Outline;
+use crate::base::rooms::Rooms;
 use crate::check::Checker;
 
 slotmap::new_key_type! {
@@ -44,12 +46,16 @@ pub(crate) struct State {
     pub(crate) now: Time,
     pub(crate) scheduling: Scheduling,
     pub(crate) thresholds: Thresholds,
+    pub(crate) words: Words,
     pub(crate) nodes: Nodes,
     pub(crate) queues: Queues,
     pub(crate) jobs: Jobs,
     pub(crate) ledger: Ledger,
     pub(crate) holds: Holds,
-    pub(crate) vacating: Vacating,
+    pub(crate) shares: Shares,
+    /// The nodes that work is leaving, with the room that no claim counts on yet. A job that claims
+    /// for thousands of tasks would otherwise look, for each, at all its victims' nodes.
+    pub(crate) vacating: Rooms<NodeKey>,
     pub(crate) checker: Checker,
     /// How many nodes, lanes and victims have been looked at: the measure of the engine's work.
     pub(crate) work: Counter,
@@ -62,8 +68,12 @@ impl State {
     }
 
     pub(crate) fn attempt_key(&self, id: AttemptId) -> Option<AttemptKey> {
-        let key = self.ledger.of_job(self.jobs.key_of(id.job)?).attempt(id.task)?;
-        (self.ledger[key].history.attempts == id.attempt).then_some(key)
+        let job = self.jobs.key_of(id.job)?;
+        // Reading the job before its attempt lets the processor fetch both at once.
+        let (own, task) = (self.jobs[job].id, id.task);
+        let key = self.ledger.of_job(job).attempt(task)?;
+        let attempt = self.ledger[key].history.attempts;
+        (AttemptId { job: own, task, attempt } == id).then_some(key)
     }
 
     pub(crate) fn partition_of(&self, job: JobKey) -> PartitionKey {
@@ -112,6 +122,7 @@ impl State {
         self.nodes.check_invariants(&self.ledger);
         self.ledger.check_invariants(&self.nodes, &self.queues, &self.jobs);
         self.holds.check_invariants(self);
+        self.check_shares();
         let is_indexed = |(node, _): &(NodeKey, Outline)| !self.nodes.behind().contains(node);
         let coming =
             self.nodes.iter().filter_map(|(node, _)| Some((node, self.room_coming(node)?)));

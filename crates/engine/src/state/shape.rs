@@ -1,11 +1,13 @@
 //! All that decides where a job's tasks can go. Like jobs share one.
 
-use allot_model::{CPU, Capabilities, Name, NodeSpec, Selector, Span, Time, WHOLE};
+use allot_model::{CPU, Capabilities, Name, Span, Time, WHOLE};
 use smallvec::SmallVec;
+use thin_vec::ThinVec;
 
 use super::NodeKey;
 use super::nodes::Node;
 use crate::base::amounts::{Amounts, Resource};
+use crate::base::labels::{Selector, Word, Words};
 use crate::base::outline::Outline;
 use crate::{Class, Devices, Submission};
 
@@ -17,12 +19,12 @@ pub(crate) struct Shape {
     pub(crate) gang: Option<Vec<u32>>,
     pub(crate) selector: Selector,
     pub(crate) prefer: Selector,
-    pub(crate) tolerate: Vec<String>,
+    pub(crate) tolerate: ThinVec<Word>,
     pub(crate) needs: Capabilities,
     /// Nodes on which it could not start, in the order of their names.
     pub(crate) avoided: Box<[Name]>,
     pub(crate) max_per_node: Option<u32>,
-    pub(crate) same: Option<String>,
+    pub(crate) same: Option<Word>,
     pub(crate) time_limit: Option<Span>,
     pub(crate) preemptible: bool,
     pub(crate) may_evict: bool,
@@ -31,7 +33,7 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    pub(crate) fn of(submission: Submission<'_>) -> Self {
+    pub(crate) fn of(submission: Submission<'_>, words: &Words) -> Self {
         let spec = submission.spec;
         let asks = spec.demands().map(|(_, resources)| {
             let mut ask = Amounts::from(resources);
@@ -44,13 +46,13 @@ impl Shape {
         Self {
             asks: asks.collect(),
             gang: spec.gang.then(|| spec.demands().map(|(tasks, _)| tasks).collect()),
-            selector: spec.selector.clone(),
-            prefer: spec.prefer.clone(),
-            tolerate: spec.tolerate.clone(),
+            selector: words.selector(&spec.selector),
+            prefer: words.selector(&spec.prefer),
+            tolerate: spec.tolerate.iter().map(|taint| words.word(taint)).collect(),
             needs: submission.needs,
             avoided: Box::default(),
             max_per_node: spec.max_per_node,
-            same: spec.same.clone(),
+            same: spec.same.as_deref().map(|label| words.word(label)),
             time_limit: spec.time_limit,
             preemptible: spec.preemptible,
             may_evict: submission.may_evict,
@@ -64,28 +66,40 @@ impl Shape {
         Self { avoided: nodes.into(), ..self.clone() }
     }
 
+    /// About how much memory its lists take.
+    pub(crate) fn bytes(&self) -> usize {
+        let others: usize = self.asks.iter().map(|ask| ask.iter().count()).sum();
+        let labels = self.selector.labels().len() + self.prefer.labels().len();
+        (others + labels + self.tolerate.len() + self.avoided.len()) * size_of::<(Word, Word)>()
+    }
+
     pub(crate) fn is_gang(&self) -> bool {
         self.gang.is_some()
     }
 
-    pub(crate) fn selects(&self, node: &NodeSpec) -> bool {
+    pub(crate) fn selects(&self, node: &Node) -> bool {
         self.selector.matches(&node.labels)
-            && self.same.as_ref().is_none_or(|label| node.labels.contains_key(label))
+            && self.same.as_ref().is_none_or(|label| node.labels.get(label).is_some())
     }
 
-    pub(crate) fn untolerated<'a>(&self, node: &'a NodeSpec) -> Option<&'a String> {
+    /// The node's value of the label that the tasks have to share.
+    pub(crate) fn domain_of<'a>(&self, node: &'a Node) -> Option<&'a Word> {
+        node.labels.get(self.same.as_ref()?)
+    }
+
+    pub(crate) fn untolerated<'a>(&self, node: &'a Node) -> Option<&'a Word> {
         node.taints.iter().find(|taint| !self.tolerate.contains(taint))
     }
 
-    pub(crate) fn avoids(&self, node: &NodeSpec) -> bool {
-        self.avoided.binary_search(&node.name).is_ok()
+    pub(crate) fn avoids(&self, node: &Node) -> bool {
+        self.avoided.binary_search(&node.spec.name).is_ok()
     }
 
     pub(crate) fn admits(&self, node: &Node) -> bool {
-        self.selects(&node.spec)
-            && self.untolerated(&node.spec).is_none()
+        self.untolerated(node).is_none()
+            && self.selects(node)
             && node.capabilities.covers(self.needs)
-            && !self.avoids(&node.spec)
+            && !self.avoids(node)
     }
 
     /// When a task that starts at `start` has ended at the latest.
@@ -93,7 +107,7 @@ impl Shape {
         self.time_limit.map_or(Time::NEVER, |limit| start + limit)
     }
 
-    /// Whether a single task of this shape has no plan to claim room if one of `other` has none.
+    /// Whether a job of this shape has no plan to claim room if one of `other` has none.
     pub(crate) fn is_at_least_as_hard_as(&self, other: &Self) -> bool {
         let ([own], [easier]) = (&self.asks[..], &other.asks[..]) else { return false };
         // A guarantee covers only what asks for one of its resources.
@@ -103,8 +117,8 @@ impl Shape {
             other.time_limit.is_some_and(|limit| self.time_limit.is_none_or(|own| own >= limit));
         is_larger
             && (is_longer || self.time_limit.is_none())
-            && !self.is_gang()
-            && !other.is_gang()
+            && (&self.gang, &self.same) == (&other.gang, &other.same)
+            && (!self.is_gang() || self.max_per_node == other.max_per_node)
             && (other.selector.is_empty() || other.selector == self.selector)
             && (&self.tolerate, self.needs, &self.avoided, &self.classes)
                 == (&other.tolerate, other.needs, &other.avoided, &other.classes)

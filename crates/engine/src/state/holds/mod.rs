@@ -15,7 +15,9 @@ use self::calendar::ClaimedSeat;
 pub(crate) use self::calendar::{Asker, Calendar, Usable};
 pub(crate) use self::claim::{Cause, Claim, ClaimKey};
 pub(crate) use self::reservation::{Layout, Outlook, Reservation};
+use super::job::Job;
 use super::{AccountKey, JobKey, NodeKey, PartitionKey, State};
+use crate::base::sign::Sign;
 
 /// `reservations` and `claims` say all; the other fields find them by job, node, queue and time.
 #[derive(Debug, Clone, Default)]
@@ -42,7 +44,12 @@ pub(crate) struct Holders {
     pub(crate) jobs: BTreeSet<JobKey>,
     /// The same by their queues, each with its priority.
     pub(crate) by_account: BTreeMap<AccountKey, BTreeSet<(i32, JobKey)>>,
+    pub(crate) most_in_one_queue: usize,
     pub(crate) reserved_nodes: usize,
+    /// Those whose nodes or limits have changed since they were last reviewed.
+    doubted: BTreeSet<JobKey>,
+    /// Those whose start is unknown, by when they last gained anything.
+    pub(crate) stalled: BTreeSet<(Time, JobKey)>,
     /// Searches in a large partition begin where the last one ended.
     pub(crate) last_reserved: NodeKey,
     pub(crate) last_claimed: NodeKey,
@@ -53,8 +60,20 @@ impl Holders {
         self.by_account.get(&account).map_or(0, BTreeSet::len)
     }
 
-    pub(crate) fn most_in_one_queue(&self) -> Option<usize> {
-        self.by_account.values().map(BTreeSet::len).max()
+    /// Whether a reservation in the job's queue has a lower priority, and so yields to it.
+    pub(crate) fn has_lower_than(&self, job: &Job) -> bool {
+        let lowest = self.by_account.get(&job.account).and_then(BTreeSet::first);
+        lowest.is_some_and(|(priority, _)| *priority < job.priority)
+    }
+
+    fn post(&mut self, (key, job): (JobKey, &Job), sign: Sign) {
+        sign.enter(&mut self.jobs, key);
+        let in_account = self.by_account.entry(job.account).or_default();
+        sign.enter(in_account, (job.priority, key));
+        if in_account.is_empty() {
+            self.by_account.remove(&job.account);
+        }
+        self.most_in_one_queue = self.by_account.values().map(BTreeSet::len).max().unwrap_or(0);
     }
 }
 
@@ -94,8 +113,8 @@ impl Holds {
             assert!(!self.claims_by_job.contains_key(key), "job {} has both kinds of hold", job.id);
             assert!(held.for_max || !held.nodes.is_empty(), "job {} reserves nothing", job.id);
             let holders = rebuilt.partitions.entry(state.partition_of(*key)).or_default();
-            holders.jobs.insert(*key);
-            holders.by_account.entry(job.account).or_default().insert((job.priority, *key));
+            holders.post((*key, job), Sign::Plus);
+            holders.stalled.extend(held.stalled_since().map(|since| (since, *key)));
             holders.reserved_nodes += held.nodes.len();
             for node in held.nodes.keys() {
                 let other = rebuilt.calendars.entry(*node).or_default().reserved_by.replace(*key);
@@ -109,6 +128,11 @@ impl Holds {
             let [kept, rebuilt] = [self, &rebuilt].map(|holds| holds.in_partition(partition));
             assert_eq!((&kept.jobs, &kept.by_account), (&rebuilt.jobs, &rebuilt.by_account));
             assert_eq!(kept.reserved_nodes, rebuilt.reserved_nodes);
+            assert_eq!(kept.most_in_one_queue, rebuilt.most_in_one_queue);
+            assert_eq!(kept.stalled, rebuilt.stalled);
+            let is_reviewed = |job: &&JobKey| !kept.doubted.contains(job);
+            let mut reviewed = kept.jobs.iter().filter(is_reviewed);
+            assert!(reviewed.all(|job| !self.reservations[job].is_stale), "a forecast stays stale");
         }
         assert_eq!((&self.calendars, &self.maxes), (&rebuilt.calendars, &rebuilt.maxes));
         assert_eq!(

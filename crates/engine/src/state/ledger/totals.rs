@@ -6,7 +6,7 @@ use allot_model::{Party, Time};
 use slotmap::SecondaryMap;
 
 use super::{AccountUsage, Attempt, Census, JobUsage, Life, NodeUsage, Promise, Tally};
-use crate::base::amounts::Amounts;
+use crate::base::amounts::{Amounts, Resource};
 use crate::base::sign::Sign;
 use crate::change::{Change, Changes};
 use crate::state::holds::ClaimKey;
@@ -37,10 +37,7 @@ impl Totals {
         changes: &mut Changes,
     ) {
         let post = |job: &mut JobUsage| {
-            match sign {
-                Sign::Plus => job.attempts.insert(attempt.task, key),
-                Sign::Minus => job.attempts.remove(&attempt.task),
-            };
+            job.post(attempt.task, key, sign);
             sign.add(&mut job.used, attempt.ask());
             if attempt.shape.max_per_node.is_some() {
                 sign.count_under(&mut job.per_node, &attempt.seat.node);
@@ -96,6 +93,7 @@ impl Totals {
         };
         let list =
             |usage: &mut AccountUsage| sign.enter(&mut usage.attempts, (attempt.deadline, key));
+        self.count_if_without_cpu(attempt.account, attempt.ask(), sign, queues);
         self.change_accounts(attempt.account, &attempt.owner, queues, add, list);
     }
 
@@ -108,6 +106,7 @@ impl Totals {
     ) {
         let add = |tally: &mut Tally| sign.add(&mut tally.claimed, &promise.total);
         let list = |usage: &mut AccountUsage| sign.enter(&mut usage.claims, key);
+        self.count_if_without_cpu(promise.account, &promise.total, sign, queues);
         self.change_accounts(promise.account, &promise.owner, queues, add, list);
         if self.change_job(promise.job, |job| sign.count(&mut job.claims)) {
             self.count_job(
@@ -117,6 +116,23 @@ impl Totals {
                 queues,
                 changes,
             );
+        }
+    }
+
+    fn count_if_without_cpu(
+        &mut self,
+        leaf: AccountKey,
+        ask: &Amounts,
+        sign: Sign,
+        queues: &Queues,
+    ) {
+        if ask.get(&Resource::CPU) > 0 {
+            return;
+        }
+        for (key, _) in queues.ancestry(leaf) {
+            if let Some(usage) = self.accounts.entry(key) {
+                sign.count(&mut usage.or_default().without_cpu);
+            }
         }
     }
 

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use allot_model::{Party, Time};
 
 use crate::base::amounts::{Amounts, Resource};
+use crate::base::bounds::Bounds;
 use crate::base::room::Room;
+use crate::base::sign::Sign;
 use crate::state::holds::ClaimKey;
 use crate::state::{AttemptKey, NodeKey, PartitionKey};
 
@@ -22,8 +24,9 @@ pub(crate) struct NodeUsage {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct JobUsage {
-    /// By task.
-    pub(super) attempts: BTreeMap<u32, AttemptKey>,
+    /// The attempt of its lowest task, and the others by task. Most jobs have only one.
+    first: Option<(u32, AttemptKey)>,
+    others: BTreeMap<u32, AttemptKey>,
     pub(crate) used: Amounts,
     /// The part of `used` that has been told to stop, if there is one.
     pub(super) leaving: Option<Box<Amounts>>,
@@ -33,8 +36,22 @@ pub(crate) struct JobUsage {
 }
 
 impl JobUsage {
+    pub(super) fn post(&mut self, task: u32, key: AttemptKey, sign: Sign) {
+        match (sign, self.first) {
+            (Sign::Plus, None) => self.first = Some((task, key)),
+            (Sign::Plus, Some(first)) => {
+                self.first = Some(first.min((task, key)));
+                self.others.extend([first.max((task, key))]);
+            }
+            (Sign::Minus, Some((first, _))) if first == task => {
+                self.first = self.others.pop_first()
+            }
+            (Sign::Minus, _) => _ = self.others.remove(&task),
+        }
+    }
+
     pub(crate) fn is_running(&self) -> bool {
-        !self.attempts.is_empty()
+        self.first.is_some()
     }
 
     /// Whether it counts toward `max_running_jobs`. A claim keeps its job's place there too.
@@ -51,7 +68,7 @@ impl JobUsage {
     }
 
     pub(crate) fn running(&self) -> u32 {
-        self.attempts.len() as u32
+        u32::from(self.is_running()) + self.others.len() as u32
     }
 
     pub(crate) fn running_on(&self, node: NodeKey) -> u32 {
@@ -59,12 +76,16 @@ impl JobUsage {
     }
 
     pub(crate) fn attempt(&self, task: u32) -> Option<AttemptKey> {
-        self.attempts.get(&task).copied()
+        match self.first? {
+            (first, key) if first == task => Some(key),
+            _ => self.others.get(&task).copied(),
+        }
     }
 
     /// The attempts of this task and all higher ones.
     pub(crate) fn attempts_from(&self, task: u32) -> impl Iterator<Item = AttemptKey> {
-        self.attempts.range(task..).map(|(_, attempt)| *attempt)
+        let first = self.first.filter(|(first, _)| *first >= task).map(|(_, key)| key);
+        first.into_iter().chain(self.others.range(task..).map(|(_, key)| *key))
     }
 
     pub(crate) fn attempts(&self) -> impl Iterator<Item = AttemptKey> {
@@ -76,6 +97,8 @@ impl JobUsage {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct AccountUsage {
     pub(crate) tally: Tally,
+    /// How many of its attempts and claims ask for no CPU.
+    pub(super) without_cpu: u32,
     /// Its own jobs that run or claim, counted by priority. Kept only if it preempts for priority.
     pub(crate) priorities: BTreeMap<i32, u32>,
     /// This and the rest are kept only where resources are limited. It has those that use anything.
@@ -83,6 +106,15 @@ pub(crate) struct AccountUsage {
     /// By deadline.
     pub(crate) attempts: BTreeSet<(Time, AttemptKey)>,
     pub(crate) claims: BTreeSet<ClaimKey>,
+}
+
+impl AccountUsage {
+    /// Whether a guarantee covers each of its tasks and claims.
+    pub(crate) fn is_within(&self, guaranteed: &Bounds) -> bool {
+        let is_each_named = guaranteed.get(&Resource::CPU).is_some() && self.without_cpu == 0;
+        self.tally == Tally::default()
+            || is_each_named && guaranteed.cover(&self.tally.all_promised(), |_| 0)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -106,6 +138,12 @@ impl Tally {
     /// What will be in use once all victims have gone and all claims have been served.
     pub(crate) fn promised(&self, resource: &Resource) -> i64 {
         self.staying(resource) + self.claimed.get(resource)
+    }
+
+    pub(crate) fn all_promised(&self) -> Amounts {
+        let mut promised = self.all_staying();
+        promised += &self.claimed;
+        promised
     }
 
     pub(crate) fn all_staying(&self) -> Amounts {

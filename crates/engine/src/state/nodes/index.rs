@@ -1,14 +1,19 @@
 //! One partition's open nodes, by free room and by label.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 
-use allot_model::{Labels, NodeSpec, Placement, Selector};
+use allot_model::Placement;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::Node;
 use crate::base::amounts::{Resource, Share};
+use crate::base::labels::{Label, Labels, Selector, Word};
 use crate::base::outline::Outline;
 use crate::base::room::Room;
+use crate::base::rooms::Rooms;
 use crate::base::tree::{Summary, Tree};
 use crate::state::NodeKey;
 use crate::state::ledger::Ledger;
@@ -19,7 +24,8 @@ const UNTAINTED: u64 = 1;
 pub(crate) struct NodeIndex {
     members: BTreeSet<NodeKey>,
     by_room: Tree<NodeOrder, Supply>,
-    by_label: BTreeMap<String, BTreeMap<String, Labelled>>,
+    by_capacity: Rooms<NodeKey>,
+    by_label: IndexMap<Word, IndexMap<Word, Labelled, FxBuildHasher>, FxBuildHasher>,
     bits_given: u32,
 }
 
@@ -82,6 +88,15 @@ impl NodeOrder {
     }
 }
 
+/// The nodes after `last`, and then the rest.
+pub(crate) fn in_turn(
+    nodes: &BTreeSet<NodeKey>,
+    last: Option<NodeKey>,
+) -> impl Iterator<Item = NodeKey> {
+    let after = nodes.range((last.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+    after.chain(last.into_iter().flat_map(|last| nodes.range(..=last))).copied()
+}
+
 impl NodeIndex {
     pub(crate) fn members(&self) -> &BTreeSet<NodeKey> {
         &self.members
@@ -89,10 +104,11 @@ impl NodeIndex {
 
     /// A label gets a bit once more than `few` nodes have it.
     /// Returns the nodes whose signatures have changed, the new one among them.
-    pub(super) fn add(&mut self, key: NodeKey, labels: &Labels, few: usize) -> Vec<NodeKey> {
+    pub(super) fn add(&mut self, key: NodeKey, node: &Node, few: usize) -> Vec<NodeKey> {
         self.members.insert(key);
+        self.by_capacity.set(key, Some(node.capacity.outline()));
         let mut changed = vec![key];
-        for (label, value) in labels {
+        for (label, value) in node.labels.iter() {
             let lists = self.by_label.entry(label.clone()).or_default();
             let list = lists.entry(value.clone()).or_default();
             list.nodes.insert(key);
@@ -107,14 +123,18 @@ impl NodeIndex {
 
     pub(super) fn remove(&mut self, key: NodeKey, node: &mut Node) {
         self.members.remove(&key);
+        self.by_capacity.set(key, None);
         self.by_room.replace(node.order.take(), None);
-        for (label, value) in &node.spec.labels {
+        for (label, value) in node.labels.iter() {
             let Some(lists) = self.by_label.get_mut(label) else { continue };
             if let Some(list) = lists.get_mut(value)
                 && list.nodes.remove(&key)
                 && list.nodes.is_empty()
             {
-                lists.remove(value);
+                lists.swap_remove(value);
+            }
+            if lists.is_empty() {
+                self.by_label.swap_remove(label);
             }
         }
     }
@@ -131,43 +151,48 @@ impl NodeIndex {
         self.by_room.replace(node.order.replace(order), Some((order, supply)));
     }
 
-    pub(super) fn signature(&self, spec: &NodeSpec) -> u64 {
-        let lists = spec.labels.iter().filter_map(|(label, value)| self.list(label, value));
-        let taints = if spec.taints.is_empty() { UNTAINTED } else { 0 };
+    pub(super) fn signature(&self, node: &Node) -> u64 {
+        let lists = node.labels.iter().filter_map(|label| self.list(label));
+        let taints = if node.taints.is_empty() { UNTAINTED } else { 0 };
         lists.fold(taints, |bits, list| bits | list.bit)
     }
 
-    fn list(&self, label: &str, value: &str) -> Option<&Labelled> {
-        self.by_label.get(label)?.get(value)
+    fn list(&self, (name, value): &Label) -> Option<&Labelled> {
+        self.by_label.get(name)?.get(value)
     }
 
-    pub(crate) fn labelled(&self, label: &str, value: &str) -> impl Iterator<Item = NodeKey> {
-        self.list(label, value).into_iter().flat_map(|list| &list.nodes).copied()
+    /// The nodes that have this value of a label.
+    pub(crate) fn domain(&self, label: &Word, value: &Word) -> Option<&BTreeSet<NodeKey>> {
+        Some(&self.by_label.get(label)?.get(value)?.nodes)
     }
 
-    /// The nodes of each value of `label`.
-    pub(crate) fn domains(&self, label: &str) -> impl Iterator<Item = &BTreeSet<NodeKey>> {
-        self.by_label.get(label).into_iter().flat_map(BTreeMap::values).map(|list| &list.nodes)
-    }
-
-    /// As `domains`, beginning with the one that has these labels.
-    pub(crate) fn domains_from<'a>(
+    /// The nodes of each value of `label`, beginning with the value that `first` has.
+    pub(crate) fn domains<'a>(
         &'a self,
-        label: &str,
-        labels: Option<&'a Labels>,
+        label: &Word,
+        first: Option<&Labels>,
     ) -> impl Iterator<Item = &'a BTreeSet<NodeKey>> + use<'a> {
-        static FIRST: String = String::new();
-        let value = labels.and_then(|labels| labels.get(label)).unwrap_or(&FIRST);
-        let in_turn = move |lists: &'a BTreeMap<String, Labelled>| {
-            lists.range::<String, _>(value..).chain(lists.range::<String, _>(..value))
-        };
-        self.by_label.get(label).into_iter().flat_map(in_turn).map(|(_, list)| &list.nodes)
+        let rotated = self.by_label.get(label).map(|lists| {
+            let at = first.and_then(|labels| lists.get_index_of(labels.get(label)?));
+            let (before, from) = lists.as_slice().split_at(at.unwrap_or(0));
+            from.values().chain(before.values())
+        });
+        rotated.into_iter().flatten().map(|list| &list.nodes)
     }
 
-    /// The smallest set at hand that has every node which the selector matches.
-    pub(crate) fn around(&self, selector: &Selector) -> &BTreeSet<NodeKey> {
-        let lists = selector.exact_terms().filter_map(|(label, value)| self.list(label, value));
-        lists.map(|list| &list.nodes).min_by_key(|nodes| nodes.len()).unwrap_or(&self.members)
+    /// Among them is every node that the selector matches and that could fit `ask` if it were
+    /// empty. They begin after `last`, and go round.
+    pub(crate) fn around(
+        &self,
+        selector: &Selector,
+        ask: Outline,
+        last: Option<NodeKey>,
+    ) -> Box<dyn Iterator<Item = NodeKey> + '_> {
+        let exact = selector.terms().filter(|term| term.len() == 1);
+        match exact.map(|term| self.list(&term[0])).min_by_key(|it| it.map(|it| it.nodes.len())) {
+            Some(list) => Box::new(list.into_iter().flat_map(move |it| in_turn(&it.nodes, last))),
+            None => Box::new(self.by_capacity.fitting(ask, last)),
+        }
     }
 
     pub(crate) fn scope(&self, selectors: &[&Selector], tolerates_taints: bool) -> Scope {
@@ -175,8 +200,8 @@ impl NodeIndex {
         if !tolerates_taints {
             masks.push(UNTAINTED);
         }
-        for (label, values) in selectors.iter().flat_map(|selector| selector.terms()) {
-            let lists = || values.iter().filter_map(|value| self.list(label, value));
+        for term in selectors.iter().flat_map(|selector| selector.terms()) {
+            let lists = || term.iter().filter_map(|label| self.list(label));
             if lists().all(|list| list.bit == 0) {
                 let nodes: BTreeSet<_> = lists().flat_map(|list| &list.nodes).collect();
                 return Scope::Listed(nodes.into_iter().copied().collect());
@@ -207,14 +232,16 @@ impl NodeIndex {
         placement: Placement,
     ) {
         assert_eq!(self.members, open.iter().map(|(key, _)| *key).collect());
+        let capacities = open.iter().map(|(key, node)| (*key, node.capacity.outline()));
+        assert!(self.by_capacity.checked_entries().eq(BTreeMap::from_iter(capacities)));
         let by_room: BTreeMap<_, _> = self.by_room.checked_entries().into_iter().collect();
         assert_eq!(by_room.len(), open.iter().filter(|(_, node)| node.order.is_some()).count());
         let mut labels = 0;
         for &(key, node) in open {
-            assert_eq!(node.signature, self.signature(&node.spec));
+            assert_eq!(node.signature, self.signature(node));
             labels += node.spec.labels.len();
-            for (label, value) in &node.spec.labels {
-                assert!(self.list(label, value).is_some_and(|list| list.nodes.contains(&key)));
+            for label in node.labels.iter() {
+                assert!(self.list(label).is_some_and(|list| list.nodes.contains(&key)));
             }
             if !node.is_behind {
                 let free = &ledger.on_node(key).free;
@@ -223,7 +250,7 @@ impl NodeIndex {
                 assert_eq!((node.order, by_room.get(&order)), (Some(order), Some(&supply)));
             }
         }
-        let lists = self.by_label.values().flat_map(BTreeMap::values);
+        let lists = self.by_label.values().flat_map(IndexMap::values);
         assert_eq!(lists.map(|list| list.nodes.len()).sum::<usize>(), labels, "nodes by label");
     }
 }

@@ -3,13 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use allot_model::{Labels, Selector};
-
 use crate::base::amounts::{Amounts, Resource, leading_digits};
+use crate::base::labels::{Labels, Selector};
 use crate::base::room::{DEVICE, Room};
 use crate::state::job::Job;
 
-/// Only the commonest kinds count, each with a bit of a node's `kinds`.
+/// Only the commonest kinds count, each with a bit of its own.
 const KINDS: usize = u64::BITS as usize;
 /// After this many jobs, those seen before count half.
 const HALF_LIFE: u64 = 4096;
@@ -23,6 +22,8 @@ pub(crate) struct Mix {
     next_review: u64,
     /// As of the last review, by their GPUs, each with its weight.
     common: Vec<(Kind, i64)>,
+    /// Their selectors, each with the bits of the kinds that have it.
+    selectors: Vec<(Selector, u64)>,
     /// The CPU and the memory that come with a device's worth of work, on average.
     per_device: [i64; 2],
 }
@@ -45,11 +46,11 @@ impl Kind {
 }
 
 impl Mix {
-    /// Reviews come often while little is known. Returns whether there was one.
-    fn review_if_due(&mut self) -> bool {
+    /// Reviews come often while little is known.
+    fn review_if_due(&mut self) {
         self.jobs += 1;
         if self.jobs < self.next_review {
-            return false;
+            return;
         }
         self.next_review = self.jobs + HALF_LIFE.min(self.jobs / 2);
         let mut kinds = Vec::from_iter(&self.tasks);
@@ -68,19 +69,23 @@ impl Mix {
         let weight = |tasks: u64| (i128::from(tasks) * i128::from(ALL_WEIGHT) / all) as i64;
         self.common =
             kinds.iter().map(|(kind, tasks)| ((*kind).clone(), weight(**tasks))).collect();
+        let mut selectors = BTreeMap::new();
+        for (at, (kind, _)) in self.common.iter().enumerate() {
+            *selectors.entry(kind.selector.clone()).or_default() |= 1 << at;
+        }
+        self.selectors = selectors.into_iter().collect();
         if self.jobs >= 2 * HALF_LIFE {
             self.tasks.retain(|_, tasks| {
                 *tasks /= 2;
                 *tasks > 0
             });
         }
-        true
     }
 
     /// A bit for each common kind that selects a node.
     pub(crate) fn kinds_on(&self, labels: &Labels) -> u64 {
-        let selects = self.common.iter().map(|(kind, _)| kind.selector.matches(labels));
-        selects.rev().fold(0, |bits, selects| bits << 1 | u64::from(selects))
+        let matching = self.selectors.iter().filter(|(selector, _)| selector.matches(labels));
+        matching.fold(0, |all, (_, bits)| all | bits)
     }
 
     /// The idle GPU capacity that a node's `kinds` could use, times their weights, judged twice:
@@ -107,8 +112,8 @@ impl Mix {
         seatable + selecting * fed.fold(idle, i64::min)
     }
 
-    /// Learns from `count` tasks of a job that have begun to wait. Returns whether its kinds changed.
-    pub(super) fn observe(&mut self, job: &Job, count: u32) -> bool {
+    /// Learns from `count` tasks of a job that have begun to wait.
+    pub(super) fn observe(&mut self, job: &Job, count: u32) {
         for (ask, tasks) in job.shape.asks.iter().zip(&job.groups) {
             let count = count.min(tasks.waiting());
             if ask.get(&Resource::GPU) > 0 && count > 0 {
@@ -116,6 +121,6 @@ impl Mix {
                     u64::from(count);
             }
         }
-        self.review_if_due()
+        self.review_if_due();
     }
 }

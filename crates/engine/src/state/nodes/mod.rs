@@ -1,7 +1,6 @@
 //! The nodes, their partitions, and each partition's index of its open nodes.
 
 mod index;
-pub(crate) mod marks;
 pub(crate) mod mix;
 mod node;
 mod partition;
@@ -9,17 +8,17 @@ mod partition;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
 
-use allot_model::{Config, DEFAULT, Name, NodeSpec};
+use allot_model::{Config, DEFAULT, Name, NodeSpec, Placement};
 use slotmap::SlotMap;
 
-pub(crate) use self::index::{NodeOrder, Scope};
-use self::marks::Marks;
+pub(crate) use self::index::{NodeOrder, Scope, in_turn};
 pub(crate) use self::node::Node;
 pub(crate) use self::partition::Partition;
 use super::job::Job;
 use super::ledger::Ledger;
 use super::{NodeKey, PartitionKey};
 use crate::base::amounts::Amounts;
+use crate::base::labels::Words;
 use crate::change::{Change, Changes};
 use crate::{Rejection, Thresholds};
 
@@ -166,6 +165,7 @@ impl Nodes {
         &mut self,
         key: NodeKey,
         change: impl FnOnce(&mut Node),
+        words: &Words,
         thresholds: &Thresholds,
         changes: &mut Changes,
     ) {
@@ -181,14 +181,14 @@ impl Nodes {
         let at = self.partition_for(&name);
         let (node, partition) = (&mut self.nodes[key], &mut self.partitions[at]);
         node.partition = at;
-        node.marks = Marks::of(&node.spec);
+        node.labels = words.labels(&node.spec.labels);
+        node.taints = node.spec.taints.iter().map(|taint| words.word(taint)).collect();
         node.capacity = node.empty_room(node.spec.slots.unwrap_or(u32::MAX));
-        node.kinds = partition.mix.kinds_on(&node.spec.labels);
         if node.is_open() {
             partition.total += &node.capacity.amounts;
-            for changed in partition.index.add(key, &node.spec.labels, thresholds.few_nodes) {
+            for changed in partition.index.add(key, node, thresholds.few_nodes) {
                 let node = &mut self.nodes[changed];
-                node.signature = self.partitions[at].index.signature(&node.spec);
+                node.signature = self.partitions[at].index.signature(node);
                 self.fall_behind(changed);
             }
         }
@@ -221,12 +221,8 @@ impl Nodes {
     /// Lets the partition's mix learn from `count` tasks of a job that have begun to wait.
     pub(crate) fn observe(&mut self, at: PartitionKey, job: &Job, count: u32) {
         let partition = &mut self.partitions[at];
-        let learns = partition.placement == allot_model::Placement::LeastFragmentation;
-        if learns && partition.mix.observe(job, count) {
-            for key in partition.index.members() {
-                let node = &mut self.nodes[*key];
-                node.kinds = partition.mix.kinds_on(&node.spec.labels);
-            }
+        if partition.placement == Placement::LeastFragmentation {
+            partition.mix.observe(job, count);
         }
     }
 
@@ -243,7 +239,6 @@ impl Nodes {
             let mut total = Amounts::default();
             for (_, node) in &open {
                 total += &node.capacity.amounts;
-                assert_eq!(node.kinds, partition.mix.kinds_on(&node.spec.labels));
             }
             assert_eq!(partition.total, total, "total of partition {}", partition.name);
             partition.index.check_invariants(&open, ledger, partition.placement);

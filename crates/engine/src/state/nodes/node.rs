@@ -1,18 +1,21 @@
 //! A machine, as its driver describes it. What runs on it is in the ledger.
 
 use allot_model::{Capabilities, NodeSpec, NodeState};
+use thin_vec::ThinVec;
 
 use super::NodeOrder;
-use super::marks::Marks;
 use crate::base::amounts::{Amounts, Resource};
+use crate::base::labels::{Labels, Word};
 use crate::base::room::Room;
 use crate::state::PartitionKey;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Node {
     pub(crate) spec: NodeSpec,
+    /// Those of its `spec`, once it has been up.
+    pub(crate) labels: Labels,
+    pub(crate) taints: ThinVec<Word>,
     pub(crate) capabilities: Capabilities,
-    pub(crate) marks: Marks,
     pub(crate) partition: PartitionKey,
     pub(crate) up: bool,
     pub(crate) draining: bool,
@@ -22,8 +25,6 @@ pub(crate) struct Node {
     /// Its key in the partition's index, and its label bits there.
     pub(crate) order: Option<NodeOrder>,
     pub(super) signature: u64,
-    /// Which kinds of its partition's mix select it.
-    pub(crate) kinds: u64,
     /// The index has yet to hear of a change.
     pub(super) is_behind: bool,
 }
@@ -32,8 +33,9 @@ impl Node {
     /// A node that is down.
     pub(super) fn new(spec: NodeSpec, partition: PartitionKey) -> Self {
         Self {
-            marks: Marks::of(&spec),
             spec,
+            labels: Labels::default(),
+            taints: ThinVec::new(),
             capabilities: Capabilities::NONE,
             partition,
             up: false,
@@ -42,7 +44,6 @@ impl Node {
             capacity: Room::default(),
             order: None,
             signature: 0,
-            kinds: 0,
             is_behind: false,
         }
     }

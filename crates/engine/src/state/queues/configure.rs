@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use allot_model::{Config, DEFAULT, QueueConfig};
+use allot_model::{Config, DEFAULT, PreemptFor, QueueConfig};
 
 use super::{Origin, Queues};
 use crate::state::QueueKey;
@@ -13,6 +13,8 @@ impl Queues {
     /// accounts have to be resolved afterwards.
     pub(crate) fn configure(&mut self, config: &Arc<Config>) {
         self.config = config.clone();
+        let mut reasons = config.all_queues().flat_map(|queue| &queue.preempt_for).flatten();
+        self.has_fair_share |= reasons.any(|reason| *reason == PreemptFor::FairShare);
         self.leaves_by_name.clear();
         for queue in self.queues.values_mut() {
             (queue.origin, queue.is_parent) = (Origin::Draining, false);

@@ -27,13 +27,15 @@ pub(crate) struct Queues {
     keys: BTreeMap<Name, QueueKey>,
     /// Each configured leaf by its own name, unless another has that name too.
     leaves_by_name: BTreeMap<String, Option<QueueKey>>,
-    /// Among them is every queue that is not configured and has no residents.
+    /// Among them is every queue that is idle.
     idle: Vec<QueueKey>,
     accounts: SlotMap<AccountKey, Account>,
     /// Each account after its partition and depth.
     by_partition: BTreeSet<(PartitionKey, usize, AccountKey)>,
     /// The partitions in which some queue could have a right to evict.
     contested: BTreeSet<PartitionKey>,
+    /// It stays true once it is, since a queue that drains keeps its settings.
+    has_fair_share: bool,
 }
 
 impl Default for Queues {
@@ -42,7 +44,18 @@ impl Default for Queues {
         let root = queues.insert(Queue::default());
         let (config, keys, leaves_by_name, idle, accounts, by_partition, contested) =
             Default::default();
-        Self { config, queues, root, keys, leaves_by_name, idle, accounts, by_partition, contested }
+        Self {
+            config,
+            queues,
+            root,
+            keys,
+            leaves_by_name,
+            idle,
+            accounts,
+            by_partition,
+            contested,
+            has_fair_share: false,
+        }
     }
 }
 
@@ -91,27 +104,33 @@ impl Queues {
         self.queues[self.root].accounts.get(&partition).copied()
     }
 
+    /// Whether any queue may.
+    pub(crate) fn preempt_for_fair_share(&self) -> bool {
+        self.has_fair_share
+    }
+
     pub(crate) fn is_contested(&self, partition: PartitionKey) -> bool {
         self.contested.contains(&partition)
     }
 
     pub(super) fn check_invariants(&self, jobs: &Jobs) {
         assert_eq!(self.keys.len() + 1, self.queues.len(), "queues by path");
-        let mut residents = BTreeMap::new();
-        let of_jobs = jobs.iter().map(|(_, job)| self.accounts[job.account].queue);
-        for queue in of_jobs.chain(self.queues.values().filter_map(|queue| queue.parent)) {
-            *residents.entry(queue).or_insert(0) += 1;
+        let mut counts = BTreeMap::<_, (usize, usize)>::new();
+        for (_, job) in jobs.iter() {
+            counts.entry(self.accounts[job.account].queue).or_default().0 += 1;
+        }
+        for parent in self.queues.values().filter_map(|queue| queue.parent) {
+            counts.entry(parent).or_default().1 += 1;
         }
         let mut by_partition = BTreeSet::new();
         for (key, queue) in &self.queues {
-            assert_eq!(
-                queue.residents,
-                residents.get(&key).copied().unwrap_or(0),
-                "{}",
+            let counted = counts.get(&key).copied().unwrap_or_default();
+            assert_eq!((queue.jobs, queue.queues_beneath), counted, "{}", queue.path);
+            assert!(
+                !queue.is_idle() || self.idle.contains(&key),
+                "queue {} is never removed",
                 queue.path
             );
-            let stays = queue.origin == Origin::Configured || queue.residents > 0;
-            assert!(stays || self.idle.contains(&key), "queue {} is never removed", queue.path);
             assert!(queue.children.iter().all(|child| self.queues[*child].parent == Some(key)));
             for (partition, at) in &queue.accounts {
                 let account = &self.accounts[*at];

@@ -47,7 +47,7 @@ impl Queues {
     ) -> QueueKey {
         let key = self.queue_named(path);
         let queue = &mut self.queues[key];
-        queue.residents += 1;
+        queue.jobs += 1;
         if queue.origin != Origin::Configured && queue.accounts.is_empty() {
             queue.own_quotas = own.unwrap_or(&queue.own_quotas).clone();
             self.derive_queue(key);
@@ -58,8 +58,8 @@ impl Queues {
 
     pub(crate) fn leave(&mut self, key: QueueKey) {
         let queue = &mut self.queues[key];
-        queue.residents -= 1;
-        if queue.residents == 0 && queue.origin != Origin::Configured {
+        queue.jobs -= 1;
+        if queue.is_idle() {
             self.idle.push(key);
         }
     }
@@ -70,7 +70,7 @@ impl Queues {
             return *queue;
         }
         let parent = path.rsplit_once('.').map_or(self.root, |(above, _)| self.queue_named(above));
-        self.queues[parent].residents += 1;
+        self.queues[parent].queues_beneath += 1;
         let config = inherit(QueueConfig::default(), &self.queues[parent].config);
         let (path, origin) = (Name::from(path), Origin::Draining);
         let queue =
@@ -126,12 +126,8 @@ impl Queues {
     /// Their accounts must have left the order of the waiting list.
     pub(crate) fn remove_idle(&mut self, nodes: &Nodes, changes: &mut Changes) {
         while let Some(key) = self.idle.pop() {
-            let is_idle =
-                |queue: &&Queue| queue.residents == 0 && queue.origin != Origin::Configured;
-            let Some(parent) = self.queues.get(key).filter(is_idle).and_then(|queue| queue.parent)
-            else {
-                continue;
-            };
+            let idle = self.queues.get(key).filter(|queue| queue.is_idle());
+            let Some(parent) = idle.and_then(|queue| queue.parent) else { continue };
             self.queues[parent].children.remove(&key);
             self.resolve_ancestors(key, nodes, changes);
             let Some(queue) = self.queues.remove(key) else { continue };
@@ -140,7 +136,8 @@ impl Queues {
                 let depth = self.accounts.remove(key).map_or(0, |account| account.depth);
                 self.by_partition.remove(&(partition, depth, key));
             }
-            self.leave(parent);
+            self.queues[parent].queues_beneath -= 1;
+            self.idle.push(parent);
         }
     }
 }

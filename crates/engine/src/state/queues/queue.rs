@@ -23,8 +23,10 @@ pub(crate) struct Queue {
     pub(crate) fence: Option<QueueKey>,
     pub(crate) origin: Origin,
     pub(crate) own_quotas: OwnQuotas,
-    /// Its own jobs and its children, draining ones too. With none, only a configured queue stays.
-    pub(crate) residents: usize,
+    /// Its own jobs. With none, and no queue beneath it, only a configured queue stays.
+    pub(super) jobs: usize,
+    /// Its children, draining ones too.
+    pub(super) queues_beneath: usize,
     /// Made when a job first needs one.
     pub(crate) accounts: BTreeMap<PartitionKey, AccountKey>,
 }
@@ -42,6 +44,15 @@ impl Queue {
     /// Its path, as messages give it.
     pub(crate) fn name(&self) -> &str {
         if self.parent.is_some() { &self.path } else { "root" }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.jobs == 0 && self.is_leaf() && self.origin != Origin::Configured
+    }
+
+    /// Whether no queue lies beneath it, not even one that drains.
+    pub(crate) fn is_leaf(&self) -> bool {
+        self.queues_beneath == 0
     }
 
     pub(crate) fn preempts_for(&self, reason: PreemptFor) -> bool {

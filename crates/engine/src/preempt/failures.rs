@@ -1,0 +1,90 @@
+//! A request that had no plan rules out those that are as hard to place and have no more rights.
+
+use std::sync::Arc;
+
+use crate::evict::Rights;
+use crate::place::{self, Outlook};
+use crate::state::job::Owner;
+use crate::state::shape::Shape;
+use crate::state::{JobKey, State};
+
+/// Only so many are compared with each job.
+const MOST: usize = 32;
+
+/// Those of one scan.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Failures(Vec<Failure>);
+
+#[derive(Debug, Clone)]
+struct Failure {
+    shape: Arc<Shape>,
+    priority: i32,
+    rights: Rights,
+    /// An ousted job has to leave some work alone that others may evict.
+    ousted: bool,
+    /// Its owner, if a limit was in its way. That tells nothing about other queues or owners.
+    limited: Option<Arc<Owner>>,
+}
+
+impl Failures {
+    pub(super) fn add(&mut self, state: &State, key: JobKey) {
+        let job = &state.jobs[key];
+        // Its own tasks may be all that kept it off the nodes.
+        let is_in_own_way =
+            job.shape.max_per_node.is_some() && state.ledger.of_job(key).is_active();
+        let Some(request) = job.requests().next() else { return };
+        if is_in_own_way || job.groups.len() > 1 {
+            return;
+        }
+        let limits = place::limits(state, key, &request.total, Outlook::Promised(None));
+        // The first are those of the strongest claimants, and rule out the most.
+        self.0.truncate(MOST - 1);
+        self.0.push(Failure {
+            shape: job.shape.clone(),
+            priority: job.priority,
+            rights: Rights::of(state, job.account, job.priority, &request.total),
+            ousted: job.ousted,
+            limited: (!limits.is_empty()).then(|| job.owner.clone()),
+        });
+    }
+
+    pub(super) fn rule_out(&self, state: &State, job: JobKey, rights: &Rights) -> bool {
+        self.0.iter().any(|failure| failure.rules_out(state, job, rights))
+            && !has_an_edge(state, job)
+    }
+}
+
+impl Failure {
+    fn rules_out(&self, state: &State, key: JobKey, rights: &Rights) -> bool {
+        let (job, account) = (&state.jobs[key], self.rights.account());
+        let has_no_more_rights = || match &self.limited {
+            // A limit on running jobs does not bind one that runs.
+            Some(owner) => {
+                (job.account, &job.owner) == (account, owner)
+                    && job.priority <= self.priority
+                    && !state.ledger.of_job(key).is_running()
+            }
+            None if job.account == account => job.priority <= self.priority,
+            None => {
+                state.queues.get_account(account).is_some()
+                    && self.rights.include(rights, state)
+                    && !state.holds.in_partition(state.partition_of(key)).has_lower_than(job)
+            }
+        };
+        (job.ousted || !self.ousted)
+            && job.shape.is_at_least_as_hard_as(&self.shape)
+            && has_no_more_rights()
+    }
+}
+
+/// Whether a job may have a plan where others of its shape and rights have none: its gang is smaller
+/// by now, or room is being vacated that it has reserved.
+fn has_an_edge(state: &State, key: JobKey) -> bool {
+    let is_being_vacated = state.holds.reservation(key).is_some_and(|held| {
+        let is_leaving =
+            |account: &_| state.ledger.tally(*account, None).leaving != Default::default();
+        held.nodes.keys().any(|node| state.ledger.on_node(*node).leaving > 0)
+            || held.accounts.iter().any(is_leaving)
+    });
+    is_being_vacated || state.jobs[key].shape.is_gang() && state.jobs[key].succeeded > 0
+}
