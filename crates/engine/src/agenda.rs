@@ -1,16 +1,17 @@
 //! What the next round has to do in each partition.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use allot_model::Time;
 
+use crate::hold::HeldBack;
 use crate::preempt::ClaimScan;
-use crate::state::PartitionKey;
 use crate::state::holds::ClaimKey;
+use crate::state::{PartitionKey, PerPartition};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Agenda {
-    partitions: BTreeMap<PartitionKey, Items>,
+    partitions: PerPartition<Items>,
     /// A task has started that the driver's check knows of, so it may answer otherwise.
     pub(crate) is_check_due: bool,
 }
@@ -24,6 +25,7 @@ pub(crate) struct Items {
     pub(crate) is_stale: bool,
     /// Claims whose room may have come.
     pub(crate) due_claims: BTreeSet<ClaimKey>,
+    pub(crate) held_back: HeldBack,
     /// When the first reservation times out.
     pub(crate) next_timeout: Option<Time>,
     pub(crate) claim_scan: ClaimScan,
@@ -34,6 +36,10 @@ impl Items {
         self.changes
     }
 
+    pub(crate) fn retry_claims(&mut self) {
+        self.needs_round |= self.held_back.ease();
+    }
+
     /// When it needs a round although nothing changes.
     fn deadline(&self) -> Option<Time> {
         self.next_timeout.into_iter().chain(self.claim_scan.deadline()).min()
@@ -42,7 +48,7 @@ impl Items {
 
 impl Agenda {
     pub(crate) fn of(&mut self, partition: PartitionKey) -> &mut Items {
-        self.partitions.entry(partition).or_default()
+        self.partitions.of(partition)
     }
 
     /// Notes a change to what runs, waits or is held, which may also make a claim possible.
@@ -62,7 +68,13 @@ impl Agenda {
 
     /// The default partition has the lowest key. It goes last, so it borrows only idle room.
     pub(crate) fn next(&self) -> Option<PartitionKey> {
-        self.partitions.iter().rev().find(|(_, items)| items.needs_round).map(|(key, _)| *key)
+        self.partitions.iter().filter(|(_, items)| items.needs_round).map(|(key, _)| key).last()
+    }
+
+    pub(crate) fn retry_all_claims(&mut self) {
+        for items in self.partitions.values_mut() {
+            items.retry_claims();
+        }
     }
 
     pub(crate) fn finish(&mut self, partition: PartitionKey) {
@@ -70,11 +82,11 @@ impl Agenda {
     }
 
     pub(crate) fn stale(&self) -> Vec<PartitionKey> {
-        self.partitions.iter().filter(|(_, items)| items.is_stale).map(|(key, _)| *key).collect()
+        self.partitions.iter().filter(|(_, items)| items.is_stale).map(|(key, _)| key).collect()
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {
-        self.partitions.values().filter_map(Items::deadline).min()
+        self.partitions.iter().filter_map(|(_, items)| items.deadline()).min()
     }
 
     pub(crate) fn pass_deadlines(&mut self, now: Time) {

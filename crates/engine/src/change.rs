@@ -16,6 +16,7 @@ pub(crate) type Changes = Vec<Change>;
 pub(crate) enum Change {
     /// The node has more room free or unclaimed, or will have it sooner.
     RoomFreed(NodeKey),
+    /// Room on the node is taken, claimed or reserved.
     RoomTaken(NodeKey),
     /// The node's reservation has gone or has another start, so other work may be backfilled there.
     CalendarChanged(NodeKey),

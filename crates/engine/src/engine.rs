@@ -73,6 +73,12 @@ impl Engine {
         self.state.work.uncounted(|| {
             self.state.check_invariants();
             self.waiting.check_invariants(&self.state);
+            let stale = self.agenda.stale();
+            for (key, partition) in self.state.nodes.partitions() {
+                if !stale.contains(&key) {
+                    self.state.queues.check_guarantees(key, partition);
+                }
+            }
         });
     }
 

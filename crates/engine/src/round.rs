@@ -1,7 +1,6 @@
 //! One round: serve claims, then give each waiting job its turn to start, reserve or claim.
 
 use allot_model::Time;
-use smallvec::SmallVec;
 
 use crate::change::Change;
 use crate::place::{self, Blockers, Streak};
@@ -10,21 +9,43 @@ use crate::state::shape::Seats;
 use crate::state::{JobKey, LaneKey, PartitionKey};
 use crate::{Engine, Steps};
 
-pub(crate) struct Budget(u64);
+/// Looking at so many nodes and victims takes about as long as a placement.
+const WORK_PER_STEP: u64 = 32;
+/// Sleepers look again after each new offer. If each look cost a step, a stream of offers could use
+/// up every round before it reached the first lane that can start.
+const FREE_LOOKS: u32 = 2000;
+const FREE_WORK_PER_OFFER: u64 = 2000;
+
+pub(crate) struct Budget {
+    steps: u64,
+    free_looks: u32,
+}
 
 impl Budget {
     pub(crate) fn spend(&mut self, steps: u64) {
-        self.0 = self.0.saturating_sub(steps);
+        self.steps = self.steps.saturating_sub(steps);
+    }
+
+    /// Pays for a search that took so much work.
+    pub(crate) fn spend_work(&mut self, work: u64) {
+        self.spend(work / WORK_PER_STEP);
+    }
+
+    fn spend_on_sleeper(&mut self) {
+        match self.free_looks.checked_sub(1) {
+            Some(left) => self.free_looks = left,
+            None => self.spend(1),
+        }
     }
 
     pub(crate) fn is_spent(&self) -> bool {
-        self.0 == 0
+        self.steps == 0
     }
 }
 
 impl Engine {
     pub(crate) fn run_round(&mut self, steps: Steps) {
-        let mut budget = Budget(steps.0);
+        let mut budget = Budget { steps: steps.0, free_looks: FREE_LOOKS };
         if !budget.is_spent() {
             self.pass_deadlines();
         }
@@ -78,6 +99,12 @@ impl Engine {
     }
 
     fn start_work(&mut self, key: PartitionKey, budget: &mut Budget) {
+        while !budget.is_spent() && self.waiting.wake_outdated() {
+            budget.spend_on_sleeper();
+        }
+        if budget.is_spent() {
+            return;
+        }
         self.refresh(key);
         self.review_reservations(key);
         self.post_offers(key, budget);
@@ -89,7 +116,7 @@ impl Engine {
         // The scan is paid for afterwards, or a long one would keep everything from starting.
         let scanned = self.scan_for_claimants(key);
         self.try_lanes(key, budget);
-        budget.spend(scanned);
+        budget.spend_work(scanned);
         // Starts seldom help those that the check refused, so they look again only now.
         if self.agenda.is_check_due && !budget.is_spent() {
             self.changes.push(Change::CheckEased);
@@ -102,7 +129,12 @@ impl Engine {
         while !budget.is_spent()
             && let Some(node) = self.waiting.take_freed(&self.state, key)
         {
-            self.consider_moving_to(node);
+            let began = self.state.work.get();
+            if posted < self.state.thresholds.nodes_compared || !self.state.is_large(key) {
+                self.consider_moving_to(node);
+            }
+            // A trickle of freed nodes must not use up every round, unless it moves large gangs.
+            budget.spend_work((self.state.work.get() - began).saturating_sub(FREE_WORK_PER_OFFER));
             self.post_offer(node);
             posted += 1;
             budget.spend((posted > self.state.thresholds.free_offers).into());
@@ -117,7 +149,7 @@ impl Engine {
             if budget.is_spent() || self.waiting.has_freed(key) {
                 return;
             }
-            if self.waiting.wake_under_limits(&self.state, key) {
+            if self.waiting.wake_uncovered(key) | self.waiting.wake_under_limits(&self.state, key) {
                 self.wake_and_rank();
             }
             let Some(lane) = self.waiting.next_to_try(&self.state, key) else { return };
@@ -125,7 +157,7 @@ impl Engine {
             let is_claimant = self.waiting.begin_claimants_turn(lane);
             let blocked = self.try_lane(key, lane, &mut streak, budget);
             if is_claimant && let Some(job) = blocked {
-                self.try_to_claim(job, budget);
+                self.try_to_claim(lane, job, budget);
             }
             if is_claimant || blocked.is_none() {
                 self.name_more_claimants(key, account.filter(|_| is_claimant), budget);
@@ -142,13 +174,18 @@ impl Engine {
         budget: &mut Budget,
     ) -> Option<JobKey> {
         let job = self.waiting[lane].head();
+        self.state.work.raise();
         let next = streak.take().and_then(|streak| streak.next_seat(&self.state, job));
-        let seats = match next.map_or_else(|| self.search_for_lane(lane), Ok) {
+        let began = self.state.work.get();
+        let found = next.map_or_else(|| self.search_for_lane(lane), Ok);
+        budget.spend_work(self.state.work.get() - began);
+        let seats = match found {
             Ok(seats) => seats,
             Err(blockers) => {
-                // Sleepers look again after each new offer. If that cost steps, a stream of offers
-                // could use up every round before it reached the first lane that can start.
-                budget.spend(self.waiting[lane].is_awake().into());
+                match self.waiting[lane].is_awake() {
+                    true => budget.spend(1),
+                    false => budget.spend_on_sleeper(),
+                }
                 self.put_to_sleep(lane, &blockers);
                 return Some(job);
             }
@@ -161,16 +198,16 @@ impl Engine {
         let lender = || if host == home { None } else { first_in(host) };
         if let Some(first) = first_in(home).filter(is_ahead).or_else(lender) {
             budget.spend(1);
+            let began = self.state.work.get();
             self.reserve(first);
+            budget.spend_work(self.state.work.get() - began);
             return None;
         }
         budget.spend(seats.len() as u64);
-        let nodes: SmallVec<[_; 2]> = seats.iter().map(|seat| seat.node).collect();
+        *streak = seats.first().map(|seat| Streak { job, node: seat.node });
         let claim =
             seats.first().and_then(|seat| place::claim_replaced_by(&self.state, job, seat.group));
         self.start(job, seats, claim, None);
-        *streak = nodes.first().map(|&node| Streak { job, node });
-        nodes.into_iter().for_each(|node| self.waiting.reduce_offer(&self.state, home, node));
         None
     }
 

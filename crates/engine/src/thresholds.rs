@@ -6,17 +6,18 @@ pub struct Thresholds {
     /// A label on no more nodes than this is served from its list; a commoner one gets a bit.
     pub(crate) few_nodes: usize,
     /// In a partition with more nodes than this, a reservation compares only `nodes_compared` for
-    /// each of its tasks. There, room is freed so often that it soon moves on to the best ones.
+    /// each of its tasks, and so many of the nodes that one round frees. There, room is freed so often that it soon moves on to the best ones.
     pub(crate) large_partition: usize,
     pub(crate) nodes_compared: usize,
-    /// The search for victims stops when this many nodes have a plan, or when a tenth as many have
-    /// one and it has done `work_per_plan`.
+    /// The search for victims stops when this many nodes have a plan, when a tenth as many have one
+    /// and it has done `work_per_plan`, or, in a large partition, when any has one after four times that.
     nodes_with_a_plan: usize,
     work_per_plan: u64,
-    /// After so much work, the scan for claimants lets waiting jobs start before it goes on.
+    /// After so much work, the scan for claimants lets waiting jobs start before it goes on. It is
+    /// also what the queues of one scan share for work that finds no plan.
     pub(crate) work_per_scan: u64,
     /// So many freed nodes cost no steps, so that a trickle of them cannot use up every round.
-    pub(crate) free_offers: u32,
+    pub(crate) free_offers: usize,
     /// A limit with sleepers in no more queues than this wakes the first of each.
     pub(crate) queues_woken_at_once: usize,
 }
@@ -49,8 +50,10 @@ impl Thresholds {
         queues_woken_at_once: 1,
     };
 
-    pub(crate) fn has_compared_enough(&self, plans: usize, work: u64) -> bool {
+    pub(crate) fn has_compared_enough(&self, plans: usize, work: u64, is_large: bool) -> bool {
         plans >= self.nodes_with_a_plan
-            || plans * 10 >= self.nodes_with_a_plan && work >= self.work_per_plan
+            || work >= self.work_per_plan
+                && (plans * 10 >= self.nodes_with_a_plan
+                    || plans > 0 && is_large && work >= 4 * self.work_per_plan)
     }
 }

@@ -6,7 +6,7 @@ use allot_model::{Config, Invalid, NodeSpec};
 
 use crate::change::Change;
 use crate::state::nodes::Node;
-use crate::state::{NodeKey, PartitionKey};
+use crate::state::{NodeKey, PartitionKey, State};
 use crate::{Engine, Outcome, Rejection};
 
 /// Far above any real node, and low enough that no sum over nodes overflows in practice.
@@ -84,13 +84,19 @@ impl Engine {
 
     /// `config` is valid.
     pub(crate) fn configure(&mut self, config: &Arc<Config>) {
+        let kept = self.state.queues.totals_to_keep();
         self.state.scheduling = config.scheduling;
         self.state.nodes.configure(config, &mut self.changes);
         self.state.queues.configure(config);
         for key in Vec::from_iter(self.state.nodes.partitions().map(|(key, _)| key)) {
             self.resolve_partition(key);
         }
-        self.state.ledger.reconfigure(&self.state.nodes, &self.state.queues);
+        let State { ledger, nodes, queues, .. } = &mut self.state;
+        // Most new configurations change only amounts, and the totals then stand.
+        if queues.totals_to_keep() != kept {
+            ledger.sum_anew(nodes, queues);
+        }
+        ledger.review_shields(queues);
         self.changes.push(Change::Reconfigured);
     }
 

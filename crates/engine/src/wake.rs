@@ -14,7 +14,9 @@ impl Engine {
                 self.update_job(*job);
             }
         }
-        changes.drain(..).for_each(|change| self.follow(change));
+        for change in changes.drain(..) {
+            self.follow(change);
+        }
         self.changes = changes;
         self.sort_lanes();
     }
@@ -34,7 +36,10 @@ impl Engine {
     fn follow(&mut self, change: Change) {
         let Self { state, waiting, agenda, .. } = self;
         match change {
-            Change::RoomTaken(node) => self.room_changed(node),
+            Change::RoomTaken(node) => {
+                self.room_changed(node);
+                self.reduce_offer(node);
+            }
             Change::RoomFreed(node) => {
                 self.room_changed(node);
                 self.offer_later(node);
@@ -42,6 +47,7 @@ impl Engine {
             Change::CalendarChanged(node) => self.offer_later(node),
             Change::UsageFell(account, owner) => {
                 waiting.ease_maxes(state, account, &owner);
+                agenda.of(state.queues.account(account).partition).retry_claims();
                 self.share_changed(account);
             }
             Change::ShareChanged(account) => self.share_changed(account),
@@ -49,7 +55,8 @@ impl Engine {
                 waiting.ease_running_jobs(state, queue, &party);
                 // The count spans partitions, so it bears on holds and claims in all of them.
                 for (partition, account) in &state.queues[queue].accounts {
-                    agenda.note_change(*partition);
+                    agenda.note_change(*partition).retry_claims();
+                    waiting.unrank(*account);
                     state.holds.doubt_limits(&state.queues, *account);
                 }
             }
@@ -65,6 +72,9 @@ impl Engine {
             }
             Change::CheckEased => {
                 agenda.is_check_due = false;
+                if state.checker.is_present() {
+                    agenda.retry_all_claims();
+                }
                 waiting.wake_checked();
             }
             Change::PartitionChanged(partition) => {
@@ -73,7 +83,7 @@ impl Engine {
                     agenda.note_change(state.nodes.default_partition()).is_stale = true;
                 }
             }
-            Change::Reconfigured => waiting.wake_everything(),
+            Change::Reconfigured => waiting.outdate_all(),
         }
     }
 
@@ -104,6 +114,13 @@ impl Engine {
         self.waiting.note_freed(node.partition, key);
     }
 
+    fn reduce_offer(&mut self, key: NodeKey) {
+        let Some(node) = self.state.nodes.get(key) else { return };
+        for partition in self.state.nodes.users_of(node.partition) {
+            self.waiting.reduce_offer(&self.state, partition, key);
+        }
+    }
+
     fn share_changed(&mut self, key: AccountKey) {
         let Some(account) = self.state.queues.get_account(key) else { return };
         self.agenda.note_change(account.partition);
@@ -121,8 +138,7 @@ impl Engine {
         for holder in calendar.claimed().iter().map(|seat| seat.job).chain(calendar.reserved_by()) {
             waiting.wake_job(holder);
         }
-        let borrower = state.nodes.partition(home).lends.then_some(state.nodes.default_partition());
-        for partition in borrower.into_iter().chain([home]) {
+        for partition in state.nodes.users_of(home) {
             waiting.post_offer(state, partition, key);
             agenda.note_lane_change(partition);
         }

@@ -4,6 +4,7 @@ use allot_model::{Portion, Quota, Resources};
 
 use super::amounts::{Amounts, Resource, Share};
 use super::outline::Outline;
+use super::sign::Sign;
 
 /// An amount for each resource that a quota names. The rest are neither limited nor guaranteed.
 #[derive(Debug, Clone, Default)]
@@ -36,13 +37,15 @@ impl Bounds {
         })
     }
 
-    pub(crate) fn add(&mut self, other: Self) {
-        for (resource, amount) in other.0 {
-            match self.0.iter_mut().find(|(known, _)| *known == resource) {
-                Some((_, sum)) => *sum = sum.saturating_add(amount),
-                None => self.0.push((resource, amount)),
+    /// Adds other bounds, or takes them out. Returns false if that has used one up.
+    pub(crate) fn post(&mut self, other: &Self, sign: Sign) -> bool {
+        for (resource, amount) in &other.0 {
+            match self.0.iter_mut().find(|(known, _)| known == resource) {
+                Some((_, sum)) => *sum = sum.saturating_add(sign.of(*amount)),
+                None => self.0.push((resource.clone(), sign.of(*amount))),
             }
         }
+        sign == Sign::Plus || other.0.iter().all(|(resource, _)| self.get(resource) > Some(0))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -64,7 +67,9 @@ impl Bounds {
 
     /// An outline that covers every ask that these bounds do on top of `load`.
     pub(crate) fn outline_beside(&self, load: impl Fn(&Resource) -> i64) -> Outline {
-        let left = |resource| self.get(&resource).map_or(i64::MAX, |bound| bound - load(&resource));
+        let left = |resource| {
+            self.get(&resource).map_or(i64::MAX, |bound| bound.saturating_sub(load(&resource)))
+        };
         Outline::with_any_others(
             [Resource::GPU, Resource::CPU, Resource::MEMORY, Resource::SLOT].map(left),
         )

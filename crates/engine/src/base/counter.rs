@@ -7,7 +7,11 @@ pub(crate) struct Counter(Cell<u64>);
 
 impl Counter {
     pub(crate) fn raise(&self) {
-        self.0.set(self.0.get() + 1);
+        self.add(1);
+    }
+
+    pub(crate) fn add(&self, more: u64) {
+        self.0.set(self.0.get() + more);
     }
 
     pub(crate) fn uncounted(&self, work: impl FnOnce()) {

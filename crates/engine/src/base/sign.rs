@@ -42,6 +42,20 @@ impl Sign {
         }
     }
 
+    /// A key whose set becomes empty leaves the map.
+    pub(crate) fn enter_under<K: Ord + Clone, T: Ord>(
+        self,
+        sets: &mut BTreeMap<K, BTreeSet<T>>,
+        key: &K,
+        item: T,
+    ) {
+        let set = sets.entry(key.clone()).or_default();
+        self.enter(set, item);
+        if set.is_empty() {
+            sets.remove(key);
+        }
+    }
+
     pub(crate) fn enter<T: Ord>(self, set: &mut BTreeSet<T>, item: T) {
         let has_changed = match self {
             Self::Plus => set.insert(item),

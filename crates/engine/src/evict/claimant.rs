@@ -1,18 +1,20 @@
 //! Whom one job may evict for one request, and whom it would rather.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use allot_model::{EvictionReason, Span};
 use smallvec::SmallVec;
 
+use super::exposed::few_nodes;
 use super::rights::{Counting, Right, Rights, Taking};
 use crate::Devices;
 use crate::base::amounts::{Amounts, Share};
 use crate::state::holds::{Cause, ClaimKey};
 use crate::state::ledger::Life;
+use crate::state::nodes::Scope;
 use crate::state::shape::{Request, Shape};
 use crate::state::{AccountKey, AttemptKey, JobKey, NodeKey, State};
 
@@ -21,8 +23,9 @@ pub(super) struct Claimant<'a> {
     pub(super) job: JobKey,
     pub(super) shape: &'a Shape,
     pub(super) request: &'a Request,
-    rights: Rights,
-    /// Both are worked out once, since a gang's plan comes back to a node for each task.
+    pub(super) rights: Rights,
+    few_nodes: OnceCell<Option<BTreeSet<NodeKey>>>,
+    /// These are worked out once, since a gang's plan comes back to a node for each task.
     on_nodes: RefCell<BTreeMap<NodeKey, Rc<[Victim]>>>,
     excesses: RefCell<BTreeMap<(AccountKey, EvictionReason), Share>>,
 }
@@ -60,6 +63,11 @@ pub(super) struct Tier {
 }
 
 impl Victim {
+    fn seated((mut victim, (ask, devices)): (Self, (&Amounts, &Devices))) -> Self {
+        victim.seats.push((ask.clone(), devices.clone()));
+        victim
+    }
+
     /// Lower is evicted sooner.
     pub(super) fn preference(&self) -> impl Ord + use<> {
         (self.tier, self.lost_work, self.seniority)
@@ -71,9 +79,63 @@ impl<'a> Claimant<'a> {
     pub(super) fn new(state: &'a State, key: JobKey, request: &'a Request) -> Option<Self> {
         let job = &state.jobs[key];
         let rights = Rights::of(state, job.account, job.priority, &request.total);
-        let (shape, (on_nodes, excesses)) = (&*job.shape, Default::default());
+        let (shape, (few_nodes, on_nodes, excesses)) = (&*job.shape, Default::default());
         let may_claim = shape.may_evict && rights.exist(state);
-        may_claim.then_some(Self { state, job: key, shape, request, rights, on_nodes, excesses })
+        may_claim.then_some(Self {
+            state,
+            job: key,
+            shape,
+            request,
+            rights,
+            few_nodes,
+            on_nodes,
+            excesses,
+        })
+    }
+
+    /// Whether a search that has so many plans, and `began` at this count of work, may stop.
+    pub(super) fn has_compared_enough(&self, plans: usize, began: u64) -> bool {
+        let state = self.state;
+        let is_large = state.is_large(state.partition_of(self.job));
+        state.thresholds.has_compared_enough(plans, state.work.get() - began, is_large)
+    }
+
+    /// Every node that has a victim for it, if those are few.
+    pub(super) fn few_nodes(&self) -> Option<&BTreeSet<NodeKey>> {
+        self.few_nodes.get_or_init(|| few_nodes(self.state, &self.rights)).as_ref()
+    }
+
+    /// Visits those of `nodes` that may have room for a task of `group` once their stopping work has
+    /// gone, some of them twice, until `is_enough`.
+    pub(super) fn visit_nodes_with_room(
+        &self,
+        nodes: &BTreeSet<NodeKey>,
+        group: usize,
+        mut is_enough: impl FnMut(NodeKey) -> bool,
+    ) {
+        let (state, shape, ask) = (self.state, self.shape, &self.shape.asks[group]);
+        let may_have_room = |node: &NodeKey| {
+            state.work.raise();
+            let usage = state.ledger.on_node(*node);
+            usage.leaving > 0 || usage.free.fits(ask)
+        };
+        let index = &state.nodes.partition(state.partition_of(self.job)).index;
+        if shape.constraints.same.is_some() {
+            nodes.iter().copied().filter(may_have_room).any(is_enough);
+            return;
+        }
+        match index.scope(&[&shape.constraints.selector], !shape.constraints.tolerate.is_empty()) {
+            Scope::Listed(listed) => _ = listed.into_iter().filter(may_have_room).any(is_enough),
+            Scope::Masked(masks) => {
+                if index
+                    .find(&masks, &ask.outline(), &mut |node| is_enough(node).then_some(()))
+                    .is_none()
+                {
+                    let vacating = state.vacating.fitting(ask.outline(), None);
+                    vacating.filter(|node| nodes.contains(node)).any(is_enough);
+                }
+            }
+        }
     }
 
     /// Those on a node that it may take, were each the only one, in the order to take them.
@@ -87,15 +149,15 @@ impl<'a> Claimant<'a> {
                 let ask = &state.jobs[seat.job].shape.asks[seat.group];
                 Some((self.yielding_claim(seat.claim)?, (ask, &seat.devices)))
             });
-            let mut by_unit = BTreeMap::new();
-            for (victim, (ask, devices)) in attempts.chain(claims) {
-                by_unit
-                    .entry(victim.unit)
-                    .or_insert(victim)
-                    .seats
-                    .push((ask.clone(), devices.clone()));
-            }
-            let mut victims = Vec::from_iter(by_unit.into_values());
+            let mut victims: Vec<_> = attempts.chain(claims).map(Victim::seated).collect();
+            victims.sort_by_key(|victim| victim.unit);
+            victims.dedup_by(|next, first| {
+                let is_one = next.unit == first.unit;
+                if is_one {
+                    first.seats.append(&mut next.seats);
+                }
+                is_one
+            });
             victims.sort_by_key(Victim::preference);
             victims.into()
         };

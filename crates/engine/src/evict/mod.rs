@@ -1,6 +1,7 @@
 //! Plans where a job would start if others made room, and who they are. Nothing here changes any state.
 
 mod claimant;
+mod exposed;
 mod opening;
 mod plan;
 mod reach;

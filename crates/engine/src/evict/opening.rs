@@ -45,18 +45,25 @@ impl Draft<'_> {
         mut count: u32,
         limits: Option<&[Victim]>,
     ) -> bool {
-        let Claimant { state, job, shape, .. } = self.victims.claimant();
+        let claimant @ Claimant { state, job, shape, .. } = self.victims.claimant();
         // Beginning at the last claim skips the nodes that earlier claims have emptied.
         let (first, nodes) =
             (state.holds.in_partition(state.partition_of(*job)).last_claimed, self.nodes);
-        let in_turn = || nodes.range(first..).chain(nodes.range(..first)).copied();
+        // A node with no victim is of use only if the driver's check may come to allow it.
+        let few = if count > 0 && !state.is_checked(shape) { claimant.few_nodes() } else { None };
+        let (walked, other) = match few {
+            Some(few) if few.len() < nodes.len() => (few, Some(nodes)),
+            _ => (nodes, few),
+        };
+        let in_turn = || {
+            let all = walked.range(first..).chain(walked.range(..first)).copied();
+            all.filter(|node| other.is_none_or(|other| other.contains(node)))
+        };
         let (mut unseen, mut openings) = (in_turn(), Openings::default());
         while count > 0 {
             let began = state.work.get();
             while !openings.has_free()
-                && !state
-                    .thresholds
-                    .has_compared_enough(openings.by_node.len(), state.work.get() - began)
+                && !claimant.has_compared_enough(openings.by_node.len(), began)
                 && let Some(node) = unseen.next()
             {
                 openings.replace(node, self.opening(node, group, limits));
@@ -66,7 +73,9 @@ impl Draft<'_> {
             // Victims taken elsewhere since it was judged may have brought a queue to its guarantee.
             let taken = victims.iter().take_while(|victim| self.victims.try_add(victim)).count();
             if taken < victims.len() {
-                victims[..taken].iter().for_each(|victim| self.victims.spare(victim));
+                for victim in &victims[..taken] {
+                    self.victims.spare(victim);
+                }
             } else {
                 self.layout.entry(node).or_default().push(group);
                 count -= 1;

@@ -9,13 +9,13 @@ use super::rights::Right;
 use super::search::Goal;
 use super::victims::{Victims, cost};
 use crate::check::places_in;
-use crate::place::{self, Limit, Outlook, all_fit};
+use crate::place::{self, Limit, all_fit};
 use crate::state::holds::{Asker, Cause, ClaimKey, Layout, Usable};
 use crate::state::shape::{Request, Seat, Seats};
 use crate::state::{AttemptKey, JobKey, NodeKey, State};
 
-/// The search on each node may take so many victims elsewhere for the limits, beside one set that
-/// is known to be enough.
+/// For each task, a plan chooses among so many victims under its limits, beside one set that is
+/// known to be enough.
 const SPARE_CHOICES: usize = 256;
 
 #[derive(Debug)]
@@ -30,10 +30,7 @@ pub(crate) struct Plan {
 /// A plan after which the request starts, and in which no victim could be spared.
 pub(crate) fn plan(state: &State, job: JobKey, request: &Request) -> Option<Plan> {
     let claimant = Claimant::new(state, job, request)?;
-    let nobody = Victims::new(
-        &claimant,
-        &place::limits(state, job, &request.total, Outlook::Promised(None)),
-    )?;
+    let nobody = Victims::new(&claimant)?;
     let under_limits = choices_under_limits(nobody.clone())?;
     let best_draft = |respects_reservations| {
         let drafts =
@@ -46,7 +43,7 @@ pub(crate) fn plan(state: &State, job: JobKey, request: &Request) -> Option<Plan
         for draft in drafts {
             best = best.into_iter().chain([draft]).min_by_key(|draft| cost(draft.victims.iter()));
             compared += 1;
-            if state.thresholds.has_compared_enough(compared, state.work.get() - began) {
+            if claimant.has_compared_enough(compared, began) {
                 break;
             }
         }
@@ -60,16 +57,31 @@ pub(crate) fn plan(state: &State, job: JobKey, request: &Request) -> Option<Plan
 
 /// Those who could go to make room under the limits. `None` if even all of them are too few.
 fn choices_under_limits(mut nobody: Victims<'_>) -> Option<Vec<Victim>> {
-    let (mut choices, claimant) = (nobody.under_limits(), nobody.claimant());
-    // A claim yields only on a node that is taken over, so one under a limit is not among them.
-    if claimant.state.holds.claims().next().is_some() || claimant.request.task_count() > 1 {
-        return Some(choices);
+    if nobody.are_within_limits() {
+        return Some(Vec::new());
     }
-    let enough =
-        nobody.find(Goal { seats: None, beside: &Layout::new(), limits: Some(&choices) })?;
-    let (enough, mut rank) = (BTreeSet::from_iter(enough.iter().map(|victim| victim.unit)), 0..);
-    choices.retain(|victim| rank.next() < Some(SPARE_CHOICES) || enough.contains(&victim.unit));
-    Some(choices)
+    let tasks = nobody.claimant().request.task_count() as usize;
+    let mut most = SPARE_CHOICES * tasks;
+    loop {
+        let (mut choices, is_complete) = nobody.under_limits(most);
+        let goal = Goal { seats: None, beside: &Layout::new(), limits: Some(&choices) };
+        let is_possible = nobody.could_be_relieved_by(&choices);
+        match if is_possible { nobody.find(goal) } else { None } {
+            Some(enough) => {
+                let enough = BTreeSet::from_iter(enough.iter().map(|victim| victim.unit));
+                let mut rank = 0..;
+                choices.retain(|it| {
+                    rank.next() < Some(SPARE_CHOICES * tasks) || enough.contains(&it.unit)
+                });
+                return Some(choices);
+            }
+            // A claim yields only on a node that is taken over, so it is not among the choices.
+            None if is_complete => {
+                return (is_possible && nobody.have_claims_under_limits()).then_some(choices);
+            }
+            None => most = most.saturating_mul(8),
+        }
+    }
 }
 
 /// A plan in the making, within one set of nodes.
@@ -92,9 +104,11 @@ impl Draft<'_> {
         }
         if !self.victims.are_within_limits() {
             let goal = Goal { seats: None, beside: &self.layout, limits: Some(under_limits) };
-            self.victims.find(goal)?.iter().for_each(|victim| self.victims.add(victim));
+            for victim in self.victims.find(goal)? {
+                self.victims.add(&victim);
+            }
         }
-        if !is_single {
+        if !is_single && !self.victims.is_empty() {
             self.spare_the_needless();
         }
         let is_taken_over = |victim: &Victim| {
@@ -118,49 +132,26 @@ impl Draft<'_> {
 
     /// Returns how many tasks found room that is free, or that is being vacated already.
     fn seat_without_victims(&mut self, group: usize, count: u32) -> u32 {
-        let (shape, mut seated) = (self.victims.claimant().shape, 0);
-        let mut nodes = self.nodes_with_room_for(group);
+        let (claimant, nodes, mut seated) = (self.victims.claimant(), self.nodes, 0);
         let cleared = self.victims.iter().flat_map(|victim| self.victims.nodes_of(victim.unit));
-        nodes.extend(cleared.filter(|node| self.nodes.contains(node)));
-        for node in nodes {
+        let cleared: BTreeSet<_> = cleared.filter(|node| nodes.contains(node)).collect();
+        let mut fill = |node| {
             let room = self.victims.room_on(node);
-            while let Some(groups) = self.with_one_more(node, group)
-                && all_fit(&room, shape, &groups)
+            while seated < count
+                && let Some(groups) = self.with_one_more(node, group)
+                && all_fit(&room, claimant.shape, &groups)
                 && !self.is_barred(node, &groups)
                 && self.victims.allow((group, node), &self.layout, [])
             {
                 self.layout.insert(node, groups);
                 seated += 1;
-                if seated == count {
-                    return count;
-                }
             }
+            seated == count
+        };
+        if !cleared.into_iter().any(&mut fill) {
+            claimant.visit_nodes_with_room(nodes, group, fill);
         }
         seated
-    }
-
-    /// Among them are all that have room for a task of `group` once their stopping work has gone.
-    pub(super) fn nodes_with_room_for(&self, group: usize) -> BTreeSet<NodeKey> {
-        let Claimant { state, job, shape, .. } = self.victims.claimant();
-        let ask = shape.asks[group].outline();
-        if shape.same.is_some() {
-            let may_have_room = |node: &NodeKey| {
-                let usage = state.ledger.on_node(*node);
-                usage.leaving > 0 || usage.free.fits(&shape.asks[group])
-            };
-            return self.nodes.iter().copied().filter(may_have_room).collect();
-        }
-        let mut nodes = BTreeSet::new();
-        let mut add = |node| {
-            state.work.raise();
-            if self.nodes.contains(&node) {
-                nodes.insert(node);
-            }
-            None::<()>
-        };
-        state.nodes.partition(state.partition_of(*job)).index.find(&[], &ask, &mut add);
-        state.vacating.fitting(ask, None).find_map(add);
-        nodes
     }
 
     /// The holder of a node's reservation, if these tasks would delay it.

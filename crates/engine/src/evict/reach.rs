@@ -1,6 +1,9 @@
 //! A quick bound on the room that some rights could clear, which spares most plans that would fail.
 
+use std::collections::BTreeSet;
+
 use super::claimant::right_to_pass;
+use super::exposed::few_nodes;
 use super::rights::{Counting, Rights, Taking};
 use crate::base::outline::Outline;
 use crate::state::holds::{Asker, Usable};
@@ -20,6 +23,8 @@ pub(crate) struct Reaches(Vec<Reach>);
 #[derive(Debug, Clone)]
 struct Reach {
     rights: Rights,
+    /// The only nodes on which anything may be gained, if those are few.
+    few: Option<BTreeSet<NodeKey>>,
     /// What the nodes seen so far would have if all that may be taken there were.
     rooms: Vec<Outline>,
     /// It goes round the nodes from `first`, and only as far as it has to.
@@ -31,11 +36,11 @@ struct Reach {
 impl Reaches {
     /// Whether these rights may clear room for `ask` on some node.
     pub(crate) fn cover(&mut self, state: &State, rights: &Rights, ask: &Outline) -> bool {
+        if state.vacating.fitting(*ask, None).next().is_some() {
+            return true;
+        }
         let denies = |reach: &Reach| {
-            reach.is_complete
-                && !reach.has_seen(ask)
-                && is_limited(state, &reach.rights) >= is_limited(state, rights)
-                && reach.rights.include(rights, state)
+            reach.is_complete && !reach.has_seen(ask) && reach.rights.include(rights, state)
         };
         if self.0.iter().any(denies) {
             return false;
@@ -45,9 +50,16 @@ impl Reaches {
             self.0.truncate(MOST_BOUNDS - 1);
             let partition = state.queues.account(rights.account()).partition;
             let first = state.holds.in_partition(partition).last_claimed;
-            let rights = rights.clone();
+            let few = few_nodes(state, rights).map(|mut nodes| {
+                let reservations = state.holds.reservations_in(partition);
+                let passed =
+                    reservations.filter(|(job, _)| right_to_pass(state, rights, *job).is_some());
+                nodes.extend(passed.flat_map(|(_, held)| held.nodes.keys()));
+                nodes
+            });
             self.0.push(Reach {
-                rights,
+                rights: rights.clone(),
+                few,
                 rooms: Vec::new(),
                 first,
                 last_seen: None,
@@ -66,7 +78,8 @@ impl Reach {
 
     fn look_for(&mut self, state: &State, ask: &Outline) -> bool {
         let partition = state.queues.account(self.rights.account()).partition;
-        let members = state.nodes.partition(partition).index.members();
+        let all = state.nodes.partition(partition).index.members();
+        let members = self.few.as_ref().unwrap_or(all);
         let from = self.last_seen.unwrap_or(self.first);
         let (end, start) = match from >= self.first {
             true => (members.range(from..), Some(members.range(..self.first))),
@@ -74,9 +87,9 @@ impl Reach {
         };
         for &node in end.chain(start.into_iter().flatten()) {
             self.last_seen = Some(node);
-            let Some(room) = self.room_on(state, node).filter(|room| !self.has_seen(room)) else {
-                continue;
-            };
+            // A node may have gone while the scan went on.
+            let room = state.nodes.get(node).and_then(|_| self.room_on(state, node));
+            let Some(room) = room.filter(|room| !self.has_seen(room)) else { continue };
             self.rooms.retain(|other| !room.covers(other));
             match self.rooms.get_mut(MOST_ROOMS - 1) {
                 Some(last) => *last = last.most(&room),
@@ -93,7 +106,7 @@ impl Reach {
     /// `None` if a claim could get no more of the node than a start can.
     fn room_on(&self, state: &State, node: NodeKey) -> Option<Outline> {
         let mut room = Usable::on(state, node, Asker::Anyone).once_vacated();
-        let mut gains = state.ledger.on_node(node).leaving > 0;
+        let mut gains = false;
         for (_, attempt) in state.ledger.attempts_on(node) {
             state.work.raise();
             let Some(right) = self.rights.over(state, attempt.account, attempt.priority) else {
@@ -123,11 +136,6 @@ impl Reach {
         }
         let may_pass =
             || calendar.reserved_by().and_then(|holder| right_to_pass(state, &self.rights, holder));
-        (gains || is_limited(state, &self.rights) || may_pass().is_some()).then(|| room.outline())
+        (gains || may_pass().is_some()).then(|| room.outline())
     }
-}
-
-/// Under a limit, a claim's victims may be on other nodes than its seats.
-fn is_limited(state: &State, rights: &Rights) -> bool {
-    state.queues.account(rights.account()).limited
 }

@@ -66,6 +66,8 @@ pub(crate) struct Rights {
     guarantor: Option<AccountKey>,
     /// Its own, if its queue has work of a lower one that it may evict.
     priority: Option<i32>,
+    /// It would break a max, and has no right to anything under that max.
+    is_stuck: bool,
 }
 
 impl Rights {
@@ -95,9 +97,16 @@ impl Rights {
         is_covered: impl Fn(AccountKey, &Tally) -> bool,
     ) -> Self {
         let queue = state.queues.queue_of(account);
-        let (mut grounds, mut guarantor, mut is_fenced) = (SmallVec::new(), None, false);
+        let (mut grounds, mut guarantor, mut is_fenced) = (SmallVec::<[_; 4]>::new(), None, false);
+        let lowest = state.ledger.of_account(account).priorities.keys().next();
+        let priority = lowest.is_some_and(|lowest| *lowest < priority).then_some(priority);
+        let mut is_stuck = false;
         for (key, branch) in state.queues.lineage(account) {
             let tally = state.ledger.tally(key, None);
+            let breaks = |(resource, bound)| tally.promised(resource) > bound - total.get(resource);
+            is_stuck |= branch.quotas.max.on(total).any(breaks)
+                && priority.is_none()
+                && grounds.iter().all(|ground| *ground == Ground::None);
             let is_covered = queue.preempts_for(PreemptFor::Guarantee) && is_covered(key, tally);
             guarantor = guarantor.or(is_covered.then_some(key));
             is_fenced |= queue.fence == Some(branch.queue);
@@ -116,13 +125,20 @@ impl Rights {
             });
         }
         grounds.reverse();
-        let lowest = state.ledger.of_account(account).priorities.keys().next();
-        let priority = lowest.is_some_and(|lowest| *lowest < priority).then_some(priority);
-        Self { account, grounds, guarantor, priority }
+        Self { account, grounds, guarantor, priority, is_stuck }
     }
 
     pub(crate) fn account(&self) -> AccountKey {
         self.account
+    }
+
+    /// Work in its own queue may be evicted if its priority is below this.
+    pub(super) fn priority(&self) -> Option<i64> {
+        self.priority.map(i64::from)
+    }
+
+    pub(crate) fn has_guarantee(&self) -> bool {
+        self.guarantor.is_some()
     }
 
     pub(super) fn guarantor(&self) -> Option<AccountKey> {
@@ -131,7 +147,7 @@ impl Rights {
 
     /// Whether there is any right at all.
     pub(crate) fn exist(&self, state: &State) -> bool {
-        self.guarantor.is_some() || self.reach_beyond_guarantees(state)
+        !self.is_stuck && (self.guarantor.is_some() || self.reach_beyond_guarantees(state))
     }
 
     /// Whether there is a right that does not need the request to be within a guarantee.
@@ -180,6 +196,16 @@ impl Rights {
             return Some(Right::Reclaim);
         }
         let (ours, theirs) = state.queues.branches(self.account, account)?;
+        self.between(state, ours, theirs)
+    }
+
+    /// The right of one of the claimant's branches over a sibling.
+    pub(super) fn between(
+        &self,
+        state: &State,
+        ours: AccountKey,
+        theirs: AccountKey,
+    ) -> Option<Right> {
         match self.grounds[state.queues.account(ours).depth - 1] {
             Ground::None => None,
             Ground::FairShare(Reverse(share)) => (share < state.shares.of(theirs))

@@ -1,11 +1,12 @@
 //! Searches for the victims that clear one node, or the room under a limit.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use allot_model::Span;
 
-use super::claimant::{Tier, Unit, Victim};
+use super::claimant::{Claimant, Tier, Unit, Victim};
+use super::exposed::Exposed;
 use super::victims::{Victims, cost};
 use crate::base::amounts::Resource;
 use crate::base::room::Room;
@@ -15,6 +16,7 @@ use crate::state::holds::Layout;
 
 /// Guarantees can forbid victims in combination, which makes this a knapsack problem.
 const MAX_RETREATS: u32 = 1000;
+const MAX_WORK_IN_RETREAT: u64 = 10_000;
 
 /// What a search has to bring about.
 #[derive(Clone, Copy)]
@@ -28,17 +30,30 @@ pub(super) struct Goal<'g> {
 }
 
 impl Victims<'_> {
-    /// All that could go to make room under the limits, in the order to take them.
-    pub(super) fn under_limits(&self) -> Vec<Victim> {
-        let (claimant, mut by_unit) = (self.claimant(), BTreeMap::new());
+    /// Those who could go to make room under the limits, in the order to take them, and whether
+    /// they are all. Under a queue's max it looks at the `most` likeliest attempts.
+    pub(super) fn under_limits(&self, most: usize) -> (Vec<Victim>, bool) {
+        let claimant @ Claimant { state, rights, .. } = self.claimant();
+        let (mut victims, mut is_complete) = (Vec::new(), true);
         for limit in self.overruns() {
-            let attempts = &claimant.state.ledger.of_account(limit.excess.account).attempts;
-            let victims = attempts.iter().filter_map(|(_, key)| claimant.victim(*key));
-            by_unit.extend(victims.filter(|it| self.relief(limit, it) > 0).map(|it| (it.unit, it)));
+            let account = limit.excess.account;
+            let attempts: Vec<_> = match &limit.party {
+                Some(party) => {
+                    let own = state.ledger.of_account(account).attempts_by_party.get(party);
+                    own.into_iter().flatten().copied().collect()
+                }
+                None => {
+                    let exposed = Exposed::to(state, rights, Some(account), most);
+                    is_complete &= exposed.is_complete;
+                    exposed.attempts.into_iter().map(|(_, attempt)| attempt).collect()
+                }
+            };
+            let allowed = attempts.into_iter().filter_map(|attempt| claimant.victim(attempt));
+            victims.extend(allowed.filter(|victim| self.relief(limit, victim) > 0));
         }
-        let mut victims = Vec::from_iter(by_unit.into_values());
-        victims.sort_by_key(Victim::preference);
-        victims
+        victims.sort_by_cached_key(|victim| (victim.preference(), victim.unit));
+        victims.dedup_by_key(|victim| victim.unit);
+        (victims, is_complete)
     }
 
     /// More victims that reach the goal, none of which could be spared. The set stays as it is.
@@ -92,8 +107,12 @@ struct Search<'s, 'a> {
 impl Search<'_, '_> {
     /// The first `local` candidates are on the goal's node.
     fn run(&mut self, candidates: &[&Victim], local: usize) -> Option<Vec<Victim>> {
-        let (mut from, mut retreats) = (0, 0);
-        while !self.is_reached() && retreats <= MAX_RETREATS {
+        let work = &self.victims.claimant().state.work;
+        let (mut from, mut retreats, mut first_retreat) = (0, 0, None);
+        while !self.is_reached()
+            && retreats <= MAX_RETREATS
+            && first_retreat.is_none_or(|then| work.get() - then <= MAX_WORK_IN_RETREAT)
+        {
             let lacking = self.lacking();
             // The check does not say who is in the way, so anyone on the node may be.
             let is_refused = lacking.is_empty() && !self.is_allowed([]);
@@ -105,6 +124,7 @@ impl Search<'_, '_> {
                 from = at + 1;
             } else {
                 let at = self.picked.pop()?;
+                first_retreat.get_or_insert(work.get());
                 self.put_back(candidates[at]);
                 let alike =
                     candidates[at..].iter().take_while(|next| are_alike(next, candidates[at]));
@@ -126,7 +146,9 @@ impl Search<'_, '_> {
                 is_needed
             });
         }
-        picked.iter().for_each(|victim| self.put_back(victim));
+        for victim in &picked {
+            self.put_back(victim);
+        }
         reached.then(|| picked.into_iter().cloned().collect())
     }
 
@@ -182,11 +204,15 @@ impl Search<'_, '_> {
     }
 
     fn free_seats_of(&mut self, victim: &Victim) {
-        victim.seats.iter().for_each(|(ask, devices)| self.room.give(ask, devices));
+        for (ask, devices) in &victim.seats {
+            self.room.give(ask, devices);
+        }
     }
 
     fn put_back(&mut self, victim: &Victim) {
         self.victims.spare(victim);
-        victim.seats.iter().for_each(|(ask, devices)| self.room.take(ask, devices));
+        for (ask, devices) in &victim.seats {
+            self.room.take(ask, devices);
+        }
     }
 }

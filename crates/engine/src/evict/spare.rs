@@ -91,13 +91,19 @@ impl Draft<'_> {
 
     /// The nodes on which the tasks could be arranged anew.
     fn nodes_with_room(&self) -> BTreeSet<NodeKey> {
-        let Claimant { state, shape, request, .. } = self.victims.claimant();
+        let claimant @ Claimant { state, shape, request, .. } = self.victims.claimant();
         let mut nodes = BTreeSet::from_iter(self.layout.keys().copied());
         nodes.extend(self.victims.iter().flat_map(|victim| self.victims.nodes_of(victim.unit)));
-        if !self.respects_reservations {
-            nodes.extend(
-                request.parts.iter().flat_map(|(group, _)| self.nodes_with_room_for(*group)),
-            );
+        for (group, _) in request.parts.iter().filter(|_| !self.respects_reservations) {
+            // One node for each task is enough, unless the driver's check may refuse it.
+            let mut fitting = BTreeSet::new();
+            claimant.visit_nodes_with_room(self.nodes, *group, |node| {
+                if shape.admits(&state.nodes[node]) && self.bin(node).fits(shape, *group) {
+                    fitting.insert(node);
+                }
+                fitting.len() >= request.task_count() as usize && !state.is_checked(shape)
+            });
+            nodes.append(&mut fitting);
         }
         nodes.retain(|node| self.nodes.contains(node) && shape.admits(&state.nodes[*node]));
         nodes
@@ -106,6 +112,8 @@ impl Draft<'_> {
 
 fn layout_of(seats: &[Seat]) -> Layout {
     let mut layout = Layout::new();
-    seats.iter().for_each(|seat| layout.entry(seat.node).or_default().push(seat.group));
+    for seat in seats {
+        layout.entry(seat.node).or_default().push(seat.group);
+    }
     layout
 }

@@ -12,7 +12,7 @@ use crate::base::amounts::Amounts;
 use crate::base::room::Room;
 use crate::base::sign::Sign;
 use crate::check::{Place, places_in};
-use crate::place::{self, Excess, Limit};
+use crate::place::{self, Excess, Limit, Outlook};
 use crate::state::holds::{Asker, Layout, Usable};
 use crate::state::ledger::Life;
 use crate::state::{AccountKey, AttemptKey, NodeKey};
@@ -42,13 +42,15 @@ struct Loss {
 #[derive(Clone)]
 pub(super) struct Overrun {
     pub(super) excess: Excess,
-    party: Option<Party>,
+    pub(super) party: Option<Party>,
     left: i64,
 }
 
 impl<'a> Victims<'a> {
-    /// `None` if one of the limits is of a kind that no eviction lifts.
-    pub(super) fn new(claimant: &'a Claimant<'a>, limits: &[Limit]) -> Option<Self> {
+    /// `None` if a limit in the claimant's way is of a kind that no eviction lifts.
+    pub(super) fn new(claimant: &'a Claimant<'a>) -> Option<Self> {
+        let Claimant { state, job, request, .. } = claimant;
+        let limits = place::limits(state, *job, &request.total, Outlook::Promised(None));
         let overrun = |limit: &Limit| {
             let (party, excess) = match limit {
                 Limit::Max(excess) => (None, excess),
@@ -153,6 +155,23 @@ impl<'a> Victims<'a> {
     /// The limits that the request would still break.
     pub(super) fn overruns(&self) -> impl Iterator<Item = &Overrun> {
         self.overruns.iter().filter(|limit| limit.left > 0)
+    }
+
+    /// Whether these victims and all claims together would free enough under each limit.
+    pub(super) fn could_be_relieved_by(&self, victims: &[Victim]) -> bool {
+        self.overruns().all(|limit| {
+            let Excess { account, resource, .. } = &limit.excess;
+            let tally = self.claimant.state.ledger.tally(*account, limit.party.as_ref());
+            let relief: i64 = victims.iter().map(|victim| self.relief(limit, victim)).sum();
+            relief + tally.claimed.get(resource) >= limit.left
+        })
+    }
+
+    pub(super) fn have_claims_under_limits(&self) -> bool {
+        self.overruns().any(|Overrun { excess, party, .. }| {
+            let tally = self.claimant.state.ledger.tally(excess.account, party.as_ref());
+            tally.claimed.get(&excess.resource) > 0
+        })
     }
 
     pub(super) fn are_within_limits(&self) -> bool {

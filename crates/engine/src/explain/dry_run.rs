@@ -38,7 +38,9 @@ impl Engine {
             evictions: evictions.collect(),
             why: self.explain(job),
         };
-        attempts.into_iter().rev().for_each(|attempt| _ = self.discharge(attempt));
+        for attempt in attempts.into_iter().rev() {
+            self.discharge(attempt);
+        }
         self.state.jobs.remove(job, &mut self.changes);
         self.state.queues.leave(self.state.queues.account(account).queue);
         self.reindex_only();
@@ -97,9 +99,9 @@ impl Engine {
 
     fn by_node<'a>(&self, seats: impl Iterator<Item = &'a Seat>) -> Vec<PlannedTasks> {
         let mut counts = BTreeMap::new();
-        seats.for_each(|seat| {
-            *counts.entry(&self.state.nodes[seat.node].spec.name).or_default() += 1
-        });
+        for seat in seats {
+            *counts.entry(&self.state.nodes[seat.node].spec.name).or_default() += 1;
+        }
         counts.into_iter().map(|(node, tasks)| PlannedTasks { node: node.clone(), tasks }).collect()
     }
 }

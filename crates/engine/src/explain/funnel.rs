@@ -37,6 +37,8 @@ pub(super) struct Funnel<'a> {
     pub(super) stages: BTreeMap<Stage<'a>, u32>,
     /// How many such tasks the nodes that are left have room for.
     pub(super) seats: u64,
+    /// How many more there would be without `max_per_node`.
+    pub(super) seats_past_cap: u64,
 }
 
 /// More holders than this are named together.
@@ -67,13 +69,15 @@ impl Engine {
         group: usize,
         nodes: impl Iterator<Item = NodeKey>,
     ) -> Funnel<'_> {
-        let mut funnel = Funnel { stages: BTreeMap::new(), seats: 0 };
+        let mut funnel = Funnel { stages: BTreeMap::new(), seats: 0, seats_past_cap: 0 };
         for node in nodes {
             let stage = self.stage(job, group, node);
-            if stage == Stage::Fits {
-                let count = place::usable_room(&self.state, job, node)
-                    .count(&self.state.jobs[job].shape.asks[group]);
-                funnel.seats += u64::from(count.min(place::seats_left(&self.state, job, node)));
+            if matches!(stage, Stage::Fits | Stage::AtMaxPerNode) {
+                let ask = &self.state.jobs[job].shape.asks[group];
+                let count = place::usable_room(&self.state, job, node).count(ask);
+                let seats = count.min(place::seats_left(&self.state, job, node));
+                funnel.seats += u64::from(seats);
+                funnel.seats_past_cap += u64::from(count - seats);
             }
             *funnel.stages.entry(stage).or_default() += 1;
         }
@@ -87,13 +91,13 @@ impl Engine {
             Stage::OtherPartition
         } else if !node.is_open() {
             if node.up { Stage::Draining } else { Stage::Down }
-        } else if !shape.selects(node) {
+        } else if !shape.constraints.select(node) {
             Stage::Unselected
-        } else if let Some(taint) = shape.untolerated(node) {
+        } else if let Some(taint) = shape.constraints.untolerated(node) {
             Stage::Tainted(taint)
-        } else if !node.capabilities.covers(shape.needs) {
+        } else if !node.capabilities.covers(shape.constraints.needs) {
             Stage::Incapable
-        } else if shape.avoids(node) {
+        } else if shape.constraints.avoid(node) {
             Stage::Avoided
         } else if let Err(refusal) = self.state.check_admits(shape, (group, key)) {
             Stage::Unadmitted(refusal)
@@ -152,15 +156,17 @@ impl Engine {
                 Stage::Down => "down".to_owned(),
                 Stage::Draining => "draining".to_owned(),
                 Stage::Unselected => {
-                    let selector = (!shape.selector.is_empty()).then(|| shape.selector.to_string());
-                    let same = shape.same.as_ref().map(|label| format!("a {label} label"));
+                    let selector = (!shape.constraints.selector.is_empty())
+                        .then(|| shape.constraints.selector.to_string());
+                    let same =
+                        shape.constraints.same.as_ref().map(|label| format!("a {label} label"));
                     format!(
                         "without {}",
                         Vec::from_iter(selector.into_iter().chain(same)).join(" and ")
                     )
                 }
                 Stage::Tainted(taint) => format!("tainted {taint}"),
-                Stage::Incapable => format!("without support for {}", shape.needs),
+                Stage::Incapable => format!("without support for {}", shape.constraints.needs),
                 Stage::Avoided => "where it could not start".to_owned(),
                 Stage::Unadmitted(refusal) | Stage::Refused(refusal) => refusal.to_string(),
                 Stage::TooSmall(Resource::SLOT) => "without slots".to_owned(),

@@ -3,8 +3,18 @@
 mod config_dry_run;
 mod dry_run;
 mod funnel;
+mod outlook;
 mod status;
 mod why;
+
+/// How many jobs or nodes a message names.
+const NAMED: usize = 5;
+
+fn list(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
+    let more = items.len().saturating_sub(NAMED);
+    let named = items.take(NAMED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if more == 0 { named } else { format!("{named} and {more} more") }
+}
 
 /// As in `1 node` and `3 nodes`.
 fn count(number: impl Into<u64>, noun: &str) -> String {

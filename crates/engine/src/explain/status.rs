@@ -18,7 +18,9 @@ impl Engine {
         for (key, _) in queues.accounts() {
             let waiting = self.waiting.tasks_in(key);
             if waiting > 0 || ledger.tally(key, None).used.get(&Resource::SLOT) > 0 {
-                queues.lineage(key).for_each(|(at, _)| *beneath.entry(at).or_default() += waiting);
+                for (at, _) in queues.lineage(key) {
+                    *beneath.entry(at).or_default() += waiting;
+                }
             }
         }
         let mut statuses = Vec::new();

@@ -2,26 +2,17 @@
 
 use allot_model::{Party, Reason, ReasonCode, Span, Time, Why};
 
-use super::count;
 use super::funnel::{Funnel, Stage};
+use super::{count, list};
 use crate::base::amounts::Resource;
 use crate::place::{Blocker, Excess, Limit, Narrowing, Outlook};
 use crate::state::JobKey;
 use crate::state::ledger::Census;
-use crate::state::shape::Request;
-use crate::{Engine, evict, place};
-
-/// How many jobs or nodes a message names.
-const NAMED: usize = 5;
+use crate::state::shape::{Request, Shape};
+use crate::{Engine, place};
 
 fn reason(code: ReasonCode, message: impl Into<String>, remedy: impl Into<String>) -> Reason {
     Reason { code, message: message.into(), remedy: remedy.into() }
-}
-
-fn list(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
-    let more = items.len().saturating_sub(NAMED);
-    let named = items.take(NAMED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    if more == 0 { named } else { format!("{named} and {more} more") }
 }
 
 impl Engine {
@@ -37,6 +28,7 @@ impl Engine {
     pub(crate) fn explain(&self, key: JobKey) -> Why {
         let job = &self.state.jobs[key];
         let mut why = Why { reasons: Vec::from_iter(self.explain_pause(key)), ..Why::default() };
+        let mut is_in_line = false;
         for request in job.requests().filter(|_| self.state.has_request(key)) {
             let Err(blocker) = place::find_seats(&self.state, key, &request) else { continue };
             let group = request.parts[0].0;
@@ -48,6 +40,7 @@ impl Engine {
                         .is_none()
                 });
             let is_moot = never.is_some() && matches!(blocker, Blocker::Locality { .. });
+            is_in_line |= never.is_none() && self.state.holds.claims_of(key).is_empty();
             why.reasons.extend(never);
             if !is_moot {
                 why.reasons.extend(self.explain_blocker(key, &blocker));
@@ -57,6 +50,12 @@ impl Engine {
                 why.reasons.extend(self.explain_lack_of_room(key, &request, &funnel, outlook));
             }
             why.funnel.get_or_insert_with(|| self.describe_funnel(key, group, &funnel));
+        }
+        if is_in_line
+            && let Some(last) = why.reasons.last_mut()
+            && let Some(place) = self.explain_place_in_line(key)
+        {
+            last.remedy = format!("{}; {place}", last.remedy);
         }
         why.latest_start = self.latest_start(key);
         why
@@ -125,7 +124,7 @@ impl Engine {
     }
 
     /// In whole seconds, rounded up.
-    fn time_until(&self, time: Time) -> Span {
+    pub(super) fn time_until(&self, time: Time) -> Span {
         Span::from_seconds((time - self.state.now).milliseconds().div_ceil(1000))
     }
 
@@ -151,9 +150,12 @@ impl Engine {
 
     /// Why today's nodes could not run the request even if they were empty.
     fn explain_misfit(&self, job: JobKey, request: &Request) -> Option<Reason> {
-        if place::partitions_for(&self.state, job)
-            .any(|at| place::fits_when_empty(&self.state, &self.state.jobs[job].shape, request, at))
-        {
+        let (state, shape) = (&self.state, &*self.state.jobs[job].shape);
+        let fits = |shape: &Shape| {
+            place::partitions_for(state, job)
+                .any(|at| place::fits_when_empty(state, shape, request, at))
+        };
+        if fits(shape) {
             return None;
         }
         let (group, tasks) = (request.parts[0].0, request.task_count());
@@ -166,6 +168,15 @@ impl Engine {
                 format!("no node that is up in partition `{partition}` matches ({nodes})");
             let remedy = "add or resume such a node, or change its partition, selector or tolerate";
             reason(ReasonCode::NoMatchingNode, message, remedy)
+        } else if let Some(most) = shape.max_per_node
+            && fits(&Shape { max_per_node: None, ..shape.clone() })
+        {
+            let within = shape.constraints.same.as_ref().map(|label| format!(" in one {label}"));
+            let message = format!(
+                "its max_per_node of {most} spreads its {tasks} tasks over more nodes than could serve them{}",
+                within.unwrap_or_default()
+            );
+            reason(ReasonCode::NoNodeLargeEnough, message, "raise max_per_node, or add nodes")
         } else {
             let (needs, nodes) = (request.total.to_resources(), count(matching, "matching node"));
             let message = match tasks {
@@ -208,8 +219,22 @@ impl Engine {
             reasons.push(reason(ReasonCode::NoReadySlot, message, remedy));
         }
         let is_busy = |stage: &Stage<'_>| matches!(stage, Stage::Short(_) | Stage::AtMaxPerNode);
-        if funnel.count(is_busy) > 0 || reasons.is_empty() {
-            let message = match (tasks, &self.state.jobs[job].shape.same) {
+        let shape = &self.state.jobs[job].shape;
+        let is_capped = request.parts.len() == 1
+            && funnel.seats < tasks.into()
+            && funnel.seats + funnel.seats_past_cap >= tasks.into();
+        if let Some(most) = shape.max_per_node.filter(|_| is_capped) {
+            let message = match tasks {
+                1 => format!("the nodes with room are at its max_per_node of {most}"),
+                _ => format!(
+                    "its max_per_node of {most} leaves room for {} of its {tasks} tasks",
+                    funnel.seats
+                ),
+            };
+            let remedy = format!("max_per_node has to be raised, or {outlook}");
+            reasons.push(reason(ReasonCode::InsufficientResources, message, remedy));
+        } else if funnel.count(is_busy) > 0 || reasons.is_empty() {
+            let message = match (tasks, &shape.constraints.same) {
                 (1, _) => {
                     format!("no node that it may use has {} free", request.total.to_resources())
                 }
@@ -223,21 +248,6 @@ impl Engine {
             reasons.push(reason(ReasonCode::InsufficientResources, message, outlook));
         }
         reasons
-    }
-
-    /// What will happen for a job that lacks room, if nothing else changes.
-    fn outlook(&self, key: JobKey, request: &Request) -> String {
-        let from = evict::claims_from(&self.state, key);
-        if self.state.now < from && evict::plan(&self.state, key, request).is_some() {
-            return format!("it may claim room in {}", self.time_until(from));
-        }
-        match self.state.holds.reservation(key).filter(|held| !held.nodes.is_empty()) {
-            Some(held) => {
-                let nodes = list(held.nodes.keys().map(|node| &self.state.nodes[*node].spec.name));
-                format!("running work has to end; it has reserved {nodes}")
-            }
-            None => "running work has to end".to_owned(),
-        }
     }
 
     fn explain_limit(&self, limit: &Limit) -> Reason {

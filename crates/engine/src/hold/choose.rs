@@ -12,7 +12,7 @@ use crate::place::{self, Arrangement, Bin, Supposing, all_fit};
 use crate::state::holds::{Asker, Layout, Reservation, Usable};
 use crate::state::nodes::in_turn;
 use crate::state::shape::Request;
-use crate::state::{JobKey, NodeKey, PartitionKey, State};
+use crate::state::{JobKey, NodeKey, State};
 
 /// How well a node would serve some tasks. Lower is better.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,10 +21,6 @@ struct Prospect {
     shortfall: Share,
     displaces: bool,
     node: NodeKey,
-}
-
-pub(super) fn is_large(state: &State, partition: PartitionKey) -> bool {
-    state.nodes.partition(partition).index.members().len() > state.thresholds.large_partition
 }
 
 /// The nodes that will serve a request soonest, or else fall least short. It leaves
@@ -40,7 +36,7 @@ pub(super) fn choose_nodes(
     if request.parts.len() > 1 && !place::fits_when_empty(state, shape, request, key) {
         return Err(Refusal::Hopeless);
     }
-    let (last, enough) = match is_large(state, key) {
+    let (last, enough) = match state.is_large(key) {
         true => (
             Some(state.holds.in_partition(key).last_reserved),
             state.thresholds.nodes_compared * request.task_count() as usize,
@@ -49,9 +45,12 @@ pub(super) fn choose_nodes(
     };
     let index = &state.nodes.partition(key).index;
     let labels = last.and_then(|last| Some(&state.nodes.get(last)?.labels));
-    let whole =
-        shape.same.is_none().then(|| index.around(&shape.selector, shape.least_ask(), last));
-    let domains = shape.same.iter().flat_map(|label| index.domains(label, labels));
+    let whole = shape
+        .constraints
+        .same
+        .is_none()
+        .then(|| index.around(&shape.constraints.selector, shape.least_ask(), last));
+    let domains = shape.constraints.same.iter().flat_map(|label| index.domains(label, labels));
     let domains =
         domains.map(|nodes| Box::new(in_turn(nodes, last)) as Box<dyn Iterator<Item = _>>);
     let (mut layouts, mut seen) = (Vec::new(), 0);
@@ -192,7 +191,9 @@ pub(super) fn shortfall(state: &State, job: JobKey, node: NodeKey, groups: &[usi
         return Share(u64::MAX);
     }
     let mut needed = Amounts::default();
-    groups.iter().for_each(|group| needed += &state.jobs[job].shape.asks[*group]);
+    for group in groups {
+        needed += &state.jobs[job].shape.asks[*group];
+    }
     let free = Usable::on(state, node, Asker::Anyone);
     let lacking = needed.iter().map(|(r, n)| (n.saturating_sub(free.now().amounts.get(&r)), n));
     Share::largest(lacking, 1)

@@ -1,6 +1,6 @@
 //! Records, serves and ends claims.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use allot_model::{EvictionReason, PreemptFor, Time};
 use smallvec::smallvec;
@@ -9,7 +9,7 @@ use crate::base::amounts::{Amounts, Resource};
 use crate::base::room::Room;
 use crate::change::Change;
 use crate::check::places_of;
-use crate::place::{self, Outlook};
+use crate::place::{self, Bound, Limit, Outlook};
 use crate::state::holds::{Asker, Cause, Claim, ClaimKey, Usable};
 use crate::state::shape::{Seat, Seats};
 use crate::state::{AccountKey, JobKey, NodeKey, PartitionKey, State};
@@ -25,11 +25,13 @@ impl Engine {
         if self.state.jobs[job].shape.is_gang() {
             self.record_claim(job, seats, cause, now, due);
         } else {
-            seats
-                .into_iter()
-                .for_each(|seat| self.record_claim(job, smallvec![seat], cause, now, due));
+            for seat in seats {
+                self.record_claim(job, smallvec![seat], cause, now, due);
+            }
         }
-        nodes.into_iter().for_each(|(node, renewed)| self.announce_claims(job, node, renewed));
+        for (node, renewed) in nodes {
+            self.announce_claims(job, node, renewed);
+        }
         self.release_reservation(job);
         self.changes.push(Change::JobServed(job));
     }
@@ -45,7 +47,9 @@ impl Engine {
         let partition = self.state.partition_of(job);
         let State { holds, ledger, jobs, queues, .. } = &mut self.state;
         let mut total = Amounts::default();
-        seats.iter().for_each(|seat| total += &jobs[job].shape.asks[seat.group]);
+        for seat in &seats {
+            total += &jobs[job].shape.asks[seat.group];
+        }
         let claim = Claim { job, partition, seats, total: total.clone(), cause, due };
         let key = holds.add_claim(claim, made, &mut self.changes);
         ledger.promise(key, (job, &jobs[job]), total, queues, &mut self.changes);
@@ -54,7 +58,9 @@ impl Engine {
     pub(crate) fn release_claim(&mut self, key: ClaimKey) {
         let Some(claim) = self.state.holds.remove_claim(key, &mut self.changes) else { return };
         self.state.ledger.drop_promise(key, &self.state.queues, &mut self.changes);
-        claim.nodes().into_iter().for_each(|node| self.announce_claims(claim.job, node, true));
+        for node in claim.nodes() {
+            self.announce_claims(claim.job, node, true);
+        }
     }
 
     /// Tells the driver all that a job now claims on a node.
@@ -82,20 +88,32 @@ impl Engine {
     /// Starts, oldest first, each claim whose room has come.
     pub(crate) fn serve_claims(&mut self, partition: PartitionKey) {
         self.wake();
-        let mut held_back = BTreeSet::new();
         while let Some(key) = self.agenda.of(partition).due_claims.pop_first() {
-            let Some(claim) = self.state.holds.claim(key) else { continue };
-            let Some(seats) = self.seats_now(key, claim) else { continue };
-            if place::limits(&self.state, claim.job, &claim.total, Outlook::Claim(key)).is_empty()
-                && self.state.check_allows_all(claim.job, places_of(&seats), &[])
-            {
-                self.start(claim.job, seats, Some(key), Some(claim.cause));
-            } else {
-                // Its victims are on other nodes, whose offers do not reach it.
-                held_back.insert(key);
-            }
+            self.serve_claim(partition, key);
         }
-        self.agenda.of(partition).due_claims = held_back;
+        for (bound, mut claims) in self.agenda.of(partition).held_back.take_if_eased() {
+            while let Some(key) = claims.pop_first() {
+                // The oldest claim under a bound keeps its room there, so the rest wait while it does.
+                if self.serve_claim(partition, key).is_some_and(|own| Some(own) == bound) {
+                    break;
+                }
+            }
+            self.agenda.of(partition).held_back.put_back(bound, claims);
+        }
+    }
+
+    /// Starts the claim if it can. Returns the bound that holds it back, if one does.
+    fn serve_claim(&mut self, partition: PartitionKey, key: ClaimKey) -> Option<Bound> {
+        let claim = self.state.holds.claim(key)?;
+        let seats = self.seats_now(key, claim)?;
+        let limits = place::limits(&self.state, claim.job, &claim.total, Outlook::Claim(key));
+        if limits.is_empty() && self.state.check_allows_all(claim.job, places_of(&seats), &[]) {
+            self.start(claim.job, seats, Some(key), Some(claim.cause));
+            return None;
+        }
+        let bound = limits.first().and_then(Limit::bound);
+        self.agenda.of(partition).held_back.insert(bound.clone(), key);
+        bound
     }
 
     /// Its own seats if they are free, or else other devices there that no claim counts on.
@@ -133,7 +151,9 @@ impl Engine {
     pub(crate) fn release_void_claims(&mut self, partition: PartitionKey) {
         let claims = self.state.holds.claims().filter(|(_, claim)| claim.partition == partition);
         let claims: Vec<_> = claims.map(|(key, _)| key).collect();
-        claims.iter().for_each(|key| self.reseat_claim(*key));
+        for key in &claims {
+            self.reseat_claim(*key);
+        }
         for key in claims.into_iter().rev() {
             if self.claim_stands(key) {
                 self.agenda.of(partition).due_claims.insert(key);

@@ -2,10 +2,12 @@
 
 mod choose;
 mod claim;
+mod held_back;
 mod moving;
 mod reserve;
 mod review;
 
+pub(crate) use self::held_back::HeldBack;
 use crate::Engine;
 use crate::state::holds::{Layout, Reservation};
 use crate::state::job::Tasks;
@@ -34,7 +36,9 @@ impl Engine {
             let left = &mut wanted[holds[*claim].seats[0].group];
             std::mem::replace(left, left.saturating_sub(1)) == 0
         });
-        surplus.into_iter().for_each(|claim| self.release_claim(claim));
+        for claim in surplus {
+            self.release_claim(claim);
+        }
         if releases {
             self.release_reservation(job);
         }

@@ -61,7 +61,7 @@ impl Engine {
         }
         let candidate = Candidate::of(state, key, latest);
         let hopeful = waiting().filter(|(_, held)| candidate.may_serve_better(held));
-        let only = choose::is_large(state, node.partition).then_some(key);
+        let only = state.is_large(node.partition).then_some(key);
         for job in Vec::from_iter(hopeful.map(|(job, _)| job)) {
             if is_unreserved(&self.state) && self.would_gain(job, key) {
                 self.move_if_sooner(job, only);
@@ -78,7 +78,7 @@ impl Engine {
                 && choose::standing(state, job, key, &[*group]) < held.worst
         };
         let is_in_reach = |own: &NodeKey| {
-            !choose::is_large(state, node.partition)
+            !state.is_large(node.partition)
                 || shape.domain_of(&state.nodes[*own]) == shape.domain_of(node)
         };
         held.nodes.keys().next().is_some_and(is_in_reach)

@@ -85,7 +85,9 @@ impl Waiting {
                 None::<()>
             })
         });
-        lanes.into_iter().for_each(|lane| self.unsort(lane));
+        for lane in lanes {
+            self.unsort(lane);
+        }
     }
 
     /// Gives a lane a turn even if it sleeps, in which its first job tries to claim.

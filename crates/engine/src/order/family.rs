@@ -14,6 +14,8 @@ use crate::base::amounts::{Resource, leading_digits};
 use crate::base::labels::Selector;
 use crate::base::outline::Outline;
 use crate::base::sign::Sign;
+use crate::state::constraints::Constraints;
+use crate::state::nodes::Node;
 use crate::state::shape::Shape;
 
 const WORDS: usize = 8;
@@ -53,6 +55,10 @@ impl FamilySet {
         Self(std::array::from_fn(|at| self.0[at] | other.0[at]))
     }
 
+    pub(super) fn within(&self, other: &Self) -> Self {
+        Self(std::array::from_fn(|at| self.0[at] & other.0[at]))
+    }
+
     pub(super) fn without(&self, other: &Self) -> Self {
         Self(std::array::from_fn(|at| self.0[at] & !other.0[at]))
     }
@@ -69,17 +75,39 @@ impl FamilySet {
 pub(super) struct Family {
     /// Asks for no more than any member, and for no longer.
     pub(super) easiest: Shape,
-    /// Its members may be able to start where others of their shape could not.
-    pub(super) is_privileged: bool,
+    pub(super) standing: Standing,
     traits: Arc<Traits>,
     /// How many members have each value of each measure.
     measures: [BTreeMap<u64, u32>; 3],
 }
 
+/// Why the members of a family may be able to start where others of their shape could not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Standing {
+    /// A reservation in their queue yields to them.
+    pub(super) outranks: bool,
+    /// They hold room, or are gangs of which some tasks are done.
+    pub(super) holds_room: bool,
+    /// They, or their applications, may count as running already where that is limited.
+    pub(super) may_be_running: bool,
+}
+
+impl Family {
+    /// Whether its members may find seats that others of their shape would not. A single task that
+    /// holds a node is woken for that node, and so needs no offer of it.
+    pub(super) fn is_privileged(&self) -> bool {
+        self.standing.outranks || self.standing.holds_room && self.easiest.is_gang()
+    }
+
+    pub(super) fn ends_within(&self, window: Option<Span>) -> bool {
+        self.easiest.time_limit.is_some_and(|limit| Some(limit) <= window)
+    }
+}
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Traits {
     rough: Shape,
-    is_privileged: bool,
+    standing: Standing,
 }
 
 /// One partition's families. Their members are lanes that have slept on room.
@@ -88,10 +116,15 @@ pub(super) struct Families {
     all: Vec<Option<Family>>,
     /// The least ask of each of `all`, in a row, since every freed node is compared with every one.
     least: Vec<Outline>,
+    /// The same for all that a request adds up to.
+    least_total: Vec<Outline>,
+    /// Many families have the same constraints, and a node is held against each of those once.
+    by_constraints: IndexMap<Constraints, FamilySet, FxBuildHasher>,
     keys: IndexMap<Arc<Traits>, FamilyKey, FxBuildHasher>,
     vacant: BTreeSet<FamilyKey>,
     /// Those that have a bit of their own, and for which every node is reserved.
     denied: FamilySet,
+    holding_room: FamilySet,
 }
 
 /// The CPU and memory of the first group, and the time limit.
@@ -106,37 +139,53 @@ fn set_measures(shape: &mut Shape, [cpu, memory, time_limit]: [u64; 3]) {
     shape.time_limit = shape.time_limit.map(|_| Span::from_milliseconds(time_limit));
 }
 
+/// It has no branch, since the processor could not guess which way one would go.
+fn covered(asks: &[Outline], room: &Outline) -> FamilySet {
+    let mut set = FamilySet::NONE;
+    for (at, some) in asks.chunks(64).enumerate() {
+        let bits = some.iter().rev().map(|ask| u64::from(room.covers(ask)));
+        set.0[at % WORDS] |= bits.fold(0, |word, bit| word << 1 | bit);
+    }
+    set
+}
+
 impl Families {
     pub(super) fn get(&self, key: FamilyKey) -> Option<&Family> {
         self.all.get(key.0)?.as_ref()
     }
 
-    /// Those among `some`, or all, whose least ask is within `room`, and that are `wanted`.
-    pub(super) fn select(
-        &self,
-        some: Option<FamilySet>,
-        room: &Outline,
-        wanted: impl Fn(&Family, &Outline) -> bool,
-    ) -> FamilySet {
+    /// Those among `some` that are `wanted`.
+    pub(super) fn select(&self, some: FamilySet, wanted: impl Fn(&Family) -> bool) -> FamilySet {
         let mut selected = FamilySet::NONE;
-        for key in some.unwrap_or_else(|| self.within(room)).bits().flat_map(|it| self.sharing(it))
-        {
-            let least = &self.least[key];
-            let is_wanted = room.covers(least)
-                && self.all[key].as_ref().is_some_and(|family| wanted(family, least));
-            selected.0[key / 64 % WORDS] |= u64::from(is_wanted) << (key % 64);
+        for (at, mut left) in some.0.into_iter().enumerate() {
+            while left != 0 {
+                let bit = left.trailing_zeros() as usize;
+                let mut sharing =
+                    self.sharing(at * 64 + bit).filter_map(|key| self.all[key].as_ref());
+                selected.0[at] |= u64::from(sharing.any(&wanted)) << bit;
+                left &= left - 1;
+            }
         }
         selected
     }
 
-    /// It has no branch, since the processor could not guess which way one would go.
-    fn within(&self, room: &Outline) -> FamilySet {
-        let mut set = FamilySet::NONE;
-        for (at, some) in self.least.chunks(64).enumerate() {
-            let covered = some.iter().rev().map(|least| u64::from(room.covers(least)));
-            set.0[at % WORDS] |= covered.fold(0, |word, bit| word << 1 | bit);
-        }
-        set
+    /// Those of which one task could fit in `room`.
+    pub(super) fn with_task_in(&self, room: &Outline) -> FamilySet {
+        covered(&self.least, room)
+    }
+
+    /// Those of which a whole request could.
+    pub(super) fn with_request_in(&self, room: &Outline) -> FamilySet {
+        covered(&self.least_total, room)
+    }
+
+    /// Those that could use the node, given room.
+    pub(super) fn admitting(&self, node: &Node) -> FamilySet {
+        let admits = |set: &FamilySet, constraints: &Constraints| {
+            if constraints.admit(node) { *set } else { FamilySet::NONE }
+        };
+        let each = self.by_constraints.iter().map(|(constraints, set)| admits(set, constraints));
+        each.fold(FamilySet::NONE, |all, set| all.with(&set))
     }
 
     fn sharing(&self, key: usize) -> impl Iterator<Item = usize> {
@@ -148,13 +197,19 @@ impl Families {
         self.sharing(key.0).all(|other| other == key.0 || self.all[other].is_none())
     }
 
+    /// Among them are all whose members hold room.
+    pub(super) fn holding_room(&self) -> FamilySet {
+        self.holding_room
+    }
+
     pub(super) fn denied(&self) -> FamilySet {
         self.denied
     }
 
     /// A privileged family is never denied, since its members may take reserved nodes.
     pub(super) fn deny_if(&mut self, key: FamilyKey, has_no_node: impl FnOnce(&Shape) -> bool) {
-        let family = self.get(key).filter(|family| !family.is_privileged && self.has_own_bit(key));
+        let family =
+            self.get(key).filter(|family| !family.is_privileged() && self.has_own_bit(key));
         if family.is_some_and(|family| has_no_node(&family.easiest)) {
             self.denied.insert(key);
         }
@@ -166,7 +221,7 @@ impl Families {
         self.denied = allowed.fold(self.denied, |left, key| left.without(&FamilySet::of(key)));
     }
 
-    pub(super) fn join(&mut self, shape: &Shape, is_privileged: bool) -> FamilyKey {
+    pub(super) fn join(&mut self, shape: &Shape, standing: Standing) -> FamilyKey {
         let measures = measures_of(shape);
         let mut rough = Shape {
             prefer: Selector::default(),
@@ -176,7 +231,7 @@ impl Families {
         };
         let round = |at: usize| leading_digits(measures[at], DIGITS[at]);
         set_measures(&mut rough, std::array::from_fn(round));
-        let key = self.key_of(Traits { rough, is_privileged });
+        let key = self.key_of(Traits { rough, standing });
         self.post(key, measures, Sign::Plus);
         key
     }
@@ -196,11 +251,16 @@ impl Families {
         let key = self.vacant.pop_first().unwrap_or(FamilyKey(self.all.len()));
         self.all.resize(self.all.len().max(key.0 + 1), None);
         self.least.resize(self.all.len(), Outline::EVERYTHING);
+        self.least_total.resize(self.all.len(), Outline::EVERYTHING);
+        self.by_constraints.entry(traits.rough.constraints.clone()).or_default().insert(key);
+        if traits.standing.holds_room {
+            self.holding_room.insert(key);
+        }
         let traits = Arc::new(traits);
         self.keys.insert(traits.clone(), key);
         self.all[key.0] = Some(Family {
             easiest: traits.rough.clone(),
-            is_privileged: traits.is_privileged,
+            standing: traits.standing,
             traits,
             measures: Default::default(),
         });
@@ -215,6 +275,7 @@ impl Families {
         let least = family.measures.each_ref().map(|counts| counts.keys().next().copied());
         if let [Some(cpu), Some(memory), Some(time_limit)] = least {
             set_measures(&mut family.easiest, [cpu, memory, time_limit]);
+            self.least_total[key.0] = family.easiest.least_total();
             let before = std::mem::replace(&mut self.least[key.0], family.easiest.least_ask());
             // A new or easier member may fit on a node that is not reserved.
             if !self.least[key.0].covers(&before) {
@@ -222,11 +283,25 @@ impl Families {
             }
             return;
         }
+        let constraints = family.easiest.constraints.clone();
         self.keys.swap_remove(&family.traits);
         (self.all[key.0], self.least[key.0]) = (None, Outline::EVERYTHING);
+        self.least_total[key.0] = Outline::EVERYTHING;
         self.vacant.insert(key);
+        let is_bit_kept = self
+            .select(FamilySet::of(key), |other| other.easiest.constraints == constraints)
+            != FamilySet::NONE;
+        let holding = self.select(FamilySet::of(key), |other| other.standing.holds_room);
+        self.holding_room = self.holding_room.without(&FamilySet::of(key)).with(&holding);
+        if !is_bit_kept && let Some(set) = self.by_constraints.get_mut(&constraints) {
+            *set = set.without(&FamilySet::of(key));
+            if *set == FamilySet::NONE {
+                self.by_constraints.swap_remove(&constraints);
+            }
+        }
         while self.all.pop_if(|last| last.is_none()).is_some() {
             self.least.pop();
+            self.least_total.pop();
             self.vacant.pop_last();
         }
     }

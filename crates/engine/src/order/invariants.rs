@@ -11,10 +11,12 @@ impl Waiting {
     /// Every change must have been heard of, and every lane sorted.
     pub(crate) fn check_invariants(&self, state: &State) {
         self.check_jobs(state);
-        self.check_order(state);
+        if self.outdated.is_empty() {
+            self.check_order(state);
+        }
         self.check_limits();
-        for (at, own) in &self.partitions {
-            let lanes = || self.lanes.iter().filter(|(_, lane)| lane.partition == *at);
+        for (at, own) in self.partitions.iter() {
+            let lanes = || self.lanes.iter().filter(|(_, lane)| lane.partition == at);
             let members = lanes().filter(|(_, lane)| lane.family.is_some()).count();
             assert_eq!(own.families.member_count() as usize, members, "members of families");
             own.offers.check_invariants(

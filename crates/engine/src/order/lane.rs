@@ -138,7 +138,7 @@ impl Lane {
             None => {}
             Some(ToReserve::Nodes) => {
                 (demand.reserves_node, demand.reserving_priority) = (overdue, self.priority);
-                demand.is_tried = self.sleep == Sleep::Tried;
+                demand.reserves_unlisted = self.sleep == Sleep::Tried;
             }
             Some(ToReserve::Maxes(depths)) => {
                 (demand.reserves_max, demand.maxes) = (overdue, depths)
@@ -170,6 +170,16 @@ fn waits_alone(state: &State, key: JobKey) -> bool {
 }
 
 impl LaneOrder {
+    /// That of the lane's first job.
+    pub(super) fn place(self) -> (Reverse<i32>, Share, u64) {
+        self.place_of(self.arrival)
+    }
+
+    /// That of a job further back in the lane.
+    pub(super) fn place_of(self, arrival: u64) -> (Reverse<i32>, Share, u64) {
+        (self.priority, self.share, arrival)
+    }
+
     pub(super) fn of(state: &State, key: JobKey, lane: LaneKey) -> Self {
         let job = &state.jobs[key];
         let share = match state.queues.queue_of(job.account).config.order {
@@ -216,7 +226,11 @@ impl Waiting {
         };
         let lane = match old.lane.filter(stays) {
             Some(lane) => {
-                self.unsort(lane);
+                // Under `fifo`, a job that starts task after task keeps its place.
+                let is_fair = state.queues.queue_of(old.account).config.order == Order::Fair;
+                if is_fair || !self.lanes[lane].is_awake() {
+                    self.unsort(lane);
+                }
                 Some(lane)
             }
             None => {

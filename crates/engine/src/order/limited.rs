@@ -190,7 +190,7 @@ impl Waiting {
         for (id, need) in lane.limited.iter().flat_map(|limited| &limited.needs) {
             let sleepers = self.on_limits.entry(id.clone()).or_default();
             sleepers.replace(lane.account, Some(old), lane.order.map(|order| (order, *need)));
-            self.partitions.entry(lane.partition).or_default().eased.insert(id.clone());
+            self.partitions.of(lane.partition).eased.insert(id.clone());
         }
     }
 
@@ -200,7 +200,7 @@ impl Waiting {
             return;
         }
         for (key, account) in state.queues.ancestry(leaf).filter(|(_, account)| account.itemised) {
-            for party in state.queues[account.queue].parties(owner).map(Some).chain([None]) {
+            for party in account.limited_parties(&state.queues, owner).map(Some).chain([None]) {
                 self.ease(account.partition, key, party.clone(), |id| id.party == party);
             }
         }
@@ -234,7 +234,7 @@ impl Waiting {
         let ids =
             self.on_limits.range(LimitId { account, party, resource: None }..).map(|(id, _)| id);
         let ids = ids.take_while(|id| id.account == account && wanted(id));
-        self.partitions.entry(partition).or_default().eased.extend(ids.cloned());
+        self.partitions.of(partition).eased.extend(ids.cloned());
     }
 
     pub(crate) fn wake_application(&mut self, name: &Name) {

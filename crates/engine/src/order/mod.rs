@@ -7,6 +7,7 @@
 
 mod claiming;
 mod family;
+mod hidden;
 mod invariants;
 mod lane;
 mod limited;
@@ -33,7 +34,7 @@ use self::rank::Line;
 pub(crate) use self::reserving::{Depths, Refusal, ToReserve};
 use crate::base::outline::Outline;
 use crate::base::tree::Summary;
-use crate::state::{AccountKey, JobKey, LaneKey, NodeKey, PartitionKey};
+use crate::state::{AccountKey, JobKey, LaneKey, NodeKey, PartitionKey, PerPartition};
 
 /// The waiting list. Every job that has a request is in one lane, and a lane that sleeps is listed
 /// with all that could end its sleep.
@@ -43,7 +44,7 @@ pub(crate) struct Waiting {
     lanes: SlotMap<LaneKey, Lane>,
     lane_keys: FxHashMap<Likeness, LaneKey>,
     lines: SecondaryMap<AccountKey, Line>,
-    partitions: BTreeMap<PartitionKey, InPartition>,
+    partitions: PerPartition<InPartition>,
 
     on_limits: BTreeMap<LimitId, Sleepers>,
     /// Lanes that a limit on running jobs would let in once this application runs.
@@ -53,6 +54,8 @@ pub(crate) struct Waiting {
     /// When jobs stop holding out for a preferred node.
     locality_waits: BTreeSet<(Time, JobKey)>,
 
+    /// Lanes that have yet to hear of a new configuration. None is tried until all have.
+    outdated: Vec<LaneKey>,
     /// Those whose place in the order has yet to follow a change. Many changes cost one update.
     unsorted: Vec<LaneKey>,
     unranked: VecDeque<AccountKey>,
@@ -68,6 +71,9 @@ struct InPartition {
     families: Families,
     /// Limits under which a sleeping lane may fit by now.
     eased: BTreeSet<LimitId>,
+    /// The accounts whose max hides any lane, and those that have ceased to hide some that missed room.
+    hiding: BTreeSet<AccountKey>,
+    uncovered: Vec<(AccountKey, FamilySet)>,
     /// Lanes that wait for another job's reservation to end.
     denied: BTreeSet<LaneKey>,
     /// The jobs among them that lack nodes. Nobody behind one reserves a node that it could use.
@@ -88,7 +94,7 @@ impl Index<LaneKey> for Waiting {
 
 impl Waiting {
     fn in_partition(&mut self, key: PartitionKey) -> &mut InPartition {
-        self.partitions.entry(key).or_default()
+        self.partitions.of(key)
     }
 }
 
@@ -99,11 +105,13 @@ pub(crate) struct Demand {
     /// Among lanes that sleep on room: the least ask, and their families.
     least: Outline,
     families: FamilySet,
+    /// A max hides some, which are then not among `families`.
+    has_hidden: bool,
     /// From when one of them would reserve a node, and the highest priority of those that would.
     reserves_node: Time,
     reserving_priority: i32,
-    /// One of those has no use for today's offers, so its family is not among `families`.
-    is_tried: bool,
+    /// The family of one of those is not among `families`.
+    reserves_unlisted: bool,
     /// From when one of them would reserve room under a max, and under which.
     reserves_max: Time,
     maxes: Depths,
@@ -120,7 +128,8 @@ impl Summary for Demand {
         families: FamilySet::NONE,
         reserves_node: Time::NEVER,
         reserving_priority: i32::MIN,
-        is_tried: false,
+        reserves_unlisted: false,
+        has_hidden: false,
         reserves_max: Time::NEVER,
         maxes: Depths::NONE,
         is_bound: false,
@@ -135,7 +144,8 @@ impl Summary for Demand {
             families: self.families.with(&other.families),
             reserves_node: self.reserves_node.min(other.reserves_node),
             reserving_priority: self.reserving_priority.max(other.reserving_priority),
-            is_tried: self.is_tried | other.is_tried,
+            reserves_unlisted: self.reserves_unlisted | other.reserves_unlisted,
+            has_hidden: self.has_hidden | other.has_hidden,
             reserves_max: self.reserves_max.min(other.reserves_max),
             maxes: Depths(self.maxes.0 | other.maxes.0),
             is_bound: self.is_bound | other.is_bound,

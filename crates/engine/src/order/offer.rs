@@ -1,6 +1,6 @@
 //! Freed room wakes nobody. It is offered, until the round has found no more use for it.
 
-use allot_model::{Span, Time};
+use allot_model::Time;
 use rustc_hash::FxHashMap;
 
 use super::family::{Family, FamilyKey, FamilySet};
@@ -11,7 +11,7 @@ use crate::base::tree::{Summary, Tree};
 use crate::place;
 use crate::state::holds::{Asker, Usable};
 use crate::state::nodes::NodeOrder;
-use crate::state::{LaneKey, NodeKey, PartitionKey, State};
+use crate::state::{AccountKey, LaneKey, NodeKey, PartitionKey, State};
 
 /// What freed nodes have for sleeping lanes.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -77,17 +77,26 @@ impl Offered<'_> {
 impl Waiting {
     /// The first lane that is awake, that is to try a claim, or that an offer may serve.
     pub(crate) fn next_to_try(&self, state: &State, partition: PartitionKey) -> Option<LaneKey> {
-        let offer = self.partitions.get(&partition).map_or(Offer::EMPTY, |own| own.offers.sum());
+        let offer = self.partitions.get(partition).map_or(Offer::EMPTY, |own| own.offers.sum());
+        self.first_to_try(state.queues.root_account(partition)?, offer)
+    }
+
+    fn first_to_try(&self, key: AccountKey, mut offer: Offer) -> Option<LaneKey> {
+        let line = self.lines.get(key)?;
+        offer.families = offer.families.without(&line.hidden_families());
         let may_start =
             |demand: &Demand| demand.awake || demand.claiming.is_named || offer.may_serve(demand);
-        self.first_lane(state.queues.root_account(partition)?, &may_start)
+        let own = line.lanes.find(&may_start, &mut |order| Some(order.lane));
+        own.or_else(|| {
+            line.children.find(&may_start, &mut |rank| self.first_to_try(rank.account, offer))
+        })
     }
 
     /// `None` if the lane has to look at every node.
     pub(crate) fn offered_to(&self, key: LaneKey) -> Option<Offered<'_>> {
         let lane = &self.lanes[key];
         let family = lane.family.filter(|_| lane.sleep == Sleep::OnRoom)?;
-        Some(Offered(&self.partitions.get(&lane.partition)?.offers, family))
+        Some(Offered(&self.partitions.get(lane.partition)?.offers, family))
     }
 
     /// Notes that more may fit on a node than before.
@@ -96,7 +105,7 @@ impl Waiting {
     }
 
     pub(crate) fn has_freed(&self, partition: PartitionKey) -> bool {
-        self.partitions.get(&partition).is_some_and(|own| !own.freed.is_empty())
+        self.partitions.get(partition).is_some_and(|own| !own.freed.is_empty())
     }
 
     /// A freed node that is not on offer yet.
@@ -115,7 +124,7 @@ impl Waiting {
         self.retry_lanes(partition, |family| families.contains(family));
     }
 
-    /// Brings a node's offer up to date after a start there.
+    /// Brings a node's offer up to date after room there was taken or held.
     pub(crate) fn reduce_offer(&mut self, state: &State, partition: PartitionKey, node: NodeKey) {
         if let Some(&(_, families)) = self.in_partition(partition).offers.by_node.get(&node) {
             self.put_on_offer(state, partition, node, Some(families));
@@ -123,7 +132,9 @@ impl Waiting {
     }
 
     pub(crate) fn forget_node(&mut self, node: NodeKey) {
-        self.partitions.values_mut().for_each(|own| own.offers.remove(node));
+        for own in self.partitions.values_mut() {
+            own.offers.remove(node);
+        }
     }
 
     /// Returns the families, of those `among` or all, to which the node may be of use.
@@ -137,21 +148,16 @@ impl Waiting {
         let (node, own) = (&state.nodes[key], self.in_partition(partition));
         let usable = Usable::on(state, key, Asker::Anyone);
         let room = usable.now().outline();
-        let is_reserved = usable.holder_in_the_way(Time::NEVER).is_some();
-        let spare = is_reserved.then(|| usable.spare().outline());
-        let window: Option<Span> = usable.until().map(|until| until - state.now);
-        let may_use = |family: &Family, least: &Outline| {
-            let ends_in_time =
-                || family.easiest.time_limit.is_some_and(|limit| Some(limit) <= window);
-            (spare.is_none_or(|spare| spare.covers(least))
-                || family.is_privileged
-                || ends_in_time())
-                && (among.is_some() || family.easiest.admits(node))
-        };
-        let families = match node.is_open() {
-            true => own.families.select(among, &room, may_use),
-            false => FamilySet::NONE,
-        };
+        let admitting =
+            || if node.is_open() { own.families.admitting(node) } else { FamilySet::NONE };
+        let mut families =
+            own.families.with_task_in(&room).within(&among.unwrap_or_else(admitting));
+        if usable.holder_in_the_way(Time::NEVER).is_some() {
+            let window = usable.until().map(|until| until - state.now);
+            let too_large = families.without(&own.families.with_task_in(&usable.spare().outline()));
+            let may_pass = |family: &Family| family.is_privileged() || family.ends_within(window);
+            families = families.without(&too_large).with(&own.families.select(too_large, may_pass));
+        }
         if families == FamilySet::NONE {
             own.offers.remove(key);
             return families;
@@ -173,7 +179,7 @@ impl Waiting {
         let is_spent = |family: &Family| {
             let has_seats = |at| place::has_seats_for(state, &family.easiest, at);
             family.easiest.is_gang()
-                && !family.is_privileged
+                && !family.is_privileged()
                 && !place::partitions_for(state, job).any(has_seats)
         };
         if own.families.has_own_bit(key) && own.families.get(key).is_some_and(is_spent) {
@@ -185,6 +191,8 @@ impl Waiting {
     }
 
     pub(crate) fn withdraw_offers(&mut self, partition: PartitionKey) {
+        let left = self.in_partition(partition).offers.sum().families;
+        self.note_room_left(partition, left);
         let offers = &mut self.in_partition(partition).offers;
         offers.by_room = Tree::default();
         offers.by_node.clear();

@@ -29,6 +29,14 @@ impl Depths {
     pub(crate) fn with(self, account: &Account) -> Self {
         Self(self.0 | 1 << account.depth.min(30))
     }
+
+    fn are_reserved(self, state: &State, leaf: AccountKey) -> bool {
+        let held = state
+            .queues
+            .ancestry(leaf)
+            .filter(|(key, _)| state.holds.holder_of_max(*key).is_some());
+        self.0 & !held.fold(Self::NONE, |all, (_, account)| all.with(account)).0 == 0
+    }
 }
 
 /// Why a job got no reservation.
@@ -43,8 +51,6 @@ pub(crate) enum Refusal {
 struct Search<'a> {
     waiting: &'a Waiting,
     state: &'a State,
-    /// Families for which every node is reserved.
-    denied: FamilySet,
     /// When every node is reserved, only a job that displaces a holder can get one.
     priority_to_beat: Option<i32>,
     /// When all reservations are taken, only a queue with no more than this takes one over.
@@ -52,22 +58,31 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn would_reserve(&self, demand: &Demand, reserved: Depths) -> bool {
+    fn would_reserve(&self, demand: &Demand, reserved: Depths, denied: &FamilySet) -> bool {
         let now = self.state.now;
         demand.reserves_max <= now && demand.maxes.0 & !reserved.0 != 0
             || demand.reserves_node <= now
                 && self.priority_to_beat.is_none_or(|lowest| demand.reserving_priority > lowest)
-                && (demand.is_tried || demand.families.without(&self.denied) != FamilySet::NONE)
+                && (demand.reserves_unlisted || demand.families.without(denied) != FamilySet::NONE)
     }
 
-    /// `reserved` has the accounts above this one whose max is reserved.
-    fn first_under(&self, key: AccountKey, mut reserved: Depths) -> Option<LaneKey> {
+    /// `reserved` has the accounts above this one whose max is reserved, and `denied` the families
+    /// that a limit there hides, or for which every node is reserved.
+    fn first_under(
+        &self,
+        key: AccountKey,
+        mut reserved: Depths,
+        mut denied: FamilySet,
+    ) -> Option<LaneKey> {
         let (line, holds) = (self.waiting.lines.get(key)?, &self.state.holds);
         let account = self.state.queues.account(key);
         if holds.holder_of_max(key).is_some() {
             reserved = reserved.with(account);
         }
-        let promising = |demand: &Demand| self.would_reserve(demand, reserved);
+        if let Some(hidden) = line.hidden.as_ref().filter(|hidden| !hidden.would_reserve) {
+            denied = denied.with(&hidden.families);
+        }
+        let promising = |demand: &Demand| self.would_reserve(demand, reserved, &denied);
         let held = || holds.in_partition(account.partition).count_in(key);
         if !line.lanes.is_empty()
             && self.most_held.is_none_or(|most| held() <= most)
@@ -75,14 +90,14 @@ impl Search<'_> {
         {
             return Some(lane);
         }
-        line.children.find(&promising, &mut |rank| self.first_under(rank.account, reserved))
+        line.children.find(&promising, &mut |rank| self.first_under(rank.account, reserved, denied))
     }
 }
 
 impl Waiting {
     /// The first lane in the order whose job has waited long enough and would reserve.
     pub(crate) fn first_to_reserve(&self, state: &State, at: PartitionKey) -> Option<LaneKey> {
-        let (own, holders) = (self.partitions.get(&at)?, state.holds.in_partition(at));
+        let (own, holders) = (self.partitions.get(at)?, state.holds.in_partition(at));
         let mut most_held = None;
         if holders.jobs.len() >= state.scheduling.max_reservations as usize {
             // A job that holds room under a max may still add a node, or another max.
@@ -99,14 +114,18 @@ impl Waiting {
         let is_full = holders.reserved_nodes >= state.nodes.partition(at).index.members().len();
         let priorities = holders.by_account.values().filter_map(|own| Some(own.first()?.0));
         let priority_to_beat = is_full.then(|| priorities.min().unwrap_or(i32::MAX));
-        let denied = own.families.denied();
-        let search = Search { waiting: self, state, denied, priority_to_beat, most_held };
-        search.first_under(state.queues.root_account(at)?, Depths::NONE)
+        let search = Search { waiting: self, state, priority_to_beat, most_held };
+        search.first_under(state.queues.root_account(at)?, Depths::NONE, own.families.denied())
     }
 
     /// Notes that a sleeping lane could not reserve, so that it is not asked again until it can.
     pub(crate) fn refuse(&mut self, state: &State, key: LaneKey, refusal: Refusal) {
         let lane = &mut self.lanes[key];
+        // The search passes over a lane for as long as the maxes that it wants are reserved.
+        let is_passed_over = matches!(lane.to_reserve, Some(ToReserve::Maxes(depths)) if depths.are_reserved(state, lane.account));
+        if is_passed_over && state.holds.reservation(lane.head()).is_none() {
+            return;
+        }
         let (job, partition, wanted) = (lane.head(), lane.partition, lane.to_reserve.take());
         let family = lane.family;
         self.unsort(key);
@@ -132,7 +151,7 @@ impl Waiting {
 
     /// The jobs that lack a reservation only because others hold the nodes.
     pub(crate) fn passed_over(&self, partition: PartitionKey) -> impl Iterator<Item = JobKey> {
-        self.partitions.get(&partition).into_iter().flat_map(|own| &own.passed_over).copied()
+        self.partitions.get(partition).into_iter().flat_map(|own| &own.passed_over).copied()
     }
 
     pub(crate) fn note_served(&mut self, job: JobKey) {

@@ -2,7 +2,7 @@
 
 use allot_model::{Order, Time};
 
-use super::family::FamilyKey;
+use super::family::{FamilyKey, Standing};
 use super::{ToReserve, Waiting};
 use crate::place::{Blocker, Limit};
 use crate::state::{JobKey, LaneKey, PartitionKey, State};
@@ -62,7 +62,7 @@ impl Waiting {
             self.on_check.insert(key);
         }
         if is_holder && to_reserve.is_some() {
-            let adding = &mut self.partitions.entry(partition).or_default().adding;
+            let adding = &mut self.partitions.of(partition).adding;
             adding.retain(|lane| self.lanes.get(*lane).is_some_and(|it| it.to_reserve.is_some()));
             adding.insert(key);
         }
@@ -74,17 +74,19 @@ impl Waiting {
     fn join_family(&mut self, state: &State, key: LaneKey, outranks: bool) -> FamilyKey {
         let lane = &mut self.lanes[key];
         let job = lane.head();
-        // A gang needs less than its shape says if it holds nodes, or some of its tasks are done.
-        let needs_less = || state.holds.holds_anything(job) || state.jobs[job].succeeded > 0;
-        let is_privileged = lane.shape.is_gang() && needs_less() || outranks;
-        let families = &mut self.partitions.entry(lane.partition).or_default().families;
-        let is_right = |key: &FamilyKey| {
-            families.get(*key).is_some_and(|family| family.is_privileged == is_privileged)
-        };
+        let is_smaller = lane.shape.is_gang() && state.jobs[job].succeeded > 0;
+        let may_be_running =
+            state.queues.ancestry(lane.account).any(|(_, it)| it.limits_running_jobs)
+                && (lane.alone().is_some() || state.jobs[job].owner.application.is_some());
+        let holds_room = is_smaller || state.holds.holds_anything(job);
+        let standing = Standing { outranks, holds_room, may_be_running };
+        let families = &mut self.partitions.of(lane.partition).families;
+        let is_right =
+            |key: &FamilyKey| families.get(*key).is_some_and(|family| family.standing == standing);
         if let Some(wrong) = lane.family.take_if(|key| !is_right(key)) {
             families.leave(wrong, &lane.shape);
         }
-        *lane.family.get_or_insert_with(|| families.join(&lane.shape, is_privileged))
+        *lane.family.get_or_insert_with(|| families.join(&lane.shape, standing))
     }
 
     pub(crate) fn wake(&mut self, key: LaneKey) {
@@ -97,11 +99,16 @@ impl Waiting {
     }
 
     pub(super) fn wake_all(&mut self, lanes: impl IntoIterator<Item = LaneKey>) {
-        lanes.into_iter().for_each(|lane| self.wake(lane));
+        for lane in lanes {
+            self.wake(lane);
+        }
     }
 
     pub(crate) fn wake_job(&mut self, job: JobKey) {
-        self.wake_all(self.lane_of(job));
+        if let Some(lane) = self.lane_of(job) {
+            self.wake(lane);
+            self.unsort(lane);
+        }
     }
 
     /// Lets the lanes that the driver's check refused try again.
@@ -119,18 +126,31 @@ impl Waiting {
         for account in state.queues.accounts_in(partition) {
             self.ease_all_limits(partition, account);
             if state.queues.queue_of(account).config.order == Order::Fair {
+                // Only a job that runs has a share, and such a job waits alone.
                 let mut lanes = Vec::new();
                 self.line(account).lanes.for_each(|order| lanes.push(order.lane));
-                lanes.into_iter().for_each(|lane| self.unsort(lane));
+                for lane in lanes {
+                    if self.lanes[lane].alone().is_some() {
+                        self.unsort(lane);
+                    }
+                }
             }
         }
     }
 
-    pub(crate) fn wake_everything(&mut self) {
-        for lane in Vec::from_iter(self.lanes.keys()) {
+    /// Notes that every lane has to wake and find its place again, which may take many rounds.
+    pub(crate) fn outdate_all(&mut self) {
+        self.outdated = self.lanes.keys().collect();
+    }
+
+    /// Wakes one of those. Returns whether any was left.
+    pub(crate) fn wake_outdated(&mut self) -> bool {
+        let Some(lane) = self.outdated.pop() else { return false };
+        if self.lanes.contains_key(lane) {
             self.wake(lane);
             self.unsort(lane);
         }
+        true
     }
 
     pub(crate) fn next_locality_timeout(&self) -> Option<Time> {

@@ -166,7 +166,9 @@ impl<'a> Arrangement<'a> {
             } else if is_checked && self.is_refused(&bins[from..], group) {
                 // The first seat decides what a check allows next, as in a gang that has to stay in
                 // one zone. Other orders of the same bins would end alike, so begin in a new one.
-                seats.drain(..).zip(&chosen).for_each(|(seat, at)| bins[*at].unseat(shape, &seat));
+                for (seat, at) in seats.drain(..).zip(&chosen) {
+                    bins[*at].unseat(shape, &seat);
+                }
                 if chosen.is_empty() || beginnings == MAX_BEGINNINGS {
                     return None;
                 }

@@ -3,6 +3,8 @@
 use allot_model::{Party, Time};
 
 use crate::base::amounts::{Amounts, Resource};
+use crate::base::bounds::Bounds;
+use crate::base::outline::Outline;
 use crate::state::holds::ClaimKey;
 use crate::state::ledger::Life;
 use crate::state::shape::Request;
@@ -53,7 +55,21 @@ pub(crate) enum Outlook {
     Empty,
 }
 
+/// One resource of an account's max, or of a party's there.
+pub(crate) type Bound = (AccountKey, Option<Party>, Resource);
+
 impl Limit {
+    /// The bound that would be broken, if that is what this is.
+    pub(crate) fn bound(&self) -> Option<Bound> {
+        match self {
+            Self::Max(excess) => Some((excess.account, None, excess.resource.clone())),
+            Self::PartyMax(party, excess) => {
+                Some((excess.account, Some(party.clone()), excess.resource.clone()))
+            }
+            Self::RunningJobs { .. } | Self::Reserved { .. } => None,
+        }
+    }
+
     /// Whether it is of a kind under which no room can be reserved.
     pub(crate) fn is_firm(&self) -> bool {
         matches!(self, Self::PartyMax(..) | Self::RunningJobs { .. })
@@ -100,12 +116,12 @@ pub(crate) fn limits(state: &State, key: JobKey, total: &Amounts, outlook: Outlo
     for (at, account) in
         state.queues.ancestry(job.account).take_while(|(_, account)| account.limited)
     {
-        let parties = state.queues[account.queue].parties(&job.owner).map(Some);
-        for party in [None].into_iter().chain(parties).take_while(|_| account.itemised) {
+        let parties = account.limited_parties(&state.queues, &job.owner).map(Some);
+        for party in [None].into_iter().chain(parties) {
             let bounds = account.quotas.max_of(party.as_ref());
             for (resource, bound) in bounds.into_iter().flat_map(|bounds| bounds.on(total)) {
-                let (load, asked) =
-                    (load(state, (at, party.as_ref()), resource, outlook), total.get(resource));
+                let asked = total.get(resource);
+                let load = load(state, (at, party.as_ref()), (resource, bound - asked), outlook);
                 let excess = Excess { account: at, resource: resource.clone(), bound, load, asked };
                 if excess.amount() > 0 {
                     limits.push(match party.clone() {
@@ -115,7 +131,9 @@ pub(crate) fn limits(state: &State, key: JobKey, total: &Amounts, outlook: Outlo
                 }
             }
         }
-        limits.extend(limits_on_running(state, key, account.queue, outlook));
+        if account.limits_running_jobs {
+            limits.extend(limits_on_running(state, key, account.queue, outlook));
+        }
     }
     limits
 }
@@ -159,10 +177,11 @@ fn limits_on_running(
     })
 }
 
+/// For a claim, it tells only whether the load is above `most`, and may stop counting there.
 fn load(
     state: &State,
     (at, party): (AccountKey, Option<&Party>),
-    resource: &Resource,
+    (resource, most): (&Resource, i64),
     outlook: Outlook,
 ) -> i64 {
     let tally = state.ledger.tally(at, party);
@@ -173,12 +192,23 @@ fn load(
             tally.committed(resource) - state.holds.claims_of(job).iter().map(amount).sum::<i64>()
         }
         Outlook::Claim(claim) => {
+            let (mut load, all) =
+                (tally.used.get(resource), tally.committed(resource) - amount(&claim));
+            if load > most || all <= most {
+                return load;
+            }
             let job_of = |claim: &ClaimKey| state.holds[*claim].job;
-            let older = state.ledger.of_account(at).claims.range(..claim).rev();
-            let older = older.filter(|older| counts_toward(state, job_of(older), at, party));
+            let claims = state.ledger.of_account(at).claims.get(&party.cloned());
+            let older = claims.into_iter().flat_map(|claims| claims.range(..claim).rev());
             // A job's claims may be served in any order, as long as no other job's is passed.
-            let older = older.skip_while(|older| job_of(older) == job_of(&claim));
-            tally.used.get(resource) + older.map(amount).sum::<i64>()
+            for older in older.skip_while(|older| job_of(older) == job_of(&claim)) {
+                state.work.raise();
+                load += amount(older);
+                if load > most {
+                    break;
+                }
+            }
+            load
         }
         Outlook::Promised(claim) => tally.promised(resource) - claim.as_ref().map_or(0, amount),
         Outlook::Empty => 0,
@@ -203,6 +233,13 @@ impl<'a> ReservedMax<'a> {
         let wanted = &held.request.total;
         let (start, load) = max_forecast(state, account, wanted, from);
         Some(Self { holder, wanted, start: (start != Time::NEVER).then_some(start), load })
+    }
+
+    pub(crate) fn spare_outline(&self, max: &Bounds) -> Outline {
+        max.outline_beside(|resource| match self.wanted.get(resource) {
+            0 => i64::MIN,
+            wanted => wanted + self.load.get(resource),
+        })
     }
 
     /// How much more of a resource may be in use when it starts.
@@ -254,16 +291,13 @@ pub(crate) fn max_forecast(
     if from == Time::NEVER {
         return (from, today);
     }
-    let fits =
-        |load: &Amounts| max.on(wanted).all(|(r, bound)| load.get(r) <= bound - wanted.get(r));
-    let (mut time, mut load) = (from.max(state.now), today.clone());
-    for (deadline, attempt) in &usage.attempts {
-        if *deadline == Time::NEVER || *deadline > time && fits(&load) {
-            break;
-        }
+    let is_enough = |freed: &Amounts| {
         state.work.raise();
-        time = time.max(*deadline);
-        load -= state.ledger[*attempt].ask();
-    }
-    if fits(&load) { (time, load) } else { (Time::NEVER, today) }
+        max.on(wanted).all(|(r, bound)| today.get(r) - freed.get(r) <= bound - wanted.get(r))
+    };
+    let Some((time, freed)) = usage.endings.first_time(from.max(state.now), is_enough) else {
+        return (Time::NEVER, today);
+    };
+    today -= &freed;
+    (time, today)
 }

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 pub(crate) use self::arrange::{Arrangement, Bin, Supposing, all_fit};
 pub(crate) use self::forecast::{node_forecast, seats_left, usable_room};
 pub(crate) use self::limits::{
-    Excess, Limit, Limits, Outlook, ReservedMax, claim_replaced_by, counts_toward, limits,
+    Bound, Excess, Limit, Limits, Outlook, ReservedMax, claim_replaced_by, counts_toward, limits,
     limits_on_start, max_forecast, reserved_maxes,
 };
 pub(crate) use self::possible::{

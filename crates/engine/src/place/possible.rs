@@ -31,8 +31,10 @@ pub(crate) fn domains<'a>(
     partition: PartitionKey,
 ) -> impl Iterator<Item = &'a BTreeSet<NodeKey>> {
     let index = &state.nodes.partition(partition).index;
-    let whole = shape.same.is_none().then_some(index.members());
-    whole.into_iter().chain(shape.same.iter().flat_map(|label| index.domains(label, None)))
+    let whole = shape.constraints.same.is_none().then_some(index.members());
+    whole
+        .into_iter()
+        .chain(shape.constraints.same.iter().flat_map(|label| index.domains(label, None)))
 }
 
 /// Whether a partition could run the request if nothing else ran.
@@ -56,9 +58,9 @@ pub(crate) fn fits_when_empty(
         }
         arrangement.seats_in(gathered.bins, Placement::Pack).is_some()
     };
-    let Some(label) = &shape.same else {
+    let Some(label) = &shape.constraints.same else {
         return fits_among(&|group| {
-            index.around(&shape.selector, shape.asks[group].outline(), None)
+            index.around(&shape.constraints.selector, shape.asks[group].outline(), None)
         });
     };
     index.domains(label, None).any(|nodes| {
@@ -72,8 +74,11 @@ type NodesFor<'a> = dyn Fn(usize) -> Box<dyn Iterator<Item = NodeKey> + 'a> + 'a
 
 /// Whether each of the partition's nodes that could serve the shape has a reservation.
 pub(crate) fn are_all_reserved(state: &State, shape: &Shape, at: PartitionKey) -> bool {
-    let mut nodes =
-        state.nodes.partition(at).index.around(&shape.selector, shape.least_ask(), None);
+    let mut nodes = state.nodes.partition(at).index.around(
+        &shape.constraints.selector,
+        shape.least_ask(),
+        None,
+    );
     nodes.all(|node| {
         state.holds.calendar(node).reserved_by().is_some() || !could_use(state, shape, node)
     })

@@ -52,7 +52,7 @@ pub(crate) fn search(
     let search = Search { state, job, shape, partition, narrowing };
     let scope = || offered.map_or_else(|| search.scope(), Candidates::Offered);
     // A gang may also need room that was too little on its own, and is no longer on offer.
-    match (&request.parts[..], &shape.same) {
+    match (&request.parts[..], &shape.constraints.same) {
         ([(group, 1)], _) => search.one_task(&scope(), *group).map(|seat| smallvec![seat]),
         (_, None) => search.many_tasks(&search.scope(), request, &search.arrangement(request)),
         // Like tasks can newly fit only in a domain that has an offer for one of them.
@@ -84,10 +84,10 @@ pub(crate) fn has_seats_for(state: &State, shape: &Shape, partition: PartitionKe
 
 impl Search<'_> {
     fn scope(&self) -> Candidates<'static> {
-        let selectors = [&self.shape.selector, &self.shape.prefer];
+        let selectors = [&self.shape.constraints.selector, &self.shape.prefer];
         let selectors = &selectors[..if self.narrowing.preferred { 2 } else { 1 }];
         let index = &self.state.nodes.partition(self.partition).index;
-        Candidates::Indexed(index.scope(selectors, !self.shape.tolerate.is_empty()))
+        Candidates::Indexed(index.scope(selectors, !self.shape.constraints.tolerate.is_empty()))
     }
 
     fn one_task(&self, scope: &Candidates<'_>, group: usize) -> Option<Seat> {
@@ -172,7 +172,11 @@ impl Search<'_> {
         let mut visit_if_matching = |key: NodeKey| {
             let (node, Narrowing { preferred, shunned }) = (&nodes[key], self.narrowing);
             let wanted = !preferred || self.shape.prefer.matches(&node.labels);
-            (wanted && !shunned.contains(&key) && self.shape.admits(node)).then(|| visit(key))?
+            if wanted && !shunned.contains(&key) && self.shape.admits(node) {
+                visit(key)
+            } else {
+                None
+            }
         };
         match scope {
             Candidates::Indexed(Scope::Masked(masks)) => {
@@ -181,7 +185,11 @@ impl Search<'_> {
             }
             Candidates::Offered(offered) => {
                 let mut visit = |key: NodeKey| {
-                    (nodes[key].partition == self.partition).then(|| visit_if_matching(key))?
+                    if nodes[key].partition == self.partition {
+                        visit_if_matching(key)
+                    } else {
+                        None
+                    }
                 };
                 offered.find(&ask.outline(), &mut visit)
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::evict::Rights;
-use crate::place::{self, Outlook};
+use crate::place::{self, Limit, Outlook};
 use crate::state::job::Owner;
 use crate::state::shape::Shape;
 use crate::state::{JobKey, State};
@@ -22,8 +22,10 @@ struct Failure {
     rights: Rights,
     /// An ousted job has to leave some work alone that others may evict.
     ousted: bool,
-    /// Its owner, if a limit was in its way. That tells nothing about other queues or owners.
-    limited: Option<Arc<Owner>>,
+    /// A limit was in its way, which tells nothing about other queues.
+    is_limited: bool,
+    /// Its owner, if that limit was not a queue's max.
+    owner: Option<Arc<Owner>>,
 }
 
 impl Failures {
@@ -44,7 +46,8 @@ impl Failures {
             priority: job.priority,
             rights: Rights::of(state, job.account, job.priority, &request.total),
             ousted: job.ousted,
-            limited: (!limits.is_empty()).then(|| job.owner.clone()),
+            is_limited: !limits.is_empty(),
+            owner: limits.iter().any(Limit::is_firm).then(|| job.owner.clone()),
         });
     }
 
@@ -57,7 +60,7 @@ impl Failures {
 impl Failure {
     fn rules_out(&self, state: &State, key: JobKey, rights: &Rights) -> bool {
         let (job, account) = (&state.jobs[key], self.rights.account());
-        let has_no_more_rights = || match &self.limited {
+        let has_no_more_rights = || match &self.owner {
             // A limit on running jobs does not bind one that runs.
             Some(owner) => {
                 (job.account, &job.owner) == (account, owner)
@@ -66,7 +69,8 @@ impl Failure {
             }
             None if job.account == account => job.priority <= self.priority,
             None => {
-                state.queues.get_account(account).is_some()
+                !self.is_limited
+                    && state.queues.get_account(account).is_some()
                     && self.rights.include(rights, state)
                     && !state.holds.in_partition(state.partition_of(key)).has_lower_than(job)
             }

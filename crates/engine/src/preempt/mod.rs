@@ -8,14 +8,14 @@ use allot_model::{EvictionReason, Span};
 pub(crate) use self::scan::ClaimScan;
 use crate::evict::{self, Plan};
 use crate::round::Budget;
-use crate::state::{AccountKey, AttemptKey, JobKey, PartitionKey};
+use crate::state::{AccountKey, AttemptKey, JobKey, LaneKey, PartitionKey};
 use crate::{Engine, StopCause};
 
-/// Looking at so many nodes and victims takes about as long as a placement.
-const WORK_PER_STEP: u64 = 16;
+/// What even the simplest plan costs, with the turn in which it is tried.
+const WORK_PER_PLAN: u64 = 48;
 
 impl Engine {
-    /// Goes on with the scan for jobs that may claim, or begins another. Returns the steps it took.
+    /// Goes on with the scan for jobs that may claim, or begins another. Returns its work.
     pub(crate) fn scan_for_claimants(&mut self, partition: PartitionKey) -> u64 {
         let scan = &mut self.agenda.of(partition).claim_scan;
         if !self.state.queues.is_contested(partition) && !self.state.ledger.has_guests(partition) {
@@ -24,9 +24,10 @@ impl Engine {
         }
         self.waiting.note_claim_delays(&self.state, partition);
         self.wake_and_rank();
+        self.state.reindex();
         let (scan, began) = (&mut self.agenda.of(partition).claim_scan, self.state.work.get());
         scan.advance(&self.state, &mut self.waiting, partition);
-        (self.state.work.get() - began) / WORK_PER_STEP
+        self.state.work.get() - began
     }
 
     /// Follows a start, or the turn of a claimant in `account`, which may be followed by another there.
@@ -40,28 +41,30 @@ impl Engine {
             return;
         }
         self.wake();
+        self.state.reindex();
         let (scan, began) = (&mut self.agenda.of(partition).claim_scan, self.state.work.get());
         if let Some(account) = account {
             scan.name_next(&self.state, &mut self.waiting, account);
         }
         scan.name_another(&self.state, &mut self.waiting);
-        budget.spend((self.state.work.get() - began) / WORK_PER_STEP);
+        budget.spend_work(self.state.work.get() - began);
     }
 
     /// The turn of a job that the scan has named, and that cannot start.
-    pub(crate) fn try_to_claim(&mut self, job: JobKey, budget: &mut Budget) {
+    pub(crate) fn try_to_claim(&mut self, lane: LaneKey, job: JobKey, budget: &mut Budget) {
         self.state.reindex();
         let (state, began) = (&self.state, self.state.work.get());
         let plan = evict::next_plan(state, job);
+        state.work.add(WORK_PER_PLAN);
         let work = state.work.get() - began;
-        budget.spend(1 + work / WORK_PER_STEP);
+        budget.spend_work(work);
         let is_too_young =
             plan.iter().flat_map(|plan| &plan.victims).any(|(key, _)| self.is_too_young(*key));
         let scan = &mut self.agenda.of(self.state.partition_of(job)).claim_scan;
         match plan {
             Some(plan) if !is_too_young => self.carry_out(job, plan),
-            Some(_) => scan.put_off(job, self.state.now + Span::from_milliseconds(1)),
-            None => scan.note_failure(&self.state, job, work),
+            Some(_) => scan.put_off(lane, self.state.now + Span::from_milliseconds(1)),
+            None => scan.note_failure(&self.state, lane, job, work),
         }
     }
 
@@ -77,7 +80,9 @@ impl Engine {
     fn carry_out(&mut self, job: JobKey, plan: Plan) {
         let (undone, evicted): (Vec<_>, Vec<_>) =
             plan.victims.into_iter().partition(|(victim, _)| self.can_undo(*victim));
-        undone.into_iter().for_each(|(victim, _)| self.undo_start(victim));
+        for (victim, _) in undone {
+            self.undo_start(victim);
+        }
         for (claim, reason) in plan.yielding {
             self.note_loser(self.state.holds[claim].job, reason);
             self.release_claim(claim);

@@ -3,11 +3,13 @@
 //!
 //! [`Change`]: crate::change::Change
 
+pub(crate) mod constraints;
 pub(crate) mod holds;
 pub(crate) mod job;
 mod jobs;
 pub(crate) mod ledger;
 pub(crate) mod nodes;
+mod per_partition;
 pub(crate) mod queues;
 pub(crate) mod shape;
 mod shares;
@@ -21,6 +23,7 @@ use self::job::Job;
 use self::jobs::Jobs;
 use self::ledger::{Attempt, Ledger};
 use self::nodes::Nodes;
+pub(crate) use self::per_partition::PerPartition;
 use self::queues::Queues;
 use self::shares::Shares;
 use crate::Thresholds;
@@ -78,6 +81,11 @@ impl State {
 
     pub(crate) fn partition_of(&self, job: JobKey) -> PartitionKey {
         self.queues.account(self.jobs[job].account).partition
+    }
+
+    /// Whether it has so many nodes that searches compare only some.
+    pub(crate) fn is_large(&self, partition: PartitionKey) -> bool {
+        self.nodes.partition(partition).index.members().len() > self.thresholds.large_partition
     }
 
     /// Whether anything of the job could start, given room. A gang waits until all of it has ended.

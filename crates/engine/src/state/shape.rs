@@ -1,10 +1,11 @@
 //! All that decides where a job's tasks can go. Like jobs share one.
 
-use allot_model::{CPU, Capabilities, Name, Span, Time, WHOLE};
+use allot_model::{CPU, Name, Span, Time, WHOLE};
 use smallvec::SmallVec;
 use thin_vec::ThinVec;
 
 use super::NodeKey;
+use super::constraints::Constraints;
 use super::nodes::Node;
 use crate::base::amounts::{Amounts, Resource};
 use crate::base::labels::{Selector, Word, Words};
@@ -17,14 +18,9 @@ pub(crate) struct Shape {
     pub(crate) asks: SmallVec<[Amounts; 1]>,
     /// The size of each group, if they start together.
     pub(crate) gang: Option<Vec<u32>>,
-    pub(crate) selector: Selector,
+    pub(crate) constraints: Constraints,
     pub(crate) prefer: Selector,
-    pub(crate) tolerate: ThinVec<Word>,
-    pub(crate) needs: Capabilities,
-    /// Nodes on which it could not start, in the order of their names.
-    pub(crate) avoided: Box<[Name]>,
     pub(crate) max_per_node: Option<u32>,
-    pub(crate) same: Option<Word>,
     pub(crate) time_limit: Option<Span>,
     pub(crate) preemptible: bool,
     pub(crate) may_evict: bool,
@@ -46,13 +42,15 @@ impl Shape {
         Self {
             asks: asks.collect(),
             gang: spec.gang.then(|| spec.demands().map(|(tasks, _)| tasks).collect()),
-            selector: words.selector(&spec.selector),
+            constraints: Constraints {
+                selector: words.selector(&spec.selector),
+                same: spec.same.as_deref().map(|label| words.word(label)),
+                tolerate: spec.tolerate.iter().map(|taint| words.word(taint)).collect(),
+                needs: submission.needs,
+                avoided: ThinVec::new(),
+            },
             prefer: words.selector(&spec.prefer),
-            tolerate: spec.tolerate.iter().map(|taint| words.word(taint)).collect(),
-            needs: submission.needs,
-            avoided: Box::default(),
             max_per_node: spec.max_per_node,
-            same: spec.same.as_deref().map(|label| words.word(label)),
             time_limit: spec.time_limit,
             preemptible: spec.preemptible,
             may_evict: submission.may_evict,
@@ -63,43 +61,29 @@ impl Shape {
     /// The same, kept off these nodes and no others.
     pub(crate) fn avoiding(&self, mut nodes: Vec<Name>) -> Self {
         nodes.sort_unstable();
-        Self { avoided: nodes.into(), ..self.clone() }
+        let constraints = Constraints { avoided: nodes.into(), ..self.constraints.clone() };
+        Self { constraints, ..self.clone() }
     }
 
     /// About how much memory its lists take.
     pub(crate) fn bytes(&self) -> usize {
         let others: usize = self.asks.iter().map(|ask| ask.iter().count()).sum();
-        let labels = self.selector.labels().len() + self.prefer.labels().len();
-        (others + labels + self.tolerate.len() + self.avoided.len()) * size_of::<(Word, Word)>()
+        let Constraints { selector, tolerate, avoided, .. } = &self.constraints;
+        let labels = selector.labels().len() + self.prefer.labels().len();
+        (others + labels + tolerate.len() + avoided.len()) * size_of::<(Word, Word)>()
     }
 
     pub(crate) fn is_gang(&self) -> bool {
         self.gang.is_some()
     }
 
-    pub(crate) fn selects(&self, node: &Node) -> bool {
-        self.selector.matches(&node.labels)
-            && self.same.as_ref().is_none_or(|label| node.labels.get(label).is_some())
+    pub(crate) fn admits(&self, node: &Node) -> bool {
+        self.constraints.admit(node)
     }
 
     /// The node's value of the label that the tasks have to share.
     pub(crate) fn domain_of<'a>(&self, node: &'a Node) -> Option<&'a Word> {
-        node.labels.get(self.same.as_ref()?)
-    }
-
-    pub(crate) fn untolerated<'a>(&self, node: &'a Node) -> Option<&'a Word> {
-        node.taints.iter().find(|taint| !self.tolerate.contains(taint))
-    }
-
-    pub(crate) fn avoids(&self, node: &Node) -> bool {
-        self.avoided.binary_search(&node.spec.name).is_ok()
-    }
-
-    pub(crate) fn admits(&self, node: &Node) -> bool {
-        self.untolerated(node).is_none()
-            && self.selects(node)
-            && node.capabilities.covers(self.needs)
-            && !self.avoids(node)
+        node.labels.get(self.constraints.same.as_ref()?)
     }
 
     /// When a task that starts at `start` has ended at the latest.
@@ -117,11 +101,17 @@ impl Shape {
             other.time_limit.is_some_and(|limit| self.time_limit.is_none_or(|own| own >= limit));
         is_larger
             && (is_longer || self.time_limit.is_none())
-            && (&self.gang, &self.same) == (&other.gang, &other.same)
+            && (&self.gang, &self.classes) == (&other.gang, &other.classes)
             && (!self.is_gang() || self.max_per_node == other.max_per_node)
-            && (other.selector.is_empty() || other.selector == self.selector)
-            && (&self.tolerate, self.needs, &self.avoided, &self.classes)
-                == (&other.tolerate, other.needs, &other.avoided, &other.classes)
+            && self.constraints.are_at_least_as_strict_as(&other.constraints)
+    }
+
+    /// Room under a max that is smaller than this is of no use to a job of which no task is done.
+    pub(crate) fn least_total(&self) -> Outline {
+        match &self.gang {
+            Some(sizes) => Request::new(self, sizes.iter().copied().enumerate()).total.outline(),
+            None => self.least_ask(),
+        }
     }
 
     /// Room smaller than this is of no use to any of its tasks.

@@ -1,13 +1,13 @@
-//! Sibling queues by their weighted shares, which tells at once whom `fair_share` could take from.
+//! Sibling queues by their weighted shares, which tells at once whom a claim could take from.
 
 use std::collections::BTreeSet;
 
 use slotmap::SecondaryMap;
 
 use super::{AccountKey, State};
-use crate::base::amounts::{Amounts, Share};
+use crate::base::amounts::{Amounts, Resource, Share};
 
-/// It has each account that uses anything, once any queue preempts for `fair_share`. A share here
+/// It has each account that uses anything, once any queue may preempt. A share here
 /// counts all that runs and is claimed, less what has been told to stop.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Shares {
@@ -22,17 +22,23 @@ impl Shares {
 
     /// The largest among a parent's children, except one.
     pub(crate) fn largest_beside(&self, parent: AccountKey, child: AccountKey) -> Share {
-        let mut siblings = self.by_parent.get(parent).into_iter().flatten().rev();
-        siblings.find(|(_, key)| *key != child).map_or(Share::default(), |(share, _)| *share)
+        self.largest_first(parent)
+            .find(|key| *key != child)
+            .map_or(Share::default(), |key| self.of(key))
     }
 
-    fn set(&mut self, parent: AccountKey, key: AccountKey, share: Share) {
+    /// A parent's children that use anything.
+    pub(crate) fn largest_first(&self, parent: AccountKey) -> impl Iterator<Item = AccountKey> {
+        self.by_parent.get(parent).into_iter().flatten().rev().map(|(_, key)| *key)
+    }
+
+    fn set(&mut self, parent: AccountKey, key: AccountKey, share: Option<Share>) {
         let Some(siblings) = self.by_parent.entry(parent) else { return };
         let siblings = siblings.or_default();
         if let Some(old) = self.by_account.remove(key) {
             siblings.remove(&(old, key));
         }
-        if share > Share::default() {
+        if let Some(share) = share {
             self.by_account.insert(key, share);
             siblings.insert((share, key));
         }
@@ -46,20 +52,19 @@ impl State {
         used.dominant_share(&self.nodes.partition(account.partition).measure, account.quotas.weight)
     }
 
-    fn share_of(&self, key: AccountKey) -> Share {
-        match self.queues.preempt_for_fair_share() {
-            true => self.weigh(key, &self.ledger.tally(key, None).all_promised()),
-            false => Share::default(),
-        }
+    fn share_of(&self, key: AccountKey) -> Option<Share> {
+        let promised = self.ledger.tally(key, None).all_promised();
+        let is_listed = self.queues.may_preempt() && promised.get(&Resource::SLOT) > 0;
+        is_listed.then(|| self.weigh(key, &promised))
     }
 
     /// Follows a change to the usage of an account, and so of those above it.
     pub(crate) fn reweigh(&mut self, mut key: AccountKey) {
-        while self.queues.preempt_for_fair_share()
+        while self.queues.may_preempt()
             && let Some(parent) = self.queues.account(key).parent
         {
             let share = self.share_of(key);
-            if share != self.shares.of(key) {
+            if share != self.shares.by_account.get(key).copied() {
                 self.shares.set(parent, key, share);
             }
             key = parent;

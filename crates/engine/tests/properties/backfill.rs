@@ -25,27 +25,39 @@ fn check_delay(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
     }
     let before = ledger.all_runs();
     let after: Vec<_> = before.iter().copied().chain(&started).collect();
-    for (holder, node) in ledger.holds() {
+    for holder in ledger.waiting_jobs().filter(|holder| holder.id != newcomer.id) {
+        let held =
+            ledger.holds().filter(|(job, _)| job.id == holder.id).filter_map(|(_, node)| node);
+        let (nodes, tasks) = (Vec::from_iter(held), ledger.next_tasks(holder));
         let outranks =
             holder.queue == newcomer.queue && holder.spec.priority < newcomer.spec.priority;
-        let (Some(node), [asked]) = (node, &ledger.next_tasks(holder)[..]) else { continue };
-        // Decisions do not say which group a reservation is for.
-        if holder.id != newcomer.id && !outranks && holder.spec.groups.is_empty() {
-            let start = |runs| latest_start(ledger, holder, *asked, &ledger.nodes[node], runs);
-            prop_assert!(start(&after) <= start(&before), "job {} is delayed", holder.id);
+        // Decisions do not say which group a reservation is for, nor how many tasks a node takes.
+        let is_known =
+            holder.spec.groups.is_empty() && (nodes.len() == 1 || nodes.len() == tasks.len());
+        // A reservation keeps room, and nothing that only the driver's check knows of.
+        if nodes.is_empty() || !is_known || outranks || ledger.needs_port(holder) {
+            continue;
         }
+        let start = |runs| {
+            let each = &tasks[..tasks.len() / nodes.len()];
+            nodes
+                .iter()
+                .map(|node| latest_start(ledger, holder, each, &ledger.nodes[*node], runs))
+                .max()
+        };
+        prop_assert!(start(&after) <= start(&before), "job {} is delayed", holder.id);
     }
     Ok(())
 }
 
-fn latest_start(ledger: &Ledger, job: &Job, asked: Amounts, node: &Node, runs: &[&Run]) -> Time {
+fn latest_start(ledger: &Ledger, job: &Job, tasks: &[Amounts], node: &Node, runs: &[&Run]) -> Time {
     let end = |run: &Run| {
         let limit = ledger.job_of(run).spec.time_limit.map(|limit| run.state.started + limit);
         limit.into_iter().chain(run.deadline).min().unwrap_or(Time::NEVER)
     };
     let fits_at = |time: &Time| {
         let left: Vec<_> = runs.iter().copied().filter(|run| end(run) > *time).collect();
-        ledger.fit(job, asked, node, &left) > 0
+        ledger.fit(job, tasks[0], node, &left) >= tasks.len()
     };
     let times = runs.iter().map(|run| end(run)).chain([ledger.now]);
     times.filter(fits_at).min().unwrap_or(Time::NEVER)

@@ -1,5 +1,7 @@
 //! Work is evicted only by right, only as needed, and not for ever.
 
+use std::collections::BTreeMap;
+
 use allot_engine::{Claim, Decision, Running, StopCause};
 use allot_model::{AttemptId, DEFAULT, EvictionReason, PreemptFor, QueueConfig, Span};
 use proptest::prop_assert;
@@ -211,7 +213,10 @@ fn claims_fit(ledger: &Ledger, job: &Job, runs: &[&Run]) -> bool {
         let node = &ledger.nodes[&task.state.node];
         let mut room = Room::beside(node, runs);
         let mut here = others.iter().chain(&own).filter(|run| run.state.node == node.spec.name);
-        here.all(|run| room.take(run.asked))
+        let needs_port =
+            |run: &&&Run| run.state.node == node.spec.name && ledger.needs_port(ledger.job_of(run));
+        let ports = runs.iter().chain(&others).chain(&own).filter(needs_port).count();
+        here.all(|run| room.take(run.asked)) && (ports <= 1 || !ledger.needs_port(job))
     };
     own.iter().all(has_room) && ledger.limits_allow(job, sum(&own), &[runs, &others].concat())
 }
@@ -255,19 +260,33 @@ fn search_for_a_plan(World { ledger, .. }: &mut World) -> TestCaseResult {
     }
     let delay = scheduling.preemption_delay.max(scheduling.locality_wait);
     for job in ledger.waiting_jobs().filter(|job| ledger.now >= job.touched + delay) {
-        let [asked] = ledger.next_tasks(job)[..] else { continue };
-        let found = brute_force(ledger, job, asked, &runs);
+        let tasks = ledger.next_tasks(job);
+        if tasks.is_empty() || tasks.len() > 1 && !job.spec.groups.is_empty() {
+            continue;
+        }
+        let found = brute_force(ledger, job, &tasks, &runs);
         prop_assert!(found.is_none(), "job {} could evict {found:?}", job.id);
     }
     Ok(())
 }
 
-fn brute_force(ledger: &Ledger, job: &Job, asked: Amounts, runs: &[&Run]) -> Option<String> {
+fn brute_force(ledger: &Ledger, job: &Job, tasks: &[Amounts], runs: &[&Run]) -> Option<String> {
     use EvictionReason::{FairShare, Guarantee, Priority, Reclaim};
+    let asked = tasks.iter().copied().sum();
     let can_start = |after: &[&Run]| {
-        let mut home = ledger.nodes.values().filter(|node| node.spec.partition == job.partition);
-        home.any(|node| ledger.fit(job, asked, node, after) > 0)
-            && ledger.limits_allow(job, asked, after)
+        let mut seats = BTreeMap::<_, usize>::new();
+        for node in ledger.nodes.values().filter(|node| node.spec.partition == job.partition) {
+            let domain = job.spec.same.as_ref().map(|label| node.spec.labels.get(label));
+            *seats.entry(domain).or_default() += ledger.fit(job, tasks[0], node, after);
+        }
+        seats.values().any(|seats| *seats >= tasks.len()) && ledger.limits_allow(job, asked, after)
+    };
+    // A gang's victims are chosen task by task, which is sure to find a plan only where no victim
+    // rules out another.
+    let reasons = if tasks.len() > 1 {
+        &[Reclaim, Priority][..]
+    } else {
+        &[Reclaim, Guarantee, FairShare, Priority]
     };
     // Eviction makes room. It is no way past `max_running_jobs`.
     if can_start(runs) || !ledger.limits_allow(job, Amounts::default(), runs) {
@@ -285,7 +304,7 @@ fn brute_force(ledger: &Ledger, job: &Job, asked: Amounts, runs: &[&Run]) -> Opt
             && (reason != Reclaim || &*ledger.job_of(victim[0]).partition == DEFAULT)
             && Case { ledger, job, asked, victim, after }.is_allowed(reason)
     };
-    [Reclaim, Guarantee, FairShare, Priority].into_iter().find_map(|reason| {
+    reasons.iter().find_map(|&reason| {
         let mut candidates = victims(ledger, runs);
         candidates.retain(|victim| is_allowed(victim, &without(runs, victim), reason));
         candidates.truncate(MAX_CANDIDATES);

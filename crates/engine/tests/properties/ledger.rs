@@ -2,19 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use allot_engine::{Claim, Decision, Fate, Input, Running, StopCause, TaskStart};
+use allot_engine::{Claim, Class, Decision, Ending, Fate, Input, Running, StopCause, TaskStart};
 use allot_model::EvictionReason::{FairShare, Guarantee};
 use allot_model::{AttemptId, Config, JobId, JobSpec, JobState, Name, NodeSpec, TaskCounts, Time};
 
 use crate::amounts::Amounts;
+use crate::story::Setup;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
     pub(crate) now: Time,
+    pub(crate) setup: Setup,
     pub(crate) config: Config,
     pub(crate) nodes: BTreeMap<Name, Node>,
     pub(crate) jobs: BTreeMap<JobId, Job>,
     pub(crate) runs: BTreeMap<AttemptId, Run>,
+    pub(crate) lost: Vec<Run>,
     /// With no node, for room under a queue's max.
     pub(crate) reservations: BTreeSet<(JobId, Option<Name>)>,
     pub(crate) claims: BTreeMap<(JobId, Name), Claim>,
@@ -34,6 +37,7 @@ pub(crate) struct Node {
 pub(crate) struct Job {
     pub(crate) id: JobId,
     pub(crate) spec: JobSpec,
+    pub(crate) classes: Vec<Class>,
     pub(crate) user: String,
     pub(crate) after: Vec<JobId>,
     pub(crate) queue: Name,
@@ -71,6 +75,11 @@ impl Node {
 }
 
 impl Job {
+    /// Whether the engine still has it.
+    pub(crate) fn is_present(&self) -> bool {
+        self.end.is_none() || self.counts().running > 0
+    }
+
     pub(crate) fn asked(&self, task: u32) -> Amounts {
         self.asked_by_group(self.spec.group_of(task).0)
     }
@@ -156,6 +165,7 @@ impl Ledger {
                 let job = Job {
                     id: submission.id,
                     spec: submission.spec.clone(),
+                    classes: submission.classes.to_vec(),
                     user: submission.user.to_owned(),
                     after: submission.after.to_vec(),
                     queue: Name::default(),
@@ -167,6 +177,17 @@ impl Ledger {
                     end: None,
                 };
                 self.jobs.insert(job.id, job);
+            }
+            Input::Adopt { attempt, ref running } => {
+                let job = self.jobs.get_mut(&attempt.job).unwrap();
+                (job.tasks.get_mut(&attempt.task).unwrap().fate, job.touched) = (None, self.now);
+                let run = Run {
+                    id: attempt,
+                    asked: job.asked(attempt.task),
+                    state: running.clone(),
+                    deadline: None,
+                };
+                self.runs.insert(attempt, run);
             }
             Input::Scale { job, tasks } => {
                 let job = self.jobs.get_mut(&job).unwrap();
@@ -218,10 +239,13 @@ impl Ledger {
                     self.ousted.insert(attempt.job);
                 }
             }
-            Decision::End { attempt, fate, failures, .. } => {
+            Decision::End { attempt, ending, fate, failures, .. } => {
                 let task = job.tasks.get_mut(&attempt.task).unwrap();
                 (task.fate, task.failures, job.touched) = (Some(fate), failures, now);
-                self.runs.remove(&attempt);
+                let run = self.runs.remove(&attempt).unwrap();
+                if ending == Ending::Lost && run.deadline.is_none() {
+                    self.lost.push(run);
+                }
             }
             Decision::Final { job: id, state, .. } => {
                 job.end = Some(state);

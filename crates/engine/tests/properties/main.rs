@@ -2,7 +2,8 @@
 //!
 //! The checks see only the public API. They judge by [`ledger`] and [`rules`], a plain model that
 //! scans everything and shares no code with the engine. A failure prints the transcript of the
-//! smallest story that shows it. `PROPTEST_CASES=10000` tells more stories.
+//! smallest story that shows it. `PROPTEST_CASES=10000` tells more stories, and `PROPTEST_RNG_SEED=7`
+//! tells others.
 #![cfg(test)]
 
 mod amounts;
@@ -10,6 +11,7 @@ mod backfill;
 mod evictions;
 mod ledger;
 mod order;
+mod ports;
 mod progress;
 mod recount;
 mod replay;
@@ -18,7 +20,7 @@ mod story;
 mod world;
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngAlgorithm, TestCaseResult, TestError, TestRng, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestCaseResult, TestError, TestRunner};
 
 use crate::story::Story;
 use crate::world::{Property, World};
@@ -32,8 +34,10 @@ fn hold(stories: impl Strategy<Value = Story>, property: Property) {
 fn check(stories: impl Strategy<Value = Story>, test: impl Fn(&Story, bool) -> TestCaseResult) {
     let config =
         Config { failure_persistence: None, max_shrink_iters: 20_000, ..Config::default() };
-    let seeded = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
-    match TestRunner::new_with_rng(config, seeded).run(&stories, |story| test(&story, false)) {
+    let rng_seed =
+        if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed };
+    match TestRunner::new(Config { rng_seed, ..config }).run(&stories, |story| test(&story, false))
+    {
         Ok(()) => {}
         Err(TestError::Fail(_, smallest)) => panic!("{}", test(&smallest, true).unwrap_err()),
         Err(TestError::Abort(reason)) => panic!("{reason}"),

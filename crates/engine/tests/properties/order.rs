@@ -96,8 +96,8 @@ fn check_node(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
         let is_better = match ledger.partition(partition).placement {
             Placement::Pack => free(other) < free(chosen),
             Placement::Spread => load(other) < load(chosen),
-            // What it chooses depends on all that it has seen. Stories show that.
-            Placement::LeastFragmentation => false,
+            // Where no GPU is free there is none to strand, so only a fuller node is as good.
+            Placement::LeastFragmentation => free(other).gpu() == 0 && free(other) < free(chosen),
         };
         prop_assert!(!is_better, "{} is better, with {:?} free", other.spec.name, free(other));
     }

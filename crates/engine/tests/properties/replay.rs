@@ -9,7 +9,7 @@ use proptest::test_runner::{TestCaseError, TestCaseResult};
 
 use crate::ledger::{Job, Ledger, Task};
 use crate::story::stories;
-use crate::world::{Property, World};
+use crate::world::{Property, World, new_engine};
 use crate::{check, hold};
 
 #[test]
@@ -50,6 +50,7 @@ fn ask_about_a_job(World { engine, ledger, history, .. }: &mut World) -> TestCas
     let Some(job) = ledger.jobs.values().cycle().nth(history.len()) else { return Ok(()) };
     let before = (engine.nodes(), engine.queues(), engine.next_deadline());
     let like_it = Submission::new(JobId(u64::MAX), &job.user, &job.spec);
+    let like_it = Submission { classes: &job.classes, ..like_it };
     prop_assert_eq!(engine.dry_run(ledger.now, like_it).map(drop), engine.check(like_it).map(drop));
     engine.why(ledger.now, job.id);
     engine.short_reasons(ledger.now, &[job.id]);
@@ -73,17 +74,19 @@ pub(crate) fn restore(ledger: &Ledger) -> Result<Engine, TestCaseError> {
     let mut inputs = vec![Input::Configure(&ledger.config)];
     for (name, node) in &ledger.nodes {
         inputs.push(Input::NodeUp { spec: &node.spec, ready_slots: node.ready_slots });
-        inputs.extend(node.draining.then_some(Input::NodeDrain { node: name, draining: true }));
-        inputs.extend((!node.up).then_some(Input::NodeDown { node: name }));
+        inputs.push(Input::NodeDrain { node: name, draining: node.draining });
+        if !node.up {
+            inputs.push(Input::NodeDown { node: name });
+        }
     }
-    for job in ledger.jobs.values().filter(|job| job.end.is_none() || job.counts().running > 0) {
-        let Job { id, ref user, ref spec, ref after, .. } = *job;
+    for job in ledger.jobs.values().filter(|job| job.is_present()) {
+        let Job { id, ref user, ref spec, ref after, ref classes, .. } = *job;
         inputs.push(Input::Restore(
-            Submission { after, ..Submission::new(id, user, spec) },
+            Submission { after, classes, ..Submission::new(id, user, spec) },
             progress(ledger, job),
         ));
     }
-    let mut engine = Engine::default();
+    let mut engine = new_engine(ledger.setup);
     inputs.into_iter().try_for_each(|input| engine.handle(ledger.now, input))?;
     Ok(engine)
 }

@@ -2,7 +2,7 @@
 //!
 //! Most take the runs to count, so that a check can ask how things would be without some.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::{DEFAULT, PartitionConfig, PartitionQuotas, QueueConfig, WHOLE};
 
@@ -74,7 +74,8 @@ impl Ledger {
             Some((parent, name)) => (&self.queue(parent)?.queues, name),
             None => (&self.config.queues, path),
         };
-        siblings.iter().find(|queue| queue.name == name)
+        let on_demand = || self.queue(path.rsplit_once('.')?.0)?.template.as_deref();
+        siblings.iter().find(|queue| queue.name == name).or_else(on_demand)
     }
 
     pub(crate) fn quotas(&self, queue: &str, partition: &str) -> PartitionQuotas {
@@ -108,8 +109,11 @@ impl Ledger {
             return Bounds::of(Some(&quota), self.total(partition));
         }
         let children = self.queue(queue).into_iter().flat_map(|queue| &queue.queues);
-        let each =
-            children.map(|child| self.guaranteed(&format!("{queue}.{}", child.name), partition));
+        let mut children: BTreeSet<_> = children.map(|it| format!("{queue}.{}", it.name)).collect();
+        let on_demand = self.jobs.values().filter(|job| job.is_present() && queue == "users");
+        children
+            .extend(on_demand.map(|job| job.queue.to_string()).filter(|it| is_under(it, queue)));
+        let each = children.iter().map(|child| self.guaranteed(child, partition));
         each.fold(Bounds::default(), Bounds::plus)
     }
 
@@ -168,7 +172,13 @@ impl Ledger {
         let own = on(node, runs).iter().filter(|run| run.id.job == job.id).count();
         let most = job.spec.max_per_node.map_or(usize::MAX, |most| most as usize);
         let mut room = Room::beside(node, runs);
-        (own..most).take_while(|_| self.may_use(job, node) && room.take(asked)).count()
+        let fit = (own..most).take_while(|_| self.may_use(job, node) && room.take(asked)).count();
+        let ports = on(node, runs).iter().filter(|run| self.needs_port(self.job_of(run))).count();
+        if self.needs_port(job) { fit.min(1usize.saturating_sub(ports)) } else { fit }
+    }
+
+    pub(crate) fn needs_port(&self, job: &Job) -> bool {
+        self.setup.has_check && !job.classes.is_empty()
     }
 
     /// What must start at once: the job's next task, or all that wait of a gang.

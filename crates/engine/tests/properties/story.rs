@@ -9,7 +9,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::{Value, from_value, json};
 
-const NODES: usize = 4;
+/// Most stories have up to four, where work is most crowded.
+const NODES: usize = 12;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Story {
@@ -18,13 +19,26 @@ pub(crate) struct Story {
     /// With each step, whether the next comes before any scheduling.
     pub(crate) steps: Vec<(Step, bool)>,
     pub(crate) steps_per_round: u64,
+    pub(crate) setup: Setup,
+}
+
+/// How the engine is made.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Setup {
+    /// It takes the paths of a large cluster.
+    pub(crate) has_tiny_thresholds: bool,
+    pub(crate) has_check: bool,
 }
 
 /// A `usize` picks among the nodes, jobs or attempts that there are at that point.
 #[derive(Debug, Clone)]
 pub(crate) enum Step {
     Wait(Span),
-    Submit { spec: Box<JobSpec>, user: &'static str, after: Option<usize> },
+    Submit {
+        spec: Box<JobSpec>,
+        user: &'static str,
+        after: Option<usize>,
+    },
     End(usize, Outcome),
     Cancel(usize),
     Scale(usize, u32),
@@ -35,6 +49,8 @@ pub(crate) enum Step {
     SlotsReady(usize, u32),
     Configure(Box<Config>),
     Restart,
+    /// A lost attempt turns out to be running.
+    Adopt(usize),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,15 +70,24 @@ pub(crate) fn stories_without_holds() -> impl Strategy<Value = Story> {
 }
 
 fn story(holds: Holds) -> impl Strategy<Value = Story> {
-    let nodes = vec(node(), 1..=NODES).prop_map(|mut nodes| {
+    let nodes = prop_oneof![3 => vec(node(), 1..=4), 1 => vec(node(), 5..=NODES)];
+    let nodes = nodes.prop_map(|mut nodes| {
         for (index, node) in nodes.iter_mut().enumerate() {
             node.name = format!("n{index}").into();
         }
         nodes
     });
     let steps = vec((step(holds), prop::bool::weighted(0.3)), 1..60);
-    (config(holds), nodes, steps, select(&[1000, 1, 3][..])).prop_map(
-        |(config, nodes, steps, steps_per_round)| Story { config, nodes, steps, steps_per_round },
+    let setup = (any::<bool>(), prop::bool::weighted(0.3))
+        .prop_map(|(has_tiny_thresholds, has_check)| Setup { has_tiny_thresholds, has_check });
+    (config(holds), nodes, steps, select(&[1000, 1, 3][..]), setup).prop_map(
+        |(config, nodes, steps, steps_per_round, setup)| Story {
+            config,
+            nodes,
+            steps,
+            steps_per_round,
+            setup,
+        },
     )
 }
 
@@ -81,6 +106,7 @@ fn step(holds: Holds) -> impl Strategy<Value = Step> {
         (pick(), 0..5u32).prop_map(|(node, slots)| Step::SlotsReady(node, slots)),
         config(holds).prop_map(Box::new).prop_map(Step::Configure),
         Just(Step::Restart),
+        pick().prop_map(Step::Adopt),
     ];
     prop_oneof![
         4 => select(&[1, 3, 10, 40][..]).prop_map(Span::from_seconds).prop_map(Step::Wait),
@@ -118,7 +144,7 @@ fn node() -> impl Strategy<Value = NodeSpec> {
         sometimes(0.3, "licence", json!([1, 2])),
     ]);
     object(vec![
-        sometimes(1.0, "name", (0..NODES).map(|index| format!("n{index}")).collect()),
+        sometimes(1.0, "name", (0..5).map(|index| format!("n{index}")).collect()),
         sometimes(1.0, "partition", json!(["default", "default", "default", "extra"])),
         nested("resources", resources),
         sometimes(0.9, "labels", json!([{"rack": "a"}, {"rack": "b"}])),
@@ -144,7 +170,12 @@ fn job(holds: Holds) -> impl Strategy<Value = JobSpec> {
     };
     let groups = (group("head"), group("worker")).prop_map(|groups| ("groups", json!(groups)));
     object(vec![
-        sometimes(1.0, "queue", json!(["b", "c", "a.x", "a.y", "b", "c", "a.x", "a.y", "spare"])),
+        sometimes(
+            1.0,
+            "queue",
+            json!(["b", "c", "a.x", "a.y", "b", "c", "a.x", "a.y", "spare", "own", "own"]),
+        ),
+        sometimes(0.2, "name", json!(["port"])),
         sometimes(0.15, "partition", json!(["extra"])),
         sometimes(0.3, "priority", json!([1, 2, -1])),
         sometimes(0.6, "tasks", json!([2, 3, 5])),
@@ -166,6 +197,7 @@ fn job(holds: Holds) -> impl Strategy<Value = JobSpec> {
     ])
     .prop_map(|job| {
         let mut job: JobSpec = from_value(job).unwrap();
+        job.queue = job.queue.filter(|queue| queue != "own");
         job.same = job.same.filter(|_| job.gang);
         job.tasks = if job.groups.is_empty() { job.tasks } else { 1 };
         job
@@ -196,12 +228,16 @@ fn queue(name: &str, holds: Holds) -> Vec<Setting> {
     ]
 }
 
-/// The queues are `a.x`, `a.y`, `b` and `c`. `spare` comes and goes, and has no settings.
+/// The queues are `a.x`, `a.y`, `b` and `c`. `spare` comes and goes, and has no settings. A job
+/// that names no queue gets one under `users` that is made on demand.
 fn config(holds: Holds) -> impl Strategy<Value = Config> {
     let leaf = |name| object(queue(name, holds));
     let mut parent = queue("a", holds);
     parent.push(nested("queues", vec![leaf("x"), leaf("y")].prop_map(Value::from)));
-    let queues = (vec![object(parent), leaf("b"), leaf("c")], any::<bool>());
+    let mut users = queue("users", holds);
+    users.push(nested("template", object(queue("", holds).split_off(1))));
+    let queues = (vec![object(parent), leaf("b"), leaf("c"), object(users)], any::<bool>());
+    let rules = json!([[{"queue": "$requested"}, {"queue": "users.$user", "create": true}]]);
     let queues = queues.prop_map(|(queues, has_spare)| {
         queues.into_iter().chain(has_spare.then(|| json!({"name": "spare"}))).collect()
     });
@@ -227,6 +263,7 @@ fn config(holds: Holds) -> impl Strategy<Value = Config> {
         nested("scheduling", scheduling),
         nested("partitions", vec![partition("default"), partition("extra")].prop_map(Value::from)),
         nested("queues", queues),
+        sometimes(1.0, "placement_rules", rules),
     ])
     .prop_map(|config| from_value(config).unwrap())
 }

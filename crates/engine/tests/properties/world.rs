@@ -1,13 +1,16 @@
 //! Plays a story to an engine as a driver would, while a property watches.
 
-use allot_engine::{Decision, Engine, Input, Outcome, Steps, StopCause, Submission};
+use std::sync::Arc;
+
+use allot_engine::{Decision, Engine, Input, Outcome, Steps, StopCause, Submission, Thresholds};
 use allot_model::{AttemptId, JobId, NodeSpec, Span, Time};
 use proptest::prop_assert;
 use proptest::test_runner::{TestCaseError, TestCaseResult};
 use serde_json::{Value, json};
 
 use crate::ledger::{Ledger, Run};
-use crate::story::{Step, Story};
+use crate::ports::{Ports, classes};
+use crate::story::{Setup, Step, Story};
 
 /// In one settling, and in one wait. Past these, the engine is going round in circles.
 const MAX_ROUNDS: usize = 1000;
@@ -49,14 +52,14 @@ impl World {
         aloud: bool,
     ) -> Result<Self, TestCaseError> {
         let mut world = Self {
-            engine: Engine::default(),
-            ledger: Ledger::default(),
+            engine: new_engine(story.setup),
+            ledger: Ledger { setup: story.setup, ..Ledger::default() },
             history: Vec::new(),
             property,
             budget: Steps(story.steps_per_round),
             aloud,
         };
-        world.say(|| format!("{:?}", world.budget));
+        world.say(|| format!("{:?} {:?}", world.budget, story.setup));
         world.tell(Input::Configure(&story.config))?;
         story.nodes.iter().try_for_each(|node| world.bring_up(node))?;
         for (step, hurries) in &story.steps {
@@ -89,7 +92,9 @@ impl World {
                 let id = JobId(ledger.jobs.len() as u64 + 1);
                 let after = after.and_then(|index| pick(&live, index));
                 let after = after.map_or(&[][..], std::slice::from_ref);
-                Some(Input::Submit(Submission { after, ..Submission::new(id, user, spec) }))
+                let classes = &classes(spec);
+                let submission = Submission { after, classes, ..Submission::new(id, user, spec) };
+                return self.tell(Input::Submit(submission));
             }
             Step::End(index, outcome) => {
                 pick(&attempts, index).map(|&attempt| Input::Ended { attempt, outcome })
@@ -105,6 +110,8 @@ impl World {
                 let ready_slots = ready.min(ledger.nodes[node].spec.slots.unwrap_or(ready));
                 Input::SlotsReady { node, ready_slots }
             }),
+            Step::Adopt(index) => pick(&ledger.lost, index)
+                .map(|run| Input::Adopt { attempt: run.id, running: run.state.clone() }),
             Step::Configure(ref config) => Some(Input::Configure(config)),
         };
         input.map_or(Ok(()), |input| self.tell(input))
@@ -117,7 +124,8 @@ impl World {
             Ok(()) => self.ledger.hear(&input),
             Err(refusal) => {
                 self.say(|| format!("  refused: {refusal}"));
-                let may_be = matches!(input, Input::Submit(_) | Input::Scale { .. });
+                let may_be =
+                    matches!(input, Input::Submit(_) | Input::Scale { .. } | Input::Adopt { .. });
                 prop_assert!(may_be, "a sound input is refused: {refusal}");
             }
         }
@@ -189,6 +197,15 @@ impl World {
             println!("{:>8} {}", self.ledger.now - Time::ZERO, line());
         }
     }
+}
+
+pub(crate) fn new_engine(setup: Setup) -> Engine {
+    let engine = if setup.has_check {
+        Engine::with_check(Arc::<Ports>::default())
+    } else {
+        Engine::default()
+    };
+    if setup.has_tiny_thresholds { engine.with_thresholds(Thresholds::TINY) } else { engine }
 }
 
 fn pick<T>(items: &[T], index: usize) -> Option<&T> {

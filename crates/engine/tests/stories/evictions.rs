@@ -192,3 +192,31 @@ fn a_guarantee_passes_its_own_queues_reservation_while_borrowers_run_there() {
     cluster.wait("5s");
     assert_eq!(cluster.events(), ["claimed owed n0", "started owed/0 n0", "released owed n0"]);
 }
+
+#[test]
+fn a_claim_yields_with_its_victim_to_a_job_that_could_evict_its_holder() {
+    let config =
+        json!({"scheduling": {"preemption_delay": 0}, "root": {"preempt_for": ["priority"]}});
+    let mut cluster = Cluster::new(config, 1, json!({"cpu": 1}));
+    cluster.submit("low", json!({}));
+    cluster.wait("1s");
+    cluster.submit("middle", json!({"priority": 1}));
+    cluster.events();
+    cluster.submit("high", json!({"priority": 2}));
+    assert_eq!(cluster.events(), ["released middle n0", "claimed high n0"]);
+    cluster.end("low", 0, Outcome::Stopped);
+    assert_eq!(cluster.events(), ["evicted low/0 n0", "started high/0 n0", "released high n0"]);
+}
+
+#[test]
+fn a_job_claims_before_work_behind_it_starts() {
+    let config =
+        json!({"scheduling": {"preemption_delay": 0}, "root": {"preempt_for": ["priority"]}});
+    let mut cluster = Cluster::new(config, 1, json!({"cpu": 4}));
+    cluster.submit("low", json!({"resources": {"cpu": 2}}));
+    cluster.wait("1s");
+    cluster.events();
+    cluster.offer("wide", json!({"priority": 1, "resources": {"cpu": 4}})).unwrap();
+    cluster.submit("small", json!({"priority": 1}));
+    assert_eq!(cluster.events(), ["claimed wide n0", "evicting low/0 n0 priority"]);
+}

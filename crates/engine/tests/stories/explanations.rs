@@ -55,3 +55,62 @@ fn a_dry_run_names_nodes_and_victims_and_leaves_no_trace() {
     assert_eq!(cluster.events(), NOTHING);
     assert_eq!((cluster.engine.nodes(), cluster.engine.queues()), before);
 }
+
+#[test]
+fn max_per_node_is_named_where_it_is_the_obstacle() {
+    let mut cluster = Cluster::new(json!({}), 2, json!({"cpu": 8}));
+    cluster.submit("wide", json!({"gang": true, "tasks": 3, "max_per_node": 1}));
+    cluster.submit("many", json!({"tasks": 3, "max_per_node": 1}));
+    cluster.submit("filler", json!({"resources": {"cpu": 7}}));
+    cluster.submit("pair", json!({"gang": true, "tasks": 2, "max_per_node": 1}));
+    let messages = ["wide", "many", "pair"].map(|job| cluster.why(job).reasons.remove(0).message);
+    assert_eq!(
+        messages,
+        [
+            "its max_per_node of 1 spreads its 3 tasks over more nodes than could serve them",
+            "the nodes with room are at its max_per_node of 1",
+            "its max_per_node of 1 leaves room for 1 of its 2 tasks",
+        ]
+    );
+}
+
+#[test]
+fn the_cap_on_reservations_and_those_ahead_are_named() {
+    let scheduling = json!({"reservation_delay": 0, "max_reservations": 1});
+    let config = json!({"scheduling": scheduling, "queues": [{"name": "a"}, {"name": "b"}]});
+    let mut cluster = Cluster::new(config, 2, json!({"cpu": 4}));
+    cluster.submit("base", json!({"queue": "a", "tasks": 2, "resources": {"cpu": 3}}));
+    for (name, queue) in [("other", "b"), ("one", "a"), ("two", "a"), ("three", "a"), ("four", "a")]
+    {
+        cluster.submit(name, json!({"queue": queue, "resources": {"cpu": 4}}));
+    }
+    cluster.submit("small", json!({"queue": "a"}));
+    assert_eq!(
+        cluster.why("other").reasons[0].remedy,
+        "running work has to end; it has reserved n0"
+    );
+    assert_eq!(
+        cluster.why("three").reasons[0].remedy,
+        "running work has to end; it cannot reserve, since max_reservations is 1 and all are taken; \
+         it waits behind 2 jobs in queue `a`, and behind the work of 1 other queue"
+    );
+}
+
+#[test]
+fn a_guarantee_that_is_too_small_to_claim_by_is_named() {
+    let queues = json!([{"name": "a", "guaranteed": {"gpu": 4}}, {"name": "b"}]);
+    let mut cluster = Cluster::new(json!({"queues": queues}), 1, json!({"cpu": 8, "gpu": 8}));
+    cluster.submit("own", json!({"queue": "a", "resources": {"gpu": 3}}));
+    cluster.submit("borrower", json!({"queue": "b", "tasks": 5, "resources": {"gpu": 1}}));
+    cluster.submit("large", json!({"queue": "a", "resources": {"gpu": 5}}));
+    cluster.submit("late", json!({"queue": "a", "priority": 1, "resources": {"gpu": 2}}));
+    assert_eq!(
+        ["large", "late"].map(|job| cluster.why(job).reasons.remove(0).remedy),
+        [
+            "running work has to end; no guarantee lets it claim room: it asks for 5 gpu, and \
+             queue `a` is guaranteed 4 gpu; it waits behind 1 job in queue `a`",
+            "running work has to end; no guarantee lets it claim room: queue `a` is guaranteed \
+             4 gpu, with 3 gpu taken and 2 gpu asked for",
+        ]
+    );
+}

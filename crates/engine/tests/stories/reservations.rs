@@ -184,3 +184,39 @@ fn a_reservation_does_not_follow_a_node_into_another_partition() {
     cluster.node(elsewhere("n1"));
     assert_eq!(cluster.events(), ["finished endless/0 n1", "succeeded endless"]);
 }
+
+#[test]
+fn a_queue_takes_over_the_newest_reservation_of_one_that_holds_two_more() {
+    let scheduling = json!({"reservation_delay": 0, "max_reservations": 2});
+    let config = json!({"scheduling": scheduling, "queues": [{"name": "a"}, {"name": "b"}]});
+    let mut cluster = Cluster::new(config, 3, json!({"cpu": 8}));
+    let job = |queue, cpu| json!({"queue": queue, "resources": {"cpu": cpu}});
+    cluster.submit("base", json!({"queue": "a", "tasks": 3, "resources": {"cpu": 5}}));
+    for (name, spec) in [("first", job("a", 8)), ("second", job("a", 8)), ("small", job("a", 1))] {
+        cluster.submit(name, spec);
+    }
+    let holders = |cluster: &Cluster| {
+        Vec::from_iter(cluster.engine.nodes().iter().filter_map(|node| node.reserved_for))
+    };
+    assert_eq!(holders(&cluster), ["first", "second"].map(|job| cluster.id(job)));
+    for (name, spec) in [("wide", job("b", 8)), ("wider", job("b", 8)), ("next", job("a", 1))] {
+        cluster.submit(name, spec);
+    }
+    assert_eq!(holders(&cluster), ["first", "wide"].map(|job| cluster.id(job)));
+}
+
+#[test]
+fn a_job_that_a_max_hid_finds_the_room_that_was_freed_meanwhile() {
+    let queues = json!([{"name": "a", "max": {"cpu": 5}}, {"name": "b"}]);
+    let mut cluster = Cluster::new(json!({"queues": queues}), 1, json!({"cpu": 4}));
+    cluster.node(json!({"name": "small", "resources": {"cpu": 2}}));
+    let job = |queue, cpu| json!({"queue": queue, "resources": {"cpu": cpu}});
+    for (name, spec) in [("other", job("b", 4)), ("wide", job("a", 4)), ("own", job("a", 2))] {
+        cluster.submit(name, spec);
+    }
+    cluster.end("other", 0, Outcome::Succeeded);
+    assert_eq!(cluster.code("wide"), ReasonCode::QueueMax);
+    cluster.events();
+    cluster.end("own", 0, Outcome::Succeeded);
+    assert_eq!(cluster.events(), ["finished own/0 small", "succeeded own", "started wide/0 n0"]);
+}

@@ -85,8 +85,8 @@ fn a_placement_looks_at_one_node_however_many_are_full_or_of_another_kind() {
     let job = json!({"tasks": 1000, "selector": {"model": "new"}});
     let (decisions, work) = cluster.work_of(|cluster| cluster.submit(job));
     assert_eq!(decisions.iter().flat_map(Decision::started).count(), 1000);
-    // Each start also puts the job's lane in its place again.
-    assert_eq!(work, 2 * 1000);
+    // Each start also counts the lane's turn, and the job joins two lanes.
+    assert_eq!(work, 2 * 1000 + 2);
 }
 
 #[test]
@@ -119,4 +119,31 @@ fn freed_room_wakes_only_the_work_that_it_serves() {
         assert_eq!(decisions.iter().flat_map(Decision::started).count(), 1);
         assert!(work < 20, "each lane that is tried counts, and there were {work}");
     }
+}
+
+#[test]
+fn a_new_configuration_reaches_many_lanes_over_several_rounds() {
+    let mut cluster = Counted::default();
+    let config = |cpu: u32| json!({"queues": [{"name": "default", "max": {"cpu": cpu}}]});
+    cluster.tell(Input::Configure(&from_value(config(1)).unwrap()));
+    cluster.add_nodes(
+        "n",
+        1,
+        json!({"partition": "default", "resources": {"cpu": 2, "memory": "1Gi"}}),
+    );
+    for bytes in 1..=10_000 {
+        cluster.submit(json!({"resources": {"memory": bytes}}));
+    }
+    let (batch, work) = cluster.work_of(|cluster| {
+        cluster.tell(Input::Configure(&from_value(config(2)).unwrap()));
+        cluster.engine.schedule(cluster.now(), Steps::LIVE)
+    });
+    assert!(batch.unfinished && work < 3000, "{work}");
+    let started: Vec<_> = cluster
+        .schedule()
+        .iter()
+        .filter(|it| !it.started().is_empty())
+        .map(Decision::job)
+        .collect();
+    assert_eq!(started, [JobId(1)]);
 }

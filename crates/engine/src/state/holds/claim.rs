@@ -61,7 +61,7 @@ impl Holds {
     }
 
     /// Oldest first.
-    pub(crate) fn claims(&self) -> impl Iterator<Item = (ClaimKey, &Claim)> {
+    pub(crate) fn claims(&self) -> impl ExactSizeIterator<Item = (ClaimKey, &Claim)> {
         self.claims.iter().map(|(key, claim)| (*key, claim))
     }
 
@@ -83,7 +83,7 @@ impl Holds {
         let key = ClaimKey { made, age: self.next_age() };
         self.index_claim(key, &claim);
         if let Some(last) = claim.seats.last() {
-            self.partitions.entry(claim.partition).or_default().last_claimed = last.node;
+            self.partitions.of(claim.partition).last_claimed = last.node;
         }
         changes.extend(claim.nodes().into_iter().map(Change::RoomTaken));
         changes.extend([Change::ClaimMade(claim.partition, key), Change::JobUnblocked(claim.job)]);

@@ -16,7 +16,7 @@ pub(crate) use self::calendar::{Asker, Calendar, Usable};
 pub(crate) use self::claim::{Cause, Claim, ClaimKey};
 pub(crate) use self::reservation::{Layout, Outlook, Reservation};
 use super::job::Job;
-use super::{AccountKey, JobKey, NodeKey, PartitionKey, State};
+use super::{AccountKey, JobKey, NodeKey, PartitionKey, PerPartition, State};
 use crate::base::sign::Sign;
 
 /// `reservations` and `claims` say all; the other fields find them by job, node, queue and time.
@@ -31,7 +31,7 @@ pub(crate) struct Holds {
     calendars: IndexMap<NodeKey, Calendar, FxBuildHasher>,
     /// The job that has reserved room under each max.
     maxes: BTreeMap<AccountKey, JobKey>,
-    partitions: BTreeMap<PartitionKey, Holders>,
+    partitions: PerPartition<Holders>,
     claims_by_job: BTreeMap<JobKey, BTreeSet<ClaimKey>>,
     expiries: BTreeSet<(Time, ClaimKey)>,
     empty: (Calendar, Holders, BTreeSet<ClaimKey>),
@@ -68,11 +68,7 @@ impl Holders {
 
     fn post(&mut self, (key, job): (JobKey, &Job), sign: Sign) {
         sign.enter(&mut self.jobs, key);
-        let in_account = self.by_account.entry(job.account).or_default();
-        sign.enter(in_account, (job.priority, key));
-        if in_account.is_empty() {
-            self.by_account.remove(&job.account);
-        }
+        sign.enter_under(&mut self.by_account, &job.account, (job.priority, key));
         self.most_in_one_queue = self.by_account.values().map(BTreeSet::len).max().unwrap_or(0);
     }
 }
@@ -83,7 +79,7 @@ impl Holds {
     }
 
     pub(crate) fn in_partition(&self, partition: PartitionKey) -> &Holders {
-        self.partitions.get(&partition).unwrap_or(&self.empty.1)
+        self.partitions.get(partition).unwrap_or(&self.empty.1)
     }
 
     pub(crate) fn holds_anything(&self, job: JobKey) -> bool {
@@ -112,7 +108,7 @@ impl Holds {
             let job = &state.jobs[*key];
             assert!(!self.claims_by_job.contains_key(key), "job {} has both kinds of hold", job.id);
             assert!(held.for_max || !held.nodes.is_empty(), "job {} reserves nothing", job.id);
-            let holders = rebuilt.partitions.entry(state.partition_of(*key)).or_default();
+            let holders = rebuilt.partitions.of(state.partition_of(*key));
             holders.post((*key, job), Sign::Plus);
             holders.stalled.extend(held.stalled_since().map(|since| (since, *key)));
             holders.reserved_nodes += held.nodes.len();

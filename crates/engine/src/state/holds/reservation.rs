@@ -128,7 +128,7 @@ impl Holds {
             gained: now,
         };
         self.reservations.insert(key, reservation);
-        let holders = self.partitions.entry(partition).or_default();
+        let holders = self.partitions.of(partition);
         holders.post((key, job), Sign::Plus);
         holders.stalled.insert((now, key));
         changes.push(Change::Reserved(key));
@@ -165,7 +165,7 @@ impl Holds {
         let old = std::mem::replace(&mut held.nodes, layout.clone());
         let has_moved_in_time = held.start != start;
         (held.is_stale, held.least_shortfall) = (true, Share(u64::MAX));
-        let holders = self.partitions.entry(held.partition).or_default();
+        let holders = self.partitions.of(held.partition);
         let gained = held.gained;
         holders.set_times((key, held), start, gained);
         holders.doubted.insert(key);
@@ -185,6 +185,7 @@ impl Holds {
         }
         for node in layout.keys().filter(|node| !old.contains_key(node)) {
             self.change_calendar(*node, |calendar| calendar.reserved_by = Some(key));
+            changes.push(Change::RoomTaken(*node));
         }
         // Its start is also when it needs its room under a max, so more may be backfilled there.
         changes
@@ -206,7 +207,7 @@ impl Holds {
         if !held.accounts.is_empty() {
             changes.push(Change::MaxUnreserved(held.partition));
         }
-        let holders = self.partitions.entry(held.partition).or_default();
+        let holders = self.partitions.of(held.partition);
         holders.post((key, job), Sign::Minus);
         holders.stalled.remove(&(held.gained, key));
         holders.doubted.remove(&key);
@@ -218,7 +219,7 @@ impl Holds {
         let Some(holder) = self.calendar(node).reserved_by else { return };
         if let Some(held) = self.reservations.get_mut(&holder) {
             held.is_stale = true;
-            self.partitions.entry(held.partition).or_default().doubted.insert(holder);
+            self.partitions.of(held.partition).doubted.insert(holder);
         }
     }
 
@@ -226,11 +227,7 @@ impl Holds {
     pub(crate) fn doubt_limits(&mut self, queues: &Queues, changed: AccountKey) {
         let limited = queues.ancestry(changed).take_while(|(_, account)| account.limited);
         let Some((top, account)) = limited.last() else { return };
-        let Some(Holders { jobs, by_account, doubted, .. }) =
-            self.partitions.get_mut(&account.partition)
-        else {
-            return;
-        };
+        let Holders { jobs, by_account, doubted, .. } = self.partitions.of(account.partition);
         if queues[account.queue].is_leaf() {
             doubted.extend(by_account.get(&top).into_iter().flatten().map(|(_, job)| *job));
         } else if doubted.len() < jobs.len() {
@@ -241,10 +238,7 @@ impl Holds {
 
     /// The holders whose reservations have to be reviewed, as they are about to be.
     pub(crate) fn take_doubted(&mut self, partition: PartitionKey) -> BTreeSet<JobKey> {
-        self.partitions
-            .get_mut(&partition)
-            .map(|own| std::mem::take(&mut own.doubted))
-            .unwrap_or_default()
+        std::mem::take(&mut self.partitions.of(partition).doubted)
     }
 
     pub(crate) fn set_outlook(
@@ -264,7 +258,7 @@ impl Holds {
             changes.extend(held.nodes.keys().copied().map(Change::CalendarChanged));
             changes.push(Change::UsageFell(job.account, job.owner.clone()));
         }
-        self.partitions.entry(held.partition).or_default().set_times((key, held), start, gained);
+        self.partitions.of(held.partition).set_times((key, held), start, gained);
         let asks = held.request.parts.iter().map(|(group, _)| &job.shape.asks[*group]);
         let less_short = asks.map(|ask| ask.less_short_than(worst.1).outline());
         held.less_short = less_short.fold(Outline::EVERYTHING, |least, own| least.least(&own));

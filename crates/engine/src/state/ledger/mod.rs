@@ -2,6 +2,7 @@
 
 mod attempt;
 mod census;
+mod endings;
 mod totals;
 mod usage;
 
@@ -208,9 +209,12 @@ impl Ledger {
     }
 
     /// Follows a new configuration, which decides what totals are kept.
-    pub(crate) fn reconfigure(&mut self, nodes: &Nodes, queues: &Queues) {
+    pub(crate) fn sum_anew(&mut self, nodes: &Nodes, queues: &Queues) {
         self.totals = self.sum(nodes, queues);
-        // A guarantee may have been lowered, and a shield stands only within it.
+    }
+
+    /// A guarantee may have been lowered, and a shield stands only within it.
+    pub(crate) fn review_shields(&mut self, queues: &Queues) {
         for attempt in self.attempts.values_mut() {
             let ask = &attempt.shape.asks[attempt.seat.group];
             attempt.shield.take_if(|shield| {

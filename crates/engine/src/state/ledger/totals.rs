@@ -91,10 +91,23 @@ impl Totals {
                 sign.add(&mut tally.leaving, attempt.ask());
             }
         };
-        let list =
-            |usage: &mut AccountUsage| sign.enter(&mut usage.attempts, (attempt.deadline, key));
+        let list = |usage: &mut AccountUsage, party: Option<&Party>| match party {
+            None => usage.endings.post(attempt.deadline, attempt.ask(), sign),
+            Some(party) if queues.may_preempt() => {
+                sign.enter_under(&mut usage.attempts_by_party, party, key)
+            }
+            Some(_) => {}
+        };
         self.count_if_without_cpu(attempt.account, attempt.ask(), sign, queues);
         self.change_accounts(attempt.account, &attempt.owner, queues, add, list);
+        if queues.may_preempt() && attempt.life == Life::Running {
+            let (running, entry) =
+                (&mut self.accounts[attempt.account].running, (attempt.priority, key));
+            match sign {
+                Sign::Plus => running.insert(entry, attempt.seat.node),
+                Sign::Minus => running.remove(&entry),
+            };
+        }
     }
 
     pub(super) fn post_promise(
@@ -105,7 +118,9 @@ impl Totals {
         changes: &mut Changes,
     ) {
         let add = |tally: &mut Tally| sign.add(&mut tally.claimed, &promise.total);
-        let list = |usage: &mut AccountUsage| sign.enter(&mut usage.claims, key);
+        let list = |usage: &mut AccountUsage, party: Option<&Party>| {
+            sign.enter_under(&mut usage.claims, &party.cloned(), key);
+        };
         self.count_if_without_cpu(promise.account, &promise.total, sign, queues);
         self.change_accounts(promise.account, &promise.owner, queues, add, list);
         if self.change_job(promise.job, |job| sign.count(&mut job.claims)) {
@@ -142,7 +157,7 @@ impl Totals {
         owner: &Owner,
         queues: &Queues,
         add: impl Fn(&mut Tally),
-        list: impl Fn(&mut AccountUsage),
+        list: impl Fn(&mut AccountUsage, Option<&Party>),
     ) {
         for (key, account) in queues.ancestry(leaf) {
             let Some(usage) = self.accounts.entry(key).map(|entry| entry.or_default()) else {
@@ -152,8 +167,9 @@ impl Totals {
             if !account.itemised {
                 continue;
             }
-            list(usage);
-            for party in queues[account.queue].parties(owner) {
+            list(usage, None);
+            for party in account.limited_parties(queues, owner) {
+                list(usage, Some(&party));
                 let tally = usage.parties.entry(party.clone()).or_default();
                 add(tally);
                 if *tally == Tally::default() {
@@ -188,7 +204,8 @@ impl Totals {
         {
             sign.count_under(&mut usage.or_default().priorities, &priority);
         }
-        for (_, account) in queues.ancestry(leaf).take_while(|(_, account)| account.limited) {
+        let limited = queues.ancestry(leaf).take_while(|(_, account)| account.limited);
+        for (_, account) in limited.filter(|(_, account)| account.limits_running_jobs) {
             for (party, _) in queues[account.queue].running_job_limits(owner) {
                 let limit = (account.queue, party);
                 let census = self.censuses.entry(limit.clone()).or_default();

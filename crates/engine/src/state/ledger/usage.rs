@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::{Party, Time};
 
+use super::endings::Endings;
 use crate::base::amounts::{Amounts, Resource};
 use crate::base::bounds::Bounds;
 use crate::base::room::Room;
@@ -101,11 +102,16 @@ pub(crate) struct AccountUsage {
     pub(super) without_cpu: u32,
     /// Its own jobs that run or claim, counted by priority. Kept only if it preempts for priority.
     pub(crate) priorities: BTreeMap<i32, u32>,
+    /// Its own attempts that have not been told to stop, by priority and each with its node. Kept
+    /// only once any queue may preempt.
+    pub(crate) running: BTreeMap<(i32, AttemptKey), NodeKey>,
     /// This and the rest are kept only where resources are limited. It has those that use anything.
     pub(crate) parties: BTreeMap<Party, Tally>,
-    /// By deadline.
-    pub(crate) attempts: BTreeSet<(Time, AttemptKey)>,
-    pub(crate) claims: BTreeSet<ClaimKey>,
+    pub(crate) endings: Endings,
+    /// All of them, and those of each party.
+    pub(crate) claims: BTreeMap<Option<Party>, BTreeSet<ClaimKey>>,
+    /// Those of each party, once any queue may preempt.
+    pub(crate) attempts_by_party: BTreeMap<Party, BTreeSet<AttemptKey>>,
 }
 
 impl AccountUsage {

@@ -117,7 +117,7 @@ impl Mix {
         for (ask, tasks) in job.shape.asks.iter().zip(&job.groups) {
             let count = count.min(tasks.waiting());
             if ask.get(&Resource::GPU) > 0 && count > 0 {
-                *self.tasks.entry(Kind::of(ask, &job.shape.selector)).or_default() +=
+                *self.tasks.entry(Kind::of(ask, &job.shape.constraints.selector)).or_default() +=
                     u64::from(count);
             }
         }

@@ -90,6 +90,11 @@ impl Nodes {
         &self.lenders
     }
 
+    /// The partitions whose work may run on this one's nodes: one that borrows, and then itself.
+    pub(crate) fn users_of(&self, key: PartitionKey) -> impl Iterator<Item = PartitionKey> + use<> {
+        self.partitions[key].lends.then_some(self.default_partition).into_iter().chain([key])
+    }
+
     /// The partition of this name, which is made if it is new.
     pub(crate) fn partition_for(&mut self, name: &str) -> PartitionKey {
         self.partition_named(name).unwrap_or_else(|| {
@@ -129,7 +134,9 @@ impl Nodes {
         let mut measure = self.partitions[key].total.clone();
         if key == self.default_partition {
             let mut lent = Amounts::default();
-            self.lenders.iter().for_each(|lender| lent += &self.partitions[*lender].total);
+            for lender in &self.lenders {
+                lent += &self.partitions[*lender].total;
+            }
             for (resource, amount) in lent.iter() {
                 if measure.get(&resource) == 0 {
                     measure.set(&resource, amount);

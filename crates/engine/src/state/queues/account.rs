@@ -6,7 +6,9 @@ use allot_model::{Name, Party, PartyLimits, PreemptFor};
 
 use super::Queues;
 use crate::base::bounds::Bounds;
+use crate::base::sign::Sign;
 use crate::change::{Change, Changes};
+use crate::state::job::Owner;
 use crate::state::nodes::{Nodes, Partition};
 use crate::state::{AccountKey, PartitionKey, QueueKey};
 
@@ -19,10 +21,23 @@ pub(crate) struct Account {
     pub(crate) quotas: Quotas,
     /// Whether it or an account above it has a limit of any kind.
     pub(crate) limited: bool,
-
     /// Whether it limits resources, so that the ledger has to keep its usage in detail.
     pub(crate) itemised: bool,
+    /// Whether it limits the resources of any user or group.
+    limits_parties: bool,
+    pub(crate) limits_running_jobs: bool,
     pub(crate) preempts_for_priority: bool,
+}
+
+impl Account {
+    /// Those toward whose limits on resources an owner's work counts here.
+    pub(crate) fn limited_parties<'a>(
+        &self,
+        queues: &'a Queues,
+        owner: &'a Owner,
+    ) -> impl Iterator<Item = Party> + use<'a> {
+        self.limits_parties.then(|| queues[self.queue].parties(owner)).into_iter().flatten()
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -116,6 +131,22 @@ impl Queues {
         from_root.take_while(move |(at, ..)| *at == partition).map(|(.., key)| *key)
     }
 
+    /// All that decides which totals the ledger keeps.
+    pub(crate) fn totals_to_keep(&self) -> impl PartialEq + use<> {
+        let of_account = |(key, account): (AccountKey, &Account)| {
+            let config = &self.queues[account.queue].config;
+            let parties = config
+                .limits
+                .iter()
+                .map(|(party, own)| (party.clone(), own.max_running_jobs.is_some()));
+            let counts =
+                [config.max_running_jobs, config.user_max_running_jobs].map(|most| most.is_some());
+            let flags = [account.itemised, account.limits_parties, account.preempts_for_priority];
+            (key, flags, counts, Vec::from_iter(parties))
+        };
+        (self.may_preempt, Vec::from_iter(self.accounts.iter().map(of_account)))
+    }
+
     /// Works out the partition's percentages anew.
     pub(crate) fn resolve(
         &mut self,
@@ -136,10 +167,11 @@ impl Queues {
         let quotas = self.quotas(queue, nodes.partition(partition));
         let config = &self.queues[queue].config;
         let written = config.quotas_in(&nodes.partition(partition).name);
-        let itemised =
-            written.max.is_some() || written.user_max.is_some() || !quotas.party_max.is_empty();
+        let limits_parties = written.user_max.is_some() || !quotas.party_max.is_empty();
+        let itemised = written.max.is_some() || limits_parties;
+        let limits_running_jobs = self.queues[queue].limits_running_jobs();
         let limited = itemised
-            || self.queues[queue].limits_running_jobs()
+            || limits_running_jobs
             || parent.is_some_and(|parent| self.accounts[parent].limited);
         let other_rights = config.preempt_for.as_ref().is_some_and(|reasons| !reasons.is_empty());
         if parent.is_some() && (other_rights || !quotas.guaranteed.is_empty()) {
@@ -147,7 +179,17 @@ impl Queues {
         }
         let account = &mut self.accounts[key];
         account.preempts_for_priority = self.queues[queue].preempts_for(PreemptFor::Priority);
+        account.limits_parties = limits_parties;
+        account.limits_running_jobs = limits_running_jobs;
         (account.quotas, account.itemised, account.limited) = (quotas, itemised, limited);
+    }
+
+    /// The partition must have been resolved since its nodes last changed.
+    pub(crate) fn check_guarantees(&self, at: PartitionKey, partition: &Partition) {
+        for Account { queue, quotas, .. } in self.accounts_in(at).map(|key| &self.accounts[key]) {
+            let summed = self.guarantee(*queue, partition).to_resources();
+            assert_eq!(quotas.guaranteed.to_resources(), summed, "{}", self.queues[*queue].path);
+        }
     }
 
     pub(crate) fn quotas(&self, key: QueueKey, partition: &Partition) -> Quotas {
@@ -167,15 +209,14 @@ impl Queues {
     }
 
     /// A parent with no guarantee of its own has the sum of its children's.
-    fn guarantee(&self, key: QueueKey, partition: &Partition) -> Bounds {
+    pub(super) fn guarantee(&self, key: QueueKey, partition: &Partition) -> Bounds {
         let queue = &self.queues[key];
         let written = queue.config.quotas_in(&partition.name).guaranteed;
         let mut guaranteed = Bounds::resolve(written.as_ref(), &partition.total);
         if written.is_none() && queue.parent.is_some() {
-            queue
-                .children
-                .iter()
-                .for_each(|child| guaranteed.add(self.guarantee(*child, partition)));
+            for child in &queue.children {
+                guaranteed.post(&self.guarantee(*child, partition), Sign::Plus);
+            }
         }
         guaranteed
     }

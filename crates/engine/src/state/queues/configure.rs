@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use allot_model::{Config, DEFAULT, PreemptFor, QueueConfig};
+use allot_model::{Config, DEFAULT, QueueConfig};
 
 use super::{Origin, Queues};
 use crate::state::QueueKey;
@@ -13,8 +13,9 @@ impl Queues {
     /// accounts have to be resolved afterwards.
     pub(crate) fn configure(&mut self, config: &Arc<Config>) {
         self.config = config.clone();
-        let mut reasons = config.all_queues().flat_map(|queue| &queue.preempt_for).flatten();
-        self.has_fair_share |= reasons.any(|reason| *reason == PreemptFor::FairShare);
+        let has_reasons = |queue: &QueueConfig| queue.preempt_for.iter().any(|all| !all.is_empty());
+        self.may_preempt |= self.has_own_guarantee
+            || config.all_queues().any(|it| has_guarantee(it) || has_reasons(it));
         self.leaves_by_name.clear();
         for queue in self.queues.values_mut() {
             (queue.origin, queue.is_parent) = (Origin::Draining, false);
@@ -57,6 +58,10 @@ impl Queues {
             self.configure_queue(child, key);
         }
     }
+}
+
+pub(super) fn has_guarantee(config: &QueueConfig) -> bool {
+    config.guaranteed.is_some() || config.partitions.values().any(|own| own.guaranteed.is_some())
 }
 
 /// Fills in what a queue takes from its parent.

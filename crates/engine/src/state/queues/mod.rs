@@ -35,7 +35,9 @@ pub(crate) struct Queues {
     /// The partitions in which some queue could have a right to evict.
     contested: BTreeSet<PartitionKey>,
     /// It stays true once it is, since a queue that drains keeps its settings.
-    has_fair_share: bool,
+    may_preempt: bool,
+    /// A queue that is made on demand has come with one.
+    has_own_guarantee: bool,
 }
 
 impl Default for Queues {
@@ -54,7 +56,8 @@ impl Default for Queues {
             accounts,
             by_partition,
             contested,
-            has_fair_share: false,
+            may_preempt: false,
+            has_own_guarantee: false,
         }
     }
 }
@@ -104,9 +107,10 @@ impl Queues {
         self.queues[self.root].accounts.get(&partition).copied()
     }
 
-    /// Whether any queue may.
-    pub(crate) fn preempt_for_fair_share(&self) -> bool {
-        self.has_fair_share
+    /// Whether any queue has a guarantee or another reason to preempt. Until one has, nothing is
+    /// kept that only the search for victims needs.
+    pub(crate) fn may_preempt(&self) -> bool {
+        self.may_preempt
     }
 
     pub(crate) fn is_contested(&self, partition: PartitionKey) -> bool {

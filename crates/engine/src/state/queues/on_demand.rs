@@ -2,9 +2,10 @@
 
 use allot_model::{Name, QueueConfig};
 
-use super::configure::inherit;
+use super::configure::{has_guarantee, inherit};
 use super::{Origin, Queue, Queues};
 use crate::OwnQuotas;
+use crate::base::sign::Sign;
 use crate::change::{Change, Changes};
 use crate::state::QueueKey;
 use crate::state::nodes::Nodes;
@@ -27,14 +28,17 @@ impl Queues {
         inherit(config, above)
     }
 
-    /// Gives a queue that was made on demand other quotas of its own. Returns whether they differ
-    /// from those that it had, in which case the configuration has to be applied again.
+    /// Gives a queue that was made on demand other quotas of its own. Returns whether the
+    /// configuration has to be applied again: they differ from those that it had, or bring the
+    /// first guarantee.
     pub(crate) fn replace_own_quotas(&mut self, path: &str, own: &OwnQuotas) -> bool {
+        self.has_own_guarantee |= own.guaranteed.is_some();
+        let is_first = self.has_own_guarantee && !self.may_preempt;
         let Some(queue) = self.keys.get(path).map(|key| &mut self.queues[*key]) else {
-            return false;
+            return is_first;
         };
         let is_in_use = queue.origin != Origin::Configured && !queue.accounts.is_empty();
-        is_in_use && std::mem::replace(&mut queue.own_quotas, own.clone()) != *own
+        is_in_use && std::mem::replace(&mut queue.own_quotas, own.clone()) != *own || is_first
     }
 
     /// The queue at `path`, for one more job. `own` applies if it is made now, on demand.
@@ -50,10 +54,22 @@ impl Queues {
         queue.jobs += 1;
         if queue.origin != Origin::Configured && queue.accounts.is_empty() {
             queue.own_quotas = own.unwrap_or(&queue.own_quotas).clone();
+            self.unlist(key, nodes, changes);
             self.derive_queue(key);
-            self.resolve_ancestors(key, nodes, changes);
+            if self.queues[key].origin == Origin::OnDemand {
+                self.post_guarantee(key, Sign::Plus, nodes, changes);
+            }
         }
         key
+    }
+
+    /// Takes a queue out of its parent's children.
+    fn unlist(&mut self, key: QueueKey, nodes: &Nodes, changes: &mut Changes) {
+        if let Some(parent) = self.queues[key].parent
+            && self.queues[parent].children.remove(&key)
+        {
+            self.post_guarantee(key, Sign::Minus, nodes, changes);
+        }
     }
 
     pub(crate) fn leave(&mut self, key: QueueKey) {
@@ -104,18 +120,26 @@ impl Queues {
     }
 
     /// A parent with no guarantee of its own has its children's, so one more or less bears on it.
-    fn resolve_ancestors(&mut self, key: QueueKey, nodes: &Nodes, changes: &mut Changes) {
-        let config = &self.queues[key].config;
-        let mut overrides = config.partitions.values();
-        if config.guaranteed.is_none() && overrides.all(|quotas| quotas.guaranteed.is_none()) {
+    fn post_guarantee(&mut self, key: QueueKey, sign: Sign, nodes: &Nodes, changes: &mut Changes) {
+        if !has_guarantee(&self.queues[key].config) {
             return;
         }
-        let parent_of = |key: &QueueKey| self.queues[*key].parent;
-        let above = std::iter::successors(parent_of(&key), parent_of);
-        let accounts = above.flat_map(|key| self.queues[key].accounts.values().copied());
-        for account in accounts.collect::<Vec<_>>() {
-            self.resolve_account(account, nodes);
-            changes.push(Change::ShareChanged(account));
+        for (at, partition) in nodes.partitions() {
+            let (own, mut child) = (self.guarantee(key, partition), key);
+            while let Some(parent) = self.queues[child].parent.filter(|it| *it != self.root)
+                && (child == key || self.queues[parent].children.contains(&child))
+                && self.queues[parent].config.quotas_in(&partition.name).guaranteed.is_none()
+            {
+                if let Some(account) = self.queues[parent].accounts.get(&at).copied() {
+                    // Whether any other child names a resource is found out only by asking them all.
+                    if !self.accounts[account].quotas.guaranteed.post(&own, sign) {
+                        self.accounts[account].quotas.guaranteed =
+                            self.guarantee(parent, partition);
+                    }
+                    changes.push(Change::ShareChanged(account));
+                }
+                child = parent;
+            }
         }
     }
 
@@ -128,8 +152,7 @@ impl Queues {
         while let Some(key) = self.idle.pop() {
             let idle = self.queues.get(key).filter(|queue| queue.is_idle());
             let Some(parent) = idle.and_then(|queue| queue.parent) else { continue };
-            self.queues[parent].children.remove(&key);
-            self.resolve_ancestors(key, nodes, changes);
+            self.unlist(key, nodes, changes);
             let Some(queue) = self.queues.remove(key) else { continue };
             self.keys.remove(&queue.path);
             for (partition, key) in queue.accounts {
