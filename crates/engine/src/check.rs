@@ -77,6 +77,16 @@ impl Checker {
 /// The place of a task that is only planned: its group and its node.
 pub(crate) type Place = (usize, NodeKey);
 
+/// What a place is asked about for, with the attempts that will have gone by then.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Purpose<'a> {
+    /// A start or a reservation.
+    Start,
+    /// It comes after all claims that there are, the job's own too.
+    NewClaim(&'a [AttemptId]),
+    OldClaim(&'a [AttemptId]),
+}
+
 pub(crate) fn places_of(seats: &[Seat]) -> impl Iterator<Item = Place> {
     seats.iter().map(|seat| (seat.group, seat.node))
 }
@@ -99,14 +109,14 @@ impl State {
         check.admits(class, &self.nodes[node].spec.name)
     }
 
-    /// Whether a task may join the job's others that are planned `beside` it, once `removed` have
-    /// gone. It has to hold with and without other jobs' claims, which may or may not be served.
+    /// Whether a task may join the job's others that are planned `beside` it. It has to
+    /// hold with and without other jobs' claims, which may or may not be served.
     pub(crate) fn check_allows(
         &self,
         job: JobKey,
         (group, node): Place,
         beside: impl IntoIterator<Item = Place>,
-        removed: &[AttemptId],
+        purpose: Purpose<'_>,
     ) -> Result<(), Name> {
         let shape = &self.jobs[job].shape;
         let Some((check, class)) = self.check_of(shape, group) else { return Ok(()) };
@@ -118,7 +128,11 @@ impl State {
         let mut added: Vec<_> = beside.into_iter().filter_map(|at| classed(job, at)).collect();
         let own = added.len();
         // A claim yields only to older ones, or two could bar each other.
-        let first_own = self.holds.claims_of(job).first();
+        let (first_own, removed) = match purpose {
+            Purpose::Start => (self.holds.claims_of(job).first(), &[][..]),
+            Purpose::OldClaim(removed) => (self.holds.claims_of(job).first(), removed),
+            Purpose::NewClaim(removed) => (None, removed),
+        };
         let earlier = self.holds.claims().take_while(|(key, _)| Some(key) != first_own);
         for (_, claim) in earlier {
             added.extend(places_of(&claim.seats).filter_map(|at| classed(claim.job, at)));
@@ -134,14 +148,14 @@ impl State {
         &self,
         job: JobKey,
         places: impl IntoIterator<Item = Place>,
-        removed: &[AttemptId],
+        purpose: Purpose<'_>,
     ) -> bool {
         if !self.is_checked(&self.jobs[job].shape) {
             return true;
         }
         let (mut left, mut taken): (Vec<_>, Vec<_>) = (Vec::from_iter(places), Vec::new());
         let allows = |place: Place, taken: &[Place]| {
-            self.check_allows(job, place, taken.iter().copied(), removed).is_ok()
+            self.check_allows(job, place, taken.iter().copied(), purpose).is_ok()
         };
         while let Some(next) = left.iter().position(|place| allows(*place, &taken)) {
             taken.push(left.swap_remove(next));

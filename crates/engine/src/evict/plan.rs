@@ -8,7 +8,7 @@ use super::claimant::{Claimant, Unit, Victim};
 use super::rights::Right;
 use super::search::Goal;
 use super::victims::{Victims, cost};
-use crate::check::places_in;
+use crate::check::{Purpose, places_in};
 use crate::place::{self, Limit, all_fit};
 use crate::state::holds::{Asker, Cause, ClaimKey, Layout, Usable};
 use crate::state::shape::{Request, Seat, Seats};
@@ -116,8 +116,13 @@ impl Draft<'_> {
                 || self.victims.nodes_of(victim.unit).any(|node| self.layout.contains_key(&node))
         };
         // A later task's victim may be one that an earlier task had to be near.
-        let is_allowed =
-            || state.check_allows_all(*job, places_in(&self.layout), &self.victims.removed());
+        let is_allowed = || {
+            state.check_allows_all(
+                *job,
+                places_in(&self.layout),
+                Purpose::NewClaim(&self.victims.removed()),
+            )
+        };
         (self.victims.iter().all(is_taken_over) && is_allowed()).then_some(self)
     }
 

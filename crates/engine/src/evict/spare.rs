@@ -7,6 +7,7 @@ use allot_model::Placement;
 
 use super::claimant::{Claimant, Victim};
 use super::plan::Draft;
+use crate::check::Purpose;
 use crate::place::{self, Arrangement, Bin, Supposing, all_fit};
 use crate::state::NodeKey;
 use crate::state::holds::Layout;
@@ -36,8 +37,13 @@ impl Draft<'_> {
             is_checked || request.task_count() as usize * victims.len() <= MOST_REARRANGED;
         let arrange = |draft: &Self, bins: &BTreeMap<_, Bin>| {
             let (bins, removed) = (bins.values().cloned().collect(), draft.victims.removed());
-            Arrangement::new(state, shape, request, Supposing::Gone(*job, &removed))
-                .seats_in(bins, Placement::Pack)
+            Arrangement::new(
+                state,
+                shape,
+                request,
+                Supposing::For(*job, Purpose::NewClaim(&removed)),
+            )
+            .seats_in(bins, Placement::Pack)
         };
         let count = victims.len();
         for victim in victims {

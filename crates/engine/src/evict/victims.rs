@@ -11,7 +11,7 @@ use super::rights::{Counting, Taking};
 use crate::base::amounts::Amounts;
 use crate::base::room::Room;
 use crate::base::sign::Sign;
-use crate::check::{Place, places_in};
+use crate::check::{Place, Purpose, places_in};
 use crate::place::{self, Excess, Limit, Outlook};
 use crate::state::holds::{Asker, Layout, Usable};
 use crate::state::ledger::Life;
@@ -206,7 +206,7 @@ impl<'a> Victims<'a> {
         let mut removed = self.removed();
         let more = more.into_iter().flat_map(|unit| self.attempts_of(unit));
         removed.extend(more.map(|attempt| state.attempt_id(attempt)));
-        state.check_allows(*job, place, places_in(beside), &removed).is_ok()
+        state.check_allows(*job, place, places_in(beside), Purpose::NewClaim(&removed)).is_ok()
     }
 
     pub(super) fn attempts_of(&self, unit: Unit) -> impl Iterator<Item = AttemptKey> + use<'a> {

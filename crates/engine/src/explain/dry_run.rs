@@ -19,11 +19,17 @@ const MAX_CLAIMS: u32 = 256;
 impl Engine {
     /// The job enters the ledger but no lane, and leaves it again without a trace.
     pub(crate) fn try_out(&mut self, submission: Submission<'_>) -> Result<DryRun, Rejection> {
+        self.remove_idle_queues();
         let job = self.receive(submission)?;
         let account = self.state.jobs[job].account;
-        self.changes.retain(|change| !matches!(change, Change::JobChanged(_)));
+        // The job and a queue that is made for it will go again. Quotas that it brought stay.
+        let has_new_quotas =
+            self.changes.iter().any(|change| matches!(change, Change::Reconfigured));
+        self.changes.retain(|change| has_new_quotas && !matches!(change, Change::JobChanged(_)));
         self.wake();
+        let was_check_due = self.agenda.is_check_due;
         let attempts = self.try_starts(job);
+        self.agenda.is_check_due = was_check_due;
         let plan = self.try_claims(job);
         let evictions = plan.iter().flat_map(|plan| &plan.victims).map(|(victim, reason)| {
             let (id, node) = (self.state.attempt_id(*victim), self.state.ledger[*victim].seat.node);
@@ -43,8 +49,8 @@ impl Engine {
         }
         self.state.jobs.remove(job, &mut self.changes);
         self.state.queues.leave(self.state.queues.account(account).queue);
+        self.state.queues.remove_idle(&self.state.nodes, &mut self.changes);
         self.reindex_only();
-        self.remove_idle_queues();
         Ok(dry_run)
     }
 

@@ -7,6 +7,7 @@ use allot_model::{JobId, Name};
 use super::count;
 use crate::base::amounts::Resource;
 use crate::base::labels::Word;
+use crate::check::Purpose;
 use crate::state::holds::{Asker, Usable};
 use crate::state::{JobKey, NodeKey};
 use crate::{Engine, place};
@@ -115,7 +116,8 @@ impl Engine {
                 Some(seat) => Stage::Claimed(id(seat.job)),
                 None => Stage::Reserved(id(calendar.reserved_by().unwrap_or(job))),
             }
-        } else if let Err(refusal) = self.state.check_allows(job, (group, key), [], &[]) {
+        } else if let Err(refusal) = self.state.check_allows(job, (group, key), [], Purpose::Start)
+        {
             Stage::Refused(refusal)
         } else if place::locality_wait_of(&self.state, job).is_some()
             && !shape.prefer.matches(&node.labels)

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, BinaryHeap};
 use allot_model::{Placement, Time};
 
 use crate::base::amounts::{Amounts, Share};
-use crate::check::places_in;
+use crate::check::{Purpose, places_in};
 use crate::order::Refusal;
 use crate::place::{self, Arrangement, Bin, Supposing, all_fit};
 use crate::state::holds::{Asker, Layout, Reservation, Usable};
@@ -130,7 +130,7 @@ fn soonest_layout(
         for _ in 0..*count {
             let mut best_first = std::iter::from_fn(|| best.pop()).map(|Reverse(next)| next.node);
             let node = best_first.find(|node| {
-                state.check_allows(job, (*group, *node), places_in(&layout), &[]).is_ok()
+                state.check_allows(job, (*group, *node), places_in(&layout), Purpose::Start).is_ok()
             })?;
             layout.entry(node).or_default().push(*group);
             best.extend(prospect(&layout, node));
@@ -155,7 +155,7 @@ fn any_layout(
         |node: &NodeKey| Bin { node: *node, room: state.nodes[*node].capacity.clone(), seats };
     let bins = nodes.iter().filter(|node| could_use(state, job, **node)).map(bin).collect();
     let mut layout = Layout::new();
-    let arrangement = Arrangement::new(state, shape, request, Supposing::Gone(job, &[]));
+    let arrangement = Arrangement::new(state, shape, request, Supposing::For(job, Purpose::Start));
     for seat in arrangement.seats_in(bins, Placement::Pack)? {
         layout.entry(seat.node).or_default().push(seat.group);
     }

@@ -8,7 +8,7 @@ use smallvec::smallvec;
 use crate::base::amounts::{Amounts, Resource};
 use crate::base::room::Room;
 use crate::change::Change;
-use crate::check::places_of;
+use crate::check::{Purpose, places_of};
 use crate::place::{self, Bound, Limit, Outlook};
 use crate::state::holds::{Asker, Cause, Claim, ClaimKey, Usable};
 use crate::state::shape::{Seat, Seats};
@@ -107,7 +107,9 @@ impl Engine {
         let claim = self.state.holds.claim(key)?;
         let seats = self.seats_now(key, claim)?;
         let limits = place::limits(&self.state, claim.job, &claim.total, Outlook::Claim(key));
-        if limits.is_empty() && self.state.check_allows_all(claim.job, places_of(&seats), &[]) {
+        if limits.is_empty()
+            && self.state.check_allows_all(claim.job, places_of(&seats), Purpose::Start)
+        {
             self.start(claim.job, seats, Some(key), Some(claim.cause));
             return None;
         }
@@ -119,7 +121,7 @@ impl Engine {
     /// Its own seats if they are free, or else other devices there that no claim counts on.
     fn seats_now(&self, key: ClaimKey, claim: &Claim) -> Option<Seats> {
         let beside = |node, asker| Usable::on(&self.state, node, asker).now().clone();
-        if self.seats_fit(claim, |node| beside(node, Asker::Claim(key))) {
+        if self.seats_fit(claim, |node| beside(node, Asker::DueClaim(key))) {
             return Some(claim.seats.clone());
         }
         let mut rooms = BTreeMap::new();
@@ -214,7 +216,7 @@ impl Engine {
             && self.state.check_allows_all(
                 claim.job,
                 places_of(&claim.seats),
-                &self.state.with_leaving(std::iter::empty()),
+                Purpose::OldClaim(&self.state.with_leaving(std::iter::empty())),
             )
             && place::limits(&self.state, claim.job, &claim.total, Outlook::Promised(Some(key)))
                 .is_empty()

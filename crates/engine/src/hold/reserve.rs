@@ -54,10 +54,14 @@ impl Engine {
     /// `blockers` has one for each request of the lane's first job.
     pub(crate) fn put_to_sleep(&mut self, lane: LaneKey, blockers: &[Blocker]) {
         let (state, job) = (&self.state, self.waiting[lane].head());
-        let mut blocked = state.jobs[job].requests().zip(blockers);
-        let wanted =
-            blocked.find_map(|(request, blocker)| to_reserve(state, job, &request, blocker));
+        let wanted = (state.jobs[job].requests().zip(blockers))
+            .find_map(|(request, blocker)| to_reserve(state, job, &request, blocker));
         self.waiting.put_to_sleep(state, lane, blockers, wanted);
+        // The driver's check may never let the job use the room that it has kept under a max.
+        let has_only_max = state.holds.reservation(job).is_some_and(|held| held.nodes.is_empty());
+        if has_only_max && state.checker.has_refused() && matches!(blockers, [Blocker::Room]) {
+            self.release_reservation(job);
+        }
     }
 
     /// Reserves for a lane's first job, or notes why it cannot, so that it is not asked again.

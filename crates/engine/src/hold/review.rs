@@ -6,7 +6,7 @@ use allot_model::Time;
 use super::choose;
 use crate::Engine;
 use crate::base::amounts::Share;
-use crate::check::places_in;
+use crate::check::{Purpose, places_in};
 use crate::place::{self, all_fit};
 use crate::state::holds::{Layout, Outlook, Reservation};
 use crate::state::{AccountKey, JobKey, NodeKey, PartitionKey, State};
@@ -28,7 +28,7 @@ impl Engine {
             let is_barred = |held: &Reservation| {
                 !held.nodes.is_empty()
                     && !place::limits_on_start(&self.state, job, &held.request).is_empty()
-                    || !self.state.check_allows_all(job, places_in(&held.nodes), &[])
+                    || !self.state.check_allows_all(job, places_in(&held.nodes), Purpose::Start)
             };
             if self.state.holds.reservation(job).is_some_and(is_barred) {
                 self.reserve_layout(job, Layout::new());

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use allot_model::{AttemptId, Placement};
+use allot_model::Placement;
 
 use crate::base::amounts::Amounts;
 use crate::base::counter::Counter;
 use crate::base::room::Room;
-use crate::check::places_of;
+use crate::check::{Purpose, places_of};
 use crate::state::State;
 use crate::state::shape::{Request, Seat, Seats, Shape};
 use crate::state::{JobKey, NodeKey};
@@ -65,8 +65,8 @@ pub(crate) fn all_fit(room: &Room, shape: &Shape, groups: &[usize]) -> bool {
 pub(crate) enum Supposing<'a> {
     /// Only whether the node admits the task.
     Idle,
-    /// Whether it allows a task of this job once these attempts have gone.
-    Gone(JobKey, &'a [AttemptId]),
+    /// Whether it allows a task of this job.
+    For(JobKey, Purpose<'a>),
 }
 
 /// The search for one request's seats, in one set of nodes after another.
@@ -123,8 +123,8 @@ impl<'a> Arrangement<'a> {
         bin.fits(self.shape, group)
             && match self.supposing {
                 Supposing::Idle => self.state.check_admits(self.shape, place),
-                Supposing::Gone(job, removed) => {
-                    self.state.check_allows(job, place, places_of(beside), removed)
+                Supposing::For(job, purpose) => {
+                    self.state.check_allows(job, place, places_of(beside), purpose)
                 }
             }
             .is_ok()

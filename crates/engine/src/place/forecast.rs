@@ -6,6 +6,7 @@ use allot_model::Time;
 
 use super::all_fit;
 use crate::base::room::Room;
+use crate::check::Purpose;
 use crate::state::holds::{Asker, Usable};
 use crate::state::shape::Seat;
 use crate::state::{JobKey, NodeKey, State};
@@ -19,7 +20,8 @@ pub(super) fn seat_on(state: &State, job: JobKey, group: usize, node: NodeKey) -
 
 /// What is left to ask of a node that has the room for one task.
 pub(super) fn may_seat(state: &State, job: JobKey, group: usize, node: NodeKey) -> bool {
-    seats_left(state, job, node) > 0 && state.check_allows(job, (group, node), [], &[]).is_ok()
+    seats_left(state, job, node) > 0
+        && state.check_allows(job, (group, node), [], Purpose::Start).is_ok()
 }
 
 /// The room in which tasks of the job that start now delay no claim and no reservation.

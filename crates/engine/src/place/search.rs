@@ -10,7 +10,7 @@ use smallvec::smallvec;
 use super::forecast::seat_on;
 use super::{Arrangement, Bin, Supposing, seats_left, usable_room};
 use crate::base::labels::Word;
-use crate::check::places_of;
+use crate::check::{Purpose, places_of};
 use crate::order::Offered;
 use crate::state::State;
 use crate::state::holds::{Asker, Usable};
@@ -98,7 +98,7 @@ impl Search<'_> {
     }
 
     fn arrangement<'r>(&'r self, request: &'r Request) -> Arrangement<'r> {
-        Arrangement::new(self.state, self.shape, request, Supposing::Gone(self.job, &[]))
+        Arrangement::new(self.state, self.shape, request, Supposing::For(self.job, Purpose::Start))
     }
 
     fn many_tasks(
@@ -153,7 +153,7 @@ impl Search<'_> {
                 seats.push(bin.fits(self.shape, *group).then(|| bin.seat(self.shape, *group))?);
             }
         }
-        self.state.check_allows_all(self.job, places_of(&seats), &[]).then_some(seats)
+        self.state.check_allows_all(self.job, places_of(&seats), Purpose::Start).then_some(seats)
     }
 
     fn bin(&self, node: NodeKey) -> Bin {

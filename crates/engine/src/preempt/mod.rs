@@ -84,7 +84,11 @@ impl Engine {
             self.undo_start(victim);
         }
         for (claim, reason) in plan.yielding {
-            self.note_loser(self.state.holds[claim].job, reason);
+            let loser = self.state.holds[claim].job;
+            self.note_loser(loser, reason);
+            // It lets go in this instant, and does not at once reserve the room that it has lost.
+            let job = self.state.jobs.change(loser, &mut self.changes);
+            job.rests_until = job.rests_until.max(self.state.now + Span::from_milliseconds(1));
             self.release_claim(claim);
         }
         self.claim(job, plan.seats, plan.cause);

@@ -33,7 +33,7 @@ pub(crate) struct Job {
     pub(crate) groups: SmallVec<[Tasks; 1]>,
     pub(crate) succeeded: u32,
     pub(crate) failed: u32,
-    /// It reserves nothing before this time, because a reservation of its timed out.
+    /// It reserves nothing before this time, because its reservation timed out or its claim yielded.
     pub(crate) rests_until: Time,
     /// Another branch has evicted it, by guarantee or fair share.
     pub(crate) ousted: bool,

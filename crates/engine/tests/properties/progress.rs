@@ -51,7 +51,11 @@ fn check_no_idle_room(World { ledger, .. }: &mut World) -> TestCaseResult {
     for job in ledger.waiting_jobs().filter(|job| !is_behind_a_hold(ledger, job)) {
         let is_choosy = ledger.now < job.touched + ledger.config.scheduling.locality_wait;
         let is_open = |node: &Node| {
-            let mut holds = ledger.holds().filter(|(holder, _)| holder.id != job.id);
+            // A job's claim for a task of one group keeps those of its other groups off too.
+            let is_claimed_for_a_group = job.spec.groups.len() > 1
+                && ledger.claims.contains_key(&(job.id, node.spec.name.clone()));
+            let mut holds =
+                ledger.holds().filter(|(holder, _)| holder.id != job.id || is_claimed_for_a_group);
             !holds.any(|(_, held)| held == Some(&node.spec.name))
                 && (!is_choosy
                     || job.spec.prefer.is_empty()

@@ -69,6 +69,19 @@ fn job(class: u64, cpu: u32, priority: i32) -> Value {
 }
 
 #[test]
+fn a_gang_that_the_check_never_allows_does_not_keep_its_queues_max() {
+    let (mut cluster, _) = checked(2);
+    let queues = json!([{"name": "default", "max": {"cpu": 3}}]);
+    cluster.configure(json!({"scheduling": {"reservation_delay": 0}, "queues": queues}));
+    cluster.submit("base", json!({"resources": {"cpu": 2}, "time_limit": "1h"}));
+    cluster.submit("gang", json!({"class": 1, "gang": true, "tasks": 3}));
+    cluster.submit("small", json!({}));
+    assert_eq!(cluster.code("small"), ReasonCode::ReservedForOther);
+    cluster.end("base", 0, Outcome::Succeeded);
+    assert!(cluster.events().contains(&"started small/0 n0".to_owned()));
+}
+
+#[test]
 fn a_refused_job_says_why_and_starts_when_the_obstacle_ends() {
     let (mut cluster, _) = checked(1);
     cluster.submit("first", job(1, 1, 0));

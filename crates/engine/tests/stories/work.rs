@@ -129,10 +129,10 @@ fn a_new_configuration_reaches_many_lanes_over_several_rounds() {
     cluster.add_nodes(
         "n",
         1,
-        json!({"partition": "default", "resources": {"cpu": 2, "memory": "1Gi"}}),
+        json!({"partition": "default", "resources": {"cpu": 2, "memory": "1Ti"}}),
     );
-    for bytes in 1..=10_000 {
-        cluster.submit(json!({"resources": {"memory": bytes}}));
+    for mebibytes in 1..=10_000 {
+        cluster.submit(json!({"resources": {"memory": format!("{mebibytes}Mi")}}));
     }
     let (batch, work) = cluster.work_of(|cluster| {
         cluster.tell(Input::Configure(&from_value(config(2)).unwrap()));

@@ -51,6 +51,8 @@ pub(crate) enum Asker {
     Job(JobKey),
     /// A claim in its own seats, which only older claims come before.
     Claim(ClaimKey),
+    /// The same when it is served, for which one task of a job's group is as good as another.
+    DueClaim(ClaimKey),
     /// A claim in other seats than its own, which has to leave every other claim its seats.
     MovingClaim(ClaimKey),
 }
@@ -74,6 +76,10 @@ impl<'a> Usable<'a> {
             // A gang lets go of its whole claim when it starts. Another job keeps its other claims.
             Asker::Job(job) => seat.job != job || !jobs[job].shape.is_gang(),
             Asker::Claim(claim) => seat.claim < claim,
+            Asker::DueClaim(claim) => {
+                let own = &state.holds[claim];
+                seat.claim < claim && (seat.job, seat.group) != (own.job, own.seats[0].group)
+            }
             Asker::MovingClaim(claim) => seat.claim != claim,
         };
         let mut room = Cow::Borrowed(&state.ledger.on_node(node).free);
@@ -83,7 +89,7 @@ impl<'a> Usable<'a> {
         let holder = calendar.reserved_by.filter(|holder| match asker {
             Asker::Anyone => true,
             Asker::Job(job) => *holder != job && !jobs[*holder].yields_to(&jobs[job]),
-            Asker::Claim(_) | Asker::MovingClaim(_) => false,
+            Asker::Claim(_) | Asker::DueClaim(_) | Asker::MovingClaim(_) => false,
         });
         let reserved = holder.and_then(|holder| Some((holder, state.holds.reservation(holder)?)));
         Self { state, node, room, reserved }
