@@ -11,7 +11,7 @@ pub(crate) struct Cluster {
     pub(crate) engine: Engine,
     pub(crate) now: Time,
     nodes: u32,
-    jobs: u64,
+    pub(crate) jobs: u64,
 }
 
 pub(crate) fn job(spec: Value) -> Result<JobSpec> {
@@ -41,8 +41,12 @@ impl Cluster {
 
     /// Jobs are numbered from 0.
     pub(crate) fn submit(&mut self, spec: &JobSpec) -> Result<()> {
+        self.submit_as("user", spec)
+    }
+
+    pub(crate) fn submit_as(&mut self, user: &str, spec: &JobSpec) -> Result<()> {
         self.jobs += 1;
-        self.tell(Input::Submit(Submission::new(JobId(self.jobs - 1), "user", spec)))
+        self.tell(Input::Submit(Submission::new(JobId(self.jobs - 1), user, spec)))
     }
 
     /// Runs rounds until nothing is left to do, and returns what started.

@@ -13,10 +13,10 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use allot_engine::{Decision, Input, Outcome, Steps};
-use allot_model::Span;
+use allot_model::{JobId, Span};
 use cluster::{Cluster, job};
-use mixed::{Mixed, Shapes};
-use serde_json::json;
+use mixed::{Churn, Mixed, Variant};
+use serde_json::{from_value, json};
 
 /// The same as the binary's.
 #[global_allocator]
@@ -27,11 +27,12 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 fn main() -> Result<()> {
     type Work = fn() -> Result<()>;
     // Memory goes first, while the process has freed none that it could use again.
-    let all: [(&str, Work); 5] = [
+    let all: [(&str, Work); 6] = [
         ("blocked", blocked),
         ("like", like),
-        ("mixed", || mixed(Shapes::Few)),
-        ("unlike", || mixed(Shapes::AllDiffer)),
+        ("mixed", || mixed(Variant::Plain)),
+        ("unlike", || mixed(Variant::Unlike)),
+        ("contended", contended),
         ("eviction", eviction),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
@@ -58,7 +59,7 @@ fn blocked() -> Result<()> {
     let resident = || -> Result<u64> {
         Ok(procfs::process::Process::myself()?.statm()?.resident * procfs::page_size())
     };
-    let mut mixed = Mixed::full(5000, Shapes::Few)?;
+    let mut mixed = Mixed::full(5000, Variant::Plain)?;
     let before = resident()?;
     mixed.add_waiting(1_000_000)?;
     let mut cluster = mixed.cluster;
@@ -111,24 +112,57 @@ fn like() -> Result<()> {
     Ok(())
 }
 
-fn mixed(shapes: Shapes) -> Result<()> {
-    let name = if shapes == Shapes::Few { "mixed" } else { "unlike" };
+fn run(nodes: usize, variant: Variant) -> Result<(Cluster, Churn)> {
+    let mut mixed = Mixed::full(nodes, variant)?;
+    mixed.add_waiting(nodes * 20)?;
+    // Reservations and claims begin only after their delays.
+    mixed.churn(Span::from_seconds(60))?;
+    let churn = mixed.churn(Span::from_seconds(180))?;
+    Ok((mixed.cluster, churn))
+}
+
+fn mixed(variant: Variant) -> Result<()> {
+    let name = if variant == Variant::Plain { "mixed" } else { "unlike" };
     let mut rates = Vec::new();
     for nodes in [5000, 50_000] {
-        let mut mixed = Mixed::full(nodes, shapes)?;
-        mixed.add_waiting(nodes * 20)?;
-        // Reservations begin only after their delay.
-        mixed.churn(Span::from_seconds(60))?;
-        let (placed, mut rounds) = mixed.churn(Span::from_seconds(180))?;
-        let rate = placed as f64 / rounds.iter().sum::<Duration>().as_secs_f64();
+        let (cluster, mut churn) = run(nodes, variant)?;
         let what = |figure| format!("{name}, {nodes} nodes: {figure}");
-        report(&what("placements"), rate, "per second");
-        report(&what("p99 round"), percentile(&mut rounds, 99) * 1e3, "ms");
-        report(&what("CPUs in use"), mixed.cluster.percent_of_cpus_in_use(), "%");
-        rates.push(rate);
+        report(&what("placements"), churn.rate(), "per second");
+        report(&what("p99 round"), percentile(&mut churn.rounds, 99) * 1e3, "ms");
+        report(&what("CPUs in use"), cluster.percent_of_cpus_in_use(), "%");
+        rates.push(churn.rate());
     }
     report(&format!("{name}: cost at 50000 over cost at 5000"), rates[0] / rates[1], "times");
     Ok(())
+}
+
+fn contended() -> Result<()> {
+    let (cluster, mut churn) = run(5000, Variant::Contended)?;
+    report("contended: placements", churn.rate(), "per second");
+    let evictions = 100.0 * churn.evictions as f64 / churn.placements as f64;
+    report("contended: evictions", evictions, "for 100 placements");
+    report("contended: longest round", percentile(&mut churn.rounds, 100) * 1e3, "ms");
+    report("contended: CPUs in use", cluster.percent_of_cpus_in_use(), "%");
+    single_steps(cluster)?;
+    let (_, plain) = run(50_000, Variant::Plain)?;
+    report("contended: cost over Mixed", plain.rate() / churn.rate(), "times");
+    Ok(())
+}
+
+/// What a driver cannot break into steps.
+fn single_steps(mut cluster: Cluster) -> Result<()> {
+    fn time<T>(what: &str, step: impl FnOnce() -> T) -> T {
+        let began = Instant::now();
+        let outcome = step();
+        report(&format!("contended: {what}"), began.elapsed().as_secs_f64() * 1e3, "ms");
+        outcome
+    }
+    let (now, last) = (cluster.now, JobId(cluster.jobs - 1));
+    time("why the last job waits", || cluster.engine.why(now, last));
+    time("listing nodes", || cluster.engine.nodes());
+    time("a copy for a dry run", || cluster.engine.clone());
+    let config = from_value(mixed::config(5000, Variant::Contended))?;
+    time("a new configuration", || cluster.tell(Input::Configure(&config)))
 }
 
 /// A queue takes its guarantee back from ten borrowers, one job of one to eight CPUs at a time.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use allot_engine::{Decision, Input, Outcome, Steps};
 use allot_model::{AttemptId, JobSpec, MEMORY, Span, Time};
 use fastrand::Rng;
-use serde_json::{Value, json};
+use serde_json::{Value, from_value, json};
 
 use crate::Result;
 use crate::cluster::{Cluster, job, started};
@@ -26,43 +26,58 @@ const NODE_KINDS: [(u32, u32, u32, &str); 10] = [
     (128, 1024, 8, "H100"),
 ];
 const SHAPES: usize = 200;
+const USERS_PER_LEAF: u32 = 3;
+const JOBS_PER_URGENT_JOB: u32 = 20;
+const JOBS_PER_WIDE_GANG: u32 = 1000;
 /// The ends within this span come in one round.
 const TICK: Span = Span::from_milliseconds(500);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Shapes {
-    Few,
+pub(crate) enum Variant {
+    Plain,
     /// Each job asks for up to a quarter less memory than its shape, by the byte.
-    AllDiffer,
+    Unlike,
+    /// With guarantees, maxes, user limits, priorities, all preemption, and some wide gangs.
+    Contended,
+}
+
+/// What some time of [`Mixed::churn`] brought.
+#[derive(Default)]
+pub(crate) struct Churn {
+    pub(crate) placements: usize,
+    pub(crate) evictions: usize,
+    /// How long each round took, with the ends that led to it.
+    pub(crate) rounds: Vec<Duration>,
+}
+
+impl Churn {
+    pub(crate) fn rate(&self) -> f64 {
+        self.placements as f64 / self.rounds.iter().sum::<Duration>().as_secs_f64()
+    }
 }
 
 pub(crate) struct Mixed {
     pub(crate) cluster: Cluster,
     random: Rng,
     shapes: Vec<JobSpec>,
-    variety: Shapes,
+    variant: Variant,
     leaves: Vec<String>,
     /// How long each job's tasks run.
     runtimes: Vec<Span>,
-    ends: BinaryHeap<Reverse<(Time, AttemptId)>>,
+    /// With whether it was told to stop. Such an attempt is here twice, and its second end is ignored.
+    ends: BinaryHeap<Reverse<(Time, AttemptId, bool)>>,
 }
 
 impl Mixed {
     /// It has one leaf queue for every 50 nodes, three deep, and is nearly full.
-    pub(crate) fn full(nodes: usize, variety: Shapes) -> Result<Self> {
-        let level = |count: usize, beneath: Vec<Value>| {
-            let queue =
-                |at| json!({"name": format!("q{at}"), "weight": 1 + at % 3, "queues": beneath});
-            (0..count).map(queue).collect::<Vec<_>>()
-        };
-        let queues = level(nodes / 5000, level(10, level(10, Vec::new())));
+    pub(crate) fn full(nodes: usize, variant: Variant) -> Result<Self> {
         let leaf = |at| format!("q{}.q{}.q{}", at / 100, at / 10 % 10, at % 10);
         let mut random = Rng::with_seed(1);
         let mut mixed = Self {
-            cluster: Cluster::new(json!({"queues": queues}))?,
+            cluster: Cluster::new(config(nodes, variant))?,
             shapes: (0..SHAPES).map(|_| shape(&mut random)).collect::<Result<_>>()?,
             random,
-            variety,
+            variant,
             leaves: (0..nodes / 50).map(leaf).collect(),
             runtimes: Vec::new(),
             ends: BinaryHeap::new(),
@@ -75,7 +90,7 @@ impl Mixed {
         for attempt in mixed.cluster.schedule() {
             let runtime = mixed.runtimes[attempt.job.0 as usize].milliseconds();
             let left = Span::from_milliseconds(Rng::with_seed(attempt.job.0).u64(..runtime));
-            mixed.ends.push(Reverse((Time::ZERO + left, attempt)));
+            mixed.ends.push(Reverse((Time::ZERO + left, attempt, false)));
         }
         Ok(mixed)
     }
@@ -83,39 +98,60 @@ impl Mixed {
     pub(crate) fn add_waiting(&mut self, jobs: usize) -> Result<()> {
         for _ in 0..jobs {
             let mut spec = self.shapes[self.random.usize(..SHAPES)].clone();
-            spec.queue = Some(self.leaves[self.random.usize(..self.leaves.len())].clone());
-            if self.variety == Shapes::AllDiffer {
+            let leaf = self.random.usize(..self.leaves.len());
+            spec.queue = Some(self.leaves[leaf].clone());
+            let mut user = "user".to_owned();
+            if self.variant == Variant::Contended {
+                user = format!("u{leaf}-{}", self.random.u32(..USERS_PER_LEAF));
+                spec.priority = (self.random.u32(..JOBS_PER_URGENT_JOB) == 0).into();
+                if self.random.u32(..JOBS_PER_WIDE_GANG) == 0 {
+                    (spec.gang, spec.tasks, spec.same) = (true, 16 << self.random.u32(..6), None);
+                    spec.resources = from_value(json!({"cpu": 4, "memory": "16Gi"}))?;
+                }
+            } else if self.variant == Variant::Unlike {
                 let memory = spec.resources.get(MEMORY).unwrap_or_default();
                 spec.resources.set(MEMORY, memory - self.random.u64(..memory / 4));
             }
             let longest = spec.time_limit.map_or(1_200_000, Span::milliseconds);
             self.runtimes.push(Span::from_milliseconds(self.random.u64(longest / 10..longest)));
-            self.cluster.submit(&spec)?;
+            self.cluster.submit_as(&user, &spec)?;
         }
         Ok(())
     }
 
-    /// Lets time pass. A new job arrives for each that is done. Returns how many tasks started, and
-    /// how long each round took with the ends that led to it.
-    pub(crate) fn churn(&mut self, span: Span) -> Result<(usize, Vec<Duration>)> {
-        let (until, mut placed, mut rounds) = (self.cluster.now + span, 0, Vec::new());
+    /// Lets time pass. A new job arrives for each that is done.
+    pub(crate) fn churn(&mut self, span: Span) -> Result<Churn> {
+        let (until, mut churn) = (self.cluster.now + span, Churn::default());
         while self.cluster.now < until {
             let (now, mut ended) = (self.cluster.now + TICK, Vec::new());
-            while self.ends.peek().is_some_and(|Reverse((at, _))| *at <= now) {
-                ended.extend(self.ends.pop().map(|Reverse((_, attempt))| attempt));
+            while self.ends.peek().is_some_and(|Reverse((at, ..))| *at <= now) {
+                ended.extend(
+                    self.ends.pop().map(|Reverse((_, attempt, is_told))| (attempt, is_told)),
+                );
             }
             self.cluster.now = now;
             let (mut unfinished, mut done) = (true, 0);
             while unfinished {
                 let began = Instant::now();
-                for attempt in ended.drain(..) {
-                    self.cluster.tell(Input::Ended { attempt, outcome: Outcome::Succeeded })?;
+                for (attempt, is_told) in ended.drain(..) {
+                    let outcome = if is_told { Outcome::Stopped } else { Outcome::Succeeded };
+                    self.cluster.tell(Input::Ended { attempt, outcome })?;
                 }
                 let batch = self.cluster.engine.schedule(now, Steps::LIVE);
-                rounds.push(began.elapsed());
+                churn.rounds.push(began.elapsed());
                 for attempt in batch.decisions.iter().flat_map(started) {
-                    self.ends.push(Reverse((now + self.runtimes[attempt.job.0 as usize], attempt)));
-                    placed += 1;
+                    self.ends.push(Reverse((
+                        now + self.runtimes[attempt.job.0 as usize],
+                        attempt,
+                        false,
+                    )));
+                    churn.placements += 1;
+                }
+                for decision in &batch.decisions {
+                    if let Decision::Stop { attempt, grace, .. } = decision {
+                        self.ends.push(Reverse((now + *grace, *attempt, true)));
+                        churn.evictions += 1;
+                    }
                 }
                 let is_final = |decision: &&Decision| matches!(decision, Decision::Final { .. });
                 done += batch.decisions.iter().filter(is_final).count();
@@ -123,8 +159,26 @@ impl Mixed {
             }
             self.add_waiting(done)?;
         }
-        Ok((placed, rounds))
+        Ok(churn)
     }
+}
+
+pub(crate) fn config(nodes: usize, variant: Variant) -> Value {
+    let is_contended = variant == Variant::Contended;
+    let level = |count: usize, limits: Value, beneath: Vec<Value>| {
+        let queue = |at| {
+            let mut queue = if is_contended { limits.clone() } else { json!({}) };
+            (queue["name"], queue["weight"]) = (json!(format!("q{at}")), json!(1 + at % 3));
+            queue["queues"] = json!(beneath);
+            queue
+        };
+        (0..count).map(queue).collect::<Vec<_>>()
+    };
+    let leaves = level(10, json!({"guaranteed": "0.4%", "max": {"cpu": "2%"}}), Vec::new());
+    let teams = level(10, json!({"max": {"cpu": "11%"}}), leaves);
+    let reasons = ["guarantee", "fair_share", "priority"];
+    let top = json!({"user_max": {"cpu": "0.6%"}, "preempt_for": reasons});
+    json!({"queues": level(nodes / 5000, top, teams)})
 }
 
 /// Racks of 40 like nodes, in five zones. The GPU nodes are tainted.
