@@ -18,6 +18,8 @@ const FREE_WORK_PER_OFFER: u64 = 2000;
 
 pub(crate) struct Budget {
     steps: u64,
+    /// Work that does not add up to a step yet.
+    unpaid: u64,
     free_looks: u32,
 }
 
@@ -28,7 +30,9 @@ impl Budget {
 
     /// Pays for a search that took so much work.
     pub(crate) fn spend_work(&mut self, work: u64) {
+        let work = self.unpaid + work;
         self.spend(work / WORK_PER_STEP);
+        self.unpaid = work % WORK_PER_STEP;
     }
 
     fn spend_on_sleeper(&mut self) {
@@ -45,7 +49,7 @@ impl Budget {
 
 impl Engine {
     pub(crate) fn run_round(&mut self, steps: Steps) {
-        let mut budget = Budget { steps: steps.0, free_looks: FREE_LOOKS };
+        let mut budget = Budget { steps: steps.0, unpaid: 0, free_looks: FREE_LOOKS };
         if !budget.is_spent() {
             self.pass_deadlines();
         }

@@ -6,7 +6,7 @@ pub struct Thresholds {
     /// A label on no more nodes than this is served from its list; a commoner one gets a bit.
     pub(crate) few_nodes: usize,
     /// In a partition with more nodes than this, a reservation compares only `nodes_compared` for
-    /// each of its tasks, and so many of the nodes that one round frees. There, room is freed so often that it soon moves on to the best ones.
+    /// each of its tasks, and so many of the nodes that are freed at a time. There, room is freed so often that it soon moves on to the best ones.
     pub(crate) large_partition: usize,
     pub(crate) nodes_compared: usize,
     /// The search for victims stops when this many nodes have a plan, when a tenth as many have one

@@ -175,7 +175,12 @@ impl Rights {
         if self.account == other.account {
             return self.priority >= other.priority && are_stronger();
         }
-        let [own, sibling] = [self, other].map(|rights| state.queues.account(rights.account));
+        // A scan may outlast a queue that was made on demand.
+        let [Some(own), Some(sibling)] =
+            [self, other].map(|it| state.queues.get_account(it.account))
+        else {
+            return false;
+        };
         // The sibling may take our own work, unless our share is lower or all of it is guaranteed.
         let is_safe_from_it = || {
             self.grounds.last() < Some(&Ground::Guarantee)

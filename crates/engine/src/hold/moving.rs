@@ -97,7 +97,8 @@ impl Engine {
         })
     }
 
-    /// It looks at every choice, or `only` at one more node.
+    /// Moves the reservation to the best nodes if they are better than its own. With `only`, the
+    /// choice is among its own and that one.
     pub(super) fn move_if_sooner(&mut self, job: JobKey, only: Option<NodeKey>) {
         self.wake_and_rank();
         let Some(held) = self.state.holds.reservation(job) else { return };

@@ -28,7 +28,8 @@ impl Engine {
     /// Admits a job and gives it a place in its queue.
     pub(crate) fn receive(&mut self, submission: Submission<'_>) -> Result<JobKey, Rejection> {
         let Admission { queue, partition, shape } = admit(&self.state, submission)?;
-        let account = self.enter_queue(&queue.path.into_owned(), partition, submission.quotas);
+        let path = queue.path.into_owned();
+        let account = self.enter_queue(&path, partition, submission.quotas);
         let job = new_job(&mut self.state, submission, account, shape);
         Ok(self.state.jobs.insert(job, &mut self.changes))
     }

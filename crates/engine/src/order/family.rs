@@ -253,6 +253,7 @@ impl Families {
         self.least.resize(self.all.len(), Outline::EVERYTHING);
         self.least_total.resize(self.all.len(), Outline::EVERYTHING);
         self.by_constraints.entry(traits.rough.constraints.clone()).or_default().insert(key);
+        self.denied = self.denied.without(&FamilySet::of(key));
         if traits.standing.holds_room {
             self.holding_room.insert(key);
         }
@@ -274,11 +275,12 @@ impl Families {
         }
         let least = family.measures.each_ref().map(|counts| counts.keys().next().copied());
         if let [Some(cpu), Some(memory), Some(time_limit)] = least {
+            let before = measures_of(&family.easiest);
             set_measures(&mut family.easiest, [cpu, memory, time_limit]);
+            self.least[key.0] = family.easiest.least_ask();
             self.least_total[key.0] = family.easiest.least_total();
-            let before = std::mem::replace(&mut self.least[key.0], family.easiest.least_ask());
-            // A new or easier member may fit on a node that is not reserved.
-            if !self.least[key.0].covers(&before) {
+            // An easier member may fit on a node that is not reserved.
+            if cpu < before[0] || memory < before[1] {
                 self.denied = self.denied.without(&FamilySet::of(key));
             }
             return;

@@ -40,10 +40,12 @@ impl Waiting {
         let reserved = ReservedMax::of(state, key).map(|reserved| {
             (reserved.spare_outline(max), reserved.start.map(|start| start - state.now))
         });
+        // Under the max, a family fits, fits but would delay its reservation, or does not fit.
         let fitting = own.families.with_request_in(&headroom);
         let delaying = reserved.map_or(FamilySet::NONE, |(spare, _)| {
             fitting.without(&own.families.with_request_in(&spare))
         });
+        // Only the rest need a closer look, for what would let them in all the same.
         let plainly_in = if is_full { FamilySet::NONE } else { fitting.without(&delaying) };
         let doubtful = sleeping.without(&plainly_in);
         let select = |some: FamilySet, wanted: &dyn Fn(&Family) -> bool| {
@@ -93,7 +95,7 @@ impl Waiting {
     pub(crate) fn wake_uncovered(&mut self, partition: PartitionKey) -> bool {
         let mut lanes = Vec::new();
         while let Some((key, families)) = self.in_partition(partition).uncovered.pop() {
-            // A limit further down may keep them out of the summaries of queues.
+            // A queue's summary leaves out the families that its own limits hide.
             let has_any = |demand: &Demand| demand.families.meets(&families) || demand.has_hidden;
             self.find_account(key, &has_any, &mut |account| {
                 self.find_lane(account, &has_any, &mut |lane| {

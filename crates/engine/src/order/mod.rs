@@ -71,8 +71,9 @@ struct InPartition {
     families: Families,
     /// Limits under which a sleeping lane may fit by now.
     eased: BTreeSet<LimitId>,
-    /// The accounts whose max hides any lane, and those that have ceased to hide some that missed room.
+    /// The accounts whose limits hide any lane from the offers.
     hiding: BTreeSet<AccountKey>,
+    /// Families that an account hid while there was room for them, and hides no longer.
     uncovered: Vec<(AccountKey, FamilySet)>,
     /// Lanes that wait for another job's reservation to end.
     denied: BTreeSet<LaneKey>,

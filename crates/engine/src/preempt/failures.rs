@@ -70,7 +70,6 @@ impl Failure {
             None if job.account == account => job.priority <= self.priority,
             None => {
                 !self.is_limited
-                    && state.queues.get_account(account).is_some()
                     && self.rights.include(rights, state)
                     && !state.holds.in_partition(state.partition_of(key)).has_lower_than(job)
             }

@@ -2,6 +2,7 @@
 
 mod failures;
 mod scan;
+mod sweep;
 
 use allot_model::{EvictionReason, Span};
 

@@ -9,12 +9,12 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::{Span, Time};
-use rustc_hash::FxHashSet;
 
 use super::failures::Failures;
+use super::sweep::Sweep;
 use crate::base::outline::Outline;
 use crate::evict::{self, Reaches, Rights};
-use crate::order::{Claiming, Waiting};
+use crate::order::{Claiming, Demand, Waiting};
 use crate::place;
 use crate::state::queues::Account;
 use crate::state::{AccountKey, JobKey, LaneKey, PartitionKey, State};
@@ -24,12 +24,10 @@ use crate::state::{AccountKey, JobKey, LaneKey, PartitionKey, State};
 const MOST_CREDIT: i64 = 50_000;
 const CREDIT_PER_CHANGE: i64 = 2;
 const CREDIT_PER_MILLISECOND: i64 = 1;
-/// However deep the debt, the next scan waits no longer than this, or else than a millisecond for
-/// each hundred of it, which is about a hundredth of the thread's time.
+/// A scan that is out of credit waits until the debt is paid, but for no longer than this.
 const LONGEST_REST: Span = Span::from_seconds(5);
+/// A huge debt lengthens that rest, so that scans take about a hundredth of the thread's time.
 const MOST_DEBT_PER_MILLISECOND: u64 = 100;
-/// Scans that are cut short go on from where they were for so long, and then begin at the front.
-const LONGEST_SWEEP: Span = Span::from_seconds(60);
 /// Judging a lane takes about as long as looking at so many nodes.
 const WORK_PER_LANE: u64 = 8;
 const WORK_PER_QUEUE: u64 = 2;
@@ -48,23 +46,21 @@ pub(crate) struct ClaimScan {
     /// The accounts that the scan in hand has yet to look at, the first last.
     accounts: Vec<AccountKey>,
     reaches: Reaches,
-    /// The lanes that have had their look, and since when they have been collected.
-    seen: FxHashSet<LaneKey>,
-    seen_since: Time,
-    /// How much work that finds no plan one queue may cause in this scan, and what each has.
+    sweeps: BTreeMap<AccountKey, Sweep>,
+    /// Lanes whose plan has to wait a moment.
+    put_off: BTreeSet<LaneKey>,
+    /// How much work that finds no plan one queue may cause in this scan.
     allowance: u64,
-    wasted: BTreeMap<AccountKey, u64>,
-    looked_at: BTreeSet<AccountKey>,
-    /// A queue has used up its allowance, so the next scan goes on from there.
+    /// Something has changed since the scan in hand began.
+    has_changed: bool,
+    /// A sweep has lanes left for the next scan.
     is_cut_short: bool,
-    /// Something has changed since the first of `seen` had its look.
-    is_seen_stale: bool,
     failures: Failures,
 }
 
 impl ClaimScan {
     pub(crate) fn note_change(&mut self) {
-        self.is_seen_stale = true;
+        self.has_changed = true;
         self.spent = (self.spent - CREDIT_PER_CHANGE).max(0);
     }
 
@@ -79,7 +75,7 @@ impl ClaimScan {
 
     /// Nobody in the partition has a right to claim.
     pub(super) fn stand_down(&mut self) {
-        (self.is_seen_stale, self.is_cut_short) = (false, false);
+        (self.has_changed, self.is_cut_short) = (false, false);
         (self.deadline, self.rests_until) = (None, None);
         self.accounts.clear();
     }
@@ -93,7 +89,7 @@ impl ClaimScan {
     ) {
         let Some(root) = state.queues.root_account(partition) else { return self.stand_down() };
         let all = waiting.claiming_in(root);
-        self.is_seen_stale |= self.deadline.take_if(|at| *at <= state.now).is_some();
+        self.has_changed |= self.deadline.take_if(|at| *at <= state.now).is_some();
         self.deadline = self.deadline.into_iter().chain(all.next_due()).min();
         // While claims follow one another, each queue's next job is named without a new scan.
         let is_busy = !self.accounts.is_empty() || all.is_named && self.began == state.now;
@@ -106,31 +102,22 @@ impl ClaimScan {
     }
 
     fn is_due(&self) -> bool {
-        self.is_seen_stale || self.is_cut_short
+        self.has_changed || self.is_cut_short
     }
 
     fn begin(&mut self, state: &State, waiting: &Waiting, root: AccountKey) {
-        let goes_on =
-            std::mem::take(&mut self.is_cut_short) && state.now < self.seen_since + LONGEST_SWEEP;
-        if !goes_on {
-            self.seen.clear();
-            (self.is_seen_stale, self.seen_since) = (false, state.now);
-        }
-        self.began = state.now;
-        (self.reaches, self.failures, self.looked_at) = Default::default();
+        let has_changed = std::mem::take(&mut self.has_changed);
         // One plan may cost many allowances. Where credit is short, its queue sits out some scans.
-        let repaid =
-            if goes_on && self.spent > MOST_CREDIT / 2 { self.allowance } else { u64::MAX };
-        self.wasted.retain(|_, work| {
-            *work = work.saturating_sub(repaid);
-            *work > 0
-        });
+        let allowance = (self.spent > MOST_CREDIT / 2).then_some(self.allowance);
+        self.sweeps.retain(|_, sweep| sweep.carry_over(state.now, has_changed, allowance));
+        (self.began, self.is_cut_short) = (state.now, false);
+        (self.reaches, self.failures, self.put_off) = Default::default();
         waiting.find_account(root, &|demand| demand.claiming.is_due(), &mut |account| {
             self.accounts.push(account);
             None::<()>
         });
         self.accounts.reverse();
-        self.allowance = state.thresholds.work_per_scan / self.accounts.len().max(1) as u64;
+        self.allowance = state.thresholds.work_per_scan.div_ceil(self.accounts.len().max(1) as u64);
     }
 
     /// Names a lane of the next queue that has a promising one.
@@ -194,13 +181,15 @@ impl ClaimScan {
         if !most.exist(state) {
             return None;
         }
-        let wasted = self.wasted.get(&account).copied().unwrap_or(0);
-        // A queue that is owed its guarantee gets at least one look in every scan.
-        let is_owed_a_look = most.has_guarantee() && self.looked_at.insert(account);
-        if wasted > self.allowance && !is_owed_a_look {
-            self.is_cut_short = true;
+        let sweep = self.sweeps.entry(account).or_insert_with(|| Sweep::new(state.now));
+        if sweep.is_finished() {
             return None;
         }
+        let Some(allowance) = sweep.take_turn(self.allowance, most.has_guarantee()) else {
+            sweep.cut_short();
+            self.is_cut_short = true;
+            return None;
+        };
         let owed = (!most.reach_beyond_guarantees(state)).then(|| owed_to(state, account));
         let is_limited = state.queues.account(account).limited;
         let reaches = RefCell::new(&mut self.reaches);
@@ -231,41 +220,44 @@ impl ClaimScan {
                 asks.any(|ask| is_in_reach(&ask, is_held_back))
             })
         };
-        let (until, mut has_looked) = (began + self.allowance.saturating_sub(wasted), false);
-        let found =
-            waiting.find_lane(account, &|demand| promising(&demand.claiming), &mut |lane| {
-                if self.seen.contains(&lane) {
-                    return None;
-                } else if state.work.get() > until && has_looked {
-                    self.is_cut_short = true;
-                    return Some(None);
-                }
-                state.work.add(WORK_PER_LANE);
-                has_looked = true;
-                if may_have_plan(waiting[lane].head()) {
-                    return Some(Some(lane));
-                }
-                self.seen.insert(lane);
-                None
-            });
+        let mut has_looked = false;
+        let is_promising = |demand: &Demand| promising(&demand.claiming);
+        let found = waiting.find_lane(account, &is_promising, &mut |lane| {
+            if sweep.has_seen(lane) || self.put_off.contains(&lane) {
+                return None;
+            } else if has_looked && state.work.get() - began > allowance {
+                sweep.cut_short();
+                self.is_cut_short = true;
+                return Some(None);
+            }
+            state.work.add(WORK_PER_LANE);
+            has_looked = true;
+            if may_have_plan(waiting[lane].head()) {
+                return Some(Some(lane));
+            }
+            sweep.see(lane);
+            None
+        });
+        self.is_cut_short |= found.is_none() && sweep.finish(state.now);
         found.flatten()
     }
 
     pub(super) fn note_failure(&mut self, state: &State, lane: LaneKey, key: JobKey, work: u64) {
-        self.spend(state.jobs[key].account, work);
-        self.seen.insert(lane);
+        let account = state.jobs[key].account;
+        self.sweeps.entry(account).or_insert_with(|| Sweep::new(state.now)).see(lane);
+        self.spend(account, work);
         self.failures.add(state, key);
     }
 
     /// The lane's first job has a plan that has to wait.
     pub(super) fn put_off(&mut self, lane: LaneKey, until: Time) {
-        self.seen.insert(lane);
+        self.put_off.insert(lane);
         self.deadline = self.deadline.into_iter().chain([until]).min();
     }
 
     fn spend(&mut self, account: AccountKey, work: u64) {
-        if work > WORK_PER_QUEUE {
-            *self.wasted.entry(account).or_default() += work;
+        if let Some(sweep) = self.sweeps.get_mut(&account) {
+            sweep.waste(work);
         }
         self.spent = self.spent.saturating_add_unsigned(work);
     }

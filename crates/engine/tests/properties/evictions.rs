@@ -179,7 +179,8 @@ fn check_rights(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
     let (claimed, staying) = (claimed(ledger), without(&ledger.staying(), &stopped));
     let own = claimed.iter().filter(|run| run.id.job == job.id).map(|run| run.asked);
     prop_assert!(own.clone().count() > 0, "job {} has claimed nothing", job.id);
-    let asked = if job.spec.gang { own.sum() } else { own.min().unwrap() };
+    // Decisions do not say for which of its groups a victim goes.
+    let asks: Vec<_> = if job.spec.gang { vec![own.sum()] } else { own.collect() };
 
     for victim in victims(ledger, &stopped) {
         let id = victim[0].id;
@@ -189,9 +190,11 @@ fn check_rights(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
         let others = claimed.iter().filter(|run| run.id.job != job.id);
         let with_claims: Vec<_> = staying.iter().copied().chain(others).collect();
         let is_allowed = |reason| {
-            [&staying, &with_claims]
-                .into_iter()
-                .any(|after| Case { ledger, job, asked, victim: &victim, after }.is_allowed(reason))
+            let is_allowed = |after, asked| {
+                Case { ledger, job, asked, victim: &victim, after }.is_allowed(reason)
+            };
+            asks.iter()
+                .any(|asked| is_allowed(&staying, *asked) || is_allowed(&with_claims, *asked))
         };
         prop_assert!(
             decisions.iter().all(|decision| match *decision {

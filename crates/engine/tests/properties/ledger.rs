@@ -25,6 +25,9 @@ pub(crate) struct Ledger {
     /// Jobs that another branch has evicted, and those that have claimed room.
     pub(crate) ousted: BTreeSet<JobId>,
     pub(crate) claimants: BTreeSet<JobId>,
+    /// Jobs that have just let go of a claim without a start. If a claim follows, theirs yielded.
+    letting_go: Vec<JobId>,
+    last_started: Option<JobId>,
 }
 
 pub(crate) struct Node {
@@ -113,6 +116,10 @@ impl Job {
 }
 
 impl Ledger {
+    pub(crate) fn new(setup: Setup) -> Self {
+        Self { setup, ..Self::default() }
+    }
+
     pub(crate) fn job_of(&self, run: &Run) -> &Job {
         &self.jobs[&run.id.job]
     }
@@ -217,7 +224,29 @@ impl Ledger {
         self.nodes.get_mut(name).unwrap()
     }
 
+    /// A claim that yields to another branch counts as an eviction by it.
+    fn note_yielding(&mut self, decision: &Decision) {
+        match decision {
+            Decision::Released { job, node: Some(node) } => {
+                if self.claims.contains_key(&(*job, node.clone()))
+                    && self.last_started != Some(*job)
+                {
+                    self.letting_go.push(*job);
+                }
+                return;
+            }
+            Decision::Claimed { job, .. } => {
+                let is_other = |loser: &&JobId| self.jobs[*loser].queue != self.jobs[job].queue;
+                self.ousted.extend(self.letting_go.iter().filter(is_other));
+            }
+            _ => {}
+        }
+        self.letting_go.clear();
+        self.last_started = decision.started().first().map(|task| task.attempt.job);
+    }
+
     pub(crate) fn apply(&mut self, decision: Decision) {
+        self.note_yielding(&decision);
         let (now, job) = (self.now, self.jobs.get_mut(&decision.job()).unwrap());
         match decision {
             Decision::Accepted { queue, partition, .. } => {

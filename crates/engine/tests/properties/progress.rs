@@ -51,11 +51,9 @@ fn check_no_idle_room(World { ledger, .. }: &mut World) -> TestCaseResult {
     for job in ledger.waiting_jobs().filter(|job| !is_behind_a_hold(ledger, job)) {
         let is_choosy = ledger.now < job.touched + ledger.config.scheduling.locality_wait;
         let is_open = |node: &Node| {
-            // A job's claim for a task of one group keeps those of its other groups off too.
-            let is_claimed_for_a_group = job.spec.groups.len() > 1
-                && ledger.claims.contains_key(&(job.id, node.spec.name.clone()));
-            let mut holds =
-                ledger.holds().filter(|(holder, _)| holder.id != job.id || is_claimed_for_a_group);
+            let mut holds = ledger
+                .holds()
+                .filter(|(holder, _)| holder.id != job.id || claims_for_a_group(ledger, job));
             !holds.any(|(_, held)| held == Some(&node.spec.name))
                 && (!is_choosy
                     || job.spec.prefer.is_empty()
@@ -67,6 +65,13 @@ fn check_no_idle_room(World { ledger, .. }: &mut World) -> TestCaseResult {
     Ok(())
 }
 
+/// A job's claim for a task of one group keeps that room from its other groups too.
+fn claims_for_a_group(ledger: &Ledger, job: &Job) -> bool {
+    !job.spec.gang
+        && job.spec.groups.len() > 1
+        && ledger.claims.keys().any(|(own, _)| *own == job.id)
+}
+
 /// Whether another job may be keeping room under a limit that this one is subject to.
 fn is_behind_a_hold(ledger: &Ledger, job: &Job) -> bool {
     let is_limited = |queue: &&str| {
@@ -75,7 +80,8 @@ fn is_behind_a_hold(ledger: &Ledger, job: &Job) -> bool {
         quotas.max.is_some() || quotas.user_max.is_some() || counts_jobs
     };
     lineage(&job.queue).filter(is_limited).any(|queue| {
-        ledger.holds().any(|(holder, _)| holder.id != job.id && is_under(&holder.queue, queue))
+        let mut holds = ledger.holds().filter(|(holder, _)| is_under(&holder.queue, queue));
+        holds.any(|(holder, _)| holder.id != job.id || claims_for_a_group(ledger, job))
     })
 }
 

@@ -53,7 +53,7 @@ impl World {
     ) -> Result<Self, TestCaseError> {
         let mut world = Self {
             engine: new_engine(story.setup),
-            ledger: Ledger { setup: story.setup, ..Ledger::default() },
+            ledger: Ledger::new(story.setup),
             history: Vec::new(),
             property,
             budget: Steps(story.steps_per_round),

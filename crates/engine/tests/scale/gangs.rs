@@ -67,3 +67,27 @@ fn explaining_a_gang_that_fits_in_no_rack_costs_a_few_looks_at_each_node() {
         assert!(work <= crate::LONGEST_ROUND, "{work} for {groups} groups");
     }
 }
+
+#[test]
+fn gangs_that_have_no_plan_do_not_starve_a_claim_behind_them() {
+    let queues = json!([{"name": "train", "guaranteed": "50%"}, {"name": "default"}]);
+    let mut engine = cluster(json!({"queues": queues}), 1000);
+    submit(&mut engine, 0, json!({"tasks": 8000, "resources": {"gpu": 1}}));
+    engine.schedule(Time::ZERO, Steps(u64::MAX));
+    // Each is too large for a rack, and none is like another.
+    for at in 1..=60 {
+        let gang = json!({"queue": "train", "gang": true, "same": "rack", "tasks": 160 + at, "resources": {"gpu": 1}});
+        submit(&mut engine, at, gang);
+    }
+    submit(&mut engine, 61, json!({"queue": "train", "resources": {"gpu": 1}}));
+    let mut now = Time::ZERO;
+    loop {
+        let batch = engine.schedule(now, Steps::LIVE);
+        if batch.decisions.iter().any(|it| matches!(it, Decision::Claimed { job: JobId(61), .. })) {
+            break;
+        } else if !batch.unfinished {
+            now = engine.next_deadline().unwrap();
+            assert!(now < Time::ZERO + Span::from_seconds(600), "it has not claimed");
+        }
+    }
+}

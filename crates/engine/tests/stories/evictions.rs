@@ -1,5 +1,5 @@
-use allot_engine::{Input, Outcome};
-use allot_model::ReasonCode;
+use allot_engine::{Input, Outcome, Steps, Thresholds};
+use allot_model::{ReasonCode, Span};
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, NOTHING};
@@ -219,4 +219,23 @@ fn a_job_claims_before_work_behind_it_starts() {
     cluster.offer("wide", json!({"priority": 1, "resources": {"cpu": 4}})).unwrap();
     cluster.submit("small", json!({"priority": 1}));
     assert_eq!(cluster.events(), ["claimed wide n0", "evicting low/0 n0 priority"]);
+}
+
+#[test]
+fn a_scan_for_claimants_outlasts_a_queue_that_it_has_judged() {
+    let users = json!({"name": "users", "template": {"guaranteed": {"cpu": 1}}});
+    let queues = json!([users, {"name": "fixed", "allow_non_preemptible": true}]);
+    let rules = json!([{"queue": "$requested"}, {"queue": "users.$user", "create": true}]);
+    let mut cluster =
+        Cluster::new(json!({"queues": queues, "placement_rules": rules}), 1, json!({"cpu": 1}));
+    cluster.engine = cluster.engine.with_thresholds(Thresholds::TINY);
+    cluster.submit("fixed", json!({"queue": "fixed", "preemptible": false}));
+    for user in 0..60 {
+        cluster.submit(&format!("job{user}"), json!({"user": format!("u{user}")}));
+    }
+    let (first, now) = (cluster.id("job0"), cluster.now + Span::from_seconds(60));
+    assert!(cluster.engine.schedule(now, Steps(1)).unfinished);
+    cluster.engine.handle(now, Input::Cancel(first)).unwrap();
+    cluster.engine.schedule(now, Steps(0));
+    assert_eq!(cluster.engine.schedule(now, Steps(u64::MAX)).decisions, []);
 }
