@@ -45,7 +45,7 @@ impl<'a> Exposed<'a> {
     fn add_branch(&mut self, key: AccountKey) -> ControlFlow<()> {
         let state = self.state;
         self.step()?;
-        for child in state.shares.largest_first(key).filter(|child| !is_guaranteed(state, *child)) {
+        for child in state.shares.borrowers(key) {
             self.add_branch(child)?;
         }
         self.add_own(key, Some(i64::MAX))
@@ -79,16 +79,9 @@ fn branches(
     let own =
         state.queues.lineage(rights.account()).take_while(move |(ours, _)| Some(*ours) != top);
     own.filter_map(|(ours, branch)| Some((ours, branch.parent?))).flat_map(move |(ours, parent)| {
-        let siblings = state.shares.largest_first(parent).filter(move |theirs| *theirs != ours);
-        let reached =
-            siblings.take_while(move |theirs| rights.between(state, ours, *theirs).is_some());
-        reached.filter(|theirs| !is_guaranteed(state, *theirs))
+        let siblings = state.shares.borrowers(parent).filter(move |theirs| *theirs != ours);
+        siblings.take_while(move |theirs| rights.between(state, ours, *theirs).is_some())
     })
-}
-
-fn is_guaranteed(state: &State, key: AccountKey) -> bool {
-    state.work.raise();
-    state.ledger.of_account(key).is_within(&state.queues.account(key).quotas.guaranteed)
 }
 
 /// Every node on which the rights reach a task or a claim, if those are few. Where they are many, a

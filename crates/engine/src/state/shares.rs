@@ -11,36 +11,54 @@ use crate::base::amounts::{Amounts, Resource, Share};
 /// counts all that runs and is claimed, less what has been told to stop.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Shares {
-    by_account: SecondaryMap<AccountKey, Share>,
-    by_parent: SecondaryMap<AccountKey, BTreeSet<(Share, AccountKey)>>,
+    by_account: SecondaryMap<AccountKey, Entry>,
+    by_parent: SecondaryMap<AccountKey, BTreeSet<(Entry, AccountKey)>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    /// Its guarantee may not cover all its work.
+    borrows: bool,
+    share: Share,
 }
 
 impl Shares {
     pub(crate) fn of(&self, account: AccountKey) -> Share {
-        self.by_account.get(account).copied().unwrap_or_default()
+        self.by_account.get(account).map_or(Share::default(), |entry| entry.share)
     }
 
     /// The largest among a parent's children, except one.
     pub(crate) fn largest_beside(&self, parent: AccountKey, child: AccountKey) -> Share {
-        self.largest_first(parent)
-            .find(|key| *key != child)
-            .map_or(Share::default(), |key| self.of(key))
+        let largest = |borrows| self.largest_first(parent, borrows).find(|key| *key != child);
+        [true, false]
+            .into_iter()
+            .filter_map(largest)
+            .map(|key| self.of(key))
+            .max()
+            .unwrap_or_default()
     }
 
-    /// A parent's children that use anything.
-    pub(crate) fn largest_first(&self, parent: AccountKey) -> impl Iterator<Item = AccountKey> {
-        self.by_parent.get(parent).into_iter().flatten().rev().map(|(_, key)| *key)
+    /// The children of a parent that may have work to lose, the largest share first.
+    pub(crate) fn borrowers(&self, parent: AccountKey) -> impl Iterator<Item = AccountKey> {
+        self.largest_first(parent, true)
     }
 
-    fn set(&mut self, parent: AccountKey, key: AccountKey, share: Option<Share>) {
+    fn largest_first(&self, parent: AccountKey, borrows: bool) -> impl Iterator<Item = AccountKey> {
+        let end = (Entry { borrows, share: Share(u64::MAX) }, AccountKey::default());
+        let below =
+            self.by_parent.get(parent).into_iter().flat_map(move |all| all.range(..=end).rev());
+        below.take_while(move |(entry, _)| entry.borrows == borrows).map(|(_, key)| *key)
+    }
+
+    fn set(&mut self, parent: AccountKey, key: AccountKey, entry: Option<Entry>) {
         let Some(siblings) = self.by_parent.entry(parent) else { return };
         let siblings = siblings.or_default();
         if let Some(old) = self.by_account.remove(key) {
             siblings.remove(&(old, key));
         }
-        if let Some(share) = share {
-            self.by_account.insert(key, share);
-            siblings.insert((share, key));
+        if let Some(entry) = entry {
+            self.by_account.insert(key, entry);
+            siblings.insert((entry, key));
         }
     }
 }
@@ -52,10 +70,16 @@ impl State {
         used.dominant_share(&self.nodes.partition(account.partition).measure, account.quotas.weight)
     }
 
-    fn share_of(&self, key: AccountKey) -> Option<Share> {
+    fn entry_of(&self, key: AccountKey) -> Option<Entry> {
         let promised = self.ledger.tally(key, None).all_promised();
         let is_listed = self.queues.may_preempt() && promised.get(&Resource::SLOT) > 0;
-        is_listed.then(|| self.weigh(key, &promised))
+        is_listed.then(|| Entry {
+            borrows: !self
+                .ledger
+                .of_account(key)
+                .is_within(&self.queues.account(key).quotas.guaranteed),
+            share: self.weigh(key, &promised),
+        })
     }
 
     /// Follows a change to the usage of an account, and so of those above it.
@@ -63,9 +87,9 @@ impl State {
         while self.queues.may_preempt()
             && let Some(parent) = self.queues.account(key).parent
         {
-            let share = self.share_of(key);
-            if share != self.shares.by_account.get(key).copied() {
-                self.shares.set(parent, key, share);
+            let entry = self.entry_of(key);
+            if entry != self.shares.by_account.get(key).copied() {
+                self.shares.set(parent, key, entry);
             }
             key = parent;
         }
@@ -75,7 +99,7 @@ impl State {
         let mut rebuilt = Shares::default();
         for (key, account) in self.queues.accounts() {
             if let Some(parent) = account.parent {
-                rebuilt.set(parent, key, self.share_of(key));
+                rebuilt.set(parent, key, self.entry_of(key));
             }
         }
         for (key, _) in self.queues.accounts() {
