@@ -36,6 +36,7 @@ pub(crate) enum Change {
     JobServed(JobKey),
     /// The job has reserved room, which yields to higher priorities in its queue.
     Reserved(JobKey),
+    MaxReserved(JobKey),
     /// Another job may reserve the node now.
     NodeUnreserved(NodeKey),
     MaxUnreserved(PartitionKey),

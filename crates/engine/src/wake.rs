@@ -65,6 +65,7 @@ impl Engine {
             Change::JobUnblocked(job) => waiting.wake_job(job),
             Change::JobServed(job) => waiting.note_served(job),
             Change::Reserved(job) => waiting.wake_those_above(state, job),
+            Change::MaxReserved(job) => waiting.note_reserved_max(state, job),
             Change::NodeUnreserved(node) => waiting.note_unreserved(state, node),
             Change::MaxUnreserved(partition) => waiting.wake_denied(partition),
             Change::ClaimMade(partition, claim) => {

@@ -155,6 +155,8 @@ impl Engine {
                 tasks.take_returned(id.task);
                 self.resume(key, id.task, history, running);
                 self.trim_holds(key);
+                // A limit on running jobs does not bind it any more.
+                self.changes.push(Change::JobUnblocked(key));
                 Ok(())
             }
             _ => Err(Invalid::new("the task has moved on without this attempt").into()),

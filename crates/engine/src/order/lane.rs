@@ -31,7 +31,7 @@ pub(crate) struct Lane {
     pub(super) behind: BTreeMap<u64, Member>,
     pub(super) sleep: Sleep,
     pub(super) to_reserve: Option<ToReserve>,
-    /// It slept in the belief that reservations in its queue bind it.
+    /// It sleeps on room in the belief that all reservations bind it.
     pub(super) is_bound: bool,
     /// From when it first sleeps on room.
     pub(super) family: Option<FamilyKey>,

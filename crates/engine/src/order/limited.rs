@@ -13,7 +13,7 @@ use super::lane::LaneOrder;
 use crate::base::amounts::Resource;
 use crate::base::tree::{Summary, Tree};
 use crate::place::{Limit, ReservedMax};
-use crate::state::job::Owner;
+use crate::state::job::{Job, Owner};
 use crate::state::{AccountKey, JobKey, LaneKey, PartitionKey, QueueKey, State};
 
 /// One bound of an account, or of a party there.
@@ -105,6 +105,13 @@ impl Sleepers {
         }
     }
 
+    /// The first lane that needs no more than `amount`, if the holder's reservation yields to it.
+    fn first_above(&self, holder: &Job, amount: i64) -> Option<LaneKey> {
+        let lanes = self.lanes.get(&holder.account)?;
+        let first = lanes.find(&|need| need.amount <= amount, &mut |order| Some(*order))?;
+        (first.priority.0 > holder.priority).then_some(first.lane)
+    }
+
     fn first_in(&self, account: AccountKey, headroom: &Headroom) -> Option<LaneKey> {
         self.lanes.get(&account)?.find(&|need| headroom.meets(need), &mut |order| Some(order.lane))
     }
@@ -120,13 +127,13 @@ pub(super) struct Limited {
 
 impl Waiting {
     /// One of the limits that block a request is enough to sleep on, as all have to ease.
-    /// `is_exempt` says that a reservation under a max may not bind the lane.
+    /// `is_holder` says that its job has a reservation, and so that a younger one does not bind it.
     pub(super) fn sleep_on_limits(
         &mut self,
         state: &State,
         key: LaneKey,
         limits: &[Limit],
-        is_exempt: bool,
+        is_holder: bool,
     ) {
         // Once those that cannot be reserved under have eased, it has to wake and reserve the rest.
         let firm = limits.iter().find(|limit| limit.is_firm());
@@ -134,7 +141,7 @@ impl Waiting {
         let lane = &mut self.lanes[key];
         let job = lane.head();
         let (id, mut need) = need_under(state, limit, lane.partition, job);
-        if is_exempt && !matches!(limit, Limit::Reserved { .. }) {
+        if is_holder && !matches!(limit, Limit::Reserved { .. }) {
             need.beside_reservation = i64::MIN;
         }
         let (limited, owner) = (lane.limited.get_or_insert_default(), &state.jobs[job].owner);
@@ -249,6 +256,9 @@ impl Waiting {
             let Some(sleepers) = self.on_limits.get(&id) else { continue };
             state.work.raise();
             let (headroom, mut firsts) = (Headroom::of(state, &id), Vec::new());
+            if let Some(holder) = headroom.reserved.and(state.holds.holder_of_max(id.account)) {
+                woken.extend(sleepers.first_above(&state.jobs[holder], headroom.amount));
+            }
             let has_many = sleepers.least.find(&|need| headroom.meets(need), &mut |account| {
                 firsts.extend(sleepers.first_in(*account, &headroom));
                 (firsts.len() > state.thresholds.queues_woken_at_once).then_some(())

@@ -182,6 +182,17 @@ impl Waiting {
         self.wake_denied(node.partition);
     }
 
+    /// Lets the lanes that a job's reserved max yields to start, and the first of them take it over.
+    pub(crate) fn note_reserved_max(&mut self, state: &State, job: JobKey) {
+        let Some(job) = state.jobs.get(job) else { return };
+        self.ease_maxes(state, job.account, &job.owner);
+        let wants_a_max = |demand: &Demand| demand.maxes != Depths::NONE;
+        let first = self.line(job.account).lanes.find(&wants_a_max, &mut |order| Some(*order));
+        if let Some(first) = first.filter(|first| first.priority.0 > job.priority) {
+            self.wake(first.lane);
+        }
+    }
+
     /// Wakes the lanes that a job's reservation yields to, and that do not know of that yet.
     pub(crate) fn wake_those_above(&mut self, state: &State, job: JobKey) {
         let Some(job) = state.jobs.get(job) else { return };

@@ -34,7 +34,7 @@ impl Waiting {
         self.leave_limits(key);
         let outranks = state.holds.in_partition(partition).has_lower_than(&state.jobs[job]);
         let is_holder = state.holds.reservation(job).is_some();
-        let (mut sleep, mut is_bound) = (Sleep::OnLimit, false);
+        let mut sleep = Sleep::OnLimit;
         for blocker in blockers {
             match blocker {
                 Blocker::Room => sleep = Sleep::OnRoom,
@@ -43,19 +43,17 @@ impl Waiting {
                     self.locality_waits.insert((*until, job));
                 }
                 Blocker::Limits(limits) => {
-                    let is_exempt = is_holder || outranks;
-                    is_bound |= !limits.iter().any(Limit::is_firm);
-                    self.sleep_on_limits(state, key, limits, is_exempt);
+                    self.sleep_on_limits(state, key, limits, is_holder);
                     // The next job to reserve under that max may be one that does not bind it.
-                    if is_exempt && matches!(limits.first(), Some(Limit::Reserved { .. })) {
+                    if is_holder && matches!(limits.first(), Some(Limit::Reserved { .. })) {
                         self.in_partition(partition).denied.insert(key);
                     }
                 }
             }
         }
+        let is_bound = sleep == Sleep::OnRoom && !outranks;
         if sleep == Sleep::OnRoom {
             let family = self.join_family(state, key, outranks);
-            is_bound |= !outranks;
             sleep = self.decline_offers(state, key, family);
         }
         if state.checker.has_refused() {

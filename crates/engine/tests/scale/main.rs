@@ -48,6 +48,11 @@ fn reservations_cost_no_more_with_more_queues() {
 }
 
 #[test]
+fn priorities_behind_a_reserved_max_wake_no_crowd() {
+    assert!(work_per_event(&[Priorities, ParentMax, TimeLimits, Selectors], 10 * LARGE) <= 300.0);
+}
+
+#[test]
 fn claims_that_cannot_be_made_cost_little() {
     assert_scales(&[PriorityPreemption, Unlike, NoReservations], 20, 20.0);
     assert!(work_per_event(&[Guarantees, GpuShares], LARGE) <= 600.0);

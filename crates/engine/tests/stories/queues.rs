@@ -1,7 +1,7 @@
 //! Placement rules, queues on demand, limits for users and groups, and trying a configuration.
 
-use allot_engine::{Input, Outcome, Rejection, Submission};
-use allot_model::{JobId, JobSpec, ReasonCode, Span};
+use allot_engine::{Input, Outcome, Rejection, Running, Steps, Submission};
+use allot_model::{AttemptId, JobId, JobSpec, ReasonCode, Span};
 use serde_json::{Value, from_value, json};
 
 use crate::cluster::{Cluster, NOTHING};
@@ -217,4 +217,24 @@ fn a_dry_run_of_a_configuration_foretells_what_applying_it_does() {
     let foretold = told.evictions.iter().map(|victim| victim.task);
     let foretold = foretold.map(|task| format!("evicting holder/{task} n0 guarantee"));
     assert_eq!((evicted.len(), evicted), (3, foretold.collect()));
+}
+
+#[test]
+fn a_job_whose_lost_attempt_is_adopted_counts_as_running_again() {
+    let mut cluster = Cluster::new(json!({}), 1, json!({"cpu": 2}));
+    cluster.submit("other", json!({}));
+    cluster.submit("job", json!({"tasks": 2}));
+    cluster.configure(json!({"queues": [{"name": "default", "max_running_jobs": 1}]}));
+    cluster.end("job", 0, Outcome::Lost);
+    cluster.node(json!({"name": "new", "resources": {"cpu": 1}}));
+    assert_eq!(cluster.code("job"), ReasonCode::MaxRunningJobs);
+    let attempt = AttemptId { job: cluster.id("job"), task: 0, attempt: 1 };
+    let (node, gpus, started) = ("n0".into(), Default::default(), cluster.now);
+    let running = Running { node, gpus, started, shield: None, won_for: None, stopping: None };
+    cluster.engine.handle(cluster.now, Input::Adopt { attempt, running }).unwrap();
+    let decisions = cluster.engine.schedule(cluster.now, Steps::LIVE).decisions;
+    assert_eq!(
+        decisions.iter().flat_map(|it| it.started()).map(|it| &*it.node).collect::<Vec<_>>(),
+        ["new"]
+    );
 }

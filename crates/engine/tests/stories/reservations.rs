@@ -220,3 +220,20 @@ fn a_job_that_a_max_hid_finds_the_room_that_was_freed_meanwhile() {
     cluster.end("own", 0, Outcome::Succeeded);
     assert_eq!(cluster.events(), ["finished own/0 small", "succeeded own", "started wide/0 n0"]);
 }
+
+#[test]
+fn a_higher_priority_starts_in_room_that_is_reserved_under_a_max() {
+    let mut cluster = Cluster::new(
+        at_once(json!([{"name": "default", "max": {"cpu": 6}}])),
+        1,
+        json!({"cpu": 16}),
+    );
+    cluster.submit("base", json!({"tasks": 5}));
+    cluster.submit("wide", cpus(6));
+    cluster.submit("small", cpus(1));
+    cluster.submit("urgent", json!({"priority": 1, "resources": {"cpu": 2}}));
+    assert_eq!(cluster.code("small"), ReasonCode::ReservedForOther);
+    cluster.events();
+    cluster.end("base", 0, Outcome::Succeeded);
+    assert_eq!(cluster.events(), ["finished base/0 n0", "started urgent/0 n0"]);
+}

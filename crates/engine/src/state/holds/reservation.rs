@@ -147,7 +147,7 @@ impl Holds {
         held.for_max |= for_max;
         self.maxes.insert(account, job);
         changes.extend([
-            Change::Reserved(job),
+            Change::MaxReserved(job),
             Change::ShareChanged(account),
             Change::JobUnblocked(job),
         ]);
