@@ -7,6 +7,7 @@
 mod access;
 mod attention;
 mod backend;
+mod blocking;
 mod cluster;
 mod failure;
 mod history;
@@ -37,6 +38,7 @@ use axum::{Extension, Router, middleware};
 
 pub use access::{Caller, Person};
 pub use backend::{Answer, Control, Lines, NodeCommand, Submitter, View};
+pub use blocking::off_runtime;
 pub use failure::{Failure, no_such_job};
 pub use listener::serve;
 pub use metrics::Metrics;

@@ -6,13 +6,16 @@ use std::time::Duration;
 
 use allot_model::api::{Error, ErrorCode};
 use allot_model::{Invalid, nearest};
+use axum::body::Bytes;
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 
 use self::strict::Strict;
-use crate::Failure;
+use tokio::runtime::Handle;
+
+use crate::{Failure, off_runtime};
 
 pub(crate) const MAX_BODY_BYTES: usize = 16 << 20;
 const BODY_TIME: Duration = Duration::from_secs(60);
@@ -21,20 +24,16 @@ pub(crate) struct Body<T>(pub(crate) T);
 pub(crate) struct Path<T>(pub(crate) T);
 pub(crate) struct Query<T>(pub(crate) T);
 
-impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
+impl<S: Send + Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for Body<T> {
     type Rejection = Failure;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, Failure> {
-        match tokio::time::timeout(BODY_TIME, axum::Json::from_request(request, state)).await {
-            Ok(Ok(axum::Json(Strict(body)))) => Ok(Self(body)),
-            Ok(Err(rejection)) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
-                let message = format!("a request has at most {} MiB", MAX_BODY_BYTES >> 20);
-                Err(Error::new(ErrorCode::TooLarge, message).into())
-            }
-            Ok(Err(rejection)) => Err(refuse(&rejection)),
-            Err(_) => {
-                Err(Invalid::new(format!("the body took over {BODY_TIME:?} to arrive")).into())
-            }
+    async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
+        let (parts, body) = request.into_parts();
+        let bytes = receive(Request::from_parts(parts.clone(), body)).await?;
+        let parse = axum::Json::from_request(Request::from_parts(parts, bytes.into()), &());
+        match off_runtime(|| Handle::current().block_on(parse)).await? {
+            Ok(axum::Json(Strict(body))) => Ok(Self(body)),
+            Err(rejection) => Err(refuse(&rejection)),
         }
     }
 }
@@ -55,6 +54,18 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
         let query = extract::Query::try_from_uri(&parts.uri);
         query.map(|query| Self(query.0)).map_err(|rejection| refuse(&rejection))
+    }
+}
+
+async fn receive(request: Request) -> Result<Bytes, Failure> {
+    match tokio::time::timeout(BODY_TIME, Bytes::from_request(request, &())).await {
+        Ok(Ok(bytes)) => Ok(bytes),
+        Ok(Err(rejection)) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+            let message = format!("a request has at most {} MiB", MAX_BODY_BYTES >> 20);
+            Err(Error::new(ErrorCode::TooLarge, message).into())
+        }
+        Ok(Err(rejection)) => Err(refuse(&rejection)),
+        Err(_) => Err(Invalid::new(format!("the body took over {BODY_TIME:?} to arrive")).into()),
     }
 }
 
@@ -79,5 +90,29 @@ fn with_suggestion(message: String) -> String {
             format!("{unknown}`; did you mean `{meant}`?")
         }
         _ => message,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread::{ThreadId, current};
+
+    use serde::{Deserialize, Deserializer};
+
+    use super::*;
+
+    struct ParsedOn(ThreadId);
+
+    impl<'de> Deserialize<'de> for ParsedOn {
+        fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+            bool::deserialize(input).map(|_| Self(current().id()))
+        }
+    }
+
+    #[tokio::test]
+    async fn a_body_is_parsed_off_the_runtime() {
+        let request = Request::post("/").header("content-type", "application/json");
+        let parsed = Body::from_request(request.body("true".into()).unwrap(), &()).await;
+        assert!(matches!(parsed, Ok(Body(ParsedOn(thread))) if thread != current().id()));
     }
 }

@@ -9,7 +9,7 @@ use axum::extract::State;
 
 use crate::rate_limit::RateLimit;
 use crate::request::Body;
-use crate::{Control, Failure, Person};
+use crate::{Control, Failure, Person, off_runtime};
 
 const MAX_JOBS: usize = 10_000;
 /// Each costs the scheduler a whole plan.
@@ -24,7 +24,7 @@ pub(crate) async fn submit_jobs<B: Control>(
     person: Person,
     Body(request): Body<Submit>,
 ) -> Result<Json<Submitted>, Failure> {
-    check(&request, MAX_JOBS)?;
+    let request = checked(request, MAX_JOBS).await?;
 
     Ok(Json(backend.submit(person, request).await?))
 }
@@ -35,10 +35,14 @@ pub(crate) async fn dry_run_jobs<B: Control>(
     rate: RateLimit,
     Body(request): Body<Submit>,
 ) -> Result<Json<Vec<DryRun>>, Failure> {
-    check(&request, MAX_DRY_RUNS)?;
+    let request = checked(request, MAX_DRY_RUNS).await?;
     rate.admit(&person, request.jobs.len() as u32).await?;
 
     Ok(Json(backend.dry_run(person, request).await?))
+}
+
+async fn checked(request: Submit, most: usize) -> Result<Submit, Failure> {
+    Ok(off_runtime(move || check(&request, most).map(|()| request)).await??)
 }
 
 fn check(request: &Submit, most: usize) -> Result<(), Invalid> {

@@ -3,7 +3,9 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use allot_api::{Caller, Control, Lines, NodeCommand, Person, Submitter, View, no_such_job};
+use allot_api::{
+    Caller, Control, Lines, NodeCommand, Person, Submitter, View, no_such_job, off_runtime,
+};
 use allot_model::api::{
     Action, Attempt, Concern, Error, ErrorCode, EventFilter, Explanation, IssuedToken, JobFilter,
     JobSummary, LogFilter, LogLine, NewToken, Node, NumberedEvent, QueueUsage, Role, Submit,
@@ -162,7 +164,7 @@ impl View for Backend {
 
 impl Control for Backend {
     async fn submit(&self, by: Person, request: Submit) -> Result<Submitted, Error> {
-        let prepared = PreparedSubmit::new(by, request)?;
+        let prepared = off_runtime(|| PreparedSubmit::new(by, request)).await??;
         let mut key_lock = None;
         if let Some((key, _)) = &prepared.key {
             let lock = self.hasher.hash_one((&prepared.by.user, key)) as usize % KEY_LOCKS;
@@ -172,7 +174,8 @@ impl Control for Backend {
     }
 
     async fn dry_run(&self, by: Person, request: Submit) -> Result<Vec<DryRun>, Error> {
-        submission::dry_run(&*self.term()?, PreparedSubmit::new(by, request)?).await
+        let prepared = off_runtime(|| PreparedSubmit::new(by, request)).await??;
+        submission::dry_run(&*self.term()?, prepared).await
     }
 
     async fn watch(&self, user: Name, jobs: Vec<JobId>) -> Result<Lines<JobSummary>, Error> {
@@ -236,8 +239,7 @@ impl Control for Backend {
     async fn dry_run_config(&self, config: Config) -> Result<ConfigDryRun, Error> {
         let play =
             self.term()?.scheduler.read(|scheduler| scheduler.dry_run_config(config)).await?;
-        let played = tokio::task::spawn_blocking(play).await;
-        played.map_err(|error| Error::new(ErrorCode::Unavailable, error.to_string()))?
+        off_runtime(play).await?
     }
 
     async fn create_token(&self, by: Person, request: NewToken) -> Result<IssuedToken, Error> {
