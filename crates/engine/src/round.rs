@@ -116,11 +116,13 @@ impl Engine {
         if budget.is_spent() {
             return;
         }
+        // Claims are paid for afterwards, or many of them would keep everything else from starting.
+        let began = self.state.work.get();
         self.serve_claims(key);
-        // The scan is paid for afterwards, or a long one would keep everything from starting.
-        let scanned = self.scan_for_claimants(key);
+        self.scan_for_claimants(key);
+        let on_claims = self.state.work.get() - began;
         self.try_lanes(key, budget);
-        budget.spend_work(scanned);
+        budget.spend_work(on_claims);
         // Starts seldom help those that the check refused, so they look again only now.
         if self.agenda.is_check_due && !budget.is_spent() {
             self.changes.push(Change::CheckEased);

@@ -47,7 +47,9 @@ impl Engine {
             Change::CalendarChanged(node) => self.offer_later(node),
             Change::UsageFell(account, owner) => {
                 waiting.ease_maxes(state, account, &owner);
-                agenda.of(state.queues.account(account).partition).retry_claims();
+                let items = agenda.of(state.queues.account(account).partition);
+                items.held_back.ease_bounds(&state.queues, account, &owner);
+                items.retry_claims();
                 self.share_changed(account);
             }
             Change::ShareChanged(account) => self.share_changed(account),

@@ -16,6 +16,8 @@ pub(crate) enum Resource {
 }
 
 impl Resource {
+    /// The first in their order.
+    pub(crate) const FIRST: Self = Self::Common(0);
     pub(crate) const GPU: Self = Self::Common(0);
     pub(crate) const CPU: Self = Self::Common(1);
     pub(crate) const MEMORY: Self = Self::Common(2);

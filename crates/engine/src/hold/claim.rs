@@ -91,7 +91,7 @@ impl Engine {
         while let Some(key) = self.agenda.of(partition).due_claims.pop_first() {
             self.serve_claim(partition, key);
         }
-        for (bound, mut claims) in self.agenda.of(partition).held_back.take_if_eased() {
+        for (bound, mut claims) in self.agenda.of(partition).held_back.take_eased() {
             while let Some(key) = claims.pop_first() {
                 // The oldest claim under a bound keeps its room there, so the rest wait while it does.
                 if self.serve_claim(partition, key).is_some_and(|own| Some(own) == bound) {

@@ -16,19 +16,16 @@ use crate::{Engine, StopCause};
 const WORK_PER_PLAN: u64 = 48;
 
 impl Engine {
-    /// Goes on with the scan for jobs that may claim, or begins another. Returns its work.
-    pub(crate) fn scan_for_claimants(&mut self, partition: PartitionKey) -> u64 {
+    /// Goes on with the scan for jobs that may claim, or begins another.
+    pub(crate) fn scan_for_claimants(&mut self, partition: PartitionKey) {
         let scan = &mut self.agenda.of(partition).claim_scan;
         if !self.state.queues.is_contested(partition) && !self.state.ledger.has_guests(partition) {
-            scan.stand_down();
-            return 0;
+            return scan.stand_down();
         }
         self.waiting.note_claim_delays(&self.state, partition);
         self.wake_and_rank();
         self.state.reindex();
-        let (scan, began) = (&mut self.agenda.of(partition).claim_scan, self.state.work.get());
-        scan.advance(&self.state, &mut self.waiting, partition);
-        self.state.work.get() - began
+        self.agenda.of(partition).claim_scan.advance(&self.state, &mut self.waiting, partition);
     }
 
     /// Follows a start, or the turn of a claimant in `account`, which may be followed by another there.

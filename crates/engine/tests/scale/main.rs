@@ -53,6 +53,14 @@ fn priorities_behind_a_reserved_max_wake_no_crowd() {
 }
 
 #[test]
+fn claims_behind_one_users_limit_are_not_tried_when_another_user_frees_room() {
+    let limits = [QueueMax, ParentMax, UserMax];
+    let features =
+        [&limits[..], &[FairShare, Priorities, NoReservations, GpuShares, ManyTasks, Gangs]];
+    assert!(work_per_event(&features.concat(), 10 * LARGE) <= 200.0);
+}
+
+#[test]
 fn claims_that_cannot_be_made_cost_little() {
     assert_scales(&[PriorityPreemption, Unlike, NoReservations], 20, 20.0);
     assert!(work_per_event(&[Guarantees, GpuShares], LARGE) <= 600.0);
