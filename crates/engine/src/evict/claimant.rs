@@ -12,6 +12,7 @@ use super::exposed::few_nodes;
 use super::rights::{Counting, Right, Rights, Taking};
 use crate::Devices;
 use crate::base::amounts::{Amounts, Share};
+use crate::base::counter::Counter;
 use crate::state::holds::{Cause, ClaimKey};
 use crate::state::ledger::Life;
 use crate::state::nodes::Scope;
@@ -24,6 +25,7 @@ pub(super) struct Claimant<'a> {
     pub(super) shape: &'a Shape,
     pub(super) request: &'a Request,
     pub(super) rights: Rights,
+    pub(super) work_in_retreats: Counter,
     few_nodes: OnceCell<Option<BTreeSet<NodeKey>>>,
     /// These are worked out once, since a gang's plan comes back to a node for each task.
     on_nodes: RefCell<BTreeMap<NodeKey, Rc<[Victim]>>>,
@@ -87,6 +89,7 @@ impl<'a> Claimant<'a> {
             shape,
             request,
             rights,
+            work_in_retreats: Counter::default(),
             few_nodes,
             on_nodes,
             excesses,

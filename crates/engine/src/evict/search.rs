@@ -17,6 +17,8 @@ use crate::state::holds::Layout;
 /// Guarantees can forbid victims in combination, which makes this a knapsack problem.
 const MAX_RETREATS: u32 = 1000;
 const MAX_WORK_IN_RETREAT: u64 = 10_000;
+/// For all the searches of one plan. Those after that take what they can, and never back up.
+const MAX_WORK_IN_RETREATS: u64 = 30_000;
 
 /// What a search has to bring about.
 #[derive(Clone, Copy)]
@@ -107,11 +109,14 @@ struct Search<'s, 'a> {
 impl Search<'_, '_> {
     /// The first `local` candidates are on the goal's node.
     fn run(&mut self, candidates: &[&Victim], local: usize) -> Option<Vec<Victim>> {
-        let work = &self.victims.claimant().state.work;
+        let Claimant { state, work_in_retreats, .. } = self.victims.claimant();
+        let work = &state.work;
+        let allowed = MAX_WORK_IN_RETREATS.saturating_sub(work_in_retreats.get());
+        let allowed = allowed.min(MAX_WORK_IN_RETREAT);
         let (mut from, mut retreats, mut first_retreat) = (0, 0, None);
         while !self.is_reached()
             && retreats <= MAX_RETREATS
-            && first_retreat.is_none_or(|then| work.get() - then <= MAX_WORK_IN_RETREAT)
+            && first_retreat.is_none_or(|then| work.get() - then < allowed)
         {
             let lacking = self.lacking();
             // The check does not say who is in the way, so anyone on the node may be.
@@ -123,7 +128,7 @@ impl Search<'_, '_> {
                 self.picked.push(at);
                 from = at + 1;
             } else {
-                let at = self.picked.pop()?;
+                let Some(at) = self.picked.pop() else { break };
                 first_retreat.get_or_insert(work.get());
                 self.put_back(candidates[at]);
                 let alike =
@@ -131,6 +136,7 @@ impl Search<'_, '_> {
                 (from, retreats) = (at + alike.count(), retreats + 1);
             }
         }
+        work_in_retreats.add(first_retreat.map_or(0, |then| work.get() - then));
         let reached = self.is_reached();
         let mut picked: Vec<_> = self.picked.drain(..).map(|at| candidates[at]).collect();
         // Those picked early may have been made needless by later ones. The dearest is asked first.
