@@ -1,5 +1,7 @@
 //! The sizes at which the engine changes its method.
 
+use crate::order::FAMILY_BITS;
+
 /// Tests shrink them, so that small clusters take the paths of large ones. The rules hold under any.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Thresholds {
@@ -20,6 +22,8 @@ pub struct Thresholds {
     pub(crate) free_offers: usize,
     /// A limit with sleepers in no more queues than this wakes the first of each.
     pub(crate) queues_woken_at_once: usize,
+    /// More families than this share bits.
+    pub(crate) family_bits: usize,
 }
 
 impl Default for Thresholds {
@@ -33,6 +37,7 @@ impl Default for Thresholds {
             work_per_scan: 20_000,
             free_offers: 16,
             queues_woken_at_once: 4,
+            family_bits: FAMILY_BITS,
         }
     }
 }
@@ -48,6 +53,7 @@ impl Thresholds {
         work_per_scan: 8,
         free_offers: 1,
         queues_woken_at_once: 1,
+        family_bits: 2,
     };
 
     pub(crate) fn has_compared_enough(&self, plans: usize, work: u64, is_large: bool) -> bool {

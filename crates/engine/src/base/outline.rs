@@ -48,6 +48,14 @@ impl Outline {
             & (ask.other & !self.other == 0)
     }
 
+    /// How far apart the two are in proportion, in hundredths for each resource.
+    pub(crate) fn distance(&self, other: &Self) -> u32 {
+        let apart =
+            |(own, other): (f32, f32)| (100.0 * (own - other).abs() / (own + other + 1.0)) as u32;
+        let common: u32 = self.common.into_iter().zip(other.common).map(apart).sum();
+        common + 100 * (self.other ^ other.other).count_ones()
+    }
+
     pub(crate) fn most(&self, other: &Self) -> Self {
         Self { common: self.choose(other, f32::gt), other: self.other | other.other }
     }

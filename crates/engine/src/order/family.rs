@@ -9,6 +9,8 @@ use std::sync::Arc;
 use allot_model::Span;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
+use slotmap::{DefaultKey, SlotMap};
+use smallvec::SmallVec;
 
 use crate::base::amounts::{Resource, leading_digits};
 use crate::base::labels::Selector;
@@ -19,13 +21,16 @@ use crate::state::nodes::Node;
 use crate::state::shape::Shape;
 
 const WORDS: usize = 8;
-/// Families share bits when there are more of them, which costs only tries that fail.
-const BITS: usize = WORDS * 64;
+/// A family beyond these shares the bit of the one most like it, which costs only tries that fail.
+pub(crate) const FAMILY_BITS: usize = WORDS * 64;
 /// How many leading binary digits of CPU, memory and time limit the members have in common.
 const DIGITS: [u32; 3] = [3, 2, 1];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct FamilyKey(usize);
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct FamilyKey {
+    slot: DefaultKey,
+    bit: u16,
+}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct FamilySet([u64; WORDS]);
@@ -39,12 +44,12 @@ impl FamilySet {
         set
     }
 
-    pub(super) fn insert(&mut self, FamilyKey(key): FamilyKey) {
-        self.0[key / 64 % WORDS] |= 1 << (key % 64);
+    pub(super) fn insert(&mut self, FamilyKey { bit, .. }: FamilyKey) {
+        self.0[usize::from(bit) / 64] |= 1 << (bit % 64);
     }
 
-    pub(super) fn contains(&self, FamilyKey(key): FamilyKey) -> bool {
-        self.0[key / 64 % WORDS] >> (key % 64) & 1 == 1
+    pub(super) fn contains(&self, FamilyKey { bit, .. }: FamilyKey) -> bool {
+        self.0[usize::from(bit) / 64] >> (bit % 64) & 1 == 1
     }
 
     pub(super) fn meets(&self, other: &Self) -> bool {
@@ -61,13 +66,6 @@ impl FamilySet {
 
     pub(super) fn without(&self, other: &Self) -> Self {
         Self(std::array::from_fn(|at| self.0[at] & !other.0[at]))
-    }
-
-    fn bits(self) -> impl Iterator<Item = usize> {
-        self.0.into_iter().enumerate().flat_map(|(at, word)| {
-            let rests = std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
-            rests.take_while(|rest| *rest != 0).map(move |r| at * 64 + r.trailing_zeros() as usize)
-        })
     }
 }
 
@@ -102,6 +100,15 @@ impl Family {
     pub(super) fn ends_within(&self, window: Option<Span>) -> bool {
         self.easiest.time_limit.is_some_and(|limit| Some(limit) <= window)
     }
+
+    /// Lower means that room which serves the one is likelier to serve the other.
+    fn unlikeness(&self, rough: &Shape, standing: Standing) -> (bool, bool, bool, u32) {
+        let own = &self.traits.rough;
+        let [ours, theirs] = [own, rough].map(|shape| &shape.constraints.selector);
+        let size = own.least_ask().distance(&rough.least_ask())
+            + own.least_total().distance(&rough.least_total());
+        (ours != theirs, ours.is_empty() != theirs.is_empty(), self.standing != standing, size)
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -113,15 +120,16 @@ struct Traits {
 /// One partition's families. Their members are lanes that have slept on room.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Families {
-    all: Vec<Option<Family>>,
-    /// The least ask of each of `all`, in a row, since every freed node is compared with every one.
+    all: SlotMap<DefaultKey, Family>,
+    by_bit: Vec<SmallVec<[DefaultKey; 1]>>,
+    /// The least ask of each bit, in a row, since every freed node is compared with every one.
     least: Vec<Outline>,
     /// The same for all that a request adds up to.
     least_total: Vec<Outline>,
     /// Many families have the same constraints, and a node is held against each of those once.
     by_constraints: IndexMap<Constraints, FamilySet, FxBuildHasher>,
     keys: IndexMap<Arc<Traits>, FamilyKey, FxBuildHasher>,
-    vacant: BTreeSet<FamilyKey>,
+    vacant_bits: BTreeSet<u16>,
     /// Those that have a bit of their own, and for which every node is reserved.
     denied: FamilySet,
     holding_room: FamilySet,
@@ -144,14 +152,14 @@ fn covered(asks: &[Outline], room: &Outline) -> FamilySet {
     let mut set = FamilySet::NONE;
     for (at, some) in asks.chunks(64).enumerate() {
         let bits = some.iter().rev().map(|ask| u64::from(room.covers(ask)));
-        set.0[at % WORDS] |= bits.fold(0, |word, bit| word << 1 | bit);
+        set.0[at] = bits.fold(0, |word, bit| word << 1 | bit);
     }
     set
 }
 
 impl Families {
     pub(super) fn get(&self, key: FamilyKey) -> Option<&Family> {
-        self.all.get(key.0)?.as_ref()
+        self.all.get(key.slot)
     }
 
     /// Those among `some` that are `wanted`.
@@ -160,9 +168,7 @@ impl Families {
         for (at, mut left) in some.0.into_iter().enumerate() {
             while left != 0 {
                 let bit = left.trailing_zeros() as usize;
-                let mut sharing =
-                    self.sharing(at * 64 + bit).filter_map(|key| self.all[key].as_ref());
-                selected.0[at] |= u64::from(sharing.any(&wanted)) << bit;
+                selected.0[at] |= u64::from(self.sharing(at * 64 + bit).any(&wanted)) << bit;
                 left &= left - 1;
             }
         }
@@ -188,13 +194,12 @@ impl Families {
         each.fold(FamilySet::NONE, |all, set| all.with(&set))
     }
 
-    fn sharing(&self, key: usize) -> impl Iterator<Item = usize> {
-        let keys = std::iter::successors(Some(key % BITS), |key| Some(key + BITS));
-        keys.take_while(|key| *key < self.all.len())
+    fn sharing(&self, bit: usize) -> impl Iterator<Item = &Family> {
+        self.by_bit.get(bit).into_iter().flatten().map(|slot| &self.all[*slot])
     }
 
     pub(super) fn has_own_bit(&self, key: FamilyKey) -> bool {
-        self.sharing(key.0).all(|other| other == key.0 || self.all[other].is_none())
+        self.by_bit[usize::from(key.bit)].len() == 1
     }
 
     /// Among them are all whose members hold room.
@@ -216,12 +221,11 @@ impl Families {
     }
 
     pub(super) fn allow_if(&mut self, has_a_node: impl Fn(&Shape) -> bool) {
-        let keys = self.denied.bits().flat_map(|bit| self.sharing(bit)).map(FamilyKey);
-        let allowed = keys.filter(|key| self.get(*key).is_none_or(|it| has_a_node(&it.easiest)));
-        self.denied = allowed.fold(self.denied, |left, key| left.without(&FamilySet::of(key)));
+        self.denied = self.select(self.denied, |family| !has_a_node(&family.easiest));
     }
 
-    pub(super) fn join(&mut self, shape: &Shape, standing: Standing) -> FamilyKey {
+    /// It uses no more than so many `bits`.
+    pub(super) fn join(&mut self, shape: &Shape, standing: Standing, bits: usize) -> FamilyKey {
         let measures = measures_of(shape);
         let mut rough = Shape {
             prefer: Selector::default(),
@@ -231,7 +235,7 @@ impl Families {
         };
         let round = |at: usize| leading_digits(measures[at], DIGITS[at]);
         set_measures(&mut rough, std::array::from_fn(round));
-        let key = self.key_of(Traits { rough, standing });
+        let key = self.key_of(Traits { rough, standing }, bits);
         self.post(key, measures, Sign::Plus);
         key
     }
@@ -241,70 +245,96 @@ impl Families {
     }
 
     pub(super) fn member_count(&self) -> u32 {
-        self.all.iter().flatten().flat_map(|family| family.measures[0].values()).sum()
+        self.all.values().flat_map(|family| family.measures[0].values()).sum()
     }
 
-    fn key_of(&mut self, traits: Traits) -> FamilyKey {
+    fn key_of(&mut self, traits: Traits, bits: usize) -> FamilyKey {
         if let Some(key) = self.keys.get(&traits) {
             return *key;
         }
-        let key = self.vacant.pop_first().unwrap_or(FamilyKey(self.all.len()));
-        self.all.resize(self.all.len().max(key.0 + 1), None);
-        self.least.resize(self.all.len(), Outline::EVERYTHING);
-        self.least_total.resize(self.all.len(), Outline::EVERYTHING);
+        let (bit, traits) = (self.choose_bit(&traits, bits), Arc::new(traits));
+        let slot = self.all.insert(Family {
+            easiest: traits.rough.clone(),
+            standing: traits.standing,
+            traits: traits.clone(),
+            measures: Default::default(),
+        });
+        let key = FamilyKey { slot, bit };
+        self.set_bit_count(self.by_bit.len().max(usize::from(bit) + 1));
+        self.by_bit[usize::from(bit)].push(slot);
         self.by_constraints.entry(traits.rough.constraints.clone()).or_default().insert(key);
         self.denied = self.denied.without(&FamilySet::of(key));
         if traits.standing.holds_room {
             self.holding_room.insert(key);
         }
-        let traits = Arc::new(traits);
-        self.keys.insert(traits.clone(), key);
-        self.all[key.0] = Some(Family {
-            easiest: traits.rough.clone(),
-            standing: traits.standing,
-            traits,
-            measures: Default::default(),
-        });
+        self.keys.insert(traits, key);
         key
     }
 
+    fn choose_bit(&mut self, Traits { rough, standing }: &Traits, bits: usize) -> u16 {
+        let next = Some(self.by_bit.len()).filter(|next| *next < bits);
+        let vacant = self.vacant_bits.pop_first().or(next.map(|next| next as u16));
+        let unlikeness = |slots: &[DefaultKey]| {
+            (slots.last().map(|slot| self.all[*slot].unlikeness(rough, *standing)), slots.len())
+        };
+        let likest = || (0..).zip(&self.by_bit).min_by_key(|(_, slots)| unlikeness(slots));
+        vacant.or_else(|| likest().map(|(bit, _)| bit)).unwrap_or_default()
+    }
+
+    fn set_bit_count(&mut self, count: usize) {
+        self.by_bit.resize_with(count, SmallVec::new);
+        self.least.resize(count, Outline::EVERYTHING);
+        self.least_total.resize(count, Outline::EVERYTHING);
+    }
+
     fn post(&mut self, key: FamilyKey, measures: [u64; 3], sign: Sign) {
-        let Some(family) = &mut self.all[key.0] else { return };
+        let Some(family) = self.all.get_mut(key.slot) else { return };
         for (counts, value) in family.measures.iter_mut().zip(measures) {
             sign.count_under(counts, &value);
         }
         let least = family.measures.each_ref().map(|counts| counts.keys().next().copied());
-        if let [Some(cpu), Some(memory), Some(time_limit)] = least {
-            let before = measures_of(&family.easiest);
-            set_measures(&mut family.easiest, [cpu, memory, time_limit]);
-            self.least[key.0] = family.easiest.least_ask();
-            self.least_total[key.0] = family.easiest.least_total();
-            // An easier member may fit on a node that is not reserved.
-            if cpu < before[0] || memory < before[1] {
-                self.denied = self.denied.without(&FamilySet::of(key));
-            }
-            return;
+        let [Some(cpu), Some(memory), Some(time_limit)] = least else { return self.remove(key) };
+        let before = measures_of(&family.easiest);
+        set_measures(&mut family.easiest, [cpu, memory, time_limit]);
+        self.sum_up(usize::from(key.bit));
+        // An easier member may fit on a node that is not reserved.
+        if cpu < before[0] || memory < before[1] {
+            self.denied = self.denied.without(&FamilySet::of(key));
         }
-        let constraints = family.easiest.constraints.clone();
-        self.keys.swap_remove(&family.traits);
-        (self.all[key.0], self.least[key.0]) = (None, Outline::EVERYTHING);
-        self.least_total[key.0] = Outline::EVERYTHING;
-        self.vacant.insert(key);
-        let is_bit_kept = self
-            .select(FamilySet::of(key), |other| other.easiest.constraints == constraints)
-            != FamilySet::NONE;
-        let holding = self.select(FamilySet::of(key), |other| other.standing.holds_room);
-        self.holding_room = self.holding_room.without(&FamilySet::of(key)).with(&holding);
-        if !is_bit_kept && let Some(set) = self.by_constraints.get_mut(&constraints) {
-            *set = set.without(&FamilySet::of(key));
+    }
+
+    fn sum_up(&mut self, bit: usize) {
+        let least = |of: fn(&Shape) -> Outline| {
+            self.sharing(bit).fold(Outline::EVERYTHING, |all, it| all.least(&of(&it.easiest)))
+        };
+        (self.least[bit], self.least_total[bit]) =
+            (least(Shape::least_ask), least(Shape::least_total));
+    }
+
+    fn remove(&mut self, key: FamilyKey) {
+        let Some(Family { traits, .. }) = self.all.remove(key.slot) else { return };
+        let (bit, own, constraints) =
+            (usize::from(key.bit), FamilySet::of(key), &traits.rough.constraints);
+        self.keys.swap_remove(&traits);
+        self.by_bit[bit].retain(|slot| *slot != key.slot);
+        self.sum_up(bit);
+        if !self.sharing(bit).any(|other| other.standing.holds_room) {
+            self.holding_room = self.holding_room.without(&own);
+        }
+        if !self.sharing(bit).any(|other| other.easiest.constraints == *constraints)
+            && let Some(set) = self.by_constraints.get_mut(constraints)
+        {
+            *set = set.without(&own);
             if *set == FamilySet::NONE {
-                self.by_constraints.swap_remove(&constraints);
+                self.by_constraints.swap_remove(constraints);
             }
         }
-        while self.all.pop_if(|last| last.is_none()).is_some() {
-            self.least.pop();
-            self.least_total.pop();
-            self.vacant.pop_last();
+        if self.by_bit[bit].is_empty() {
+            self.vacant_bits.insert(key.bit);
+        }
+        while self.by_bit.last().is_some_and(SmallVec::is_empty) {
+            self.set_bit_count(self.by_bit.len() - 1);
+            self.vacant_bits.pop_last();
         }
     }
 }

@@ -24,6 +24,7 @@ use rustc_hash::FxHashMap;
 use slotmap::{SecondaryMap, SlotMap};
 
 pub(crate) use self::claiming::Claiming;
+pub(crate) use self::family::FAMILY_BITS;
 use self::family::{Families, FamilySet};
 pub(crate) use self::lane::Lane;
 use self::lane::{Entry, Likeness};

@@ -84,7 +84,9 @@ impl Waiting {
         if let Some(wrong) = lane.family.take_if(|key| !is_right(key)) {
             families.leave(wrong, &lane.shape);
         }
-        *lane.family.get_or_insert_with(|| families.join(&lane.shape, standing))
+        *lane.family.get_or_insert_with(|| {
+            families.join(&lane.shape, standing, state.thresholds.family_bits)
+        })
     }
 
     pub(crate) fn wake(&mut self, key: LaneKey) {
