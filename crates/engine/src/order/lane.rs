@@ -120,6 +120,7 @@ impl Lane {
         let (first_arrival, Member { since, .. }) = self.head;
         let mut demand = Demand {
             first_arrival,
+            sleeps_on_limit: self.limited.is_some() && !self.is_awake(),
             is_bound: self.is_bound && !self.is_awake(),
             claiming: Claiming::of(state, self),
             ..Demand::EMPTY

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::{Name, Party, Span};
 
-use super::Waiting;
 use super::lane::LaneOrder;
+use super::{Demand, Waiting};
 use crate::base::amounts::Resource;
 use crate::base::tree::{Summary, Tree};
 use crate::place::{Limit, ReservedMax};
@@ -268,14 +268,27 @@ impl Waiting {
                 continue;
             }
             // Which of the queues is first changes with every start, so look again at each turn.
-            let first = &mut |account| sleepers.first_in(account, &headroom);
-            woken.extend(self.find_account(id.account, &|_| true, first));
+            woken.extend(self.first_unless_behind_awake(id.account, sleepers, &headroom));
             still_eased.push(id);
         }
         self.in_partition(partition).eased.extend(still_eased);
         let has_woken = !woken.is_empty();
         self.wake_all(woken);
         has_woken
+    }
+
+    /// The first of the sleepers that fits, unless a queue before its own has a turn coming.
+    fn first_unless_behind_awake(
+        &self,
+        under: AccountKey,
+        sleepers: &Sleepers,
+        headroom: &Headroom,
+    ) -> Option<LaneKey> {
+        let matters = |demand: &Demand| demand.awake || demand.sleeps_on_limit;
+        self.find_account(under, &matters, &mut |account| {
+            let first = sleepers.first_in(account, headroom);
+            (first.is_some() || self.lines[account].lanes.summary().awake).then_some(first)
+        })?
     }
 
     pub(super) fn check_limits(&self) {

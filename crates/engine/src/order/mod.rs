@@ -104,6 +104,7 @@ impl Waiting {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Demand {
     awake: bool,
+    sleeps_on_limit: bool,
     /// Among lanes that sleep on room: the least ask, and their families.
     least: Outline,
     families: FamilySet,
@@ -126,6 +127,7 @@ pub(crate) struct Demand {
 impl Summary for Demand {
     const EMPTY: Self = Self {
         awake: false,
+        sleeps_on_limit: false,
         least: Outline::EVERYTHING,
         families: FamilySet::NONE,
         reserves_node: Time::NEVER,
@@ -142,6 +144,7 @@ impl Summary for Demand {
     fn join(&self, other: &Self) -> Self {
         Self {
             awake: self.awake | other.awake,
+            sleeps_on_limit: self.sleeps_on_limit | other.sleeps_on_limit,
             least: self.least.least(&other.least),
             families: self.families.with(&other.families),
             reserves_node: self.reserves_node.min(other.reserves_node),
