@@ -155,7 +155,13 @@ impl Engine {
             if budget.is_spent() || self.waiting.has_freed(key) {
                 return;
             }
-            if self.waiting.wake_uncovered(key) | self.waiting.wake_under_limits(&self.state, key) {
+            if self.waiting.has_uncovered(key) {
+                for node in self.waiting.uncover(&self.state, key) {
+                    self.offer_later(node);
+                }
+                continue;
+            }
+            if self.waiting.wake_under_limits(&self.state, key) {
                 self.wake_and_rank();
             }
             let Some(lane) = self.waiting.next_to_try(&self.state, key) else { return };

@@ -111,7 +111,7 @@ impl Engine {
     }
 
     /// A node is put on offer only when its partition has a round, however often it was freed.
-    fn offer_later(&mut self, key: NodeKey) {
+    pub(crate) fn offer_later(&mut self, key: NodeKey) {
         let Some(node) = self.state.nodes.get(key) else { return };
         self.agenda.note_change(node.partition);
         self.waiting.note_freed(node.partition, key);

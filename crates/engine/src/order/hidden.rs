@@ -4,12 +4,14 @@
 //! sleep to the other each time would cost a try for each. So they stay, and the limit hides whole
 //! families of them from the offers.
 
+use std::collections::BTreeSet;
+
 use super::family::{Family, FamilySet};
 use super::sleep::Sleep;
 use super::{Demand, Waiting};
 use crate::place::ReservedMax;
 use crate::state::ledger::Census;
-use crate::state::{AccountKey, PartitionKey, State};
+use crate::state::{AccountKey, NodeKey, PartitionKey, State};
 
 /// What one account's max, or its limit on running jobs, hides.
 #[derive(Debug, Clone, Default)]
@@ -79,34 +81,58 @@ impl Waiting {
         }
     }
 
-    /// Notes that there is still room for these families, which hidden lanes have not seen.
-    pub(super) fn note_room_left(&mut self, partition: PartitionKey, left: FamilySet) {
-        let Some(own) = self.partitions.get(partition).filter(|_| left != FamilySet::NONE) else {
+    /// Notes the room that is still on offer, which hidden lanes have not seen.
+    pub(super) fn note_room_left(&mut self, partition: PartitionKey) {
+        let own = self.partitions.of(partition);
+        let left = own.offers.families();
+        if left == FamilySet::NONE {
             return;
-        };
+        }
+        let (mut had_missed, mut misses) = (!own.uncovered.is_empty(), false);
         for key in &own.hiding {
             if let Some(hidden) = self.lines.get_mut(*key).and_then(|line| line.hidden.as_mut()) {
+                had_missed |= hidden.missed != FamilySet::NONE;
+                misses |= hidden.families.meets(&left);
                 hidden.missed = hidden.missed.with(&hidden.families.within(&left));
             }
         }
+        if !had_missed {
+            own.missed_nodes.clear();
+        }
+        if misses {
+            own.offers.for_each_node(|node| _ = own.missed_nodes.insert(node));
+        }
     }
 
-    /// Wakes the lanes that are no longer hidden and have missed room. Returns whether there are any.
-    pub(crate) fn wake_uncovered(&mut self, partition: PartitionKey) -> bool {
-        let mut lanes = Vec::new();
-        while let Some((key, families)) = self.in_partition(partition).uncovered.pop() {
+    /// Lets the lanes that are no longer hidden see the room that they have missed. It wakes them,
+    /// or, if the nodes are fewer, returns those to be offered again.
+    pub(crate) fn uncover(&mut self, state: &State, partition: PartitionKey) -> BTreeSet<NodeKey> {
+        let uncovered = std::mem::take(&mut self.in_partition(partition).uncovered);
+        let nodes = &self.partitions.of(partition).missed_nodes;
+        // Lent room is offered in its lender's round, which is too late for this one.
+        let can_offer =
+            partition != state.nodes.default_partition() || state.nodes.lenders().is_empty();
+        let (most, mut lanes) = (if can_offer { nodes.len() } else { usize::MAX }, Vec::new());
+        let are_too_many = uncovered.into_iter().any(|(key, families)| {
             // A queue's summary leaves out the families that its own limits hide.
             let has_any = |demand: &Demand| demand.families.meets(&families) || demand.has_hidden;
-            self.find_account(key, &has_any, &mut |account| {
+            let overflow = self.find_account(key, &has_any, &mut |account| {
                 self.find_lane(account, &has_any, &mut |lane| {
                     lanes.push(lane);
-                    None::<()>
+                    (lanes.len() > most).then_some(())
                 })
             });
+            overflow.is_some()
+        });
+        if are_too_many {
+            return std::mem::take(&mut self.in_partition(partition).missed_nodes);
         }
         lanes.retain(|lane| self.lanes[*lane].sleep == Sleep::OnRoom);
-        let has_woken = !lanes.is_empty();
         self.wake_all(lanes);
-        has_woken
+        BTreeSet::new()
+    }
+
+    pub(crate) fn has_uncovered(&self, partition: PartitionKey) -> bool {
+        self.partitions.get(partition).is_some_and(|own| !own.uncovered.is_empty())
     }
 }

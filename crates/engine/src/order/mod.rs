@@ -76,6 +76,8 @@ struct InPartition {
     hiding: BTreeSet<AccountKey>,
     /// Families that an account hid while there was room for them, and hides no longer.
     uncovered: Vec<(AccountKey, FamilySet)>,
+    /// Among them are all nodes whose room a hidden family has missed.
+    missed_nodes: BTreeSet<NodeKey>,
     /// Lanes that wait for another job's reservation to end.
     denied: BTreeSet<LaneKey>,
     /// The jobs among them that lack nodes. Nobody behind one reserves a node that it could use.

@@ -53,6 +53,15 @@ impl Offers {
         Offer { families: all.families.without(&self.spent), ..*all }
     }
 
+    /// Those to which any of it may be of use.
+    pub(super) fn families(&self) -> FamilySet {
+        self.sum().families
+    }
+
+    pub(super) fn for_each_node(&self, mut visit: impl FnMut(NodeKey)) {
+        self.by_room.for_each(|order| visit(order.node()));
+    }
+
     fn remove(&mut self, node: NodeKey) {
         self.by_room.replace(self.by_node.remove(&node).map(|(order, _)| order), None);
     }
@@ -173,7 +182,7 @@ impl Waiting {
     pub(super) fn decline_offers(&mut self, state: &State, lane: LaneKey, key: FamilyKey) -> Sleep {
         let job = self.lanes[lane].head();
         let own = self.in_partition(self.lanes[lane].partition);
-        if !own.offers.sum().families.contains(key) {
+        if !own.offers.families().contains(key) {
             return Sleep::OnRoom;
         }
         let is_spent = |family: &Family| {
@@ -191,8 +200,7 @@ impl Waiting {
     }
 
     pub(crate) fn withdraw_offers(&mut self, partition: PartitionKey) {
-        let left = self.in_partition(partition).offers.sum().families;
-        self.note_room_left(partition, left);
+        self.note_room_left(partition);
         let offers = &mut self.in_partition(partition).offers;
         offers.by_room = Tree::default();
         offers.by_node.clear();
