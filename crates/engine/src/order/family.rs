@@ -100,15 +100,6 @@ impl Family {
     pub(super) fn ends_within(&self, window: Option<Span>) -> bool {
         self.easiest.time_limit.is_some_and(|limit| Some(limit) <= window)
     }
-
-    /// Lower means that room which serves the one is likelier to serve the other.
-    fn unlikeness(&self, rough: &Shape, standing: Standing) -> (bool, bool, bool, u32) {
-        let own = &self.traits.rough;
-        let [ours, theirs] = [own, rough].map(|shape| &shape.constraints.selector);
-        let size = own.least_ask().distance(&rough.least_ask())
-            + own.least_total().distance(&rough.least_total());
-        (ours != theirs, ours.is_empty() != theirs.is_empty(), self.standing != standing, size)
-    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -271,14 +262,25 @@ impl Families {
         key
     }
 
-    fn choose_bit(&mut self, Traits { rough, standing }: &Traits, bits: usize) -> u16 {
+    fn choose_bit(&mut self, traits: &Traits, bits: usize) -> u16 {
         let next = Some(self.by_bit.len()).filter(|next| *next < bits);
-        let vacant = self.vacant_bits.pop_first().or(next.map(|next| next as u16));
-        let unlikeness = |slots: &[DefaultKey]| {
-            (slots.last().map(|slot| self.all[*slot].unlikeness(rough, *standing)), slots.len())
+        let vacant = self.vacant_bits.pop_first().map(usize::from).or(next);
+        vacant.unwrap_or_else(|| self.likest_bit(traits)) as u16
+    }
+
+    /// That of the families for which room is likeliest to serve this one too.
+    fn likest_bit(&self, Traits { rough, standing }: &Traits) -> usize {
+        let (ours, ask, total) =
+            (&rough.constraints.selector, rough.least_ask(), rough.least_total());
+        let unlikeness = |bit: &usize| {
+            let other = &self.all[*self.by_bit[*bit].last()?];
+            let theirs = &other.easiest.constraints.selector;
+            let kind =
+                (ours != theirs, ours.is_empty() != theirs.is_empty(), *standing != other.standing);
+            let size = ask.distance(&self.least[*bit]) + total.distance(&self.least_total[*bit]);
+            Some((kind, size, self.by_bit[*bit].len()))
         };
-        let likest = || (0..).zip(&self.by_bit).min_by_key(|(_, slots)| unlikeness(slots));
-        vacant.or_else(|| likest().map(|(bit, _)| bit)).unwrap_or_default()
+        (0..self.by_bit.len()).min_by_key(unlikeness).unwrap_or_default()
     }
 
     fn set_bit_count(&mut self, count: usize) {
