@@ -118,7 +118,10 @@ impl Engine {
         }
         // Claims are paid for afterwards, or many of them would keep everything else from starting.
         let began = self.state.work.get();
-        self.serve_claims(key);
+        if !self.serve_claims(key) {
+            self.agenda.note_lane_change(key);
+            return budget.spend_work(self.state.work.get() - began);
+        }
         self.scan_for_claimants(key);
         let on_claims = self.state.work.get() - began;
         self.try_lanes(key, budget);

@@ -16,7 +16,8 @@ pub struct Thresholds {
     nodes_with_a_plan: usize,
     work_per_plan: u64,
     /// After so much work, the scan for claimants lets waiting jobs start before it goes on. It is
-    /// also what the queues of one scan share for work that finds no plan.
+    /// also what the queues of one scan share for work that finds no plan, and what a stretch of
+    /// serving claims may take.
     pub(crate) work_per_scan: u64,
     /// So many freed nodes cost no steps, so that a trickle of them cannot use up every round.
     pub(crate) free_offers: usize,

@@ -85,21 +85,24 @@ impl Engine {
         self.log.push(decision);
     }
 
-    /// Starts, oldest first, each claim whose room has come.
-    pub(crate) fn serve_claims(&mut self, partition: PartitionKey) {
+    /// Starts, oldest first, each claim whose room has come. Returns whether it came to them all.
+    pub(crate) fn serve_claims(&mut self, partition: PartitionKey) -> bool {
         self.wake();
-        while let Some(key) = self.agenda.of(partition).due_claims.pop_first() {
-            self.serve_claim(partition, key);
-        }
-        for (bound, mut claims) in self.agenda.of(partition).held_back.take_eased() {
-            while let Some(key) = claims.pop_first() {
-                // The oldest claim under a bound keeps its room there, so the rest wait while it does.
-                if self.serve_claim(partition, key).is_some_and(|own| Some(own) == bound) {
-                    break;
-                }
+        let until = self.state.work.get() + self.state.thresholds.work_per_scan;
+        while self.state.work.get() <= until {
+            if let Some(key) = self.agenda.of(partition).due_claims.pop_first() {
+                self.serve_claim(partition, key);
+                continue;
             }
-            self.agenda.of(partition).held_back.put_back(bound, claims);
+            let Some((bound, key)) = self.agenda.of(partition).held_back.take_next() else {
+                return true;
+            };
+            // The oldest claim under a bound keeps its room there, so the rest wait while it does.
+            if self.serve_claim(partition, key).is_some_and(|own| Some(own) == bound) {
+                self.agenda.of(partition).held_back.pass_over();
+            }
         }
+        false
     }
 
     /// Starts the claim if it can. Returns the bound that holds it back, if one does.

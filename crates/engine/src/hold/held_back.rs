@@ -15,6 +15,8 @@ use crate::state::queues::Queues;
 pub(crate) struct HeldBack {
     claims: BTreeMap<Option<Bound>, BTreeSet<ClaimKey>>,
     eased: BTreeSet<Option<Bound>>,
+    /// The rest of those under the bound that is being gone through.
+    to_try: Option<(Option<Bound>, BTreeSet<ClaimKey>)>,
 }
 
 impl HeldBack {
@@ -45,17 +47,23 @@ impl HeldBack {
         !self.eased.is_empty()
     }
 
-    /// Those whose obstacle may have gone since they were last taken, oldest first.
-    pub(super) fn take_eased(&mut self) -> Vec<(Option<Bound>, BTreeSet<ClaimKey>)> {
-        let eased = std::mem::take(&mut self.eased);
-        eased.iter().filter_map(|bound| self.claims.remove_entry(bound)).collect()
+    /// The next claim whose obstacle may have gone since it was last tried, oldest first.
+    pub(super) fn take_next(&mut self) -> Option<(Option<Bound>, ClaimKey)> {
+        loop {
+            if let Some((bound, claims)) = &mut self.to_try
+                && let Some(claim) = claims.pop_first()
+            {
+                return Some((bound.clone(), claim));
+            }
+            self.to_try = self.claims.remove_entry(&self.eased.pop_first()?);
+        }
     }
 
-    /// Takes back those that were not tried.
-    pub(super) fn put_back(&mut self, bound: Option<Bound>, mut claims: BTreeSet<ClaimKey>) {
-        claims.extend(self.claims.remove(&bound).unwrap_or_default());
-        if !claims.is_empty() {
-            self.claims.insert(bound, claims);
+    /// Leaves the rest under that claim's bound untried until it eases again.
+    pub(super) fn pass_over(&mut self) {
+        if let Some((bound, mut rest)) = self.to_try.take() {
+            rest.extend(self.claims.remove(&bound).unwrap_or_default());
+            self.claims.insert(bound, rest);
         }
     }
 }

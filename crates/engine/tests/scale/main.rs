@@ -61,6 +61,19 @@ fn claims_behind_one_users_limit_are_not_tried_when_another_user_frees_room() {
 }
 
 #[test]
+fn a_plan_that_backs_up_on_many_nodes_stays_within_a_round() {
+    let features =
+        [FairShare, Priorities, ParentMax, FairOrder, Unlike, GpuShares, ManyTasks, Gangs];
+    assert!(work_per_event(&features, 10 * LARGE) <= 300.0);
+}
+
+#[test]
+fn more_families_than_bits_cost_little() {
+    let features = [FairShare, Priorities, QueueMax, Unlike, GpuShares, Gangs];
+    assert!(work_per_event(&features, 600) <= 700.0);
+}
+
+#[test]
 fn claims_that_cannot_be_made_cost_little() {
     assert_scales(&[PriorityPreemption, Unlike, NoReservations], 20, 20.0);
     assert!(work_per_event(&[Guarantees, GpuShares], LARGE) <= 600.0);
@@ -79,10 +92,12 @@ fn no_mix_of_features_costs_much() {
 fn no_mix_of_features_grows_faster_than_the_cluster() {
     #[allow(clippy::disallowed_methods)]
     let first = std::env::var("SEED").map_or(0, |seed| seed.parse().unwrap());
-    for seed in first..first + 16 {
+    let grows = |seed: &u64| {
         let [small, large] =
-            [LARGE, 10 * LARGE].map(|nodes| work_per_event(&features(seed), nodes));
+            [LARGE, 10 * LARGE].map(|nodes| work_per_event(&features(*seed), nodes));
         // A cap of 64 reservations is worth some hundreds, and a small cluster may not reach it.
-        assert!(small <= MOST_PER_EVENT && large <= 2.0 * small + 400.0, "seed {seed}");
-    }
+        small > MOST_PER_EVENT || large > 2.0 * small + 400.0
+    };
+    let seeds = Vec::from_iter((first..first + 16).filter(grows));
+    assert!(seeds.is_empty(), "too much work with the seeds {seeds:?}");
 }
