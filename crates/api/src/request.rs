@@ -11,10 +11,9 @@ use axum::extract::{self, FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
-
-use self::strict::Strict;
 use tokio::runtime::Handle;
 
+use self::strict::Strict;
 use crate::{Failure, off_runtime};
 
 pub(crate) const MAX_BODY_BYTES: usize = 16 << 20;
@@ -30,6 +29,7 @@ impl<S: Send + Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for Bo
     async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
         let (parts, body) = request.into_parts();
         let bytes = receive(Request::from_parts(parts.clone(), body)).await?;
+        // axum checks the content type only as it reads a request, so it gets one that is in memory.
         let parse = axum::Json::from_request(Request::from_parts(parts, bytes.into()), &());
         match off_runtime(|| Handle::current().block_on(parse)).await? {
             Ok(axum::Json(Strict(body))) => Ok(Self(body)),
