@@ -245,7 +245,7 @@ test("the back button brings nothing back, and no answer may be cached", async (
   await sees(page, SECRET);
   await page.goto(`${cluster.url}/healthz`);
   await signOut(await newTab(context));
-  await page.evaluate(() => history.back());
+  await page.goBack({ waitUntil: "commit" });
   await isSignedOut(page);
   assert.deepEqual([...policies], ["no-store"]);
 });
