@@ -16,9 +16,9 @@ use crate::state::holds::Layout;
 
 /// Guarantees can forbid victims in combination, which makes this a knapsack problem.
 const MAX_RETREATS: u32 = 1000;
-const MAX_WORK_IN_RETREAT: u64 = 10_000;
+const RETREAT_WORK_PER_SEARCH: u64 = 10_000;
 /// For all the searches of one plan. Those after that take what they can, and never back up.
-const MAX_WORK_IN_RETREATS: u64 = 30_000;
+const RETREAT_WORK_PER_PLAN: u64 = 30_000;
 
 /// What a search has to bring about.
 #[derive(Clone, Copy)]
@@ -111,8 +111,8 @@ impl Search<'_, '_> {
     fn run(&mut self, candidates: &[&Victim], local: usize) -> Option<Vec<Victim>> {
         let Claimant { state, work_in_retreats, .. } = self.victims.claimant();
         let work = &state.work;
-        let allowed = MAX_WORK_IN_RETREATS.saturating_sub(work_in_retreats.get());
-        let allowed = allowed.min(MAX_WORK_IN_RETREAT);
+        let allowed = RETREAT_WORK_PER_PLAN.saturating_sub(work_in_retreats.get());
+        let allowed = allowed.min(RETREAT_WORK_PER_SEARCH);
         let (mut from, mut retreats, mut first_retreat) = (0, 0, None);
         while !self.is_reached()
             && retreats <= MAX_RETREATS
