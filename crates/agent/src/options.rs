@@ -1,11 +1,13 @@
 //! What an operator chooses about a node.
 
+mod containers;
+
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::time::Duration;
 
-use allot_model::{Invalid, Labels, Resources};
-use serde::{Deserialize, Serialize};
+use allot_model::{Labels, Resources};
+
+pub use self::containers::{ContainerOptions, Mount};
 
 #[derive(Clone)]
 pub struct Options {
@@ -79,48 +81,4 @@ pub struct LogOptions {
     /// For all attempts that have ended.
     pub max_total_bytes: u64,
     pub retention: Duration,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct ContainerOptions {
-    pub socket: PathBuf,
-    pub cgroup_parent: Option<String>,
-    pub mounts: Vec<Mount>,
-}
-
-/// A path of the node that every container sees. Written `SOURCE[:TARGET][:ro]`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mount {
-    pub(crate) source: String,
-    pub(crate) target: String,
-    pub(crate) read_only: bool,
-}
-
-impl FromStr for Mount {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let paths = text.strip_suffix(":ro").unwrap_or(text);
-        let (source, target) = paths.split_once(':').unwrap_or((paths, paths));
-        if !source.starts_with('/') || !target.starts_with('/') || target.contains(':') {
-            return Err(Invalid::new("write it as SOURCE[:TARGET][:ro], with absolute paths"));
-        }
-        Ok(Self { source: source.into(), target: target.into(), read_only: paths != text })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn reads_a_mount() {
-        let read = |text: &str| text.parse().map(|m: Mount| (m.source, m.target, m.read_only)).ok();
-        assert_eq!(read("/data"), Some(("/data".into(), "/data".into(), false)));
-        assert_eq!(read("/data:ro"), Some(("/data".into(), "/data".into(), true)));
-        assert_eq!(read("/srv/a:/a:ro"), Some(("/srv/a".into(), "/a".into(), true)));
-        for text in ["data", "/data:a", "/a:/b:rx", ""] {
-            assert_eq!(read(text), None, "{text}");
-        }
-    }
 }

@@ -1,18 +1,19 @@
 //! `allot agent`, and the agent that `allot up` and `allot run --local` bring along.
 
+mod containers;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use allot_agent::{
-    Cgroups, ContainerOptions, LogOptions, Mount, NodeOptions, Options, SlotOptions, TaskOptions,
-};
+use allot_agent::{Cgroups, LogOptions, NodeOptions, Options, SlotOptions, TaskOptions};
 use allot_model::{DEFAULT, Invalid, MEMORY, Resources, Span, parse_amount};
 use clap::builder::RangedI64ValueParser;
 use clap::{Args, Parser, value_parser};
 use miette::{IntoDiagnostic, Result};
 use tokio::time::{Instant, sleep};
 
+use self::containers::ContainerArguments;
 use crate::home::{self, Contact, NoContact};
 
 const SERVER_START: Duration = Duration::from_secs(5);
@@ -103,20 +104,8 @@ pub(crate) struct MachineArguments {
     #[arg(long, value_name = "DURATION", default_value = "7d", help_heading = "Logs")]
     log_retention: Span,
 
-    /// Run jobs that name an image through the CRI runtime at this socket
-    #[arg(long, value_name = "SOCKET", help_heading = "Containers")]
-    cri: Option<PathBuf>,
-    /// The cgroup, or systemd slice, under which the runtime puts containers
-    #[arg(long, value_name = "PARENT", requires = "cri", help_heading = "Containers")]
-    cri_cgroup: Option<String>,
-    /// A path of this machine that every container sees
-    #[arg(
-        long,
-        value_name = "SOURCE[:TARGET][:ro]",
-        requires = "cri",
-        help_heading = "Containers"
-    )]
-    mount: Vec<Mount>,
+    #[command(flatten)]
+    containers: ContainerArguments,
 }
 
 impl Default for MachineArguments {
@@ -171,11 +160,7 @@ impl MachineArguments {
                 max_total_bytes: self.log_total,
                 retention: self.log_retention.into(),
             },
-            containers: self.cri.map(|socket| ContainerOptions {
-                socket,
-                cgroup_parent: self.cri_cgroup,
-                mounts: self.mount,
-            }),
+            containers: self.containers.into_options(),
         }
     }
 }
