@@ -35,6 +35,7 @@ events --after 4711 --follow --json  Go on where a reader left off
 usage --since 7d --by user  The last week
 usage --since 2026-01 --until 2026-02 --csv  January, for a spreadsheet
 node drain n1  Start nothing more there
+node drain n1 n2 --reason 'bad DIMM' --wait  Say why, and wait until they are idle
 node resume n1  Undo that
 node set n1 --partition gpu --label rack=r1  Move and label it
 node remove n1  Forget it

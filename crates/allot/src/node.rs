@@ -1,35 +1,42 @@
 //! `allot node`
 
-use allot_model::api::NodeChange;
+mod several;
+mod wait;
+
+use allot_model::api::{NewDrain, Node, NodeChange, Paging};
 use miette::Result;
 use reqwest::{Method, RequestBuilder};
 
-use crate::client::Client;
+use self::several::Targets;
+use crate::client::{Client, Failure};
 use crate::job_flags::pair;
 use crate::print;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Start no more tasks on a node; those it has run on
-    Drain(Target),
+    /// Start no more tasks on nodes; those they have run on
+    Drain {
+        #[command(flatten)]
+        targets: Targets,
+        /// Why, for `allot nodes` and the web page to show
+        #[arg(long, value_name = "TEXT", value_parser = reason)]
+        reason: Option<String>,
+        /// Return only when they run no task
+        #[arg(long)]
+        wait: bool,
+    },
     /// Undo `drain`
-    Resume(Target),
-    /// Forget a node; its tasks run again elsewhere
-    Remove(Target),
+    Resume(Targets),
+    /// Forget nodes; their tasks run again elsewhere
+    Remove(Targets),
     /// Change a node's partition, labels or taints, also under running work
     Set {
-        #[command(flatten)]
-        target: Target,
+        /// Its name, as in `allot nodes`
+        #[arg(value_parser = node_name)]
+        node: String,
         #[command(flatten)]
         change: Change,
     },
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Target {
-    /// Its name, as in `allot nodes`
-    #[arg(value_parser = node_name)]
-    node: String,
 }
 
 #[derive(clap::Args)]
@@ -53,18 +60,57 @@ pub(crate) struct Change {
 }
 
 pub(crate) async fn run(command: Command) -> Result<()> {
-    let (Target { node }, method, action, change, outcome) = match command {
-        Command::Drain(target) => (target, Method::POST, "/drain", None, "is draining"),
-        Command::Resume(target) => (target, Method::POST, "/resume", None, "takes tasks again"),
-        Command::Remove(target) => (target, Method::DELETE, "", None, "is removed"),
-        Command::Set { target, change } => {
-            (target, Method::PATCH, "", Some(NodeChange::from(change)), "is changed")
+    let client = &Client::default();
+    match command {
+        Command::Drain { targets, reason, wait } => {
+            drain(client, &targets, reason).await?;
+            if wait {
+                wait::until_idle(client, &targets.names()).await?;
+            }
+            Ok(())
         }
-    };
-    let fill = |request| change.iter().fold(request, RequestBuilder::json);
-    Client::default().send(method, &format!("/nodes/{node}{action}"), fill).await?;
-    print::note(format_args!("node {node} {outcome}"));
+        Command::Resume(targets) => {
+            let resume = async |node: &str| {
+                client.send(Method::POST, &format!("/nodes/{node}/resume"), |bare| bare).await
+            };
+            targets.change(client, resume, "takes tasks again").await
+        }
+        Command::Remove(targets) => {
+            let remove = async |node: &str| {
+                client.send(Method::DELETE, &format!("/nodes/{node}"), |bare| bare).await
+            };
+            targets.change(client, remove, "is removed").await
+        }
+        Command::Set { node, change } => {
+            let (route, change) = (format!("/nodes/{node}"), NodeChange::from(change));
+            client.send(Method::PATCH, &route, |request| request.json(&change)).await?;
+            print::note(format_args!("node {node} is changed"));
+            Ok(())
+        }
+    }
+}
+
+async fn drain(client: &Client, targets: &Targets, reason: Option<String>) -> Result<()> {
+    let body = reason.is_some().then_some(NewDrain { reason });
+    let fill = |request| body.iter().fold(request, RequestBuilder::json);
+    let drain =
+        async |node: &str| client.send(Method::POST, &format!("/nodes/{node}/drain"), fill).await;
+    targets.change(client, drain, "is draining").await?;
+    if body.is_some() {
+        // A server of 0.1.0 accepts the body and ignores it, so only reading back tells.
+        match list(client).await {
+            Ok(nodes) if nodes.iter().any(|node| node.drain.is_some()) => {}
+            Ok(_) => print::note("warning: the reason is not stored, since the server is too old"),
+            Err(failure) => {
+                print::note(format_args!("warning: the reason may not be stored: {failure}"));
+            }
+        }
+    }
     Ok(())
+}
+
+async fn list(client: &Client) -> Result<Vec<Node>, Failure> {
+    client.list("/nodes", &Paging::default()).await
 }
 
 impl From<Change> for NodeChange {
@@ -77,6 +123,11 @@ impl From<Change> for NodeChange {
             taints: change.remove_taint.into_iter().map(|key| (key, false)).chain(taints).collect(),
         }
     }
+}
+
+fn reason(text: &str) -> Result<String, String> {
+    let drain = NewDrain { reason: Some(text.to_owned()) };
+    drain.validate().map(|()| text.to_owned()).map_err(|invalid| invalid.message)
 }
 
 /// The name goes into a URL, where other characters would select another route.

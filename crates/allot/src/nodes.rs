@@ -1,6 +1,6 @@
 //! `allot nodes`
 
-use allot_model::api::{Node, Paging};
+use allot_model::api::{Drain, Node, Paging};
 use allot_model::{CPU, GPU, MEMORY, NodeState, NodeStatus};
 use miette::Result;
 
@@ -69,8 +69,9 @@ fn load(node: &NodeStatus, resource: &str) -> Option<String> {
     Some(format!("{}/{}", words::amount(resource, used), words::amount(resource, total)))
 }
 
-fn notes(Node { status, connected, problems, .. }: &Node) -> Vec<String> {
-    let mut notes = problems.clone();
+fn notes(Node { status, connected, problems, drain, .. }: &Node) -> Vec<String> {
+    let mut notes = Vec::from_iter(drain.as_ref().map(drain_note));
+    notes.extend_from_slice(problems);
     let is_down = status.state == NodeState::Down;
     if !connected && !is_down {
         notes.push("not connected".to_owned());
@@ -85,4 +86,12 @@ fn notes(Node { status, connected, problems, .. }: &Node) -> Vec<String> {
     notes.extend(status.claimed_for.iter().map(|job| format!("claimed for job {job}")));
     notes.extend(status.reserved_for.map(|job| format!("reserved for job {job}")));
     notes
+}
+
+fn drain_note(Drain { user, time, reason, .. }: &Drain) -> String {
+    let note = format!("drained by {user} {}", words::ago(*time));
+    match reason {
+        Some(reason) => format!("{note}: {reason}"),
+        None => note,
+    }
 }

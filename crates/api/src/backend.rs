@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use allot_model::api::{
     Action, Attempt, Concern, Error, EventFilter, Explanation, IssuedToken, JobFilter, JobSummary,
-    LogFilter, LogLine, NewToken, Node, NodeChange, NumberedEvent, QueueUsage, Submit, Submitted,
-    Token, UsageFilter,
+    LogFilter, LogLine, NewDrain, NewToken, Node, NodeChange, NumberedEvent, QueueUsage, Submit,
+    Submitted, Token, UsageFilter,
 };
 use allot_model::{Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, Time};
 use futures_util::stream::BoxStream;
@@ -88,7 +88,7 @@ pub struct Submitter {
 
 #[derive(Debug, Clone)]
 pub enum NodeCommand {
-    Drain,
+    Drain(NewDrain),
     Resume,
     Remove,
     Set(NodeChange),

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use allot_model::api::{Action, IssuedToken, NewToken, Node, NodeChange, Page, Paging, Token};
+use allot_model::api::{
+    Action, IssuedToken, NewDrain, NewToken, Node, NodeChange, Page, Paging, Token,
+};
 use allot_model::{Config, ConfigDryRun, Name, QueueStatus};
 use axum::extract::State;
 use axum::response::NoContent;
@@ -54,8 +56,11 @@ pub(crate) async fn drain_node<B: Control>(
     State(backend): State<Arc<B>>,
     Admin(admin): Admin,
     Path(node): Path<Name>,
+    body: Option<Body<NewDrain>>,
 ) -> Result<NoContent, Failure> {
-    backend.change_node(admin, node, NodeCommand::Drain).await?;
+    let drain = body.map(|Body(drain)| drain).unwrap_or_default();
+    drain.validate()?;
+    backend.change_node(admin, node, NodeCommand::Drain(drain)).await?;
     Ok(NoContent)
 }
 

@@ -29,6 +29,25 @@ impl<S: Send + Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for Bo
     async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
         let (parts, body) = request.into_parts();
         let bytes = receive(Request::from_parts(parts.clone(), body)).await?;
+        Self::parse(parts, bytes).await
+    }
+}
+
+/// An empty body is none, whatever content type the request names.
+impl<S: Send + Sync, T: DeserializeOwned + Send + 'static> extract::OptionalFromRequest<S>
+    for Body<T>
+{
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, _: &S) -> Result<Option<Self>, Failure> {
+        let (parts, body) = request.into_parts();
+        let bytes = receive(Request::from_parts(parts.clone(), body)).await?;
+        if bytes.is_empty() { Ok(None) } else { Self::parse(parts, bytes).await.map(Some) }
+    }
+}
+
+impl<T: DeserializeOwned + Send + 'static> Body<T> {
+    async fn parse(parts: Parts, bytes: Bytes) -> Result<Self, Failure> {
         // axum checks the content type only as it reads a request, so it gets one that is in memory.
         let parse = axum::Json::from_request(Request::from_parts(parts, bytes.into()), &());
         match off_runtime(|| Handle::current().block_on(parse)).await? {

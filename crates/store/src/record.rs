@@ -196,6 +196,9 @@ pub struct NodeRecord {
     /// Of the token that its agent was given on joining.
     pub credential: Option<Digest>,
     pub draining: bool,
+    /// Only while `draining`. Release 0.1.0 drained nodes without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drain: Option<DrainRecord>,
     pub down: bool,
     /// These three are from its agent's last hello. Format 1 lacks them.
     #[serde(default)]
@@ -207,6 +210,13 @@ pub struct NodeRecord {
     /// When an agent first came with this `identity`. Earlier attempts ran on another's disk.
     #[serde(default)]
     pub joined: Option<Time>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DrainRecord {
+    pub user: Name,
+    pub time: Time,
+    pub reason: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

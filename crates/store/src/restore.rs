@@ -180,6 +180,7 @@ impl NodeRecord {
             identity: Digest::default(),
             credential,
             draining: true,
+            drain: None,
             down: false,
             release: None,
             capabilities: Default::default(),

@@ -145,6 +145,13 @@ impl<T: JsonSchema> Part for Body<T> {
     }
 }
 
+impl<T: JsonSchema> Part for Option<Body<T>> {
+    fn describe(operation: &mut Operation<'_>) {
+        Body::<T>::describe(operation);
+        operation.fields["requestBody"]["required"] = false.into();
+    }
+}
+
 impl<T: JsonSchema> Part for Json<T> {
     fn describe(operation: &mut Operation<'_>) {
         let content = operation.content::<T>(JSON);

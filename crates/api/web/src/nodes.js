@@ -123,7 +123,7 @@ export async function nodes(_, signal) {
  */
 function matches(node, search) {
   const has = (/** @type {string} */ text) => text.toLowerCase().includes(search);
-  return has(node.name) || has(node.partition) || marks(node).some(has);
+  return [node.name, node.partition, node.drain?.reason ?? "", ...marks(node)].some(has);
 }
 
 /** @param {Machine} node */
@@ -201,6 +201,7 @@ function nodeCard(node) {
     ),
     node.reserved_for && hold("reserved", node.reserved_for),
     node.claimed_for.map((job) => hold("claimed", job)),
+    node.drain && drainNote(node.drain),
     node.problems.map((problem) => h("p.refusal", {}, words.sentence(problem))),
     h(
       "ul.chips",
@@ -212,6 +213,11 @@ function nodeCard(node) {
       ].map((mark) => mark && h("li", {}, mark)),
     ),
   );
+}
+
+/** @param {Schemas["Drain"]} drain */
+function drainNote({ user, time, reason }) {
+  return h("p.drain", {}, `Drained by ${user} ${words.ago(time)}`, reason && `: ${reason}`);
 }
 
 /** @type {(name: string, bar: Tag, figures: string) => Content} */

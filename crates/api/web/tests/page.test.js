@@ -95,6 +95,19 @@ test("a name, a label and output that are HTML stay text, and output comes live"
   faults = faults.filter((fault) => !fault.includes("TrustedHTML"));
 });
 
+test("a node's card says who drained it and why, as text, until it is resumed", async () => {
+  const page = await visit(await cluster.allot(["open"]), { viewport: { width: 360, height: 740 } });
+  await page.getByRole("navigation").getByRole("link", { name: "Nodes" }).click();
+  await sees(page.locator(".node"), "n1");
+  await cluster.allot(["node", "drain", "n1", "--reason", `${MARKUP}\u202e${"w".repeat(400)}`]);
+  await sees(page.locator(".drain"), /Drained by \S+ .+: <img/);
+  await sees(page.locator(".drain"), `${MARKUP}\\u{202e}w`);
+  assert.equal(await page.locator("main :is(img, script)").count(), 0);
+  assert.ok(await page.locator("html").evaluate((own) => own.scrollWidth <= own.clientWidth));
+  await cluster.allot(["node", "resume", "n1"]);
+  await page.locator(".drain").waitFor({ state: "detached" });
+});
+
 test("control and direction characters are shown as escapes", async () => {
   const id = await cluster.submit({
     name: "exe\u202e.txt",

@@ -156,8 +156,8 @@ impl Scheduler {
                 (true, true) => NodeState::Draining,
                 (true, false) => NodeState::Up,
             };
-            let (problems, version, capabilities) = Default::default();
-            Some(Node { status, connected: node.is_ready, problems, version, capabilities })
+            let (problems, version, capabilities, drain) = Default::default();
+            Some(Node { status, connected: node.is_ready, problems, version, capabilities, drain })
         });
         nodes.collect()
     }

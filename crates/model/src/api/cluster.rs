@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::name::{check_text, check_word};
-use crate::{Invalid, Name, NodeSpec, NodeStatus, Span, Time};
+use crate::{Invalid, JobId, Name, NodeSpec, NodeStatus, Span, Time};
 
 const MAX_GROUPS: usize = 256;
+const MAX_REASON_CHARACTERS: usize = 500;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Node {
@@ -24,6 +25,28 @@ pub struct Node {
     /// What its agent can do beyond the first release's plain tasks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub capabilities: Vec<String>,
+    /// Present from a drain until the node is resumed, also while it is down. A drain that a server
+    /// of 0.1.0 stored has none, and neither has a cordon on Kubernetes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drain: Option<Drain>,
+}
+
+/// Who drained a node, when and why.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Drain {
+    pub user: Name,
+    pub time: Time,
+    pub reason: Option<String>,
+    /// The oldest few of the jobs that still have tasks on the node.
+    pub jobs: Vec<JobId>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NewDrain {
+    /// Every user can read it. Without one, a node that drains already keeps its reason.
+    #[schemars(length(min = 1, max = MAX_REASON_CHARACTERS))]
+    pub reason: Option<String>,
 }
 
 /// Laid over what the node's agent announces, from now on.
@@ -131,6 +154,17 @@ impl NewToken {
         }
         let mut groups = self.groups.iter();
         groups.try_for_each(|group| check_word(group, ".@")).map_err(|error| error.at("groups"))
+    }
+}
+
+impl NewDrain {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let Some(reason) = &self.reason else { return Ok(()) };
+        if reason.trim().is_empty() || reason.chars().count() > MAX_REASON_CHARACTERS {
+            let rule = format!("a reason has from 1 to {MAX_REASON_CHARACTERS} characters");
+            return Err(Invalid::new(rule).at("reason"));
+        }
+        Ok(())
     }
 }
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use allot_api::{NodeCommand, Person};
 use allot_engine::Input;
-use allot_model::api::{Error, ErrorCode, NewToken, Token};
+use allot_model::api::{Error, ErrorCode, NewDrain, NewToken, Token};
 use allot_model::protocol::Order;
 use allot_model::{Config, ConfigDryRun, Name, QueueStatus, nearest};
-use allot_store::{ActionRecord, Digest, TokenDetails, TokenRecord};
+use allot_store::{ActionRecord, Digest, DrainRecord, TokenDetails, TokenRecord};
 
 use super::health::Health;
 use super::{Scheduler, refusal};
@@ -41,12 +41,22 @@ impl Scheduler {
     ) -> Result<(), Error> {
         let Some(node) = self.nodes.get_mut(name) else { return Err(self.no_such_node(name)) };
         let action = match command {
-            NodeCommand::Drain => {
+            NodeCommand::Drain(NewDrain { reason }) => {
+                let action = match &reason {
+                    Some(reason) => format!("drained node {name}: {reason}"),
+                    None => format!("drained node {name}"),
+                };
+                // A script that drains every node must not erase why one of them is out.
+                if reason.is_some() || node.record.drain.is_none() {
+                    let (user, time) = (by.user.clone(), self.now);
+                    node.record.drain = Some(DrainRecord { user, time, reason });
+                }
                 node.record.draining = true;
-                format!("drained node {name}")
+                action
             }
             NodeCommand::Resume => {
-                (node.record.draining, node.health) = (false, Health::default());
+                (node.record.draining, node.record.drain) = (false, None);
+                node.health = Health::default();
                 format!("resumed node {name}")
             }
             NodeCommand::Set(change) => {

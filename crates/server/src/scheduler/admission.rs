@@ -127,6 +127,7 @@ impl Scheduler {
             identity,
             credential: None,
             draining: false,
+            drain: None,
             down: false,
             release: Some(ending::shorten(&release)),
             capabilities,
@@ -134,14 +135,14 @@ impl Scheduler {
             joined: Some(self.now),
         };
         let node = self.nodes.entry(name.clone()).or_insert_with(|| Node::new(new.clone()));
-        let NodeRecord { change, mut credential, draining, .. } = node.record.clone();
+        let NodeRecord { change, mut credential, draining, drain, .. } = node.record.clone();
         if !matches!(*caller, Caller::Node(_)) {
             credential = Some(secret::digest(welcome.credential.insert(secret::generate())));
         }
         // A stand-in for a lost record has no identity.
         let is_the_same = [&*new.identity, ""].contains(&&*node.record.identity);
         let joined = if is_the_same { node.record.joined } else { new.joined };
-        node.record = NodeRecord { change, credential, draining, joined, ..new };
+        node.record = NodeRecord { change, credential, draining, drain, joined, ..new };
         node.slots = slots;
         node.stale.clear();
         tracing::debug!(node = &*name, "a node has connected");

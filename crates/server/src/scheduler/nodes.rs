@@ -6,7 +6,7 @@ use allot_engine::{Fate, Input};
 use allot_model::api;
 use allot_model::protocol::Slots;
 use allot_model::{AttemptId, Name, NodeStatus, Span, Time};
-use allot_store::{AttemptRecord, NodeRecord, StoredFate};
+use allot_store::{AttemptRecord, DrainRecord, NodeRecord, StoredFate};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -100,6 +100,14 @@ impl Node {
         if self.may_take_work() { self.slots.ready } else { 0 }
     }
 
+    fn drain(&self) -> Option<api::Drain> {
+        let DrainRecord { user, time, reason } = self.record.drain.clone()?;
+        let mut jobs = Vec::from_iter(self.attempts.iter().map(|attempt| attempt.job));
+        jobs.dedup();
+        jobs.truncate(SHOWN_OF_A_KIND);
+        Some(api::Drain { user, time, reason, jobs })
+    }
+
     fn problems(&self, now: Time) -> Vec<String> {
         let rival = self.rival.iter().filter(|(until, _)| *until > Instant::now());
         let mut problems: Vec<_> = rival.map(|(_, message)| message.clone()).collect();
@@ -139,6 +147,7 @@ impl Scheduler {
             problems: node.problems(self.now),
             version: node.record.release.clone(),
             capabilities: node.record.capabilities.names().map(str::to_owned).collect(),
+            drain: node.drain(),
         })
     }
 

@@ -10,6 +10,7 @@ mod agent;
 mod blame;
 mod cluster;
 mod damage;
+mod draining;
 mod failover;
 mod jobs;
 mod limits;

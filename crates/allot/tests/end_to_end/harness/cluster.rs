@@ -50,6 +50,11 @@ impl Cluster {
         self.agents.push(self.start(&format!("agent --name {name} --allow-root {flags}")));
     }
 
+    /// Its tasks run on.
+    pub(crate) fn kill_last_agent(&mut self) {
+        self.agents.pop();
+    }
+
     pub(crate) fn kill_server(&mut self) {
         self.server = None;
     }

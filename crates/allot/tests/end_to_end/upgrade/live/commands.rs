@@ -91,6 +91,13 @@ fn manage_a_node(client: &Client, tag: &str) {
     eventually(node, |node| node["ready_slots"] == 1);
     client.allot(&format!("node drain {tag}"));
     assert_eq!(node()["state"], "draining");
+    // Whichever server leads, today's client has the reason stored or says that it is not.
+    let today = client.cluster.client(Version::Today);
+    let drained = today.attempt(&format!("node drain {tag} --reason repair --wait"));
+    let is_stored = today.allot("nodes").contains(": repair");
+    assert_eq!(drained.stderr.contains("the reason is not stored"), !is_stored, "{drained:#?}");
+    drained.succeeded();
+    assert_eq!(node()["state"], "draining");
     client.allot(&format!("node resume {tag}"));
     client.allot(&format!("node set {tag} --label rack=r1 --taint repair"));
     let flags = "--partition spare --selector rack=r1 --tolerate repair";
