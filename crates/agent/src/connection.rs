@@ -1,24 +1,20 @@
 //! Reaches a server, and reaches one again whenever it is lost.
 
+mod server;
 mod session;
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use allot_model::protocol::{MAX_FRAME_BYTES, PATH};
-use allot_tls::Endpoint;
 use anyhow::{Context, Result, bail, ensure};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_tungstenite::tungstenite::http::{HeaderValue, StatusCode, Uri};
-use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
-use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder};
-use tokio_tungstenite::{
-    Connector, MaybeTlsStream, WebSocketStream, connect_async_tls_with_config,
-};
+use tokio_tungstenite::tungstenite::http::HeaderValue;
+use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 use tracing::{info, warn};
 
+use self::server::Server;
 use self::session::Session;
 use crate::Options;
 use crate::backoff::Backoff;
@@ -39,14 +35,6 @@ pub(crate) struct Dialer {
     locate: Option<Locate>,
     highest_epoch: u64,
     backoff: Backoff,
-}
-
-struct Server {
-    url: String,
-    route: Uri,
-    connector: Connector,
-    /// Each cause is logged once, however often it recurs.
-    last_failure: Option<String>,
 }
 
 /// The server will not have this node, and asking again would not help.
@@ -131,33 +119,6 @@ impl Dialer {
         }
         let advice = "the token cannot join a node; make one with `allot token create --agent`";
         Err(Refusal { reason: advice.into(), end_tasks: false }.into())
-    }
-}
-
-impl Server {
-    fn new(address: &str, token: &str) -> Result<Self> {
-        let Endpoint { url, tls } = Endpoint::new(address, token)?;
-        let route = format!("{}{PATH}", url.replacen("http", "ws", 1)).parse();
-        let route = route.with_context(|| format!("{address:?} is not a server's address"))?;
-        Ok(Self { url, route, connector: Connector::Rustls(tls), last_failure: None })
-    }
-
-    /// `None` if the secret does not get in.
-    async fn connect(&self, secret: &str) -> Result<Option<Socket>> {
-        const DENIED: [StatusCode; 2] = [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN];
-        let request = ClientRequestBuilder::new(self.route.clone())
-            .with_header("Authorization", format!("Bearer {secret}"));
-        let limits = WebSocketConfig::default()
-            .read_buffer_size(16 << 10)
-            .max_frame_size(Some(MAX_FRAME_BYTES))
-            .max_message_size(Some(MAX_FRAME_BYTES));
-        let (no_delay, tls) = (true, Some(self.connector.clone()));
-        match connect_async_tls_with_config(request, Some(limits), no_delay, tls).await {
-            Ok((socket, _)) => Ok(Some(socket)),
-            Err(tungstenite::Error::Http(answer)) if DENIED.contains(&answer.status()) => Ok(None),
-            Err(tungstenite::Error::Io(error)) => Err(error.into()),
-            Err(error) => Err(error.into()),
-        }
     }
 }
 
