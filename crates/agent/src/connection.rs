@@ -70,11 +70,11 @@ impl Dialer {
                     if refusal.end_tasks {
                         node.end_tasks().await;
                     }
-                    return error.context(format!("{} turned this node away", server.url));
+                    return error.context(format!("{} turned this node away", server.url()));
                 }
                 let failure = Some(error.to_string());
                 if server.last_failure != failure {
-                    warn!(server = server.url, %error, "no connection, and will keep trying");
+                    warn!(server = server.url(), %error, "no connection, and will keep trying");
                     server.last_failure = failure;
                 }
             }
@@ -85,15 +85,16 @@ impl Dialer {
     fn follow_server(&mut self) {
         let Some(locate) = self.locate else { return };
         let Some((address, token)) = locate() else { return self.servers.clear() };
-        if self.servers.iter().all(|server| server.url != address) {
+        if self.servers.iter().all(|server| server.url() != address) {
             self.servers = Vec::from_iter(Server::new(&address, &token));
         }
         self.token = token;
     }
 
     async fn converse(&mut self, index: usize, node: &mut Node) -> Result<Infallible> {
-        let dial = timeout(DIAL_TIMEOUT, self.dial(&self.servers[index]));
-        let socket = meanwhile(node, dial).await.context("it does not answer")??;
+        let server = &self.servers[index];
+        let dialled = meanwhile(node, timeout(DIAL_TIMEOUT, self.dial(server))).await;
+        let socket = dialled.map_err(|_| server.unreachable("it does not answer"))??;
         let (session, welcome) = Session::open(socket, self.logs.clone(), node).await?;
         if welcome.epoch < self.highest_epoch {
             bail!("it has been replaced as leader; if it was restored instead, restart this agent");
@@ -105,7 +106,7 @@ impl Dialer {
             warn!(%error, "cannot store the node's credential, so the token stays in use");
         }
         let server = &mut self.servers[index];
-        info!(node = &*self.machine.spec.name, server = server.url, "this node has joined");
+        info!(node = &*self.machine.spec.name, server = server.url(), "this node has joined");
         (server.last_failure, self.backoff) = (None, Backoff::DIAL);
         session.serve(node).await
     }

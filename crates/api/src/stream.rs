@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::http::header;
+use axum::http::{HeaderName, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
@@ -14,6 +14,9 @@ use crate::Lines;
 const MAX_SILENCE: Duration = Duration::from_secs(5);
 
 pub(crate) const NDJSON: &str = "application/x-ndjson";
+
+/// Without this, nginx holds lines back until its buffer is full.
+const UNBUFFERED: (HeaderName, &str) = (HeaderName::from_static("x-accel-buffering"), "no");
 
 pub(crate) struct Streamed<T>(pub(crate) Lines<T>);
 
@@ -26,6 +29,6 @@ impl<T: Serialize + 'static> IntoResponse for Streamed<T> {
             };
             Some((line.map(|line| line + "\n"), lines))
         });
-        ([(header::CONTENT_TYPE, NDJSON)], Body::from_stream(body)).into_response()
+        ([(header::CONTENT_TYPE, NDJSON), UNBUFFERED], Body::from_stream(body)).into_response()
     }
 }

@@ -47,8 +47,12 @@ pub(crate) async fn accept(
         return Err(Error::new(ErrorCode::Forbidden, message).into());
     }
     let term = backend.term()?;
+    let no_upgrade = |rejection: WebSocketUpgradeRejection| {
+        let cause = rejection.body_text();
+        Invalid::new(format!("{cause}; a proxy must pass on the headers of a WebSocket's upgrade"))
+    };
     Ok(upgrade
-        .map_err(|rejection| Invalid::new(rejection.body_text()))?
+        .map_err(no_upgrade)?
         .read_buffer_size(READ_BUFFER_BYTES)
         .max_frame_size(protocol::MAX_FRAME_BYTES)
         .max_message_size(protocol::MAX_FRAME_BYTES)

@@ -2,9 +2,11 @@
 //!
 //! A token may end in a dot and the fingerprint of the server's certificate. Its bearer then trusts
 //! that certificate and no other, so one string both admits a machine and protects it. With any
-//! other token, the system's authorities vouch for the server as usual.
+//! other token, the system's authorities vouch for the server as usual. Both hold also through
+//! a [`Proxy`], which only passes the encrypted bytes on.
 
 mod pin;
+mod proxy;
 
 use std::sync::Arc;
 
@@ -14,6 +16,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::{ClientConfig, RootCertStore};
 
 use crate::pin::Pin;
+pub use crate::proxy::{Proxy, proxy_for, unfollowed_proxy};
 
 const SEPARATOR: char = '.';
 const PORT: &str = ":7420";
@@ -24,6 +27,13 @@ pub enum Error {
     Address(String),
     #[error("this token is for a server that uses TLS, and is not sent to {0}; write https://")]
     Plain(String),
+    /// Names the variable and not its value, which may hold a password.
+    #[error("{0} is not an HTTP proxy's address; write it like http://host:3128")]
+    ProxyAddress(&'static str),
+    #[error(
+        "{0} has no TLS, so the proxy would see the token; use TLS, or list the server in NO_PROXY"
+    )]
+    PlainThroughProxy(String),
     #[error(transparent)]
     Tls(#[from] rustls::Error),
 }

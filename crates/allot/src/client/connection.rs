@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use allot_model::api::{self, ErrorBody};
-use allot_tls::Endpoint;
+use allot_tls::{Endpoint, Proxy};
 use futures_util::future::select_ok;
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
@@ -24,6 +24,7 @@ const RATE_PATIENCE: Duration = Duration::from_secs(120);
 #[derive(Clone)]
 pub(super) struct Connection {
     http: reqwest::Client,
+    proxy: Option<Proxy>,
     pub(super) contact: Contact,
 }
 
@@ -40,15 +41,22 @@ impl Connection {
 
     fn new(contact: Contact) -> Result<Self, Failure> {
         let endpoint = Endpoint::new(&contact.server, &contact.token).map_err(NoContact::from)?;
-        let http = reqwest::Client::builder()
+        let proxy = allot_tls::proxy_for(&endpoint.url).map_err(NoContact::from)?;
+        let failure = |error| Failure::of_request(&contact.server, proxy.as_ref(), &error);
+        let mut http = reqwest::Client::builder()
             .tls_backend_preconfigured(Arc::unwrap_or_clone(endpoint.tls))
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(READ_TIMEOUT)
             .redirect(reqwest::redirect::Policy::none())
-            .no_proxy()
-            .build();
-        let http = http.map_err(|error| Failure::of_request(&contact.server, &error))?;
-        Ok(Self { http, contact })
+            .no_proxy();
+        if let Some(proxy) = &proxy {
+            let mut tunnel = reqwest::Proxy::https(proxy.to_string()).map_err(failure)?;
+            if let Some(authorization) = proxy.authorization() {
+                tunnel = tunnel.custom_http_auth(authorization.clone());
+            }
+            http = http.proxy(tunnel);
+        }
+        Ok(Self { http: http.build().map_err(failure)?, proxy, contact })
     }
 
     async fn if_leader(self) -> Result<Self, Failure> {
@@ -64,10 +72,10 @@ impl Connection {
     /// Only success is `Ok`. A request that the server's rate limit turns away is sent again.
     pub(super) async fn send(&self, mut request: RequestBuilder) -> Result<Response, Failure> {
         let (server, mut waited) = (&self.contact.server, Duration::ZERO);
+        let failure = |error| Failure::of_request(server, self.proxy.as_ref(), &error);
         let response = loop {
             let copy = request.try_clone();
-            let response =
-                request.send().await.map_err(|error| Failure::of_request(server, &error))?;
+            let response = request.send().await.map_err(failure)?;
             let pause = retry_after(&response).filter(|pause| *pause <= RATE_PATIENCE - waited);
             let (Some(pause), Some(copy)) = (pause, copy) else { break response };
             if waited.is_zero() {

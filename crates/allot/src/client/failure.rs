@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use allot_model::api::{self, ErrorCode};
 use allot_model::printable;
+use allot_tls::Proxy;
 use miette::Diagnostic;
 use reqwest::StatusCode;
 
@@ -15,8 +16,13 @@ pub(crate) enum Failure {
     #[error(transparent)]
     NoContact(#[from] NoContact),
     /// The request was never sent.
-    #[error("cannot reach a server at {}: {}", printable(server), printable(cause))]
-    Unreachable { server: String, cause: String },
+    #[error(
+        "cannot reach a server at {}{}: {}",
+        printable(server),
+        through(proxy),
+        printable(cause)
+    )]
+    Unreachable { server: String, proxy: Option<String>, cause: String },
     /// The server may or may not have acted.
     #[error("the connection to the server broke: {}", printable(.0))]
     CutOff(String),
@@ -30,9 +36,10 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
-    pub(super) fn of_request(server: &str, error: &reqwest::Error) -> Self {
+    pub(super) fn of_request(server: &str, proxy: Option<&Proxy>, error: &reqwest::Error) -> Self {
         if error.is_connect() || error.is_builder() {
-            Self::Unreachable { server: server.to_owned(), cause: root_cause(error) }
+            let proxy = proxy.map(Proxy::to_string);
+            Self::Unreachable { server: server.to_owned(), proxy, cause: root_cause(error) }
         } else {
             Self::cut_off(error)
         }
@@ -65,18 +72,37 @@ impl Diagnostic for Failure {
             Self::Unreachable { cause, .. } if cause.contains("corrupt message") => {
                 "that server does not use TLS; write http:// in ALLOT_SERVER"
             }
-            Self::Unreachable { .. } => {
-                "start one with `allot up`, or name another in ALLOT_SERVER"
+            Self::Unreachable { proxy: Some(_), cause, .. } if cause.contains("authorization") => {
+                "write the proxy's address as http://USER:PASSWORD@host:3128"
             }
+            Self::Unreachable { proxy: Some(_), .. } => {
+                "the proxy must allow CONNECT to the server's port; \
+                 to go around it, list the server in NO_PROXY"
+            }
+            Self::Unreachable { server, .. } => match allot_tls::unfollowed_proxy(server) {
+                Some(advice) => return Some(Box::new(advice)),
+                None => "start one with `allot up`, or name another in ALLOT_SERVER",
+            },
             Self::Refused(error) if error.code == ErrorCode::Unauthenticated => {
                 "set ALLOT_TOKEN to a token from an admin's `allot token create --user NAME`"
             }
+            Self::Foreign { status: StatusCode::PAYLOAD_TOO_LARGE, .. } => {
+                "a proxy in front of the server limits requests; \
+                 in nginx, set `client_max_body_size 16m`"
+            }
+            Self::Foreign {
+                status: StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT, ..
+            } => "a proxy answers there, and cannot reach the server behind it",
             Self::Foreign { .. } | Self::Unreadable(_) => {
                 "check that ALLOT_SERVER names an allot server of this version"
             }
             Self::CutOff(_) | Self::Refused(_) => return None,
         }))
     }
+}
+
+fn through(proxy: &Option<String>) -> String {
+    proxy.as_ref().map(|proxy| format!(" through the proxy {proxy}")).unwrap_or_default()
 }
 
 fn root_cause(mut error: &dyn Error) -> String {
