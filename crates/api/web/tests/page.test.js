@@ -96,7 +96,9 @@ test("a name, a label and output that are HTML stay text, and output comes live"
 });
 
 test("a node's card says who drained it and why, as text, until it is resumed", async () => {
-  const page = await visit(await cluster.allot(["open"]), { viewport: { width: 360, height: 740 } });
+  const page = await visit(await cluster.allot(["open"]), {
+    viewport: { width: 360, height: 740 },
+  });
   await page.getByRole("navigation").getByRole("link", { name: "Nodes" }).click();
   await sees(page.locator(".node"), "n1");
   await cluster.allot(["node", "drain", "n1", "--reason", `${MARKUP}\u202e${"w".repeat(400)}`]);
