@@ -1,40 +1,34 @@
 //! Runs a task in a container, in its slot's sandbox.
 
+mod config;
+mod workdir;
+
 use std::convert::Infallible;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use allot_model::Span;
 use allot_model::protocol::{Exit, Interruption, Usage};
-use tokio::sync::oneshot;
 use tokio::time::sleep;
 
+use self::config::configure;
+use self::workdir::check_workdir;
 use super::container_log::ContainerLog;
 use super::output::Output;
-use super::trace::ContainerTrace;
 use super::user::User;
 use super::{
     ConditionReport, Demands, Fault, Launch, Outcome, Trace, report_beginning, unless_stopped,
     variables,
 };
 use crate::backoff::Backoff;
-use crate::cgroup::CPU_PERIOD;
-use crate::cri::messages::{
-    CONTAINER_EXITED, ContainerConfig, KeyValue, LinuxContainerConfig, LinuxContainerResources,
-    LinuxContainerSecurityContext, Mount, NAMESPACE_OF_NODE, NamespaceOption, Number, Reading,
-};
-use crate::cri::{Failure, Runtime, Sandbox};
+use crate::cri::messages::{CONTAINER_EXITED, Reading};
+use crate::cri::{Failure, Runtime};
 use crate::keeper::deadline::Demand;
 
-const SCRATCH: &str = "/scratch";
 /// The runtime forgets what a container used when it exits, so usage is sampled.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(500);
 /// The keeper's own deadline comes first.
 const ENDLESS_GRACE_SECONDS: i64 = i32::MAX as i64;
-/// A runtime hides and protects nothing of the kernel's unless it is asked to.
-const MASKED_PATHS: &str = "/proc/acpi /proc/kcore /proc/keys /proc/latency_stats \
-    /proc/sched_debug /proc/scsi /proc/timer_list /proc/timer_stats /sys/firmware";
-const READ_ONLY_PATHS: &str = "/proc/bus /proc/fs /proc/irq /proc/sys /proc/sysrq-trigger";
 
 pub(super) async fn run(
     launch: &Launch,
@@ -60,36 +54,6 @@ pub(super) async fn run(
     let outcome = container.run(&paths.log, output, demands, condition).await;
     trace.remove_container().await;
     outcome
-}
-
-/// The runtime makes a working folder that is missing, as root. Within a mount that would be on the
-/// node, so there the user must be able to reach it already.
-async fn check_workdir(launch: &Launch, sandbox: &Sandbox, user: &User) -> Result<(), Fault> {
-    let Some(workdir) = &launch.start.workdir else { return Ok(()) };
-    let inside = without_detours(workdir);
-    let mounts = sandbox.options.mounts.iter();
-    let within = mounts.filter_map(|mount| Some((mount, inside.strip_prefix(&mount.target).ok()?)));
-    let Some((mount, rest)) = within.max_by_key(|(mount, _)| mount.target.len()) else {
-        return Ok(());
-    };
-    let (on_node, user) = (Path::new(&mount.source).join(rest), user.clone());
-    let (answer, looked) = oneshot::channel();
-    // A link is left to the runtime, since it may lead elsewhere in the container.
-    let look = move || user.act_in_this_thread().and_then(|()| on_node.symlink_metadata());
-    std::thread::Builder::new().spawn(move || answer.send(look().map(drop)))?;
-    looked.await?.map_err(|error| Fault::Job(format!("cannot enter the folder {workdir}: {error}")))
-}
-
-/// The runtime would also make the folders that a path leaves again by `..`.
-fn without_detours(path: &str) -> PathBuf {
-    let mut direct = PathBuf::new();
-    for part in Path::new(path).components() {
-        match part {
-            Component::ParentDir => _ = direct.pop(),
-            part => direct.push(part),
-        }
-    }
-    direct
 }
 
 async fn fetch(runtime: &Runtime, image: &str) -> Result<(), Fault> {
@@ -221,57 +185,5 @@ impl Container<'_> {
             }
             sleep(SAMPLE_INTERVAL).await;
         }
-    }
-}
-
-fn configure(
-    launch: &Launch,
-    image: &str,
-    sandbox: &Sandbox,
-    (trace, paths): (&Trace, &ContainerTrace),
-    user: &User,
-) -> ContainerConfig {
-    let mount = |source: &Path, target: &str, readonly| Mount {
-        container_path: target.to_owned(),
-        host_path: source.to_string_lossy().into_owned(),
-        readonly,
-    };
-    let allowed = sandbox.options.mounts.iter();
-    let allowed = allowed.map(|each| mount(each.source.as_ref(), &each.target, each.read_only));
-    let own =
-        [mount(&trace.scratch, SCRATCH, false), mount(&paths.shared_memory, "/dev/shm", false)];
-    let variables = variables::for_container(launch, user, SCRATCH).into_iter();
-    let limits = launch.limits();
-    let resources = LinuxContainerResources {
-        cpu_period: CPU_PERIOD,
-        cpu_quota: limits.cpu_quota().unwrap_or(0),
-        cpu_shares: limits.cpu_shares(),
-        memory_limit_in_bytes: limits.memory.unwrap_or(0),
-        memory_swap_limit_in_bytes: limits.memory.unwrap_or(0),
-    };
-    let security_context = LinuxContainerSecurityContext {
-        namespace_options: Some(NamespaceOption { network: NAMESPACE_OF_NODE }),
-        run_as_user: Some(Number { value: user.uid.into() }),
-        run_as_group: Some(Number { value: user.gid.into() }),
-        supplemental_groups: user.groups.iter().map(|group| group.as_raw().into()).collect(),
-        no_new_privs: true,
-        masked_paths: MASKED_PATHS.split(' ').map(str::to_owned).collect(),
-        readonly_paths: READ_ONLY_PATHS.split(' ').map(str::to_owned).collect(),
-        seccomp: Some(()),
-    };
-    ContainerConfig {
-        image: Some(image.into()),
-        command: launch.start.command.clone(),
-        working_dir: without_detours(launch.start.workdir.as_deref().unwrap_or_default())
-            .display()
-            .to_string(),
-        envs: variables.map(|(key, value)| KeyValue { key, value }).collect(),
-        mounts: allowed.chain(own).collect(),
-        log_path: trace.name.clone(),
-        linux: Some(LinuxContainerConfig {
-            resources: Some(resources),
-            security_context: Some(security_context),
-        }),
-        ..ContainerConfig::default()
     }
 }
