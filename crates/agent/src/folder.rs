@@ -8,6 +8,7 @@
 //! slots/N.ledger  what slot N runs, and the ends that the server has yet to store
 //! logs/           attempts' output
 //! containers/     containers' output, as the runtime writes it
+//! images/         which images this node pulled, and when it last used them
 //! ```
 
 pub(crate) mod siblings;

@@ -31,6 +31,7 @@ mod task;
 
 use std::sync::Arc;
 
+pub use cri::{ContainerFinding, examine_containers};
 pub use keeper::keep;
 pub use options::{
     Cgroups, ContainerOptions, LogOptions, Mount, NodeOptions, Options, SlotOptions, TaskOptions,

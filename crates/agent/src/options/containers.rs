@@ -2,15 +2,29 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use allot_model::Invalid;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ContainerOptions {
     pub socket: PathBuf,
     pub cgroup_parent: Option<String>,
     pub mounts: Vec<Mount>,
+    /// How many slots keep a sandbox. Absent: as many as the kernel has room for.
+    pub warm_sandboxes: Option<u32>,
+    /// A `config.json` of Docker's.
+    pub registry_auth: Option<PathBuf>,
+    /// How long a pull is tried again while the registry is busy.
+    pub pull_patience: Duration,
+    /// How long a tag is taken to mean the same image. Absent: for ever.
+    pub image_refresh: Option<Duration>,
+    /// How long an unused image is kept. Absent: for ever.
+    pub image_retention: Option<Duration>,
+    /// The percentage of the images' disk above which unused ones are removed.
+    pub image_disk_limit: Option<u8>,
 }
 
 /// A path of the node that every container sees. Written `SOURCE[:TARGET][:ro]`.

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use allot_model::Span;
 use anyhow::{Context, Result, anyhow, ensure};
-use futures_util::{StreamExt, TryStreamExt, stream};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
@@ -16,17 +15,17 @@ use tokio::time::{Instant, timeout};
 
 use super::{Event, Events};
 use crate::backoff::Backoff;
-use crate::cri::{Runtime, Sandbox};
+use crate::cri::{Sandbox, Steward};
 use crate::machine::Machine;
 use crate::task::TOKEN;
-use crate::{ContainerOptions, Options, SlotOptions};
+use crate::{Options, SlotOptions};
 
 const MAX_MESSAGE_BYTES: u64 = 300;
 
 pub(crate) struct Preparer {
     machine: Arc<Machine>,
     options: SlotOptions,
-    containers: Option<(ContainerOptions, Runtime)>,
+    containers: Option<Steward>,
     /// Slots that an earlier agent used. Their sandboxes may hold a task.
     inherited: Vec<u32>,
     environment: OnceCell<()>,
@@ -39,15 +38,12 @@ impl Preparer {
         machine: Arc<Machine>,
         inherited: Vec<u32>,
     ) -> Result<Self> {
-        let connect = |mut containers: ContainerOptions| {
-            // Keepers work in another folder.
-            containers.socket = std::path::absolute(&containers.socket)?;
-            Runtime::at(&containers.socket).map(|runtime| (containers, runtime))
-        };
+        let start = |containers| Steward::start(containers, machine.clone());
+        let containers = options.containers.clone().map(start).transpose()?;
         Ok(Self {
             machine,
             options: options.slots.clone(),
-            containers: options.containers.clone().map(connect).transpose().context("--cri")?,
+            containers,
             inherited,
             environment: OnceCell::new(),
             turns: Semaphore::new(options.slots.concurrency.max(1) as usize),
@@ -83,14 +79,16 @@ impl Preparer {
 
     /// What all slots share. It is done once, by whichever comes first.
     async fn prepare_environment(&self) -> Result<()> {
-        self.check_runtime().await?;
+        let Some(steward) = &self.containers else { return Ok(()) };
+        steward.check().await?;
+        steward.log_findings().await;
         let is_surplus = |slot| slot >= self.machine.slots && !self.inherited.contains(&slot);
         self.remove_sandboxes(is_surplus).await
     }
 
     pub(crate) async fn check_runtime(&self) -> Result<()> {
-        if let Some((options, runtime)) = &self.containers {
-            runtime.check(&options.socket).await?;
+        if let Some(steward) = &self.containers {
+            steward.check().await?;
         }
         Ok(())
     }
@@ -99,20 +97,14 @@ impl Preparer {
         if let Some(command) = &self.options.setup {
             self.run_setup(command, slot).await?;
         }
-        let Some((options, runtime)) = &self.containers else { return Ok(None) };
+        let Some(steward) = &self.containers else { return Ok(None) };
         self.remove_sandboxes(|other| other == slot).await?;
-        let folder = &self.machine.folder;
-        let sandbox = Sandbox::new(&folder.identity, slot, folder.containers(), options.clone());
-        Ok(Some(runtime.run_sandbox(sandbox).await?))
+        steward.prepare(slot).await.map(Some)
     }
 
     pub(crate) async fn remove_sandboxes(&self, chosen: impl Fn(u32) -> bool) -> Result<()> {
-        let Some((_, runtime)) = &self.containers else { return Ok(()) };
-        let mut sandboxes = runtime.sandboxes(&self.machine.folder.identity).await?;
-        sandboxes.retain(|(slot, _)| chosen(*slot));
-        let remove = |(_, id): (u32, String)| async move { runtime.remove_sandbox(&id).await };
-        let at_once = self.options.concurrency as usize;
-        Ok(stream::iter(sandboxes).map(Ok).try_for_each_concurrent(at_once, remove).await?)
+        let Some(steward) = &self.containers else { return Ok(()) };
+        steward.remove_sandboxes(chosen, self.options.concurrency as usize).await
     }
 
     async fn run_setup(&self, command: &str, slot: u32) -> Result<()> {

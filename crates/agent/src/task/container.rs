@@ -1,6 +1,7 @@
 //! Runs a task in a container, in its slot's sandbox.
 
 mod config;
+mod image;
 mod workdir;
 
 use std::convert::Infallible;
@@ -9,9 +10,10 @@ use std::time::Duration;
 
 use allot_model::Span;
 use allot_model::protocol::{Exit, Interruption, Usage};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use self::config::configure;
+use self::image::fetch;
 use self::workdir::check_workdir;
 use super::container_log::ContainerLog;
 use super::output::Output;
@@ -21,12 +23,16 @@ use super::{
     variables,
 };
 use crate::backoff::Backoff;
-use crate::cri::messages::{CONTAINER_EXITED, Reading};
-use crate::cri::{Failure, Runtime};
+use crate::cri::gpus::Passage;
+use crate::cri::messages::{ContainerState, UInt64Value};
+use crate::cri::{Failure, Runtime, Sandbox};
 use crate::keeper::deadline::Demand;
 
 /// The runtime forgets what a container used when it exits, so usage is sampled.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(500);
+const TIDYING_TIME: Duration = Duration::from_secs(10);
+const LATE_NEWS_TIME: Duration = Duration::from_millis(500);
+const OUT_OF_MEMORY: &str = "OOMKilled";
 /// The keeper's own deadline comes first.
 const ENDLESS_GRACE_SECONDS: i64 = i32::MAX as i64;
 
@@ -40,33 +46,64 @@ pub(super) async fn run(
     condition: &ConditionReport,
 ) -> Result<Outcome, Fault> {
     let (Some(sandbox), Some(paths)) = (&launch.sandbox, &trace.container) else {
-        let advice = "the node runs no containers; choose one that does with the selector";
-        return Err(Fault::Job(format!("cannot run {image}: {advice} containers=true")));
+        let cause = "the node runs no containers, since its agent has no --cri";
+        return Err(Fault::Job(format!("cannot run {image}: {cause}")));
     };
     let runtime = Runtime::at(&sandbox.options.socket)?;
     unless_stopped(&mut demands, check_workdir(launch, sandbox, user)).await?;
-    unless_stopped(&mut demands, fetch(&runtime, image)).await?;
+    let (image, _claim) =
+        unless_stopped(&mut demands, fetch(&runtime, sandbox, image, output)).await?;
+    let gpus = unless_stopped(&mut demands, cdi_devices(launch, &runtime, sandbox, output)).await?;
     variables::write_host_file(launch, &trace.scratch)?;
-    let config = configure(launch, image, sandbox, (trace, paths), user);
-    let id = runtime.create_container(sandbox, &trace.name, config).await.map_err(blame)?;
-    // Until here nothing can be running, so a runtime that is away has held up nothing.
+    let config = configure(launch, &image, sandbox, (trace, paths), user, gpus);
+    let creation = async {
+        let sandbox = unless_stopped(&mut demands, running(&runtime, sandbox, trace)).await?;
+        runtime.create_container(&sandbox, &trace.name, config).await.map_err(blame)
+    };
+    let id = match creation.await {
+        Ok(id) => id,
+        // No command can be running, so a runtime that is away is not waited for. A sandbox that
+        // is left goes when the slot is next prepared.
+        Err(fault) => {
+            let _ = timeout(TIDYING_TIME, trace.try_removing_container(&runtime)).await;
+            return Err(fault);
+        }
+    };
     let container = Container { runtime: &runtime, id: &id, memory_limit: launch.limits().memory };
     let outcome = container.run(&paths.log, output, demands, condition).await;
     trace.remove_container().await;
     outcome
 }
 
-async fn fetch(runtime: &Runtime, image: &str) -> Result<(), Fault> {
-    let fetch = async {
-        if runtime.has_image(image).await? { Ok(()) } else { runtime.pull_image(image).await }
-    };
-    fetch.await.map_err(|failure: Failure| {
-        if failure.is_unanswered() || failure.message().contains("no space left on device") {
-            failure.into()
-        } else {
-            Fault::Job(format!("cannot pull the image {image}: {}", failure.message()))
-        }
-    })
+/// The slot's warm sandbox, or else one for this attempt.
+async fn running(runtime: &Runtime, sandbox: &Sandbox, trace: &Trace) -> Result<Sandbox, Fault> {
+    if sandbox.is_running() {
+        return Ok(sandbox.clone());
+    }
+    Ok(runtime.run_sandbox(sandbox.for_attempt(&trace.name)).await?)
+}
+
+/// Empty if the task has no GPU, or is to get them by way of its variables.
+async fn cdi_devices(
+    launch: &Launch,
+    runtime: &Runtime,
+    sandbox: &Sandbox,
+    output: &mut Output,
+) -> Result<Vec<String>, Fault> {
+    if launch.start.gpus.is_empty() {
+        return Ok(Vec::new());
+    }
+    let gpus = variables::devices(launch);
+    match runtime.passage(&sandbox.options.socket, &gpus.split(',').collect::<Vec<_>>()).await? {
+        Passage::Cdi(names) => return Ok(names),
+        Passage::Variable => {}
+        Passage::Doubtful => output.remark(&format!(
+            "this container may have no GPU: on {} the runtime has no CDI device for {gpus}, and \
+             is not seen to use NVIDIA's runtime; `allot doctor` there tells the mend",
+            launch.settings.node
+        )),
+    }
+    Ok(Vec::new())
 }
 
 /// The interface has no codes for these, so they are known by what runc, crun and NVIDIA's
@@ -122,7 +159,7 @@ impl Container<'_> {
             never = log.follow(self.runtime, self.id, output) => match never {},
         };
         log.drain(output).await;
-        if ran_out_of_memory {
+        if ran_out_of_memory || interruption.is_none() && self.tells_late_of_memory(&exit).await {
             interruption.get_or_insert(Interruption::OutOfMemory { limit: self.memory_limit });
             usage.peak_memory = self.memory_limit.unwrap_or(usage.peak_memory);
         }
@@ -134,8 +171,13 @@ impl Container<'_> {
         let mut backoff = Backoff::POLL;
         loop {
             match self.runtime.status(self.id).await {
-                Ok(status) if status.state == CONTAINER_EXITED => {
-                    return (Exit::Code(status.exit_code), status.reason == "OOMKilled");
+                Ok(status) if status.state() == ContainerState::ContainerExited => {
+                    return (Exit::Code(status.exit_code), status.reason == OUT_OF_MEMORY);
+                }
+                // In version 1 of cgroups the kernel kills one process, and the rest may hang.
+                Ok(status) if status.reason == OUT_OF_MEMORY && self.memory_limit.is_some() => {
+                    let _ = self.runtime.stop_container(self.id, 0).await;
+                    backoff.wait().await;
                 }
                 Err(failure) if failure.is_not_found() => {
                     return (Exit::Lost("its container was removed".into()), false);
@@ -145,8 +187,19 @@ impl Container<'_> {
         }
     }
 
+    /// In version 2 of cgroups all its processes die at once, and containerd may hear of the exit
+    /// before it hears of the cause.
+    async fn tells_late_of_memory(&self, exit: &Exit) -> bool {
+        if *exit != Exit::Code(128 + libc::SIGKILL) || self.memory_limit.is_none() {
+            return false;
+        }
+        sleep(LATE_NEWS_TIME).await;
+        self.runtime.status(self.id).await.is_ok_and(|status| status.reason == OUT_OF_MEMORY)
+    }
+
     async fn has_exited(&self) -> bool {
-        self.runtime.status(self.id).await.is_ok_and(|status| status.state == CONTAINER_EXITED)
+        let status = self.runtime.status(self.id).await;
+        status.is_ok_and(|status| status.state() == ContainerState::ContainerExited)
     }
 
     /// Returns once the container has been stopped.
@@ -175,13 +228,14 @@ impl Container<'_> {
     }
 
     async fn sample(&self, usage: &mut Usage) -> Infallible {
-        let amount =
-            |reading: Option<Reading>| reading.and_then(|r| r.amount).map_or(0, |n| n.value);
+        let amount = |number: Option<UInt64Value>| number.map_or(0, |number| number.value);
         loop {
             if let Ok(stats) = self.runtime.stats(self.id).await {
-                let cpu_time = Span::from_milliseconds(amount(stats.cpu) / 1_000_000);
+                let nanoseconds = amount(stats.cpu.and_then(|cpu| cpu.usage_core_nano_seconds));
+                let bytes = amount(stats.memory.and_then(|memory| memory.working_set_bytes));
+                let cpu_time = Span::from_milliseconds(nanoseconds / 1_000_000);
                 usage.cpu_time = usage.cpu_time.max(cpu_time);
-                usage.peak_memory = usage.peak_memory.max(amount(stats.memory));
+                usage.peak_memory = usage.peak_memory.max(bytes);
             }
             sleep(SAMPLE_INTERVAL).await;
         }

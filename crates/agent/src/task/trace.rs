@@ -19,7 +19,7 @@ use super::variables::SCRATCH;
 use super::{Launch, family};
 use crate::backoff::Backoff;
 use crate::cgroup;
-use crate::cri::Runtime;
+use crate::cri::{Failure, Runtime};
 use crate::folder::gone;
 use crate::keeper::complain;
 
@@ -39,6 +39,9 @@ pub(super) struct ContainerTrace {
     pub(super) log: PathBuf,
     /// In place of the sandbox's `/dev/shm`, which would pass files on to the next task.
     pub(super) shared_memory: PathBuf,
+    /// The slot keeps no sandbox warm, so the attempt makes one.
+    #[serde(default)]
+    has_own_sandbox: bool,
 }
 
 impl Trace {
@@ -50,6 +53,7 @@ impl Trace {
             socket: sandbox.options.socket.clone(),
             log: sandbox.logs.join(&name),
             shared_memory: Path::new("/dev/shm").join(format!("{name}-shared")),
+            has_own_sandbox: !sandbox.is_running(),
         });
         let cgroups = launch.settings.cgroups.folders(&name);
         Self { attempt, scratch: launch.settings.scratch.join(&name), name, cgroups, container }
@@ -90,9 +94,17 @@ impl Trace {
         let Some(container) = &self.container else { return };
         let Ok(runtime) = Runtime::at(&container.socket) else { return };
         let mut backoff = Backoff::POLL;
-        while runtime.remove_containers(&self.name).await.is_err() {
+        while self.try_removing_container(&runtime).await.is_err() {
             backoff.wait().await;
         }
+    }
+
+    pub(super) async fn try_removing_container(&self, runtime: &Runtime) -> Result<(), Failure> {
+        runtime.remove_containers(&self.name).await?;
+        if self.container.as_ref().is_some_and(|container| container.has_own_sandbox) {
+            runtime.remove_sandbox_of(&self.name).await?;
+        }
+        Ok(())
     }
 
     /// Removes its cgroups and files, once nothing runs.
@@ -113,5 +125,19 @@ impl Trace {
 impl User {
     fn own(&self, path: &Path) -> io::Result<()> {
         if self.is_the_agent() { Ok(()) } else { lchown(path, Some(self.uid), Some(self.gid)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_container_in_a_ledger_of_the_first_release_is_in_its_slots_sandbox() {
+        let written = r#"{"attempt": {"job": 1, "task": 0, "attempt": 1}, "name": "allot-1.0-0",
+            "scratch": "/tmp/a", "cgroups": [],
+            "container": {"socket": "/run/c", "log": "/b", "shared_memory": "/dev/shm/a"}}"#;
+        let trace: Trace = serde_json::from_str(written).unwrap();
+        assert!(!trace.container.unwrap().has_own_sandbox);
     }
 }

@@ -106,7 +106,7 @@ fn hosts(gang: &Gang) -> impl Iterator<Item = &str> {
 }
 
 /// A device that the operator declared, and NVML did not find, goes by its number.
-fn devices(launch: &Launch) -> String {
+pub(super) fn devices(launch: &Launch) -> String {
     let found = |index: &u16| launch.settings.gpus.get(usize::from(*index)).cloned();
     list(launch.start.gpus.iter().map(|index| found(index).unwrap_or_else(|| index.to_string())))
 }

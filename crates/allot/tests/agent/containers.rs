@@ -1,5 +1,8 @@
 //! Tasks in containers, against a real containerd.
 
+mod images;
+mod machine;
+
 use std::fs::{self, File};
 use std::io::Write;
 use std::time::Instant;
@@ -104,6 +107,15 @@ fn enforces_memory_and_cpu_limits() {
     let fraction = ended.usage.cpu_time.milliseconds() as f64 / began.elapsed().as_millis() as f64;
     assert_eq!(ended.interruption, Some(Interruption::TimedOut));
     assert!(fraction > 0.0 && fraction < 0.25, "{fraction}");
+}
+
+#[test]
+#[ignore = "needs root and containerd; .ci/agent runs it"]
+fn a_child_that_runs_out_of_memory_ends_the_attempt() {
+    let ContainerNode { node, .. } = &mut ContainerNode::with(&["--slots", "1"]);
+    let task = contained(node, "dd if=/dev/zero of=/dev/null bs=100M count=1; sleep 100000");
+    let ended = node.run(Start { resources: "memory=32Mi".parse().unwrap(), ..task });
+    assert_eq!(ended.interruption, Some(Interruption::OutOfMemory { limit: Some(32 << 20) }));
 }
 
 #[test]

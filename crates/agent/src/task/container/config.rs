@@ -1,14 +1,19 @@
 //! What a task's container is made of.
 
+use std::collections::HashMap;
 use std::path::Path;
 
+use allot_model::protocol::Variables;
+
 use super::workdir::without_detours;
-use crate::cgroup::CPU_PERIOD;
-use crate::cri::Sandbox;
+use crate::cgroup::{CPU_PERIOD, Limits};
+use crate::cri::images::Image;
 use crate::cri::messages::{
-    ContainerConfig, KeyValue, LinuxContainerConfig, LinuxContainerResources,
-    LinuxContainerSecurityContext, Mount, NAMESPACE_OF_NODE, NamespaceOption, Number,
+    CdiDevice, ContainerConfig, Device, Int64Value, KeyValue, LinuxContainerConfig,
+    LinuxContainerResources, LinuxContainerSecurityContext, Mount, NamespaceMode, NamespaceOption,
+    SecurityProfile, Signal,
 };
+use crate::cri::{Sandbox, kernel};
 use crate::task::trace::ContainerTrace;
 use crate::task::user::User;
 use crate::task::{Launch, Trace, variables};
@@ -21,52 +26,111 @@ const READ_ONLY_PATHS: &str = "/proc/bus /proc/fs /proc/irq /proc/sys /proc/sysr
 
 pub(super) fn configure(
     launch: &Launch,
-    image: &str,
+    image: &Image,
     sandbox: &Sandbox,
     (trace, paths): (&Trace, &ContainerTrace),
     user: &User,
+    cdi_devices: Vec<String>,
 ) -> ContainerConfig {
-    let mount = |source: &Path, target: &str, readonly| Mount {
+    let variables = environment(launch, image, user, !cdi_devices.is_empty()).into_iter();
+    let workdir = without_detours(launch.start.workdir.as_deref().unwrap_or_default());
+    let controllers = kernel::version_2_controllers().unwrap_or_default();
+    ContainerConfig {
+        image: Some(image.spec()),
+        command: launch.start.command.clone(),
+        working_dir: workdir.display().to_string(),
+        envs: variables.map(|(key, value)| KeyValue { key, value: value.into() }).collect(),
+        mounts: mounts(sandbox, &trace.scratch, &paths.shared_memory),
+        devices: kernel::rdma_devices().iter().map(|path| device(path)).collect(),
+        cdi_devices: cdi_devices.into_iter().map(|name| CdiDevice { name }).collect(),
+        stop_signal: Signal::Sigterm.into(),
+        log_path: trace.name.clone(),
+        linux: Some(LinuxContainerConfig {
+            resources: Some(resources(&launch.limits(), &controllers)),
+            security_context: Some(security_context(user)),
+        }),
+        ..ContainerConfig::default()
+    }
+}
+
+fn environment(launch: &Launch, image: &Image, user: &User, has_cdi_devices: bool) -> Variables {
+    let mut variables = variables::for_container(launch, user, SCRATCH);
+    // A user whom the image lacks would get `/`, where no program can keep its cache.
+    if !image.may_have_home_for(user.uid) {
+        variables.entry("HOME".into()).or_insert_with(|| SCRATCH.into());
+    }
+    // NVIDIA's runtime may be there as well, and would add the devices a second time.
+    if has_cdi_devices {
+        variables.insert("NVIDIA_VISIBLE_DEVICES".into(), "void".into());
+    }
+    variables
+}
+
+fn mounts(sandbox: &Sandbox, scratch: &Path, shared_memory: &Path) -> Vec<Mount> {
+    let allowed = sandbox.options.mounts.iter().map(|each| Mount {
+        container_path: each.target.clone(),
+        host_path: each.source.clone(),
+        readonly: each.read_only,
+        selinux_relabel: false,
+    });
+    let own = [(scratch, SCRATCH), (shared_memory, "/dev/shm")].map(|(source, target)| Mount {
         container_path: target.to_owned(),
         host_path: source.to_string_lossy().into_owned(),
-        readonly,
-    };
-    let allowed = sandbox.options.mounts.iter();
-    let allowed = allowed.map(|each| mount(each.source.as_ref(), &each.target, each.read_only));
-    let own =
-        [mount(&trace.scratch, SCRATCH, false), mount(&paths.shared_memory, "/dev/shm", false)];
-    let variables = variables::for_container(launch, user, SCRATCH).into_iter();
-    let limits = launch.limits();
-    let resources = LinuxContainerResources {
-        cpu_period: CPU_PERIOD,
-        cpu_quota: limits.cpu_quota().unwrap_or(0),
-        cpu_shares: limits.cpu_shares(),
-        memory_limit_in_bytes: limits.memory.unwrap_or(0),
-        memory_swap_limit_in_bytes: limits.memory.unwrap_or(0),
-    };
-    let security_context = LinuxContainerSecurityContext {
-        namespace_options: Some(NamespaceOption { network: NAMESPACE_OF_NODE }),
-        run_as_user: Some(Number { value: user.uid.into() }),
-        run_as_group: Some(Number { value: user.gid.into() }),
+        readonly: false,
+        selinux_relabel: true,
+    });
+    allowed.chain(own).collect()
+}
+
+fn device(path: &Path) -> Device {
+    let path = path.to_string_lossy().into_owned();
+    Device { container_path: path.clone(), host_path: path, permissions: "rw".into() }
+}
+
+/// `controllers` are those of version 2. A runtime refuses a file of any other.
+fn resources(limits: &Limits, controllers: &[String]) -> LinuxContainerResources {
+    let signed = |amount: u64| i64::try_from(amount).unwrap_or(i64::MAX);
+    let has = |controller: &str| controllers.iter().any(|each| each == controller);
+    let mut unified = HashMap::new();
+    if has("memory") && limits.memory.is_some() {
+        unified.insert("memory.oom.group".into(), "1".into());
+    }
+    if has("pids") {
+        unified.insert("pids.max".into(), limits.processes.to_string());
+    }
+    LinuxContainerResources {
+        cpu_period: signed(CPU_PERIOD),
+        cpu_quota: limits.cpu_quota().map_or(0, signed),
+        cpu_shares: signed(limits.cpu_shares()),
+        cpuset_cpus: String::new(),
+        memory_limit_in_bytes: limits.memory.map_or(0, signed),
+        memory_swap_limit_in_bytes: limits.memory.map_or(0, signed),
+        unified,
+    }
+}
+
+fn security_context(user: &User) -> LinuxContainerSecurityContext {
+    LinuxContainerSecurityContext {
+        namespace_options: Some(NamespaceOption { network: NamespaceMode::Node.into() }),
+        run_as_user: Some(Int64Value { value: user.uid.into() }),
+        run_as_group: Some(Int64Value { value: user.gid.into() }),
         supplemental_groups: user.groups.iter().map(|group| group.as_raw().into()).collect(),
         no_new_privs: true,
         masked_paths: MASKED_PATHS.split(' ').map(str::to_owned).collect(),
         readonly_paths: READ_ONLY_PATHS.split(' ').map(str::to_owned).collect(),
-        seccomp: Some(()),
-    };
-    ContainerConfig {
-        image: Some(image.into()),
-        command: launch.start.command.clone(),
-        working_dir: without_detours(launch.start.workdir.as_deref().unwrap_or_default())
-            .display()
-            .to_string(),
-        envs: variables.map(|(key, value)| KeyValue { key, value }).collect(),
-        mounts: allowed.chain(own).collect(),
-        log_path: trace.name.clone(),
-        linux: Some(LinuxContainerConfig {
-            resources: Some(resources),
-            security_context: Some(security_context),
-        }),
-        ..ContainerConfig::default()
+        seccomp: Some(SecurityProfile {}),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_version_2_is_asked_for_its_own_files() {
+        let limits = Limits { cpu: 1000, cpu_is_capped: true, memory: Some(1 << 30), processes: 9 };
+        let unified = resources(&limits, &["memory".into(), "pids".into()]).unified;
+        assert_eq!((&*unified["memory.oom.group"], &*unified["pids.max"]), ("1", "9"));
+        assert!(resources(&limits, &[]).unified.is_empty());
     }
 }

@@ -13,6 +13,8 @@ use super::{Node, eventually};
 pub(crate) struct Containerd {
     folder: TempDir,
     daemon: Option<Child>,
+    /// Shell that changes what it sees of the machine.
+    mounts: Option<String>,
 }
 
 /// A node with a runtime. The node goes first, while its sandboxes can still be removed.
@@ -54,12 +56,27 @@ impl Containerd {
     fn configure() -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("config.toml"), containerd_config(folder.path())).unwrap();
-        Self { folder, daemon: None }
+        Self { folder, daemon: None, mounts: None }
+    }
+
+    /// Adds to the options of its default runtime, before it starts.
+    pub(crate) fn set_option(&self, option: &str) {
+        let path = self.folder.path().join("config.toml");
+        let config = fs::read_to_string(&path).unwrap();
+        fs::write(path, config.replace("options = {", &format!("options = {{ {option},"))).unwrap();
+    }
+
+    /// From its next start, it runs as [`after_mounting`] says.
+    pub(crate) fn mount(&mut self, script: &str) {
+        self.mounts = Some(script.to_owned());
     }
 
     pub(crate) fn start(&mut self) {
         let log = File::create(self.folder.path().join("log")).unwrap();
-        let mut command = Command::new("containerd");
+        let mut command = match &self.mounts {
+            Some(script) => after_mounting(script, "containerd"),
+            None => Command::new("containerd"),
+        };
         command.args(["--config", "config.toml"]).current_dir(&self.folder).stderr(log);
         self.daemon = Some(command.spawn().expect("containerd is installed"));
         let log = || fs::read_to_string(self.folder.path().join("log")).unwrap();
@@ -92,6 +109,13 @@ impl Containerd {
     fn cgroup(&self) -> String {
         format!("allot-test{}", self.folder.path().file_name().unwrap().display())
     }
+}
+
+/// Runs a program in a mount namespace of its own, once `script` has run there.
+pub(crate) fn after_mounting(script: &str, program: &str) -> Command {
+    let mut command = Command::new("unshare");
+    command.args(["--mount", "sh", "-ec", &format!("{script}\nexec \"$@\""), "sh", program]);
+    command
 }
 
 impl Drop for Containerd {

@@ -1,4 +1,4 @@
-//! Builds a tiny image around busybox, and serves it on loopback as a registry would.
+//! Builds tiny images around busybox, and serves them on loopback as a registry would.
 
 use std::collections::HashMap;
 use std::fs;
@@ -7,24 +7,72 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, Mutex};
 
 use serde_json::{Value, json};
 
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 
-/// The registry's address. It has one image, `busybox:1`, which sleeps unless told otherwise.
+/// The address of a registry that all tests share. It has one image, `busybox:1`.
 pub(crate) static REGISTRY: LazyLock<String> = LazyLock::new(|| {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    let files = build();
-    std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let _ = answer(&stream, &files);
-        }
-    });
-    address
+    let registry = Registry::start();
+    registry.publish("1", json!({"Env": ["FROM=image"]}));
+    registry.address
 });
+
+/// A registry with one repository, `busybox`.
+pub(crate) struct Registry {
+    pub(crate) address: String,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// By the last part of their URL.
+    files: HashMap<String, Vec<u8>>,
+    refusal: Option<&'static str>,
+    login: Option<&'static str>,
+    /// The tags that were looked up with success.
+    pulls: Vec<String>,
+}
+
+#[allow(dead_code, reason = "the tests of Kubernetes share this file, and need only an image")]
+impl Registry {
+    pub(crate) fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let state = Arc::<Mutex<State>>::default();
+        let shared = state.clone();
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let _ = answer(&stream, &shared);
+            }
+        });
+        Self { address, state }
+    }
+
+    /// Returns the image's name. It sleeps unless told otherwise, and `config` says the rest.
+    pub(crate) fn publish(&self, tag: &str, mut config: Value) -> String {
+        config["Entrypoint"] = json!(["/bin/sleep", "100000"]);
+        config["Env"].as_array_mut().unwrap().push("PATH=/bin".into());
+        build(tag, config, &mut self.state.lock().unwrap().files);
+        format!("{}/busybox:{tag}", self.address)
+    }
+
+    /// Answers every request with this HTTP status, or with none as usual.
+    pub(crate) fn refuse_with(&self, status: Option<&'static str>) {
+        self.state.lock().unwrap().refusal = status;
+    }
+
+    /// `login` is `USER:PASSWORD` in base64.
+    pub(crate) fn require(&self, login: &'static str) {
+        self.state.lock().unwrap().login = Some(login);
+    }
+
+    pub(crate) fn pulls(&self) -> Vec<String> {
+        self.state.lock().unwrap().pulls.clone()
+    }
+}
 
 /// For a containerd that takes its sandboxes from the registry and keeps its state in `folder`.
 pub(crate) fn containerd_config(folder: &Path) -> String {
@@ -46,11 +94,7 @@ pub(crate) fn containerd_config(folder: &Path) -> String {
     )
 }
 
-/// By the last part of their URL.
-type Files = HashMap<String, Vec<u8>>;
-
-fn build() -> Files {
-    let mut files = Files::new();
+fn build(tag: &str, config: Value, files: &mut HashMap<String, Vec<u8>>) {
     let mut add = |kind: &str, bytes: Vec<u8>| {
         let entry = json!({"mediaType": kind, "digest": digest(&bytes), "size": bytes.len()});
         files.insert(digest(&bytes), bytes);
@@ -61,7 +105,7 @@ fn build() -> Files {
     let config = json!({
         "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
         "os": "linux",
-        "config": {"Entrypoint": ["/bin/sleep", "100000"], "Env": ["PATH=/bin", "FROM=image"]},
+        "config": config,
         "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
     });
     let config = add("application/vnd.oci.image.config.v1+json", text(config));
@@ -72,8 +116,7 @@ fn build() -> Files {
         "layers": [layer],
     }));
     add(MANIFEST_TYPE, manifest.clone());
-    files.insert("1".into(), manifest);
-    files
+    files.insert(tag.into(), manifest);
 }
 
 fn layer() -> Vec<u8> {
@@ -92,7 +135,7 @@ fn digest(bytes: &[u8]) -> String {
     sum.as_ref().iter().fold("sha256:".into(), |text, byte| format!("{text}{byte:02x}"))
 }
 
-fn answer(mut stream: &TcpStream, files: &Files) -> std::io::Result<()> {
+fn answer(mut stream: &TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
     let mut reader = BufReader::new(stream);
     // A runtime may try TLS first.
     if !reader.fill_buf()?.first().is_some_and(u8::is_ascii_uppercase) {
@@ -100,12 +143,22 @@ fn answer(mut stream: &TcpStream, files: &Files) -> std::io::Result<()> {
     }
     let head: Vec<_> =
         reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let state = &mut *state.lock().unwrap();
+    let mut refuse = |status| write!(stream, "HTTP/1.1 {status}\r\nConnection: close\r\n\r\n");
+    if let Some(status) = state.refusal {
+        return refuse(status);
+    }
+    if state.login.is_some_and(|login| !head.contains(&format!("Authorization: Basic {login}"))) {
+        return refuse("401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"test\"");
+    }
     let path = head[0].split(' ').nth(1).unwrap_or_default();
-    let file =
-        path.strip_prefix("/v2/busybox/").and_then(|rest| files.get(rest.rsplit('/').next()?));
-    let Some(body) = file else {
-        return stream.write_all(b"HTTP/1.1 404 Not Found\r\nConnection: close\r\n\r\n");
+    let name = path.strip_prefix("/v2/busybox/").and_then(|rest| rest.rsplit('/').next());
+    let Some((name, body)) = name.and_then(|name| state.files.get_key_value(name)) else {
+        return refuse("404 Not Found");
     };
+    if !name.starts_with("sha256:") {
+        state.pulls.push(name.clone());
+    }
     let headers =
         format!("Content-Type: {MANIFEST_TYPE}\r\nDocker-Content-Digest: {}", digest(body));
     let length = body.len();
