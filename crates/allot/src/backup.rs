@@ -16,7 +16,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(Arguments { file, store }: Arguments) -> Result<()> {
-    let store = server::options(&home::path()?, store).store;
+    let store = server::options(&home::with_store()?, store).store;
     let copied = allot_server::backup(&store, &file).await;
     copied.map_err(|error| miette!("cannot copy the store: {error}"))?;
     print::note(format_args!("copied the store to {}", file.display()));

@@ -60,6 +60,10 @@ up --config cluster.yaml --listen 0.0.0.0:7420  With queues, for others to join
 server --listen 0.0.0.0:7420 --store postgres://db/allot  One of several, for failover
 agent --server head:7420  With ALLOT_TOKEN set
 agent --server head:7420 --partition gpu --label rack=r1  Say where it belongs
+init  With sudo; prints the command for each node
+init --listen 10.0.0.1:7420  On one network only
+join head TOKEN  With sudo, and a token from `init`
+join head TOKEN --partition gpu  With any flags of `agent`
 kube  With the usual kubeconfig, and a queue for each namespace
 kube --config queues.yaml  With queues in allot's or YuniKorn's format
 schema job  For an editor to complete job files

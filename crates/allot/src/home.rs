@@ -1,9 +1,12 @@
 //! The folder in which allot keeps its state, and how a client finds its server.
 
+mod search;
+
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use allot_model::printable;
 use allot_tls::Endpoint;
@@ -11,6 +14,12 @@ use miette::{Context, Diagnostic, IntoDiagnostic, Result};
 
 const ADDRESS_FILE: &str = "address";
 const TOKEN_FILE: &str = "token";
+pub(crate) const STORE_FILE: &str = "allot.db";
+
+/// The home of the package's `allot-server.service`. Only root and that service can enter it.
+pub(crate) const OF_SERVICE: &str = "/var/lib/allot-server";
+/// Where, in a user's own folder, `allot init` leaves that user a way to the service.
+pub(crate) const GRANT: &str = ".local/share/allot/service";
 
 /// Where a server is, and the token to show it.
 #[derive(Clone)]
@@ -24,6 +33,15 @@ pub(crate) enum NoContact {
     #[error("no server is running: start one with `allot up`")]
     #[diagnostic(help("to reach one elsewhere, set ALLOT_SERVER and ALLOT_TOKEN"))]
     NoServer,
+    #[error("this machine's allot-server service is not running")]
+    #[diagnostic(help("start it with `systemctl start allot-server`, or another with `allot up`"))]
+    ServiceStopped,
+    #[error("you have no token for this machine's allot-server service")]
+    #[diagnostic(help(
+        "use sudo; or set ALLOT_SERVER=localhost, and ALLOT_TOKEN to what an admin's \
+         `sudo allot token create --user NAME` prints; or start your own with `allot up`"
+    ))]
+    ServicePrivate,
     #[error("there is no token for {}: set ALLOT_TOKEN", printable(.0))]
     #[diagnostic(help("an admin makes one with `allot token create`, and --user NAME or --agent"))]
     NoToken(String),
@@ -38,8 +56,31 @@ pub(crate) enum NoContact {
 
 /// `ALLOT_HOME`, or else `allot` in the XDG data folder.
 pub(crate) fn path() -> Result<PathBuf, NoContact> {
-    let named = std::env::var_os("ALLOT_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    named.or_else(|| Some(dirs::data_dir()?.join("allot"))).ok_or(NoContact::NoHome)
+    named().or_else(|| Some(dirs::data_dir()?.join("allot"))).ok_or(NoContact::NoHome)
+}
+
+fn named() -> Option<PathBuf> {
+    std::env::var_os("ALLOT_HOME").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// The folder with the address of this machine's server. `ALLOT_HOME` rules out the service's.
+fn with_server() -> Result<PathBuf, NoContact> {
+    // A command that waits for its server to return must not go over to another cluster's.
+    static CHOSEN: OnceLock<PathBuf> = OnceLock::new();
+    if let Some(folder) = named().or_else(|| CHOSEN.get().cloned()) {
+        return Ok(folder);
+    }
+    let grant = dirs::home_dir().map(|folder| folder.join(GRANT));
+    let found = search::server(&path()?, OF_SERVICE.as_ref(), grant.as_deref())?;
+    Ok(CHOSEN.get_or_init(|| found).clone())
+}
+
+/// The folder with the store of this machine's server, which need not be running.
+pub(crate) fn with_store() -> Result<PathBuf, NoContact> {
+    match named() {
+        Some(folder) => Ok(folder),
+        None => Ok(search::store(&path()?, OF_SERVICE.as_ref())),
+    }
 }
 
 /// Makes the home folder, private to its owner, if it is missing.
@@ -52,7 +93,7 @@ pub(crate) fn create() -> Result<PathBuf> {
 
 /// The admin token that the last server of this home left.
 pub(crate) fn admin_token() -> Result<Option<String>, NoContact> {
-    read(TOKEN_FILE)
+    read(&path()?, TOKEN_FILE)
 }
 
 impl Contact {
@@ -64,20 +105,29 @@ impl Contact {
         }
     }
 
-    /// The server that left its address in the home folder.
+    /// The server that left its address in the home folder, or else the package's.
     pub(crate) fn find() -> Result<Self, NoContact> {
-        Self::of(&read(ADDRESS_FILE)?.ok_or(NoContact::NoServer)?)
+        Self::of(&read(&with_server()?, ADDRESS_FILE)?.ok_or(NoContact::NoServer)?)
     }
 
     /// With `ALLOT_TOKEN`. The home's admin token goes only to the home's own server.
     pub(crate) fn of(server: &str) -> Result<Self, NoContact> {
-        let is_the_same = |own: String| host_and_port(&own) == host_and_port(server);
         let token = match variable("ALLOT_TOKEN") {
-            None if read(ADDRESS_FILE)?.is_some_and(is_the_same) => admin_token()?,
+            None => token_left_for(server)?,
             token => token,
         };
         let token = token.ok_or_else(|| NoContact::NoToken(server.to_owned()))?;
+        Self::new(server, token)
+    }
+
+    pub(crate) fn new(server: &str, token: String) -> Result<Self, NoContact> {
         Ok(Self { server: Endpoint::new(server, &token)?.url, token })
+    }
+
+    /// The package's server with its admin token, whatever the environment names.
+    pub(crate) fn of_service() -> Result<Self, NoContact> {
+        let read = |name| read(OF_SERVICE.as_ref(), name)?.ok_or(NoContact::ServiceStopped);
+        Ok(Self { server: read(ADDRESS_FILE)?, token: read(TOKEN_FILE)? })
     }
 
     /// Leaves it in `home` for clients to find. Whoever sees the address also sees the token.
@@ -90,10 +140,23 @@ impl Contact {
 
     /// Takes the address back, so that no client sends the token to the port's next owner.
     pub(crate) fn withdraw(&self, home: &Path) -> Result<()> {
-        if read(ADDRESS_FILE)?.as_ref() == Some(&self.server) {
+        if read(home, ADDRESS_FILE)?.as_ref() == Some(&self.server) {
             fs::remove_file(home.join(ADDRESS_FILE)).into_diagnostic()?;
         }
         Ok(())
+    }
+}
+
+fn token_left_for(server: &str) -> Result<Option<String>, NoContact> {
+    let folder = match with_server() {
+        Err(NoContact::NoServer | NoContact::ServiceStopped | NoContact::ServicePrivate) => {
+            return Ok(None);
+        }
+        found => found?,
+    };
+    match read(&folder, ADDRESS_FILE)? {
+        Some(own) if host_and_port(&own) == host_and_port(server) => read(&folder, TOKEN_FILE),
+        _ => Ok(None),
     }
 }
 
@@ -106,8 +169,8 @@ fn variable(name: &str) -> Option<String> {
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-fn read(name: &str) -> Result<Option<String>, NoContact> {
-    let path = path()?.join(name);
+fn read(home: &Path, name: &str) -> Result<Option<String>, NoContact> {
+    let path = home.join(name);
     match fs::read_to_string(&path) {
         Ok(text) => Ok(Some(text.trim().to_owned())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -116,7 +179,7 @@ fn read(name: &str) -> Result<Option<String>, NoContact> {
 }
 
 /// The file appears whole, and only its owner can read it.
-fn write(home: &Path, name: &str, text: &str) -> io::Result<()> {
+pub(crate) fn write(home: &Path, name: &str, text: &str) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(home)?;
     writeln!(file, "{text}")?;
     file.persist(home.join(name))?;

@@ -13,13 +13,16 @@ mod events;
 mod export;
 mod help;
 mod home;
+mod init;
 mod job;
 mod job_flags;
 mod jobs;
+mod join;
 mod kube;
 mod local;
 mod log;
 mod logs;
+mod manual;
 mod moment;
 mod node;
 mod nodes;
@@ -32,6 +35,7 @@ mod run;
 mod scale;
 mod schema;
 mod server;
+mod service;
 mod shares;
 mod signals;
 mod sim;
@@ -134,12 +138,18 @@ enum Command {
     Server(server::Arguments),
     /// Join this machine to a cluster
     Agent(agent::Arguments),
+    /// Start the package's server as a service, for other machines to join
+    Init(init::Arguments),
+    /// Start the package's agent as a service, as a node of a cluster
+    Join(join::Arguments),
     /// Schedule the pods of a Kubernetes cluster
     Kube(kube::Arguments),
     /// Print the JSON Schema of a configuration, job or scenario file
     Schema(schema::Arguments),
     /// Print a shell's script for completing allot's commands
     Completions(completions::Arguments),
+    #[command(hide = true)]
+    Manual(manual::Arguments),
     #[command(name = agent::KEEP, hide = true)]
     Keep(agent::KeepArguments),
 }
@@ -191,6 +201,9 @@ impl Command {
             Self::Agent(arguments) => {
                 serve(async { agent::run(arguments, Signals::listen()?.first()).await })
             }
+            Self::Init(arguments) => block_on(init::run(arguments)),
+            Self::Join(arguments) => block_on(join::run(arguments)),
+            Self::Manual(arguments) => manual::run(&arguments).map(Termination::report),
             Self::Keep(arguments) => agent::keep(arguments),
         }
     }

@@ -1,5 +1,7 @@
 //! `allot server` and `allot up`
 
+mod first_config;
+
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -7,6 +9,7 @@ use allot_model::{Config, DEFAULT, Span};
 use allot_server::{Error, Options, Server, Transport};
 use miette::{IntoDiagnostic, Report, Result, miette};
 use nix::unistd::{Uid, User};
+use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::agent::{self, MachineArguments};
@@ -14,13 +17,19 @@ use crate::home::{self, Contact};
 use crate::signals::Signals;
 use crate::{config, print};
 
+pub(crate) const LISTEN: &str = "ALLOT_LISTEN";
+
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// Replace the stored configuration with this file's
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Like --config, but only for a new cluster: later starts do not read the file
+    #[arg(long, value_name = "FILE")]
+    first_config: Option<PathBuf>,
     /// Where to listen; port 0 takes any that is free
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7420", value_parser = address)]
+    #[arg(env = LISTEN)]
     listen: SocketAddr,
     /// An SQLite file or a postgres:// URL [default: allot.db in ALLOT_HOME]
     #[arg(long, value_name = "URL", env = "ALLOT_STORE", hide_env_values = true)]
@@ -61,7 +70,7 @@ impl From<Encryption> for Transport {
     }
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+pub(crate) fn address(text: &str) -> Result<SocketAddr, &'static str> {
     text.parse().map_err(|_| "write an IP address and a port, such as 127.0.0.1:7420")
 }
 
@@ -79,8 +88,18 @@ pub(crate) async fn run(arguments: Arguments, machine: Option<MachineArguments>)
     options.retention = arguments.retention;
     options.config = config;
     options.admin_token = home::admin_token()?;
+    let is_first_start = options.admin_token.is_none() && options.config.is_none();
+    let first_config = arguments.first_config.filter(|_| is_first_start);
+    let first_config = first_config.as_deref().map(config::read).transpose()?;
     let (server, contact) = start(options).await?;
+    if let Some(config) = first_config {
+        first_config::offer(&contact, &config).await?;
+    }
     contact.publish(&home)?;
+    // `systemctl start` waits for this, so the next command finds the server.
+    if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
+        tracing::warn!(%error, "cannot tell systemd that the server is ready");
+    }
     let (address, folder) = (server.address(), home.display());
     print::note(format_args!("allot listens on {address}, with its state in {folder}"));
 
@@ -114,7 +133,7 @@ fn queue_flag(config: &Config) -> Option<String> {
 
 /// For a server whose admin is the user who runs it.
 pub(crate) fn options(home: &Path, store: Option<String>) -> Options {
-    let store = store.unwrap_or_else(|| home.join("allot.db").to_string_lossy().into_owned());
+    let store = store.unwrap_or_else(|| home.join(home::STORE_FILE).to_string_lossy().into_owned());
     let id = Uid::effective();
     let user = User::from_uid(id).ok().flatten().map_or_else(|| id.to_string(), |user| user.name);
     Options::new(store, user)

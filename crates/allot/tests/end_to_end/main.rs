@@ -13,6 +13,7 @@ mod export;
 mod faults;
 mod gangs;
 mod harness;
+mod installing;
 mod jobs;
 mod nginx;
 mod operating;
