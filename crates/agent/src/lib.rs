@@ -26,6 +26,7 @@ mod log;
 mod machine;
 mod node;
 mod options;
+mod shell;
 mod slot;
 mod task;
 

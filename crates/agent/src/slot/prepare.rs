@@ -1,15 +1,9 @@
 //! Brings slots up, a few at a time. One that fails is tried again and holds up no other.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-use std::process::Stdio;
 use std::sync::Arc;
 
 use allot_model::Span;
-use anyhow::{Context, Result, anyhow, ensure};
-use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::process::{Child, Command};
+use anyhow::{Context, Result, anyhow};
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::{Instant, timeout};
 
@@ -17,10 +11,7 @@ use super::{Event, Events};
 use crate::backoff::Backoff;
 use crate::cri::{Sandbox, Steward};
 use crate::machine::Machine;
-use crate::task::TOKEN;
-use crate::{Options, SlotOptions};
-
-const MAX_MESSAGE_BYTES: u64 = 300;
+use crate::{Options, SlotOptions, shell};
 
 pub(crate) struct Preparer {
     machine: Arc<Machine>,
@@ -108,40 +99,8 @@ impl Preparer {
     }
 
     async fn run_setup(&self, command: &str, slot: u32) -> Result<()> {
-        // Not a pipe, which a daemon that the command starts would hold open.
-        let complaints = File::from(memfd_create("allot-slot-setup", MemfdFlags::CLOEXEC)?);
-        let child = Command::new("/bin/sh")
-            .args(["-c", command])
-            .env("ALLOT_SLOT", slot.to_string())
-            .env("ALLOT_NODE", &*self.machine.spec.name)
-            .env_remove(TOKEN)
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(complaints.try_clone()?)
-            .process_group(0)
-            .spawn();
-        let status = Group(child.context("cannot run --slot-setup")?).0.wait().await?;
-        ensure!(status.success(), "--slot-setup ended with {status}{}", last_line(&complaints)?);
-        Ok(())
+        let variables =
+            [("ALLOT_SLOT", &*slot.to_string()), ("ALLOT_NODE", &self.machine.spec.name)];
+        shell::run("--slot-setup", command, &variables).await
     }
-}
-
-/// A command that is killed, with its children, if it is dropped while it runs.
-struct Group(Child);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        // A child has an id only until it is reaped, and until then nobody else can have it.
-        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id as i32)) {
-            let _ = kill_process_group(leader, Signal::KILL);
-        }
-    }
-}
-
-fn last_line(file: &File) -> Result<String> {
-    let mut tail = [0; MAX_MESSAGE_BYTES as usize];
-    let count =
-        file.read_at(&mut tail, file.metadata()?.len().saturating_sub(MAX_MESSAGE_BYTES))?;
-    let text = String::from_utf8_lossy(&tail[..count]);
-    Ok(text.trim().lines().last().map(|line| format!(": {line}")).unwrap_or_default())
 }
