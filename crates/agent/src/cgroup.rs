@@ -2,6 +2,7 @@
 
 mod layout;
 mod limits;
+mod place;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -98,7 +99,7 @@ mod tests {
     #[test]
     #[ignore = "needs root and a cgroup2 mount; .ci/agent runs it"]
     fn sealing_a_version_2_cgroup_kills_its_members() {
-        let parent = layout::own_cgroup(None).unwrap().folder();
+        let parent = place::own_cgroup(None).unwrap().folder();
         let hierarchy = Hierarchy { version: Version::V2, parent, controllers: Vec::new() };
         let layout = Layout { hierarchies: vec![hierarchy] };
         let name = format!("allot-test-{}", std::process::id());

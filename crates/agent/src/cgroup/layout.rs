@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use procfs::process::{MountInfo, Process};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
+use super::place::{Place, own_cgroup};
 use super::write;
 use crate::Cgroups;
 
@@ -38,13 +38,6 @@ pub(super) enum Controller {
     Cpu,
     Memory,
     Pids,
-}
-
-/// Where this process is in one hierarchy.
-pub(super) struct Place {
-    version: Version,
-    mount: PathBuf,
-    below_mount: PathBuf,
 }
 
 impl Layout {
@@ -153,32 +146,6 @@ impl Controller {
     fn place(self) -> Result<Place> {
         own_cgroup(Some(self.name())).or_else(|_| own_cgroup(None))
     }
-}
-
-impl Place {
-    pub(super) fn folder(&self) -> PathBuf {
-        self.mount.join(&self.below_mount).components().collect()
-    }
-}
-
-/// Looks in the version 1 hierarchy of `controller`, or with none in that of version 2.
-pub(super) fn own_cgroup(controller: Option<&str>) -> Result<Place> {
-    let myself = Process::myself()?;
-    let own = myself.cgroups()?.into_iter().find(|cgroup| match controller {
-        Some(name) => cgroup.controllers.iter().any(|each| each == name),
-        None => cgroup.hierarchy == 0,
-    });
-    let own = PathBuf::from(own.context("the agent is in no cgroup")?.pathname);
-    let place = |mount: MountInfo| {
-        let version = match (mount.fs_type.as_str(), controller) {
-            ("cgroup", Some(name)) if mount.super_options.contains_key(name) => Version::V1,
-            ("cgroup2", None) => Version::V2,
-            _ => return None,
-        };
-        let below_mount = own.strip_prefix(&mount.root).ok()?.to_owned();
-        Some(Place { version, mount: mount.mount_point, below_mount })
-    };
-    myself.mountinfo()?.into_iter().find_map(place).context("the agent's cgroup is not mounted")
 }
 
 /// The lowest memory limit on the agent's own cgroup and those above it.
