@@ -4,8 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use allot_model::{
-    CPU, DEFAULT, FileError, GPU, GroupSpec, JobSpec, Labels, MEMORY, Name, NodeSpec, Resources,
-    Span, Time, WHOLE,
+    CPU, FileError, GPU, GroupSpec, JobSpec, MEMORY, Name, NodeSpec, Resources, Span, Time, WHOLE,
 };
 use serde::Serialize;
 
@@ -202,14 +201,7 @@ impl Log {
 }
 
 fn node(name: &str, resources: Resources) -> NodeSpec {
-    NodeSpec {
-        name: name.into(),
-        partition: DEFAULT.into(),
-        resources,
-        labels: Labels::new(),
-        taints: Vec::new(),
-        slots: None,
-    }
+    NodeSpec { resources, ..NodeSpec::bare(name.into()) }
 }
 
 /// A job whose `tasks` start together and share `total` as evenly as whole CPUs and GPUs allow.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::name::check_word;
-use crate::{GPU, Invalid, Labels, Name, Resources, WHOLE};
+use crate::{DEFAULT, GPU, Invalid, Labels, Name, Resources, WHOLE};
 
 const MAX_DEVICES: u64 = 1024;
 
@@ -19,6 +19,10 @@ pub struct NodeSpec {
     pub taints: Vec<String>,
     /// How many tasks it runs at once when all its slots are ready. Absent: no limit.
     pub slots: Option<u32>,
+    /// The numbers, in rising order, of GPUs that have failed. `resources` does not count them,
+    /// and the others keep their numbers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withdrawn_gpus: Vec<u16>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +35,13 @@ pub enum NodeState {
 }
 
 impl NodeSpec {
+    /// A node of the default partition that has nothing.
+    pub fn bare(name: Name) -> Self {
+        let (resources, labels, taints, withdrawn_gpus) = Default::default();
+        let partition = DEFAULT.into();
+        Self { name, partition, resources, labels, taints, slots: None, withdrawn_gpus }
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
         check_word(&self.name, ".").map_err(|error| error.at("name"))?;
         check_word(&self.partition, ".").map_err(|error| error.at("partition"))?;
@@ -38,6 +49,14 @@ impl NodeSpec {
         if !gpus.is_multiple_of(WHOLE) || gpus > MAX_DEVICES * WHOLE {
             let message = format!("a node has a whole number of GPUs, at most {MAX_DEVICES}");
             return Err(Invalid::new(message).at("resources.gpu"));
+        }
+        let (withdrawn, devices) = (&self.withdrawn_gpus, gpus / WHOLE);
+        let devices = (devices + withdrawn.len() as u64).min(MAX_DEVICES);
+        if !withdrawn.is_sorted_by(|one, next| one < next)
+            || withdrawn.last().is_some_and(|last| u64::from(*last) >= devices)
+        {
+            let message = "they must be numbers of the node's GPUs, in rising order";
+            return Err(Invalid::new(message).at("withdrawn_gpus"));
         }
         Ok(())
     }

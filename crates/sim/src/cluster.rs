@@ -101,12 +101,10 @@ impl Cluster {
             }
         }
         let spec = NodeSpec {
-            name: "node".into(),
             partition: partition.into(),
             resources: resources.join(",").parse().map_err(|cause| format!("{cause}"))?,
             labels,
-            taints: Vec::new(),
-            slots: None,
+            ..NodeSpec::bare("node".into())
         };
         spec.validate().map_err(|cause| cause.to_string())?;
         let named =

@@ -228,6 +228,7 @@ impl WrittenNode {
             labels: self.labels.clone(),
             taints: self.taints.clone(),
             slots,
+            withdrawn_gpus: Vec::new(),
         };
         spec.validate()?;
         let node = |name| Node { spec: NodeSpec { name, ..spec.clone() }, slot_init };

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use allot_model::api::NodeChange;
-use allot_model::{AttemptId, Config, DEFAULT, JobId, Name, NodeSpec, Time};
+use allot_model::{AttemptId, Config, JobId, Name, NodeSpec, Time};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
@@ -170,11 +170,8 @@ impl Store {
 impl NodeRecord {
     /// Its agent can return, and it keeps its tasks. It drains, since what operators set is lost.
     pub fn stand_in(name: Name, credential: Option<Digest>) -> Self {
-        let (resources, labels, taints) = Default::default();
-        let spec =
-            NodeSpec { name, partition: DEFAULT.into(), resources, labels, taints, slots: None };
         Self {
-            spec,
+            spec: NodeSpec::bare(name),
             change: NodeChange::default(),
             host: String::new(),
             identity: Digest::default(),

@@ -30,9 +30,14 @@ fn gpu_need(ask: &Amounts) -> (usize, i32) {
 }
 
 impl Room {
-    pub(crate) fn new(amounts: Amounts) -> Self {
-        let count = (amounts.get(&Resource::GPU) / DEVICE) as usize;
-        Self { amounts, devices: smallvec::smallvec![DEVICE as i32; count] }
+    /// `withdrawn` devices have no room, and are not among the `amounts`.
+    pub(crate) fn new(amounts: Amounts, withdrawn: &[u16]) -> Self {
+        let count = (amounts.get(&Resource::GPU) / DEVICE) as usize + withdrawn.len();
+        let mut devices: SmallVec<_> = smallvec::smallvec![DEVICE as i32; count];
+        for device in withdrawn {
+            devices[usize::from(*device)] = 0;
+        }
+        Self { amounts, devices }
     }
 
     pub(crate) fn fits(&self, ask: &Amounts) -> bool {

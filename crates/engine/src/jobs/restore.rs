@@ -72,12 +72,8 @@ impl Engine {
 
     fn resume(&mut self, job: JobKey, task: u32, history: History, running: Running) -> AttemptKey {
         let node = self.node_for(&NodeSpec {
-            name: running.node,
             partition: self.state.nodes.partition(self.state.partition_of(job)).name.clone(),
-            resources: Default::default(),
-            labels: Default::default(),
-            taints: Vec::new(),
-            slots: None,
+            ..NodeSpec::bare(running.node)
         });
         let seat = Seat { group: self.state.jobs[job].group_of(task), node, devices: running.gpus };
         let [shield, won_for] =

@@ -41,13 +41,16 @@ pub(crate) struct Room {
 impl Room {
     pub(crate) fn beside(node: &Node, runs: &[&Run]) -> Self {
         let (runs, capacity) = (on(node, runs), Amounts::of(&node.spec.resources));
+        let withdrawn = &node.spec.withdrawn_gpus;
+        let devices = 0..(capacity.gpu() / WHOLE) as u16 + withdrawn.len() as u16;
         let left = |device: u16| {
             let sharing = runs.iter().filter(|run| run.state.gpus.contains(&device));
-            WHOLE.saturating_sub(sharing.map(|run| run.asked.gpu()).sum())
+            let all = if withdrawn.contains(&device) { 0 } else { WHOLE };
+            all.saturating_sub(sharing.map(|run| run.asked.gpu()).sum())
         };
         Self {
             free: capacity.zip(sum(&runs), u64::saturating_sub),
-            devices: (0..(capacity.gpu() / WHOLE) as u16).map(left).collect(),
+            devices: devices.map(left).collect(),
             slots: (node.ready_slots as usize).saturating_sub(runs.len()),
         }
     }

@@ -150,6 +150,7 @@ fn node() -> impl Strategy<Value = NodeSpec> {
         sometimes(0.9, "labels", json!([{"rack": "a"}, {"rack": "b"}])),
         sometimes(0.1, "taints", json!([["repair"]])),
         sometimes(0.2, "slots", json!([4, 2])),
+        sometimes(0.2, "withdrawn_gpus", json!([[0], [0, 1]])),
     ])
     .prop_map(|node| from_value(node).unwrap())
 }

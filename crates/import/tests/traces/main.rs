@@ -34,12 +34,8 @@ fn read_nodes(text: &str) -> Result<Vec<NodeSpec>, String> {
 
 fn nodes(count: usize, resources: &str) -> Vec<NodeSpec> {
     let node = |index| NodeSpec {
-        name: format!("n{index}").into(),
-        partition: "default".into(),
         resources: resources.parse().unwrap(),
-        labels: Default::default(),
-        taints: Vec::new(),
-        slots: None,
+        ..NodeSpec::bare(format!("n{index}").into())
     };
     (0..count).map(node).collect()
 }

@@ -54,12 +54,11 @@ impl Scheduler {
             (name.to_owned(), amount.saturating_sub(taken).min(most))
         };
         NodeSpec {
-            name: node.metadata.name.clone(),
             partition: self.partition_of(node).into(),
             resources: node.allocatable.iter().map(left).collect(),
             labels: node.metadata.labels.clone(),
-            taints: Vec::new(),
             slots: Some(node.max_pods.saturating_sub(foreign.map_or(0, |usage| usage.pods))),
+            ..NodeSpec::bare(node.metadata.name.clone())
         }
     }
 

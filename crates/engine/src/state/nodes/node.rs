@@ -69,6 +69,6 @@ impl Node {
     pub(super) fn empty_room(&self, slots: u32) -> Room {
         let mut amounts = Amounts::from(&self.spec.resources);
         amounts.set(&Resource::SLOT, slots.into());
-        Room::new(amounts)
+        Room::new(amounts, &self.spec.withdrawn_gpus)
     }
 }
