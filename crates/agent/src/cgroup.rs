@@ -1,8 +1,11 @@
 //! One attempt's cgroup, in each hierarchy that has a controller of ours.
 
+mod delegation;
+mod fence;
 mod layout;
 mod limits;
 mod place;
+mod scope;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -10,9 +13,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+pub(crate) use self::fence::DeviceNumber;
 use self::layout::{Controller, Hierarchy, Version};
-pub(crate) use self::layout::{Layout, own_memory_limit};
+pub(crate) use self::layout::{Layout, Shortfall, own_memory_limit};
 pub(crate) use self::limits::{CPU_PERIOD, Limits};
+use crate::cpus::Cpus;
 
 pub(crate) struct Cgroup<'a> {
     layout: &'a Layout,
@@ -30,6 +35,9 @@ impl<'a> Cgroup<'a> {
             let folder = hierarchy.parent.join(name);
             fs::create_dir(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
             for controller in &hierarchy.controllers {
+                if (hierarchy.version, *controller) == (Version::V1, Controller::Cpuset) {
+                    inherit_cpuset(&folder)?;
+                }
                 for setting in limits.settings(hierarchy.version, *controller) {
                     setting.apply(&folder)?;
                 }
@@ -43,6 +51,24 @@ impl<'a> Cgroup<'a> {
         };
         let entrances = layout.hierarchies.iter().map(create).collect::<Result<_>>()?;
         Ok((Self { layout, name }, entrances))
+    }
+
+    /// Confines it to `cpus`. Returns false if the node has no controller for that.
+    pub(crate) fn pin(&self, cpus: &Cpus) -> Result<bool> {
+        let Some(hierarchy) = self.layout.with(Controller::Cpuset) else { return Ok(false) };
+        let file = hierarchy.parent.join(self.name).join("cpuset.cpus");
+        write(&file, &cpus.to_string())
+            .with_context(|| format!("cannot set {} to {cpus}", file.display()))?;
+        Ok(true)
+    }
+
+    /// Keeps it from opening the `closed` devices.
+    pub(crate) fn fence(&self, closed: &[DeviceNumber]) -> Result<()> {
+        let hierarchy =
+            self.layout.with(Controller::Devices).context("no cgroup can fence GPUs")?;
+        let folder = hierarchy.parent.join(self.name);
+        fence::build(hierarchy.version, &folder, closed)
+            .with_context(|| format!("cannot fence GPUs off from {}", folder.display()))
     }
 
     /// Keeps processes that fork without end from outrunning the signals that follow.
@@ -66,6 +92,33 @@ impl<'a> Cgroup<'a> {
         let file = if hierarchy.version == Version::V1 { v1_file } else { v2_file };
         fs::read_to_string(hierarchy.parent.join(self.name).join(file)).ok()
     }
+}
+
+/// Makes a cgroup as for a task, fences it if `is_fenced`, and removes it again.
+pub(crate) fn rehearse(layout: &Layout, is_fenced: bool) -> Result<()> {
+    let name = format!("allot-check-{:016x}", fastrand::u64(..));
+    let limits = Limits { cpu: 0, cpu_is_capped: false, memory: None, processes: 1 };
+    let made = Cgroup::create(layout, &name, &limits).and_then(|(cgroup, _)| {
+        if is_fenced { cgroup.fence(&[DeviceNumber { major: 1, minor: 1 }]) } else { Ok(()) }
+    });
+    for folder in layout.folders(&name) {
+        let _ = remove(&folder);
+    }
+    made
+}
+
+/// In version 1 a new cpuset has no CPU and no memory, so nothing could enter it.
+fn inherit_cpuset(folder: &Path) -> Result<()> {
+    for file in ["cpuset.cpus", "cpuset.mems"] {
+        if fs::read_to_string(folder.join(file))?.trim().is_empty()
+            && let Some(above) = folder.parent()
+        {
+            inherit_cpuset(above)?;
+            write(&folder.join(file), &fs::read_to_string(above.join(file))?)
+                .with_context(|| format!("cannot set {file} in {}", folder.display()))?;
+        }
+    }
+    Ok(())
 }
 
 /// As [`Cgroup::seal`]. Which of the files exist depends on the hierarchy and the kernel.
@@ -99,9 +152,7 @@ mod tests {
     #[test]
     #[ignore = "needs root and a cgroup2 mount; .ci/agent runs it"]
     fn sealing_a_version_2_cgroup_kills_its_members() {
-        let parent = place::own_cgroup(None).unwrap().folder();
-        let hierarchy = Hierarchy { version: Version::V2, parent, controllers: Vec::new() };
-        let layout = Layout { hierarchies: vec![hierarchy] };
+        let layout = Layout::of_version_2(Vec::new());
         let name = format!("allot-test-{}", std::process::id());
         let limits = Limits { cpu: 1000, cpu_is_capped: true, memory: None, processes: 8 };
         let (cgroup, mut entrances) = Cgroup::create(&layout, &name, &limits).unwrap();
@@ -112,5 +163,25 @@ mod tests {
 
         assert_eq!(member.wait().unwrap().signal(), Some(libc::SIGKILL));
         remove(&layout.folders(&name)[0]).unwrap();
+    }
+
+    #[test]
+    #[ignore = "needs root and a cgroup2 mount; .ci/agent runs it"]
+    fn a_version_2_fence_closes_only_the_devices_that_it_names() {
+        let layout = Layout::of_version_2(vec![Controller::Devices]);
+        let name = format!("allot-test-fence-{}", std::process::id());
+        let limits = Limits { cpu: 1000, cpu_is_capped: true, memory: None, processes: 8 };
+        let (cgroup, _) = Cgroup::create(&layout, &name, &limits).unwrap();
+        // /dev/zero and /dev/random, and a device that shares only the minor of /dev/full.
+        let closed = [(1, 5), (1, 8), (195, 7)].map(|(major, minor)| DeviceNumber { major, minor });
+        cgroup.fence(&closed).unwrap();
+
+        let script = "echo 0 > $0/cgroup.procs
+            for name in null zero full random urandom; do true < /dev/$name && echo $name; done";
+        let folder = &layout.folders(&name)[0];
+        let opened = Command::new("sh").args(["-c", script]).arg(folder).output().unwrap();
+
+        remove(folder).unwrap();
+        assert_eq!(String::from_utf8_lossy(&opened.stdout), "null\nfull\nurandom\n");
     }
 }

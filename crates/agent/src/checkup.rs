@@ -12,8 +12,8 @@ use anyhow::{Context, Result};
 use tokio::sync::{Notify, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
-use tracing::{info, warn};
 
+use crate::cgroup;
 use crate::machine::Machine;
 use crate::slot::Preparer;
 
@@ -78,32 +78,20 @@ async fn repeat(
         let findings = Findings { unfit, warnings };
         let is_in_trouble = findings != Findings::default();
         is_in_doubt = findings.unfit.is_some();
-        if findings != *report.borrow() {
-            for problem in findings.unfit.iter().chain(&findings.warnings) {
-                warn!(problem, "this node has a problem");
-            }
-            if !is_in_trouble {
-                info!("this node has no problem any more");
-            }
-            report.send_replace(findings);
-        }
+        report.send_if_modified(|last| std::mem::replace(last, findings.clone()) != findings);
         let pause = if is_in_trouble { INTERVAL_IN_TROUBLE } else { INTERVAL };
         is_in_doubt |= timeout(pause, doubt.notified()).await.is_ok();
     }
 }
 
-fn check(Machine { settings, .. }: &Machine, is_thorough: bool) -> Result<()> {
+fn check(Machine { settings, is_fenced, .. }: &Machine, is_thorough: bool) -> Result<()> {
     let write = |folder: &Path, bytes| tempfile::tempfile_in(folder)?.write_all(&vec![0; bytes]);
     let (logs, scratch) = (&settings.logs, &settings.scratch);
     write(logs, LOG_ROOM_BYTES)
         .with_context(|| format!("cannot keep logs in {}", logs.display()))?;
     write(scratch, 1).with_context(|| format!("cannot write to {}", scratch.display()))?;
     if is_thorough {
-        for cgroup in settings.cgroups.folders(&format!("allot-check-{:016x}", fastrand::u64(..))) {
-            std::fs::create_dir(&cgroup)
-                .and_then(|()| std::fs::remove_dir(&cgroup))
-                .context("cannot make a cgroup")?;
-        }
+        cgroup::rehearse(&settings.cgroups, *is_fenced).context("cannot make a cgroup")?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 //! ```text
 //! identity        random; the agent holds a lock on it
 //! credential      the node's own token, if the server gave it one
+//! gpus            which GPU has which number, for as long as tasks may hold them
 //! origin          in which boot an agent last ran here, and whether under the host's name
 //! slots/N.socket  there while slot N has a keeper, or a ledger that is not empty
 //! slots/N.ledger  what slot N runs, and the ends that the server has yet to store
@@ -22,6 +23,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
+
+use crate::gpu::Seats;
 
 /// Another node's agent takes the lock for a moment, to see whether it is free.
 const LOCK_GLANCE: Duration = Duration::from_millis(50);
@@ -119,11 +122,23 @@ impl Folder {
     }
 
     pub(crate) fn keep_credential(&self, credential: &str) -> io::Result<()> {
-        let draft = self.path.join("credential.new");
+        self.replace("credential", credential.as_bytes())
+    }
+
+    pub(crate) fn seats(&self) -> Option<Seats> {
+        serde_json::from_slice(&fs::read(self.path.join("gpus")).ok()?).ok()
+    }
+
+    pub(crate) fn keep_seats(&self, seats: &Seats) -> io::Result<()> {
+        self.replace("gpus", &serde_json::to_vec(seats)?)
+    }
+
+    fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let draft = self.path.join(format!("{name}.new"));
         let mut file = private().truncate(true).open(&draft)?;
-        file.write_all(credential.as_bytes())?;
+        file.write_all(bytes)?;
         file.sync_all()?;
-        fs::rename(draft, self.path.join("credential"))
+        fs::rename(draft, self.path.join(name))
     }
 }
 

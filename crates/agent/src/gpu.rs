@@ -1,107 +1,209 @@
-//! Finds NVIDIA GPUs.
+//! The NVIDIA GPUs that a node offers, as of the driver's latest word.
+//!
+//! The server chooses among whole GPUs, by their [seats](seats). MIG instances are countable
+//! resources to it, and the node chooses among those.
 
-use std::env;
+mod files;
+mod labels;
+mod listing;
+mod seats;
+mod share;
+#[cfg(test)]
+mod tests;
+mod watch;
 
-use nvml_wrapper::Nvml;
-use nvml_wrapper::error::NvmlError;
-use tracing::warn;
+use std::collections::BTreeSet;
+
+use allot_model::{GPU, NodeSpec, WHOLE};
+
+pub(crate) use self::listing::Listing;
+pub use self::listing::list_gpus;
+use self::listing::{Instance, Listed};
+use self::seats::Seat;
+pub(crate) use self::seats::Seats;
+pub(crate) use self::share::Share;
+pub(crate) use self::watch::Watch;
+use crate::cgroup::DeviceNumber;
+use crate::cpus::Cpus;
 
 pub(crate) const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 
-#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Gpus {
-    /// What CUDA calls each device that the node offers: its index in PCI order.
-    pub(crate) devices: Vec<String>,
-    /// Absent if the devices differ.
-    pub(crate) model: Option<String>,
+    seats: Seats,
+    listing: Listing,
+    /// The resources that stand for MIG instances, also those of which none is left.
+    profiles: BTreeSet<String>,
+    /// Then a device whose files are unknown is of no use.
+    is_fenced: bool,
 }
 
-struct Device {
-    index: String,
-    uuid: String,
-    product: String,
+/// A whole GPU or a MIG instance that a task can be given.
+#[derive(Clone)]
+pub(crate) struct Device {
+    /// What CUDA calls it.
+    pub(crate) name: String,
+    pub(crate) near: Cpus,
+    /// The number of its `/dev/nvidiaN`.
+    minor: Option<u32>,
+    instance_files: Vec<DeviceNumber>,
 }
 
 impl Gpus {
-    /// An agent that was itself confined by `CUDA_VISIBLE_DEVICES` offers only those devices.
-    pub(crate) fn detect() -> Self {
-        let devices = list().unwrap_or_else(|error| {
-            if !matches!(error, NvmlError::LibloadingError(_) | NvmlError::DriverNotLoaded) {
-                warn!(%error, "cannot list the GPUs, so none is offered");
-            }
-            Vec::new()
-        });
-        Self::among(devices, env::var(VISIBLE_DEVICES).ok().as_deref())
+    pub(crate) fn new(seats: Seats, listing: Listing, is_fenced: bool) -> Self {
+        let mut gpus =
+            Self { seats, listing: Listing::NoLibrary, profiles: BTreeSet::new(), is_fenced };
+        gpus.update(listing);
+        gpus
     }
 
-    fn among(mut devices: Vec<Device>, visible: Option<&str>) -> Self {
-        if let Some(visible) = visible {
-            let names = || visible.split(',').map(str::trim);
-            let is_named = |device: &Device, name: &str| {
-                device.index == name || name.starts_with("GPU-") && device.uuid.starts_with(name)
-            };
-            devices.retain(|device| names().any(|name| is_named(device, name)));
-        }
-        let mut models: Vec<_> = devices.iter().map(|device| model(&device.product)).collect();
-        models.dedup();
-        let model = models.pop().filter(|_| models.is_empty());
-        Self { devices: devices.into_iter().map(|device| device.index).collect(), model }
-    }
-}
-
-fn list() -> Result<Vec<Device>, NvmlError> {
-    let nvml = Nvml::init()?;
-    let describe = |index: u32| {
-        let device = nvml.device_by_index(index)?;
-        Ok(Device { index: index.to_string(), uuid: device.uuid()?, product: device.name()? })
-    };
-    (0..nvml.device_count()?).map(describe).collect()
-}
-
-/// The short name by which people know a product: its words, less the maker's, up to a number.
-fn model(product: &str) -> String {
-    let mut words = Vec::new();
-    for word in product.split([' ', '-']) {
-        if !["NVIDIA", "Tesla", "GeForce"].contains(&word) {
-            words.push(word);
-        }
-        if word.contains(|c: char| c.is_ascii_digit()) {
-            break;
-        }
-    }
-    words.join("-")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn shortens_a_product_name() {
-        for (product, short) in [
-            ("NVIDIA H100 80GB HBM3", "H100"),
-            ("NVIDIA A100-SXM4-40GB", "A100"),
-            ("Tesla V100-SXM2-16GB", "V100"),
-            ("NVIDIA GeForce RTX 4090", "RTX-4090"),
-        ] {
-            assert_eq!(model(product), short);
-        }
+    pub(crate) fn update(&mut self, listing: Listing) {
+        self.seats.update(&listing);
+        self.listing = listing;
+        self.profiles.extend(self.instances().into_iter().map(|(resource, _)| resource));
     }
 
-    #[test]
-    fn offers_only_the_devices_that_the_agent_may_see() {
-        let offer = |visible| {
-            let products = ["Tesla T4", "NVIDIA L4", "NVIDIA L4"].iter().enumerate();
-            let devices = products.map(|(index, product)| Device {
-                index: index.to_string(),
-                uuid: format!("GPU-{index}abc"),
-                product: product.to_string(),
-            });
-            let Gpus { devices, model } = Gpus::among(devices.collect(), visible);
-            (devices.join(","), model)
+    pub(crate) fn seats(&self) -> &Seats {
+        &self.seats
+    }
+
+    /// By seat, withdrawn ones included.
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.seats.all().iter().map(|seat| seat.name.clone()).collect()
+    }
+
+    /// The GPU in a seat, or why it cannot be given out.
+    pub(crate) fn whole(&self, seat: u16) -> Result<Device, String> {
+        let seated = self.seats.all().get(usize::from(seat));
+        self.device_in(seated.ok_or_else(|| format!("the node has no GPU number {seat}"))?)
+    }
+
+    /// Each with the name of the resource that counts it.
+    pub(crate) fn instances(&self) -> Vec<(String, Device)> {
+        let counts_as_whole = |instance: &Instance| {
+            self.seats.all().iter().any(|seat| instance.is_called(&seat.name))
         };
-        assert_eq!(offer(None), ("0,1,2".into(), None));
-        assert_eq!(offer(Some("1,GPU-2a")), ("1,2".into(), Some("L4".into())));
-        assert_eq!(offer(Some("")), (String::new(), None));
+        let offered = self.own_instances().filter(|(gpu, instance)| {
+            let can_be_fenced = gpu.minor.is_some() && !instance.files.is_empty();
+            gpu.fault.is_none() && !counts_as_whole(instance) && (can_be_fenced || !self.is_fenced)
+        });
+        let counted = |(gpu, instance): (&Listed, &Instance)| {
+            let resource = format!("mig-{}", instance.profile.replace(['+', ','], "."));
+            (resource, Device::new(&instance.uuid, gpu, Some(instance)))
+        };
+        offered.map(counted).collect()
+    }
+
+    pub(crate) fn is_profile(&self, resource: &str) -> bool {
+        self.profiles.contains(resource)
+    }
+
+    /// Every GPU's files but those of `own`, whether or not the GPU is the agent's, or there yet.
+    pub(crate) fn closed_to(&self, own: &[Device]) -> Vec<DeviceNumber> {
+        let is_own = |minor: &u32| own.iter().any(|device| device.minor == Some(*minor));
+        let known = self.listing.devices().iter().filter_map(|gpu| gpu.minor);
+        let minors = 0..known.map(|minor| minor + 1).fold(files::MOST_GPUS, u32::max);
+        let gpus = minors.filter(|minor| !is_own(minor)).map(files::of_gpu);
+        let instances = self.all_instances().flat_map(|(_, instance)| &instance.files).copied();
+        let is_open = |file: &DeviceNumber| own.iter().any(|own| own.instance_files.contains(file));
+        gpus.chain(instances.filter(|file| !is_open(file))).collect()
+    }
+
+    /// Adds the GPUs to a node. The operator's labels stand, and so does an amount that is lower.
+    pub(crate) fn describe(&self, mut spec: NodeSpec) -> NodeSpec {
+        let seats = self.seats.all();
+        let withdrawn = seats.iter().zip(0..).filter(|(seat, _)| self.device_in(seat).is_err());
+        spec.withdrawn_gpus = withdrawn.map(|(_, number)| number).collect();
+        if !seats.is_empty() || spec.resources.get(GPU).is_some() {
+            spec.resources.set(GPU, (seats.len() - spec.withdrawn_gpus.len()) as u64 * WHOLE);
+        }
+        let instances = self.instances();
+        for resource in &self.profiles {
+            let found = instances.iter().filter(|(other, _)| other == resource).count() as u64;
+            spec.resources.set(resource, spec.resources.get(resource).unwrap_or(found).min(found));
+        }
+        let whole = seats.iter().filter_map(|seat| seat.device.as_ref());
+        let split = self.own_instances().map(|(gpu, _)| gpu);
+        for (label, value) in labels::of(&Vec::from_iter(whole.chain(split))) {
+            spec.labels.entry(label).or_insert(value);
+        }
+        spec
+    }
+
+    /// What an operator should put right.
+    pub(crate) fn problems(&self) -> Vec<String> {
+        let (share, seats) = (self.seats.share(), self.seats.all());
+        let mut problems = Vec::from_iter(match &self.listing {
+            Listing::Failed(cause) => Some(format!("NVIDIA's driver cannot list GPUs: {cause}")),
+            Listing::NoDriver if files::has_card() => Some(NO_DRIVER.to_owned()),
+            _ => None,
+        });
+        problems.extend(seats.iter().filter_map(|seat| self.device_in(seat).err()));
+        for gpu in self.listing.devices().iter().filter(|gpu| share.has(gpu)) {
+            if let (Some(fault), Some(_)) = (&gpu.fault, &gpu.instances) {
+                problems.push(format!("GPU {}'s instances are withdrawn: {fault}", gpu.index));
+            }
+        }
+        if self.is_fenced && self.own_instances().any(|(_, instance)| instance.files.is_empty()) {
+            problems.push(format!("MIG instances are withdrawn: {CANNOT_BE_FENCED}"));
+        }
+        let stray =
+            |entry| format!("the agent's {VISIBLE_DEVICES} has {entry}, which is not found");
+        problems.extend(share.strays(&self.listing).into_iter().map(stray));
+        if let Some(declared) = share.declared().filter(|declared| *declared > seats.len()) {
+            let count = seats.len();
+            problems.push(format!("--resources has gpu={declared}, and the agent has {count}"));
+        }
+        problems
+    }
+
+    /// What is worth knowing, and may be as the operator wants it.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let is_bare = |gpu: &&Listed| gpu.instances.as_ref().is_some_and(Vec::is_empty);
+        let own = self.listing.devices().iter().filter(|gpu| self.seats.share().has(gpu));
+        let bare = |gpu: &Listed| format!("GPU {} is in MIG mode and has no instance", gpu.index);
+        let mut notes = Vec::from_iter(own.filter(is_bare).map(bare));
+        if self.listing == Listing::NoDriver && !files::has_card() {
+            notes.push(NO_DRIVER.to_owned());
+        }
+        notes
+    }
+
+    fn device_in(&self, Seat { name, device, fault }: &Seat) -> Result<Device, String> {
+        let instance = self.all_instances().find(|(_, instance)| instance.is_called(name));
+        let device = match (device, instance) {
+            (Some(gpu), _) => Device::new(name, gpu, None),
+            (None, Some((gpu, instance))) => Device::new(name, gpu, Some(instance)),
+            (None, None) => {
+                Device::new(name, &Listed { minor: name.parse().ok(), ..Listed::default() }, None)
+            }
+        };
+        let lacks_files =
+            device.minor.is_none() || instance.is_some() && device.instance_files.is_empty();
+        let unfenced = (self.is_fenced && lacks_files).then_some(CANNOT_BE_FENCED);
+        let of_its_gpu = instance.and_then(|(gpu, _)| gpu.fault.as_deref());
+        match fault.as_deref().or(of_its_gpu).or(unfenced) {
+            Some(fault) => Err(format!("GPU {name} is withdrawn: {fault}")),
+            None => Ok(device),
+        }
+    }
+
+    fn all_instances(&self) -> impl Iterator<Item = (&Listed, &Instance)> {
+        let devices = self.listing.devices().iter();
+        devices.flat_map(|gpu| gpu.instances.iter().flatten().map(move |instance| (gpu, instance)))
+    }
+
+    fn own_instances(&self) -> impl Iterator<Item = (&Listed, &Instance)> {
+        self.all_instances()
+            .filter(|(gpu, instance)| self.seats.share().has_instance(gpu, instance))
+    }
+}
+
+const NO_DRIVER: &str = "NVIDIA's driver is not loaded, so no GPU is found";
+const CANNOT_BE_FENCED: &str = "--fence-gpus needs device files, which the driver does not name";
+
+impl Device {
+    fn new(name: &str, gpu: &Listed, instance: Option<&Instance>) -> Self {
+        let instance_files = instance.map(|instance| instance.files.clone()).unwrap_or_default();
+        Self { name: name.to_owned(), near: gpu.near.clone(), minor: gpu.minor, instance_files }
     }
 }

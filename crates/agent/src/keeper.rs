@@ -29,6 +29,7 @@ use self::deadline::{Deadlines, Demand, Window};
 use self::ledger::Ledger;
 use self::message::{Channel, Command, Notice};
 use crate::folder::{ledger_name, socket_name};
+use crate::grant::Grant;
 use crate::task::{self, Condition, Launch, Trace};
 
 /// The grace of a task whose machine, or whose short-lived cluster, is going away.
@@ -68,6 +69,7 @@ struct Running {
     attempt: AttemptId,
     work: JoinHandle<Ended>,
     demand: watch::Sender<Demand>,
+    grant: watch::Sender<Grant>,
     condition: watch::Receiver<Condition>,
     deadlines: Deadlines,
     needs_server: bool,
@@ -126,7 +128,9 @@ impl Keeper {
         (self.agent, self.agent_capabilities) = (Some(agent), Capabilities::NONE);
         let running = self.running.as_ref().map(|running| running.attempt);
         let (ended, capabilities) = (self.ledger.ended().to_vec(), Capabilities::BUILT_IN);
-        self.tell(Notice::Greeting { running, ended, capabilities }).await;
+        let grant = self.running.as_ref().map(|running| running.grant.borrow().clone());
+        let grant = grant.unwrap_or_default();
+        self.tell(Notice::Greeting { running, ended, capabilities, grant }).await;
     }
 
     /// An agent that has died shows when its channel is next read.
@@ -172,7 +176,10 @@ impl Keeper {
             (Command::Renew { lease }, Some(running)) if running.needs_server => {
                 running.deadlines.set(Interruption::Disconnected, lease, deadline::now());
             }
-            (Command::Stop { .. } | Command::Renew { .. }, _) => {}
+            (Command::Move { attempt, cpus }, Some(running)) if running.attempt == attempt => {
+                running.grant.send_modify(|grant| grant.cpus = Some(cpus));
+            }
+            (Command::Stop { .. } | Command::Renew { .. } | Command::Move { .. }, _) => {}
             (Command::Forget { attempt }, _) => self.ledger.forget(attempt),
         }
     }
@@ -195,10 +202,10 @@ impl Keeper {
         }
         let needs_agent = launch.settings.ephemeral;
         let (demand, demands) = watch::channel(deadlines.demand(now));
-        let attempt = start.attempt;
-        let running =
-            Running::new(attempt, demand, |condition| task::run(launch, trace, demands, condition));
-        self.running = Some(Running { deadlines, needs_server, needs_agent, ..running });
+        let (attempt, (grant, grants)) = (start.attempt, watch::channel(launch.grant.clone()));
+        let work = |condition| task::run(launch, trace, demands, grants, condition);
+        let running = Running::new(attempt, demand, work);
+        self.running = Some(Running { grant, deadlines, needs_server, needs_agent, ..running });
     }
 
     async fn end(&mut self, ended: Ended) {
@@ -220,6 +227,7 @@ impl Running {
             attempt,
             work,
             demand,
+            grant: watch::Sender::default(),
             condition,
             deadlines,
             needs_server: false,

@@ -18,24 +18,31 @@ mod backoff;
 mod cgroup;
 mod checkup;
 mod connection;
+mod cpus;
 mod cri;
 mod folder;
 mod gpu;
+mod grant;
+mod health;
 mod keeper;
 mod log;
 mod machine;
 mod node;
 mod options;
+mod scratch;
 mod shell;
 mod slot;
+mod systemd;
 mod task;
 
 use std::sync::Arc;
 
 pub use cri::{ContainerFinding, examine_containers};
+pub use gpu::list_gpus;
 pub use keeper::keep;
 pub use options::{
-    Cgroups, ContainerOptions, LogOptions, Mount, NodeOptions, Options, SlotOptions, TaskOptions,
+    Cgroups, ContainerOptions, HealthOptions, LogOptions, Mount, NodeOptions, Options, SlotOptions,
+    TaskOptions,
 };
 
 use crate::connection::Dialer;
@@ -51,7 +58,11 @@ pub struct Error(anyhow::Error);
 pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
     let machine = Arc::new(Machine::survey(&options).map_err(Error)?);
     let dialer = Dialer::new(&options, machine.clone()).map_err(Error)?;
-    let mut node = Node::open(&options, machine.clone()).map_err(Error)?;
+    let mut shutdown = std::pin::pin!(shutdown);
+    let mut node = tokio::select! {
+        node = Node::open(&options, machine.clone()) => node.map_err(Error)?,
+        () = &mut shutdown => return Ok(()),
+    };
     let result = tokio::select! {
         refusal = dialer.serve(&mut node) => Err(Error(refusal)),
         () = shutdown => Ok(()),

@@ -1,20 +1,21 @@
 //! What the agent finds out about its machine when it starts.
 
+mod host;
+
 use std::sync::Arc;
 
 use allot_model::protocol::CONTAINERS_LABEL;
-use allot_model::{CPU, Capabilities, Capability, GPU, MEMORY, NodeSpec, WHOLE};
+use allot_model::{CPU, Capabilities, Capability, NodeSpec, WHOLE};
 use anyhow::{Context, Result, ensure};
-use procfs::{Current, Meminfo};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing::warn;
 
-use crate::cgroup::Layout;
+pub(crate) use self::host::Host;
+use crate::Options;
+use crate::cpus::Topology;
 use crate::folder::Folder;
 use crate::folder::siblings::{self, Sibling};
-use crate::gpu::Gpus;
 use crate::task::{Settings, Users};
-use crate::{Options, cgroup};
 
 const SLOTS_PER_CPU: u64 = 4;
 pub(crate) const MAX_SLOTS: u32 = 16_384;
@@ -22,54 +23,77 @@ const MIN_LOG_BYTES: u64 = 1 << 20;
 const MAX_LOG_BYTES: u64 = 4 << 30;
 
 pub(crate) struct Machine {
+    /// Without what is found of GPUs, since that changes.
     pub(crate) spec: NodeSpec,
     pub(crate) capabilities: Capabilities,
     pub(crate) host: String,
     pub(crate) slots: u32,
     pub(crate) folder: Folder,
     pub(crate) settings: Arc<Settings>,
+    pub(crate) pinning: Option<Topology>,
+    pub(crate) is_fenced: bool,
+    /// The limits that tasks run without.
+    pub(crate) unenforced: Vec<String>,
+    pub(crate) notes: Vec<String>,
     /// Other nodes of this machine that had tasks and no agent when this one started.
     pub(crate) abandoned: Vec<Sibling>,
 }
 
 impl Machine {
     pub(crate) fn survey(options: &Options) -> Result<Self> {
-        let host_name = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let gpus = Gpus::detect();
-        let cpus = std::thread::available_parallelism().context("cannot count the CPUs")?.get();
-        let cpus = cpus as u64 * WHOLE;
+        let host_name = host_name();
         let mut abandoned = siblings::abandoned(&options.directory);
         let name = options.node.name.clone().unwrap_or_else(|| own_name(&host_name, &abandoned));
         abandoned.retain(|sibling| sibling.name != name);
-        let spec = describe(options, &name, cpus, &gpus)?;
+        let host = Host::survey(options)?;
+        let spec = describe(options, &name, &host)?;
         let slots = spec.slots.unwrap_or(1);
-        check(options, slots)?;
         allow_open_files(slots);
+        allow_locked_memory();
 
         let folder = Folder::open(&options.directory.join(&*spec.name))?;
         if let Err(error) = folder.note_origin(options.node.name.is_none()) {
             warn!(%error, "cannot note the node's origin, which a renamed host would need");
         }
+        if let Some(shortfall) = &host.shortfall {
+            let (limits, cause) = (shortfall.limits.join(", "), format!("{:#}", shortfall.cause));
+            warn!(limits, cause, "limits are not enforced; `allot doctor` says how to mend that");
+        }
+        let (notes, unenforced) = (host.notes(), host.unenforced());
         let settings = Settings {
             node: spec.name.clone(),
             users: Users::new(&options.tasks)?,
-            scratch: std::path::absolute(&options.tasks.scratch)?,
-            cgroups: Layout::discover(&options.tasks.cgroups)?,
-            cpus,
+            scratch: host.scratch,
+            cgroups: host.cgroups,
+            cpus: host.cpus,
+            memory_ceiling: host.memory_ceiling,
             max_processes: options.tasks.max_processes,
-            gpus: gpus.devices,
+            gpus: Vec::new(),
             logs: folder.logs(),
             max_log_bytes: options.logs.cap().max(MIN_LOG_BYTES),
             ephemeral: options.ephemeral,
         };
-        let host = options.node.host.clone().unwrap_or(host_name);
-        let capabilities = match options.containers {
-            Some(_) => Capabilities::OF_AGENT.with(Capability::Containers),
-            None => Capabilities::OF_AGENT,
-        };
-        let settings = Arc::new(settings);
-        Ok(Self { spec, capabilities, host, slots, folder, settings, abandoned })
+        Ok(Self {
+            spec,
+            capabilities: match options.containers {
+                Some(_) => Capabilities::OF_AGENT.with(Capability::Containers),
+                None => Capabilities::OF_AGENT,
+            },
+            host: options.node.host.clone().unwrap_or(host_name),
+            slots,
+            folder,
+            settings: Arc::new(settings),
+            pinning: host.pinning,
+            is_fenced: options.tasks.fence_gpus,
+            unenforced,
+            notes,
+            abandoned,
+        })
     }
+}
+
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// A host that was renamed under running tasks keeps its old name, since they are that node's.
@@ -89,40 +113,38 @@ fn own_name(host_name: &str, abandoned: &[Sibling]) -> String {
     }
 }
 
-fn describe(options: &Options, name: &str, cpus: u64, gpus: &Gpus) -> Result<NodeSpec> {
+/// Also checks the flags that need nothing of the machine but its files.
+pub(crate) fn describe(options: &Options, name: &str, host: &Host) -> Result<NodeSpec> {
     let node = &options.node;
-    let memory = Meminfo::current().context("cannot read /proc/meminfo")?.mem_total;
-    let memory = memory.min(cgroup::own_memory_limit().unwrap_or(u64::MAX)) >> 20 << 20;
-    let detected = [(CPU, cpus), (MEMORY, memory), (GPU, gpus.devices.len() as u64 * WHOLE)];
-    let detected = detected.into_iter().filter(|(_, amount)| *amount > 0);
-    let resources: allot_model::Resources = detected.chain(node.resources.iter()).collect();
-
     let mut labels = allot_model::Labels::new();
-    labels.extend(gpus.model.clone().map(|model| ("gpu-model".into(), model)));
     labels.extend(options.containers.as_ref().map(|_| (CONTAINERS_LABEL.into(), "true".into())));
     labels.extend(node.labels.clone());
 
-    let by_cpus = resources.get(CPU).unwrap_or(0).div_ceil(WHOLE) * SLOTS_PER_CPU;
+    let by_cpus = host.resources.get(CPU).unwrap_or(0).div_ceil(WHOLE) * SLOTS_PER_CPU;
+    let slots = options.slots.count.unwrap_or(by_cpus.clamp(1, MAX_SLOTS.into()) as u32);
     let spec = NodeSpec {
-        name: name.into(),
         partition: node.partition.as_str().into(),
-        resources,
+        resources: host.resources.clone(),
         labels,
         taints: node.taints.clone(),
-        slots: options.slots.count.or(Some(by_cpus.clamp(1, MAX_SLOTS.into()) as u32)),
+        slots: Some(slots),
+        ..NodeSpec::bare(name.into())
     };
     spec.validate().context("the node cannot be announced")?;
     ensure!(!spec.name.starts_with('.'), "a node's name cannot begin with a dot");
+    check(options, slots)?;
     Ok(spec)
 }
 
 fn check(options: &Options, slots: u32) -> Result<()> {
     ensure!(slots <= MAX_SLOTS, "--slots: a node has at most {MAX_SLOTS}");
     ensure!(!options.slots.timeout.is_zero(), "--slot-timeout: must be above zero");
+    if let Some(health) = &options.health {
+        ensure!(!health.interval.is_zero(), "--health-interval: must be above zero");
+        ensure!(!health.timeout.is_zero(), "--health-timeout: must be above zero");
+    }
     let log_sizes = MIN_LOG_BYTES..=MAX_LOG_BYTES;
     ensure!(log_sizes.contains(&options.logs.max_bytes), "--log-size: must be from 1Mi to 4Gi");
-    let scratch = &options.tasks.scratch;
-    ensure!(scratch.is_dir(), "--scratch: {} is not a folder", scratch.display());
     for mount in options.containers.iter().flat_map(|containers| &containers.mounts) {
         let source = &mount.source;
         ensure!(std::path::Path::new(source).exists(), "--mount: {source} does not exist");
@@ -138,4 +160,12 @@ fn allow_open_files(slots: u32) {
         // Cannot fail below the hard limit.
         let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(needed), maximum });
     }
+}
+
+/// RDMA locks the memory that it sends from, and tasks inherit the limit on that. Only root can
+/// raise the hard one. Returns the limit that is left, in bytes.
+pub(crate) fn allow_locked_memory() -> Option<u64> {
+    let raise_to = |limit| setrlimit(Resource::Memlock, Rlimit { current: limit, maximum: limit });
+    let _ = raise_to(None).or_else(|_| raise_to(getrlimit(Resource::Memlock).maximum));
+    getrlimit(Resource::Memlock).current
 }

@@ -1,22 +1,22 @@
 //! The agent's state: which attempt is in which slot, and what the server has yet to hear.
 
+mod fitness;
 mod lifetime;
+mod news;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use allot_model::AttemptId;
-use allot_model::protocol::{
-    Ended, Exit, Hello, Interruption, Printed, Report, SlotFailure, Slots, Start, VERSION,
-    Variables,
-};
+use allot_model::protocol::{Ended, Exit, Interruption, Printed, Report, Slots, Start, Variables};
+use allot_model::{AttemptId, NodeSpec};
 use anyhow::{Context, Result};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 
-use crate::checkup::{Checkup, Findings};
+use self::fitness::Fitness;
+use crate::grant::Grants;
 use crate::keeper::client::Client;
 use crate::keeper::deadline::Window;
 use crate::keeper::message::Command;
@@ -24,17 +24,18 @@ use crate::log::reader::Life;
 use crate::log::retention::Pruner;
 use crate::machine::Machine;
 use crate::slot::{Event, Events, Preparer, Slot, State};
-use crate::task::{self, Condition, Launch};
+use crate::task::{self, Condition, Launch, Settings};
 use crate::{Options, log};
-
-/// A report names no more failing slots than this.
-const MAX_FAILURES: usize = 64;
 
 pub(crate) struct Node {
     machine: Arc<Machine>,
     preparer: Arc<Preparer>,
     pruner: Pruner,
-    checkup: Checkup,
+    fitness: Fitness,
+    /// The machine's, with the GPUs as they are now.
+    spec: NodeSpec,
+    settings: Arc<Settings>,
+    grants: Grants,
     /// Beyond `machine.slots` are only those that an earlier agent used.
     slots: BTreeMap<u32, Slot>,
     /// How many of them are [`State::Unknown`].
@@ -49,7 +50,7 @@ pub(crate) struct Node {
     lease: Window,
     news: Vec<Report>,
     reported_slots: Slots,
-    /// An attempt has turned up that the last hello did not list.
+    /// The last hello lacks an attempt that has turned up since, or had other GPUs.
     hello_is_stale: bool,
     events: Events,
     inbox: mpsc::UnboundedReceiver<(u32, Event)>,
@@ -66,12 +67,17 @@ struct Attempt {
 }
 
 impl Node {
-    pub(crate) fn open(options: &Options, machine: Arc<Machine>) -> Result<Self> {
+    pub(crate) async fn open(options: &Options, machine: Arc<Machine>) -> Result<Self> {
         let inherited = machine.folder.slots_in_use().context("cannot list the slots")?;
         let (events, inbox) = mpsc::unbounded_channel();
         let preparer = Arc::new(Preparer::new(options, machine.clone(), inherited.clone())?);
+        let has_tasks = !inherited.is_empty();
+        let fitness = Fitness::start(options, machine.clone(), preparer.clone(), has_tasks).await;
         let mut node = Self {
-            checkup: Checkup::start(machine.clone(), preparer.clone()),
+            spec: fitness.spec(),
+            settings: machine.settings.with_gpus(fitness.gpus().names()),
+            fitness,
+            grants: Grants::new(machine.pinning.clone(), machine.is_fenced),
             preparer,
             pruner: Pruner::new(machine.folder.logs(), options.logs),
             machine: machine.clone(),
@@ -100,6 +106,7 @@ impl Node {
             node.slots.insert(index, Slot { state, attempt: None, keeper_failure: None, keeper });
             node.review(index);
         }
+        node.reported_slots = node.slots_report();
         Ok(node)
     }
 
@@ -110,7 +117,10 @@ impl Node {
         let may_prune = self.unknown_slots == 0;
         tokio::select! {
             _ = self.inbox.recv_many(&mut batch, 256) => {}
-            () = self.checkup.changed() => slots_changed = true,
+            () = self.fitness.changed() => {
+                self.follow_gpus();
+                slots_changed = true;
+            }
             () = self.pruner.due(), if may_prune => {
                 self.pruner.start(self.attempts.keys().copied().collect());
             }
@@ -122,29 +132,6 @@ impl Node {
             self.report_slots();
         }
         self.dispatch();
-    }
-
-    /// All that the node knows. It takes the place of all earlier news of its state.
-    pub(crate) fn hello(&mut self) -> Hello {
-        self.news.retain(|report| matches!(report, Report::SlotStarted(_) | Report::Began(_)));
-        self.hello_is_stale = false;
-        Hello {
-            version: VERSION,
-            release: env!("CARGO_PKG_VERSION").to_owned(),
-            capabilities: Some(self.machine.capabilities),
-            node: self.machine.spec.clone(),
-            identity: self.machine.folder.identity.clone(),
-            place: Some(self.machine.folder.place.to_string()),
-            host: self.machine.host.clone(),
-            slots: self.reported_slots.clone(),
-            running: self.attempts.keys().copied().collect(),
-            ended: self.unacknowledged.values().map(|(ended, _)| ended.clone()).collect(),
-        }
-    }
-
-    /// What to report since the last call, or nothing if only a new hello can tell it.
-    pub(crate) fn take_news(&mut self) -> Option<Vec<Report>> {
-        (!self.hello_is_stale).then(|| std::mem::take(&mut self.news))
     }
 
     pub(crate) fn start(&mut self, start: Start, environment: Arc<Variables>) {
@@ -196,6 +183,13 @@ impl Node {
         running.unwrap_or_else(|| watch::channel(printed()).1)
     }
 
+    fn follow_gpus(&mut self) {
+        self.settings = self.settings.with_gpus(self.fitness.gpus().names());
+        let spec = self.fitness.spec();
+        self.hello_is_stale |= spec != self.spec;
+        self.spec = spec;
+    }
+
     /// A server whose store was restored gives ids out anew, perhaps to another user.
     fn remove_namesake_log(&self, attempt: AttemptId) {
         if let Err(error) = log::remove(&self.machine.settings.logs, attempt) {
@@ -228,14 +222,16 @@ impl Node {
                 slot.state = State::Preparing { last_failure: Some(cause) }
             }
             Event::Unreachable(cause) => slot.keeper_failure = Some(cause),
-            Event::Reached { running } => {
+            Event::Reached { running, grant } => {
                 slot.keeper_failure = None;
                 if matches!(slot.state, State::Unknown) {
                     (slot.state, slot.attempt) = (State::Unprepared, running);
                     self.unknown_slots -= 1;
-                    self.attempts
-                        .extend(running.map(|attempt| (attempt, Attempt::new(Some(index)))));
-                    self.hello_is_stale |= running.is_some();
+                    if let Some(attempt) = running {
+                        self.attempts.insert(attempt, Attempt::new(Some(index)));
+                        self.grants.adopt(attempt, grant);
+                        self.hello_is_stale = true;
+                    }
                 }
             }
             Event::Ended(end) => {
@@ -275,7 +271,7 @@ impl Node {
         }
         if condition.log_fault.is_some() {
             held.life.send_replace(Some(Printed { bytes: 0, fault: condition.log_fault }));
-            self.checkup.doubt();
+            self.fitness.doubt();
         }
         std::mem::replace(&mut held.lingers, condition.lingers) != condition.lingers
     }
@@ -297,17 +293,29 @@ impl Node {
     }
 
     fn dispatch(&mut self) {
-        while !self.waiting.is_empty()
-            && let Some(index) = self.free.pop_first()
+        while let Some(index) = self.free.first().copied()
             && let Some(slot) = self.slots.get_mut(&index)
             && let State::Ready(sandbox) = &slot.state
             && let Some((start, environment)) = self.waiting.pop_front()
         {
-            let (settings, sandbox) = (self.machine.settings.clone(), sandbox.clone());
+            let grant = match self.grants.make(&start, self.fitness.gpus()) {
+                Ok(grant) => grant,
+                Err(fault) => {
+                    self.end(task::ended(start.attempt, fault), None);
+                    continue;
+                }
+            };
+            let (settings, sandbox) = (self.settings.clone(), sandbox.clone());
+            self.free.remove(&index);
             slot.attempt = Some(start.attempt);
             self.attempts.entry(start.attempt).and_modify(|held| held.slot = Some(index));
-            let launch = Box::new(Launch { start, environment, settings, sandbox });
+            let launch = Box::new(Launch { start, environment, settings, sandbox, grant });
             slot.command(Command::Run { launch, lease: self.lease });
+        }
+        for (attempt, cpus) in self.grants.take_moves() {
+            if let Some(slot) = self.attempts.get(&attempt).and_then(|held| held.slot) {
+                self.command(slot, Command::Move { attempt, cpus });
+            }
         }
     }
 
@@ -321,6 +329,9 @@ impl Node {
     }
 
     fn end(&mut self, mut ended: Ended, slot: Option<u32>) {
+        if self.grants.release(ended.attempt).has_gpus && ended.exit != Exit::Code(0) {
+            self.fitness.doubt_gpus();
+        }
         if let Some(held) = self.attempts.remove(&ended.attempt) {
             // A keeper that was killed may have told of a full disk before.
             ended.printed = ended.printed.or_else(|| held.life.borrow().clone());
@@ -335,28 +346,9 @@ impl Node {
         }
         let has_lost_output = ended.printed.as_ref().is_some_and(|printed| printed.fault.is_some());
         if has_lost_output || matches!(ended.exit, Exit::NodeFault(_)) {
-            self.checkup.doubt();
+            self.fitness.doubt();
         }
         self.news.push(Report::Ended(ended));
-    }
-
-    pub(crate) fn report_slots(&mut self) {
-        let ready = self.slots.values().filter(|slot| slot.counts_as_ready()).count() as u32;
-        let failures = self.slots.iter().filter_map(|(index, slot)| {
-            Some(SlotFailure { slot: *index, message: slot.failure()?.clone() })
-        });
-        let failures = failures.take(MAX_FAILURES).collect();
-        let Findings { unfit, warnings } = self.checkup.findings();
-        let lingering = self.attempts.iter().filter(|(_, held)| held.lingers);
-        self.reported_slots = Slots {
-            ready: if unfit.is_some() { 0 } else { ready.min(self.machine.slots) },
-            failures,
-            problems: unfit.into_iter().chain(warnings).collect(),
-            lingering: lingering.map(|(attempt, _)| *attempt).collect(),
-        };
-        // Ahead of any end, so that the server does not refill a slot that has just gone.
-        self.news.retain(|report| !matches!(report, Report::Slots(_)));
-        self.news.insert(0, Report::Slots(self.reported_slots.clone()));
     }
 }
 

@@ -21,12 +21,15 @@ pub struct Options {
     pub directory: PathBuf,
     /// The subcommand with which this program calls [`keep`](crate::keep). A slot's number follows.
     pub keeper_subcommand: &'static str,
+    /// The one with which it calls [`list_gpus`](crate::list_gpus).
+    pub gpu_subcommand: &'static str,
     /// Tasks end with the agent, instead of running on for the next one to adopt.
     pub ephemeral: bool,
     pub node: NodeOptions,
     pub slots: SlotOptions,
     pub tasks: TaskOptions,
     pub logs: LogOptions,
+    pub health: Option<HealthOptions>,
     pub containers: Option<ContainerOptions>,
 }
 
@@ -39,6 +42,8 @@ pub struct NodeOptions {
     pub host: Option<String>,
     pub partition: String,
     pub resources: Resources,
+    /// CPU and memory that are left to the system.
+    pub keep_back: Resources,
     pub labels: Labels,
     pub taints: Vec<String>,
 }
@@ -59,10 +64,21 @@ pub struct TaskOptions {
     pub allow_root: bool,
     /// Every task runs as this user, whoever submitted it.
     pub run_as: Option<String>,
-    /// Where scratch folders are made.
-    pub scratch: PathBuf,
+    /// Where scratch folders are made. Absent: a temporary folder that is on a disk.
+    pub scratch: Option<PathBuf>,
     pub cgroups: Cgroups,
     pub max_processes: u32,
+    pub pin_cpus: bool,
+    pub fence_gpus: bool,
+}
+
+/// A shell command that must succeed for the node to take work.
+#[derive(Debug, Clone)]
+pub struct HealthOptions {
+    pub command: String,
+    /// From the end of one run to the start of the next.
+    pub interval: Duration,
+    pub timeout: Duration,
 }
 
 /// Where tasks' cgroups are made.

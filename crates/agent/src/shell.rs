@@ -15,19 +15,22 @@ const MAX_MESSAGE_BYTES: u64 = 300;
 
 /// An error names the `flag` that gave the command. Dropping the future kills the command.
 pub(crate) async fn run(flag: &str, command: &str, variables: &[(&str, &str)]) -> Result<()> {
-    // Not a pipe, which a daemon that the command starts would hold open.
-    let complaints = File::from(memfd_create("allot-shell", MemfdFlags::CLOEXEC)?);
+    // Not pipes, which a daemon that the command starts would hold open.
+    let file = || memfd_create("allot-shell", MemfdFlags::CLOEXEC).map(File::from);
+    let (output, complaints) = (file()?, file()?);
     let child = Command::new("/bin/sh")
         .args(["-c", command])
         .envs(variables.iter().copied())
         .env_remove(TOKEN)
         .stdin(Stdio::null())
-        .stdout(Stdio::null())
+        .stdout(output.try_clone()?)
         .stderr(complaints.try_clone()?)
         .process_group(0)
         .spawn();
     let status = Group(child.with_context(|| format!("cannot run {flag}"))?).0.wait().await?;
-    ensure!(status.success(), "{flag} ended with {status}{}", last_line(&complaints)?);
+    let message = last_line(&complaints)?.or(last_line(&output)?);
+    let message = message.map(|line| format!(": {line}")).unwrap_or_default();
+    ensure!(status.success(), "{flag} ended with {status}{message}");
     Ok(())
 }
 
@@ -43,10 +46,10 @@ impl Drop for Group {
     }
 }
 
-fn last_line(file: &File) -> Result<String> {
+fn last_line(file: &File) -> Result<Option<String>> {
     let mut tail = [0; MAX_MESSAGE_BYTES as usize];
     let count =
         file.read_at(&mut tail, file.metadata()?.len().saturating_sub(MAX_MESSAGE_BYTES))?;
     let text = String::from_utf8_lossy(&tail[..count]);
-    Ok(text.trim().lines().last().map(|line| format!(": {line}")).unwrap_or_default())
+    Ok(text.trim().lines().last().map(str::to_owned))
 }

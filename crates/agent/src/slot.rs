@@ -10,6 +10,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 pub(crate) use self::prepare::Preparer;
 use crate::cri::Sandbox;
+use crate::grant::Grant;
 use crate::keeper::message::Command;
 use crate::task::Condition;
 
@@ -41,6 +42,7 @@ pub(crate) enum Event {
     /// A keeper answers. The ends that it held came just before this.
     Reached {
         running: Option<AttemptId>,
+        grant: Grant,
     },
     /// No keeper can be started. It will be tried again.
     Unreachable(String),

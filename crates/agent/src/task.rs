@@ -28,6 +28,7 @@ pub(crate) use self::user::Users;
 pub(crate) use self::variables::TOKEN;
 use crate::cgroup::{Layout, Limits};
 use crate::cri::Sandbox;
+use crate::grant::Grant;
 use crate::keeper::deadline::{self, Demand};
 
 const LEAST_PROCESS_MEMORY: u64 = 1 << 20;
@@ -45,10 +46,12 @@ pub(crate) struct Launch {
     pub(crate) environment: Arc<Variables>,
     pub(crate) settings: Arc<Settings>,
     pub(crate) sandbox: Option<Arc<Sandbox>>,
+    #[serde(default)]
+    pub(crate) grant: Grant,
 }
 
 /// What is the same for every task on a node.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Settings {
     pub(crate) node: Name,
     pub(crate) users: Users,
@@ -56,7 +59,11 @@ pub(crate) struct Settings {
     pub(crate) cgroups: Layout,
     /// What the machine really has, in thousandths.
     pub(crate) cpus: u64,
+    /// The limit of a task that names no memory.
+    #[serde(default)]
+    pub(crate) memory_ceiling: Option<u64>,
     pub(crate) max_processes: u32,
+    /// What CUDA calls each GPU, by the server's number for it.
     pub(crate) gpus: Vec<String>,
     pub(crate) logs: PathBuf,
     pub(crate) max_log_bytes: u64,
@@ -89,6 +96,8 @@ struct Outcome {
 }
 
 type Demands = watch::Receiver<Demand>;
+/// The CPUs of a task that shares them change while it runs.
+type Grants = watch::Receiver<Grant>;
 type ConditionReport = watch::Sender<Condition>;
 
 /// Returns when nothing is left of the attempt.
@@ -96,10 +105,11 @@ pub(crate) async fn run(
     launch: Launch,
     trace: Trace,
     demands: Demands,
+    grants: Grants,
     condition: ConditionReport,
 ) -> Ended {
     let (began, mut output) = (deadline::now(), Output::new(&launch, condition.clone()));
-    let outcome = carry_out(&launch, &trace, &mut output, demands, &condition).await;
+    let outcome = carry_out(&launch, &trace, &mut output, demands, grants, &condition).await;
     let took = Span::from_milliseconds(deadline::now().saturating_sub(began).as_millis() as u64);
     let ran_for = outcome.is_ok().then_some(took);
     let Outcome { mut exit, interruption, usage } = outcome.unwrap_or_else(Outcome::from);
@@ -119,6 +129,7 @@ async fn carry_out(
     trace: &Trace,
     output: &mut Output,
     mut demands: Demands,
+    grants: Grants,
     condition: &ConditionReport,
 ) -> Result<Outcome, Fault> {
     launch.check().map_err(Fault::Job)?;
@@ -126,7 +137,7 @@ async fn carry_out(
     trace.make_folders(&user)?;
     unless_stopped(&mut demands, output.open_file(&launch.start, &user)).await?;
     let Some(image) = &launch.start.image else {
-        return process::run(launch, trace, &user, output, demands, condition).await;
+        return process::run(launch, trace, &user, output, demands, grants, condition).await;
     };
     let mut watched = demands.clone();
     let outlasts_kill = async {
@@ -195,6 +206,12 @@ async fn unless_stopped<T>(
     }
 }
 
+impl Settings {
+    pub(crate) fn with_gpus(&self, gpus: Vec<String>) -> Arc<Self> {
+        Arc::new(Self { gpus, ..self.clone() })
+    }
+}
+
 impl Launch {
     /// Finds faults of the job that would later fail in ways that look like the node's.
     fn check(&self) -> Result<(), String> {
@@ -213,11 +230,12 @@ impl Launch {
 
     fn limits(&self) -> Limits {
         let cpu = self.start.resources.get(CPU).unwrap_or(WHOLE);
+        let asked_memory = self.start.resources.get(MEMORY).filter(|bytes| *bytes > 0);
         Limits {
             cpu,
             // Version 1 refuses a quota above that of the agent's own cgroup.
             cpu_is_capped: cpu > 0 && cpu < self.settings.cpus,
-            memory: self.start.resources.get(MEMORY).filter(|bytes| *bytes > 0),
+            memory: asked_memory.or(self.settings.memory_ceiling),
             processes: self.settings.max_processes,
         }
     }

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use allot_agent::{Cgroups, LogOptions, NodeOptions, Options, SlotOptions, TaskOptions};
+use allot_agent::{
+    Cgroups, HealthOptions, LogOptions, NodeOptions, Options, SlotOptions, TaskOptions,
+};
 use allot_model::{DEFAULT, Invalid, MEMORY, Resources, Span, parse_amount};
 use clap::builder::RangedI64ValueParser;
 use clap::{Args, Parser, value_parser};
@@ -21,6 +23,8 @@ const GLANCE: Duration = Duration::from_millis(20);
 
 /// The hidden subcommand that must lead to [`keep`].
 pub(crate) const KEEP: &str = "keep";
+/// The one that must lead to [`allot_agent::list_gpus`].
+pub(crate) const LIST_GPUS: &str = "list-gpus";
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -51,6 +55,9 @@ pub(crate) struct MachineArguments {
     /// What it offers, such as cpu=8,gpu=2. CPUs, memory and GPUs are detected unless named
     #[arg(long, help_heading = "Node")]
     pub(crate) resources: Option<Resources>,
+    /// CPU and memory to leave to the system, such as cpu=2,memory=4Gi
+    #[arg(long, value_name = "RESOURCES", help_heading = "Node")]
+    keep_back: Option<Resources>,
     /// A label for jobs to select it by
     #[arg(long, value_name = "KEY=VALUE", value_parser = label, help_heading = "Node")]
     label: Vec<(String, String)>,
@@ -78,19 +85,37 @@ pub(crate) struct MachineArguments {
     /// Run everybody's jobs as this one user
     #[arg(long, value_name = "USER", help_heading = "Tasks")]
     run_as: Option<String>,
-    /// Where tasks' scratch folders are made [default: TMPDIR or /tmp]
+    /// Where tasks' scratch folders are made [default: TMPDIR, or /tmp, or /var/tmp if that is a tmpfs]
     #[arg(long, value_name = "FOLDER", help_heading = "Tasks")]
     scratch: Option<PathBuf>,
     /// The cgroup under which tasks' cgroups are made [default: the agent's own]
     #[arg(long, value_name = "PATH", help_heading = "Tasks")]
     cgroup: Option<PathBuf>,
     /// Make no cgroups, and so enforce no CPU, memory or process limit
-    #[arg(long, conflicts_with = "cgroup", help_heading = "Tasks")]
+    #[arg(long, overrides_with = "cgroup", help_heading = "Tasks")]
     no_cgroups: bool,
     /// How many processes and threads one task may have
     #[arg(long, value_name = "N", default_value = "8192", value_parser = count())]
     #[arg(help_heading = "Tasks")]
     max_processes: u32,
+    /// Give a task of whole CPUs its own, near its GPUs. Other tasks share the rest
+    #[arg(long, help_heading = "Tasks")]
+    pin_cpus: bool,
+    /// Let a task open only its own GPUs. It needs root
+    #[arg(long, conflicts_with = "no_cgroups", help_heading = "Tasks")]
+    fence_gpus: bool,
+
+    /// A shell command to run at intervals. While it fails, the node takes no work
+    #[arg(long, value_name = "COMMAND", help_heading = "Health")]
+    health_command: Option<String>,
+    /// The pause between its runs
+    #[arg(long, value_name = "DURATION", default_value = "30s", requires = "health_command")]
+    #[arg(help_heading = "Health")]
+    health_interval: Span,
+    /// How long it may take before that counts as failing
+    #[arg(long, value_name = "DURATION", default_value = "1m", requires = "health_command")]
+    #[arg(help_heading = "Health")]
+    health_timeout: Span,
 
     /// How much of one attempt's output is kept. The oldest goes first
     #[arg(long, value_name = "SIZE", default_value = "64Mi", value_parser = size)]
@@ -129,12 +154,14 @@ impl MachineArguments {
             locate: None,
             directory: home.join("nodes"),
             keeper_subcommand: KEEP,
+            gpu_subcommand: LIST_GPUS,
             ephemeral: false,
             node: NodeOptions {
                 name: self.name,
                 host: self.host,
                 partition: self.partition,
                 resources: self.resources.unwrap_or_default(),
+                keep_back: self.keep_back.unwrap_or_default(),
                 labels: self.label.into_iter().collect(),
                 taints: self.taint,
             },
@@ -147,14 +174,21 @@ impl MachineArguments {
             tasks: TaskOptions {
                 allow_root: self.allow_root,
                 run_as: self.run_as,
-                scratch: self.scratch.unwrap_or_else(std::env::temp_dir),
+                scratch: self.scratch,
                 cgroups: match self.cgroup {
                     Some(parent) => Cgroups::Under(parent),
                     None if self.no_cgroups => Cgroups::Off,
                     None => Cgroups::UnderOwn,
                 },
                 max_processes: self.max_processes,
+                pin_cpus: self.pin_cpus,
+                fence_gpus: self.fence_gpus,
             },
+            health: self.health_command.map(|command| HealthOptions {
+                command,
+                interval: self.health_interval.into(),
+                timeout: self.health_timeout.into(),
+            }),
             logs: LogOptions {
                 max_bytes: self.log_size,
                 max_total_bytes: self.log_total,

@@ -152,6 +152,8 @@ enum Command {
     Manual(manual::Arguments),
     #[command(name = agent::KEEP, hide = true)]
     Keep(agent::KeepArguments),
+    #[command(name = agent::LIST_GPUS, hide = true)]
+    ListGpus,
 }
 
 fn main() -> ExitCode {
@@ -205,6 +207,7 @@ impl Command {
             Self::Join(arguments) => block_on(join::run(arguments)),
             Self::Manual(arguments) => manual::run(&arguments).map(Termination::report),
             Self::Keep(arguments) => agent::keep(arguments),
+            Self::ListGpus => Ok(allot_agent::list_gpus()),
         }
     }
 }

@@ -17,6 +17,8 @@ pub enum Capability {
     Conditions,
     /// The agent takes a gang's peers once, for all of that gang's starts on its node.
     SharedPeers,
+    /// It gives tasks MIG instances, and can pin them to CPUs and fence them off from GPUs.
+    Grants,
 }
 
 /// Written as a list of names. A name that this version does not know is left out on reading.
@@ -24,8 +26,8 @@ pub enum Capability {
 pub struct Capabilities(u32);
 
 impl Capability {
-    const ALL: [Self; 4] =
-        [Self::Containers, Self::StampedLogs, Self::Conditions, Self::SharedPeers];
+    const ALL: [Self; 5] =
+        [Self::Containers, Self::StampedLogs, Self::Conditions, Self::SharedPeers, Self::Grants];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -33,6 +35,7 @@ impl Capability {
             Self::StampedLogs => "stamped_logs",
             Self::Conditions => "conditions",
             Self::SharedPeers => "shared_peers",
+            Self::Grants => "grants",
         }
     }
 }
@@ -40,8 +43,10 @@ impl Capability {
 impl Capabilities {
     pub const NONE: Self = Self(0);
     /// Those that come with this version of the program, on any machine.
-    pub const BUILT_IN: Self =
-        Self::NONE.with(Capability::StampedLogs).with(Capability::Conditions);
+    pub const BUILT_IN: Self = Self::NONE
+        .with(Capability::StampedLogs)
+        .with(Capability::Conditions)
+        .with(Capability::Grants);
     /// An agent's. Keepers take no part in those beyond `BUILT_IN`, so need not be replaced for them.
     pub const OF_AGENT: Self = Self::BUILT_IN.with(Capability::SharedPeers);
 

@@ -30,6 +30,8 @@ pub const VERSION: u32 = 1;
 const FIRST_RELEASE: &str = "0.1.0";
 /// What an agent with a container runtime labels its node.
 pub const CONTAINERS_LABEL: &str = "containers";
+/// Among [`Slots::unenforced`], the limit on how many a task has.
+pub const PROCESSES: &str = "processes";
 /// Either side closes the connection on a longer frame.
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
 /// How many environments a connection holds. [`Order::ForgetEnvironments`] makes room.
@@ -170,6 +172,12 @@ pub struct Slots {
     /// What else is wrong with the node, for its operator to read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<String>,
+    /// What is worth knowing of the node, and is no fault.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The limits that tasks outside containers run without: `cpu`, `memory` and [`PROCESSES`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unenforced: Vec<String>,
     /// Attempts of which a process has outlived SIGKILL.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lingering: Vec<AttemptId>,

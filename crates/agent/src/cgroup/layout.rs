@@ -3,24 +3,23 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
-use tracing::warn;
 
+use super::delegation::{self, hand_down};
 use super::place::{Place, own_cgroup};
-use super::write;
+use super::{inherit_cpuset, scope};
 use crate::Cgroups;
 
-/// In version 2 a cgroup holds processes or hands controllers down, never both. So the agent lives
-/// in a child of this name, beside its tasks.
-const AGENT_LEAF: &str = "agent";
-
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Layout {
     pub(super) hierarchies: Vec<Hierarchy>,
+    /// A path from the root of each hierarchy, if the operator named one.
+    #[serde(skip)]
+    named: Option<PathBuf>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Hierarchy {
     pub(super) version: Version,
     pub(super) parent: PathBuf,
@@ -38,35 +37,59 @@ pub(super) enum Controller {
     Cpu,
     Memory,
     Pids,
+    Cpuset,
+    Devices,
+}
+
+/// The limits that tasks run without, by their names in the protocol.
+pub(crate) struct Shortfall {
+    pub(crate) limits: Vec<&'static str>,
+    pub(crate) cause: anyhow::Error,
 }
 
 impl Layout {
-    /// Warns once of what cannot be enforced. That is an error only if a cgroup was named.
-    pub(crate) fn discover(wanted: &Cgroups) -> Result<Self> {
-        let named = match wanted {
-            Cgroups::Off => return Ok(Self::default()),
-            Cgroups::UnderOwn => None,
-            Cgroups::Under(path) => Some(path.strip_prefix("/").unwrap_or(path)),
-        };
-        let mut layout = Self::default();
-        let mut missing = Vec::new();
-        let mut cause = None;
-        for controller in Controller::ALL {
-            if let Err(error) = layout.add(controller, named) {
-                missing.push(controller.limit());
-                cause.get_or_insert(error);
+    /// May move this process to a scope of its own. A limit that cannot be enforced is an error
+    /// only if a cgroup was named.
+    pub(crate) fn discover(wanted: &Cgroups) -> Result<(Self, Option<Shortfall>)> {
+        match wanted {
+            Cgroups::Off => {
+                let limits = Controller::OF_LIMITS.map(|(_, limit)| limit).into();
+                let cause = anyhow!("the agent has --no-cgroups");
+                Ok((Self::default(), Some(Shortfall { limits, cause })))
+            }
+            Cgroups::Under(path) => match Self::under(path.strip_prefix("/").ok().or(Some(path))) {
+                (_, Some(Shortfall { cause, .. })) => Err(cause.context("--cgroup")),
+                whole => Ok(whole),
+            },
+            Cgroups::UnderOwn => Ok(match Self::under(None) {
+                (layout, Some(shortfall)) if scope::would_help() => match scope::enter() {
+                    Ok(()) => Self::under(None),
+                    Err(cause) => (layout, Some(Shortfall { cause, ..shortfall })),
+                },
+                found => found,
+            }),
+        }
+    }
+
+    fn under(named: Option<&Path>) -> (Self, Option<Shortfall>) {
+        let mut layout = Self { hierarchies: Vec::new(), named: named.map(Path::to_owned) };
+        let mut shortfall = None;
+        for (controller, limit) in Controller::OF_LIMITS {
+            if let Err(cause) = layout.add(controller) {
+                shortfall.get_or_insert(Shortfall { limits: Vec::new(), cause }).limits.push(limit);
             }
         }
-        match cause {
-            Some(cause) if named.is_some() => return Err(cause.context("--cgroup")),
-            Some(cause) => warn!(
-                limits = missing.join(", "),
-                cause = format!("{cause:#}"),
-                "limits are not enforced"
-            ),
-            None => {}
-        }
-        Ok(layout)
+        (layout, shortfall)
+    }
+
+    /// Lets [`Cgroup::pin`](super::Cgroup::pin) work.
+    pub(crate) fn add_cpuset(&mut self) -> Result<()> {
+        self.add(Controller::Cpuset)
+    }
+
+    /// Lets [`Cgroup::fence`](super::Cgroup::fence) work.
+    pub(crate) fn add_devices(&mut self) -> Result<()> {
+        self.add(Controller::Devices)
     }
 
     /// Where the cgroups called `name` are, or would be.
@@ -74,22 +97,33 @@ impl Layout {
         self.hierarchies.iter().map(|hierarchy| hierarchy.parent.join(name)).collect()
     }
 
+    /// The lowest memory limit on the cgroups above those of tasks.
+    pub(crate) fn memory_limit(&self) -> Option<u64> {
+        let hierarchy = self.with(Controller::Memory)?;
+        lowest_memory_limit(hierarchy.version, &hierarchy.parent)
+    }
+
     pub(super) fn with(&self, controller: Controller) -> Option<&Hierarchy> {
         self.hierarchies.iter().find(|hierarchy| hierarchy.controllers.contains(&controller))
     }
 
-    fn add(&mut self, controller: Controller, named: Option<&Path>) -> Result<()> {
+    fn add(&mut self, controller: Controller) -> Result<()> {
         let place = controller.place()?;
-        let mut parent = named.map_or_else(|| place.folder(), |path| place.mount.join(path));
-        if named.is_none() && place.version == Version::V2 && parent.ends_with(AGENT_LEAF) {
-            parent.pop();
-        }
+        let parent = match &self.named {
+            Some(path) => place.mount.join(path),
+            None if place.version == Version::V2 => delegation::above_leaf(place.folder()),
+            None => place.folder(),
+        };
         let probe = parent.join(format!("allot-probe-{:x}", fastrand::u64(..)));
         fs::create_dir_all(&probe)
             .and_then(|()| fs::remove_dir(&probe))
             .with_context(|| format!("cannot make a cgroup in {}", parent.display()))?;
-        if place.version == Version::V2 {
-            hand_down(controller, &parent)?;
+        match (place.version, controller) {
+            // In version 2 a program does this controller's work, and any cgroup can have one.
+            (Version::V2, Controller::Devices) => {}
+            (Version::V2, _) => hand_down(controller.name(), &parent, self.named.is_some())?,
+            (Version::V1, Controller::Cpuset) => inherit_cpuset(&parent)?,
+            (Version::V1, _) => {}
         }
         match self.hierarchies.iter_mut().find(|hierarchy| hierarchy.parent == parent) {
             Some(shared) => shared.controllers.push(controller),
@@ -100,50 +134,34 @@ impl Layout {
         }
         Ok(())
     }
-}
 
-/// Makes a version 2 controller work in the children of `parent`.
-fn hand_down(controller: Controller, parent: &Path) -> Result<()> {
-    let (name, shown) = (controller.name(), parent.display());
-    let available = fs::read_to_string(parent.join("cgroup.controllers"))?;
-    ensure!(
-        available.split_whitespace().any(|each| each == name),
-        "{shown} has no {name} controller"
-    );
-    // Only the true root, which has no type, may hold processes too.
-    if parent.join("cgroup.type").exists() {
-        let members = fs::read_to_string(parent.join("cgroup.procs"))?;
-        if members.trim() == std::process::id().to_string() {
-            fs::create_dir_all(parent.join(AGENT_LEAF))?;
-            write(&parent.join(AGENT_LEAF).join("cgroup.procs"), "0")?;
-        } else if !members.is_empty() {
-            bail!("{shown} holds other processes; run the agent as a service with Delegate=yes");
-        }
+    #[cfg(test)]
+    pub(super) fn of_version_2(controllers: Vec<Controller>) -> Self {
+        let parent = own_cgroup(None).unwrap().folder();
+        let hierarchy = Hierarchy { version: Version::V2, parent, controllers };
+        Self { hierarchies: vec![hierarchy], named: None }
     }
-    write(&parent.join("cgroup.subtree_control"), &format!("+{name}"))
-        .with_context(|| format!("cannot enable the {name} controller in {shown}"))
 }
 
 impl Controller {
-    pub(super) const ALL: [Self; 3] = [Self::Cpu, Self::Memory, Self::Pids];
+    /// Those that every task has, each with the name of the limit that it enforces.
+    pub(super) const OF_LIMITS: [(Self, &str); 3] = [
+        (Self::Cpu, allot_model::CPU),
+        (Self::Memory, allot_model::MEMORY),
+        (Self::Pids, allot_model::protocol::PROCESSES),
+    ];
 
     fn name(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
             Self::Memory => "memory",
             Self::Pids => "pids",
+            Self::Cpuset => "cpuset",
+            Self::Devices => "devices",
         }
     }
 
-    fn limit(self) -> &'static str {
-        match self {
-            Self::Cpu => "CPU",
-            Self::Memory => "memory",
-            Self::Pids => "process",
-        }
-    }
-
-    fn place(self) -> Result<Place> {
+    pub(super) fn place(self) -> Result<Place> {
         own_cgroup(Some(self.name())).or_else(|_| own_cgroup(None))
     }
 }
@@ -151,47 +169,11 @@ impl Controller {
 /// The lowest memory limit on the agent's own cgroup and those above it.
 pub(crate) fn own_memory_limit() -> Option<u64> {
     let place = Controller::Memory.place().ok()?;
-    let file = if place.version == Version::V1 { "memory.limit_in_bytes" } else { "memory.max" };
-    let limit = |cgroup: &Path| {
-        fs::read_to_string(place.mount.join(cgroup).join(file)).ok()?.trim().parse().ok()
-    };
-    place.below_mount.ancestors().filter_map(limit).min()
+    lowest_memory_limit(place.version, &place.folder())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// A plain folder with the files that the kernel shows in a delegated cgroup.
-    fn delegated(members: &str) -> tempfile::TempDir {
-        let parent = tempfile::tempdir().unwrap();
-        fs::create_dir(parent.path().join(AGENT_LEAF)).unwrap();
-        for (file, text) in [
-            ("cgroup.type", "domain\n"),
-            ("cgroup.controllers", "cpuset memory pids\n"),
-            ("cgroup.subtree_control", ""),
-            ("cgroup.procs", members),
-            ("agent/cgroup.procs", ""),
-        ] {
-            fs::write(parent.path().join(file), text).unwrap();
-        }
-        parent
-    }
-
-    #[test]
-    fn an_agent_alone_in_its_cgroup_steps_down_into_a_leaf() {
-        let parent = delegated(&format!("{}\n", std::process::id()));
-        hand_down(Controller::Memory, parent.path()).unwrap();
-        let read = |file| fs::read_to_string(parent.path().join(file)).unwrap();
-        assert_eq!(read("agent/cgroup.procs"), "0");
-        assert_eq!(read("cgroup.subtree_control"), "+memory");
-    }
-
-    #[test]
-    fn names_what_keeps_a_controller_from_being_used() {
-        let parent = delegated("7\n8\n");
-        let cause = |controller| hand_down(controller, parent.path()).unwrap_err().to_string();
-        assert!(cause(Controller::Cpu).contains("has no cpu controller"));
-        assert!(cause(Controller::Pids).contains("holds other processes"));
-    }
+fn lowest_memory_limit(version: Version, folder: &Path) -> Option<u64> {
+    let file = if version == Version::V1 { "memory.limit_in_bytes" } else { "memory.max" };
+    let limit = |cgroup: &Path| fs::read_to_string(cgroup.join(file)).ok()?.trim().parse().ok();
+    folder.ancestors().filter_map(limit).min()
 }

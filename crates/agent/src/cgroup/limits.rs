@@ -52,7 +52,9 @@ impl Limits {
                 let quota = self.cpu_quota().map(|quota| set("cpu.max", quota));
                 quota.into_iter().chain([set("cpu.weight", weight)]).collect()
             }
-            (Controller::Memory, _, None) => Vec::new(),
+            (Controller::Memory, _, None) | (Controller::Cpuset | Controller::Devices, ..) => {
+                Vec::new()
+            }
             (Controller::Memory, Version::V1, Some(bytes)) => {
                 vec![
                     set("memory.limit_in_bytes", bytes),
@@ -87,7 +89,8 @@ mod tests {
     use super::*;
 
     fn written(limits: &Limits, version: Version) -> Vec<String> {
-        let settings = Controller::ALL.into_iter().flat_map(|each| limits.settings(version, each));
+        let settings =
+            Controller::OF_LIMITS.into_iter().flat_map(|(each, _)| limits.settings(version, each));
         settings.map(|setting| format!("{}={}", setting.file, setting.value)).collect()
     }
 

@@ -107,7 +107,7 @@ impl Session {
                     Err(unreadable) => self.skip(&unreadable, node),
                 }
             }
-            let news = node.take_news().context("a task has turned up that it must hear of")?;
+            let news = node.take_news().context("it must hear anew of the node's tasks or GPUs")?;
             news.into_iter().for_each(|report| self.report(report));
             tokio::select! {
                 () = sleep_until(last_heartbeat + self.heartbeat_interval()) => {

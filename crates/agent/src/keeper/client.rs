@@ -104,7 +104,9 @@ impl Client {
 
     async fn hear_greeting(&mut self, stream: UnixStream) -> Result<Channel> {
         let mut keeper = Channel::new(stream);
-        let Notice::Greeting { running, mut ended, capabilities } = keeper.receive().await?? else {
+        let Notice::Greeting { running, mut ended, capabilities, grant } =
+            keeper.receive().await??
+        else {
             bail!("it sent no greeting");
         };
         self.capabilities = capabilities;
@@ -118,7 +120,7 @@ impl Client {
         }
         self.running = running;
         ended.into_iter().for_each(|ended| self.emit(Event::Ended(ended)));
-        self.emit(Event::Reached { running });
+        self.emit(Event::Reached { running, grant });
         Ok(keeper)
     }
 

@@ -14,6 +14,8 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 
 use super::deadline::Window;
+use crate::cpus::Cpus;
+use crate::grant::Grant;
 use crate::task::{Condition, Launch};
 
 #[derive(Serialize, Deserialize)]
@@ -34,6 +36,11 @@ pub(crate) enum Command {
     Renew {
         lease: Window,
     },
+    /// To other CPUs. Only for an attempt whose grant has some.
+    Move {
+        attempt: AttemptId,
+        cpus: Cpus,
+    },
     Forget {
         attempt: AttemptId,
     },
@@ -47,6 +54,9 @@ pub(super) enum Notice {
         ended: Vec<Ended>,
         #[serde(default)]
         capabilities: Capabilities,
+        /// That of the attempt that is running.
+        #[serde(default)]
+        grant: Grant,
     },
     Ended(Ended),
     /// Replaces the last such notice.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use allot_model::Span;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::{Instant, timeout};
 

@@ -9,8 +9,9 @@ use std::process::ExitStatus;
 
 use allot_model::Span;
 use allot_model::protocol::{Exit, Usage};
-use procfs::process::{Process, all_processes};
-use rustix::process::{Signal, pidfd_send_signal};
+use procfs::process::{Process, Stat, all_processes};
+use rustix::process::{Pid, Signal, pidfd_send_signal};
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 pub(super) struct Family {
     leader: u32,
@@ -59,26 +60,41 @@ impl Family {
         Usage { cpu_time, peak_memory: self.largest_resident_bytes }
     }
 
-    /// Parents first. A process that is born meanwhile is missed.
     pub(super) fn signal(&self, signal: Signal) {
-        let mut children: HashMap<i32, Vec<(i32, u64)>> = HashMap::new();
-        for stat in processes().filter_map(|process| process.stat().ok()) {
-            children.entry(stat.ppid).or_default().push((stat.pid, stat.starttime));
-        }
-        let mut pending = children.remove(&(std::process::id() as i32)).unwrap_or_default();
-        while let Some((id, born)) = pending.pop() {
-            if let Ok(process) = Process::new(id)
-                && let Some(stat) = process.stat().ok().filter(|stat| stat.starttime == born)
-            {
-                send(&process, signal);
-                // Only a stopped process needs this to act on the signal. Another may be woken by
-                // it in such a way that its handler for the first does not run in time.
-                if stat.state == 'T' {
-                    send(&process, Signal::CONT);
-                }
+        visit_descendants(|process, stat| {
+            send(process, signal);
+            // Only a stopped process needs this to act on the signal. Another may be woken by it
+            // in such a way that its handler for the first does not run in time.
+            if stat.state == 'T' {
+                send(process, Signal::CONT);
             }
-            pending.extend(children.remove(&id).unwrap_or_default());
+        });
+    }
+
+    /// Sets the affinity of every thread.
+    pub(super) fn move_to(&self, cpus: &CpuSet) {
+        visit_descendants(|process, _| {
+            for thread in process.tasks().into_iter().flatten().flatten() {
+                let _ = sched_setaffinity(Pid::from_raw(thread.tid), cpus);
+            }
+        });
+    }
+}
+
+/// Parents first. A process that is born meanwhile is missed.
+fn visit_descendants(visit: impl Fn(&Process, &Stat)) {
+    let mut children: HashMap<i32, Vec<(i32, u64)>> = HashMap::new();
+    for stat in processes().filter_map(|process| process.stat().ok()) {
+        children.entry(stat.ppid).or_default().push((stat.pid, stat.starttime));
+    }
+    let mut pending = children.remove(&(std::process::id() as i32)).unwrap_or_default();
+    while let Some((id, born)) = pending.pop() {
+        if let Ok(process) = Process::new(id)
+            && let Some(stat) = process.stat().ok().filter(|stat| stat.starttime == born)
+        {
+            visit(&process, &stat);
         }
+        pending.extend(children.remove(&id).unwrap_or_default());
     }
 }
 

@@ -10,6 +10,7 @@ use allot_model::api::OutputStream;
 use allot_model::protocol::{Exit, Interruption};
 use rustix::pipe::{PipeFlags, fcntl_getpipe_size, pipe_with};
 use rustix::process::Signal;
+use rustix::thread::CpuSet;
 use tokio::net::unix::pipe::Receiver;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::sleep;
@@ -19,12 +20,14 @@ use super::output::Output;
 use super::spawn::Spawn;
 use super::user::User;
 use super::{
-    ConditionReport, Demands, Fault, Launch, Outcome, Trace, dying, report_beginning, variables,
+    ConditionReport, Demands, Fault, Grants, Launch, Outcome, Trace, dying, report_beginning,
+    variables,
 };
 use crate::backoff::Backoff;
 use crate::cgroup::Cgroup;
+use crate::cpus::Cpus;
 use crate::keeper::deadline::Demand;
-use crate::keeper::or_never;
+use crate::keeper::{complain, or_never};
 use crate::log::MAX_DATA_BYTES;
 
 /// In version 1 of cgroups the kernel kills one process, and the rest of the task may hang.
@@ -36,11 +39,16 @@ pub(super) async fn run(
     user: &User,
     output: &mut Output,
     demands: Demands,
+    grants: Grants,
     condition: &ConditionReport,
 ) -> Result<Outcome, Fault> {
     let limits = launch.limits();
     let (cgroup, cgroup_entrances) =
         Cgroup::create(&launch.settings.cgroups, &trace.name, &limits)?;
+    if let Some(closed) = &launch.grant.fence {
+        cgroup.fence(closed)?;
+    }
+    let affinity = pin(&cgroup, launch.grant.cpus.as_ref())?;
     let (mut stdout_pipe, stdout) = Pipe::open(OutputStream::Stdout, user)?;
     let (mut stderr_pipe, stderr) = Pipe::open(OutputStream::Stderr, user)?;
     let scratch = trace.scratch.to_string_lossy();
@@ -50,10 +58,12 @@ pub(super) async fn run(
     let command = &launch.start.command;
 
     let deaths = unix::signal(SignalKind::child())?;
-    let spawn = Spawn { command, variables, workdir, user, cgroup_entrances, stdout, stderr };
+    let spawn =
+        Spawn { command, variables, workdir, user, cgroup_entrances, affinity, stdout, stderr };
     let (leader, program) = spawn.spawn()?;
     let family = Family::new(leader);
-    let supervisor = Supervisor { family, cgroup, memory_limit: limits.memory, deaths, demands };
+    let memory_limit = limits.memory;
+    let supervisor = Supervisor { family, cgroup, memory_limit, deaths, demands, grants };
     let outcome = tokio::select! {
         outcome = supervisor.run(condition) => outcome,
         never = report_beginning(condition) => match never {},
@@ -68,12 +78,21 @@ pub(super) async fn run(
     Ok(outcome)
 }
 
+/// Returns the affinity that must do instead, if the cgroup cannot hold the task to its CPUs.
+fn pin(cgroup: &Cgroup<'_>, cpus: Option<&Cpus>) -> anyhow::Result<Option<CpuSet>> {
+    match cpus {
+        Some(cpus) if !cgroup.pin(cpus)? => Ok(Some(cpus.mask())),
+        _ => Ok(None),
+    }
+}
+
 struct Supervisor<'a> {
     family: Family,
     cgroup: Cgroup<'a>,
     memory_limit: Option<u64>,
     deaths: unix::Signal,
     demands: Demands,
+    grants: Grants,
 }
 
 impl Supervisor<'_> {
@@ -113,6 +132,7 @@ impl Supervisor<'_> {
             tokio::select! {
                 _ = self.deaths.recv() => {}
                 Ok(()) = self.demands.changed() => {}
+                Ok(()) = self.grants.changed() => self.follow_cpus(),
                 () = sleep(MEMORY_CHECK_INTERVAL), if must_check_memory => {
                     if let Some(why) = self.out_of_memory() {
                         return Some(why);
@@ -121,6 +141,14 @@ impl Supervisor<'_> {
             }
         }
         interruption
+    }
+
+    fn follow_cpus(&self) {
+        match pin(&self.cgroup, self.grants.borrow().cpus.as_ref()) {
+            Ok(Some(affinity)) => self.family.move_to(&affinity),
+            Ok(None) => {}
+            Err(error) => complain(format_args!("{error:#}")),
+        }
     }
 
     fn out_of_memory(&self) -> Option<Interruption> {

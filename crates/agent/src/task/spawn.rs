@@ -16,6 +16,7 @@ use rustix::io::Errno;
 use rustix::process::{
     Pid, Signal, WaitOptions, chdir, set_parent_process_death_signal, setsid, waitpid,
 };
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::Fault;
 use super::program::Program;
@@ -30,6 +31,7 @@ pub(super) struct Spawn<'a> {
     pub(super) workdir: &'a str,
     pub(super) user: &'a User,
     pub(super) cgroup_entrances: Vec<File>,
+    pub(super) affinity: Option<CpuSet>,
     pub(super) stdout: OwnedFd,
     pub(super) stderr: OwnedFd,
 }
@@ -38,6 +40,7 @@ pub(super) struct Spawn<'a> {
 struct Child<'a> {
     user: &'a User,
     cgroup_entrances: Vec<File>,
+    affinity: Option<CpuSet>,
     /// Stdin, stdout and stderr.
     streams: [OwnedFd; 3],
     folder: CString,
@@ -69,7 +72,8 @@ struct Strings {
 impl Spawn<'_> {
     /// Returns the process's id and what it runs. Reaping it is left to [`Family`](super::family::Family).
     pub(super) fn spawn(self) -> Result<(u32, Program), Fault> {
-        let Self { command, variables, workdir, user, cgroup_entrances, stdout, stderr } = self;
+        let Self { command, variables, workdir, user, cgroup_entrances, affinity, stdout, stderr } =
+            self;
         let Some(program) = command.first() else {
             return Err(Fault::Job("the job has no command".into()));
         };
@@ -77,6 +81,7 @@ impl Spawn<'_> {
         let mut child = Child {
             user,
             cgroup_entrances,
+            affinity,
             streams: [File::open("/dev/null")?.into(), stdout, stderr],
             folder: CString::new(workdir)?,
             paths: paths_of(program, variables.get("PATH").map_or("", String::as_str))?,
@@ -129,6 +134,9 @@ impl Child<'_> {
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
         for entrance in &self.cgroup_entrances {
             rustix::io::write(entrance, b"0")?;
+        }
+        if let Some(cpus) = &self.affinity {
+            sched_setaffinity(None, cpus)?;
         }
         setsid()?;
         self.user.become_for_good()?;

@@ -13,7 +13,7 @@ use super::Fault;
 use crate::TaskOptions;
 
 /// The operator's rule.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Users {
     allow_root: bool,
     run_as: Option<String>,

@@ -35,7 +35,8 @@ pub(super) fn for_process(launch: &Launch, user: &User, scratch: &str, workdir: 
     }
     set(&mut variables, "PWD", workdir);
     describe_task(&mut variables, launch, scratch);
-    set(&mut variables, VISIBLE_DEVICES, devices(launch));
+    let visible = if launch.grant.fence.is_some() { counted_anew(launch) } else { devices(launch) };
+    set(&mut variables, VISIBLE_DEVICES, visible);
     // The order in which NVML counts. CUDA would put the fastest first.
     set(&mut variables, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
     variables
@@ -47,11 +48,9 @@ pub(super) fn for_container(launch: &Launch, user: &User, scratch: &str) -> Vari
     set(&mut variables, "USER", &user.name);
     set(&mut variables, "LOGNAME", &user.name);
     describe_task(&mut variables, launch, scratch);
-    // NVIDIA's runtime puts these devices in the container, where they count from 0.
-    let count = launch.start.gpus.len();
-    let granted = if count == 0 { "void".into() } else { devices(launch) };
-    set(&mut variables, "NVIDIA_VISIBLE_DEVICES", granted);
-    set(&mut variables, VISIBLE_DEVICES, list((0..count).map(|index| index.to_string())));
+    let granted = Some(devices(launch)).filter(|names| !names.is_empty());
+    set(&mut variables, "NVIDIA_VISIBLE_DEVICES", granted.as_deref().unwrap_or("void"));
+    set(&mut variables, VISIBLE_DEVICES, counted_anew(launch));
     variables
 }
 
@@ -105,10 +104,25 @@ fn hosts(gang: &Gang) -> impl Iterator<Item = &str> {
     gang.peers.iter().flat_map(|peers| repeat_n(peers.host.as_str(), peers.tasks as usize))
 }
 
-/// A device that the operator declared, and NVML did not find, goes by its number.
+/// The task's GPUs or MIG instances, as they are called on the node.
 pub(super) fn devices(launch: &Launch) -> String {
-    let found = |index: &u16| launch.settings.gpus.get(usize::from(*index)).cloned();
-    list(launch.start.gpus.iter().map(|index| found(index).unwrap_or_else(|| index.to_string())))
+    list(names(launch))
+}
+
+/// CUDA numbers only the GPUs that it can open, so behind a fence or in a container they count
+/// from 0. An instance has no number.
+fn counted_anew(launch: &Launch) -> String {
+    let rename = |(index, name): (usize, String)| {
+        if name.starts_with("MIG-") { name } else { index.to_string() }
+    };
+    list(names(launch).enumerate().map(rename))
+}
+
+fn names(Launch { start, settings, grant, .. }: &Launch) -> impl Iterator<Item = String> {
+    // The first release's agents name only the GPUs that they have detected.
+    let name = |seat: &u16| settings.gpus.get(usize::from(*seat)).cloned();
+    let whole = start.gpus.iter().map(move |seat| name(seat).unwrap_or_else(|| seat.to_string()));
+    whole.chain(grant.instances.iter().cloned())
 }
 
 fn list(items: impl Iterator<Item = String>) -> String {

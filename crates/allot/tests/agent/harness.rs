@@ -1,6 +1,7 @@
 //! One agent process, the folder that it and its tasks work in, and the server's end of the line.
 
 pub(crate) mod containerd;
+mod driver;
 pub(crate) mod registry;
 mod server;
 

@@ -1,0 +1,112 @@
+//! What the node can do just now: by its own checks, the operator's, and the GPU driver's word.
+
+use std::sync::Arc;
+
+use allot_model::NodeSpec;
+use tracing::{info, warn};
+
+use crate::Options;
+use crate::checkup::{Checkup, Findings};
+use crate::gpu::{self, Gpus, Seats, Share};
+use crate::health::{Health, Verdict};
+use crate::machine::Machine;
+use crate::slot::Preparer;
+
+pub(super) struct Fitness {
+    machine: Arc<Machine>,
+    checkup: Checkup,
+    health: Health,
+    gpu_watch: gpu::Watch,
+    gpus: Gpus,
+    /// Each is logged when it arises, and not again.
+    problems: Vec<String>,
+}
+
+impl Fitness {
+    /// Waits for the driver's first word. With `has_tasks`, GPUs keep the numbers that they had.
+    pub(super) async fn start(
+        options: &Options,
+        machine: Arc<Machine>,
+        preparer: Arc<Preparer>,
+        has_tasks: bool,
+    ) -> Self {
+        let checkup = Checkup::start(machine.clone(), preparer);
+        let health = Health::start(options.health.clone(), machine.spec.name.clone());
+        let mut gpu_watch = gpu::Watch::start(options.gpu_subcommand);
+        let earlier = machine.folder.seats().filter(|_| has_tasks);
+        let seats = Seats::new(Share::of_this_process(&options.node.resources), earlier);
+        let gpus = Gpus::new(seats, gpu_watch.next().await, machine.is_fenced);
+        let mut fitness = Self { machine, checkup, health, gpu_watch, gpus, problems: Vec::new() };
+        fitness.keep_seats();
+        fitness.gather_problems();
+        fitness
+    }
+
+    /// It is safe to cancel.
+    pub(super) async fn changed(&mut self) {
+        tokio::select! {
+            () = self.checkup.changed() => {}
+            () = self.health.changed() => {}
+            listing = self.gpu_watch.next() => {
+                self.gpus.update(listing);
+                self.keep_seats();
+            }
+        }
+        self.gather_problems();
+    }
+
+    /// Something has gone wrong, so the node's own checks run now.
+    pub(super) fn doubt(&self) {
+        self.checkup.doubt();
+    }
+
+    pub(super) fn doubt_gpus(&self) {
+        self.gpu_watch.doubt();
+    }
+
+    pub(super) fn gpus(&self) -> &Gpus {
+        &self.gpus
+    }
+
+    pub(super) fn spec(&self) -> NodeSpec {
+        self.gpus.describe(self.machine.spec.clone())
+    }
+
+    pub(super) fn takes_work(&self) -> bool {
+        self.checkup.findings().unfit.is_none() && self.health.verdict() == Verdict::Sound
+    }
+
+    /// The gravest first.
+    pub(super) fn problems(&self) -> Vec<String> {
+        self.problems.clone()
+    }
+
+    pub(super) fn notes(&self) -> Vec<String> {
+        [self.machine.notes.clone(), self.gpus.notes()].concat()
+    }
+
+    fn gather_problems(&mut self) {
+        let Findings { unfit, warnings } = self.checkup.findings();
+        let mut problems = Vec::from_iter(unfit);
+        if let Verdict::Unsound(message) = self.health.verdict() {
+            problems.push(message);
+        }
+        problems.extend(self.gpus.problems().into_iter().chain(warnings));
+        for problem in problems.iter().filter(|problem| !self.problems.contains(problem)) {
+            warn!(problem, "this node has a problem");
+        }
+        if problems.is_empty() && !self.problems.is_empty() {
+            info!("this node has no problem any more");
+        }
+        self.problems = problems;
+    }
+
+    fn keep_seats(&self) {
+        let (folder, seats) = (&self.machine.folder, self.gpus.seats());
+        if folder.seats().map_or(!seats.is_empty(), |kept| kept != *seats)
+            && let Err(error) = folder.keep_seats(seats)
+        {
+            warn!(%error, "cannot note the GPUs' numbers, which the next agent would need");
+        }
+    }
+}
