@@ -1,5 +1,6 @@
 //! `allot job`
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use allot_model::api::{Attempt, AttemptFilter, AttemptState, Job};
@@ -50,7 +51,7 @@ pub(crate) async fn attempts(
     Ok(client.list(&format!("/jobs/{job}/attempts"), &filter).await?)
 }
 
-fn print_fields(Job { summary, spec, .. }: &Job) -> Result<()> {
+fn print_fields(Job { summary, spec, attempts, .. }: &Job) -> Result<()> {
     let id = summary.id;
     let waits = |reason| format!("{}; see `allot why {id}`", words::name(reason));
     let ran = |ended| summary.started.map(|started| words::run_time(started, Some(ended)));
@@ -66,9 +67,23 @@ fn print_fields(Job { summary, spec, .. }: &Job) -> Result<()> {
     field("queue", Some(&summary.queue))?;
     field("partition", Some(&summary.partition))?;
     print_spec(spec)?;
+    field("warning", unenforced(attempts))?;
     field("submitted", Some(words::ago(summary.submitted)))?;
     field("started", summary.started.map(words::ago))?;
     field("ended", summary.ended.map(ended))
+}
+
+/// Speaks of the first node that could not hold a task to its limits, and counts the others.
+pub(crate) fn unenforced(attempts: &[Attempt]) -> Option<String> {
+    let mut unlimited = attempts.iter().filter(|attempt| !attempt.unenforced.is_empty());
+    let Attempt { node, unenforced, .. } = unlimited.next()?;
+    let others =
+        BTreeSet::from_iter(unlimited.map(|other| &other.node).filter(|name| *name != node));
+    let more = match others.len() as u64 {
+        0 => String::new(),
+        count => format!(", and some are not on {}", words::count(count, "other node")),
+    };
+    Some(format!("{} on {node}{more}", words::unenforced(unenforced)?))
 }
 
 /// Leaves out what is as the default.

@@ -69,9 +69,12 @@ fn load(node: &NodeStatus, resource: &str) -> Option<String> {
     Some(format!("{}/{}", words::amount(resource, used), words::amount(resource, total)))
 }
 
-fn notes(Node { status, connected, problems, drain, .. }: &Node) -> Vec<String> {
+fn notes(node: &Node) -> Vec<String> {
+    let Node { status, connected, problems, drain, .. } = node;
     let mut notes = Vec::from_iter(drain.as_ref().map(drain_note));
     notes.extend_from_slice(problems);
+    notes.extend(words::unenforced(&node.unenforced));
+    notes.extend_from_slice(&node.notes);
     let is_down = status.state == NodeState::Down;
     if !connected && !is_down {
         notes.push("not connected".to_owned());

@@ -5,8 +5,8 @@ use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use allot_model::api::{Explanation, JobSummary, LogFilter, Node, Paging, SubmittedJob};
-use allot_model::{JobId, JobState, OnDisconnect, printable};
+use allot_model::api::{Explanation, Job, JobSummary, LogFilter, Node, Paging, SubmittedJob};
+use allot_model::{JobId, JobSpec, JobState, MEMORY, OnDisconnect, printable};
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use miette::{Result, miette};
 
@@ -16,7 +16,7 @@ use crate::progress::Progress;
 use crate::relay::Manner;
 use crate::signals::Signals;
 use crate::submission::{self, Submission};
-use crate::{cancel, local, logs, print, shares, submit, wait, words};
+use crate::{cancel, job, local, logs, print, shares, submit, wait, words};
 
 /// The output of further jobs stays on their nodes until one of these is over.
 const MOST_JOBS_FOLLOWED: usize = 32;
@@ -144,9 +144,27 @@ impl Run {
         }
     }
 
+    /// Who names a job's memory expects it to hold. The other limits come unasked.
+    async fn warn_of_unlimited_memory(&self, client: &Client, jobs: &[JobSummary]) {
+        let names_memory =
+            |spec: &JobSpec| spec.demands().any(|(_, ask)| ask.get(MEMORY).is_some());
+        if let Some(index) = self.submission.request.jobs.iter().position(names_memory)
+            && let Some(JobSummary { id, .. }) = jobs.get(index)
+            && let Ok(Job { mut attempts, .. }) = client.get(&format!("/jobs/{id}")).await
+        {
+            attempts.iter_mut().for_each(|each| each.unenforced.retain(|limit| limit == MEMORY));
+            if let Some(warning) = job::unenforced(&attempts) {
+                print::note(format_args!("{warning}; `allot doctor` there says why"));
+            }
+        }
+    }
+
     async fn conclude(&self, client: &Client, jobs: &[JobSummary]) -> Result<ExitCode> {
         if jobs.len() > 1 && !self.quiet {
             shares::print(client, jobs, &self.submission.request.jobs).await?;
+        }
+        if !self.quiet {
+            self.warn_of_unlimited_memory(client, jobs).await;
         }
         let unsuccessful = || jobs.iter().filter(|job| job.state != JobState::Succeeded);
         unsuccessful().map(words::verdict).for_each(print::note);

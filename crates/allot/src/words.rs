@@ -118,6 +118,15 @@ pub(crate) fn ending(attempt: &Attempt) -> Option<String> {
     eviction.or_else(|| attempt.message.clone()).or(code).or(signal)
 }
 
+/// `None` if every limit is enforced.
+pub(crate) fn unenforced(limits: &[String]) -> Option<String> {
+    let (last, others) = limits.split_last()?;
+    Some(match others {
+        [] => format!("the limit on {last} is not enforced"),
+        _ => format!("limits on {} and {last} are not enforced", list(others)),
+    })
+}
+
 pub(crate) fn eviction(Eviction { job, name, queue, user, reason, .. }: &Eviction) -> String {
     format!("by job {job} ({name}) of {user} in {queue}, {}", right(*reason))
 }

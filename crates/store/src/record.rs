@@ -137,6 +137,8 @@ pub struct AttemptDetails {
     pub cpu_time: Option<Span>,
     pub peak_memory: Option<u64>,
     pub eviction: Option<EvictionRecord>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unenforced: Vec<String>,
 }
 
 /// The job, its name, queue and user are the claimant's.

@@ -109,6 +109,7 @@ function status(job) {
   );
   const to = (/** @type {"queue" | "user"} */ key) =>
     h("a", { href: address("/jobs", { [key]: job[key] }) }, job[key]);
+  const unenforced = new Set(job.attempts.flatMap((attempt) => attempt.unenforced ?? []));
   const tasks = `${words.number(job.tasks)}${job.spec.gang ? ", as a gang" : ""}`;
   const tally = legend(
     Object.fromEntries(counts.map(([state, count]) => [state, `${words.number(count)} ${state}`])),
@@ -135,6 +136,7 @@ function status(job) {
       ],
     ],
     ["Exit status", job.exit_status],
+    ["Limits not enforced", [...unenforced].join(", ")],
   ]);
 }
 

@@ -203,6 +203,8 @@ function nodeCard(node) {
     node.claimed_for.map((job) => hold("claimed", job)),
     node.drain && drainNote(node.drain),
     node.problems.map((problem) => h("p.refusal", {}, words.sentence(problem))),
+    node.unenforced && h("p.faint", {}, `Limits not enforced: ${node.unenforced.join(", ")}`),
+    node.notes?.map((note) => h("p.faint", {}, words.sentence(note))),
     h(
       "ul.chips",
       {},

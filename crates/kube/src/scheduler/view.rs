@@ -127,6 +127,7 @@ impl Scheduler {
                 cpu_time: None,
                 peak_memory: None,
                 eviction: None,
+                unenforced: Vec::new(),
             }
         });
         attempts.collect()
@@ -157,7 +158,17 @@ impl Scheduler {
                 (true, false) => NodeState::Up,
             };
             let (problems, version, capabilities, drain) = Default::default();
-            Some(Node { status, connected: node.is_ready, problems, version, capabilities, drain })
+            let (connected, notes, unenforced) = (node.is_ready, Vec::new(), Vec::new());
+            Some(Node {
+                status,
+                connected,
+                problems,
+                notes,
+                unenforced,
+                version,
+                capabilities,
+                drain,
+            })
         });
         nodes.collect()
     }

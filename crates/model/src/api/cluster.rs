@@ -19,6 +19,12 @@ pub struct Node {
     pub connected: bool,
     /// What an operator should know, such as that a slot fails to come up.
     pub problems: Vec<String>,
+    /// What is worth knowing and is no fault, such as that its scratch folders are in memory.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The limits that its tasks run without, outside containers: `cpu`, `memory` or `processes`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unenforced: Vec<String>,
     /// The version of allot that its agent ran when it last connected.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,

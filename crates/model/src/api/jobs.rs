@@ -156,6 +156,9 @@ pub struct Attempt {
     /// In bytes.
     pub peak_memory: Option<u64>,
     pub eviction: Option<Eviction>,
+    /// The limits that its node could not hold it to: `cpu`, `memory` or `processes`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unenforced: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -110,6 +110,7 @@ impl Scheduler {
         let known = self.nodes.get(&node).ok_or_else(|| Unknown::Node(node.clone()))?;
         let stamps = known.record.capabilities.has(Capability::StampedLogs);
         let stamp = stamps.then_some(now.milliseconds());
+        let unenforced = known.unenforced();
         let job = self.touch_known(id.job)?;
         job.record.starts += 1;
         job.record.begun.insert(id.task..id.task + 1);
@@ -128,6 +129,8 @@ impl Scheduler {
             cpu_time: None,
             peak_memory: None,
             eviction: None,
+            // A container's limits are its runtime's to enforce.
+            unenforced: if job.has_image { Vec::new() } else { unenforced },
         };
         let (sequence, failures) = (job.record.starts, job.failures.remove(&id.task).unwrap_or(0));
         let (tasks, launch) = (job.record.summary.tasks, job.launch.clone());

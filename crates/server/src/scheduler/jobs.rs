@@ -19,6 +19,7 @@ pub(super) struct Job {
     pub(super) launch: PackedLaunch,
     pub(super) footprint: Footprint,
     pub(super) is_gang: bool,
+    pub(super) has_image: bool,
     pub(super) demands: Demands,
     /// Retries used up, by each task that has used any and will run again.
     pub(super) failures: BTreeMap<u32, u32>,
@@ -39,6 +40,7 @@ impl Job {
             record,
             launch,
             is_gang: spec.gang,
+            has_image: spec.image.is_some(),
             demands: Demands::of(spec),
             failures,
             finished_on,

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_engine::{Fate, Input};
 use allot_model::api;
-use allot_model::protocol::Slots;
-use allot_model::{AttemptId, Name, NodeStatus, Span, Time};
+use allot_model::protocol::{PROCESSES, Slots};
+use allot_model::{AttemptId, CPU, MEMORY, Name, NodeStatus, Span, Time};
 use allot_store::{AttemptRecord, DrainRecord, NodeRecord, StoredFate};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -71,6 +71,12 @@ impl Node {
     pub(super) fn forget(&mut self, id: AttemptId) {
         self.attempts.remove(&id);
         self.stopping.remove(&id);
+    }
+
+    /// Only the names that are known, since each attempt stores them.
+    pub(super) fn unenforced(&self) -> Vec<String> {
+        let is_named = |limit: &&str| self.slots.unenforced.iter().any(|named| named == limit);
+        [CPU, MEMORY, PROCESSES].into_iter().filter(is_named).map(str::to_owned).collect()
     }
 
     /// Its agent has found that it cannot run tasks.
@@ -145,6 +151,8 @@ impl Scheduler {
             status,
             connected: node.link().is_some(),
             problems: node.problems(self.now),
+            notes: node.slots.notes.iter().take(SHOWN_OF_A_KIND).cloned().collect(),
+            unenforced: node.unenforced(),
             version: node.record.release.clone(),
             capabilities: node.record.capabilities.names().map(str::to_owned).collect(),
             drain: node.drain(),

@@ -61,6 +61,7 @@ impl From<AttemptDetails> for Attempt {
             cpu_time,
             peak_memory,
             eviction,
+            unenforced,
         } = record;
         Self {
             task,
@@ -76,6 +77,7 @@ impl From<AttemptDetails> for Attempt {
             cpu_time,
             peak_memory,
             eviction: eviction.map(Eviction::from),
+            unenforced,
         }
     }
 }
