@@ -5,11 +5,9 @@ mod session;
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::http::HeaderValue;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 use tracing::{info, warn};
@@ -22,8 +20,6 @@ use crate::log::reader::Reader;
 use crate::machine::Machine;
 use crate::node::Node;
 use crate::options::Locate;
-
-const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
@@ -92,9 +88,12 @@ impl Dialer {
     }
 
     async fn converse(&mut self, index: usize, node: &mut Node) -> Result<Infallible> {
-        let server = &self.servers[index];
-        let dialled = meanwhile(node, timeout(DIAL_TIMEOUT, self.dial(server))).await;
-        let socket = dialled.map_err(|_| server.unreachable("it does not answer"))??;
+        let credential = self.machine.folder.credential();
+        let dial = self.servers[index].dial(credential.as_deref(), &self.token);
+        let Some((socket, _)) = meanwhile(node, dial).await? else {
+            let advice = "the token cannot join a node; make one with `allot token create --agent`";
+            return Err(Refusal { reason: advice.into(), end_tasks: false }.into());
+        };
         let (session, welcome) = Session::open(socket, self.logs.clone(), node).await?;
         if welcome.epoch < self.highest_epoch {
             bail!("it has been replaced as leader; if it was restored instead, restart this agent");
@@ -110,17 +109,20 @@ impl Dialer {
         (server.last_failure, self.backoff) = (None, Backoff::DIAL);
         session.serve(node).await
     }
+}
 
-    /// The token still joins a node whose credential the server no longer knows.
-    async fn dial(&self, server: &Server) -> Result<Socket> {
-        for secret in self.machine.folder.credential().iter().chain([&self.token]) {
-            if let Some(socket) = server.connect(secret).await? {
-                return Ok(socket);
-            }
-        }
-        let advice = "the token cannot join a node; make one with `allot token create --agent`";
-        Err(Refusal { reason: advice.into(), end_tasks: false }.into())
-    }
+/// What a server says to a connection that then hangs up, before any hello.
+pub(crate) enum Knock {
+    Admitted { date: Option<String> },
+    Refused,
+}
+
+pub(crate) async fn knock(address: &str, token: &str, credential: Option<&str>) -> Result<Knock> {
+    let Some((_, answer)) = Server::new(address, token)?.dial(credential, token).await? else {
+        return Ok(Knock::Refused);
+    };
+    let date = answer.headers().get("date").and_then(|date| date.to_str().ok());
+    Ok(Knock::Admitted { date: date.map(str::to_owned) })
 }
 
 /// Tasks end and slots come up whether or not there is a server.

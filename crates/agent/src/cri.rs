@@ -19,15 +19,17 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
 use tonic_prost::ProstCodec;
 
-pub use self::examination::{ContainerFinding, examine_containers};
+pub(crate) use self::examination::{ContainerFinding, examine_containers};
 use self::messages::{
     Call, ContainerConfig, ContainerFilter, ContainerMetadata, ContainerStats,
     ContainerStatsRequest, ContainerStatus, ContainerStatusRequest, CreateContainerRequest,
-    ListContainersRequest, RemoveContainerRequest, ReopenContainerLogRequest,
-    StartContainerRequest, StopContainerRequest,
+    LinuxContainerResources, ListContainersRequest, RemoveContainerRequest,
+    ReopenContainerLogRequest, StartContainerRequest, StopContainerRequest,
+    UpdateContainerResourcesRequest,
 };
 pub(crate) use self::sandbox::Sandbox;
 pub(crate) use self::steward::Steward;
+use crate::cpus::Cpus;
 
 const ATTEMPT_LABEL: &str = "allot.attempt";
 
@@ -74,6 +76,14 @@ impl Runtime {
     /// Returns once the container has exited. With no grace there is no SIGTERM.
     pub(crate) async fn stop_container(&self, id: &str, grace_seconds: i64) -> Result<()> {
         let request = StopContainerRequest { container_id: id.into(), timeout: grace_seconds };
+        self.call(request).await.map(drop)
+    }
+
+    /// Its other limits stay as they are.
+    pub(crate) async fn pin_container(&self, id: &str, cpus: &Cpus) -> Result<()> {
+        let linux = LinuxContainerResources { cpuset_cpus: cpus.to_string(), ..Default::default() };
+        let request =
+            UpdateContainerResourcesRequest { container_id: id.into(), linux: Some(linux) };
         self.call(request).await.map(drop)
     }
 

@@ -118,7 +118,7 @@ impl Folder {
     }
 
     pub(crate) fn credential(&self) -> Option<String> {
-        fs::read_to_string(self.path.join("credential")).ok()
+        credential_in(&self.path)
     }
 
     pub(crate) fn keep_credential(&self, credential: &str) -> io::Result<()> {
@@ -140,6 +140,10 @@ impl Folder {
         file.sync_all()?;
         fs::rename(draft, self.path.join(name))
     }
+}
+
+pub(crate) fn credential_in(folder: &Path) -> Option<String> {
+    fs::read_to_string(folder.join("credential")).ok()
 }
 
 fn slots_in_use(slots: &Path) -> io::Result<Vec<u32>> {

@@ -30,7 +30,7 @@ use self::ledger::Ledger;
 use self::message::{Channel, Command, Notice};
 use crate::folder::{ledger_name, socket_name};
 use crate::grant::Grant;
-use crate::task::{self, Condition, Launch, Trace};
+use crate::task::{self, Condition, Launch, Orders, Trace};
 
 /// The grace of a task whose machine, or whose short-lived cluster, is going away.
 pub(crate) const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
@@ -203,7 +203,7 @@ impl Keeper {
         let needs_agent = launch.settings.ephemeral;
         let (demand, demands) = watch::channel(deadlines.demand(now));
         let (attempt, (grant, grants)) = (start.attempt, watch::channel(launch.grant.clone()));
-        let work = |condition| task::run(launch, trace, demands, grants, condition);
+        let work = |condition| task::run(launch, trace, Orders { demands, grants }, condition);
         let running = Running::new(attempt, demand, work);
         self.running = Some(Running { grant, deadlines, needs_server, needs_agent, ..running });
     }

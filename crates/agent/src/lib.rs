@@ -20,6 +20,7 @@ mod checkup;
 mod connection;
 mod cpus;
 mod cri;
+mod doctor;
 mod folder;
 mod gpu;
 mod grant;
@@ -37,7 +38,7 @@ mod task;
 
 use std::sync::Arc;
 
-pub use cri::{ContainerFinding, examine_containers};
+pub use doctor::{Finding, Verdict, examine};
 pub use gpu::list_gpus;
 pub use keeper::keep;
 pub use options::{

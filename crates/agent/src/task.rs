@@ -95,6 +95,12 @@ struct Outcome {
     usage: Usage,
 }
 
+/// What a keeper may tell an attempt that runs.
+pub(crate) struct Orders {
+    pub(crate) demands: Demands,
+    pub(crate) grants: Grants,
+}
+
 type Demands = watch::Receiver<Demand>;
 /// The CPUs of a task that shares them change while it runs.
 type Grants = watch::Receiver<Grant>;
@@ -104,12 +110,11 @@ type ConditionReport = watch::Sender<Condition>;
 pub(crate) async fn run(
     launch: Launch,
     trace: Trace,
-    demands: Demands,
-    grants: Grants,
+    orders: Orders,
     condition: ConditionReport,
 ) -> Ended {
     let (began, mut output) = (deadline::now(), Output::new(&launch, condition.clone()));
-    let outcome = carry_out(&launch, &trace, &mut output, demands, grants, &condition).await;
+    let outcome = carry_out(&launch, &trace, &mut output, orders, &condition).await;
     let took = Span::from_milliseconds(deadline::now().saturating_sub(began).as_millis() as u64);
     let ran_for = outcome.is_ok().then_some(took);
     let Outcome { mut exit, interruption, usage } = outcome.unwrap_or_else(Outcome::from);
@@ -128,24 +133,23 @@ async fn carry_out(
     launch: &Launch,
     trace: &Trace,
     output: &mut Output,
-    mut demands: Demands,
-    grants: Grants,
+    mut orders: Orders,
     condition: &ConditionReport,
 ) -> Result<Outcome, Fault> {
     launch.check().map_err(Fault::Job)?;
     let user = launch.settings.users.find(&launch.start.user, &launch.settings.node)?;
     trace.make_folders(&user)?;
-    unless_stopped(&mut demands, output.open_file(&launch.start, &user)).await?;
+    unless_stopped(&mut orders.demands, output.open_file(&launch.start, &user)).await?;
     let Some(image) = &launch.start.image else {
-        return process::run(launch, trace, &user, output, demands, grants, condition).await;
+        return process::run(launch, trace, &user, output, orders, condition).await;
     };
-    let mut watched = demands.clone();
+    let mut watched = orders.demands.clone();
     let outlasts_kill = async {
         let _ = watched.wait_for(|demand| matches!(demand, Demand::Kill(_))).await;
         dying(std::future::pending(), condition).await
     };
     tokio::select! {
-        outcome = container::run(launch, image, trace, &user, output, demands, condition) => outcome,
+        outcome = container::run(launch, image, trace, &user, output, orders, condition) => outcome,
         never = outlasts_kill => never,
     }
 }

@@ -147,6 +147,11 @@ impl MachineArguments {
         self.into_options(vec![server], token, home)
     }
 
+    fn for_servers(self, contacts: Vec<Contact>, home: &Path) -> Options {
+        let token = contacts.first().map(|contact| contact.token.clone()).unwrap_or_default();
+        self.into_options(contacts.into_iter().map(|contact| contact.server).collect(), token, home)
+    }
+
     fn into_options(self, servers: Vec<String>, token: String, home: &Path) -> Options {
         Options {
             servers,
@@ -199,19 +204,33 @@ impl MachineArguments {
     }
 }
 
+impl Arguments {
+    /// With no server if there is none to try, and then also the fault of one that was named.
+    pub(crate) fn for_examination(self) -> Result<(Options, Option<NoContact>)> {
+        let (contacts, fault) = match named_servers(&self.server) {
+            Ok(named) if named.is_empty() => (Vec::from_iter(Contact::find().ok()), None),
+            Ok(named) => (named, None),
+            Err(fault) => (Vec::new(), Some(fault)),
+        };
+        Ok((self.machine.for_servers(contacts, &home::path()?), fault))
+    }
+}
+
 /// `allot agent`. Its tasks run on when `shutdown` completes.
 pub(crate) async fn run(arguments: Arguments, shutdown: impl Future<Output = ()>) -> Result<()> {
     let contacts = match arguments.server.as_slice() {
         [] => vec![local_server().await?],
-        named => named.iter().map(|server| Contact::of(server)).collect::<Result<_, _>>()?,
+        named => named_servers(named)?,
     };
-    let token = contacts[0].token.clone();
-    let servers = contacts.into_iter().map(|contact| contact.server).collect();
-    let mut options = arguments.machine.into_options(servers, token, &home::create()?);
+    let mut options = arguments.machine.for_servers(contacts, &home::create()?);
     if arguments.server.is_empty() {
         options.locate = Some(|| Contact::find().ok().map(|found| (found.server, found.token)));
     }
     serve(options, shutdown).await
+}
+
+fn named_servers(addresses: &[String]) -> Result<Vec<Contact>, NoContact> {
+    addresses.iter().map(|address| Contact::of(address)).collect()
 }
 
 /// The server of this home, which may have been started a moment ago.

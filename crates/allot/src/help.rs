@@ -64,6 +64,8 @@ init  With sudo; prints the command for each node
 init --listen 10.0.0.1:7420  On one network only
 join head TOKEN  With sudo, and a token from `init`
 join head TOKEN --partition gpu  With any flags of `agent`
+doctor  With sudo, for the package's agent
+doctor --server head:7420 --fence-gpus  For an agent with these flags
 kube  With the usual kubeconfig, and a queue for each namespace
 kube --config queues.yaml  With queues in allot's or YuniKorn's format
 schema job  For an editor to complete job files

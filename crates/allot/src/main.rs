@@ -9,6 +9,7 @@ mod cancel;
 mod client;
 mod completions;
 mod config;
+mod doctor;
 mod events;
 mod export;
 mod help;
@@ -142,6 +143,8 @@ enum Command {
     Init(init::Arguments),
     /// Start the package's agent as a service, as a node of a cluster
     Join(join::Arguments),
+    /// Say what this machine lacks to be a node, and how to mend it
+    Doctor(doctor::Arguments),
     /// Schedule the pods of a Kubernetes cluster
     Kube(kube::Arguments),
     /// Print the JSON Schema of a configuration, job or scenario file
@@ -195,6 +198,7 @@ impl Command {
             Self::Token(command) => block_on(token::run(command)),
             Self::Sim(arguments) => sim::run(&arguments).map(Termination::report),
             Self::Export(arguments) => block_on(export::run(arguments)),
+            Self::Doctor(arguments) => block_on(doctor::run(arguments)),
             Self::Kube(arguments) => serve(kube::run(arguments)),
             Self::Audit(format) => block_on(audit::run(format)),
             Self::Backup(arguments) => block_on(backup::run(arguments)),

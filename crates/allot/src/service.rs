@@ -1,8 +1,8 @@
-//! The package's systemd services, as `init` and `join` drive them.
+//! The package's systemd services, as `init`, `join` and `doctor` drive them.
 
 mod settings;
 
-use std::process::Command;
+use std::process::{Command, ExitCode};
 
 use miette::{Context, IntoDiagnostic, Report, Result, bail, miette};
 use nix::unistd::Uid;
@@ -32,6 +32,28 @@ impl Service {
             bail!(help = "run this with sudo", "only root can set up {}", service.unit());
         }
         Ok(service)
+    }
+
+    /// If the package's unit is set to start at each boot. A unit of the operator's own may differ.
+    pub(crate) fn enabled(role: &'static str) -> Option<Self> {
+        let service = Self { role };
+        let has = |name, value| service.property(name).is_ok_and(|found| found.contains(value));
+        (has("UnitFileState", "enabled") && has("ExecStart", "$ALLOT_")).then_some(service)
+    }
+
+    /// Runs another command of allot with the service's flags, variables and limits, and a cgroup
+    /// to manage. systemd reads the settings, so they mean just what they mean to the service.
+    pub(crate) fn run_in_its_place(&self, command: &str, flags: &str) -> Result<ExitCode> {
+        let mut run = Command::new("systemd-run");
+        run.args(["--quiet", "--pipe", "--collect", "--property=Delegate=yes"]);
+        run.arg(format!("--property=EnvironmentFile=/etc/allot/{}.env", self.role));
+        for name in ["Environment", "LimitMEMLOCK"] {
+            run.arg(format!("--property={name}={}", self.property(name)?));
+        }
+        run.arg(std::env::current_exe().into_diagnostic()?).arg(command).args(flags.split(' '));
+        let status = run.arg(format!("$ALLOT_{}_FLAGS", self.role.to_uppercase())).status();
+        let status = status.into_diagnostic().context("cannot run systemd-run")?;
+        Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     pub(crate) fn settings(&self) -> Result<Settings> {

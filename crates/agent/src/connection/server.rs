@@ -1,10 +1,12 @@
 //! One server's address, and how a WebSocket to it is opened.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use allot_model::protocol::{MAX_FRAME_BYTES, PATH};
 use allot_tls::{Endpoint, Proxy};
 use anyhow::{Context, Result, anyhow, bail};
+use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::handshake::client::Response;
 use tokio_tungstenite::tungstenite::http::{StatusCode, Uri, header};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
@@ -12,6 +14,8 @@ use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder};
 use tokio_tungstenite::{Connector, client_async_tls_with_config, connect_async_tls_with_config};
 
 use super::Socket;
+
+const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Server {
     url: String,
@@ -35,8 +39,25 @@ impl Server {
         &self.url
     }
 
-    /// `None` if the secret does not get in.
-    pub(super) async fn connect(&self, secret: &str) -> Result<Option<Socket>> {
+    /// `None` if neither gets in. The token still joins a node whose credential the server no
+    /// longer knows.
+    pub(super) async fn dial(
+        &self,
+        credential: Option<&str>,
+        token: &str,
+    ) -> Result<Option<(Socket, Response)>> {
+        let in_turn = async {
+            for secret in credential.into_iter().chain([token]) {
+                if let Some(opened) = self.connect(secret).await? {
+                    return Ok(Some(opened));
+                }
+            }
+            Ok(None)
+        };
+        timeout(DIAL_TIMEOUT, in_turn).await.map_err(|_| self.unreachable("it does not answer"))?
+    }
+
+    async fn connect(&self, secret: &str) -> Result<Option<(Socket, Response)>> {
         const DENIED: [StatusCode; 2] = [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN];
         let request = ClientRequestBuilder::new(self.route.clone())
             .with_header("Authorization", format!("Bearer {secret}"));
@@ -55,7 +76,7 @@ impl Server {
             None => connect_async_tls_with_config(request, Some(limits), no_delay, tls).await,
         };
         match opened {
-            Ok((socket, _)) => Ok(Some(socket)),
+            Ok(opened) => Ok(Some(opened)),
             Err(tungstenite::Error::Http(answer)) if DENIED.contains(&answer.status()) => Ok(None),
             Err(tungstenite::Error::Http(answer)) if has_lost_the_upgrade(&answer) => bail!(
                 "a proxy in front of it drops the Upgrade header, which a WebSocket needs; in \
@@ -68,7 +89,7 @@ impl Server {
     }
 
     /// Adds to `cause` the proxy that was tried, or the one that was not.
-    pub(super) fn unreachable(&self, cause: impl Display) -> anyhow::Error {
+    fn unreachable(&self, cause: impl Display) -> anyhow::Error {
         match (&self.proxy, allot_tls::unfollowed_proxy(&self.url)) {
             (Some(proxy), _) => anyhow!("through the proxy {proxy}: {cause}"),
             (None, Some(advice)) => anyhow!("{cause}; {advice}"),

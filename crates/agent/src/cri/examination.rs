@@ -19,13 +19,13 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const SPARE_INOTIFY: u32 = 32;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum ContainerFinding {
+pub(crate) enum ContainerFinding {
     Fact(String),
     Problem { problem: String, mend: String },
 }
 
 /// Changes nothing, and starts no container.
-pub async fn examine_containers(options: &ContainerOptions) -> Vec<ContainerFinding> {
+pub(crate) async fn examine_containers(options: &ContainerOptions) -> Vec<ContainerFinding> {
     let mut findings = Vec::new();
     match ask(&options.socket).await {
         Ok(profile) => {

@@ -4,6 +4,7 @@
 //! loaded, keeps them open against a reset, and may hang or crash on one that has failed.
 
 use std::process::{ExitCode, Stdio};
+use std::time::Duration;
 
 use nvml_wrapper::enum_wrappers::device::{EccCounter, MemoryError};
 use nvml_wrapper::error::NvmlError;
@@ -11,11 +12,14 @@ use nvml_wrapper::{Device, Nvml};
 use rustix::thread::CpuSet;
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
+use tokio::time::timeout;
 
 use super::files;
 use crate::cgroup::DeviceNumber;
 use crate::cpus::Cpus;
 use crate::task::TOKEN;
+
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Listing {
@@ -58,7 +62,7 @@ pub fn list_gpus() -> ExitCode {
 
 impl Listing {
     /// An error says nothing of the GPUs: no process could be started.
-    pub(crate) async fn ask(subcommand: &str) -> std::io::Result<Self> {
+    pub(super) async fn ask(subcommand: &str) -> std::io::Result<Self> {
         let mut command = Command::new("/proc/self/exe");
         command.arg0("allot").arg(subcommand).env_remove(TOKEN).stdin(Stdio::null());
         // Ctrl-C at the agent's terminal would otherwise look like a crash of the library.
@@ -67,6 +71,16 @@ impl Listing {
         let last_line = answer.stdout.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
         let crashed = |_| Self::Failed(format!("asking it ended with {}", answer.status));
         Ok(serde_json::from_slice(last_line).unwrap_or_else(crashed))
+    }
+
+    /// For one who asks only once, and gives up on a driver that hangs.
+    pub(crate) async fn ask_patiently(subcommand: &str) -> Self {
+        let answer = timeout(PATIENCE, Self::ask(subcommand)).await.unwrap_or(Ok(Self::hanging()));
+        answer.unwrap_or_else(|error| Self::Failed(error.to_string()))
+    }
+
+    pub(super) fn hanging() -> Self {
+        Self::Failed("it has not answered for a minute".into())
     }
 
     fn read() -> Self {

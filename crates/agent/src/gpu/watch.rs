@@ -7,7 +7,7 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::listing::Listing;
+use super::listing::{Listing, PATIENCE};
 use crate::keeper::or_never;
 
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -15,7 +15,6 @@ const INTERVAL_WITH_NO_LIBRARY: Duration = Duration::from_secs(60);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 /// With no persistence daemon, each question first wakes every GPU, which takes seconds.
 const PAUSE_PER_TIME_ASKING: u32 = 10;
-const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Watch {
     latest: watch::Receiver<Option<Listing>>,
@@ -54,7 +53,7 @@ async fn repeat(subcommand: &str, doubt: Arc<Notify>, report: watch::Sender<Opti
             Ok(answer) => answer,
             // A process that hangs in the driver cannot be killed, so no second one is started.
             Err(_) => {
-                publish(Listing::Failed("it has not answered for a minute".into()));
+                publish(Listing::hanging());
                 asking.await
             }
         };

@@ -19,13 +19,14 @@ use super::container_log::ContainerLog;
 use super::output::Output;
 use super::user::User;
 use super::{
-    ConditionReport, Demands, Fault, Launch, Outcome, Trace, report_beginning, unless_stopped,
-    variables,
+    ConditionReport, Demands, Fault, Grants, Launch, Orders, Outcome, Trace, report_beginning,
+    unless_stopped, variables,
 };
 use crate::backoff::Backoff;
 use crate::cri::gpus::Passage;
 use crate::cri::messages::{ContainerState, UInt64Value};
 use crate::cri::{Failure, Runtime, Sandbox};
+use crate::keeper::complain;
 use crate::keeper::deadline::Demand;
 
 /// The runtime forgets what a container used when it exits, so usage is sampled.
@@ -42,7 +43,7 @@ pub(super) async fn run(
     trace: &Trace,
     user: &User,
     output: &mut Output,
-    mut demands: Demands,
+    Orders { mut demands, grants }: Orders,
     condition: &ConditionReport,
 ) -> Result<Outcome, Fault> {
     let (Some(sandbox), Some(paths)) = (&launch.sandbox, &trace.container) else {
@@ -70,7 +71,7 @@ pub(super) async fn run(
         }
     };
     let container = Container { runtime: &runtime, id: &id, memory_limit: launch.limits().memory };
-    let outcome = container.run(&paths.log, output, demands, condition).await;
+    let outcome = container.run(&paths.log, output, Orders { demands, grants }, condition).await;
     trace.remove_container().await;
     outcome
 }
@@ -90,10 +91,10 @@ async fn cdi_devices(
     sandbox: &Sandbox,
     output: &mut Output,
 ) -> Result<Vec<String>, Fault> {
-    if launch.start.gpus.is_empty() {
+    let gpus = variables::devices(launch);
+    if gpus.is_empty() {
         return Ok(Vec::new());
     }
-    let gpus = variables::devices(launch);
     match runtime.passage(&sandbox.options.socket, &gpus.split(',').collect::<Vec<_>>()).await? {
         Passage::Cdi(names) => return Ok(names),
         Passage::Variable => {}
@@ -142,7 +143,7 @@ impl Container<'_> {
         &self,
         log: &Path,
         output: &mut Output,
-        demands: Demands,
+        Orders { demands, grants }: Orders,
         condition: &ConditionReport,
     ) -> Result<Outcome, Fault> {
         if let Some(why) = demands.borrow().interruption() {
@@ -155,6 +156,7 @@ impl Container<'_> {
             ending = self.wait() => ending,
             () = self.obey(demands, &mut interruption) => self.wait().await,
             never = report_beginning(condition) => match never {},
+            never = self.follow_cpus(grants) => match never {},
             never = self.sample(&mut usage) => match never {},
             never = log.follow(self.runtime, self.id, output) => match never {},
         };
@@ -225,6 +227,18 @@ impl Container<'_> {
                 },
             }
         }
+    }
+
+    async fn follow_cpus(&self, mut grants: Grants) -> Infallible {
+        while grants.changed().await.is_ok() {
+            let cpus = grants.borrow_and_update().cpus.clone();
+            if let Some(cpus) = cpus
+                && let Err(failure) = self.runtime.pin_container(self.id, &cpus).await
+            {
+                complain(format_args!("cannot move a container to CPUs {cpus}: {failure}"));
+            }
+        }
+        std::future::pending().await
     }
 
     async fn sample(&self, usage: &mut Usage) -> Infallible {

@@ -20,8 +20,8 @@ use super::output::Output;
 use super::spawn::Spawn;
 use super::user::User;
 use super::{
-    ConditionReport, Demands, Fault, Grants, Launch, Outcome, Trace, dying, report_beginning,
-    variables,
+    ConditionReport, Demands, Fault, Grants, Launch, Orders, Outcome, Trace, dying,
+    report_beginning, variables,
 };
 use crate::backoff::Backoff;
 use crate::cgroup::Cgroup;
@@ -38,8 +38,7 @@ pub(super) async fn run(
     trace: &Trace,
     user: &User,
     output: &mut Output,
-    demands: Demands,
-    grants: Grants,
+    Orders { demands, grants }: Orders,
     condition: &ConditionReport,
 ) -> Result<Outcome, Fault> {
     let limits = launch.limits();

@@ -5,6 +5,7 @@
 mod access;
 mod backup;
 mod command_line;
+mod doctor;
 mod draining;
 mod dry_run;
 mod escapes;

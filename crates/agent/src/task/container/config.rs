@@ -46,7 +46,15 @@ pub(super) fn configure(
         stop_signal: Signal::Sigterm.into(),
         log_path: trace.name.clone(),
         linux: Some(LinuxContainerConfig {
-            resources: Some(resources(&launch.limits(), &controllers)),
+            resources: Some(LinuxContainerResources {
+                cpuset_cpus: launch
+                    .grant
+                    .cpus
+                    .as_ref()
+                    .map(ToString::to_string)
+                    .unwrap_or_default(),
+                ..resources(&launch.limits(), &controllers)
+            }),
             security_context: Some(security_context(user)),
         }),
         ..ContainerConfig::default()

@@ -96,3 +96,27 @@ fn a_container_has_the_rdma_devices() {
     let task = contained(node, "ls /dev/infiniband && : >> /dev/infiniband/uverbs0");
     assert_eq!(node.output_of(Start { user: "nobody".into(), ..task }), "uverbs0\n");
 }
+
+#[test]
+#[ignore = "needs root and containerd; .ci/agent runs it"]
+fn a_container_has_its_own_cpu_and_one_that_shares_moves_away_with_its_limits() {
+    let ContainerNode { node, .. } = &mut ContainerNode::with(&["--slots", "2", "--pin-cpus"]);
+    let limits =
+        "cat /sys/fs/cgroup/memory/memory.limit_in_bytes /sys/fs/cgroup/cpu/cpu.cfs_quota_us";
+    let script = format!(
+        "all=$(nproc); touch begun; while [ $(nproc) = $all ]; do sleep 0.05; done; \
+         echo $((all - $(nproc))) $({limits})"
+    );
+    let resources = "cpu=0.5,memory=64Mi".parse().unwrap();
+    let sharer = Start { resources, ..contained(node, &script) };
+    let sharer = node.server.start(sharer);
+    node.until("it begins", |node| std::fs::remove_file(node.path("begun")).is_ok());
+
+    let owner = super::begin(node, "nproc", "true");
+    node.server.end_of(sharer);
+    node.touch("go");
+    node.server.end_of(owner);
+
+    assert_eq!(node.server.output(sharer), "1 67108864 50000\n");
+    assert_eq!(node.server.output(owner), "1\n");
+}
