@@ -99,7 +99,7 @@ pub(crate) fn rehearse(layout: &Layout, is_fenced: bool) -> Result<()> {
     let name = format!("allot-check-{:016x}", fastrand::u64(..));
     let limits = Limits { cpu: 0, cpu_is_capped: false, memory: None, processes: 1 };
     let made = Cgroup::create(layout, &name, &limits).and_then(|(cgroup, _)| {
-        if is_fenced { cgroup.fence(&[DeviceNumber { major: 1, minor: 1 }]) } else { Ok(()) }
+        if is_fenced { cgroup.fence(&[crate::gpu::file_of(0)]) } else { Ok(()) }
     });
     for folder in layout.folders(&name) {
         let _ = remove(&folder);

@@ -42,6 +42,11 @@ struct Refusal {
     end_tasks: bool,
 }
 
+/// Only a hello can tell the server that, so the agent hangs up and dials again.
+#[derive(Debug, thiserror::Error)]
+#[error("the node's GPUs have changed, or a task has turned up")]
+struct Changed;
+
 impl Dialer {
     pub(crate) fn new(options: &Options, machine: Arc<Machine>) -> Result<Self> {
         let token = options.token.trim().to_owned();
@@ -69,7 +74,9 @@ impl Dialer {
                     return error.context(format!("{} turned this node away", server.url()));
                 }
                 let failure = Some(error.to_string());
-                if server.last_failure != failure {
+                if error.is::<Changed>() {
+                    info!(cause = %error, "this node joins anew");
+                } else if server.last_failure != failure {
                     warn!(server = server.url(), %error, "no connection, and will keep trying");
                     server.last_failure = failure;
                 }

@@ -50,7 +50,7 @@ pub async fn examine(options: &Options) -> Vec<Finding> {
         Err(error) => findings.push(Finding::problem(
             "node",
             format!("the agent would not start: {error:#}"),
-            "change that flag, or run the agent as root",
+            "give it what that flag needs, or change the flag",
         )),
     }
     findings.push(limits::locked_memory());

@@ -16,6 +16,7 @@ use std::collections::BTreeSet;
 
 use allot_model::{GPU, NodeSpec, WHOLE};
 
+pub(crate) use self::files::of_gpu as file_of;
 pub(crate) use self::listing::Listing;
 pub use self::listing::list_gpus;
 use self::listing::{Instance, Listed};
@@ -93,8 +94,11 @@ impl Gpus {
         offered.map(counted).collect()
     }
 
+    /// One that the operator declares is one too, unless the machine has no driver to ask.
     pub(crate) fn is_profile(&self, resource: &str) -> bool {
-        self.profiles.contains(resource)
+        let profile = resource.strip_prefix("mig-").unwrap_or_default();
+        let looks_like_one = profile.starts_with(char::is_numeric) && profile.contains("g.");
+        self.profiles.contains(resource) || looks_like_one && self.listing != Listing::NoLibrary
     }
 
     /// Every GPU's files but those of `own`, whether or not the GPU is the agent's, or there yet.
@@ -117,11 +121,13 @@ impl Gpus {
             spec.resources.set(GPU, (seats.len() - spec.withdrawn_gpus.len()) as u64 * WHOLE);
         }
         let instances = self.instances();
-        for resource in &self.profiles {
+        let declared = spec.resources.iter().map(|(resource, _)| resource.to_owned());
+        let profiles = BTreeSet::from_iter(declared.filter(|resource| self.is_profile(resource)));
+        for resource in self.profiles.union(&profiles) {
             let found = instances.iter().filter(|(other, _)| other == resource).count() as u64;
             spec.resources.set(resource, spec.resources.get(resource).unwrap_or(found).min(found));
         }
-        let whole = seats.iter().filter_map(|seat| seat.device.as_ref());
+        let whole = self.own_seats().filter_map(|seat| seat.device.as_ref());
         let split = self.own_instances().map(|(gpu, _)| gpu);
         for (label, value) in labels::of(&Vec::from_iter(whole.chain(split))) {
             spec.labels.entry(label).or_insert(value);
@@ -131,13 +137,13 @@ impl Gpus {
 
     /// What an operator should put right.
     pub(crate) fn problems(&self) -> Vec<String> {
-        let (share, seats) = (self.seats.share(), self.seats.all());
+        let (share, count) = (self.seats.share(), self.seats.count());
         let mut problems = Vec::from_iter(match &self.listing {
             Listing::Failed(cause) => Some(format!("NVIDIA's driver cannot list GPUs: {cause}")),
             Listing::NoDriver if files::has_card() => Some(NO_DRIVER.to_owned()),
             _ => None,
         });
-        problems.extend(seats.iter().filter_map(|seat| self.device_in(seat).err()));
+        problems.extend(self.own_seats().filter_map(|seat| self.device_in(seat).err()));
         for gpu in self.listing.devices().iter().filter(|gpu| share.has(gpu)) {
             if let (Some(fault), Some(_)) = (&gpu.fault, &gpu.instances) {
                 problems.push(format!("GPU {}'s instances are withdrawn: {fault}", gpu.index));
@@ -149,8 +155,7 @@ impl Gpus {
         let stray =
             |entry| format!("the agent's {VISIBLE_DEVICES} has {entry}, which is not found");
         problems.extend(share.strays(&self.listing).into_iter().map(stray));
-        if let Some(declared) = share.declared().filter(|declared| *declared > seats.len()) {
-            let count = seats.len();
+        if let Some(declared) = share.declared().filter(|declared| *declared > count) {
             problems.push(format!("--resources has gpu={declared}, and the agent has {count}"));
         }
         problems
@@ -168,7 +173,7 @@ impl Gpus {
         notes
     }
 
-    fn device_in(&self, Seat { name, device, fault }: &Seat) -> Result<Device, String> {
+    fn device_in(&self, Seat { name, device, fault, .. }: &Seat) -> Result<Device, String> {
         let instance = self.all_instances().find(|(_, instance)| instance.is_called(name));
         let device = match (device, instance) {
             (Some(gpu), _) => Device::new(name, gpu, None),
@@ -185,6 +190,10 @@ impl Gpus {
             Some(fault) => Err(format!("GPU {name} is withdrawn: {fault}")),
             None => Ok(device),
         }
+    }
+
+    fn own_seats(&self) -> impl Iterator<Item = &Seat> {
+        self.seats.all().iter().filter(|seat| !seat.is_retired)
     }
 
     fn all_instances(&self) -> impl Iterator<Item = (&Listed, &Instance)> {

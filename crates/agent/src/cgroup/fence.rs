@@ -26,10 +26,31 @@ pub(crate) struct DeviceNumber {
 
 pub(super) fn build(version: Version, cgroup: &Path, closed: &[DeviceNumber]) -> io::Result<()> {
     match version {
-        Version::V1 => closed.iter().try_for_each(|DeviceNumber { major, minor }| {
-            write(&cgroup.join("devices.deny"), &format!("c {major}:{minor} rwm"))
-        }),
+        Version::V1 => {
+            for DeviceNumber { major, minor } in closed {
+                write(&cgroup.join("devices.deny"), &format!("c {major}:{minor} rwm"))?;
+            }
+            check_allowed(&std::fs::read_to_string(cgroup.join("devices.list"))?, closed)
+        }
         Version::V2 => attach(&load(&program(closed))?, &File::open(cgroup)?),
+    }
+}
+
+/// A cgroup that allows only what it lists ignores the denial of one device under a rule for many.
+/// One that allows all the rest has the single rule `a *:* rwm`.
+fn check_allowed(list: &str, closed: &[DeviceNumber]) -> io::Result<()> {
+    let opens = |rule: &str, DeviceNumber { major, minor }: &DeviceNumber| {
+        let ["c", majors, minors, rights] = Vec::from_iter(rule.split([' ', ':']))[..] else {
+            return false;
+        };
+        let covers = |written: &str, number: &u32| written == "*" || written.parse() == Ok(*number);
+        covers(majors, major) && covers(minors, minor) && rights.contains(['r', 'w'])
+    };
+    match list.lines().find(|rule| closed.iter().any(|device| opens(rule, device))) {
+        Some(rule) => Err(io::Error::other(format!(
+            "it inherits the rule `{rule}`; allow the agent each device by its own number"
+        ))),
+        None => Ok(()),
     }
 }
 
@@ -122,4 +143,22 @@ fn attach(program: &OwnedFd, cgroup: &File) -> io::Result<()> {
         libc::syscall(libc::SYS_bpf, PROGRAM_ATTACH, words.as_ptr(), size_of_val(&words))
     };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_for_many_devices_is_a_hole_in_a_version_1_fence() {
+        for (list, holds) in [
+            ("a *:* rwm", true),
+            ("c *:* m\nc 195:255 rw\nb 195:* rw\nc 136:* rwm", true),
+            ("c 1:3 rwm\nc 195:* rwm", false),
+            ("c *:* r", false),
+        ] {
+            let closed = [DeviceNumber { major: 195, minor: 1 }];
+            assert_eq!(check_allowed(list, &closed).is_ok(), holds, "{list}");
+        }
+    }
 }

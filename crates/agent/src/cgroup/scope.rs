@@ -3,6 +3,7 @@
 //! Each agent gets a new scope. The tasks of an earlier one stay in theirs, which systemd removes
 //! when the last of them has ended.
 
+use std::fs;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -19,15 +20,29 @@ use crate::systemd;
 const PATIENCE: Duration = Duration::from_secs(20);
 const GLANCE: Duration = Duration::from_millis(5);
 
-/// Not for a process that is deeper than in a unit's own cgroup, as in a task or a container,
-/// which would escape its limits. Nor for a service's main process, which would leave its service.
+/// Only for a process that is in a unit's own cgroup and has no business there, as in a login. One
+/// that is deeper, as in a task or a container, would escape its limits.
 pub(super) fn would_help() -> bool {
     let Ok(place) = Controller::Memory.place() else { return false };
-    let is_main = std::env::var("SYSTEMD_EXEC_PID") == Ok(std::process::id().to_string());
     let unit_kind = place.below_mount.extension().unwrap_or_default();
     place.version == Version::V2
         && systemd::is_running()
-        && (unit_kind == "scope" || unit_kind == "service" && !is_main)
+        && (unit_kind == "scope" || unit_kind == "service" && !is_the_service())
+        && !is_limited(&place.folder())
+}
+
+/// As opposed to a command typed in a shell that the service gives. Stopping the service must stop
+/// its main process, and one that writes to its journal from behind a script.
+fn is_the_service() -> bool {
+    let has = |name, value: String| std::env::var(name) == Ok(value);
+    let log = rustix::fs::fstat(std::io::stderr());
+    has("SYSTEMD_EXEC_PID", std::process::id().to_string())
+        || log.is_ok_and(|log| has("JOURNAL_STREAM", format!("{}:{}", log.st_dev, log.st_ino)))
+}
+
+fn is_limited(unit: &Path) -> bool {
+    let is_set = |file| fs::read_to_string(unit.join(file)).is_ok_and(|it| !it.starts_with("max"));
+    is_set("memory.max") || is_set("cpu.max")
 }
 
 pub(super) fn enter() -> Result<()> {

@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_tungstenite::tungstenite::Message;
 use tracing::warn;
 
-use super::{Refusal, Socket, meanwhile};
+use super::{Changed, Refusal, Socket, meanwhile};
 use crate::keeper::deadline::{self, Moment, Window};
 use crate::log::reader::{Reader, Request};
 use crate::node::Node;
@@ -107,7 +107,7 @@ impl Session {
                     Err(unreadable) => self.skip(&unreadable, node),
                 }
             }
-            let news = node.take_news().context("it must hear anew of the node's tasks or GPUs")?;
+            let news = node.take_news().ok_or(Changed)?;
             news.into_iter().for_each(|report| self.report(report));
             tokio::select! {
                 () = sleep_until(last_heartbeat + self.heartbeat_interval()) => {

@@ -13,7 +13,7 @@ const GPU_MAJOR: u32 = 195;
 const INSTANCE_MINORS: &str = "/proc/driver/nvidia-caps/mig-minors";
 
 /// The driver makes `/dev/nvidiaN` only on first use, so the file may be missing yet.
-pub(super) fn of_gpu(minor: u32) -> DeviceNumber {
+pub(crate) fn of_gpu(minor: u32) -> DeviceNumber {
     match fs::metadata(format!("/dev/nvidia{minor}")) {
         Ok(file) if file.file_type().is_char_device() => DeviceNumber {
             major: rustix::fs::major(file.rdev()),

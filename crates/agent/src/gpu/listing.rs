@@ -9,6 +9,7 @@ use std::time::Duration;
 use nvml_wrapper::enum_wrappers::device::{EccCounter, MemoryError};
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
+use rustix::process::{Signal, set_parent_process_death_signal};
 use rustix::thread::CpuSet;
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
@@ -43,6 +44,8 @@ pub(crate) struct Listed {
     /// Present in MIG mode, in which the GPU cannot be used whole.
     pub(super) instances: Option<Vec<Instance>>,
     pub(super) fault: Option<String>,
+    /// Its file is closed to the agent.
+    pub(super) is_forbidden: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -56,6 +59,7 @@ pub(crate) struct Instance {
 
 /// The whole life of the process that [`Listing::ask`] starts.
 pub fn list_gpus() -> ExitCode {
+    let _ = set_parent_process_death_signal(Some(Signal::KILL));
     let printed = serde_json::to_writer(std::io::stdout(), &Listing::read());
     if printed.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
@@ -103,6 +107,7 @@ fn describe(nvml: &Nvml, index: u32) -> Listed {
     let mut listed = Listed { index, ..Listed::default() };
     if let Err(error) = nvml.device_by_index(index).and_then(|device| fill(&mut listed, &device)) {
         listed.fault = Some(error.to_string());
+        listed.is_forbidden = matches!(error, NvmlError::NoPermission | NvmlError::OperatingSystem);
     }
     listed
 }

@@ -22,14 +22,19 @@ pub(super) struct Seat {
     pub(super) device: Option<Listed>,
     /// Why it is withdrawn.
     pub(super) fault: Option<String>,
+    /// It is of an earlier agent's share, and stays only because a task may hold it.
+    pub(super) is_retired: bool,
 }
 
 impl Seats {
-    /// Those of an earlier agent stand if it had the same share.
+    /// `earlier` are those under which tasks were started that may still run.
     pub(crate) fn new(share: Share, earlier: Option<Self>) -> Self {
-        earlier
-            .filter(|earlier| earlier.share == share)
-            .unwrap_or(Self { share, seats: Vec::new() })
+        let mut seats = earlier.unwrap_or_default();
+        if !seats.share.is_written_like(&share) {
+            seats.share = share;
+            seats.seats.iter_mut().for_each(|seat| seat.is_retired = true);
+        }
+        seats
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -52,48 +57,69 @@ impl Seats {
         for seat in &mut self.seats {
             seat.fault = Some(absence.to_owned());
         }
-        let share = self.share.clone();
-        for device in listing.devices().iter().filter(|device| share.has(device)) {
-            self.seat_device(device);
+        self.share.learn(listing);
+        let (share, mut is_miscounted) = (self.share.clone(), false);
+        for device in listing.devices() {
+            if share.has(device) {
+                // CUDA does not count a GPU that it may not open, so later indexes would be off.
+                let uuid = device.uuid.clone().filter(|_| is_miscounted);
+                self.seat_device(device, uuid.unwrap_or_else(|| device.index.to_string()));
+            }
+            is_miscounted |= device.is_forbidden;
         }
         let trusted = share.on_trust(listing).into_iter().map(str::to_owned);
         for name in trusted.chain((0..share.numbered(listing)).map(|number| number.to_string())) {
-            match self.seats.iter_mut().find(|seat| seat.name == name) {
-                Some(seat @ Seat { device: None, .. }) => seat.fault = None,
-                Some(_) => {}
-                None => self.add(Seat { name, device: None, fault: None }),
+            let seated = self.seats.iter().position(|seat| seat.name == name);
+            if seated.is_none_or(|number| self.seats[number].device.is_none()) {
+                self.fill(seated, Seat { name, ..Seat::default() });
             }
         }
     }
 
-    fn seat_device(&mut self, device: &Listed) {
-        let name = device.index.to_string();
+    /// How many are of the agent's share, sound or not.
+    pub(super) fn count(&self) -> usize {
+        self.seats.iter().filter(|seat| !seat.is_retired).count()
+    }
+
+    fn seat_device(&mut self, device: &Listed, name: String) {
         let by_uuid = |seat: &Seat| device.uuid.is_some() && seat.uuid() == device.uuid.as_deref();
         let by_name = |seat: &Seat| match (seat.uuid(), &device.uuid) {
             (Some(_), Some(_)) => false,
             (None, Some(uuid)) if uuid.starts_with(&seat.name) => true,
-            _ => seat.name == name,
+            _ => seat.index() == Some(device.index),
         };
         let seated = self.seats.iter().position(by_uuid).or(self.seats.iter().position(by_name));
         let split = device.instances.as_ref().map(|_| "it is now in MIG mode".to_owned());
         let fault = device.fault.clone().or(split);
-        match seated.map(|index| &mut self.seats[index]) {
+        match seated.map(|number| &mut self.seats[number]) {
             // What a failed GPU says of itself is less than what is known of it.
-            Some(seat) if device.fault.is_some() && seat.uuid().is_some() => seat.fault = fault,
-            Some(seat) => *seat = Seat { name, device: Some(device.clone()), fault },
+            Some(seat) if device.fault.is_some() && seat.uuid().is_some() && !seat.is_retired => {
+                seat.fault = fault;
+            }
             None if device.instances.is_some() => {}
-            None => self.add(Seat { name, device: Some(device.clone()), fault }),
+            _ => {
+                let device = Some(device.clone());
+                self.fill(seated, Seat { name, device, fault, is_retired: false });
+            }
         }
     }
 
-    fn add(&mut self, seat: Seat) {
-        if self.share.declared().is_none_or(|declared| self.seats.len() < declared) {
-            self.seats.push(seat);
+    /// Puts `seat` at its number, or at a new one, unless that would exceed what is declared.
+    fn fill(&mut self, number: Option<usize>, seat: Seat) {
+        let has_room = self.share.declared().is_none_or(|declared| self.count() < declared);
+        match number.map(|number| &mut self.seats[number]) {
+            Some(old) if has_room || !old.is_retired => *old = seat,
+            None if has_room => self.seats.push(seat),
+            _ => {}
         }
     }
 }
 
 impl Seat {
+    fn index(&self) -> Option<u32> {
+        self.device.as_ref().map(|device| device.index).or(self.name.parse().ok())
+    }
+
     fn uuid(&self) -> Option<&str> {
         self.device.as_ref()?.uuid.as_deref()
     }

@@ -1,5 +1,7 @@
 //! Which of the machine's GPUs the agent was given.
 
+use std::collections::BTreeMap;
+
 use allot_model::{GPU, Resources, WHOLE};
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +14,9 @@ pub(crate) struct Share {
     entries: Option<Vec<String>>,
     /// From `--resources gpu=N`.
     declared: Option<usize>,
+    /// The UUID that each index among the entries first stood for. If a GPU leaves the driver's
+    /// list, its index passes to somebody else's.
+    meanings: BTreeMap<String, String>,
 }
 
 impl Share {
@@ -28,7 +33,21 @@ impl Share {
         let split = |list: &str| {
             list.split(',').map(str::trim).take_while(is_name).map(str::to_owned).collect()
         };
-        Self { entries: visible.map(split), declared }
+        Self { entries: visible.map(split), declared, meanings: BTreeMap::new() }
+    }
+
+    pub(super) fn is_written_like(&self, other: &Self) -> bool {
+        (&self.entries, self.declared) == (&other.entries, other.declared)
+    }
+
+    pub(super) fn learn(&mut self, listing: &Listing) {
+        for entry in self.entries.iter().flatten() {
+            let mut devices = listing.devices().iter();
+            let indexed = devices.find(|device| entry.parse() == Ok(device.index));
+            if let Some(uuid) = indexed.and_then(|device| device.uuid.clone()) {
+                self.meanings.entry(entry.clone()).or_insert(uuid);
+            }
+        }
     }
 
     pub(super) fn declared(&self) -> Option<usize> {
@@ -36,11 +55,14 @@ impl Share {
     }
 
     pub(super) fn has(&self, device: &Listed) -> bool {
-        self.entries.as_ref().is_none_or(|entries| entries.iter().any(|entry| names(entry, device)))
+        self.entries
+            .as_ref()
+            .is_none_or(|entries| entries.iter().any(|entry| self.names(entry, device)))
     }
 
     pub(super) fn has_instance(&self, device: &Listed, instance: &Instance) -> bool {
-        self.has(device) || self.entries.iter().flatten().any(|entry| instance.is_called(entry))
+        let is_named = self.entries.iter().flatten().any(|entry| instance.is_called(entry));
+        (self.has(device) || is_named) && self.declared != Some(0)
     }
 
     /// Names for GPUs that are declared and that the driver does not list as whole ones. They are
@@ -69,11 +91,18 @@ impl Share {
         let is_found = |entry: &str| {
             listing.devices().iter().any(|device| {
                 let mut instances = device.instances.iter().flatten();
-                names(entry, device) || instances.any(|instance| instance.is_called(entry))
+                self.names(entry, device) || instances.any(|instance| instance.is_called(entry))
             })
         };
         let is_stray = |entry: &&str| !listing.devices().is_empty() && !is_found(entry);
         self.entries.iter().flatten().map(String::as_str).filter(is_stray).collect()
+    }
+
+    fn names(&self, entry: &str, device: &Listed) -> bool {
+        match &device.uuid {
+            Some(uuid) => uuid.starts_with(self.meanings.get(entry).map_or(entry, String::as_str)),
+            None => entry.parse() == Ok(device.index),
+        }
     }
 }
 
@@ -82,9 +111,4 @@ impl Instance {
     pub(super) fn is_called(&self, name: &str) -> bool {
         self.uuid.starts_with(name)
     }
-}
-
-fn names(entry: &str, device: &Listed) -> bool {
-    entry.parse() == Ok(device.index)
-        || device.uuid.as_ref().is_some_and(|uuid| uuid.starts_with(entry))
 }

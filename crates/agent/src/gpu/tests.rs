@@ -66,6 +66,45 @@ fn a_seat_stays_with_its_device_when_the_driver_counts_anew() {
 }
 
 #[test]
+fn an_index_that_was_given_stays_with_its_device() {
+    let mut gpus = gpus(Some("1"), None, Listing::Found(cards("abc")));
+    gpus.update(Listing::Found(cards("bc")));
+    assert_eq!((offer(&gpus), gpus.problems()), ("0".into(), vec![]));
+}
+
+#[test]
+fn a_task_keeps_its_seat_when_the_next_agent_has_another_share() {
+    let found = || Listing::Found(cards("abcd"));
+    let earlier = gpus(Some("2,3"), None, found());
+    for (visible, declared, expected) in
+        [(None, None, "2 3 0 1"), (Some("0,3"), None, "- 3 0"), (None, Some(3), "2 - 0 1")]
+    {
+        let seats = Seats::new(Share::new(visible, declared), Some(earlier.seats().clone()));
+        let gpus = Gpus::new(seats, found(), false);
+        assert_eq!((offer(&gpus).as_str(), gpus.problems()), (expected, vec![]));
+    }
+}
+
+#[test]
+fn gpus_after_a_forbidden_one_go_by_uuid() {
+    let forbidden = Listed { is_forbidden: true, ..lost(1) };
+    let listing = Listing::Found(vec![card(0, 'a'), forbidden, card(2, 'c')]);
+    assert_eq!(offer(&gpus(None, None, listing)), "0 - GPU-c123");
+}
+
+#[test]
+fn declared_instances_are_offered_only_once_a_driver_has_them() {
+    for (listing, expected) in
+        [(Listing::NoDriver, 0), (with_instances(), 2), (Listing::NoLibrary, 5)]
+    {
+        let resources = "mig-1g.10gb=5".parse().unwrap();
+        let declared = NodeSpec { resources, ..NodeSpec::bare("n1".into()) };
+        let offered = gpus(None, None, listing).describe(declared).resources;
+        assert_eq!(offered.get("mig-1g.10gb"), Some(expected));
+    }
+}
+
+#[test]
 fn a_driver_that_fails_withdraws_all_and_keeps_their_labels() {
     for declared in [None, Some(2)] {
         let mut gpus = gpus(None, declared, Listing::Found(cards("ab")));
@@ -119,12 +158,14 @@ fn an_agent_offers_only_what_it_was_given() {
 fn a_split_gpu_is_offered_as_its_instances() {
     for (visible, declared, expected) in [
         (None, None, "gpu=1,mig-1g.10gb=2,mig-1g.10gb.me=1"),
+        (Some("0"), None, "gpu=1"),
         (Some("MIG-2"), None, "mig-1g.10gb=1"),
         (Some("MIG-1abc,MIG-2abc,MIG-3abc"), Some(2), "gpu=2,mig-1g.10gb.me=1"),
     ] {
         let offered = spec(&gpus(visible, declared, with_instances())).resources;
         assert_eq!(offered, expected.parse().unwrap());
     }
+    assert!(gpus(None, Some(0), with_instances()).instances().is_empty());
 }
 
 #[test]

@@ -1,16 +1,21 @@
 //! What the node can do just now: by its own checks, the operator's, and the GPU driver's word.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use allot_model::NodeSpec;
+use tokio::time::timeout;
 use tracing::{info, warn};
 
 use crate::Options;
 use crate::checkup::{Checkup, Findings};
-use crate::gpu::{self, Gpus, Seats, Share};
+use crate::gpu::{self, Gpus, Listing, Seats, Share};
 use crate::health::{Health, Verdict};
 use crate::machine::Machine;
 use crate::slot::Preparer;
+
+/// The server gives up on the tasks of a node that stays away.
+const PATIENCE_WITH_TASKS: Duration = Duration::from_secs(3);
 
 pub(super) struct Fitness {
     machine: Arc<Machine>,
@@ -35,7 +40,10 @@ impl Fitness {
         let mut gpu_watch = gpu::Watch::start(options.gpu_subcommand);
         let earlier = machine.folder.seats().filter(|_| has_tasks);
         let seats = Seats::new(Share::of_this_process(&options.node.resources), earlier);
-        let gpus = Gpus::new(seats, gpu_watch.next().await, machine.is_fenced);
+        let patience = if has_tasks { PATIENCE_WITH_TASKS } else { Duration::MAX };
+        let late = |_| Listing::Failed("it has yet to answer".into());
+        let listing = timeout(patience, gpu_watch.next()).await.unwrap_or_else(late);
+        let gpus = Gpus::new(seats, listing, machine.is_fenced);
         let mut fitness = Self { machine, checkup, health, gpu_watch, gpus, problems: Vec::new() };
         fitness.keep_seats();
         fitness.gather_problems();
@@ -82,7 +90,11 @@ impl Fitness {
     }
 
     pub(super) fn notes(&self) -> Vec<String> {
-        [self.machine.notes.clone(), self.gpus.notes()].concat()
+        let mut notes = [self.machine.notes.clone(), self.gpus.notes()].concat();
+        if self.health.verdict() == Verdict::Awaited {
+            notes.push("waits for its first health check".into());
+        }
+        notes
     }
 
     fn gather_problems(&mut self) {
