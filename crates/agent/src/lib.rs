@@ -38,6 +38,8 @@ mod task;
 
 use std::sync::Arc;
 
+use futures_util::future::LocalBoxFuture;
+
 pub use doctor::{Finding, Verdict, examine};
 pub use gpu::list_gpus;
 pub use keeper::keep;
@@ -56,10 +58,17 @@ use crate::node::Node;
 pub struct Error(anyhow::Error);
 
 /// Serves until `shutdown` completes or the server turns the node away for good.
-pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+pub fn run(
+    options: Options,
+    shutdown: LocalBoxFuture<'_, ()>,
+) -> LocalBoxFuture<'_, Result<(), Error>> {
+    // Boxed, so that it is compiled in this crate and not in its caller's.
+    Box::pin(serve(options, shutdown))
+}
+
+async fn serve(options: Options, mut shutdown: LocalBoxFuture<'_, ()>) -> Result<(), Error> {
     let machine = Arc::new(Machine::survey(&options).map_err(Error)?);
     let dialer = Dialer::new(&options, machine.clone()).map_err(Error)?;
-    let mut shutdown = std::pin::pin!(shutdown);
     let mut node = tokio::select! {
         node = Node::open(&options, machine.clone()) => node.map_err(Error)?,
         () = &mut shutdown => return Ok(()),

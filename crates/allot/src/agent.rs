@@ -246,7 +246,7 @@ async fn local_server() -> Result<Contact, NoContact> {
 
 /// Serves until `shutdown` completes or the server turns the node away.
 pub(crate) async fn serve(options: Options, shutdown: impl Future<Output = ()>) -> Result<()> {
-    allot_agent::run(options, shutdown).await.into_diagnostic()
+    allot_agent::run(options, Box::pin(shutdown)).await.into_diagnostic()
 }
 
 /// Call this outside any asynchronous runtime.

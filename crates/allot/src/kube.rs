@@ -75,6 +75,6 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     }
     let contact = Contact { server: format!("http://{address}"), token: driver.token().to_owned() };
     contact.publish(&home)?;
-    let scheduled = driver.run(signals.first()).await.into_diagnostic();
+    let scheduled = driver.run(Box::pin(signals.first())).await.into_diagnostic();
     scheduled.and(contact.withdraw(&home))
 }

@@ -53,6 +53,8 @@ mod words;
 use std::process::{ExitCode, Termination};
 
 use clap::{Parser, Subcommand};
+use futures_util::TryFutureExt;
+use futures_util::future::LocalBoxFuture;
 use miette::{IntoDiagnostic, Result};
 use tokio::runtime::Builder;
 
@@ -218,20 +220,18 @@ impl Command {
 
 /// Runs a command on this thread, which starts sooner than several would.
 fn block_on(command: impl Future<Output = Result<impl Termination>>) -> Result<ExitCode> {
-    run_on(Builder::new_current_thread(), command)
+    run_on(Builder::new_current_thread(), Box::pin(command.map_ok(Termination::report)))
 }
 
 /// Runs a service on a thread for each CPU.
 fn serve(service: impl Future<Output = Result<impl Termination>>) -> Result<ExitCode> {
-    run_on(Builder::new_multi_thread(), service)
+    run_on(Builder::new_multi_thread(), Box::pin(service.map_ok(Termination::report)))
 }
 
-fn run_on(
-    mut runtime: Builder,
-    command: impl Future<Output = Result<impl Termination>>,
-) -> Result<ExitCode> {
+/// Not generic, or the runtime's loop would be compiled once for each command.
+fn run_on(mut runtime: Builder, command: LocalBoxFuture<'_, Result<ExitCode>>) -> Result<ExitCode> {
     let runtime = runtime.enable_all().build().into_diagnostic()?;
     let result = runtime.block_on(command);
     runtime.shutdown_background();
-    result.map(Termination::report)
+    result
 }

@@ -29,6 +29,7 @@ use std::time::Duration;
 
 use allot_api::Shared;
 use allot_model::{FileError, Span};
+use futures_util::future::LocalBoxFuture;
 use kube::Client;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::net::TcpListener;
@@ -75,7 +76,12 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub async fn start(options: Options) -> Result<Self, Error> {
+    pub fn start(options: Options) -> LocalBoxFuture<'static, Result<Self, Error>> {
+        // This and `run` are boxed, so that they are compiled in this crate and not in the caller's.
+        Box::pin(Self::open(options))
+    }
+
+    async fn open(options: Options) -> Result<Self, Error> {
         let Options { settings, kubeconfig, config, listen, token, lease_duration } = options;
         let client =
             connect(kubeconfig).await.map_err(|error| Error::NoCluster(error.to_string()))?;
@@ -102,7 +108,11 @@ impl Driver {
     }
 
     /// Schedules whenever it holds the lease, until `stop`.
-    pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    pub fn run(self, stop: LocalBoxFuture<'_, ()>) -> LocalBoxFuture<'_, Result<(), Error>> {
+        Box::pin(self.schedule(stop))
+    }
+
+    async fn schedule(mut self, stop: LocalBoxFuture<'_, ()>) -> Result<(), Error> {
         let lead = async {
             loop {
                 self.lease.acquire().await;

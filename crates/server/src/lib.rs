@@ -38,6 +38,7 @@ use allot_model::{Config, Invalid, Name, Span, protocol};
 pub use allot_store::backup;
 use allot_store::{Origin, Store};
 use axum::routing::get;
+use futures_util::future::BoxFuture;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -104,7 +105,12 @@ impl Options {
 
 impl Server {
     /// Returns once requests are served, or once it is clear that another server leads.
-    pub async fn start(options: Options) -> Result<Self, Error> {
+    pub fn start(options: Options) -> BoxFuture<'static, Result<Self, Error>> {
+        // Boxed, so that it is compiled in this crate and not in its caller's.
+        Box::pin(Self::open(options))
+    }
+
+    async fn open(options: Options) -> Result<Self, Error> {
         options.config.iter().try_for_each(Config::validate).map_err(Error::Config)?;
         let refuse = |cause| Error::Listen { address: options.listen, cause };
         let socket = TcpListener::bind(options.listen).await.map_err(refuse)?;
