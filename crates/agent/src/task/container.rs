@@ -2,6 +2,7 @@
 
 mod config;
 mod image;
+mod memory_kills;
 mod workdir;
 
 use std::convert::Infallible;
@@ -14,6 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use self::config::configure;
 use self::image::fetch;
+use self::memory_kills::MemoryKills;
 use self::workdir::check_workdir;
 use super::container_log::ContainerLog;
 use super::output::Output;
@@ -70,7 +72,9 @@ pub(super) async fn run(
             return Err(fault);
         }
     };
-    let container = Container { runtime: &runtime, id: &id, memory_limit: launch.limits().memory };
+    let memory_kills = MemoryKills::under(sandbox.options.cgroup_parent.as_deref());
+    let memory_limit = launch.limits().memory;
+    let container = Container { runtime: &runtime, id: &id, memory_limit, memory_kills };
     let outcome = container.run(&paths.log, output, Orders { demands, grants }, condition).await;
     trace.remove_container().await;
     outcome
@@ -136,6 +140,7 @@ struct Container<'a> {
     runtime: &'a Runtime,
     id: &'a str,
     memory_limit: Option<u64>,
+    memory_kills: MemoryKills,
 }
 
 impl Container<'_> {
@@ -157,6 +162,7 @@ impl Container<'_> {
             () = self.obey(demands, &mut interruption) => self.wait().await,
             never = report_beginning(condition) => match never {},
             never = self.follow_cpus(grants) => match never {},
+            never = self.memory_kills.follow() => match never {},
             never = self.sample(&mut usage) => match never {},
             never = log.follow(self.runtime, self.id, output) => match never {},
         };
@@ -190,10 +196,13 @@ impl Container<'_> {
     }
 
     /// In version 2 of cgroups all its processes die at once, and containerd may hear of the exit
-    /// before it hears of the cause.
+    /// before it hears of the cause, or never hear of that.
     async fn tells_late_of_memory(&self, exit: &Exit) -> bool {
         if *exit != Exit::Code(128 + libc::SIGKILL) || self.memory_limit.is_none() {
             return false;
+        }
+        if self.memory_kills.has_risen() {
+            return true;
         }
         sleep(LATE_NEWS_TIME).await;
         self.runtime.status(self.id).await.is_ok_and(|status| status.reason == OUT_OF_MEMORY)
