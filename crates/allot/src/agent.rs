@@ -92,7 +92,7 @@ pub(crate) struct MachineArguments {
     #[arg(long, value_name = "PATH", help_heading = "Tasks")]
     cgroup: Option<PathBuf>,
     /// Make no cgroups, and so enforce no CPU, memory or process limit
-    #[arg(long, overrides_with = "cgroup", help_heading = "Tasks")]
+    #[arg(long, conflicts_with = "cgroup", help_heading = "Tasks")]
     no_cgroups: bool,
     /// How many processes and threads one task may have
     #[arg(long, value_name = "N", default_value = "8192", value_parser = count())]
