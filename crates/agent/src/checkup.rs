@@ -9,12 +9,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::sync::{Notify, watch};
-use tokio::task::{JoinSet, spawn_blocking};
-use tokio::time::timeout;
+use tokio::task::spawn_blocking;
 
 use crate::cgroup;
 use crate::machine::Machine;
+use crate::monitor::{Monitor, Reporter};
 use crate::slot::Preparer;
 
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -29,43 +28,12 @@ pub(crate) struct Findings {
     pub(crate) warnings: Vec<String>,
 }
 
-pub(crate) struct Checkup {
-    findings: watch::Receiver<Findings>,
-    doubt: Arc<Notify>,
-    _checks: JoinSet<()>,
+/// After a doubt everything is checked at once.
+pub(crate) fn monitor(machine: Arc<Machine>, preparer: Arc<Preparer>) -> Monitor<Findings> {
+    Monitor::start(Findings::default(), |reporter| repeat(machine, preparer, reporter))
 }
 
-impl Checkup {
-    pub(crate) fn start(machine: Arc<Machine>, preparer: Arc<Preparer>) -> Self {
-        let (report, findings) = watch::channel(Findings::default());
-        let (doubt, mut checks) = (Arc::new(Notify::new()), JoinSet::new());
-        checks.spawn(repeat(machine, preparer, doubt.clone(), report));
-        Self { findings, doubt, _checks: checks }
-    }
-
-    /// Something has gone wrong, so everything is checked now.
-    pub(crate) fn doubt(&self) {
-        self.doubt.notify_one();
-    }
-
-    pub(crate) fn findings(&self) -> Findings {
-        self.findings.borrow().clone()
-    }
-
-    /// It is safe to cancel.
-    pub(crate) async fn changed(&mut self) {
-        if self.findings.changed().await.is_err() {
-            std::future::pending().await
-        }
-    }
-}
-
-async fn repeat(
-    machine: Arc<Machine>,
-    preparer: Arc<Preparer>,
-    doubt: Arc<Notify>,
-    report: watch::Sender<Findings>,
-) {
+async fn repeat(machine: Arc<Machine>, preparer: Arc<Preparer>, reporter: Reporter<Findings>) {
     let mut is_in_doubt = false;
     loop {
         let machine = machine.clone();
@@ -78,9 +46,9 @@ async fn repeat(
         let findings = Findings { unfit, warnings };
         let is_in_trouble = findings != Findings::default();
         is_in_doubt = findings.unfit.is_some();
-        report.send_if_modified(|last| std::mem::replace(last, findings.clone()) != findings);
+        reporter.publish(findings);
         let pause = if is_in_trouble { INTERVAL_IN_TROUBLE } else { INTERVAL };
-        is_in_doubt |= timeout(pause, doubt.notified()).await.is_ok();
+        is_in_doubt |= reporter.pause(pause).await;
     }
 }
 

@@ -23,7 +23,7 @@ use self::listing::{Instance, Listed};
 use self::seats::Seat;
 pub(crate) use self::seats::Seats;
 pub(crate) use self::share::Share;
-pub(crate) use self::watch::Watch;
+pub(crate) use self::watch::monitor;
 use crate::cgroup::DeviceNumber;
 use crate::cpus::Cpus;
 

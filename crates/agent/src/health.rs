@@ -2,10 +2,9 @@
 
 use allot_model::{Name, Span};
 use anyhow::{Result, anyhow};
-use tokio::sync::watch;
-use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use crate::monitor::{Monitor, Reporter};
 use crate::{HealthOptions, shell};
 
 #[derive(Clone, PartialEq)]
@@ -16,40 +15,19 @@ pub(crate) enum Verdict {
     Unsound(String),
 }
 
-pub(crate) struct Health {
-    verdict: watch::Receiver<Verdict>,
-    _checks: JoinSet<()>,
-}
-
-impl Health {
-    pub(crate) fn start(options: Option<HealthOptions>, node: Name) -> Self {
-        let first = if options.is_some() { Verdict::Awaited } else { Verdict::Sound };
-        let ((report, verdict), mut checks) = (watch::channel(first), JoinSet::new());
-        if let Some(options) = options {
-            checks.spawn(repeat(options, node, report));
-        }
-        Self { verdict, _checks: checks }
-    }
-
-    pub(crate) fn verdict(&self) -> Verdict {
-        self.verdict.borrow().clone()
-    }
-
-    /// It is safe to cancel.
-    pub(crate) async fn changed(&mut self) {
-        if self.verdict.changed().await.is_err() {
-            std::future::pending().await
-        }
+pub(crate) fn monitor(options: Option<HealthOptions>, node: Name) -> Monitor<Verdict> {
+    match options {
+        Some(options) => Monitor::start(Verdict::Awaited, |to| repeat(options, node, to)),
+        None => Monitor::start(Verdict::Sound, |_| async {}),
     }
 }
 
-async fn repeat(options: HealthOptions, node: Name, report: watch::Sender<Verdict>) {
+async fn repeat(options: HealthOptions, node: Name, reporter: Reporter<Verdict>) {
     loop {
-        let verdict = match check(&options, &node).await {
+        reporter.publish(match check(&options, &node).await {
             Ok(()) => Verdict::Sound,
             Err(error) => Verdict::Unsound(format!("takes no work: {error:#}")),
-        };
-        report.send_if_modified(|last| std::mem::replace(last, verdict.clone()) != verdict);
+        });
         sleep(options.interval).await;
     }
 }

@@ -28,6 +28,7 @@ mod health;
 mod keeper;
 mod log;
 mod machine;
+mod monitor;
 mod node;
 mod options;
 mod scratch;

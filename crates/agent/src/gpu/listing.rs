@@ -83,6 +83,10 @@ impl Listing {
         answer.unwrap_or_else(|error| Self::Failed(error.to_string()))
     }
 
+    pub(super) fn awaited() -> Self {
+        Self::Failed("it has yet to answer".into())
+    }
+
     pub(super) fn hanging() -> Self {
         Self::Failed("it has not answered for a minute".into())
     }

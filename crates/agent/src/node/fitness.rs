@@ -8,10 +8,11 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 use crate::Options;
-use crate::checkup::{Checkup, Findings};
+use crate::checkup::{self, Findings};
 use crate::gpu::{self, Gpus, Listing, Seats, Share};
-use crate::health::{Health, Verdict};
+use crate::health::{self, Verdict};
 use crate::machine::Machine;
+use crate::monitor::Monitor;
 use crate::slot::Preparer;
 
 /// The server gives up on the tasks of a node that stays away.
@@ -19,9 +20,9 @@ const PATIENCE_WITH_TASKS: Duration = Duration::from_secs(3);
 
 pub(super) struct Fitness {
     machine: Arc<Machine>,
-    checkup: Checkup,
-    health: Health,
-    gpu_watch: gpu::Watch,
+    checkup: Monitor<Findings>,
+    health: Monitor<Verdict>,
+    driver: Monitor<Listing>,
     gpus: Gpus,
     /// Each is logged when it arises, and not again.
     problems: Vec<String>,
@@ -35,16 +36,15 @@ impl Fitness {
         preparer: Arc<Preparer>,
         has_tasks: bool,
     ) -> Self {
-        let checkup = Checkup::start(machine.clone(), preparer);
-        let health = Health::start(options.health.clone(), machine.spec.name.clone());
-        let mut gpu_watch = gpu::Watch::start(options.gpu_subcommand);
+        let checkup = checkup::monitor(machine.clone(), preparer);
+        let health = health::monitor(options.health.clone(), machine.spec.name.clone());
+        let mut driver = gpu::monitor(options.gpu_subcommand);
         let earlier = machine.folder.seats().filter(|_| has_tasks);
         let seats = Seats::new(Share::of_this_process(&options.node.resources), earlier);
         let patience = if has_tasks { PATIENCE_WITH_TASKS } else { Duration::MAX };
-        let late = |_| Listing::Failed("it has yet to answer".into());
-        let listing = timeout(patience, gpu_watch.next()).await.unwrap_or_else(late);
-        let gpus = Gpus::new(seats, listing, machine.is_fenced);
-        let mut fitness = Self { machine, checkup, health, gpu_watch, gpus, problems: Vec::new() };
+        let _ = timeout(patience, driver.changed()).await;
+        let gpus = Gpus::new(seats, driver.latest(), machine.is_fenced);
+        let mut fitness = Self { machine, checkup, health, driver, gpus, problems: Vec::new() };
         fitness.keep_seats();
         fitness.gather_problems();
         fitness
@@ -55,8 +55,8 @@ impl Fitness {
         tokio::select! {
             () = self.checkup.changed() => {}
             () = self.health.changed() => {}
-            listing = self.gpu_watch.next() => {
-                self.gpus.update(listing);
+            () = self.driver.changed() => {
+                self.gpus.update(self.driver.latest());
                 self.keep_seats();
             }
         }
@@ -68,8 +68,9 @@ impl Fitness {
         self.checkup.doubt();
     }
 
+    /// A task with a GPU has failed, so the next should not get that GPU unchecked for long.
     pub(super) fn doubt_gpus(&self) {
-        self.gpu_watch.doubt();
+        self.driver.doubt();
     }
 
     pub(super) fn gpus(&self) -> &Gpus {
@@ -81,7 +82,7 @@ impl Fitness {
     }
 
     pub(super) fn takes_work(&self) -> bool {
-        self.checkup.findings().unfit.is_none() && self.health.verdict() == Verdict::Sound
+        self.checkup.latest().unfit.is_none() && self.health.latest() == Verdict::Sound
     }
 
     /// The gravest first.
@@ -91,16 +92,16 @@ impl Fitness {
 
     pub(super) fn notes(&self) -> Vec<String> {
         let mut notes = [self.machine.notes.clone(), self.gpus.notes()].concat();
-        if self.health.verdict() == Verdict::Awaited {
+        if self.health.latest() == Verdict::Awaited {
             notes.push("waits for its first health check".into());
         }
         notes
     }
 
     fn gather_problems(&mut self) {
-        let Findings { unfit, warnings } = self.checkup.findings();
+        let Findings { unfit, warnings } = self.checkup.latest();
         let mut problems = Vec::from_iter(unfit);
-        if let Verdict::Unsound(message) = self.health.verdict() {
+        if let Verdict::Unsound(message) = self.health.latest() {
             problems.push(message);
         }
         problems.extend(self.gpus.problems().into_iter().chain(warnings));
