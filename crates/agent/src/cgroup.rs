@@ -80,7 +80,7 @@ impl<'a> Cgroup<'a> {
 
     pub(crate) fn ran_out_of_memory(&self) -> bool {
         let events = self.read_memory("memory.oom_control", "memory.events").unwrap_or_default();
-        events.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0"))
+        memory_kills_in(&events) > 0
     }
 
     pub(crate) fn peak_memory(&self) -> Option<u64> {
@@ -135,6 +135,11 @@ pub(crate) fn remove(folder: &Path) -> io::Result<()> {
     let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
     paths.filter(|path: &PathBuf| path.is_dir()).try_for_each(|child| remove(&child))?;
     fs::remove_dir(folder)
+}
+
+/// `events` is the text of `memory.events`, or of version 1's `memory.oom_control`.
+pub(crate) fn memory_kills_in(events: &str) -> u64 {
+    events.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok()).unwrap_or(0)
 }
 
 fn write(file: &Path, value: &str) -> io::Result<()> {

@@ -44,6 +44,7 @@ use futures_util::future::LocalBoxFuture;
 pub use doctor::{Finding, Verdict, examine};
 pub use gpu::list_gpus;
 pub use keeper::keep;
+pub use machine::host_name;
 pub use options::{
     Cgroups, ContainerOptions, HealthOptions, LogOptions, Mount, NodeOptions, Options, SlotOptions,
     TaskOptions,

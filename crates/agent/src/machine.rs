@@ -92,7 +92,8 @@ impl Machine {
     }
 }
 
-pub(crate) fn host_name() -> String {
+/// What the machine calls itself, which names its node unless `--name` does.
+pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 

@@ -1,6 +1,6 @@
 //! `allot init`
 
-use std::fs::{self, DirBuilder};
+use std::fs::DirBuilder;
 use std::net::SocketAddr;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
@@ -51,7 +51,7 @@ pub(crate) async fn run(Arguments { listen }: Arguments) -> Result<()> {
     let admin = Contact::of_service()?;
     let token = issue(&admin, Role::Agent, None).await?;
     print::note("the server runs. On each node, within a day, run:");
-    print::text(format_args!("sudo allot join {} {token}", address_for_others(&admin.server)?))?;
+    print::text(format_args!("sudo allot join {} {token}", address_for_others(&admin.server)))?;
     match sudo_user()? {
         Some(user) => {
             let token = issue(&admin, Role::User, Some(&user.name)).await?;
@@ -73,13 +73,12 @@ async fn issue(admin: &Contact, role: Role, user: Option<&str>) -> Result<String
 
 /// A server that listens on all addresses gives its own machine that of loopback, and so does one
 /// that listens only there. Only the first speaks TLS unasked.
-fn address_for_others(url: &str) -> Result<String> {
+fn address_for_others(url: &str) -> String {
     match url.strip_prefix("https://").and_then(|rest| rest.parse::<SocketAddr>().ok()) {
         Some(address) if address.ip().is_loopback() => {
-            let host = fs::read_to_string("/proc/sys/kernel/hostname").into_diagnostic();
-            Ok(format!("{}:{}", host.context("cannot read the host name")?.trim(), address.port()))
+            format!("{}:{}", allot_agent::host_name(), address.port())
         }
-        _ => Ok(url.to_owned()),
+        _ => url.to_owned(),
     }
 }
 

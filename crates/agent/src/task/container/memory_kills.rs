@@ -12,6 +12,8 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use crate::cgroup::memory_kills_in;
+
 /// Longer than a large container takes to die and be reported. The slice counts all containers'
 /// kills, so older ones must not be taken for this one's.
 const RECENT: Duration = Duration::from_secs(30);
@@ -45,8 +47,7 @@ impl MemoryKills {
 
     fn count(&self) -> u64 {
         let events = self.events.as_ref().and_then(|file| fs::read_to_string(file).ok());
-        let count = |line: &str| line.strip_prefix("oom_kill ")?.parse().ok();
-        events.and_then(|events| events.lines().find_map(count)).unwrap_or(0)
+        memory_kills_in(&events.unwrap_or_default())
     }
 }
 
