@@ -31,11 +31,13 @@ pub(crate) struct Grants {
     held: HashMap<AttemptId, Grant>,
     pinning: Option<Topology>,
     is_fenced: bool,
+    /// Those that share CPUs may have to move.
+    is_unsettled: bool,
 }
 
 impl Grants {
     pub(crate) fn new(pinning: Option<Topology>, is_fenced: bool) -> Self {
-        Self { held: HashMap::new(), pinning, is_fenced }
+        Self { held: HashMap::new(), pinning, is_fenced, is_unsettled: false }
     }
 
     /// Fails if a device was withdrawn while the order was on its way.
@@ -61,16 +63,19 @@ impl Grants {
     }
 
     pub(crate) fn adopt(&mut self, attempt: AttemptId, grant: Grant) {
+        self.is_unsettled = true;
         self.held.insert(attempt, grant);
     }
 
     pub(crate) fn release(&mut self, attempt: AttemptId) -> Grant {
+        self.is_unsettled = true;
         self.held.remove(&attempt).unwrap_or_default()
     }
 
     /// The attempts that share CPUs and must move to others, each with those.
     pub(crate) fn take_moves(&mut self) -> Vec<(AttemptId, Cpus)> {
-        let Some(shared) = self.shared_cpus() else { return Vec::new() };
+        let shared = std::mem::take(&mut self.is_unsettled).then(|| self.shared_cpus());
+        let Some(shared) = shared.flatten() else { return Vec::new() };
         let mut moves = Vec::new();
         for (attempt, grant) in self.held.iter_mut().filter(|(_, grant)| !grant.owns_cpus) {
             if let Some(cpus) = grant.cpus.as_mut().filter(|cpus| **cpus != shared) {
@@ -82,18 +87,18 @@ impl Grants {
     }
 
     fn choose_instances(&self, start: &Start, gpus: &Gpus) -> Result<Vec<Device>, String> {
-        let offered = gpus.instances();
         let is_free = |device: &Device| {
             self.held.values().all(|grant| !grant.instances.contains(&device.name))
         };
         let mut chosen = Vec::new();
         for (resource, count) in start.resources.iter().filter(|(name, _)| gpus.is_profile(name)) {
-            let of_the_kind = offered.iter().filter(|(kind, _)| kind == resource);
-            let free =
-                Vec::from_iter(of_the_kind.map(|(_, each)| each).filter(|each| is_free(each)));
-            let taken =
-                free.get(..count as usize).ok_or_else(|| format!("no {resource} is free"))?;
-            chosen.extend(taken.iter().copied().cloned());
+            let of_the_kind = gpus.instances().into_iter().filter(|(kind, _)| kind == resource);
+            let free = of_the_kind.map(|(_, device)| device).filter(is_free);
+            let taken = Vec::from_iter(free.take(count as usize));
+            if taken.len() < count as usize {
+                return Err(format!("no {resource} is free"));
+            }
+            chosen.extend(taken);
         }
         Ok(chosen)
     }
