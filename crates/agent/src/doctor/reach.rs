@@ -1,6 +1,5 @@
 //! Whether each server can be reached, takes the token, and agrees on the time.
 
-use anyhow::Result;
 use jiff::Timestamp;
 
 use super::Finding;
@@ -21,8 +20,9 @@ pub(super) async fn examine(options: &Options, node: &str) -> Vec<Finding> {
         findings.extend(proxy(server));
         match knock(server, &options.token, credential.as_deref()).await {
             Ok(Knock::Admitted { date }) => {
-                findings.push(Finding::ok("server", format!("{server} would take this node")));
-                findings.extend(date.and_then(|date| clock(&date, Timestamp::now()).ok()));
+                findings
+                    .push(Finding::ok("server", format!("{server} lets this token join a node")));
+                findings.push(clock(date.as_deref().unwrap_or_default(), Timestamp::now()));
             }
             Ok(Knock::Refused) => findings.push(Finding::problem(
                 "server",
@@ -43,7 +43,7 @@ pub(super) async fn examine(options: &Options, node: &str) -> Vec<Finding> {
 
 fn proxy(server: &str) -> Option<Finding> {
     match (allot_tls::proxy_for(server), allot_tls::unfollowed_proxy(server)) {
-        (Ok(Some(proxy)), _) => Some(Finding::ok("proxy", format!("{proxy} leads to {server}"))),
+        (Ok(Some(proxy)), _) => Some(Finding::ok("proxy", format!("{proxy} is used for {server}"))),
         (Ok(None), Some(advice)) => Some(Finding::ok("proxy", advice)),
         (Ok(None), None) => Some(Finding::ok("proxy", format!("none is used for {server}"))),
         // The attempt to reach the server says so.
@@ -51,14 +51,18 @@ fn proxy(server: &str) -> Option<Finding> {
     }
 }
 
-fn clock(servers_date: &str, now: Timestamp) -> Result<Finding> {
-    let ahead = now.as_second() - jiff::fmt::rfc2822::parse(servers_date)?.timestamp().as_second();
+fn clock(servers_date: &str, now: Timestamp) -> Finding {
+    let Ok(date) = jiff::fmt::rfc2822::parse(servers_date) else {
+        let unknown = "it cannot be compared with the server's, whose answer has no date";
+        return Finding::warning("clock", unknown, "have the proxy pass the Date header on");
+    };
+    let ahead = now.as_second() - date.timestamp().as_second();
     if ahead.unsigned_abs() <= TOLERATED_SKEW_SECONDS {
-        return Ok(Finding::ok("clock", "it agrees with the server's"));
+        return Finding::ok("clock", "it agrees with the server's");
     }
     let span = allot_model::Span::from_seconds(ahead.unsigned_abs());
     let way = if ahead > 0 { "ahead of" } else { "behind" };
-    Ok(Finding::warning("clock", format!("it is {span} {way} the server's"), SET_THE_CLOCK))
+    Finding::warning("clock", format!("it is {span} {way} the server's"), SET_THE_CLOCK)
 }
 
 #[cfg(test)]
@@ -73,7 +77,8 @@ mod tests {
             ("2027-01-01T10:00:00Z", "it is 2h behind the server's"),
         ] {
             let found = clock("Fri, 01 Jan 2027 12:00:00 GMT", now.parse().unwrap());
-            assert_eq!(found.unwrap().message, expected);
+            assert_eq!(found.message, expected);
         }
+        assert!(clock("", Timestamp::UNIX_EPOCH).message.ends_with("has no date"));
     }
 }

@@ -24,7 +24,7 @@ fn said(user: &User, flags: &str, subject: &str) -> String {
 #[test]
 fn the_doctor_knocks_at_the_server_as_an_agent_would_and_does_not_join() {
     let cluster = Cluster::new("{}");
-    assert_has(&said(&cluster, "", "server"), "would take this node");
+    assert_has(&said(&cluster, "", "server"), "lets this token join a node");
     assert_has(&said(&cluster, "", "clock"), r#""ok" "it agrees with the server's""#);
     assert_eq!(cluster.allot("nodes --json"), "[]\n");
 
