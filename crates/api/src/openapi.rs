@@ -33,7 +33,8 @@ macro_rules! methods {
         where
             H: Handler<T, Arc<B>> + Signature<P>,
         {
-            self.add::<H, P>(stringify!($method), path, routing::$method(handler), does)
+            let (name, handler) = (std::any::type_name::<H>(), routing::$method(handler));
+            self.add(stringify!($method), path, handler, name, does, H::describe)
         }
     )*};
 }
@@ -48,14 +49,17 @@ impl<B: View> Routes<B> {
 
     methods!(get post put patch delete);
 
-    fn add<H: Signature<P>, P>(
+    /// Not generic in the handler, or it would be compiled once for each route.
+    fn add(
         mut self,
         method: &str,
         path: &str,
         handler: MethodRouter<Arc<B>>,
+        handlers_name: &str,
         does: &str,
+        describe: fn(&mut Operation),
     ) -> Self {
-        let function = std::any::type_name::<H>().split('<').next().unwrap_or_default();
+        let function = handlers_name.split('<').next().unwrap_or_default();
         let fields = json!({
             "operationId": function.rsplit("::").next(),
             "summary": does,
@@ -63,7 +67,7 @@ impl<B: View> Routes<B> {
             "responses": {"default": {"$ref": "#/components/responses/Error"}},
         });
         let mut operation = Operation { path, fields, schemas: &mut self.schemas };
-        H::describe(&mut operation);
+        describe(&mut operation);
         let path = format!("{PREFIX}{path}");
         self.paths[&path][method] = operation.fields;
         self.router = self.router.route(&path, handler);
