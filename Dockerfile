@@ -1,8 +1,8 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --package allot
+RUN cargo build --profile packaged --locked --package allot
 
 FROM gcr.io/distroless/cc-debian12:nonroot
-COPY --from=build /source/target/release/allot /usr/local/bin/allot
+COPY --from=build /source/target/packaged/allot /usr/local/bin/allot
 ENTRYPOINT ["/usr/local/bin/allot"]
