@@ -9,6 +9,7 @@ mod admission;
 mod concerns;
 mod decisions;
 mod ending;
+#[path = "handle.rs"]
 mod handle;
 mod health;
 mod jobs;
@@ -18,6 +19,7 @@ mod reports;
 mod restore;
 mod retries;
 mod submit;
+#[path = "handle/turns.rs"]
 mod turns;
 mod unusable;
 
