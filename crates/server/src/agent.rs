@@ -23,7 +23,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 use self::writer::Writer;
 use crate::backend::Backend;
 use crate::link::Link;
-use crate::scheduler::{Arrival, Scheduler};
+use crate::scheduler::{Admission, Arrival, Connection, News};
+use crate::secret;
 use crate::term::Term;
 
 const HELLO_TIME: Duration = Duration::from_secs(30);
@@ -62,8 +63,9 @@ pub(crate) async fn accept(
 async fn serve(term: Arc<Term>, caller: Caller, socket: WebSocket) {
     let (sink, stream) = socket.split();
     let (link, outbox) = Link::new();
-    let promised = Instant::now();
-    let mut reader = Reader { term: &term, link, stream, node: None, promised, has_skipped: false };
+    let (connection, promised) = (term.switchboard.connect(link.clone()), Instant::now());
+    let mut reader =
+        Reader { term: &term, link, connection, stream, node: None, promised, has_skipped: false };
     let converse = async {
         let (hello, reports) = reader.hello().await?;
         let writer = Writer::new(&term, sink, hello.capabilities());
@@ -76,10 +78,12 @@ async fn serve(term: Arc<Term>, caller: Caller, socket: WebSocket) {
         Err(cause) = converse => cause,
         _ = term.scheduler.ended() => return,
     };
-    if let Reader { node: Some(node), link, promised, .. } = reader {
-        let cause = cause.to_string();
-        let left =
-            term.scheduler.tell(move |scheduler| scheduler.leave(&node, &link, promised, &cause));
+    term.switchboard.disconnect(connection);
+    if let Reader { node: Some(node), promised, .. } = reader {
+        let (cause, promised) = (cause.to_string(), term.clock.moment_of(promised));
+        let left = term
+            .scheduler
+            .tell(move |scheduler| scheduler.leave(&node, connection, promised, &cause));
         // If the term has ended, the next one expects every node to connect again.
         let _ = left.await;
     }
@@ -88,6 +92,7 @@ async fn serve(term: Arc<Term>, caller: Caller, socket: WebSocket) {
 struct Reader<'a> {
     term: &'a Term,
     link: Link,
+    connection: Connection,
     stream: SplitStream<WebSocket>,
     /// Known from the hello.
     node: Option<Name>,
@@ -128,24 +133,41 @@ impl Reader<'_> {
             let (node_timeout, epoch) = (self.promise()?, self.term.lease.epoch());
             let capabilities = Capabilities::BUILT_IN;
             let welcome = Welcome { node_timeout, epoch, credential: None, capabilities };
-            let (hello, caller, link) = (hello.clone(), caller.clone(), self.link.clone());
-            let arrival = Arrival { hello, caller, link, welcome };
-            let (first_try, gone) = (arrival.clone(), silent.take());
-            let joined = self.term.scheduler.ask(move |scheduler| scheduler.join(first_try, gone));
-            let Some(incumbent) = joined.await? else { return Ok(()) };
-            // A node that returns has only so long, or its tasks that need the server stop.
-            let patience = PROOF_TIME.min(Duration::from(node_timeout) / 8);
-            if timeout(patience, incumbent.answers()).await == Ok(true) {
-                let refuse = move |scheduler: &mut Scheduler| scheduler.refuse_twin(arrival);
-                return Ok(self.term.scheduler.tell(refuse).await?);
+            let (hello, caller, connection) = (hello.clone(), caller.clone(), self.connection);
+            let arrival =
+                Arrival { hello, caller, connection, welcome, credential: secret::generate() };
+            let (scheduler, first_try) = (&self.term.scheduler, arrival.clone());
+            let refusal = match scheduler
+                .ask(move |scheduler| scheduler.join(first_try, silent))
+                .await?
+            {
+                Admission::Welcomed => return Ok(()),
+                Admission::Refused(orders) => orders,
+                Admission::Occupied(incumbent) if self.answers(incumbent, node_timeout).await => {
+                    scheduler.ask(|scheduler| scheduler.refuse_twin(arrival)).await?
+                }
+                Admission::Occupied(incumbent) => {
+                    silent = Some(incumbent);
+                    continue;
+                }
+            };
+            for order in refusal {
+                self.link.send(order);
             }
-            silent = Some(incumbent);
+            return Ok(());
         }
+    }
+
+    async fn answers(&self, incumbent: Connection, node_timeout: Span) -> bool {
+        let Some(link) = self.term.switchboard.link(incumbent) else { return false };
+        // A node that returns has only so long, or its tasks that need the server stop.
+        let patience = PROOF_TIME.min(Duration::from(node_timeout) / 8);
+        timeout(patience, link.answers()).await == Ok(true)
     }
 
     async fn take(&mut self, node: &Name, reports: Reports) -> Result<(), Closed> {
         let node_timeout = self.promise()?;
-        let (mut slots, mut begun, mut ends) = (None, Vec::new(), Vec::new());
+        let mut news = News::default();
         for report in reports {
             let Ok(report) = report.inspect_err(|report| self.skip(node, report)) else { continue };
             match report {
@@ -153,19 +175,17 @@ impl Reader<'_> {
                 Report::Heartbeat { sequence } => {
                     self.link.send_first(Order::Heartbeat { sequence, node_timeout });
                 }
-                Report::Slots(latest) => slots = Some(latest),
+                Report::Slots(latest) => news.slots = Some(latest),
                 Report::SlotStarted(took) => self.term.metrics.slot_started(took),
-                Report::Began(attempt) => begun.push(attempt),
-                Report::Ended(ended) => ends.push(ended),
+                Report::Began(attempt) => news.begun.push(attempt),
+                Report::Ended(ended) => news.ends.push(ended),
                 Report::Log { request, page } => self.link.deliver_log(request, page),
             }
         }
-        if slots.is_some() || !begun.is_empty() || !ends.is_empty() {
-            let (node, link) = (node.clone(), self.link.clone());
+        if !news.is_empty() {
+            let (node, connection) = (node.clone(), self.connection);
             let scheduler = &self.term.scheduler;
-            scheduler
-                .tell(move |scheduler| scheduler.report(&node, &link, slots, begun, ends))
-                .await?;
+            scheduler.tell(move |scheduler| scheduler.report(&node, connection, news)).await?;
         }
         Ok(())
     }

@@ -3,12 +3,15 @@
 //! It gives Unix time, and runs at the steady rate of the time since boot. The system's date only
 //! sets it: when a term begins, and when the date has stayed ahead for long enough to be believed.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use allot_model::{Span, Time};
 use allot_store::Counters;
 use rustix::time::{ClockId, clock_gettime};
+use tokio::time::Instant;
+
+use crate::scheduler::{Moment, Now};
 
 /// A date is believed once it has held for this long.
 const TRIAL: Span = Span::from_seconds(5 * 60);
@@ -17,7 +20,10 @@ const TOLERANCE: Span = Span::from_seconds(1);
 /// A term that begins longer than this after the last commit may have met a wrong date.
 const LEAP: Span = Span::from_seconds(60);
 
-pub(crate) struct Clock(Mutex<Course>);
+pub(crate) struct Clock {
+    course: Mutex<Course>,
+    began: Instant,
+}
 
 #[derive(Clone, Copy)]
 struct Reading {
@@ -47,16 +53,30 @@ pub(crate) struct Trust {
 impl Clock {
     /// It is earlier than the stored time only if that has been refuted.
     pub(crate) fn resume(stored: &Counters) -> Self {
-        Self(Mutex::new(Course::resume(stored, Reading::now())))
+        Self { course: Mutex::new(Course::resume(stored, Reading::now())), began: Instant::now() }
     }
 
     /// Call it at least every few seconds, so that it sees whether a date holds.
     pub(crate) fn now(&self) -> Time {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).follow(Reading::now())
+        self.course().follow(Reading::now())
     }
 
     pub(crate) fn trust(&self) -> Trust {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).trust(Reading::now())
+        self.course().trust(Reading::now())
+    }
+
+    pub(crate) fn read(&self) -> Now {
+        let mut course = self.course();
+        let time = course.follow(Reading::now());
+        Now { moment: self.moment_of(Instant::now()), time, certain_time: course.certain }
+    }
+
+    pub(crate) fn moment_of(&self, instant: Instant) -> Moment {
+        Moment::default() + (instant - self.began)
+    }
+
+    fn course(&self) -> MutexGuard<'_, Course> {
+        self.course.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,6 +1,9 @@
 //! The scheduler's thread, and the way to it.
 
+mod turns;
+
 use std::ops::ControlFlow;
+use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -11,14 +14,26 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Scheduler;
-use super::turns::{Read, TURN, Turns};
+use self::turns::{Read, TURN, Turns};
 use crate::clock::Clock;
+use crate::scheduler::{Measure, Round, Scheduler};
 
 /// Senders wait when this many commands, or reads, do.
 const INBOX_SIZE: usize = 1024;
 
-type Command = Box<dyn FnOnce(&mut Scheduler) + Send>;
+type Command = Box<dyn FnOnce(&mut Worker) + Send>;
+/// Gives a client its answer.
+pub(crate) type Answer = Box<dyn FnOnce() + Send>;
+
+/// What the scheduler's thread owns.
+struct Worker {
+    scheduler: Scheduler,
+    /// To be given once the current round is stored.
+    answers: Vec<Answer>,
+    turns: Rc<Turns>,
+    clock: Arc<Clock>,
+    metrics: Arc<Metrics>,
+}
 
 /// Every call fails as `unavailable` once the scheduler has ended.
 pub(crate) struct Handle {
@@ -48,9 +63,11 @@ impl Handle {
         std::thread::Builder::new().name("scheduler".to_owned()).spawn(move || {
             // A panic ends the term like any other fault, and the next starts from the store.
             let _end = shared.ended.clone().drop_guard();
-            let turns = Turns::new(to_read, TURN);
-            let scheduler = Scheduler::new(counters, clock, metrics.clone(), turns);
-            let work = run(scheduler, commands, &shared.decided);
+            let turns = Rc::new(Turns::new(to_read, TURN, metrics.clone()));
+            let scheduler = Scheduler::new(counters, turns.clone().interlude());
+            let worker =
+                Worker { scheduler, answers: Vec::new(), turns, clock, metrics: metrics.clone() };
+            let work = worker.run(commands, &shared.decided);
             runtime.block_on(shared.ended.run_until_cancelled(work));
             metrics.forget_reservations();
         })?;
@@ -62,7 +79,7 @@ impl Handle {
         &self,
         command: impl FnOnce(&mut Scheduler) + Send + 'static,
     ) -> Result<(), Error> {
-        self.inbox.send(Box::new(command)).await.map_err(|_| self.unavailable())
+        self.send(Box::new(|worker| command(&mut worker.scheduler))).await
     }
 
     /// A command whose answer comes at once, so it may show what is not yet stored.
@@ -117,12 +134,19 @@ impl Handle {
         change: impl FnOnce(&mut Scheduler) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let (reply, answer) = oneshot::channel();
-        let command = move |scheduler: &mut Scheduler| {
-            let outcome = change(scheduler);
-            scheduler.round.once_stored(move || drop(reply.send(outcome)));
+        let command = move |worker: &mut Worker| {
+            let outcome = change(&mut worker.scheduler);
+            worker.answers.push(Box::new(move || drop(reply.send(outcome))));
         };
-        self.tell(command).await?;
+        self.send(Box::new(command)).await?;
         answer.await.map_err(|_| self.unavailable())?
+    }
+
+    /// Also gives the answers that wait for this round to be stored.
+    pub(crate) async fn take_round(&self) -> Result<(Round, Vec<Answer>), Error> {
+        let (reply, round) = oneshot::channel();
+        self.send(Box::new(|worker| drop(reply.send(worker.take_round())))).await?;
+        round.await.map_err(|_| self.unavailable())
     }
 
     /// Waits until there may be a round to take.
@@ -141,41 +165,74 @@ impl Handle {
         self.unavailable()
     }
 
+    async fn send(&self, command: Command) -> Result<(), Error> {
+        self.inbox.send(command).await.map_err(|_| self.unavailable())
+    }
+
     fn unavailable(&self) -> Error {
         let cause = self.signals.cause.get().map_or("the scheduler has failed", String::as_str);
         Error::new(ErrorCode::Unavailable, cause)
     }
 }
 
-async fn run(mut scheduler: Scheduler, mut inbox: mpsc::Receiver<Command>, decided: &Notify) {
-    let mut idle = Some(Duration::ZERO);
-    loop {
-        let pause = async {
-            match idle {
-                Some(Duration::ZERO) => tokio::task::yield_now().await,
-                Some(idle) => tokio::time::sleep(idle).await,
-                None => std::future::pending().await,
+impl Worker {
+    async fn run(mut self, mut inbox: mpsc::Receiver<Command>, decided: &Notify) {
+        let mut idle = Some(Duration::ZERO);
+        loop {
+            let pause = async {
+                match idle {
+                    Some(Duration::ZERO) => tokio::task::yield_now().await,
+                    Some(idle) => tokio::time::sleep(idle).await,
+                    None => std::future::pending().await,
+                }
+            };
+            let mut next = tokio::select! {
+                biased;
+                command = inbox.recv() => if command.is_some() { command } else { return },
+                () = self.turns.read_waits() => None,
+                () = pause => None,
+            };
+            let began = Instant::now();
+            self.scheduler.set_time(self.clock.read());
+            self.turns.begin();
+            while let Some(command) = next {
+                command(&mut self);
+                next = if began.elapsed() < TURN { inbox.try_recv().ok() } else { None };
             }
-        };
-        let mut next = tokio::select! {
-            biased;
-            command = inbox.recv() => if command.is_some() { command } else { return },
-            () = scheduler.turns.read_waits() => None,
-            () = pause => None,
-        };
+            self.turns.serve_reads(&mut self.scheduler);
+            idle = self.advance();
+            self.metrics.held_by_changes(self.turns.begin());
+            self.metrics.cycled(began.elapsed());
+            if self.scheduler.has_decided() || !self.answers.is_empty() {
+                decided.notify_one();
+            }
+        }
+    }
+
+    fn advance(&mut self) -> Option<Duration> {
         let began = Instant::now();
-        scheduler.now = scheduler.clock.now();
-        scheduler.turns.begin();
-        while let Some(command) = next {
-            command(&mut scheduler);
-            next = if began.elapsed() < TURN { inbox.try_recv().ok() } else { None };
+        self.scheduler.set_time(self.clock.read());
+        let advance = self.scheduler.advance();
+        // Every request ends in a round. Counting the empty ones would hide the real ones.
+        if advance.was_busy {
+            self.metrics.round(began.elapsed());
         }
-        scheduler.serve_reads();
-        idle = scheduler.advance();
-        scheduler.metrics.held_by_changes(scheduler.turns.begin());
-        scheduler.metrics.cycled(began.elapsed());
-        if scheduler.has_decided() {
-            decided.notify_one();
+        advance.idle
+    }
+
+    fn take_round(&mut self) -> (Round, Vec<Answer>) {
+        let mut round = self.scheduler.take_round();
+        for measure in std::mem::take(&mut round.measures) {
+            match measure {
+                Measure::Events(batch) => self.metrics.observe(&round.changes.events[batch]),
+                Measure::FirstStart { queue, waited } => self.metrics.started(&queue, waited),
+                Measure::Eviction { held, reason, ran } => {
+                    self.metrics.evicted(&held.queue, reason, held.cpu, held.gpu, ran);
+                }
+                Measure::RecordSetAside => self.metrics.set_aside(),
+                Measure::Disagreement => self.metrics.disagreed(),
+            }
         }
+        (round, std::mem::take(&mut self.answers))
     }
 }

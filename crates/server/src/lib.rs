@@ -1,14 +1,18 @@
 //! The driver of a live cluster. Internal to allot.
 //!
 //! ```text
-//! clients ── backend ──┐                 ┌── term: commits a round, then acts on it
-//!                      ├── scheduler ────┤
-//! agents ─── agent ────┘  (own thread)   └── store: answers reads about jobs
+//! clients ── backend ──┐               ┌── term: commits a round, then acts on it
+//!                      ├─── handle ────┤
+//! agents ─── agent ────┘       │       └── store: answers reads about jobs
+//!                          scheduler: pure, on a thread of its own
 //! ```
 //!
 //! A server works in terms. A term takes the store's lease, rebuilds the engine from the store and
 //! runs until a write fails or the lease is lost. All in memory is then dropped. So a crash, a full
 //! disk and a failover are one case, and every start exercises its code.
+
+// Only `scheduler` is held to the lists in clippy.toml.
+#![allow(clippy::disallowed_types, clippy::disallowed_methods)]
 
 mod agent;
 mod backend;
@@ -16,6 +20,7 @@ mod clock;
 mod environments;
 mod events;
 mod footprint;
+mod handle;
 mod leader;
 mod link;
 mod logs;
@@ -25,6 +30,7 @@ mod scheduler;
 mod secret;
 mod streams;
 mod submission;
+mod switchboard;
 mod term;
 mod tokens;
 mod transport;

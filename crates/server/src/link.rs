@@ -1,14 +1,13 @@
-//! The way to one agent's connection, for the scheduler and for readers of logs.
+//! The way to one agent's connection.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use allot_model::protocol::{LogPage, Order, Start};
+use allot_model::protocol::{LogPage, Order};
 use allot_model::{AttemptId, JobId, Span};
-use allot_store::{Launch, PackedLaunch};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::peers::PeerList;
+use crate::scheduler::Outgoing;
 
 /// What is sent after the connection has closed is dropped. The next hello shows what is missing.
 #[derive(Clone)]
@@ -24,22 +23,6 @@ pub(crate) struct Outbox {
     urgent: mpsc::UnboundedReceiver<Order>,
 }
 
-pub(crate) enum Outgoing {
-    Order(Order),
-    Start(Assignment),
-}
-
-/// A [`Start`] that shares its large parts, so that the scheduler's thread copies none of them.
-pub(crate) struct Assignment {
-    pub(crate) attempt: AttemptId,
-    pub(crate) tasks: u32,
-    pub(crate) launch: PackedLaunch,
-    pub(crate) gpus: Vec<u16>,
-    pub(crate) grace: Span,
-    pub(crate) peers: Option<Arc<PeerList>>,
-    pub(crate) stamp: Option<u64>,
-}
-
 /// As in [`Order::ReadLog`].
 #[derive(Clone, Copy)]
 pub(crate) struct LogRequest {
@@ -48,14 +31,6 @@ pub(crate) struct LogRequest {
     pub(crate) wait: bool,
     pub(crate) stamp: Option<u64>,
     pub(crate) age: Option<Span>,
-}
-
-#[derive(Clone)]
-pub(crate) enum Presence {
-    Connected(Link),
-    /// Its agent is away, but not yet for `node_timeout`.
-    Awaited,
-    Down,
 }
 
 #[derive(Default)]
@@ -69,10 +44,6 @@ impl Link {
         let (outgoing, urgent) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let link = Self { outgoing: outgoing.0, urgent: urgent.0, readers: Arc::default() };
         (link, Outbox { outgoing: outgoing.1, urgent: urgent.1 })
-    }
-
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        self.outgoing.same_channel(&other.outgoing)
     }
 
     pub(crate) fn send(&self, outgoing: impl Into<Outgoing>) {
@@ -132,53 +103,6 @@ impl Outbox {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.urgent.is_empty() && self.outgoing.is_empty()
-    }
-}
-
-impl Presence {
-    pub(crate) fn link(&self) -> Option<Link> {
-        match self {
-            Self::Connected(link) => Some(link.clone()),
-            Self::Awaited | Self::Down => None,
-        }
-    }
-}
-
-impl Assignment {
-    pub(crate) fn into_start<G>(
-        self,
-        Launch { user, spec, .. }: Launch,
-        environment: u64,
-        gang: Option<G>,
-    ) -> Start<G> {
-        let group = spec.groups.get(spec.group_of(self.attempt.task).0);
-        let command = group.map(|group| &group.command).filter(|command| !command.is_empty());
-        let resources = group.map(|group| &group.resources).filter(|asked| !asked.is_empty());
-        Start {
-            attempt: self.attempt,
-            tasks: self.tasks,
-            group: group.map(|group| group.name.clone()),
-            user,
-            command: command.unwrap_or(&spec.command).clone(),
-            environment: Some(environment),
-            env: spec.env,
-            workdir: spec.workdir,
-            image: spec.image,
-            output: spec.output,
-            resources: resources.unwrap_or(&spec.resources).clone(),
-            gpus: self.gpus,
-            time_limit: spec.time_limit,
-            grace: self.grace,
-            on_disconnect: spec.on_disconnect,
-            gang,
-            stamp: self.stamp,
-        }
-    }
-}
-
-impl From<Order> for Outgoing {
-    fn from(order: Order) -> Self {
-        Self::Order(order)
     }
 }
 

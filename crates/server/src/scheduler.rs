@@ -1,7 +1,13 @@
-//! The engine, and what a live cluster must know besides, on a thread of their own.
+//! The server's core: the engine, and what a live cluster must know besides.
 //!
-//! Nothing here does I/O. Each change goes into the current [`Round`] as records to store and as
-//! effects to carry out once they are stored.
+//! It is pure. It is told the time and what has happened, and gives [`Round`]s: records to store,
+//! and orders to send once they are stored. It has no clock, I/O, lock or random source, so
+//! reconnecting, adopting and failing over can be replayed from a seed.
+//!
+//! A driver restores it from the store, and then repeats: [`Scheduler::set_time`], any number of
+//! commands and reports, and [`Scheduler::advance`]. It takes a round whenever it can store one.
+
+#![deny(clippy::disallowed_types, clippy::disallowed_methods)]
 
 mod accounting;
 mod admin;
@@ -9,44 +15,43 @@ mod admission;
 mod concerns;
 mod decisions;
 mod ending;
-#[path = "handle.rs"]
-mod handle;
 mod health;
 mod jobs;
 mod launch_faults;
+mod moment;
 mod nodes;
+mod outgoing;
 mod reports;
 mod restore;
 mod retries;
+mod round;
 mod submit;
-#[path = "handle/turns.rs"]
-mod turns;
 mod unusable;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use allot_api::Metrics;
 use allot_engine::{Engine, Input, Rejection, Steps};
 use allot_model::api::{Concern, Error, ErrorCode};
 use allot_model::{AttemptId, Config, JobId, Name, Time};
-use allot_store::{AttemptRecord, Changes, Counters};
-use tokio::time::Instant;
+use allot_store::{AttemptRecord, Counters};
 
-pub(crate) use self::admission::Arrival;
-pub(crate) use self::handle::Handle;
+pub(crate) use self::admission::{Admission, Arrival};
 use self::jobs::Job;
+pub(crate) use self::moment::{Moment, Now};
 use self::nodes::Node;
-use self::turns::Turns;
+pub(crate) use self::outgoing::{Assignment, Outgoing};
+pub(crate) use self::reports::News;
+pub(crate) use self::round::{Connection, Effect, Measure, Presence, Round};
 use self::unusable::Unusable;
-use crate::clock::Clock;
 use crate::footprint::Footprints;
 
 pub(crate) struct Scheduler {
     engine: Engine,
-    clock: Arc<Clock>,
     now: Time,
+    moment: Moment,
     config: Arc<Config>,
     /// Jobs that have not settled, and those that settled in this round.
     jobs: BTreeMap<JobId, Box<Job>>,
@@ -55,7 +60,7 @@ pub(crate) struct Scheduler {
     attempts: BTreeMap<AttemptId, AttemptRecord>,
     nodes: BTreeMap<Name, Node>,
     /// When to look at a node or a job again. A needless alarm is harmless, so none is removed.
-    alarms: BTreeSet<(Instant, Alarm)>,
+    alarms: BTreeSet<(Moment, Alarm)>,
     /// The engine has only part of the cluster, and must not schedule.
     restoring: bool,
     /// Jobs that could not be restored, until all others have been.
@@ -64,8 +69,19 @@ pub(crate) struct Scheduler {
     /// Jobs whose records go into this round when it is taken.
     touched: BTreeSet<JobId>,
     round: Round,
-    turns: Turns,
-    metrics: Arc<Metrics>,
+    interlude: Interlude,
+}
+
+/// Is called between the steps of a long change, so that a driver can answer reads meanwhile. It
+/// must change nothing.
+pub(crate) type Interlude = Rc<dyn Fn(&mut Scheduler)>;
+
+/// What [`Scheduler::advance`] has done.
+pub(crate) struct Advance {
+    /// The engine has decided something, or has used up its budget.
+    pub(crate) was_busy: bool,
+    /// How long it is until there is more to do, if nothing happens.
+    pub(crate) idle: Option<Duration>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -74,20 +90,12 @@ enum Alarm {
     Job(JobId),
 }
 
-/// All that has been decided since the last commit began.
-#[derive(Default)]
-pub(crate) struct Round {
-    pub(crate) changes: Changes,
-    /// Orders to agents and answers to clients, in order.
-    pub(crate) effects: Vec<Box<dyn FnOnce() + Send>>,
-}
-
 impl Scheduler {
-    fn new(counters: Counters, clock: Arc<Clock>, metrics: Arc<Metrics>, turns: Turns) -> Self {
+    pub(crate) fn new(counters: Counters, interlude: Interlude) -> Self {
         Self {
             engine: Engine::default(),
-            now: clock.now(),
-            clock,
+            now: counters.time,
+            moment: Moment::default(),
             config: Arc::default(),
             jobs: BTreeMap::new(),
             footprints: Footprints::default(),
@@ -99,9 +107,13 @@ impl Scheduler {
             concerns: Vec::new(),
             touched: BTreeSet::new(),
             round: Round::new(counters),
-            turns,
-            metrics,
+            interlude,
         }
+    }
+
+    pub(crate) fn set_time(&mut self, Now { moment, time, certain_time }: Now) {
+        (self.now, self.moment) = (time, moment);
+        self.round.changes.counters.certain_time = certain_time;
     }
 
     pub(crate) fn now(&self) -> Time {
@@ -114,23 +126,20 @@ impl Scheduler {
             self.save_job(job);
         }
         self.round.changes.counters.time = self.now;
-        self.round.changes.counters.certain_time = self.clock.trust().certain_time;
         let next = Round::new(self.round.changes.counters);
         std::mem::replace(&mut self.round, next)
     }
 
-    fn has_decided(&self) -> bool {
+    pub(crate) fn has_decided(&self) -> bool {
         !(self.touched.is_empty() && self.round.effects.is_empty() && self.round.changes.is_empty())
     }
 
-    /// Does one budget of work, and says how long it is until there is more.
-    fn advance(&mut self) -> Option<Duration> {
+    /// Does one budget of work.
+    pub(crate) fn advance(&mut self) -> Advance {
         if self.restoring {
-            return None;
+            return Advance { was_busy: false, idle: None };
         }
-        self.now = self.clock.now();
-        let instant = Instant::now();
-        while self.alarms.first().is_some_and(|(due, _)| *due <= instant)
+        while self.alarms.first().is_some_and(|(due, _)| *due <= self.moment)
             && let Some((_, alarm)) = self.alarms.pop_first()
         {
             self.give_way();
@@ -140,20 +149,20 @@ impl Scheduler {
             }
         }
         self.give_way();
-        let began = Instant::now();
         let batch = self.engine.schedule(self.now, Steps::LIVE);
-        // Every request ends in a round. Counting the empty ones would hide the real ones in the
-        // metric.
-        if batch.unfinished || !batch.decisions.is_empty() {
-            self.metrics.round(began.elapsed());
-        }
+        let was_busy = batch.unfinished || !batch.decisions.is_empty();
         self.apply(batch.decisions);
         if batch.unfinished {
-            return Some(Duration::ZERO);
+            return Advance { was_busy, idle: Some(Duration::ZERO) };
         }
         let deadline = self.engine.next_deadline().map(|deadline| (deadline - self.now).into());
-        let alarm = self.alarms.first().map(|(due, _)| *due - instant);
-        deadline.into_iter().chain(alarm).min()
+        let alarm = self.alarms.first().map(|(due, _)| *due - self.moment);
+        Advance { was_busy, idle: deadline.into_iter().chain(alarm).min() }
+    }
+
+    /// Every loop of a change whose length a user decides calls this between its steps.
+    fn give_way(&mut self) {
+        self.interlude.clone()(self);
     }
 
     /// Gives the engine an input, and takes in what follows from it at once.
@@ -176,21 +185,76 @@ impl Scheduler {
     }
 }
 
-impl Round {
-    fn new(counters: Counters) -> Self {
-        Self { changes: Changes { counters, ..Changes::default() }, effects: Vec::new() }
-    }
-
-    fn once_stored(&mut self, effect: impl FnOnce() + Send + 'static) {
-        self.effects.push(Box::new(effect));
-    }
-}
-
 fn refusal(rejection: Rejection) -> Error {
     match rejection {
         Rejection::Invalid(invalid) => invalid.into(),
         Rejection::Forbidden(invalid) => Error { code: ErrorCode::Forbidden, ..invalid.into() },
         Rejection::UnknownJob(_) => Error::new(ErrorCode::Conflict, rejection.to_string()),
         Rejection::UnknownNode(_) => Error::new(ErrorCode::NotFound, rejection.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use allot_api::Person;
+    use allot_model::JobState;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::submission::{PreparedSubmit, States};
+
+    fn ada() -> Person {
+        Person { token: 1, user: "ada".into(), groups: Vec::new(), is_admin: false }
+    }
+
+    fn submit(scheduler: &mut Scheduler, jobs: Value) {
+        let request = serde_json::from_value(json!({"jobs": jobs})).unwrap();
+        scheduler
+            .submit(&PreparedSubmit::new(ada(), request).unwrap(), &States::new())
+            .unwrap()
+            .unwrap();
+    }
+
+    /// The values that a read sees between the steps of `change`, without repeats.
+    fn seen_during(
+        scheduler: &mut Scheduler,
+        look: fn(&Scheduler) -> usize,
+        change: impl FnOnce(&mut Scheduler),
+    ) -> Vec<usize> {
+        let seen = Rc::new(RefCell::new(Vec::new()));
+        let shared = seen.clone();
+        scheduler.interlude = Rc::new(move |scheduler| shared.borrow_mut().push(look(scheduler)));
+        change(scheduler);
+        let mut values = seen.take();
+        values.dedup();
+        values
+    }
+
+    #[test]
+    fn reads_come_between_the_jobs_of_a_submission_which_one_round_stores() {
+        let mut cluster = Scheduler::new(Counters::default(), Rc::new(|_| {}));
+        let change = |scheduler: &mut Scheduler| submit(scheduler, json!([{}, {}, {}]));
+        assert_eq!(
+            seen_during(&mut cluster, |scheduler| scheduler.jobs.len(), change),
+            [0, 1, 2, 3]
+        );
+        let saved = |scheduler: &Scheduler| scheduler.round.changes.jobs.len();
+        let take =
+            |scheduler: &mut Scheduler| assert_eq!(scheduler.take_round().changes.jobs.len(), 3);
+        assert_eq!(seen_during(&mut cluster, saved, take), [0, 1, 2]);
+    }
+
+    #[test]
+    fn reads_come_between_the_jobs_that_a_cancellation_ends() {
+        let mut cluster = Scheduler::new(Counters::default(), Rc::new(|_| {}));
+        submit(&mut cluster, json!([{"name": "a"}, {"after": ["a"]}, {"after": ["a"]}]));
+        let cancelled = |scheduler: &Scheduler| {
+            let states = scheduler.jobs.values().map(|job| job.record.summary.state);
+            states.filter(|state| *state == JobState::Cancelled).count()
+        };
+        let cancel = |scheduler: &mut Scheduler| scheduler.cancel(&ada(), JobId(1)).unwrap();
+        assert_eq!(seen_during(&mut cluster, cancelled, cancel), [0, 1, 2]);
     }
 }

@@ -17,8 +17,10 @@ use tokio_util::sync::CancellationToken;
 use crate::Error;
 use crate::clock::Clock;
 use crate::environments::Environments;
+use crate::handle::{Answer, Handle};
 use crate::receipts::Receipts;
-use crate::scheduler::{Handle, Round, Scheduler};
+use crate::scheduler::Round;
+use crate::switchboard::Switchboard;
 use crate::tokens::Tokens;
 
 pub(crate) const SHUTTING_DOWN: &str = "the server is shutting down";
@@ -37,6 +39,7 @@ pub(crate) struct Term {
     pub(crate) lease: Lease,
     pub(crate) clock: Arc<Clock>,
     pub(crate) scheduler: Handle,
+    pub(crate) switchboard: Switchboard,
     pub(crate) metrics: Arc<Metrics>,
     /// The number of the last event that is stored.
     pub(crate) last_event: watch::Sender<u64>,
@@ -84,6 +87,7 @@ impl Term {
             lease,
             clock,
             scheduler,
+            switchboard: Switchboard::default(),
             metrics,
             last_event,
             config,
@@ -197,8 +201,9 @@ impl Term {
         loop {
             tokio::select! {
                 () = self.scheduler.has_decided() => {
-                    let round = self.scheduler.ask(Scheduler::take_round).await;
-                    self.commit(round.map_err(|error| error.message)?).await?;
+                    let round = self.scheduler.take_round().await;
+                    let (round, answers) = round.map_err(|error| error.message)?;
+                    self.commit(round, answers).await?;
                 }
                 () = sleep_until(next_sweep) => {
                     if !self.sweep(retention).await.map_err(unwritable)? {
@@ -218,10 +223,11 @@ impl Term {
         Ok(self.lease.compact_usage(now).await? || has_forgotten)
     }
 
-    async fn commit(&self, Round { changes, effects }: Round) -> Result<(), String> {
+    async fn commit(&self, round: Round, answers: Vec<Answer>) -> Result<(), String> {
+        let Round { changes, effects, .. } = round;
         if !changes.is_empty() {
             let began = Instant::now();
-            // Ending the term before the effects are dropped lets those who wait see the cause.
+            // Ending the term before the answers are dropped lets those who wait see the cause.
             let committed = self.lease.commit(&changes).await;
             committed.map_err(unwritable).inspect_err(|cause| self.end(cause))?;
             self.metrics.committed(began.elapsed());
@@ -233,8 +239,9 @@ impl Term {
             self.config.send_replace(Arc::new(config));
         }
         self.tokens.apply(changes.tokens);
-        for effect in effects {
-            effect();
+        self.switchboard.carry_out(effects);
+        for answer in answers {
+            answer();
         }
         if !changes.jobs.is_empty() {
             let jobs = changes.jobs.iter().map(|(id, job)| (*id, job.is_settled()));

@@ -16,9 +16,9 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::Closed;
-use crate::link::{Assignment, Outbox, Outgoing};
+use crate::link::Outbox;
 use crate::peers::PeerList;
-use crate::scheduler::Scheduler;
+use crate::scheduler::{Assignment, Outgoing, Scheduler};
 use crate::term::Term;
 
 const SEND_TIME: Duration = Duration::from_secs(60);

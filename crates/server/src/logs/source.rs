@@ -14,7 +14,8 @@ use tokio::time::timeout;
 
 use super::Relay;
 use super::gaps::Gaps;
-use crate::link::{LogRequest, Presence};
+use crate::link::LogRequest;
+use crate::scheduler::Presence;
 
 const LINE_BYTES: usize = 16 << 10;
 /// A page of no more bytes waits for its reader without a turn.
@@ -40,14 +41,15 @@ impl Source {
         let (node, task, attempt) =
             (record.details.node.clone(), record.details.task, record.details.attempt);
         // Going through a commit puts this reader behind the order that starts the attempt.
-        let presence = relay.term.scheduler.decide(move |scheduler| Ok(scheduler.presence(&node)));
-        let (presence, id) = (presence.await?, AttemptId { job: relay.job, task, attempt });
+        relay.term.scheduler.decide(|_| Ok(())).await?;
+        let (presence, id) =
+            (relay.term.switchboard.presence(&node), AttemptId { job: relay.job, task, attempt });
         Ok(Self { relay, id, record, presence, cursor: 0, reached: [0; 2], gaps: Gaps::default() })
     }
 
     /// The attempt has ended, and its node is connected.
     pub(super) fn is_at_hand(&self) -> bool {
-        self.record.fate.is_some() && self.presence.borrow().link().is_some()
+        self.record.fate.is_some() && self.presence.borrow().connection().is_some()
     }
 
     /// Waits until its node is connected or down.
@@ -113,7 +115,9 @@ impl Source {
 
     /// `None` if its node is not connected.
     async fn page(&mut self, wait: bool) -> Result<Option<LogPage>, String> {
-        let Some(link) = self.presence.borrow_and_update().link() else { return Ok(None) };
+        let connection = self.presence.borrow_and_update().connection();
+        let link = connection.and_then(|connection| self.relay.term.switchboard.link(connection));
+        let Some(link) = link else { return Ok(None) };
         let (attempt, cursor, stamp) = (self.id, self.cursor, self.record.stamp);
         let age = self.record.details.ended.map(|ended| self.relay.term.clock.now() - ended);
         link.read_log(LogRequest { attempt, cursor, wait, stamp, age }).await.transpose()

@@ -5,7 +5,7 @@ use allot_model::api::AttemptState;
 use allot_model::{AttemptId, CPU, Event, GPU, JobId, JobSpec, Resources, Time, WHOLE};
 use allot_store::{AttemptRecord, Holding};
 
-use super::Scheduler;
+use super::{Measure, Scheduler};
 
 /// For each of a job's groups: its first task, and the CPUs and GPUs of each of its tasks.
 pub(super) struct Demands(Box<[(u32, u64, u64)]>);
@@ -34,7 +34,11 @@ impl Scheduler {
             let event = |kind| Event { time: self.now, kind, job: job.clone(), id };
             events.extend(decision.events(name_of).map(event));
         }
-        self.metrics.observe(&events);
+        if events.is_empty() {
+            return;
+        }
+        let first = self.round.changes.events.len();
+        self.round.measures.push(Measure::Events(first..first + events.len()));
         self.round.changes.counters.last_event += events.len() as u64;
         self.round.changes.events.extend(events);
     }
@@ -42,7 +46,8 @@ impl Scheduler {
     pub(super) fn account_for_start(&mut self, id: AttemptId) {
         let (Some(holding), Some(job)) = (self.holding(id), self.jobs.get(&id.job)) else { return };
         if id.attempt == 1 {
-            self.metrics.started(&holding.queue, self.now - job.record.summary.submitted);
+            let (queue, waited) = (holding.queue.clone(), self.now - job.record.summary.submitted);
+            self.round.measures.push(Measure::FirstStart { queue, waited });
         }
         self.round.changes.usage.begin(self.now, holding);
     }
@@ -58,8 +63,8 @@ impl Scheduler {
         let details = &attempt.details;
         let (Some(holding), Some(ended)) = (self.holding(id), details.ended) else { return };
         if let (AttemptState::Evicted, Some(eviction)) = (details.state, &details.eviction) {
-            let Holding { queue, cpu, gpu, .. } = &holding;
-            self.metrics.evicted(queue, eviction.reason, *cpu, *gpu, ended - details.started);
+            let (held, ran) = (holding.clone(), ended - details.started);
+            self.round.measures.push(Measure::Eviction { held, reason: eviction.reason, ran });
         }
         self.round.changes.usage.end(ended, holding);
     }

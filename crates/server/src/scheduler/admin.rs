@@ -10,7 +10,7 @@ use allot_model::{Config, ConfigDryRun, Name, QueueStatus, nearest};
 use allot_store::{ActionRecord, Digest, DrainRecord, TokenDetails, TokenRecord};
 
 use super::health::Health;
-use super::{Scheduler, refusal};
+use super::{Effect, Scheduler, refusal};
 
 impl Scheduler {
     pub(crate) fn configure(&mut self, config: Config) -> Result<(), Error> {
@@ -110,6 +110,7 @@ impl Scheduler {
         let reason = format!("{} has removed node {name} from the cluster", by.user);
         self.order(name, Order::Refuse { reason, retry: false, end_tasks: true });
         self.nodes.remove(name);
+        self.round.effects.push(Effect::Presence(name.clone(), None));
         self.inform(Input::NodeRemove { node: name });
     }
 

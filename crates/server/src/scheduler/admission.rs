@@ -13,11 +13,9 @@ use allot_model::Span;
 use allot_model::api::NodeChange;
 use allot_model::protocol::{Hello, Order, VERSION, Welcome};
 use allot_store::{Digest, NodeRecord};
-use tokio::time::Instant;
 
 use super::nodes::Node;
-use super::{Scheduler, ending};
-use crate::link::{Link, Presence};
+use super::{Connection, Effect, Presence, Scheduler, ending};
 use crate::secret;
 
 const MAX_NODES: usize = 100_000;
@@ -30,37 +28,54 @@ const SUCCESSOR_SHOWN_FOR: Duration = Duration::from_secs(10);
 pub(crate) struct Arrival {
     pub(crate) hello: Arc<Hello>,
     pub(crate) caller: Arc<Caller>,
-    pub(crate) link: Link,
+    pub(crate) connection: Connection,
     pub(crate) welcome: Welcome,
+    /// A new secret, which becomes the node's credential unless it has come with its own.
+    pub(crate) credential: String,
+}
+
+pub(crate) enum Admission {
+    /// The welcome is among the round's effects.
+    Welcomed,
+    /// These are to be sent at once, since nothing is stored of a refusal.
+    Refused(Vec<Order>),
+    /// The node has this connection already. Try again once that has proved silent, or else call
+    /// [`Scheduler::refuse_twin`].
+    Occupied(Connection),
 }
 
 impl Scheduler {
-    /// Welcomes or refuses the agent. If the node has a connection already, it does neither and
-    /// gives that one: call again once it has proved `silent`, or else [`Self::refuse_twin`].
-    pub(crate) fn join(&mut self, arrival: Arrival, silent: Option<Link>) -> Option<Link> {
+    /// `silent` is a connection of the node that has been asked for a sign of life, and gave none.
+    pub(crate) fn join(&mut self, arrival: Arrival, silent: Option<Connection>) -> Admission {
         let (hello, identity) = (&arrival.hello, secret::digest(&arrival.hello.identity));
         if let Err(reason) = self.check_right(hello, &identity, &arrival.caller) {
-            arrival.link.send(Order::Refuse { reason, retry: false, end_tasks: false });
-            return None;
+            return Admission::Refused(vec![Order::Refuse {
+                reason,
+                retry: false,
+                end_tasks: false,
+            }]);
         }
         if let Some(node) = self.nodes.get_mut(&hello.node.name) {
-            if let Some(link) = node.link().filter(|link| silent.is_none_or(|gone| !gone.is(link)))
-            {
-                return Some(link);
+            if let Some(incumbent) = node.connection().filter(|own| Some(*own) != silent) {
+                return Admission::Occupied(incumbent);
             } else if may_run_elsewhere(node, hello) {
                 let reason = "an agent has come after a reboot or from a copy of this node's state, \
                     and waits for node_timeout since the earlier one may still run tasks";
-                node.rival = Some((Instant::now() + SUCCESSOR_SHOWN_FOR, reason.to_owned()));
+                node.rival = Some((self.moment + SUCCESSOR_SHOWN_FOR, reason.to_owned()));
                 let reason = reason.to_owned();
-                arrival.link.send(Order::Refuse { reason, retry: true, end_tasks: false });
-                return None;
+                return Admission::Refused(vec![Order::Refuse {
+                    reason,
+                    retry: true,
+                    end_tasks: false,
+                }]);
             }
         }
         self.welcome(arrival, identity);
-        None
+        Admission::Welcomed
     }
 
-    pub(crate) fn refuse_twin(&mut self, Arrival { hello, link, welcome, .. }: Arrival) {
+    /// Gives the orders to send it at once.
+    pub(crate) fn refuse_twin(&mut self, Arrival { hello, welcome, .. }: Arrival) -> Vec<Order> {
         let (name, host) = (&hello.node.name, ending::shorten(&hello.host));
         tracing::error!(
             node = &**name,
@@ -70,17 +85,19 @@ impl Scheduler {
         if let Some(node) = self.nodes.get_mut(name) {
             let problem =
                 format!("a second agent, at {host}, has a copy of its state and was refused");
-            node.rival = Some((Instant::now() + TWIN_SHOWN_FOR, problem));
+            node.rival = Some((self.moment + TWIN_SHOWN_FOR, problem));
         }
+        let mut orders = Vec::new();
         // The first release's agents end their tasks only if they are refused after a welcome.
         if hello.capabilities.is_none() && !hello.running.is_empty() {
-            link.send(Order::Welcome(Welcome { node_timeout: Span::ZERO, ..welcome }));
+            orders.push(Order::Welcome(Welcome { node_timeout: Span::ZERO, ..welcome }));
         }
         let reason = format!(
             "another agent is connected as {name} with a copy of this one's state, as after a \
              machine is cloned; give this one its own --name or host name"
         );
-        link.send(Order::Refuse { reason, retry: false, end_tasks: true });
+        orders.push(Order::Refuse { reason, retry: false, end_tasks: true });
+        orders
     }
 
     /// The error is for the agent's operator to read.
@@ -101,7 +118,7 @@ impl Scheduler {
             }
             (_, None) => Ok(()),
             (_, Some(node)) if node.record.identity == *identity => Ok(()),
-            (_, Some(node)) if node.link().is_some() => {
+            (_, Some(node)) if node.connection().is_some() => {
                 Err(format!("a node named {name} is connected; choose another name with --name"))
             }
             (Caller::Agent, Some(_)) => Err(format!(
@@ -112,7 +129,8 @@ impl Scheduler {
         }
     }
 
-    fn welcome(&mut self, Arrival { hello, caller, link, mut welcome }: Arrival, identity: Digest) {
+    fn welcome(&mut self, arrival: Arrival, identity: Digest) {
+        let Arrival { hello, caller, connection, mut welcome, credential: secret } = arrival;
         let capabilities = hello.capabilities();
         let Hello { node: spec, release, place, host, slots, running, ended, .. } =
             Arc::unwrap_or_clone(hello);
@@ -137,7 +155,7 @@ impl Scheduler {
         let node = self.nodes.entry(name.clone()).or_insert_with(|| Node::new(new.clone()));
         let NodeRecord { change, mut credential, draining, drain, .. } = node.record.clone();
         if !matches!(*caller, Caller::Node(_)) {
-            credential = Some(secret::digest(welcome.credential.insert(secret::generate())));
+            credential = Some(secret::digest(welcome.credential.insert(secret)));
         }
         // A stand-in for a lost record has no identity.
         let is_the_same = [&*new.identity, ""].contains(&&*node.record.identity);
@@ -147,9 +165,8 @@ impl Scheduler {
         node.stale.clear();
         tracing::debug!(node = &*name, "a node has connected");
 
-        let greeted = link.clone();
-        self.round.once_stored(move || greeted.send(Order::Welcome(welcome)));
-        self.set_presence(&name, Presence::Connected(link));
+        self.round.effects.push(Effect::Send(connection, Order::Welcome(welcome).into()));
+        self.set_presence(&name, Presence::Connected(connection));
         self.save_node(&name);
         self.announce(&name);
         self.reconcile(&name, running, ended);

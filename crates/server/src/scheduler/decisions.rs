@@ -10,8 +10,7 @@ use allot_model::{AttemptId, Capability, JobId, JobState, Name, Span};
 use allot_store::{AttemptDetails, AttemptRecord, EvictionRecord, Stop, StoredClaim, StoredFate};
 
 use super::jobs::{Job, dependency_failed};
-use super::{Scheduler, ending};
-use crate::link::{Assignment, Outgoing};
+use super::{Assignment, Outgoing, Scheduler, ending};
 use crate::peers::PeerList;
 
 /// What a decision names and the server lacks. It is a bug in one of the two.

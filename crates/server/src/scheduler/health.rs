@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use allot_model::{JobId, Span};
-use tokio::time::Instant;
 
+use super::Moment;
 use super::launch_faults::Fault;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
@@ -21,15 +21,15 @@ pub(super) struct Health {
     first_job: Option<JobId>,
     several_jobs: bool,
     last_pause: Duration,
-    aside_until: Option<Instant>,
+    aside_until: Option<Moment>,
     /// The latest fault, and until when it is shown.
-    complaint: Option<(Instant, String)>,
+    complaint: Option<(Moment, String)>,
 }
 
 impl Health {
     /// Gives the end of the pause, if this fault begins one. What a job names may be missing on a
     /// node that is sound for all others, so such a fault is only shown.
-    pub(super) fn blame(&mut self, job: JobId, fault: &Fault, now: Instant) -> Option<Instant> {
+    pub(super) fn blame(&mut self, job: JobId, fault: &Fault, now: Moment) -> Option<Moment> {
         let complaint = format!("job {job} starts elsewhere and not here: {}", fault.message);
         self.complaint = Some((now + SHOWN_FOR, complaint));
         if !fault.looks_like_nodes {
@@ -46,17 +46,17 @@ impl Health {
     }
 
     /// A task that ran clears the record, but cuts no pause short.
-    pub(super) fn launched(&mut self, now: Instant) {
+    pub(super) fn launched(&mut self, now: Moment) {
         if self.first_job.is_some() && !self.is_aside(now) {
             *self = Self::default();
         }
     }
 
-    pub(super) fn is_aside(&self, now: Instant) -> bool {
+    pub(super) fn is_aside(&self, now: Moment) -> bool {
         self.aside_until.is_some_and(|until| until > now)
     }
 
-    pub(super) fn problem(&self, now: Instant) -> Option<String> {
+    pub(super) fn problem(&self, now: Moment) -> Option<String> {
         let (shown_until, complaint) = self.complaint.as_ref()?;
         match self.aside_until.filter(|until| *until > now) {
             Some(until) => {
@@ -75,7 +75,7 @@ mod tests {
     /// The pause that each fault begins, where each comes just as the last pause ends.
     fn pauses(health: &mut Health, looks_like_nodes: bool, jobs: &[u64]) -> Vec<u64> {
         let fault = Fault { node: "n1".into(), message: "it failed".into(), looks_like_nodes };
-        let mut now = Instant::now();
+        let mut now = Moment::default();
         let pause = |job: &u64| {
             let began = now;
             now = health.blame(JobId(*job), &fault, now).unwrap_or(now);
@@ -95,7 +95,7 @@ mod tests {
         for (looks_like_nodes, jobs) in [(true, [1, 1, 1, 1]), (false, [1, 2, 3, 1])] {
             let mut health = Health::default();
             assert_eq!(pauses(&mut health, looks_like_nodes, &jobs), [0; 4]);
-            let problem = health.problem(Instant::now());
+            let problem = health.problem(Moment::default());
             assert_eq!(problem.unwrap(), "job 1 starts elsewhere and not here: it failed");
         }
     }
@@ -104,7 +104,7 @@ mod tests {
     fn a_task_that_ran_clears_the_record() {
         let mut health = Health::default();
         pauses(&mut health, true, &[1, 2, 3]);
-        health.launched(Instant::now() + LONGEST_PAUSE);
+        health.launched(Moment::default() + LONGEST_PAUSE);
         assert_eq!(pauses(&mut health, true, &[4, 5]), [0, 5]);
     }
 }

@@ -90,8 +90,8 @@ impl Scheduler {
         let mut why = self.engine.why(self.now, job)?;
         // The engine sees a node that is away or unfit only as one without slots.
         for reason in &mut why.reasons {
-            if reason.code == ReasonCode::NoReadySlot && self.nodes.values().any(Node::is_troubled)
-            {
+            let is_troubled = |node: &Node| node.is_troubled(self.moment);
+            if reason.code == ReasonCode::NoReadySlot && self.nodes.values().any(is_troubled) {
                 reason.remedy += "; `allot nodes` shows which nodes take no work, and why";
             }
         }

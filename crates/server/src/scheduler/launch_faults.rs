@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use allot_model::Name;
-use tokio::time::Instant;
+
+use super::Moment;
 
 /// For a fault in what the job names, and for one that may pass by itself.
 const TRIES_FOR_JOBS_FAULT: u32 = 3;
@@ -46,7 +47,7 @@ pub(super) struct LaunchFaults {
 
 struct Avoidance {
     /// Until when the job keeps off the node. Absent once that has passed.
-    until: Option<Instant>,
+    until: Option<Moment>,
     span: Duration,
     /// The task that has failed there, if no other has.
     only_by: Option<u32>,
@@ -67,7 +68,7 @@ impl LaunchFaults {
         task: u32,
         fault: Fault,
         is_proven: bool,
-        now: Instant,
+        now: Moment,
         mut fits_without: impl FnMut(Vec<Name>) -> bool,
     ) -> Verdict {
         if self.is_hopeless && !is_proven && !fault.looks_like_nodes {
@@ -116,7 +117,7 @@ impl LaunchFaults {
     pub(super) fn note(
         &mut self,
         node: Name,
-        now: Instant,
+        now: Moment,
         fits_without: impl FnOnce(Vec<Name>) -> bool,
     ) {
         if !self.is_hopeless && fits_without(self.avoided_with(&node)) {
@@ -139,11 +140,11 @@ impl LaunchFaults {
         current.map(|(name, _)| name.clone()).collect()
     }
 
-    pub(super) fn next_expiry(&self) -> Option<Instant> {
+    pub(super) fn next_expiry(&self) -> Option<Moment> {
         self.nodes.values().filter_map(|avoidance| avoidance.until).min()
     }
 
-    pub(super) fn expire(&mut self, now: Instant) {
+    pub(super) fn expire(&mut self, now: Moment) {
         for avoidance in self.nodes.values_mut() {
             avoidance.until.take_if(|until| *until <= now);
         }
@@ -157,7 +158,7 @@ impl LaunchFaults {
         nodes
     }
 
-    fn avoid(&mut self, node: Name, task: u32, now: Instant) {
+    fn avoid(&mut self, node: Name, task: u32, now: Moment) {
         let new = Avoidance { until: None, span: Duration::ZERO, only_by: Some(task) };
         let avoidance = self.nodes.entry(node).or_insert(new);
         avoidance.only_by.take_if(|other| *other != task);
@@ -177,12 +178,12 @@ mod tests {
         nodes: usize,
         is_proven: bool,
         looks_like_nodes: bool,
-        now: Instant,
+        now: Moment,
     }
 
     impl Job {
         fn on(nodes: usize) -> Self {
-            let (faults, now) = (LaunchFaults::default(), Instant::now());
+            let (faults, now) = (LaunchFaults::default(), Moment::default());
             Self { faults, nodes, is_proven: false, looks_like_nodes: false, now }
         }
 

@@ -7,12 +7,9 @@ use allot_model::api;
 use allot_model::protocol::{PROCESSES, Slots};
 use allot_model::{AttemptId, CPU, MEMORY, Name, NodeStatus, Span, Time};
 use allot_store::{AttemptRecord, DrainRecord, NodeRecord, StoredFate};
-use tokio::sync::watch;
-use tokio::time::Instant;
 
 use super::health::Health;
-use super::{Alarm, Scheduler};
-use crate::link::{Link, Outgoing, Presence};
+use super::{Alarm, Connection, Effect, Moment, Outgoing, Presence, Scheduler};
 
 const SHOWN_OF_A_KIND: usize = 8;
 /// How long after its grace period an attempt may still be dying.
@@ -21,10 +18,8 @@ const DYING_TIME: Span = Span::from_seconds(10);
 pub(super) struct Node {
     pub(super) record: NodeRecord,
     presence: Presence,
-    /// For readers of logs, who must not get at a link before its welcome has been sent.
-    published: watch::Sender<Presence>,
     /// While it is awaited, the moment at which it is down.
-    pub(super) deadline: Instant,
+    pub(super) deadline: Moment,
     pub(super) slots: Slots,
     pub(super) health: Health,
     /// Its part of the engine's ledger.
@@ -38,17 +33,15 @@ pub(super) struct Node {
     /// thinks free.
     pub(super) stale: BTreeSet<AttemptId>,
     /// What to say of another agent that has come as this node, and until when.
-    pub(super) rival: Option<(Instant, String)>,
+    pub(super) rival: Option<(Moment, String)>,
 }
 
 impl Node {
     pub(super) fn new(record: NodeRecord) -> Self {
-        let presence = if record.down { Presence::Down } else { Presence::Awaited };
         Self {
-            published: watch::Sender::new(presence.clone()),
-            presence,
+            presence: Presence::Awaited,
             record,
-            deadline: Instant::now(),
+            deadline: Moment::default(),
             slots: Slots::default(),
             health: Health::default(),
             attempts: BTreeSet::new(),
@@ -59,8 +52,8 @@ impl Node {
         }
     }
 
-    pub(super) fn link(&self) -> Option<Link> {
-        self.presence.link()
+    pub(super) fn connection(&self) -> Option<Connection> {
+        self.presence.connection()
     }
 
     /// A later order to stop never gives the attempt more time.
@@ -94,16 +87,16 @@ impl Node {
     }
 
     /// It counts as up, but takes no work until something is put right.
-    pub(super) fn is_troubled(&self) -> bool {
-        !self.record.down && (self.is_unfit() || !self.may_take_work())
+    pub(super) fn is_troubled(&self, moment: Moment) -> bool {
+        !self.record.down && (self.is_unfit() || !self.may_take_work(moment))
     }
 
-    fn may_take_work(&self) -> bool {
-        self.link().is_some() && self.stale.is_empty() && !self.health.is_aside(Instant::now())
+    fn may_take_work(&self, moment: Moment) -> bool {
+        self.connection().is_some() && self.stale.is_empty() && !self.health.is_aside(moment)
     }
 
-    fn usable_slots(&self) -> u32 {
-        if self.may_take_work() { self.slots.ready } else { 0 }
+    fn usable_slots(&self, moment: Moment) -> u32 {
+        if self.may_take_work(moment) { self.slots.ready } else { 0 }
     }
 
     fn drain(&self) -> Option<api::Drain> {
@@ -114,15 +107,15 @@ impl Node {
         Some(api::Drain { user, time, reason, jobs })
     }
 
-    fn problems(&self, now: Time) -> Vec<String> {
-        let rival = self.rival.iter().filter(|(until, _)| *until > Instant::now());
+    fn problems(&self, now: Time, moment: Moment) -> Vec<String> {
+        let rival = self.rival.iter().filter(|(until, _)| *until > moment);
         let mut problems: Vec<_> = rival.map(|(_, message)| message.clone()).collect();
         problems.extend(self.slots.problems.iter().take(SHOWN_OF_A_KIND).cloned());
         let failures = self.slots.failures.iter().take(SHOWN_OF_A_KIND);
         problems
             .extend(failures.map(|failure| format!("slot {}: {}", failure.slot, failure.message)));
-        problems.extend(self.health.problem(Instant::now()));
-        if self.link().is_some() {
+        problems.extend(self.health.problem(moment));
+        if self.connection().is_some() {
             let overdue = self.stopping.iter().filter(|(_, killed)| **killed + DYING_TIME < now);
             let undying =
                 BTreeSet::from_iter(overdue.map(|(id, _)| id).chain(&self.slots.lingering));
@@ -149,20 +142,14 @@ impl Scheduler {
         let node = self.nodes.get(&status.spec.name)?;
         Some(api::Node {
             status,
-            connected: node.link().is_some(),
-            problems: node.problems(self.now),
+            connected: node.connection().is_some(),
+            problems: node.problems(self.now, self.moment),
             notes: node.slots.notes.iter().take(SHOWN_OF_A_KIND).cloned().collect(),
             unenforced: node.unenforced(),
             version: node.record.release.clone(),
             capabilities: node.record.capabilities.names().map(str::to_owned).collect(),
             drain: node.drain(),
         })
-    }
-
-    /// A node that is unknown is down for good.
-    pub(crate) fn presence(&self, name: &str) -> watch::Receiver<Presence> {
-        let node = self.nodes.get(name);
-        node.map_or_else(|| watch::channel(Presence::Down).1, |node| node.published.subscribe())
     }
 
     /// Whether the node has been installed anew since `time`, and so has no logs from before.
@@ -172,17 +159,15 @@ impl Scheduler {
 
     /// An order to a node that is away is dropped. Its next hello shows what it lacks.
     pub(super) fn order(&mut self, node: &str, order: impl Into<Outgoing>) {
-        if let Some(link) = self.nodes.get(node).and_then(Node::link) {
-            let order = order.into();
-            self.round.once_stored(move || link.send(order));
+        if let Some(connection) = self.nodes.get(node).and_then(Node::connection) {
+            self.round.effects.push(Effect::Send(connection, order.into()));
         }
     }
 
-    pub(super) fn set_presence(&mut self, name: &str, presence: Presence) {
+    pub(super) fn set_presence(&mut self, name: &Name, presence: Presence) {
         let Some(node) = self.nodes.get_mut(name) else { return };
-        node.presence = presence.clone();
-        let published = node.published.clone();
-        self.round.once_stored(move || drop(published.send_replace(presence)));
+        node.presence = presence;
+        self.round.effects.push(Effect::Presence(name.clone(), Some(presence)));
     }
 
     /// Tells the engine all that the node's record says.
@@ -190,7 +175,7 @@ impl Scheduler {
         let Some(node) = self.nodes.get(name) else { return };
         let NodeRecord { draining, down, capabilities, .. } = node.record;
         let spec = node.record.change.applied_to(&node.record.spec);
-        self.inform(Input::NodeUp { spec: &spec, ready_slots: node.usable_slots() });
+        self.inform(Input::NodeUp { spec: &spec, ready_slots: node.usable_slots(self.moment) });
         self.inform(Input::NodeCapabilities { node: name, capabilities });
         self.inform(Input::NodeDrain { node: name, draining });
         if down {
@@ -200,7 +185,10 @@ impl Scheduler {
 
     pub(super) fn offer_slots(&mut self, name: &str) {
         if let Some(node) = self.nodes.get(name).filter(|node| !node.record.down) {
-            self.inform(Input::SlotsReady { node: name, ready_slots: node.usable_slots() });
+            self.inform(Input::SlotsReady {
+                node: name,
+                ready_slots: node.usable_slots(self.moment),
+            });
         }
     }
 
@@ -210,7 +198,7 @@ impl Scheduler {
     }
 
     /// The node keeps its tasks until `deadline`, and gets no new ones.
-    pub(super) fn await_node(&mut self, name: &Name, deadline: Instant) {
+    pub(super) fn await_node(&mut self, name: &Name, deadline: Moment) {
         let Some(node) = self.nodes.get_mut(name) else { return };
         node.deadline = deadline;
         self.set_presence(name, Presence::Awaited);
@@ -222,7 +210,7 @@ impl Scheduler {
     pub(super) fn review_node(&mut self, name: &Name) {
         let Some(node) = self.nodes.get_mut(name) else { return };
         let is_awaited = matches!(node.presence, Presence::Awaited);
-        if !is_awaited || Instant::now() < node.deadline {
+        if !is_awaited || self.moment < node.deadline {
             return self.offer_slots(name);
         }
         tracing::warn!(node = &**name, tasks = node.attempts.len(), "a node is down");

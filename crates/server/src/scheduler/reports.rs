@@ -6,24 +6,30 @@ use allot_engine::{Input, Outcome};
 use allot_model::api::AttemptState;
 use allot_model::protocol::{Ended, Exit, Order, Printed, Slots};
 use allot_model::{AttemptId, Name, Span, Time};
-use tokio::time::Instant;
 
 use super::launch_faults::Fault;
 use super::nodes::Node;
 use super::restore::running;
-use super::{Scheduler, ending};
-use crate::link::Link;
+use super::{Connection, Moment, Scheduler, ending};
+
+/// What one frame of an agent's reports has for the scheduler.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct News {
+    pub(crate) slots: Option<Slots>,
+    pub(crate) begun: Vec<AttemptId>,
+    pub(crate) ends: Vec<Ended>,
+}
+
+impl News {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.slots.is_none() && self.begun.is_empty() && self.ends.is_empty()
+    }
+}
 
 impl Scheduler {
-    pub(crate) fn report(
-        &mut self,
-        name: &Name,
-        link: &Link,
-        slots: Option<Slots>,
-        begun: Vec<AttemptId>,
-        ends: Vec<Ended>,
-    ) {
-        let Some(node) = self.node_on(name, link) else { return };
+    pub(crate) fn report(&mut self, name: &Name, connection: Connection, news: News) {
+        let News { slots, begun, ends } = news;
+        let Some(node) = self.node_on(name, connection) else { return };
         let offer_may_change = slots.is_some() || !node.stale.is_empty();
         if let Some(slots) = slots {
             node.slots = slots;
@@ -42,16 +48,22 @@ impl Scheduler {
     }
 
     /// The connection has closed, with a promise that the node is not down before `promised`.
-    pub(crate) fn leave(&mut self, name: &Name, link: &Link, promised: Instant, cause: &str) {
-        if self.node_on(name, link).is_some() {
+    pub(crate) fn leave(
+        &mut self,
+        name: &Name,
+        connection: Connection,
+        promised: Moment,
+        cause: &str,
+    ) {
+        if self.node_on(name, connection).is_some() {
             tracing::info!(node = &**name, cause, "a node has disconnected");
             self.await_node(name, promised);
         }
     }
 
     /// `None` for a connection that was refused or has been replaced.
-    fn node_on(&mut self, name: &str, link: &Link) -> Option<&mut Node> {
-        self.nodes.get_mut(name).filter(|node| node.link().is_some_and(|own| own.is(link)))
+    fn node_on(&mut self, name: &str, connection: Connection) -> Option<&mut Node> {
+        self.nodes.get_mut(name).filter(|node| node.connection() == Some(connection))
     }
 
     pub(super) fn reconcile(&mut self, name: &Name, running: Vec<AttemptId>, ended: Vec<Ended>) {

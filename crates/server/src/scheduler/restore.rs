@@ -9,12 +9,11 @@ use allot_model::{AttemptId, Capabilities, Config, Time};
 use allot_store::{
     AttemptRecord, Damage, Foundation, JobRecord, Launch, NodeRecord, Subject, Unsettled,
 };
-use tokio::time::Instant;
 
-use super::Scheduler;
 use super::jobs::Job;
 use super::nodes::Node;
 use super::unusable::Unusable;
+use super::{Presence, Scheduler};
 
 impl Scheduler {
     /// No node has a ready slot until its agent has said what it runs.
@@ -32,7 +31,9 @@ impl Scheduler {
                 record = NodeRecord::stand_in(name.clone(), record.credential);
             }
             if Engine::check_node(&record.spec).is_ok() {
+                let presence = if record.down { Presence::Down } else { Presence::Awaited };
                 self.nodes.insert(name.clone(), Node::new(record));
+                self.set_presence(&name, presence);
                 self.announce(&name);
             }
         }
@@ -55,7 +56,7 @@ impl Scheduler {
 
     /// However long the server was away, each node now gets a whole `node_timeout` to return.
     pub(crate) fn finish_restoring(&mut self) {
-        let deadline = Instant::now() + self.config.scheduling.node_timeout.into();
+        let deadline = self.moment + self.config.scheduling.node_timeout.into();
         let awaited = self.nodes.iter().filter(|(_, node)| !node.record.down);
         for name in awaited.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
             self.await_node(&name, deadline);

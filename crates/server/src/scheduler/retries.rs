@@ -4,7 +4,6 @@ use allot_engine::{Fate, Input, Outcome};
 use allot_model::api::AttemptState;
 use allot_model::{AttemptId, JobId, Name, Span};
 use allot_store::{AttemptRecord, StoredFate};
-use tokio::time::Instant;
 
 use super::launch_faults::{Fault, Verdict};
 use super::nodes::Node;
@@ -45,7 +44,7 @@ impl Scheduler {
             awaited.is_some_and(|node| !nodes.contains(node))
                 || self.engine.fits_without(id.job, nodes)
         };
-        let (faults, now) = (job.launch_faults.get_or_insert_default(), Instant::now());
+        let (faults, now) = (job.launch_faults.get_or_insert_default(), self.moment);
         let judged = if is_stopping {
             faults.note(fault.node, now, has_others);
             (Outcome::Stopped, 0)
@@ -61,7 +60,7 @@ impl Scheduler {
 
     /// The attempt's command has run on the node.
     pub(super) fn note_launch(&mut self, id: AttemptId, name: &Name, has_ended_by_itself: bool) {
-        let now = Instant::now();
+        let now = self.moment;
         let (Some(job), Some(node)) = (self.jobs.get_mut(&id.job), self.nodes.get_mut(name)) else {
             return;
         };
@@ -87,7 +86,7 @@ impl Scheduler {
     pub(super) fn update_avoidance(&mut self, job: JobId) {
         let live = self.jobs.get_mut(&job).filter(|job| !job.record.summary.state.is_final());
         let Some(faults) = live.and_then(|job| job.launch_faults.as_mut()) else { return };
-        faults.expire(Instant::now());
+        faults.expire(self.moment);
         let nodes = faults.avoided();
         if let Some(expiry) = faults.next_expiry() {
             self.alarms.insert((expiry, Alarm::Job(job)));

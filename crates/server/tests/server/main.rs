@@ -4,6 +4,7 @@
 //! and runs on that in place of SQLite.
 
 #![cfg(test)]
+#![allow(clippy::disallowed_types, clippy::disallowed_methods)]
 
 mod access;
 mod agent;

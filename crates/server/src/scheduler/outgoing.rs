@@ -1,0 +1,63 @@
+//! What the scheduler sends to an agent.
+
+use std::sync::Arc;
+
+use allot_model::protocol::{Order, Start};
+use allot_model::{AttemptId, Span};
+use allot_store::{Launch, PackedLaunch};
+
+use crate::peers::PeerList;
+
+pub(crate) enum Outgoing {
+    Order(Order),
+    Start(Assignment),
+}
+
+/// A [`Start`] that shares its large parts, so that the scheduler's thread copies none of them.
+pub(crate) struct Assignment {
+    pub(crate) attempt: AttemptId,
+    pub(crate) tasks: u32,
+    pub(crate) launch: PackedLaunch,
+    pub(crate) gpus: Vec<u16>,
+    pub(crate) grace: Span,
+    pub(crate) peers: Option<Arc<PeerList>>,
+    pub(crate) stamp: Option<u64>,
+}
+
+impl Assignment {
+    pub(crate) fn into_start<G>(
+        self,
+        Launch { user, spec, .. }: Launch,
+        environment: u64,
+        gang: Option<G>,
+    ) -> Start<G> {
+        let group = spec.groups.get(spec.group_of(self.attempt.task).0);
+        let command = group.map(|group| &group.command).filter(|command| !command.is_empty());
+        let resources = group.map(|group| &group.resources).filter(|asked| !asked.is_empty());
+        Start {
+            attempt: self.attempt,
+            tasks: self.tasks,
+            group: group.map(|group| group.name.clone()),
+            user,
+            command: command.unwrap_or(&spec.command).clone(),
+            environment: Some(environment),
+            env: spec.env,
+            workdir: spec.workdir,
+            image: spec.image,
+            output: spec.output,
+            resources: resources.unwrap_or(&spec.resources).clone(),
+            gpus: self.gpus,
+            time_limit: spec.time_limit,
+            grace: self.grace,
+            on_disconnect: spec.on_disconnect,
+            gang,
+            stamp: self.stamp,
+        }
+    }
+}
+
+impl From<Order> for Outgoing {
+    fn from(order: Order) -> Self {
+        Self::Order(order)
+    }
+}
