@@ -227,9 +227,10 @@ impl Waiting {
         };
         let lane = match old.lane.filter(stays) {
             Some(lane) => {
-                // Under `fifo`, a job that starts task after task keeps its place.
+                // Under `fifo`, a job that starts task after task keeps its place. If it has claims,
+                // whether it may make more depends on how many of its tasks wait.
                 let is_fair = state.queues.queue_of(old.account).config.order == Order::Fair;
-                if is_fair || !self.lanes[lane].is_awake() {
+                if is_fair || !self.lanes[lane].is_awake() || state.holds.holds_anything(key) {
                     self.unsort(lane);
                 }
                 Some(lane)
