@@ -28,6 +28,8 @@ mod peers;
 mod receipts;
 mod scheduler;
 mod secret;
+#[cfg(test)]
+mod simulation;
 mod streams;
 mod submission;
 mod switchboard;

@@ -1,0 +1,152 @@
+//! What users and admins ask, and the programs that they run.
+
+use allot_api::{NodeCommand, Person};
+use allot_model::api::{NewDrain, Submit};
+use allot_model::{Config, JobId, Name, Span};
+use allot_store::JobRecord;
+use serde_json::json;
+
+use super::store::Store;
+use super::world::{Clock, NODE_TIMEOUT, World};
+use crate::scheduler::Scheduler;
+use crate::submission::{PreparedSubmit, States};
+
+/// Few enough for the engine to check its invariants after each step.
+const MOST_JOBS: usize = 8;
+/// The name of a job that ends only when it is cancelled begins with this.
+const SERVICE: &str = "service";
+
+#[derive(Debug, Clone)]
+pub(super) enum Request {
+    Submit(serde_json::Value),
+    Cancel(JobId),
+    Scale(JobId, u32),
+    Drain(Name),
+    Resume(Name),
+}
+
+pub(super) enum Answer {
+    Accepted(JobId, Name),
+    Cancelled(JobId),
+    Other,
+}
+
+/// It is written as a job's command.
+pub(super) struct Program {
+    milliseconds: u64,
+    /// One run in so many fails.
+    fails_in: u32,
+}
+
+/// Each queue takes its guarantee back quickly, so that stories are full of claims and evictions.
+pub(super) fn config() -> Config {
+    let queue =
+        |name| json!({"name": name, "guaranteed": "50%", "preempt_for": ["guarantee", "priority"]});
+    let scheduling = json!({
+        "node_timeout": NODE_TIMEOUT,
+        "reservation_delay": "300ms",
+        "preemption_delay": "500ms",
+        "grace_period": "400ms",
+    });
+    serde_json::from_value(json!({"scheduling": scheduling, "queues": [queue("a"), queue("b")]}))
+        .unwrap()
+}
+
+impl Request {
+    pub(super) fn any(nodes: &[Name], world: &mut World) -> Self {
+        let World { clock, store, .. } = world;
+        let open = Vec::from_iter(store.jobs.values().filter(|job| !job.summary.state.is_final()));
+        let (job, node) = (clock.random.choice(&open), clock.random.choice(nodes).unwrap().clone());
+        match (clock.random.u32(..20), job.map(|job| &job.summary)) {
+            (0, _) => Self::Drain(node),
+            (1..=3, _) => Self::Resume(node),
+            (4..=5, Some(job)) => Self::Scale(job.id, clock.random.u32(1..=job.tasks + 4)),
+            (6, Some(job)) => Self::Cancel(job.id),
+            (_, Some(job)) if open.len() >= MOST_JOBS => Self::Cancel(job.id),
+            (_, job) => Self::Submit(any_job(job.map(|job| job.id), clock)),
+        }
+    }
+
+    /// What must be asked for all work to end.
+    pub(super) fn to_wind_down(nodes: &[Name], store: &Store) -> Vec<Self> {
+        let is_service = |job: &&JobRecord| {
+            job.summary.name.starts_with(SERVICE) && !job.summary.state.is_final()
+        };
+        let services =
+            store.jobs.values().filter(is_service).map(|job| Self::Cancel(job.summary.id));
+        nodes.iter().cloned().map(Self::Resume).chain(services).collect()
+    }
+
+    pub(super) fn make(self, scheduler: &mut Scheduler, store: &Store) -> Answer {
+        let by = Person { token: 1, user: "ada".into(), groups: Vec::new(), is_admin: true };
+        // A node may not have joined yet, and a job may have ended or be a gang.
+        let _refusal = match self {
+            Self::Submit(job) => return submit(by, job, scheduler, store),
+            Self::Cancel(job) => {
+                scheduler.cancel(&by, job).unwrap();
+                return Answer::Cancelled(job);
+            }
+            Self::Scale(job, tasks) => scheduler.scale(&by, job, tasks),
+            Self::Drain(node) => {
+                scheduler.change_node(&by, &node, NodeCommand::Drain(NewDrain::default()))
+            }
+            Self::Resume(node) => scheduler.change_node(&by, &node, NodeCommand::Resume),
+        };
+        Answer::Other
+    }
+}
+
+fn submit(by: Person, job: serde_json::Value, scheduler: &mut Scheduler, store: &Store) -> Answer {
+    let request = Submit { jobs: vec![serde_json::from_value(job).unwrap()], ..Submit::default() };
+    let states = States::from_iter(store.jobs.iter().map(|(id, job)| (*id, job.summary.state)));
+    let accepted = scheduler.submit(&PreparedSubmit::new(by, request).unwrap(), &states).unwrap();
+    let job = accepted.and_then(|mut accepted| accepted.jobs.pop());
+    job.map_or(Answer::Other, |job| Answer::Accepted(job.id, job.name))
+}
+
+fn any_job(earlier: Option<JobId>, clock: &mut Clock) -> serde_json::Value {
+    let random = &mut clock.random;
+    let (kind, tasks, milliseconds) = match random.u32(..10) {
+        0 => (SERVICE, 1, 86_400_000),
+        1..=2 => ("gang", random.u32(2..=3), random.u64(200..3000)),
+        3..=5 => ("array", random.u32(10..60), random.u64(2..60)),
+        _ => ("plain", random.u32(1..=4), random.u64(200..8000)),
+    };
+    let fails_in = random.choice([3, 30, u32::MAX, u32::MAX]).unwrap();
+    json!({
+        "name": format!("{kind}-{}", random.u32(..)),
+        "command": [milliseconds.to_string(), fails_in.to_string()],
+        "queue": random.choice(["a", "b"]),
+        "priority": random.i32(0..2),
+        "tasks": tasks,
+        "gang": kind == "gang",
+        "resources": {"cpu": random.u32(1..=2)},
+        "retries": random.u32(..3),
+        "time_limit": random.bool().then(|| Span::from_milliseconds(milliseconds * 5 / 4)),
+        "on_disconnect": random.choice(["continue", "stop"]),
+        "after": Vec::from_iter(earlier.filter(|_| random.u32(..8) == 0)),
+    })
+}
+
+impl Answer {
+    pub(super) fn deliver(self, world: &mut World) {
+        match self {
+            Self::Accepted(job, name) => world.witness.client_hears_accepted(job, name),
+            Self::Cancelled(job) => world.witness.client_hears_cancelled(job, &world.store),
+            Self::Other => {}
+        }
+    }
+}
+
+impl Program {
+    pub(super) fn of(command: &[String]) -> Self {
+        Self { milliseconds: command[0].parse().unwrap(), fails_in: command[1].parse().unwrap() }
+    }
+
+    /// How long one run takes, and its exit status. Now and then one is far slower than the rest.
+    pub(super) fn run(&self, clock: &mut Clock) -> (Span, i32) {
+        let usual = clock.random.u64(self.milliseconds / 2..=self.milliseconds * 4 / 3);
+        let extra = if clock.one_in(100) { 2000 } else { 0 };
+        (Span::from_milliseconds(usual + extra), clock.one_in(self.fails_in).into())
+    }
+}

@@ -1,0 +1,128 @@
+//! A model of the store: its tables as maps, and its lease.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use allot_model::{AttemptId, Config, JobId, Name, Span, Time};
+use allot_store::{
+    AttemptRecord, Changes, Counters, Foundation, JobRecord, NodeRecord, PackedLaunch, Unsettled,
+};
+
+pub(super) const LEASE: Span = Span::from_seconds(2);
+
+#[derive(Default)]
+pub(super) struct Store {
+    epoch: u64,
+    lease_until: Time,
+    counters: Counters,
+    pub(super) config: Config,
+    nodes: BTreeMap<Name, NodeRecord>,
+    pub(super) jobs: BTreeMap<JobId, JobRecord>,
+    launches: BTreeMap<JobId, PackedLaunch>,
+    pub(super) attempts: BTreeMap<AttemptId, AttemptRecord>,
+    /// The attempts that a restart reads.
+    unfinished: BTreeSet<AttemptId>,
+    forgets_finished_tasks: bool,
+}
+
+impl Store {
+    pub(super) fn new(forgets_finished_tasks: bool) -> Self {
+        Self { forgets_finished_tasks, ..Self::default() }
+    }
+
+    /// Gives the new epoch.
+    pub(super) fn take_lease(&mut self, now: Time) -> Option<u64> {
+        if now <= self.lease_until {
+            return None;
+        }
+        (self.epoch, self.lease_until) = (self.epoch + 1, now + LEASE);
+        Some(self.epoch)
+    }
+
+    pub(super) fn renew_lease(&mut self, epoch: u64, now: Time) -> bool {
+        if self.is_led_by(epoch) {
+            self.lease_until = now + LEASE;
+        }
+        self.is_led_by(epoch)
+    }
+
+    pub(super) fn release_lease(&mut self, epoch: u64) {
+        if self.is_led_by(epoch) {
+            self.lease_until = Time::ZERO;
+        }
+    }
+
+    pub(super) fn is_led_by(&self, epoch: u64) -> bool {
+        self.epoch == epoch
+    }
+
+    pub(super) fn commit(&mut self, changes: &Changes) {
+        self.counters = changes.counters;
+        if let Some(config) = &changes.config {
+            self.config = config.clone();
+        }
+        for (name, node) in &changes.nodes {
+            match node {
+                Some(node) => self.nodes.insert(name.clone(), node.clone()),
+                None => self.nodes.remove(name),
+            };
+        }
+        self.launches
+            .extend(changes.launches.iter().map(|(job, _, launch)| (*job, launch.clone())));
+        self.jobs.extend(changes.jobs.clone());
+        for (id, attempt) in &changes.attempts {
+            self.attempts.insert(*id, attempt.clone());
+            match attempt.has_finished_task() {
+                true => self.unfinished.remove(id),
+                false => self.unfinished.insert(*id),
+            };
+        }
+        for (&(job, attempt), tasks) in &changes.superseded {
+            for &task in tasks {
+                self.unfinished.remove(&AttemptId { job, task, attempt });
+            }
+        }
+    }
+
+    pub(super) fn foundation(&self) -> Foundation {
+        let (counters, config) = (self.counters, self.config.clone());
+        let nodes = self.nodes.values().cloned().collect();
+        Foundation { counters, config, nodes, tokens: Vec::new(), damage: Vec::new() }
+    }
+
+    pub(super) fn unsettled(&self) -> Vec<Unsettled> {
+        let unsettled = self.jobs.values().filter(|record| !record.is_settled());
+        unsettled.map(|record| self.unsettled_job(record.clone())).collect()
+    }
+
+    fn unsettled_job(&self, mut record: JobRecord) -> Unsettled {
+        let (id, launch) = (record.summary.id, self.launches[&record.summary.id].clone());
+        let mut after = launch.after();
+        after.retain(|awaited| !self.jobs[awaited].summary.state.is_final());
+        let is_gang = launch.unpack().unwrap().spec.gang;
+        let read = self.attempts_of(id).filter(|(id, _)| is_gang || self.unfinished.contains(id));
+        let mut attempts = Vec::from_iter(read.map(|(_, attempt)| attempt.clone()));
+        if is_gang {
+            attempts.reverse();
+            attempts.dedup_by_key(|attempt| attempt.details.task);
+            attempts.reverse();
+        }
+        if self.forgets_finished_tasks {
+            record.begun = Default::default();
+        }
+        Unsettled { record, launch, after, attempts, damage: Vec::new() }
+    }
+
+    pub(super) fn attempts_of(
+        &self,
+        job: JobId,
+    ) -> impl Iterator<Item = (&AttemptId, &AttemptRecord)> {
+        let from = self.attempts.range(AttemptId { job, task: 0, attempt: 0 }..);
+        from.take_while(move |(id, _)| id.job == job)
+    }
+
+    /// The attempt with which the task of `id` has succeeded, or failed for good.
+    pub(super) fn finisher_of(&self, id: AttemptId) -> Option<AttemptId> {
+        let tries = AttemptId { attempt: 0, ..id }..=AttemptId { attempt: u32::MAX, ..id };
+        self.attempts.range(tries).find(|(_, each)| each.has_finished_task()).map(|(id, _)| *id)
+    }
+}
