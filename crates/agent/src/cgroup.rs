@@ -19,16 +19,16 @@ pub(crate) use self::layout::{Layout, Shortfall, own_memory_limit};
 pub(crate) use self::limits::{CPU_PERIOD, Limits};
 use crate::cpus::Cpus;
 
-pub(crate) struct Cgroup<'a> {
-    layout: &'a Layout,
-    name: &'a str,
+pub(crate) struct Cgroup {
+    layout: Layout,
+    name: String,
 }
 
-impl<'a> Cgroup<'a> {
+impl Cgroup {
     /// Also returns the files to which a process with one thread writes `0` to enter.
     pub(crate) fn create(
-        layout: &'a Layout,
-        name: &'a str,
+        layout: &Layout,
+        name: &str,
         limits: &Limits,
     ) -> Result<(Self, Vec<File>)> {
         let create = |hierarchy: &Hierarchy| {
@@ -50,13 +50,13 @@ impl<'a> Cgroup<'a> {
             Ok(File::options().write(true).open(folder.join(entrance))?)
         };
         let entrances = layout.hierarchies.iter().map(create).collect::<Result<_>>()?;
-        Ok((Self { layout, name }, entrances))
+        Ok((Self { layout: layout.clone(), name: name.to_owned() }, entrances))
     }
 
     /// Confines it to `cpus`. Returns false if the node has no controller for that.
     pub(crate) fn pin(&self, cpus: &Cpus) -> Result<bool> {
         let Some(hierarchy) = self.layout.with(Controller::Cpuset) else { return Ok(false) };
-        let file = hierarchy.parent.join(self.name).join("cpuset.cpus");
+        let file = hierarchy.parent.join(&self.name).join("cpuset.cpus");
         write(&file, &cpus.to_string())
             .with_context(|| format!("cannot set {} to {cpus}", file.display()))?;
         Ok(true)
@@ -66,7 +66,7 @@ impl<'a> Cgroup<'a> {
     pub(crate) fn fence(&self, closed: &[DeviceNumber]) -> Result<()> {
         let hierarchy =
             self.layout.with(Controller::Devices).context("no cgroup can fence GPUs")?;
-        let folder = hierarchy.parent.join(self.name);
+        let folder = hierarchy.parent.join(&self.name);
         fence::build(hierarchy.version, &folder, closed)
             .with_context(|| format!("cannot fence GPUs off from {}", folder.display()))
     }
@@ -74,7 +74,7 @@ impl<'a> Cgroup<'a> {
     /// Keeps processes that fork without end from outrunning the signals that follow.
     pub(crate) fn seal(&self) {
         for hierarchy in &self.layout.hierarchies {
-            seal(&hierarchy.parent.join(self.name));
+            seal(&hierarchy.parent.join(&self.name));
         }
     }
 
@@ -90,7 +90,7 @@ impl<'a> Cgroup<'a> {
     fn read_memory(&self, v1_file: &str, v2_file: &str) -> Option<String> {
         let hierarchy = self.layout.with(Controller::Memory)?;
         let file = if hierarchy.version == Version::V1 { v1_file } else { v2_file };
-        fs::read_to_string(hierarchy.parent.join(self.name).join(file)).ok()
+        fs::read_to_string(hierarchy.parent.join(&self.name).join(file)).ok()
     }
 }
 

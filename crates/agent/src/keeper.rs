@@ -8,8 +8,10 @@ pub(crate) mod deadline;
 mod detach;
 mod ledger;
 pub(crate) mod message;
+mod range;
 #[cfg(test)]
 mod recorded;
+mod running;
 
 use std::fmt::Display;
 use std::future::pending;
@@ -18,20 +20,22 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use allot_model::protocol::{Ended, Exit, Interruption, Unreadable};
-use allot_model::{AttemptId, Capabilities, Capability, OnDisconnect};
+use allot_model::{AttemptId, Capabilities, Capability};
 use anyhow::{Context, Result};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
-use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep_until};
 
-use self::deadline::{Deadlines, Demand, Window};
+use self::deadline::Window;
 use self::ledger::Ledger;
 use self::message::{Channel, Command, Notice};
+use self::range::Range;
+use self::running::{Progress, Running};
 use crate::folder::{ledger_name, socket_name};
-use crate::grant::Grant;
-use crate::task::{self, Condition, Launch, Orders, Trace};
+use crate::task::{self, Allocation, Launch};
 
+/// How long an end within a range may wait for others, so that they share messages and a commit.
+const BATCH_TIME: Duration = Duration::from_millis(100);
 /// The grace of a task whose machine, or whose short-lived cluster, is going away.
 pub(crate) const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
@@ -62,30 +66,19 @@ struct Keeper {
     ledger: Ledger,
     agent: Option<Channel>,
     agent_capabilities: Capabilities,
+    /// When the ends that are queued for the agent must be sent.
+    batch_due: Option<Instant>,
     running: Option<Running>,
-}
-
-struct Running {
-    attempt: AttemptId,
-    work: JoinHandle<Ended>,
-    demand: watch::Sender<Demand>,
-    grant: watch::Sender<Grant>,
-    condition: watch::Receiver<Condition>,
-    deadlines: Deadlines,
-    needs_server: bool,
-    needs_agent: bool,
 }
 
 impl Keeper {
     async fn open(slot: u32, listener: std::os::unix::net::UnixListener) -> Result<Self> {
         let ledger = Ledger::open(ledger_name(slot)).context("cannot open the slot's ledger")?;
-        let running = ledger.running().cloned().map(|trace| {
-            let (demand, _) = watch::channel(Demand::Run);
-            Running::new(trace.attempt, demand, |condition| task::sweep(trace, condition))
-        });
+        let running = ledger.running().cloned().map(Running::sweep);
         let listener = UnixListener::from_std(listener)?;
-        let (agent, agent_capabilities) = (None, Capabilities::NONE);
-        let mut keeper = Self { slot, listener, ledger, agent, agent_capabilities, running };
+        let (agent, agent_capabilities, batch_due) = (None, Capabilities::NONE, None);
+        let mut keeper =
+            Self { slot, listener, ledger, agent, agent_capabilities, batch_due, running };
         let (first, _) = keeper.listener.accept().await?;
         keeper.greet(Channel::new(first)).await;
         Ok(keeper)
@@ -96,18 +89,13 @@ impl Keeper {
         while self.agent.is_some() || self.running.is_some() || !self.ledger.is_safe() {
             let has_agent = self.agent.is_some();
             tokio::select! {
-                notice = or_never(self.running.as_mut().map(Running::watch)) => match notice? {
-                    Notice::Ended(ended) => self.end(ended).await,
-                    condition if self.agent_capabilities.has(Capability::Conditions) => {
-                        self.tell(condition).await;
-                    }
-                    _ => {}
-                },
+                progress = or_never(self.running.as_mut().map(Running::watch)) => self.take(progress?).await,
                 command = or_never(self.agent.as_mut().map(Channel::receive)) => match command {
                     Ok(Ok(command)) => self.obey(command).await,
                     Ok(Err(unreadable)) => self.refuse(unreadable).await,
                     Err(_) => self.lose_agent(),
                 },
+                () = or_never(self.batch_due.map(sleep_until)) => self.flush().await,
                 // Only after the last agent's final word, so that the greeting tells all.
                 accepted = self.listener.accept(), if !has_agent => {
                     self.greet(Channel::new(accepted?.0)).await;
@@ -126,24 +114,43 @@ impl Keeper {
 
     async fn greet(&mut self, agent: Channel) {
         (self.agent, self.agent_capabilities) = (Some(agent), Capabilities::NONE);
-        let running = self.running.as_ref().map(|running| running.attempt);
-        let (ended, capabilities) = (self.ledger.ended().to_vec(), Capabilities::BUILT_IN);
-        let grant = self.running.as_ref().map(|running| running.grant.borrow().clone());
-        let grant = grant.unwrap_or_default();
-        self.tell(Notice::Greeting { running, ended, capabilities, grant }).await;
+        let greeting = Notice::Greeting {
+            running: self.running.as_ref().map(Running::attempt),
+            ended: self.ledger.ended().to_vec(),
+            capabilities: Capabilities::BUILT_IN,
+            grant: self.running.as_ref().map(Running::grant).unwrap_or_default(),
+            has_followers: self
+                .running
+                .as_mut()
+                .is_some_and(|running| running.range().has_followers()),
+        };
+        self.tell(greeting).await;
+    }
+
+    async fn tell(&mut self, notice: Notice) {
+        self.tell_soon(&notice);
+        self.flush().await;
     }
 
     /// An agent that has died shows when its channel is next read.
-    async fn tell(&mut self, notice: Notice) {
+    fn tell_soon(&mut self, notice: &Notice) {
         if let Some(agent) = &mut self.agent {
-            let _ = agent.send(&notice).await;
+            let _ = agent.queue(notice);
+            self.batch_due.get_or_insert_with(|| Instant::now() + BATCH_TIME);
+        }
+    }
+
+    async fn flush(&mut self) {
+        self.batch_due = None;
+        if let Some(agent) = &mut self.agent {
+            let _ = agent.flush().await;
         }
     }
 
     fn lose_agent(&mut self) {
         self.agent = None;
-        if let Some(running) = self.running.as_mut().filter(|running| running.needs_agent) {
-            running.stop(Interruption::Disconnected, SHUTDOWN_GRACE);
+        if let Some(running) = &mut self.running {
+            running.lose_agent();
         }
     }
 
@@ -156,106 +163,108 @@ impl Keeper {
     }
 
     async fn obey(&mut self, command: Command) {
-        match (command, &mut self.running) {
-            (Command::Welcome { capabilities }, running) => {
+        match command {
+            Command::Welcome { capabilities } => {
                 self.agent_capabilities = capabilities;
-                if let Some(running) = running {
-                    running.condition.mark_changed();
+                if let Some(running) = &mut self.running {
+                    running.meet_agent();
                 }
             }
-            (Command::Run { launch, lease }, None) => self.start(*launch, lease).await,
-            (Command::Run { launch, .. }, Some(_)) => {
+            Command::Run { launch, .. } if self.running.is_some() => {
                 let fault = Exit::NodeFault(format!("slot {} is still busy", self.slot));
                 self.tell(Notice::Ended(task::ended(launch.start.attempt, fault))).await;
             }
-            (Command::Stop { attempt, why, grace }, Some(running))
-                if running.attempt == attempt =>
-            {
-                running.stop(why, grace);
+            Command::Run { launch, lease } => self.start(*launch, lease).await,
+            Command::Stop { attempt, why, grace } => {
+                if let Some(running) = self.running_for(attempt) {
+                    running.stop(why, grace);
+                    self.give_back().await;
+                }
             }
-            (Command::Renew { lease }, Some(running)) if running.needs_server => {
-                running.deadlines.set(Interruption::Disconnected, lease, deadline::now());
+            Command::Recall { attempt } => {
+                if self.running_for(attempt).is_some() {
+                    self.give_back().await;
+                }
             }
-            (Command::Move { attempt, cpus }, Some(running)) if running.attempt == attempt => {
-                running.grant.send_modify(|grant| grant.cpus = Some(cpus));
+            Command::Renew { lease } => {
+                if let Some(running) = &mut self.running {
+                    running.renew(lease);
+                }
             }
-            (Command::Stop { .. } | Command::Renew { .. } | Command::Move { .. }, _) => {}
-            (Command::Forget { attempt }, _) => self.ledger.forget(attempt),
+            Command::Move { attempt, cpus } => {
+                if let Some(running) = self.running_for(attempt) {
+                    running.move_to(cpus);
+                }
+            }
+            Command::Forget { attempt } => self.ledger.forget(attempt),
         }
     }
 
+    /// What runs now, if that is the attempt or follows it in its range.
+    fn running_for(&mut self, attempt: AttemptId) -> Option<&mut Running> {
+        let running = self.running.as_mut()?;
+        running.range().has_begun(attempt).then_some(running)
+    }
+
     async fn start(&mut self, launch: Launch, lease: Window) {
-        let (start, now) = (&launch.start, deadline::now());
-        let trace = Trace::plan(&launch);
-        if let Err(error) = self.ledger.begin(trace.clone()) {
+        let (attempt, now) = (launch.start.attempt, deadline::now());
+        // As after a pause. The server may have given the node up, and run the task elsewhere.
+        if lease.has_closed(now) {
+            let late =
+                Exit::Lost("the order to start it came after the node had lost the server".into());
+            return self.end(task::ended(attempt, late)).await;
+        }
+        let (range, allocation) = (Range::new(&launch.start, now), Allocation::plan(launch));
+        if let Err(error) = self.ledger.begin(allocation.trace().clone()) {
             let fault = Exit::NodeFault(format!("cannot write the slot's ledger: {error}"));
-            return self.end(task::ended(start.attempt, fault)).await;
+            return self.end(task::ended(attempt, fault)).await;
         }
-        let mut deadlines = Deadlines::default();
-        if let Some(limit) = start.time_limit {
-            let window = Window::new(now + limit.into(), start.grace.into());
-            deadlines.set(Interruption::TimedOut, window, now);
+        self.running = Some(Running::start(allocation, range, lease));
+    }
+
+    async fn take(&mut self, progress: Progress) {
+        match progress {
+            Progress::Condition(condition) => {
+                if let Some(attempt) = self.running.as_ref().map(Running::attempt)
+                    && self.agent_capabilities.has(Capability::Conditions)
+                {
+                    self.tell(Notice::Condition { attempt, condition }).await;
+                }
+            }
+            Progress::Overdue => self.give_back().await,
+            Progress::Ended(ended, Some(allocation)) => self.go_on(ended, allocation).await,
+            Progress::Ended(ended, None) => self.end(ended).await,
         }
-        let needs_server = start.on_disconnect == OnDisconnect::Stop;
-        if needs_server {
-            deadlines.set(Interruption::Disconnected, lease, now);
+    }
+
+    /// Starts the next task of the range, or else lets the allocation go.
+    async fn go_on(&mut self, ended: Ended, allocation: Box<Allocation>) {
+        let Some(mut running) = self.running.take() else { return };
+        let ended = Ended { follower: running.take_follower(), ..ended };
+        if let Some(successor) = ended.successor()
+            && allocation.make_ready_after(&ended)
+            && self.ledger.follow(&ended).is_ok()
+        {
+            self.tell_soon(&Notice::Ended(ended));
+            self.running = Some(running.hand_over(successor, allocation));
+        } else {
+            allocation.release();
+            self.end(Ended { follower: None, ..ended }).await;
         }
-        let needs_agent = launch.settings.ephemeral;
-        let (demand, demands) = watch::channel(deadlines.demand(now));
-        let (attempt, (grant, grants)) = (start.attempt, watch::channel(launch.grant.clone()));
-        let work = |condition| task::run(launch, trace, Orders { demands, grants }, condition);
-        let running = Running::new(attempt, demand, work);
-        self.running = Some(Running { grant, deadlines, needs_server, needs_agent, ..running });
+    }
+
+    async fn give_back(&mut self) {
+        let Some(running) = &mut self.running else { return };
+        let attempt = running.attempt();
+        if running.range().give_back() {
+            self.tell(Notice::Returned(attempt)).await;
+        }
     }
 
     async fn end(&mut self, ended: Ended) {
         self.running = None;
         self.ledger.end(ended.clone());
         self.tell(Notice::Ended(ended)).await;
-    }
-}
-
-impl Running {
-    fn new<Work: Future<Output = Ended> + Send + 'static>(
-        attempt: AttemptId,
-        demand: watch::Sender<Demand>,
-        work: impl FnOnce(watch::Sender<Condition>) -> Work,
-    ) -> Self {
-        let (report, condition) = watch::channel(Condition::default());
-        let (work, deadlines) = (tokio::spawn(work(report)), Deadlines::default());
-        Self {
-            attempt,
-            work,
-            demand,
-            grant: watch::Sender::default(),
-            condition,
-            deadlines,
-            needs_server: false,
-            needs_agent: false,
-        }
-    }
-
-    fn stop(&mut self, why: Interruption, grace: Duration) {
-        let now = deadline::now();
-        self.deadlines.set(why, Window::new(now, grace), now);
-    }
-
-    /// Passes on each deadline as it comes, until there is news of the attempt.
-    async fn watch(&mut self) -> Result<Notice> {
-        loop {
-            let now = deadline::now();
-            let due = self.deadlines.demand(now);
-            self.demand.send_if_modified(|demand| std::mem::replace(demand, due) != due);
-            let pause = self.deadlines.next(now).map(|next| tokio::time::sleep(next - now));
-            tokio::select! {
-                ended = &mut self.work => return Ok(Notice::Ended(ended?)),
-                Ok(()) = self.condition.changed() => {
-                    let condition = self.condition.borrow().clone();
-                    return Ok(Notice::Condition { attempt: self.attempt, condition });
-                }
-                () = or_never(pause) => {}
-            }
-        }
     }
 }
 

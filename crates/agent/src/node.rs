@@ -3,6 +3,7 @@
 mod fitness;
 mod lifetime;
 mod news;
+mod ranges;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -64,6 +65,7 @@ struct Attempt {
     life: watch::Sender<Option<Printed>>,
     has_begun: bool,
     lingers: bool,
+    has_followers: bool,
 }
 
 impl Node {
@@ -137,7 +139,7 @@ impl Node {
     pub(crate) fn start(&mut self, start: Start, environment: Arc<Variables>) {
         if !self.holds(start.attempt) {
             self.remove_namesake_log(start.attempt);
-            self.attempts.insert(start.attempt, Attempt::new(None));
+            self.attempts.insert(start.attempt, Attempt::new(None, !start.followers.is_empty()));
             self.waiting.push_back((start, environment));
             self.dispatch();
         }
@@ -152,6 +154,7 @@ impl Node {
     }
 
     pub(crate) fn stop(&mut self, attempt: AttemptId, why: Interruption, grace: Duration) {
+        let attempt = self.current_of(attempt);
         match self.attempts.get(&attempt).map(|held| held.slot) {
             Some(Some(slot)) => self.command(slot, Command::Stop { attempt, why, grace }),
             Some(None) => {
@@ -211,9 +214,10 @@ impl Node {
     fn handle(&mut self, index: u32, event: Event) -> bool {
         let Some(slot) = self.slots.get_mut(&index) else { return false };
         let (was_ready, old_failure) = (slot.counts_as_ready(), slot.failure().cloned());
-        let mut ended = None;
+        let (mut ended, mut returned) = (None, None);
         match event {
             Event::Condition(attempt, condition) => return self.note_condition(attempt, condition),
+            Event::Returned(attempt) => returned = Some(attempt),
             Event::Prepared(sandbox, took) => {
                 slot.state = State::Ready(sandbox);
                 self.news.push(Report::SlotStarted(took));
@@ -222,13 +226,14 @@ impl Node {
                 slot.state = State::Preparing { last_failure: Some(cause) }
             }
             Event::Unreachable(cause) => slot.keeper_failure = Some(cause),
-            Event::Reached { running, grant } => {
+            Event::Reached { running, grant, has_followers } => {
+                returned = running.filter(|_| !has_followers);
                 slot.keeper_failure = None;
                 if matches!(slot.state, State::Unknown) {
                     (slot.state, slot.attempt) = (State::Unprepared, running);
                     self.unknown_slots -= 1;
                     if let Some(attempt) = running {
-                        self.attempts.insert(attempt, Attempt::new(Some(index)));
+                        self.attempts.insert(attempt, Attempt::new(Some(index), has_followers));
                         self.grants.adopt(attempt, grant);
                         self.hello_is_stale = true;
                     }
@@ -242,9 +247,16 @@ impl Node {
                 {
                     slot.state = State::Unprepared;
                 }
+                if was_here {
+                    self.hand_over(&end, index);
+                }
                 ended = Some(end);
             }
         }
+        if let Some(attempt) = returned {
+            self.note_return(attempt);
+        }
+        let Some(slot) = self.slots.get(&index) else { return false };
         let (is_ready, failure) = (slot.counts_as_ready(), slot.failure().cloned());
         let lingered = |ended: &Ended| self.reported_slots.lingering.contains(&ended.attempt);
         let has_lingered = ended.as_ref().is_some_and(lingered);
@@ -353,7 +365,13 @@ impl Node {
 }
 
 impl Attempt {
-    fn new(slot: Option<u32>) -> Self {
-        Self { slot, life: watch::Sender::new(None), has_begun: false, lingers: false }
+    fn new(slot: Option<u32>, has_followers: bool) -> Self {
+        Self {
+            slot,
+            life: watch::Sender::new(None),
+            has_begun: false,
+            lingers: false,
+            has_followers,
+        }
     }
 }

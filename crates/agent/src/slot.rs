@@ -43,10 +43,12 @@ pub(crate) enum Event {
     Reached {
         running: Option<AttemptId>,
         grant: Grant,
+        has_followers: bool,
     },
     /// No keeper can be started. It will be tried again.
     Unreachable(String),
     Condition(AttemptId, Condition),
+    Returned(AttemptId),
     Ended(Ended),
 }
 

@@ -1,5 +1,6 @@
 //! One attempt, from its first folder to its last process. All of this runs in a keeper.
 
+mod allocation;
 mod container;
 mod container_log;
 mod family;
@@ -18,18 +19,18 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use allot_model::protocol::{Ended, Exit, Interruption, Printed, Start, Usage, Variables};
-use allot_model::{AttemptId, CPU, MEMORY, Name, Span, Time, WHOLE, format_amount};
+use allot_model::{AttemptId, CPU, MEMORY, Name, Time, WHOLE, format_amount};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use self::output::Output;
+pub(crate) use self::allocation::Allocation;
 pub(crate) use self::trace::Trace;
 pub(crate) use self::user::Users;
 pub(crate) use self::variables::TOKEN;
 use crate::cgroup::{Layout, Limits};
 use crate::cri::Sandbox;
 use crate::grant::Grant;
-use crate::keeper::deadline::{self, Demand};
+use crate::keeper::deadline::Demand;
 
 const LEAST_PROCESS_MEMORY: u64 = 1 << 20;
 const LEAST_CONTAINER_MEMORY: u64 = 16 << 20;
@@ -105,54 +106,6 @@ type Demands = watch::Receiver<Demand>;
 /// The CPUs of a task that shares them change while it runs.
 type Grants = watch::Receiver<Grant>;
 type ConditionReport = watch::Sender<Condition>;
-
-/// Returns when nothing is left of the attempt.
-pub(crate) async fn run(
-    launch: Launch,
-    trace: Trace,
-    orders: Orders,
-    condition: ConditionReport,
-) -> Ended {
-    let (began, mut output) = (deadline::now(), Output::new(&launch, condition.clone()));
-    let outcome = carry_out(&launch, &trace, &mut output, orders, &condition).await;
-    let took = Span::from_milliseconds(deadline::now().saturating_sub(began).as_millis() as u64);
-    let ran_for = outcome.is_ok().then_some(took);
-    let Outcome { mut exit, interruption, usage } = outcome.unwrap_or_else(Outcome::from);
-    // The task writes to a pipe, so it cannot have noticed.
-    if let Err(cut_short) = output.close_file().await
-        && exit == Exit::Code(0)
-    {
-        exit = Exit::JobFault(cut_short);
-    }
-    let printed = Some(output.close());
-    trace.erase();
-    Ended { interruption, usage, ran_for, printed, ..ended(launch.start.attempt, exit) }
-}
-
-async fn carry_out(
-    launch: &Launch,
-    trace: &Trace,
-    output: &mut Output,
-    mut orders: Orders,
-    condition: &ConditionReport,
-) -> Result<Outcome, Fault> {
-    launch.check().map_err(Fault::Job)?;
-    let user = launch.settings.users.find(&launch.start.user, &launch.settings.node)?;
-    trace.make_folders(&user)?;
-    unless_stopped(&mut orders.demands, output.open_file(&launch.start, &user)).await?;
-    let Some(image) = &launch.start.image else {
-        return process::run(launch, trace, &user, output, orders, condition).await;
-    };
-    let mut watched = orders.demands.clone();
-    let outlasts_kill = async {
-        let _ = watched.wait_for(|demand| matches!(demand, Demand::Kill(_))).await;
-        dying(std::future::pending(), condition).await
-    };
-    tokio::select! {
-        outcome = container::run(launch, image, trace, &user, output, orders, condition) => outcome,
-        never = outlasts_kill => never,
-    }
-}
 
 /// Ends what a keeper that died, or a machine that went down, left of an attempt.
 pub(crate) async fn sweep(trace: Trace, condition: ConditionReport) -> Ended {

@@ -32,6 +32,12 @@ pub enum Decision {
         /// The queue for which it won this room from another, by guarantee or fair share.
         won_for: Option<Name>,
     },
+    /// The next task of a range has taken the room of the attempt `after`, whose `End` came just
+    /// before. Its node knows already.
+    Follow {
+        after: AttemptId,
+        start: TaskStart,
+    },
     /// Ask this attempt to stop, kill it after `grace`, and then report that it `Ended`.
     Stop {
         attempt: AttemptId,
@@ -131,7 +137,9 @@ pub enum Fate {
 impl Decision {
     pub fn job(&self) -> JobId {
         match self {
-            Self::Stop { attempt, .. } | Self::End { attempt, .. } => attempt.job,
+            Self::Stop { attempt, .. }
+            | Self::End { attempt, .. }
+            | Self::Follow { after: attempt, .. } => attempt.job,
             Self::Accepted { job, .. }
             | Self::Start { job, .. }
             | Self::Final { job, .. }
@@ -145,6 +153,7 @@ impl Decision {
     pub fn started(&self) -> &[TaskStart] {
         match self {
             Self::Start { tasks, .. } => tasks,
+            Self::Follow { start, .. } => std::slice::from_ref(start),
             _ => &[],
         }
     }
@@ -163,7 +172,7 @@ impl Decision {
     }
 
     fn only_event(&self, name_of: impl FnOnce(JobId) -> Name) -> Option<EventKind> {
-        if let Self::Start { .. } = self {
+        if let Self::Start { .. } | Self::Follow { .. } = self {
             return None;
         }
         Some(match self.clone() {
@@ -189,7 +198,9 @@ impl Decision {
             Self::Claimed { renewed: true, .. } => return None,
             Self::Claimed { claim, .. } => EventKind::Claimed { node: Some(claim.node) },
             Self::Released { node, .. } => EventKind::Released { node },
-            Self::Start { .. } | Self::Stop { .. } | Self::Final { .. } => return None,
+            Self::Start { .. } | Self::Follow { .. } | Self::Stop { .. } | Self::Final { .. } => {
+                return None;
+            }
         })
     }
 }

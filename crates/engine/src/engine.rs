@@ -1,11 +1,12 @@
 //! The one door into the engine.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use allot_model::{
-    Config, ConfigDryRun, DryRun, JobId, Name, NodeStatus, QueueStatus, ReasonCode, Span,
-    TaskCounts, Time, Why,
+    AttemptId, Config, ConfigDryRun, DryRun, JobId, Name, NodeStatus, QueueStatus, ReasonCode,
+    Span, TaskCounts, Time, Why,
 };
 
 use crate::agenda::Agenda;
@@ -141,6 +142,11 @@ impl Engine {
                     self.end(attempt, outcome);
                 }
             }
+            Input::Returned(attempt) => {
+                if let Some(attempt) = self.state.attempt_key(attempt) {
+                    self.return_followers(attempt);
+                }
+            }
             Input::BackOff { job, task, until, failed_on } => {
                 let node = failed_on.and_then(|node| nodes.named(node).ok());
                 self.back_off(jobs.live(job)?, task, until, node);
@@ -168,6 +174,15 @@ impl Engine {
             Input::Restore(submission, progress) => self.restore(submission, progress)?,
         }
         Ok(())
+    }
+
+    /// Lets at most so many waiting tasks follow an attempt in its room, and gives those. They are
+    /// consecutive, above its own, and have never begun. A gang gets none, nor does a held node.
+    pub fn grant_range(&mut self, attempt: AttemptId, most: u32) -> Range<u32> {
+        let followers = self.state.attempt_key(attempt).map(|key| self.grant_followers(key, most));
+        self.wake();
+        self.check_if_small();
+        followers.unwrap_or_default()
     }
 
     /// Judges a submission as `handle` would, and changes nothing. Gives its time limit.

@@ -28,7 +28,7 @@ pub enum Input<'a> {
         node: &'a str,
         capabilities: Capabilities,
     },
-    /// All its attempts end as lost.
+    /// All its attempts end as lost, and so does one for each of their followers.
     NodeDown {
         node: &'a str,
     },
@@ -49,10 +49,13 @@ pub enum Input<'a> {
         tasks: u32,
     },
     /// All of an attempt's processes are gone. An attempt that the engine does not hold is ignored.
+    /// If it has followers, the first of them has begun.
     Ended {
         attempt: AttemptId,
         outcome: Outcome,
     },
+    /// None of the attempt's followers has begun, or will. See [`Engine::grant_range`](crate::Engine::grant_range).
+    Returned(AttemptId),
     /// A task that waits to run again does not start before `until`, and then prefers any node to
     /// the one that it `failed_on`. In a gang, this holds for all. Another task is left as it is.
     BackOff {
@@ -199,6 +202,8 @@ pub struct TaskProgress {
     /// Retries used up, from the task's last `Decision::End`.
     pub failures: u32,
     pub state: TaskState,
+    /// What is left of its range, if it is running.
+    pub followers: Range<u32>,
 }
 
 #[derive(Debug, Clone)]

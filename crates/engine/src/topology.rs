@@ -7,7 +7,7 @@ use allot_model::{Config, Invalid, NodeSpec};
 use crate::change::Change;
 use crate::state::nodes::Node;
 use crate::state::{NodeKey, PartitionKey, State};
-use crate::{Engine, Outcome, Rejection};
+use crate::{Engine, Rejection};
 
 /// Far above any real node, and low enough that no sum over nodes overflows in practice.
 const MAX_NODE_AMOUNT: u64 = 1 << 50;
@@ -56,7 +56,7 @@ impl Engine {
         let mut lost: Vec<_> = self.state.ledger.attempts_on(key).map(|(key, _)| key).collect();
         lost.sort_by_key(|attempt| self.state.attempt_id(*attempt));
         for attempt in lost {
-            self.end(attempt, Outcome::Lost);
+            self.lose(attempt);
         }
     }
 

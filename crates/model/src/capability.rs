@@ -19,6 +19,8 @@ pub enum Capability {
     SharedPeers,
     /// It gives tasks MIG instances, and can pin them to CPUs and fence them off from GPUs.
     Grants,
+    /// It runs a range of tasks in one slot, one after another.
+    Ranges,
 }
 
 /// Written as a list of names. A name that this version does not know is left out on reading.
@@ -26,8 +28,14 @@ pub enum Capability {
 pub struct Capabilities(u32);
 
 impl Capability {
-    const ALL: [Self; 5] =
-        [Self::Containers, Self::StampedLogs, Self::Conditions, Self::SharedPeers, Self::Grants];
+    const ALL: [Self; 6] = [
+        Self::Containers,
+        Self::StampedLogs,
+        Self::Conditions,
+        Self::SharedPeers,
+        Self::Grants,
+        Self::Ranges,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -36,6 +44,7 @@ impl Capability {
             Self::Conditions => "conditions",
             Self::SharedPeers => "shared_peers",
             Self::Grants => "grants",
+            Self::Ranges => "ranges",
         }
     }
 }
@@ -46,7 +55,8 @@ impl Capabilities {
     pub const BUILT_IN: Self = Self::NONE
         .with(Capability::StampedLogs)
         .with(Capability::Conditions)
-        .with(Capability::Grants);
+        .with(Capability::Grants)
+        .with(Capability::Ranges);
     /// An agent's. Keepers take no part in those beyond `BUILT_IN`, so need not be replaced for them.
     pub const OF_AGENT: Self = Self::BUILT_IN.with(Capability::SharedPeers);
 

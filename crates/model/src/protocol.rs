@@ -14,6 +14,7 @@
 mod unknown;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,8 @@ pub const PROCESSES: &str = "processes";
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
 /// How many environments a connection holds. [`Order::ForgetEnvironments`] makes room.
 pub const MAX_ENVIRONMENTS: usize = 256;
+/// What a range of tasks is meant to take. A node begins none of it after twice as long.
+pub const RANGE_TIME: Span = Span::from_milliseconds(250);
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -57,6 +60,8 @@ pub enum Report {
     Began(AttemptId),
     /// All of an attempt's processes are gone. Answered with [`Order::Acknowledge`].
     Ended(Ended),
+    /// The attempt runs on, and none of its followers will begin.
+    Returned(AttemptId),
     /// The answer to [`Order::ReadLog`]: a page, or why there is none.
     Log {
         request: u64,
@@ -99,10 +104,15 @@ pub enum Order {
     /// A [`Order::Start`] that leaves out its `gang`, which is the connection's.
     StartInGang(Box<Start>),
     /// SIGTERM, then SIGKILL after `grace`. A later stop can only shorten the wait. An attempt
-    /// that the node does not hold is reported as [`Exit::Lost`].
+    /// that the node does not hold is reported as [`Exit::Lost`]. In a range it befalls whichever
+    /// attempt runs by then, and no more begin.
     Stop {
         attempt: AttemptId,
         grace: Span,
+    },
+    /// No more of the attempt's range is to begin. Needs [`Capability::Ranges`].
+    Recall {
+        attempt: AttemptId,
     },
     /// The attempt's end is stored, or of no interest, so the node may forget it.
     Acknowledge {
@@ -145,6 +155,9 @@ pub struct Hello {
     pub slots: Slots,
     /// An attempt that is in neither list never arrived, and will not start.
     pub running: Vec<AttemptId>,
+    /// Those of `running` that still have followers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ranges: Vec<AttemptId>,
     /// Ends that have not been acknowledged.
     pub ended: Vec<Ended>,
 }
@@ -221,6 +234,10 @@ pub struct Start<G = Arc<Gang>> {
     /// Tells this attempt from one that had the same id before a store was restored.
     #[serde(default)]
     pub stamp: Option<u64>,
+    /// Tasks whose first attempts are to run in the same way after this one, for as long as the
+    /// node sees fit. They are above its own. Needs [`Capability::Ranges`].
+    #[serde(default, skip_serializing_if = "Range::is_empty")]
+    pub followers: Range<u32>,
 }
 
 /// Where a gang's tasks run. A task's rank is its number.
@@ -256,6 +273,9 @@ pub struct Ended {
     pub ran_for: Option<Span>,
     /// Absent if nobody counted, as when its keeper was killed.
     pub printed: Option<Printed>,
+    /// The task of its range that has begun in its place. Without one, all followers are returned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follower: Option<u32>,
 }
 
 /// What a log should hold. Only this tells a silent attempt from one whose log is gone.
@@ -356,7 +376,21 @@ impl Ended {
     /// An end of which no more is known.
     pub fn new(attempt: AttemptId, time: Time, exit: Exit) -> Self {
         let usage = Usage::default();
-        Self { attempt, time, exit, interruption: None, usage, ran_for: None, printed: None }
+        Self {
+            attempt,
+            time,
+            exit,
+            interruption: None,
+            usage,
+            ran_for: None,
+            printed: None,
+            follower: None,
+        }
+    }
+
+    /// The attempt that has begun in its place.
+    pub fn successor(&self) -> Option<AttemptId> {
+        Some(AttemptId { job: self.attempt.job, task: self.follower?, attempt: 1 })
     }
 }
 

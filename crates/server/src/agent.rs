@@ -179,6 +179,7 @@ impl Reader<'_> {
                 Report::SlotStarted(took) => self.term.metrics.slot_started(took),
                 Report::Began(attempt) => news.begun.push(attempt),
                 Report::Ended(ended) => news.ends.push(ended),
+                Report::Returned(attempt) => news.returned.push(attempt),
                 Report::Log { request, page } => self.link.deliver_log(request, page),
             }
         }

@@ -21,6 +21,8 @@ mod launch_faults;
 mod moment;
 mod nodes;
 mod outgoing;
+mod pace;
+mod ranges;
 mod reports;
 mod restore;
 mod retries;
@@ -152,7 +154,8 @@ impl Scheduler {
         let batch = self.engine.schedule(self.now, Steps::LIVE);
         let was_busy = batch.unfinished || !batch.decisions.is_empty();
         self.apply(batch.decisions);
-        if batch.unfinished {
+        // Granting a range may have made a hold needless.
+        if batch.unfinished | self.collect() {
             return Advance { was_busy, idle: Some(Duration::ZERO) };
         }
         let deadline = self.engine.next_deadline().map(|deadline| (deadline - self.now).into());
@@ -179,9 +182,11 @@ impl Scheduler {
         }
     }
 
-    fn collect(&mut self) {
+    /// Returns whether the engine has work for a round.
+    fn collect(&mut self) -> bool {
         let batch = self.engine.schedule(self.now, Steps(0));
         self.apply(batch.decisions);
+        batch.unfinished
     }
 }
 

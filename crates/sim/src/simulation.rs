@@ -319,7 +319,11 @@ impl<'a> Simulation<'a> {
                     self.gauge_backlog(dependant);
                 }
             }
-            Decision::Reserved { .. } | Decision::Claimed { .. } | Decision::Released { .. } => {
+            // A simulation grants no ranges, so nothing follows.
+            Decision::Follow { .. }
+            | Decision::Reserved { .. }
+            | Decision::Claimed { .. }
+            | Decision::Released { .. } => {
                 return;
             }
         }

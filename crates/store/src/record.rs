@@ -8,12 +8,14 @@ mod answers;
 mod formats;
 mod ranges;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use allot_engine::{Claim, Fate, StopCause};
 use allot_model::api::{AttemptState, NodeChange, Role};
 use allot_model::{
-    Capabilities, EvictionReason, JobId, JobSpec, JobState, Name, NodeSpec, Span, TaskCounts, Time,
+    AttemptId, Capabilities, EvictionReason, JobId, JobSpec, JobState, Name, NodeSpec, Span,
+    TaskCounts, Time,
 };
 use serde::{Deserialize, Serialize};
 
@@ -43,7 +45,7 @@ pub struct JobRecord {
     pub summary: Summary,
     /// How many attempts it has had, over all its tasks.
     pub starts: u64,
-    /// The tasks that have had one. Format 1 lacks this.
+    /// The tasks that have had one, or are in a range. Format 1 lacks this.
     #[serde(default, skip_serializing_if = "TaskRanges::is_empty")]
     pub begun: TaskRanges,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -119,6 +121,9 @@ pub struct AttemptRecord {
     /// Why some of them never reached its log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_fault: Option<String>,
+    /// While it runs, the tasks that its node may run after it.
+    #[serde(default, skip_serializing_if = "Range::is_empty")]
+    pub followers: Range<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -312,7 +317,45 @@ impl JobRecord {
     }
 }
 
+impl AttemptDetails {
+    pub fn new(id: AttemptId, node: Name, gpus: Vec<u16>, started: Time) -> Self {
+        Self {
+            task: id.task,
+            attempt: id.attempt,
+            node,
+            gpus,
+            state: AttemptState::Running,
+            started,
+            ended: None,
+            exit_code: None,
+            signal: None,
+            message: None,
+            cpu_time: None,
+            peak_memory: None,
+            eviction: None,
+            unenforced: Vec::new(),
+        }
+    }
+}
+
 impl AttemptRecord {
+    /// Of an attempt that runs, and has no place among its job's starts yet.
+    pub fn new(details: AttemptDetails) -> Self {
+        Self {
+            details,
+            sequence: 0,
+            shield: None,
+            won_for: None,
+            stop: None,
+            fate: None,
+            failures: 0,
+            stamp: None,
+            printed: None,
+            log_fault: None,
+            followers: Range::default(),
+        }
+    }
+
     /// It has ended, and has no log.
     pub fn is_silent(&self) -> bool {
         self.printed == Some(0) && self.log_fault.is_none()

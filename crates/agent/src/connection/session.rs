@@ -165,6 +165,7 @@ impl Session {
             Order::Stop { attempt, grace } => {
                 node.stop(attempt, Interruption::Stopped, grace.into())
             }
+            Order::Recall { attempt } => node.recall(attempt),
             Order::Acknowledge { attempt } => node.acknowledge(attempt),
             Order::ReadLog { request, attempt, cursor, wait, stamp, age } => {
                 let wanted =

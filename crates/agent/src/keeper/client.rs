@@ -104,7 +104,7 @@ impl Client {
 
     async fn hear_greeting(&mut self, stream: UnixStream) -> Result<Channel> {
         let mut keeper = Channel::new(stream);
-        let Notice::Greeting { running, mut ended, capabilities, grant } =
+        let Notice::Greeting { running, mut ended, capabilities, grant, has_followers } =
             keeper.receive().await??
         else {
             bail!("it sent no greeting");
@@ -120,7 +120,7 @@ impl Client {
         }
         self.running = running;
         ended.into_iter().for_each(|ended| self.emit(Event::Ended(ended)));
-        self.emit(Event::Reached { running, grant });
+        self.emit(Event::Reached { running, grant, has_followers });
         Ok(keeper)
     }
 
@@ -135,7 +135,11 @@ impl Client {
                 // A keeper that has no task exits when its agent hangs up.
                 let is_able = self.capabilities.covers(Capabilities::BUILT_IN);
                 ensure!(is_able || !matches!(command, Command::Run { .. }), "it is out of date");
-                keeper.send(command).await?;
+                keeper.queue(command)?;
+                // A range's ends are forgotten together, and losing that costs nothing.
+                if self.unsent.len() == 1 || !matches!(command, Command::Forget { .. }) {
+                    keeper.flush().await?;
+                }
                 if let Some(Command::Run { launch, .. }) = self.unsent.pop_front() {
                     self.running = Some(launch.start.attempt);
                 }
@@ -145,7 +149,10 @@ impl Client {
                     Ok(notice) => self.take(notice),
                     Err(error) => warn!(slot = self.slot, %error, "a keeper's notice is skipped"),
                 },
-                Some(command) = commands.recv() => self.unsent.push_back(command),
+                Some(command) = commands.recv() => {
+                    self.unsent.push_back(command);
+                    self.unsent.extend(std::iter::from_fn(|| commands.try_recv().ok()));
+                }
                 () = sleep(IDLE_TIME), if self.running.is_none() => return Ok(()),
             }
         }
@@ -154,13 +161,16 @@ impl Client {
     fn take(&mut self, notice: Notice) {
         match notice {
             Notice::Ended(ended) => {
-                self.running.take_if(|running| *running == ended.attempt);
+                if self.running == Some(ended.attempt) {
+                    self.running = ended.successor();
+                }
                 self.backoff = Backoff::REPAIR;
                 self.emit(Event::Ended(ended));
             }
             Notice::Condition { attempt, condition } => {
                 self.emit(Event::Condition(attempt, condition))
             }
+            Notice::Returned(attempt) => self.emit(Event::Returned(attempt)),
             Notice::Greeting { .. } => {}
         }
     }

@@ -39,6 +39,10 @@ impl Window {
     pub(crate) fn lease(sent: Moment, node_timeout: Duration) -> Self {
         Self { terminate: sent + node_timeout * 3 / 4, kill: sent + node_timeout * 9 / 10 }
     }
+
+    pub(super) fn has_closed(self, now: Moment) -> bool {
+        self.kill <= now
+    }
 }
 
 impl Demand {

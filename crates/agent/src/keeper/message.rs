@@ -33,6 +33,9 @@ pub(crate) enum Command {
         why: Interruption,
         grace: Duration,
     },
+    Recall {
+        attempt: AttemptId,
+    },
     Renew {
         lease: Window,
     },
@@ -57,8 +60,12 @@ pub(super) enum Notice {
         /// That of the attempt that is running.
         #[serde(default)]
         grant: Grant,
+        #[serde(default)]
+        has_followers: bool,
     },
     Ended(Ended),
+    /// The attempt runs on, and none of its followers will begin.
+    Returned(AttemptId),
     /// Replaces the last such notice.
     Condition {
         attempt: AttemptId,
@@ -66,24 +73,37 @@ pub(super) enum Notice {
     },
 }
 
-pub(super) struct Channel(Lines<BufReader<UnixStream>>);
+pub(super) struct Channel {
+    lines: Lines<BufReader<UnixStream>>,
+    /// Messages that go with the next that is sent.
+    queued: Vec<u8>,
+}
 
 impl Channel {
     pub(super) fn new(stream: UnixStream) -> Self {
-        Self(BufReader::new(stream).lines())
+        Self { lines: BufReader::new(stream).lines(), queued: Vec::new() }
+    }
+
+    pub(super) fn queue(&mut self, message: &impl Serialize) -> io::Result<()> {
+        serde_json::to_writer(&mut self.queued, message)?;
+        self.queued.push(b'\n');
+        Ok(())
+    }
+
+    pub(super) async fn flush(&mut self) -> io::Result<()> {
+        self.lines.get_mut().write_all(&std::mem::take(&mut self.queued)).await
     }
 
     pub(super) async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
-        let mut line = serde_json::to_vec(message)?;
-        line.push(b'\n');
-        self.0.get_mut().write_all(&line).await
+        self.queue(message)?;
+        self.flush().await
     }
 
     /// Loses nothing if it is cancelled.
     pub(super) async fn receive<T: DeserializeOwned>(
         &mut self,
     ) -> io::Result<Result<T, Unreadable>> {
-        let line = self.0.next_line().await?.ok_or(ErrorKind::UnexpectedEof)?;
+        let line = self.lines.next_line().await?.ok_or(ErrorKind::UnexpectedEof)?;
         Ok(read_message(&line))
     }
 }

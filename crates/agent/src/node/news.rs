@@ -12,6 +12,7 @@ impl Node {
     pub(crate) fn hello(&mut self) -> Hello {
         self.news.retain(|report| matches!(report, Report::SlotStarted(_) | Report::Began(_)));
         self.hello_is_stale = false;
+        let ranges = self.attempts.iter().filter(|(_, held)| held.has_followers);
         Hello {
             version: VERSION,
             release: env!("CARGO_PKG_VERSION").to_owned(),
@@ -22,6 +23,7 @@ impl Node {
             host: self.machine.host.clone(),
             slots: self.reported_slots.clone(),
             running: self.attempts.keys().copied().collect(),
+            ranges: ranges.map(|(attempt, _)| *attempt).collect(),
             ended: self.unacknowledged.values().map(|(ended, _)| ended.clone()).collect(),
         }
     }

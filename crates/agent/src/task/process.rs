@@ -1,6 +1,7 @@
 //! Runs a task as plain processes.
 
 use std::convert::Infallible;
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::fchown;
@@ -33,21 +34,47 @@ use crate::log::MAX_DATA_BYTES;
 /// In version 1 of cgroups the kernel kills one process, and the rest of the task may hang.
 const MEMORY_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
+/// An allocation's cgroup, and what its attempts have done to it.
+pub(super) struct Enclosure {
+    cgroup: Cgroup,
+    entrances: Vec<File>,
+    /// Processes had to be killed, so no new one can start in it.
+    is_sealed: bool,
+    peak_memory: u64,
+}
+
+impl Enclosure {
+    pub(super) fn make(launch: &Launch, trace: &Trace) -> anyhow::Result<Self> {
+        let (cgroup, entrances) =
+            Cgroup::create(&launch.settings.cgroups, &trace.name, &launch.limits())?;
+        if let Some(closed) = &launch.grant.fence {
+            cgroup.fence(closed)?;
+        }
+        Ok(Self { cgroup, entrances, is_sealed: false, peak_memory: 0 })
+    }
+
+    pub(super) fn is_reusable(&self) -> bool {
+        !self.is_sealed
+    }
+
+    /// The cgroup's peak is this attempt's only if it has risen. Otherwise it is a ceiling.
+    fn peak_of_attempt(&mut self, largest_process: u64) -> u64 {
+        let Some(peak) = self.cgroup.peak_memory() else { return largest_process };
+        let earlier = std::mem::replace(&mut self.peak_memory, peak);
+        if peak > earlier { peak } else { peak.min(largest_process) }
+    }
+}
+
 pub(super) async fn run(
     launch: &Launch,
     trace: &Trace,
     user: &User,
+    enclosure: &mut Enclosure,
     output: &mut Output,
     Orders { demands, grants }: Orders,
     condition: &ConditionReport,
 ) -> Result<Outcome, Fault> {
-    let limits = launch.limits();
-    let (cgroup, cgroup_entrances) =
-        Cgroup::create(&launch.settings.cgroups, &trace.name, &limits)?;
-    if let Some(closed) = &launch.grant.fence {
-        cgroup.fence(closed)?;
-    }
-    let affinity = pin(&cgroup, launch.grant.cpus.as_ref())?;
+    let affinity = pin(&enclosure.cgroup, launch.grant.cpus.as_ref())?;
     let (mut stdout_pipe, stdout) = Pipe::open(OutputStream::Stdout, user)?;
     let (mut stderr_pipe, stderr) = Pipe::open(OutputStream::Stderr, user)?;
     let scratch = trace.scratch.to_string_lossy();
@@ -57,12 +84,13 @@ pub(super) async fn run(
     let command = &launch.start.command;
 
     let deaths = unix::signal(SignalKind::child())?;
+    let cgroup_entrances = &enclosure.entrances;
     let spawn =
         Spawn { command, variables, workdir, user, cgroup_entrances, affinity, stdout, stderr };
     let (leader, program) = spawn.spawn()?;
     let family = Family::new(leader);
-    let memory_limit = limits.memory;
-    let supervisor = Supervisor { family, cgroup, memory_limit, deaths, demands, grants };
+    let memory_limit = launch.limits().memory;
+    let supervisor = Supervisor { family, enclosure, memory_limit, deaths, demands, grants };
     let outcome = tokio::select! {
         outcome = supervisor.run(condition) => outcome,
         never = report_beginning(condition) => match never {},
@@ -78,7 +106,7 @@ pub(super) async fn run(
 }
 
 /// Returns the affinity that must do instead, if the cgroup cannot hold the task to its CPUs.
-fn pin(cgroup: &Cgroup<'_>, cpus: Option<&Cpus>) -> anyhow::Result<Option<CpuSet>> {
+fn pin(cgroup: &Cgroup, cpus: Option<&Cpus>) -> anyhow::Result<Option<CpuSet>> {
     match cpus {
         Some(cpus) if !cgroup.pin(cpus)? => Ok(Some(cpus.mask())),
         _ => Ok(None),
@@ -87,7 +115,7 @@ fn pin(cgroup: &Cgroup<'_>, cpus: Option<&Cpus>) -> anyhow::Result<Option<CpuSet
 
 struct Supervisor<'a> {
     family: Family,
-    cgroup: Cgroup<'a>,
+    enclosure: &'a mut Enclosure,
     memory_limit: Option<u64>,
     deaths: unix::Signal,
     demands: Demands,
@@ -100,7 +128,8 @@ impl Supervisor<'_> {
         let mut backoff = Backoff::POLL;
         let killing = async {
             while self.family.reap() {
-                self.cgroup.seal();
+                self.enclosure.is_sealed = true;
+                self.enclosure.cgroup.seal();
                 self.family.signal(Signal::KILL);
                 backoff.wait().await;
             }
@@ -108,7 +137,7 @@ impl Supervisor<'_> {
         dying(killing, condition).await;
         let interruption = interruption.or_else(|| self.out_of_memory());
         let mut usage = self.family.usage();
-        usage.peak_memory = self.cgroup.peak_memory().unwrap_or(usage.peak_memory);
+        usage.peak_memory = self.enclosure.peak_of_attempt(usage.peak_memory);
         let exit = self.family.exit.unwrap_or_else(|| Exit::Lost("its status went missing".into()));
         Outcome { exit, interruption, usage }
     }
@@ -143,7 +172,7 @@ impl Supervisor<'_> {
     }
 
     fn follow_cpus(&self) {
-        match pin(&self.cgroup, self.grants.borrow().cpus.as_ref()) {
+        match pin(&self.enclosure.cgroup, self.grants.borrow().cpus.as_ref()) {
             Ok(Some(affinity)) => self.family.move_to(&affinity),
             Ok(None) => {}
             Err(error) => complain(format_args!("{error:#}")),
@@ -152,7 +181,7 @@ impl Supervisor<'_> {
 
     fn out_of_memory(&self) -> Option<Interruption> {
         let limit = self.memory_limit;
-        self.cgroup.ran_out_of_memory().then_some(Interruption::OutOfMemory { limit })
+        self.enclosure.cgroup.ran_out_of_memory().then_some(Interruption::OutOfMemory { limit })
     }
 }
 

@@ -30,7 +30,7 @@ pub(super) struct Spawn<'a> {
     pub(super) variables: Variables,
     pub(super) workdir: &'a str,
     pub(super) user: &'a User,
-    pub(super) cgroup_entrances: Vec<File>,
+    pub(super) cgroup_entrances: &'a [File],
     pub(super) affinity: Option<CpuSet>,
     pub(super) stdout: OwnedFd,
     pub(super) stderr: OwnedFd,
@@ -39,7 +39,7 @@ pub(super) struct Spawn<'a> {
 /// All that the child needs, made beforehand since it may not allocate.
 struct Child<'a> {
     user: &'a User,
-    cgroup_entrances: Vec<File>,
+    cgroup_entrances: &'a [File],
     affinity: Option<CpuSet>,
     /// Stdin, stdout and stderr.
     streams: [OwnedFd; 3],
@@ -132,7 +132,7 @@ impl Child<'_> {
         }
         // SAFETY: The child has handlers of its own, and this one runs no code.
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-        for entrance in &self.cgroup_entrances {
+        for entrance in self.cgroup_entrances {
             rustix::io::write(entrance, b"0")?;
         }
         if let Some(cpus) = &self.affinity {

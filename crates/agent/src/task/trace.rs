@@ -5,7 +5,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, lchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, lchown};
 use std::path::{Path, PathBuf};
 
 use allot_model::AttemptId;
@@ -23,8 +23,11 @@ use crate::cri::{Failure, Runtime};
 use crate::folder::gone;
 use crate::keeper::complain;
 
+const PRIVATE: u32 = 0o700;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Trace {
+    /// In a range, the one that runs now.
     pub(crate) attempt: AttemptId,
     /// Never used twice. Its folders, cgroups and container all bear it.
     pub(super) name: String,
@@ -45,7 +48,7 @@ pub(super) struct ContainerTrace {
 }
 
 impl Trace {
-    pub(crate) fn plan(launch: &Launch) -> Self {
+    pub(super) fn plan(launch: &Launch) -> Self {
         let attempt @ AttemptId { job, task, .. } = launch.start.attempt;
         let name = format!("allot-{job}.{task}-{:016x}", fastrand::u64(..));
         let sandbox = launch.start.image.as_ref().and(launch.sandbox.as_ref());
@@ -66,11 +69,23 @@ impl Trace {
     pub(super) fn make_folders(&self, user: &User) -> Result<()> {
         self.folders().try_for_each(|folder| {
             DirBuilder::new()
-                .mode(0o700)
+                .mode(PRIVATE)
                 .create(folder)
                 .and_then(|()| user.own(folder))
                 .with_context(|| format!("cannot make {}", folder.display()))
         })
+    }
+
+    /// Most short tasks leave it as it was, and looking costs far less than making it anew.
+    pub(super) fn empty_scratch(&self, user: &User) -> Result<()> {
+        let is_as_made = |found: fs::Metadata| found.is_dir() && found.mode() & 0o7777 == PRIVATE;
+        if fs::symlink_metadata(&self.scratch).is_ok_and(is_as_made)
+            && fs::read_dir(&self.scratch)?.next().is_none()
+        {
+            return Ok(());
+        }
+        gone(remove_tree(&self.scratch))?;
+        self.make_folders(user)
     }
 
     /// Returns when no process of the attempt is left, however long that takes.

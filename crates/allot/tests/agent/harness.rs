@@ -129,6 +129,7 @@ impl Node {
             on_disconnect: OnDisconnect::Continue,
             gang: None,
             stamp: None,
+            followers: 0..0,
         }
     }
 

@@ -12,6 +12,7 @@ mod harness;
 mod health;
 mod logs;
 mod pinning;
+mod ranges;
 mod restarts;
 mod slots;
 mod stopping;

@@ -26,5 +26,6 @@ mod restart;
 mod running;
 mod seeing;
 mod sharing;
+mod short_tasks;
 mod tls;
 mod upgrade;

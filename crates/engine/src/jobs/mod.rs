@@ -2,6 +2,7 @@
 
 mod admit;
 mod finish;
+mod range;
 mod restore;
 mod retry;
 mod route;

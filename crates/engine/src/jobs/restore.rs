@@ -11,7 +11,7 @@ use crate::state::ledger::{Attempt, Life};
 use crate::state::shape::{Seat, Seats, Shape};
 use crate::state::{AccountKey, AttemptKey, JobKey, NodeKey};
 use crate::{
-    Claim, Decision, Engine, Fate, Outcome, Progress, Rejection, Running, StopCause, Submission,
+    Claim, Decision, Engine, Fate, Progress, Rejection, Running, StopCause, Submission,
     TaskProgress, TaskState,
 };
 
@@ -31,7 +31,10 @@ impl Engine {
         if let (Some(tasks), [only]) = (progress.scaled_to, &mut job.groups[..]) {
             only.resize(tasks);
         }
-        let listed = progress.tasks.iter().map(|stored| stored.task..stored.task + 1);
+        let listed = progress
+            .tasks
+            .iter()
+            .flat_map(|stored| [stored.task..stored.task + 1, stored.followers.clone()]);
         job.skip_begun(listed.chain(progress.finished.tasks).collect());
         let key = self.state.jobs.insert(job, &mut self.changes);
         progress.tasks.sort_by_key(|task| task.task);
@@ -48,7 +51,7 @@ impl Engine {
         self.conclude(key);
         for attempt in attempts {
             if !self.state.nodes[self.state.ledger[attempt].seat.node].up {
-                self.end(attempt, Outcome::Lost);
+                self.lose(attempt);
             }
         }
         Ok(())
@@ -56,13 +59,17 @@ impl Engine {
 
     /// Returns the task's attempt, if it is running.
     fn restore_task(&mut self, key: JobKey, stored: TaskProgress) -> Option<AttemptKey> {
-        let TaskProgress { task, attempt, failures, state } = stored;
+        let TaskProgress { task, attempt, failures, state, followers } = stored;
         let job = self.state.jobs.change(key, &mut self.changes);
         let group = job.group_of(task);
         let tasks = &mut job.groups[group];
         let history = History { attempts: attempt, failures };
         match state {
-            TaskState::Running(running) => return Some(self.resume(key, task, history, running)),
+            TaskState::Running(running) => {
+                let attempt = self.resume(key, task, history, running);
+                self.state.ledger.set_followers(attempt, followers);
+                return Some(attempt);
+            }
             TaskState::Ended(Fate::Succeeded) => job.succeeded += 1,
             TaskState::Ended(Fate::Failed) => job.failed += 1,
             TaskState::Ended(Fate::Waiting | Fate::Dropped) => _ = tasks.put_back(task, history),

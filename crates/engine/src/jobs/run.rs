@@ -124,9 +124,10 @@ impl Engine {
         }
     }
 
-    pub(crate) fn end(&mut self, key: AttemptKey, outcome: Outcome) {
+    /// Returns the attempt that follows it in its range.
+    pub(crate) fn end(&mut self, key: AttemptKey, outcome: Outcome) -> Option<AttemptKey> {
         let id = self.state.attempt_id(key);
-        let Some(mut attempt) = self.discharge(key) else { return };
+        let mut attempt = self.discharge(key)?;
         let ending = ending(outcome, attempt.stop_cause());
         let job = self.state.jobs.change(attempt.job, &mut self.changes);
         let is_failure = matches!(ending, Ending::Failed | Ending::TimedOut);
@@ -159,7 +160,9 @@ impl Engine {
         if fate == Fate::Waiting {
             self.changes.push(Change::JobUnblocked(attempt.job));
         }
-        self.conclude(attempt.job);
+        let (job, follower) = (attempt.job, self.hand_over(id, attempt));
+        self.conclude(job);
+        follower
     }
 }
 

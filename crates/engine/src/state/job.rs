@@ -128,6 +128,29 @@ impl Tasks {
         })
     }
 
+    /// Takes at most so many consecutive tasks that are above `task` and have had no attempt.
+    pub(crate) fn take_unbegun(&mut self, task: u32, most: u32) -> Range<u32> {
+        let above = self.unfinished.as_ref().and_then(|tasks| tasks.returned.range(task..).next());
+        let Some((&first, _)) = above.filter(|(_, history)| history.attempts == 0) else {
+            let first = self.next;
+            self.next += most.min(self.end.saturating_sub(first));
+            return first..self.next;
+        };
+        let mut taken = first..first;
+        while taken.end - first < most
+            && self.history(taken.end).is_some_and(|past| past.attempts == 0)
+        {
+            self.take_returned(taken.end);
+            taken.end += 1;
+        }
+        taken
+    }
+
+    /// Whether the task is below its end, which falls when its job is scaled down.
+    pub(crate) fn reaches(&self, task: u32) -> bool {
+        task < self.end
+    }
+
     pub(crate) fn take_returned(&mut self, task: u32) -> Option<History> {
         self.unfinished.as_mut()?.returned.remove(&task)
     }

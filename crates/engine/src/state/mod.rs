@@ -96,7 +96,8 @@ impl State {
 
     pub(crate) fn counts(&self, key: JobKey) -> TaskCounts {
         let Job { succeeded, failed, .. } = self.jobs[key];
-        let (waiting, running) = (self.jobs[key].waiting(), self.ledger.of_job(key).running());
+        let usage = self.ledger.of_job(key);
+        let (waiting, running) = (self.jobs[key].waiting() + usage.followers, usage.running());
         TaskCounts { waiting, running, succeeded, failed }
     }
 

@@ -259,6 +259,7 @@ impl Ledger {
                 }
                 self.runs.extend(self.runs_of(&decision).into_iter().map(|run| (run.id, run)));
             }
+            Decision::Follow { .. } => unreachable!("these stories grant no ranges"),
             Decision::Stop { attempt, cause, grace, .. } => {
                 let run = self.runs.get_mut(&attempt).unwrap();
                 run.state.stopping = Some((now, cause));

@@ -105,7 +105,7 @@ fn progress(ledger: &Ledger, job: &Job) -> Progress {
         } else {
             let running = || ledger.runs[&AttemptId { job: job.id, task, attempt }].state.clone();
             let state = fate.map_or_else(|| TaskState::Running(running()), TaskState::Ended);
-            tasks.push(TaskProgress { task, attempt, failures, state });
+            tasks.push(TaskProgress { task, attempt, failures, state, followers: 0..0 });
         }
     }
     let claims = ledger.claims.iter().filter(|((claimant, _), _)| *claimant == job.id);

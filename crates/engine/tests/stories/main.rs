@@ -9,6 +9,7 @@ mod explanations;
 mod jobs;
 mod packing;
 mod queues;
+mod ranges;
 mod reservations;
 mod retries;
 mod shortcuts;

@@ -173,7 +173,13 @@ impl Scheduler {
             let (node, gpus) = (node.clone(), Default::default());
             let running =
                 Running { node, gpus, started, shield: None, won_for: None, stopping: None };
-            TaskProgress { task, attempt: 1, failures: 0, state: TaskState::Running(running) }
+            TaskProgress {
+                task,
+                attempt: 1,
+                failures: 0,
+                state: TaskState::Running(running),
+                followers: 0..0,
+            }
         });
         let progress = progress(&job, submitted, running.collect(), Vec::new());
         let classes: Vec<_> = job.groups.iter().map(|group| group.class_ref.class).collect();

@@ -47,13 +47,15 @@ pub(super) struct AnyEnded {
     usage: Usage,
     ran_for: Option<Span>,
     printed: Option<Printed>,
+    follower: Option<u32>,
 }
 
 impl From<AnyEnded> for Ended {
     /// An end that is not understood is a failure, since nobody has seen a success.
     fn from(any: AnyEnded) -> Self {
-        let AnyEnded { attempt, time, exit, interruption, usage, ran_for, printed } = any;
-        let known = Self { usage, ran_for, printed, ..Self::new(attempt, time, Exit::Code(0)) };
+        let AnyEnded { attempt, time, exit, interruption, usage, ran_for, printed, follower } = any;
+        let known =
+            Self { usage, ran_for, printed, follower, ..Self::new(attempt, time, Exit::Code(0)) };
         match (Exit::deserialize(&exit), Option::deserialize(&interruption)) {
             (Ok(exit), Ok(interruption)) => Self { exit, interruption, ..known },
             (read, _) => {

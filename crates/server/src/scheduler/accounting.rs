@@ -43,13 +43,13 @@ impl Scheduler {
         self.round.changes.events.extend(events);
     }
 
-    pub(super) fn account_for_start(&mut self, id: AttemptId) {
+    pub(super) fn account_for_start(&mut self, id: AttemptId, started: Time) {
         let (Some(holding), Some(job)) = (self.holding(id), self.jobs.get(&id.job)) else { return };
         if id.attempt == 1 {
-            let (queue, waited) = (holding.queue.clone(), self.now - job.record.summary.submitted);
+            let (queue, waited) = (holding.queue.clone(), started - job.record.summary.submitted);
             self.round.measures.push(Measure::FirstStart { queue, waited });
         }
-        self.round.changes.usage.begin(self.now, holding);
+        self.round.changes.usage.begin(started, holding);
     }
 
     /// The attempt has run on since it was given up at `lost`.

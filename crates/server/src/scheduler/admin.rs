@@ -69,6 +69,7 @@ impl Scheduler {
                 format!("removed node {name}")
             }
         };
+        self.recall_ranges_on(name);
         self.announce(name);
         self.save_node(name);
         self.audit(by, action);

@@ -132,7 +132,7 @@ impl Scheduler {
     fn welcome(&mut self, arrival: Arrival, identity: Digest) {
         let Arrival { hello, caller, connection, mut welcome, credential: secret } = arrival;
         let capabilities = hello.capabilities();
-        let Hello { node: spec, release, place, host, slots, running, ended, .. } =
+        let Hello { node: spec, release, place, host, slots, running, ranges, ended, .. } =
             Arc::unwrap_or_clone(hello);
         let name = spec.name.clone();
         let reason = "another connection has taken this one's place".to_owned();
@@ -169,7 +169,7 @@ impl Scheduler {
         self.set_presence(&name, Presence::Connected(connection));
         self.save_node(&name);
         self.announce(&name);
-        self.reconcile(&name, running, ended);
+        self.reconcile(&name, running, ranges, ended);
         self.offer_slots(&name);
     }
 }

@@ -66,6 +66,7 @@ impl Scheduler {
                     self.start(task, [shield.clone(), won_for.clone()], peers.clone())?;
                 }
             }
+            Decision::Follow { after, start } => self.follow(after, start)?,
             Decision::Stop { attempt, node, cause, grace } => {
                 self.stop(attempt, &node, cause, grace)?
             }
@@ -75,14 +76,16 @@ impl Scheduler {
             Decision::Final { job, state, dependency } => self.finish(job, state, dependency)?,
             Decision::Claimed { job, claim, .. } => {
                 self.drop_claim(job, &claim.node);
+                self.recall_ranges_on(&claim.node);
                 self.touch_known(job)?.record.claims.push(StoredClaim(claim));
             }
             // A reservation is not stored, since the job's wait earns it again at once.
-            Decision::Reserved { job, node } | Decision::Released { job, node } => {
-                if let Some(node) = node {
-                    self.drop_claim(job, &node);
-                }
+            Decision::Reserved { job, node: Some(node) } => {
+                self.drop_claim(job, &node);
+                self.recall_ranges_on(&node);
             }
+            Decision::Released { job, node: Some(node) } => self.drop_claim(job, &node),
+            Decision::Reserved { node: None, .. } | Decision::Released { node: None, .. } => {}
         }
         Ok(())
     }
@@ -110,53 +113,42 @@ impl Scheduler {
         let stamps = known.record.capabilities.has(Capability::StampedLogs);
         let stamp = stamps.then_some(now.milliseconds());
         let unenforced = known.unenforced();
+        let followers = self.grant_range(id, &node);
         let job = self.touch_known(id.job)?;
-        job.record.starts += 1;
-        job.record.begun.insert(id.task..id.task + 1);
-        job.record.summary.started.get_or_insert(now);
         let details = AttemptDetails {
-            task: id.task,
-            attempt: id.attempt,
-            node: node.clone(),
-            gpus: gpus.to_vec(),
-            state: AttemptState::Running,
-            started: now,
-            ended: None,
-            exit_code: None,
-            signal: None,
-            message: None,
-            cpu_time: None,
-            peak_memory: None,
-            eviction: None,
             // A container's limits are its runtime's to enforce.
             unenforced: if job.has_image { Vec::new() } else { unenforced },
+            ..AttemptDetails::new(id, node.clone(), gpus.to_vec(), now)
         };
-        let (sequence, failures) = (job.record.starts, job.failures.remove(&id.task).unwrap_or(0));
         let (tasks, launch) = (job.record.summary.tasks, job.launch.clone());
+        let record = AttemptRecord {
+            shield,
+            won_for,
+            stamp,
+            followers: followers.clone(),
+            ..AttemptRecord::new(details)
+        };
+        self.begin(id, record)?;
+        let gpus = gpus.into_vec();
+        let assignment =
+            Assignment { attempt: id, tasks, launch, gpus, grace, peers, stamp, followers };
+        self.order(&node, Outgoing::Start(assignment));
+        Ok(())
+    }
+
+    /// Records a new attempt, and gives it its place among its job's starts.
+    pub(super) fn begin(&mut self, id: AttemptId, attempt: AttemptRecord) -> Result<(), Unknown> {
+        let (job, started) = (self.touch_known(id.job)?, attempt.details.started);
+        job.record.starts += 1;
+        job.record.begun.insert(id.task..id.task + 1);
+        job.record.summary.started.get_or_insert(started);
+        let (sequence, failures) = (job.record.starts, job.failures.remove(&id.task).unwrap_or(0));
         if id.attempt > 1 {
             let superseded = &mut self.round.changes.superseded;
             superseded.entry((id.job, id.attempt - 1)).or_default().push(id.task);
         }
-        self.account_for_start(id);
-        self.open(
-            id,
-            AttemptRecord {
-                details,
-                sequence,
-                shield,
-                won_for,
-                stop: None,
-                fate: None,
-                failures,
-                stamp,
-                printed: None,
-                log_fault: None,
-            },
-        )?;
-        let assignment =
-            Assignment { attempt: id, tasks, launch, gpus: gpus.into_vec(), grace, peers, stamp };
-        self.order(&node, Outgoing::Start(assignment));
-        Ok(())
+        self.account_for_start(id, started);
+        self.open(id, AttemptRecord { sequence, failures, ..attempt })
     }
 
     /// Records an attempt that has entered the ledger, by a start or by adoption.

@@ -42,7 +42,7 @@ pub(super) fn has_run(ended: &Ended) -> bool {
     ended.ran_for.is_some() || matches!(ended.exit, Exit::Code(_) | Exit::Signal(_))
 }
 
-/// When an attempt ended of which the server hears only `now`, in a hello.
+/// When an attempt ended of which the server hears only `now`.
 pub(super) fn time_of(ended: &Ended, started: Time, now: Time) -> Time {
     match ended.ran_for {
         Some(span) => now.min(started + span),

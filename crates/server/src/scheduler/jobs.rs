@@ -11,6 +11,7 @@ use allot_store::{AttemptRecord, JobRecord, PackedLaunch, StoredFate};
 use super::accounting::Demands;
 use super::launch_faults::LaunchFaults;
 use super::nodes::Node;
+use super::pace::Pace;
 use super::{Scheduler, refusal};
 use crate::footprint::Footprint;
 
@@ -20,6 +21,9 @@ pub(super) struct Job {
     pub(super) footprint: Footprint,
     pub(super) is_gang: bool,
     pub(super) has_image: bool,
+    /// A container takes longer to start than a task of a range runs.
+    pub(super) may_have_ranges: bool,
+    pub(super) pace: Pace,
     pub(super) demands: Demands,
     /// Retries used up, by each task that has used any and will run again.
     pub(super) failures: BTreeMap<u32, u32>,
@@ -41,6 +45,8 @@ impl Job {
             launch,
             is_gang: spec.gang,
             has_image: spec.image.is_some(),
+            may_have_ranges: !spec.gang && spec.image.is_none(),
+            pace: Pace::default(),
             demands: Demands::of(spec),
             failures,
             finished_on,
@@ -80,6 +86,7 @@ impl Scheduler {
         if let Some(job) = self.touch(id) {
             job.record.summary.tasks = tasks;
         }
+        self.recall_ranges_of(id);
         if !self.owns(by, id) {
             self.audit(by, format!("scaled job {id} to {tasks} tasks"));
         }

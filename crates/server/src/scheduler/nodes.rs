@@ -82,7 +82,8 @@ impl Node {
         let was_cut_off =
             attempt.details.state == api::AttemptState::Lost && attempt.stop.is_none();
         if self.record.down && waits && was_cut_off {
-            self.lost.insert(id, attempt.clone());
+            // Its followers are lost with it, and each is adopted by itself.
+            self.lost.insert(id, AttemptRecord { followers: 0..0, ..attempt.clone() });
         }
     }
 

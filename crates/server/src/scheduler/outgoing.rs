@@ -1,5 +1,6 @@
 //! What the scheduler sends to an agent.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use allot_model::protocol::{Order, Start};
@@ -22,6 +23,7 @@ pub(crate) struct Assignment {
     pub(crate) grace: Span,
     pub(crate) peers: Option<Arc<PeerList>>,
     pub(crate) stamp: Option<u64>,
+    pub(crate) followers: Range<u32>,
 }
 
 impl Assignment {
@@ -52,6 +54,7 @@ impl Assignment {
             on_disconnect: spec.on_disconnect,
             gang,
             stamp: self.stamp,
+            followers: self.followers,
         }
     }
 }

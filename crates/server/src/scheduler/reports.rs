@@ -18,29 +18,46 @@ pub(crate) struct News {
     pub(crate) slots: Option<Slots>,
     pub(crate) begun: Vec<AttemptId>,
     pub(crate) ends: Vec<Ended>,
+    /// These come after the ends, which may have put them in the ledger.
+    pub(crate) returned: Vec<AttemptId>,
 }
 
 impl News {
     pub(crate) fn is_empty(&self) -> bool {
-        self.slots.is_none() && self.begun.is_empty() && self.ends.is_empty()
+        self.slots.is_none()
+            && self.begun.is_empty()
+            && self.ends.is_empty()
+            && self.returned.is_empty()
     }
 }
 
 impl Scheduler {
     pub(crate) fn report(&mut self, name: &Name, connection: Connection, news: News) {
-        let News { slots, begun, ends } = news;
+        let News { slots, begun, ends, returned } = news;
         let Some(node) = self.node_on(name, connection) else { return };
-        let offer_may_change = slots.is_some() || !node.stale.is_empty();
+        let mut offer_may_change = slots.is_some() || !node.stale.is_empty();
         if let Some(slots) = slots {
             node.slots = slots;
         }
+        for ended in ends {
+            // Ends within a range come late, in batches.
+            let time = if ended.follower.is_some() { self.time_of(&ended) } else { self.now };
+            let (successor, was_known) = (ended.successor(), self.is_known(name, ended.attempt));
+            self.take_end(name, ended, time);
+            if let Some(successor) = successor.filter(|id| was_known && !self.is_known(name, *id)) {
+                self.resume(name, successor);
+                offer_may_change = true;
+            }
+        }
         for id in begun {
-            if self.attempts.get(&id).is_some_and(|attempt| attempt.details.node == *name) {
+            if self.is_on(name, id) {
                 self.note_launch(id, name, false);
             }
         }
-        for ended in ends {
-            self.take_end(name, ended, self.now);
+        for id in returned {
+            if self.is_on(name, id) {
+                self.take_back_followers(id);
+            }
         }
         if offer_may_change {
             self.offer_slots(name);
@@ -66,20 +83,45 @@ impl Scheduler {
         self.nodes.get_mut(name).filter(|node| node.connection() == Some(connection))
     }
 
-    pub(super) fn reconcile(&mut self, name: &Name, running: Vec<AttemptId>, ended: Vec<Ended>) {
-        let running = BTreeSet::from_iter(running);
+    /// A node speaks only for its own attempts.
+    fn is_on(&self, node: &Name, id: AttemptId) -> bool {
+        self.attempts.get(&id).is_some_and(|attempt| attempt.details.node == *node)
+    }
+
+    fn is_known(&self, node: &Name, id: AttemptId) -> bool {
+        self.nodes
+            .get(node)
+            .is_some_and(|node| node.attempts.contains(&id) || node.stale.contains(&id))
+    }
+
+    /// For an end that the server hears of only some time later.
+    fn time_of(&self, ended: &Ended) -> Time {
+        let started = self.attempts.get(&ended.attempt).map(|attempt| attempt.details.started);
+        ending::time_of(ended, started.unwrap_or(self.now), self.now)
+    }
+
+    pub(super) fn reconcile(
+        &mut self,
+        name: &Name,
+        running: Vec<AttemptId>,
+        ranges: Vec<AttemptId>,
+        ended: Vec<Ended>,
+    ) {
+        let (running, ranges) = (BTreeSet::from_iter(running), BTreeSet::from_iter(ranges));
         for ended in ended {
             // Work that was done while the node was cut off need not be done again.
             if ending::outcome(&ended, false) != Outcome::Lost {
                 self.adopt(name, ended.attempt);
             }
-            let started = self.attempts.get(&ended.attempt).map(|attempt| attempt.details.started);
-            let time = ending::time_of(&ended, started.unwrap_or(self.now), self.now);
+            let time = self.time_of(&ended);
             self.take_end(name, ended, time);
         }
         for &id in &running {
             self.adopt(name, id);
             self.resume(name, id);
+            if !ranges.contains(&id) && self.is_on(name, id) {
+                self.take_back_followers(id);
+            }
         }
         let Some(node) = self.nodes.get_mut(name) else { return };
         node.lost.clear();
@@ -132,7 +174,6 @@ impl Scheduler {
         self.order(name, Order::Acknowledge { attempt: id });
         let Some(node) = self.nodes.get_mut(name) else { return };
         node.stale.remove(&id);
-        // A node speaks only for its own attempts.
         let own = self.attempts.get(&id).filter(|attempt| attempt.details.node == *name);
         let Some(is_stopping) = own.map(|attempt| attempt.stop.is_some()) else { return };
 
@@ -144,6 +185,9 @@ impl Scheduler {
         } else {
             if ending::has_run(&ended) {
                 self.note_launch(id, name, !is_stopping);
+            }
+            if let Some((job, ran_for)) = self.jobs.get_mut(&id.job).zip(ended.ran_for) {
+                job.pace.observe(ran_for);
             }
             // Any task may be lost once. One that kills its keeper is lost every time.
             let losses = if is_stopping { 0 } else { id.attempt - 1 };
@@ -160,6 +204,10 @@ impl Scheduler {
 
     fn record_end(&mut self, ended: Ended, time: Time, outcome: Outcome, setbacks: u32) {
         let id = ended.attempt;
+        let expected = self.attempts.get(&id).and_then(|attempt| attempt.followers.clone().next());
+        if ended.follower != expected {
+            self.take_back_followers(id);
+        }
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         ending::note(attempt, ended, time);
         self.inform(Input::Ended { attempt: id, outcome });

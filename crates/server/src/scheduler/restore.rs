@@ -1,5 +1,6 @@
 //! Rebuilds the scheduler from the store.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use allot_engine::{
@@ -137,6 +138,9 @@ fn clamp_times(now: Time, job: &mut JobRecord, attempts: &mut [AttemptRecord]) {
 fn progress(record: &JobRecord, launch: &Launch, attempts: &[AttemptRecord]) -> Progress {
     let summary = &record.summary;
     let unfinished = || attempts.iter().filter(|attempt| !attempt.has_finished_task());
+    let tasks_of =
+        |attempt: &AttemptRecord| attempt.followers.clone().chain([attempt.details.task]);
+    let open = BTreeSet::from_iter(unfinished().flat_map(tasks_of));
     Progress {
         submitted: summary.submitted,
         queue: summary.queue.clone(),
@@ -146,7 +150,7 @@ fn progress(record: &JobRecord, launch: &Launch, attempts: &[AttemptRecord]) -> 
         ousted: record.ousted,
         tasks: unfinished().map(task_progress).collect(),
         finished: Finished {
-            tasks: record.begun.without(unfinished().map(|attempt| attempt.details.task)),
+            tasks: record.begun.without(open),
             succeeded: summary.counts.succeeded,
             failed: summary.counts.failed,
         },
@@ -159,6 +163,7 @@ fn task_progress(attempt: &AttemptRecord) -> TaskProgress {
         task: attempt.details.task,
         attempt: attempt.details.attempt,
         failures: attempt.failures,
+        followers: attempt.followers.clone(),
         state: match attempt.fate {
             Some(fate) => TaskState::Ended(fate.0),
             None => TaskState::Running(running(attempt)),

@@ -120,6 +120,7 @@ impl Agent {
             }
             Order::Start(start) => self.machine.start(*start, world),
             Order::Stop { attempt, grace } => self.machine.stop(attempt, grace, world),
+            Order::Recall { attempt } => self.machine.recall(attempt, world),
             Order::Acknowledge { attempt } => self.machine.acknowledge(attempt, world),
             other => unreachable!("no model sends {other:?}"),
         }

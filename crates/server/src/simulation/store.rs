@@ -120,6 +120,13 @@ impl Store {
         from.take_while(move |(id, _)| id.job == job)
     }
 
+    /// Whether the node has been given the attempt, by itself or in a range.
+    pub(super) fn has_granted(&self, id: AttemptId, node: &Name) -> bool {
+        let mut on_node = self.attempts_of(id.job).filter(|(_, each)| each.details.node == *node);
+        on_node
+            .any(|(own, each)| *own == id || id.attempt == 1 && each.followers.contains(&id.task))
+    }
+
     /// The attempt with which the task of `id` has succeeded, or failed for good.
     pub(super) fn finisher_of(&self, id: AttemptId) -> Option<AttemptId> {
         let tries = AttemptId { attempt: 0, ..id }..=AttemptId { attempt: u32::MAX, ..id };

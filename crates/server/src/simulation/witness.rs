@@ -63,8 +63,7 @@ impl Witness {
     }
 
     pub(super) fn process_begins(&mut self, id: AttemptId, new: Process, cpus: u64, store: &Store) {
-        let is_stored =
-            store.attempts.get(&id).is_some_and(|stored| stored.details.node == new.node);
+        let is_stored = store.has_granted(id, &new.node);
         self.require(is_stored, Breach::RanUnstored, || format!("{id:?}"));
         let is_first = self.begun.insert(id) && store.finisher_of(id).is_none();
         self.require(is_first, Breach::FinishedAndRanAgain, || format!("{id:?}"));

@@ -35,6 +35,7 @@ pub(crate) fn hello(name: &str, cpus: u32) -> Hello {
         host: format!("{name}.example"),
         slots: Slots { ready: slots, ..Slots::default() },
         running: Vec::new(),
+        ranges: Vec::new(),
         ended: Vec::new(),
     }
 }

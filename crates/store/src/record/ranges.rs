@@ -22,6 +22,11 @@ impl TaskRanges {
         self.0.splice(first..after_last.max(first), [joined]);
     }
 
+    pub fn remove(&mut self, tasks: Range<u32>) {
+        let left = self.without(tasks).into_iter();
+        self.0 = left.map(|range| (range.start, range.end)).collect();
+    }
+
     /// What is left without `tasks`, which must ascend.
     pub fn without(&self, tasks: impl IntoIterator<Item = u32>) -> Vec<Range<u32>> {
         let (mut tasks, mut left) = (tasks.into_iter().peekable(), Vec::new());
@@ -49,5 +54,7 @@ mod tests {
         }
         assert_eq!(ranges.0, [(0, 2), (3, 6), (9, 10)]);
         assert_eq!(ranges.without([0, 2, 4, 9]), [1..2, 3..4, 5..6]);
+        ranges.remove(1..5);
+        assert_eq!(ranges.0, [(0, 1), (5, 6), (9, 10)]);
     }
 }

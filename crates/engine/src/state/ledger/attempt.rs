@@ -1,5 +1,6 @@
 //! One run of one task: the ledger's entry.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use allot_model::{Span, Time};
@@ -24,6 +25,8 @@ pub(crate) struct Attempt {
     pub(crate) task: u32,
     /// Includes this attempt.
     pub(crate) history: History,
+    /// The tasks that are to run in its room after it. They neither wait nor run.
+    pub(crate) followers: Range<u32>,
     pub(crate) seat: Seat,
     pub(crate) started: Time,
     /// When it is gone at the latest, by its time limit or its grace period.
@@ -67,6 +70,7 @@ impl Attempt {
             shape: job.shape.clone(),
             task,
             history,
+            followers: Range::default(),
             seat,
             started,
             deadline: job.shape.deadline(started),

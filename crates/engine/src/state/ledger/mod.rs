@@ -7,7 +7,7 @@ mod totals;
 mod usage;
 
 use std::collections::BTreeMap;
-use std::ops::Index;
+use std::ops::{Index, Range};
 use std::sync::Arc;
 
 use allot_model::{Party, Time};
@@ -150,6 +150,13 @@ impl Ledger {
         // Its new deadline bears on what may be backfilled, on the node and under a max.
         changes.push(Change::RoomFreed(attempt.seat.node));
         changes.push(usage_fell(attempt.account, &attempt.owner, queues));
+    }
+
+    pub(crate) fn set_followers(&mut self, key: AttemptKey, followers: Range<u32>) {
+        let attempt = &mut self.attempts[key];
+        let total = &mut self.totals.jobs[attempt.job].followers;
+        *total = *total - attempt.followers.len() as u32 + followers.len() as u32;
+        attempt.followers = followers;
     }
 
     pub(crate) fn promise(

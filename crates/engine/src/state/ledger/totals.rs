@@ -38,6 +38,10 @@ impl Totals {
     ) {
         let post = |job: &mut JobUsage| {
             job.post(attempt.task, key, sign);
+            match sign {
+                Sign::Plus => job.followers += attempt.followers.len() as u32,
+                Sign::Minus => job.followers -= attempt.followers.len() as u32,
+            }
             sign.add(&mut job.used, attempt.ask());
             if attempt.shape.max_per_node.is_some() {
                 sign.count_under(&mut job.per_node, &attempt.seat.node);

@@ -34,6 +34,8 @@ pub(crate) struct JobUsage {
     /// Its attempts on each node, kept only under `max_per_node`.
     pub(super) per_node: BTreeMap<NodeKey, u32>,
     pub(super) claims: u32,
+    /// How many tasks are to follow its attempts.
+    pub(crate) followers: u32,
 }
 
 impl JobUsage {

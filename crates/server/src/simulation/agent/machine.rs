@@ -2,12 +2,16 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use allot_model::protocol::{Ended, Exit, Hello, Interruption, Report, Slots, Start, VERSION};
+use allot_model::protocol::{
+    Ended, Exit, Hello, Interruption, RANGE_TIME, Report, Slots, Start, VERSION,
+};
 use allot_model::{AttemptId, CPU, Capabilities, Name, NodeSpec, OnDisconnect, Span, Time, WHOLE};
 
 use crate::simulation::clients::Program;
 use crate::simulation::witness::Process;
 use crate::simulation::world::{Bug, NODE_TIMEOUT, World};
+
+const BATCH_TIME: Span = Span::from_milliseconds(100);
 
 pub(in crate::simulation) struct Machine {
     spec: NodeSpec,
@@ -25,6 +29,8 @@ pub(in crate::simulation) struct Machine {
 struct Run {
     start: Start,
     began: Time,
+    /// From then on, no follower begins.
+    range_ends: Time,
     /// When and how it ends if the lease holds.
     end: (Time, Exit, Option<Interruption>),
 }
@@ -61,6 +67,11 @@ impl Machine {
             }
             self.finish(run, world);
         }
+        let is_slow = |run: &&Run| run.range_ends <= now && !run.start.followers.is_empty();
+        for slow in Vec::from_iter(self.runs.values().filter(is_slow).map(|run| run.start.attempt))
+        {
+            self.recall(slow, world);
+        }
     }
 
     pub(in crate::simulation) fn kill_keeper(&mut self, world: &mut World) {
@@ -90,6 +101,7 @@ impl Machine {
     pub(super) fn hello(&mut self, world: &World) -> Hello {
         self.news.clear();
         let running = self.runs.keys().copied().filter(|_| !world.has(Bug::HelloHidesTasks));
+        let ranges = self.runs.values().filter(|run| !run.start.followers.is_empty());
         Hello {
             version: VERSION,
             release: "model".into(),
@@ -100,6 +112,7 @@ impl Machine {
             host: self.spec.name.to_string(),
             slots: Slots { ready: self.spec.slots.unwrap(), ..Slots::default() },
             running: running.collect(),
+            ranges: ranges.map(|run| run.start.attempt).collect(),
             ended: self.unacknowledged.values().cloned().collect(),
         }
     }
@@ -121,7 +134,15 @@ impl Machine {
             let exit = Exit::Lost("the order came too late".into());
             return self.report(Ended::new(start.attempt, world.now(), exit), world.now());
         }
-        world.note(format_args!("{} begins {:?}", self.spec.name, start.attempt));
+        let range_ends = world.clock.after(Span::from_milliseconds(RANGE_TIME.milliseconds() * 2));
+        self.begin(range_ends, start, world);
+    }
+
+    fn begin(&mut self, range_ends: Time, start: Start, world: &mut World) {
+        world.note(format_args!(
+            "{} begins {:?}, before {:?}",
+            self.spec.name, start.attempt, start.followers
+        ));
         let process = Process {
             node: self.spec.name.clone(),
             cpu: start.resources.get(CPU).unwrap_or(WHOLE),
@@ -136,11 +157,12 @@ impl Machine {
             }
             None => (world.clock.after(takes), Exit::Code(code), None),
         };
-        self.runs.insert(start.attempt, Run { start, began: world.now(), end });
+        self.runs.insert(start.attempt, Run { start, began: world.now(), range_ends, end });
     }
 
     pub(super) fn stop(&mut self, attempt: AttemptId, grace: Span, world: &mut World) {
-        if let Some(run) = self.runs.get_mut(&attempt) {
+        self.recall(attempt, world);
+        if let Some(run) = self.runs.get_mut(&self.current_of(attempt)) {
             let dies = world.clock.after_any(0..=grace.milliseconds());
             if dies < run.end.0 {
                 run.end = (dies, Exit::Signal(15), Some(Interruption::Stopped));
@@ -149,6 +171,20 @@ impl Machine {
             let exit = Exit::Lost("the node never had it".into());
             self.report(Ended::new(attempt, world.now(), exit), world.now());
         }
+    }
+
+    pub(super) fn recall(&mut self, attempt: AttemptId, world: &World) {
+        if let Some(run) = self.runs.get_mut(&self.current_of(attempt))
+            && !std::mem::take(&mut run.start.followers).is_empty()
+        {
+            self.news.push_back((world.now(), Report::Returned(run.start.attempt)));
+        }
+    }
+
+    /// The attempt to which its range has moved on.
+    fn current_of(&self, attempt: AttemptId) -> AttemptId {
+        let successor = self.unacknowledged.get(&attempt).and_then(Ended::successor);
+        successor.map_or(attempt, |successor| self.current_of(successor))
     }
 
     pub(super) fn acknowledge(&mut self, attempt: AttemptId, world: &mut World) {
@@ -162,13 +198,19 @@ impl Machine {
         self.runs.contains_key(&attempt) || self.unacknowledged.contains_key(&attempt)
     }
 
-    fn finish(&mut self, Run { start, began, end }: Run, world: &mut World) {
+    fn finish(&mut self, Run { mut start, began, range_ends, end }: Run, world: &mut World) {
         let (now, (_, exit, interruption)) = (world.now(), end);
         world.note(format_args!("{} ends {:?}: {exit:?}", self.spec.name, start.attempt));
         let ran_for = Some(now - began).filter(|_| !matches!(exit, Exit::Lost(_)));
-        let ended = Ended { interruption, ran_for, ..Ended::new(start.attempt, now, exit) };
+        let goes_on =
+            interruption.is_none() && ran_for.is_some() && now < range_ends.min(self.lease);
+        let follower = start.followers.next().filter(|_| goes_on);
+        let ended =
+            Ended { interruption, ran_for, follower, ..Ended::new(start.attempt, now, exit) };
         world.witness.process_ends(&ended);
-        self.report(ended, now);
+        let Some(attempt) = ended.successor() else { return self.report(ended, now) };
+        self.report(ended, world.clock.after(BATCH_TIME));
+        self.begin(range_ends, Start { attempt, ..start }, world);
     }
 
     fn report(&mut self, ended: Ended, due: Time) {

@@ -74,6 +74,7 @@ impl Session {
                 }
                 Report::Began(attempt) => news.begun.push(attempt),
                 Report::Ended(ended) => news.ends.push(ended),
+                Report::Returned(attempt) => news.returned.push(attempt),
                 other => unreachable!("no model sends {other:?}"),
             }
         }

@@ -1,0 +1,164 @@
+//! The attempt that a keeper has running, and what it may be told.
+
+use std::time::Duration;
+
+use allot_model::protocol::{Ended, Interruption};
+use allot_model::{AttemptId, OnDisconnect};
+use anyhow::Result;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+use super::deadline::{self, Deadlines, Demand, Window};
+use super::range::Range;
+use super::{SHUTDOWN_GRACE, or_never};
+use crate::cpus::Cpus;
+use crate::grant::Grant;
+use crate::task::{self, Allocation, Condition, Orders, Trace};
+
+pub(super) struct Running {
+    attempt: AttemptId,
+    range: Range,
+    /// Also gives the allocation back, unless it is that of an earlier keeper.
+    work: JoinHandle<(Ended, Option<Box<Allocation>>)>,
+    demand: watch::Sender<Demand>,
+    grant: watch::Sender<Grant>,
+    condition: watch::Receiver<Condition>,
+    deadlines: Deadlines,
+    lease: Window,
+    needs_server: bool,
+    needs_agent: bool,
+}
+
+pub(super) enum Progress {
+    Condition(Condition),
+    /// Its range has turned out slow.
+    Overdue,
+    Ended(Ended, Option<Box<Allocation>>),
+}
+
+impl Running {
+    pub(super) fn start(mut allocation: Box<Allocation>, range: Range, lease: Window) -> Self {
+        let (launch, now) = (allocation.launch(), deadline::now());
+        let (start, mut deadlines) = (&launch.start, Deadlines::default());
+        if let Some(limit) = start.time_limit {
+            let window = Window::new(now + limit.into(), start.grace.into());
+            deadlines.set(Interruption::TimedOut, window, now);
+        }
+        let needs_server = start.on_disconnect == OnDisconnect::Stop;
+        if needs_server {
+            deadlines.set(Interruption::Disconnected, lease, now);
+        }
+        let (attempt, needs_agent) = (start.attempt, launch.settings.ephemeral);
+        let (demand, demands) = watch::channel(deadlines.demand(now));
+        let (grant, grants) = watch::channel(launch.grant.clone());
+        let (report, condition) = watch::channel(Condition::default());
+        let work = tokio::spawn(async move {
+            (allocation.run(Orders { demands, grants }, report).await, Some(allocation))
+        });
+        Self {
+            attempt,
+            range,
+            work,
+            demand,
+            grant,
+            condition,
+            deadlines,
+            lease,
+            needs_server,
+            needs_agent,
+        }
+    }
+
+    /// Ends what an earlier keeper left.
+    pub(super) fn sweep(trace: Trace) -> Self {
+        let (report, condition) = watch::channel(Condition::default());
+        Self {
+            attempt: trace.attempt,
+            range: Range::of_one(trace.attempt),
+            work: tokio::spawn(async { (task::sweep(trace, report).await, None) }),
+            demand: watch::Sender::new(Demand::Run),
+            grant: watch::Sender::default(),
+            condition,
+            deadlines: Deadlines::default(),
+            lease: Window::default(),
+            needs_server: false,
+            needs_agent: false,
+        }
+    }
+
+    pub(super) fn attempt(&self) -> AttemptId {
+        self.attempt
+    }
+
+    pub(super) fn range(&mut self) -> &mut Range {
+        &mut self.range
+    }
+
+    pub(super) fn grant(&self) -> Grant {
+        self.grant.borrow().clone()
+    }
+
+    /// Once it has ended: the task that may take its place.
+    pub(super) fn take_follower(&mut self) -> Option<u32> {
+        let now = deadline::now();
+        let is_wanted = self.deadlines.demand(now) == Demand::Run && !self.lease.has_closed(now);
+        self.range.next(now).filter(|_| is_wanted)
+    }
+
+    /// Starts the `successor` in the allocation that this attempt has left.
+    pub(super) fn hand_over(self, successor: AttemptId, mut allocation: Box<Allocation>) -> Self {
+        allocation.pass_to(successor, self.grant());
+        Self::start(allocation, self.range, self.lease)
+    }
+
+    pub(super) fn stop(&mut self, why: Interruption, grace: Duration) {
+        let now = deadline::now();
+        self.deadlines.set(why, Window::new(now, grace), now);
+    }
+
+    pub(super) fn renew(&mut self, lease: Window) {
+        self.lease = lease;
+        if self.needs_server {
+            self.deadlines.set(Interruption::Disconnected, lease, deadline::now());
+        }
+    }
+
+    pub(super) fn move_to(&mut self, cpus: Cpus) {
+        self.grant.send_modify(|grant| grant.cpus = Some(cpus));
+    }
+
+    /// A new agent knows nothing of its condition.
+    pub(super) fn meet_agent(&mut self) {
+        self.condition.mark_changed();
+    }
+
+    pub(super) fn lose_agent(&mut self) {
+        if self.needs_agent {
+            self.stop(Interruption::Disconnected, SHUTDOWN_GRACE);
+        }
+    }
+
+    /// Passes on each deadline as it comes, until there is news of the attempt.
+    pub(super) async fn watch(&mut self) -> Result<Progress> {
+        loop {
+            let now = deadline::now();
+            let due = self.deadlines.demand(now);
+            self.demand.send_if_modified(|demand| std::mem::replace(demand, due) != due);
+            if self.range.expiry().is_some_and(|expiry| expiry <= now) {
+                return Ok(Progress::Overdue);
+            }
+            let next = self.deadlines.next(now).into_iter().chain(self.range.expiry()).min();
+            let pause = next.map(|next| tokio::time::sleep(next - now));
+            tokio::select! {
+                done = &mut self.work => {
+                    let (ended, allocation) = done?;
+                    return Ok(Progress::Ended(ended, allocation));
+                }
+                Ok(()) = self.condition.changed() => {
+                    return Ok(Progress::Condition(self.condition.borrow().clone()));
+                }
+                () = or_never(pause) => {}
+            }
+        }
+    }
+}

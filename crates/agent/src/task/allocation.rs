@@ -1,0 +1,112 @@
+//! Room on the node, with its user, scratch folder and cgroup. Attempts run in it one after another.
+
+use allot_model::protocol::{Ended, Exit};
+use allot_model::{AttemptId, Span};
+
+use super::output::Output;
+use super::process::Enclosure;
+use super::user::User;
+use super::{
+    ConditionReport, Fault, Launch, Orders, Outcome, Trace, container, dying, ended, process,
+    unless_stopped,
+};
+use crate::grant::Grant;
+use crate::keeper::deadline::{self, Demand};
+
+/// Its parts are made when its first attempt runs.
+pub(crate) struct Allocation {
+    launch: Launch,
+    trace: Trace,
+    user: Option<User>,
+    enclosure: Option<Enclosure>,
+}
+
+impl Allocation {
+    pub(crate) fn plan(launch: Launch) -> Box<Self> {
+        Box::new(Self { trace: Trace::plan(&launch), launch, user: None, enclosure: None })
+    }
+
+    pub(crate) fn launch(&self) -> &Launch {
+        &self.launch
+    }
+
+    pub(crate) fn trace(&self) -> &Trace {
+        &self.trace
+    }
+
+    /// Returns when no process of the attempt is left.
+    pub(crate) async fn run(&mut self, orders: Orders, condition: ConditionReport) -> Ended {
+        let (began, mut output) = (deadline::now(), Output::new(&self.launch, condition.clone()));
+        let outcome = self.carry_out(&mut output, orders, &condition).await;
+        // Rounding both moments keeps the sum right, where many tasks each take under a millisecond.
+        let took = deadline::now().as_millis().saturating_sub(began.as_millis());
+        let ran_for = outcome.is_ok().then_some(Span::from_milliseconds(took as u64));
+        let Outcome { mut exit, interruption, usage } = outcome.unwrap_or_else(Outcome::from);
+        // The task writes to a pipe, so it cannot have noticed.
+        if let Err(cut_short) = output.close_file().await
+            && exit == Exit::Code(0)
+        {
+            exit = Exit::JobFault(cut_short);
+        }
+        let printed = Some(output.close());
+        Ended { interruption, usage, ran_for, printed, ..ended(self.launch.start.attempt, exit) }
+    }
+
+    /// Clears up after the attempt that has `ended`. Returns whether another could now run here and
+    /// meet nothing of it.
+    pub(crate) fn make_ready_after(&self, ended: &Ended) -> bool {
+        let went_well =
+            ended.interruption.is_none() && matches!(ended.exit, Exit::Code(_) | Exit::Signal(_));
+        went_well
+            && self.enclosure.as_ref().is_some_and(Enclosure::is_reusable)
+            && self.user.as_ref().is_some_and(|user| self.trace.empty_scratch(user).is_ok())
+    }
+
+    pub(crate) fn pass_to(&mut self, attempt: AttemptId, grant: Grant) {
+        (self.launch.start.attempt, self.launch.grant) = (attempt, grant);
+    }
+
+    pub(crate) fn release(self) {
+        drop(self.enclosure);
+        self.trace.erase();
+    }
+
+    async fn carry_out(
+        &mut self,
+        output: &mut Output,
+        mut orders: Orders,
+        condition: &ConditionReport,
+    ) -> Result<Outcome, Fault> {
+        let Self { launch, trace, user, enclosure } = self;
+        let user = match user {
+            Some(user) => user,
+            None => {
+                launch.check().map_err(Fault::Job)?;
+                let found =
+                    launch.settings.users.find(&launch.start.user, &launch.settings.node)?;
+                trace.make_folders(&found)?;
+                user.insert(found)
+            }
+        };
+        unless_stopped(&mut orders.demands, output.open_file(&launch.start, user)).await?;
+        let Some(image) = &launch.start.image else {
+            let enclosure = match enclosure {
+                Some(enclosure) => enclosure,
+                None => enclosure.insert(Enclosure::make(launch, trace)?),
+            };
+            return process::run(launch, trace, user, enclosure, output, orders, condition).await;
+        };
+        let mut watched = orders.demands.clone();
+        let outlasts_kill = async {
+            let _ = watched.wait_for(|demand| matches!(demand, Demand::Kill(_))).await;
+            dying(std::future::pending(), condition).await
+        };
+        // Boxed, since most keepers never need its large state.
+        let contained =
+            Box::pin(container::run(launch, image, trace, user, output, orders, condition));
+        tokio::select! {
+            outcome = contained => outcome,
+            never = outlasts_kill => never,
+        }
+    }
+}
