@@ -2,6 +2,7 @@
 
 mod server;
 mod session;
+mod way;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use tracing::{info, warn};
 
 use self::server::Server;
 use self::session::Session;
+use self::way::Way;
 use crate::Options;
 use crate::backoff::Backoff;
 use crate::log::reader::Reader;
@@ -21,7 +23,7 @@ use crate::machine::Machine;
 use crate::node::Node;
 use crate::options::Locate;
 
-type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+pub(crate) type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
 pub(crate) struct Dialer {
     machine: Arc<Machine>,
@@ -101,7 +103,9 @@ impl Dialer {
             let advice = "the token cannot join a node; make one with `allot token create --agent`";
             return Err(Refusal { reason: advice.into(), end_tasks: false }.into());
         };
-        let (session, welcome) = Session::open(socket, self.logs.clone(), node).await?;
+        let all = Vec::from_iter(self.servers.iter().map(Server::url)).join(",");
+        let way = Way { server: self.servers[index].clone(), all, token: self.token.clone() };
+        let (session, welcome) = Session::open(socket, way, self.logs.clone(), node).await?;
         if welcome.epoch < self.highest_epoch {
             bail!("it has been replaced as leader; if it was restored instead, restart this agent");
         }

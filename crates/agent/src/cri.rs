@@ -23,7 +23,7 @@ pub(crate) use self::examination::{ContainerFinding, examine_containers};
 use self::messages::{
     Call, ContainerConfig, ContainerFilter, ContainerMetadata, ContainerStats,
     ContainerStatsRequest, ContainerStatus, ContainerStatusRequest, CreateContainerRequest,
-    LinuxContainerResources, ListContainersRequest, RemoveContainerRequest,
+    ExecRequest, LinuxContainerResources, ListContainersRequest, RemoveContainerRequest,
     ReopenContainerLogRequest, StartContainerRequest, StopContainerRequest,
     UpdateContainerResourcesRequest,
 };
@@ -95,6 +95,11 @@ impl Runtime {
     pub(crate) async fn stats(&self, id: &str) -> Result<ContainerStats> {
         let answer = self.call(ContainerStatsRequest { container_id: id.into() }).await?;
         Ok(answer.stats.unwrap_or_default())
+    }
+
+    /// Gives the address at which the command can be started.
+    pub(crate) async fn prepare_exec(&self, request: ExecRequest) -> Result<String> {
+        Ok(self.call(request).await?.url)
     }
 
     pub(crate) async fn reopen_log(&self, id: &str) -> Result<()> {

@@ -7,6 +7,7 @@
 //! origin          in which boot an agent last ran here, and whether under the host's name
 //! slots/N.socket  there while slot N has a keeper, or a ledger that is not empty
 //! slots/N.ledger  what slot N runs, and the ends that the server has yet to store
+//! slots/X.channel there for a moment, while a keeper is asked to take a channel
 //! logs/           attempts' output
 //! containers/     containers' output, as the runtime writes it
 //! images/         which images this node pulled, and when it last used them
@@ -112,6 +113,11 @@ impl Folder {
         socket_in(&self.slots, slot)
     }
 
+    /// A path for a socket that keepers find in their working folder.
+    pub(crate) fn beside_slots(&self, name: &str) -> PathBuf {
+        short_path(&self.slots, name)
+    }
+
     /// The slots in which an earlier agent may have left something.
     pub(crate) fn slots_in_use(&self) -> io::Result<Vec<u32>> {
         slots_in_use(&self.slots())
@@ -152,9 +158,13 @@ fn slots_in_use(slots: &Path) -> io::Result<Vec<u32>> {
     Ok(fs::read_dir(slots)?.flatten().filter_map(slot).collect())
 }
 
-/// Goes by way of a descriptor, since a socket's path has at most 107 bytes.
 fn socket_in(slots: &File, slot: u32) -> PathBuf {
-    format!("/proc/self/fd/{}/{}", slots.as_raw_fd(), socket_name(slot)).into()
+    short_path(slots, &socket_name(slot))
+}
+
+/// Goes by way of a descriptor, since a socket's path has at most 107 bytes.
+fn short_path(folder: &File, name: &str) -> PathBuf {
+    format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into()
 }
 
 pub(crate) fn socket_name(slot: u32) -> String {

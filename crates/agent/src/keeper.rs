@@ -1,13 +1,14 @@
 //! The process that looks after one slot's task, whether or not there is an agent.
 //!
-//! It starts in the folder of slots, with its listening socket as stdin and the agent already in
-//! line. It serves one agent at a time, and exits when it has neither an agent nor a task.
+//! It starts in the folder of slots, with its listening socket and an agent about to connect.
+//! It serves one agent at a time, and exits when it has neither an agent nor a task.
 
 pub(crate) mod client;
 pub(crate) mod deadline;
 mod detach;
 mod ledger;
 pub(crate) mod message;
+pub(crate) mod nursery;
 mod range;
 #[cfg(test)]
 mod recorded;
@@ -16,35 +17,44 @@ mod running;
 use std::fmt::Display;
 use std::future::pending;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use allot_model::api::channel::Control;
 use allot_model::protocol::{Ended, Exit, Interruption, Unreadable};
 use allot_model::{AttemptId, Capabilities, Capability};
 use anyhow::{Context, Result};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use self::deadline::Window;
 use self::ledger::Ledger;
 use self::message::{Channel, Command, Notice};
 use self::range::Range;
 use self::running::{Progress, Running};
+use crate::channel::Line;
 use crate::folder::{ledger_name, socket_name};
 use crate::task::{self, Allocation, Launch};
 
 /// How long an end within a range may wait for others, so that they share messages and a commit.
 const BATCH_TIME: Duration = Duration::from_millis(100);
+const AGENT_WAIT: Duration = Duration::from_secs(10);
 /// The grace of a task whose machine, or whose short-lived cluster, is going away.
 pub(crate) const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
-/// The whole life of a keeper process. Call it before any thread is started.
-pub fn keep(slot: u32) -> ExitCode {
+/// The whole life of the nursery for a folder of `slots`, and of each keeper that is forked from it.
+/// Call it before any thread is started.
+pub fn keep(slots: &Path) -> ExitCode {
     let serve = || {
-        let listener = detach::detach().context("only an agent can start a keeper")?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async { Keeper::open(slot, listener).await?.serve().await })
+        let Some((slot, listener)) = nursery::serve(slots)? else { return Ok(()) };
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .max_io_events_per_tick(16)
+            .build()?;
+        let served = runtime.block_on(async { Keeper::open(slot, listener).await?.serve().await });
+        served.with_context(|| format!("slot {slot}"))
     };
     serve().map_or_else(
         |error: anyhow::Error| {
@@ -79,8 +89,10 @@ impl Keeper {
         let (agent, agent_capabilities, batch_due) = (None, Capabilities::NONE, None);
         let mut keeper =
             Self { slot, listener, ledger, agent, agent_capabilities, batch_due, running };
-        let (first, _) = keeper.listener.accept().await?;
-        keeper.greet(Channel::new(first)).await;
+        // The agent that asked for this keeper may have died since.
+        if let Ok(accepted) = timeout(AGENT_WAIT, keeper.listener.accept()).await {
+            keeper.greet(Channel::new(accepted?.0)).await;
+        }
         Ok(keeper)
     }
 
@@ -194,6 +206,13 @@ impl Keeper {
             Command::Move { attempt, cpus } => {
                 if let Some(running) = self.running_for(attempt) {
                     running.move_to(cpus);
+                }
+            }
+            Command::Open { attempt, socket, purpose } => {
+                let Ok(line) = Line::connect(socket).await else { return };
+                match self.running.as_ref().filter(|running| running.attempt() == attempt) {
+                    Some(running) => running.admit(purpose, line).await,
+                    None => line.end_with(Control::Closed).await,
                 }
             }
             Command::Forget { attempt } => self.ledger.forget(attempt),

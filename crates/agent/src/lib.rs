@@ -8,14 +8,16 @@
 //!
 //! ```text
 //! server ── connection ── node ── keeper::client ┄┄ keeper ── task ── process | container
-//!                          │                                   │
-//!                     slot, log::reader               cgroup, log::writer
+//!    │                     │                                   │
+//!    │                slot, log::reader          cgroup, log::writer, console, guest
+//!    └───── channel ┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┘
 //! ```
 //!
 //! Internal to allot. Its Rust API may change in any release.
 
 mod backoff;
 mod cgroup;
+mod channel;
 mod checkup;
 mod connection;
 mod cpus;

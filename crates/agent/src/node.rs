@@ -17,10 +17,12 @@ use tokio::task::JoinSet;
 use tracing::{info, warn};
 
 use self::fitness::Fitness;
+use crate::channel::Target;
 use crate::grant::Grants;
 use crate::keeper::client::Client;
 use crate::keeper::deadline::Window;
 use crate::keeper::message::Command;
+use crate::keeper::nursery::Nursery;
 use crate::log::reader::Life;
 use crate::log::retention::Pruner;
 use crate::machine::Machine;
@@ -98,11 +100,12 @@ impl Node {
             keepers: JoinSet::new(),
             preparations: JoinSet::new(),
         };
+        let nursery = Arc::new(Nursery::new(options.keeper_subcommand, machine.folder.slots()));
         for index in (0..machine.slots).chain(inherited.iter().copied()).collect::<BTreeSet<_>>() {
             let in_use = inherited.contains(&index);
             let (keeper, commands) = mpsc::unbounded_channel();
             let events = node.events.clone();
-            let client = Client::new(index, machine.clone(), options.keeper_subcommand, events);
+            let client = Client::new(index, machine.clone(), nursery.clone(), events);
             node.keepers.spawn(client.serve(commands, in_use));
             let state = if in_use { State::Unknown } else { State::Unprepared };
             node.slots.insert(index, Slot { state, attempt: None, keeper_failure: None, keeper });
@@ -184,6 +187,12 @@ impl Node {
         let printed = || self.unacknowledged.get(&attempt)?.0.printed.clone();
         let running = self.attempts.get(&attempt).map(|held| held.life.subscribe());
         running.unwrap_or_else(|| watch::channel(printed()).1)
+    }
+
+    pub(crate) fn target(&self, attempt: AttemptId) -> Option<Target> {
+        let held = self.attempts.get(&attempt)?;
+        let keeper = self.slots.get(&held.slot?)?.keeper.clone();
+        Some(Target { machine: self.machine.clone(), attempt, keeper, life: held.life.subscribe() })
     }
 
     fn follow_gpus(&mut self) {

@@ -1,14 +1,20 @@
 //! One attempt, from its first folder to its last process. All of this runs in a keeper.
 
 mod allocation;
+mod console;
 mod container;
 mod container_log;
 mod family;
+mod guest;
+mod input;
 mod output;
+mod pipes;
 mod process;
 mod program;
 mod removal;
+mod screen;
 mod spawn;
+mod terminal;
 mod trace;
 mod user;
 mod variables;
@@ -18,16 +24,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use allot_model::api::channel::Exec;
 use allot_model::protocol::{Ended, Exit, Interruption, Printed, Start, Usage, Variables};
 use allot_model::{AttemptId, CPU, MEMORY, Name, Time, WHOLE, format_amount};
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 pub(crate) use self::allocation::Allocation;
 pub(crate) use self::trace::Trace;
 pub(crate) use self::user::Users;
 pub(crate) use self::variables::TOKEN;
 use crate::cgroup::{Layout, Limits};
+use crate::channel::Line;
 use crate::cri::Sandbox;
 use crate::grant::Grant;
 use crate::keeper::deadline::Demand;
@@ -81,6 +89,8 @@ pub(crate) struct Condition {
     pub(crate) lingers: bool,
     /// Why some output is not in the log.
     pub(crate) log_fault: Option<String>,
+    /// No client has been attached to its console for the limit.
+    pub(crate) is_abandoned: bool,
 }
 
 /// Why an attempt did not begin. An error that is not sorted is the node's.
@@ -100,11 +110,14 @@ struct Outcome {
 pub(crate) struct Orders {
     pub(crate) demands: Demands,
     pub(crate) grants: Grants,
+    pub(crate) guests: Visits<Exec>,
 }
 
 type Demands = watch::Receiver<Demand>;
 /// The CPUs of a task that shares them change while it runs.
 type Grants = watch::Receiver<Grant>;
+/// Channels that have been opened to an attempt, each with what it is for.
+type Visits<T> = mpsc::UnboundedReceiver<(T, Line)>;
 type ConditionReport = watch::Sender<Condition>;
 
 /// Ends what a keeper that died, or a machine that went down, left of an attempt.
@@ -117,6 +130,18 @@ pub(crate) async fn sweep(trace: Trace, condition: ConditionReport) -> Ended {
     trace.erase();
     let exit = Exit::Lost("its keeper was killed, or the machine restarted".into());
     Ended { printed: None, ..ended(trace.attempt, exit) }
+}
+
+/// Does `work` with the rights that a task of `submitter` has.
+pub(crate) async fn act_as<T: Send + 'static>(
+    settings: Arc<Settings>,
+    submitter: Name,
+    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    let find = move || settings.users.find(&submitter, &settings.node);
+    let user =
+        tokio::task::spawn_blocking(find).await?.map_err(|fault| anyhow::anyhow!("{fault}"))?;
+    Ok(user.act(work).await?)
 }
 
 /// Runs beside a command that has just started.
@@ -204,14 +229,23 @@ impl<E: Into<anyhow::Error>> From<E> for Fault {
     }
 }
 
+impl std::fmt::Display for Fault {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Job(message) => formatter.write_str(message),
+            Self::Node(error) => write!(formatter, "{error:#}"),
+            Self::Interrupted(_) => formatter.write_str("it was stopped before it began"),
+        }
+    }
+}
+
 impl From<Fault> for Outcome {
     fn from(fault: Fault) -> Self {
+        let message = fault.to_string();
         let (exit, interruption) = match fault {
-            Fault::Job(message) => (Exit::JobFault(message), None),
-            Fault::Node(error) => (Exit::NodeFault(format!("{error:#}")), None),
-            Fault::Interrupted(why) => {
-                (Exit::Lost("it was stopped before it began".into()), Some(why))
-            }
+            Fault::Job(_) => (Exit::JobFault(message), None),
+            Fault::Node(_) => (Exit::NodeFault(message), None),
+            Fault::Interrupted(why) => (Exit::Lost(message), Some(why)),
         };
         Self { exit, interruption, usage: Usage::default() }
     }

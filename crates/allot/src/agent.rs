@@ -3,7 +3,6 @@
 mod containers;
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use allot_agent::{
@@ -33,11 +32,6 @@ pub(crate) struct Arguments {
     server: Vec<String>,
     #[command(flatten)]
     machine: MachineArguments,
-}
-
-#[derive(Args)]
-pub(crate) struct KeepArguments {
-    slot: u32,
 }
 
 /// All that describes this machine as a node. `allot up` takes these too.
@@ -247,11 +241,6 @@ async fn local_server() -> Result<Contact, NoContact> {
 /// Serves until `shutdown` completes or the server turns the node away.
 pub(crate) async fn serve(options: Options, shutdown: impl Future<Output = ()>) -> Result<()> {
     allot_agent::run(options, Box::pin(shutdown)).await.into_diagnostic()
-}
-
-/// Call this outside any asynchronous runtime.
-pub(crate) fn keep(arguments: KeepArguments) -> Result<ExitCode> {
-    Ok(allot_agent::keep(arguments.slot))
 }
 
 /// Up to the most processes that Linux can have.

@@ -1,5 +1,6 @@
 //! Calls the server's HTTP API.
 
+mod channel;
 mod connection;
 mod failure;
 mod stream;
@@ -12,6 +13,7 @@ use reqwest::{Method, RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::channel::{Channel, FromTask, ToTask};
 use self::connection::Connection;
 pub(crate) use self::failure::Failure;
 pub(crate) use self::stream::Stream;

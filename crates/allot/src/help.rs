@@ -10,6 +10,15 @@ const EXAMPLES: &str = "\
 run --local -- echo hello  Run a command with no set-up
 run --gpu 1 --time-limit 2h -- python train.py  Run on a GPU, and watch
 run -f jobs.yaml  Run a file's jobs
+run --stdin -- sort -u  Read a pipe or a file on stdin
+run --tty -- python -m pdb train.py  In a debugger
+shell --gpu 1 --time-limit 2h  Your shell, beside a GPU
+shell --image python:3.13  In a container
+attach 7  After a lost connection
+exec 7 -- nvidia-smi  Look at its GPUs
+exec 7 --task 2 --tty -- bash  A shell inside one task
+forward 7 8888  Open localhost:8888 for its Jupyter
+forward 7 9000:6006  Its port 6006, as 9000 here
 submit --tasks 100 -- sh -c './fit --seed $ALLOT_TASK'  A parameter sweep
 submit --gang --tasks 4 --gpu 8 -- python train.py  Tasks that start together
 submit --after 7 -- ./report  Once job 7 has succeeded
@@ -23,6 +32,7 @@ logs --follow 7  Until the job is over
 logs 7 --task 3  One task's output
 why 7  What it waits for, and until when
 cancel 7 8  End both
+requeue 7  Start it again, at no cost in retries
 scale 7 16  Give job 7 sixteen tasks
 top  Press q to leave
 open  The overview

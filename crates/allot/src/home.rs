@@ -8,7 +8,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use allot_model::printable;
+use allot_model::{TASK_SERVER, TASK_TOKEN, printable};
 use allot_tls::Endpoint;
 use miette::{Context, Diagnostic, IntoDiagnostic, Result};
 
@@ -97,8 +97,21 @@ pub(crate) fn admin_token() -> Result<Option<String>, NoContact> {
 }
 
 impl Contact {
-    /// Each server in `ALLOT_SERVER`, or else the home's.
+    /// Each server in `ALLOT_SERVER`, or else the home's. A task that has no way to those uses its own.
     pub(crate) fn all() -> Result<Vec<Self>, NoContact> {
+        let of_task =
+            variable(TASK_SERVER).zip(variable("ALLOT_TOKEN").or_else(|| variable(TASK_TOKEN)));
+        match (Self::of_user(), of_task) {
+            (Err(missing), Some((servers, token)))
+                if !matches!(missing, NoContact::BadAddress(_)) =>
+            {
+                servers.split(',').map(|server| Self::new(server, token.clone())).collect()
+            }
+            (found, _) => found,
+        }
+    }
+
+    fn of_user() -> Result<Vec<Self>, NoContact> {
         match variable("ALLOT_SERVER") {
             Some(servers) => servers.split(',').map(|server| Self::of(server.trim())).collect(),
             None => Ok(vec![Self::find()?]),

@@ -55,6 +55,12 @@ pub(crate) struct JobFlags {
     /// Also append the output to this file; {job}, {task} and {attempt} are filled in
     #[arg(short, long, value_name = "PATH")]
     output: Option<String>,
+    /// With a terminal or stdin, end it when no client has been attached for this long [default: 1h]
+    #[arg(long, value_name = "DURATION", allow_negative_numbers = true)]
+    detached_limit: Option<Span>,
+    /// Let its tasks submit jobs as you, and manage those
+    #[arg(long)]
+    may_submit: bool,
 
     /// CPUs, such as 4 or 500m [default: 1]
     #[arg(long, help_heading = EACH_TASK, value_name = "N", value_parser = amount_of(CPU))]
@@ -125,6 +131,8 @@ impl JobFlags {
             workdir: self.workdir.clone().or(job.workdir),
             image: self.image.clone().or(job.image),
             output: self.output.clone().or(job.output),
+            detached_limit: self.detached_limit.or(job.detached_limit),
+            may_submit: self.may_submit || job.may_submit,
             ..job
         }
     }
@@ -191,13 +199,15 @@ mod tests {
             "--name a --queue q --partition p --priority -2 --tasks 3 --gang --time-limit 1h \
              --retries 1 --after 4,5 --preemptible false --on-disconnect stop --env A=b=c \
              --workdir /w --image i --output o --cpu 500m --memory 1Gi --gpu 2 --resource seat=1 \
-             --selector k=x --selector k=y --prefer r=1 --tolerate t --max-per-node 1 --same r",
+             --selector k=x --selector k=y --prefer r=1 --tolerate t --max-per-node 1 --same r \
+             --may-submit",
         );
         let file = job(
             "{name: a, queue: q, partition: p, priority: -2, tasks: 3, gang: true, time_limit: 1h,
               retries: 1, after: [4, 5], preemptible: false, on_disconnect: stop, env: {A: b=c},
               workdir: /w, image: i, output: o, resources: {cpu: 0.5, memory: 1Gi, gpu: 2, seat: 1},
-              selector: {k: [x, y]}, prefer: {r: 1}, tolerate: [t], max_per_node: 1, same: r}",
+              selector: {k: [x, y]}, prefer: {r: 1}, tolerate: [t], max_per_node: 1, same: r,
+              may_submit: true}",
         );
         assert_eq!(flags.over(JobSpec::default()), file);
     }

@@ -3,15 +3,19 @@
 //! Each subcommand has the module of its name, with its `Arguments` and its `run`.
 
 mod agent;
+mod attach;
 mod audit;
 mod backup;
 mod cancel;
 mod client;
 mod completions;
 mod config;
+mod console;
 mod doctor;
 mod events;
+mod exec;
 mod export;
+mod forward;
 mod help;
 mod home;
 mod init;
@@ -32,12 +36,14 @@ mod print;
 mod progress;
 mod queues;
 mod relay;
+mod requeue;
 mod run;
 mod scale;
 mod schema;
 mod server;
 mod service;
 mod shares;
+mod shell;
 mod signals;
 mod sim;
 mod submission;
@@ -87,6 +93,14 @@ enum Command {
     Run(run::Arguments),
     /// Queue jobs and print their ids
     Submit(submit::Arguments),
+    /// Open a shell on the cluster, as a job
+    Shell(shell::Arguments),
+    /// Return to a job's terminal
+    Attach(attach::Arguments),
+    /// Run a command inside a running task
+    Exec(exec::Arguments),
+    /// Bring a port of a running task to this machine
+    Forward(forward::Arguments),
     /// Wait until jobs are over; succeeds only if they all did
     Wait(wait::Arguments),
     /// List jobs that wait or run
@@ -99,6 +113,8 @@ enum Command {
     Why(why::Arguments),
     /// End jobs
     Cancel(cancel::Arguments),
+    /// Stop the running tasks of jobs, to run them again
+    Requeue(requeue::Arguments),
     /// Grow or shrink a job that is not a gang
     Scale(scale::Arguments),
     /// Watch the cluster live in the terminal
@@ -155,13 +171,17 @@ enum Command {
     Completions(completions::Arguments),
     #[command(hide = true)]
     Manual(manual::Arguments),
-    #[command(name = agent::KEEP, hide = true)]
-    Keep(agent::KeepArguments),
     #[command(name = agent::LIST_GPUS, hide = true)]
     ListGpus,
 }
 
 fn main() -> ExitCode {
+    // Building the command line would leave each keeper a larger heap than it needs for all else.
+    if let [_, first, slots] = &Vec::from_iter(std::env::args_os())[..]
+        && first == agent::KEEP
+    {
+        return allot_agent::keep(slots.as_ref());
+    }
     // Only help needs the examples, and adding them takes a tenth of a short command's time.
     let Arguments { command } = Arguments::try_parse()
         .unwrap_or_else(|error| print::refuse_arguments(help::command(), error));
@@ -180,6 +200,11 @@ impl Command {
             Self::Run(arguments) if arguments.is_local() => serve(run::run(arguments)),
             Self::Run(arguments) => block_on(run::run(arguments)),
             Self::Submit(arguments) => block_on(submit::run(arguments)),
+            Self::Shell(arguments) => block_on(shell::run(arguments)),
+            Self::Attach(arguments) => block_on(attach::run(arguments)),
+            Self::Exec(arguments) => block_on(exec::run(arguments)),
+            Self::Forward(arguments) => block_on(forward::run(arguments)),
+            Self::Requeue(arguments) => block_on(requeue::run(arguments)),
             Self::Wait(arguments) => block_on(wait::run(arguments)),
             Self::Jobs(arguments) => block_on(jobs::run(arguments)),
             Self::Job(arguments) => block_on(job::run(arguments)),
@@ -212,7 +237,6 @@ impl Command {
             Self::Init(arguments) => block_on(init::run(arguments)),
             Self::Join(arguments) => block_on(join::run(arguments)),
             Self::Manual(arguments) => manual::run(&arguments).map(Termination::report),
-            Self::Keep(arguments) => agent::keep(arguments),
             Self::ListGpus => Ok(allot_agent::list_gpus()),
         }
     }

@@ -11,12 +11,13 @@ use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use miette::{Result, miette};
 
 use crate::client::Client;
-use crate::print::CannotWrite;
+use crate::console::{Console, Parting};
+use crate::print::{BadUsage, CannotWrite};
 use crate::progress::Progress;
 use crate::relay::Manner;
 use crate::signals::Signals;
 use crate::submission::{self, Submission};
-use crate::{cancel, job, local, logs, print, shares, submit, wait, words};
+use crate::{attach, cancel, job, local, logs, print, shares, submit, wait, words};
 
 /// The output of further jobs stays on their nodes until one of these is over.
 const MOST_JOBS_FOLLOWED: usize = 32;
@@ -33,6 +34,12 @@ pub(crate) struct Arguments {
     /// Show no progress and no summary
     #[arg(long)]
     quiet: bool,
+    /// Pass stdin on to the task
+    #[arg(long)]
+    stdin: bool,
+    /// Give the task a terminal, and pass stdin on to that
+    #[arg(long, conflicts_with = "prefix")]
+    tty: bool,
     #[command(flatten)]
     work: submission::Arguments,
     #[command(flatten)]
@@ -54,9 +61,22 @@ struct Run {
     lacks_output: Cell<bool>,
 }
 
-pub(crate) async fn run(Arguments { prefix, quiet, work, cluster }: Arguments) -> Result<ExitCode> {
-    let submission = Submission::read(work)?;
-    let signals = Signals::listen()?;
+pub(crate) async fn run(arguments: Arguments) -> Result<ExitCode> {
+    let Arguments { prefix, quiet, stdin, tty, work, cluster } = arguments;
+    let submission = Submission::read(work, |job| JobSpec {
+        stdin: job.stdin || stdin,
+        tty: job.tty || tty,
+        ..job
+    })?;
+    let signals = match &submission.request.jobs[..] {
+        [only] if only.tty => Signals::listen_as_terminal()?,
+        jobs @ [_, _, ..] if jobs.iter().any(JobSpec::is_interactive) => {
+            return Err(
+                BadUsage("only one job at a time can have the terminal or stdin".into()).into()
+            );
+        }
+        _ => Signals::listen()?,
+    };
     let (is_local, lacks_output) = (cluster.local, Cell::new(false));
     let mut run = Run { submission, signals, is_local, prefix, quiet, lacks_output };
     if run.is_local {
@@ -86,7 +106,7 @@ impl Run {
         }
         submit::warn(&jobs);
         let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
-        let mut attending = pin!(self.attend(client, &jobs, &ids));
+        let mut attending = pin!(self.attend_with_console(client, &jobs, &ids));
         let attended = tokio::select! {
             attended = &mut attending => attended,
             () = self.signals.first() => {
@@ -97,7 +117,8 @@ impl Run {
             }
         };
         match attended {
-            Ok(ended) => self.conclude(client, &ended).await,
+            Ok(Some(ended)) => self.conclude(client, &ended).await,
+            Ok(None) => Ok(ExitCode::SUCCESS),
             Err(error) if print::is_closed_pipe(&error) => {
                 cancel::insist(client, &ids).await.map(|()| CLOSED_PIPE_STATUS.into())
             }
@@ -106,6 +127,39 @@ impl Run {
             }
             Err(error) if self.is_local => Err(error),
             Err(error) => Err(error.wrap_err(format!("lost sight of job {}", words::list(&ids)))),
+        }
+    }
+
+    /// `None` if the user has detached from the job's terminal.
+    async fn attend_with_console(
+        &self,
+        client: &Client,
+        jobs: &[SubmittedJob],
+        ids: &[JobId],
+    ) -> Result<Option<Vec<JobSummary>>> {
+        let (spec, id) = match (&self.submission.request.jobs[..], ids) {
+            ([spec], [id]) if spec.is_interactive() => (spec, *id),
+            _ => return self.attend(client, jobs, ids).await.map(Some),
+        };
+        let mut console = Console::new(client, id, spec.tty, self.quiet);
+        if !spec.tty {
+            let feeding = async {
+                console.attend().await.map(drop)?;
+                std::future::pending().await
+            };
+            return tokio::select! {
+                ended = self.attend(client, jobs, ids) => ended.map(Some),
+                failure = feeding => failure,
+            };
+        }
+        match console.attend().await? {
+            Parting::JobIsOver => wait::until_over(client, ids, |_| {}).await.map(Some),
+            // A private cluster ends with this command, and its job with it.
+            Parting::Detached if self.is_local => Ok(None),
+            Parting::Detached => {
+                attach::tell_way_back(id, spec);
+                Ok(None)
+            }
         }
     }
 

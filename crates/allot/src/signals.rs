@@ -12,9 +12,22 @@ pub(crate) struct Signals(watch::Receiver<Vec<i32>>);
 impl Signals {
     /// From now on these signals no longer end the process.
     pub(crate) fn listen() -> Result<Self> {
+        Self::listen_also(None)
+    }
+
+    /// Also SIGQUIT, which would leave a terminal that is lent to a task as the task had it.
+    pub(crate) fn listen_as_terminal() -> Result<Self> {
+        Self::listen_also(Some(SignalKind::quit()))
+    }
+
+    fn listen_also(other: Option<SignalKind>) -> Result<Self> {
         let (sender, receiver) = watch::channel(Vec::new());
         let hangup = Some(SignalKind::hangup()).filter(|hangup| !is_ignored(*hangup));
-        for kind in [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup) {
+        for kind in [SignalKind::interrupt(), SignalKind::terminate()]
+            .into_iter()
+            .chain(hangup)
+            .chain(other)
+        {
             let (mut arrivals, sender) = (signal(kind).into_diagnostic()?, sender.clone());
             tokio::spawn(async move {
                 while arrivals.recv().await.is_some() {

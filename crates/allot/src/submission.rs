@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use allot_model::YamlFile;
 use allot_model::api::{self, Environment, Submit, Submitted, SubmittedJob};
-use allot_model::{DryRun, Invalid, JobSpec, printable};
+use allot_model::{DryRun, Invalid, JobSpec, TASK_TOKEN, printable};
 use miette::{Context, IntoDiagnostic, Report, Result, miette};
 
 use crate::client::{Client, Failure};
+use crate::console::terminal;
 use crate::job_flags::{JobFlags, blame_flag};
 use crate::print::{self, BadUsage};
 
@@ -34,7 +35,11 @@ pub(crate) struct Submission {
 }
 
 impl Submission {
-    pub(crate) fn read(Arguments { command, file, flags }: Arguments) -> Result<Self> {
+    /// `adjust` is for flags that are not a job's own.
+    pub(crate) fn read(
+        Arguments { command, file, flags }: Arguments,
+        adjust: impl Fn(JobSpec) -> JobSpec,
+    ) -> Result<Self> {
         if let [word] = command.as_slice()
             && [".yaml", ".yml", ".json"].iter().any(|ending| word.ends_with(ending))
         {
@@ -45,7 +50,14 @@ impl Submission {
             Some(file) => file.jobs()?,
             None => vec![JobSpec { command, ..JobSpec::default() }],
         };
-        let jobs: Vec<_> = jobs.into_iter().map(|job| flags.over(job)).collect();
+        Self::of(jobs.into_iter().map(|job| adjust(flags.over(job))).collect(), file)
+    }
+
+    pub(crate) fn of(mut jobs: Vec<JobSpec>, file: Option<YamlFile>) -> Result<Self> {
+        // A container gets none of the submitter's variables.
+        for job in jobs.iter_mut().filter(|job| job.tty && job.image.is_some()) {
+            job.env.entry("TERM".into()).or_insert_with(terminal::kind);
+        }
         // The file's own jobs were valid, so a fault is the flags'.
         jobs.iter()
             .try_for_each(JobSpec::validate)
@@ -101,7 +113,9 @@ fn within_job(error: &api::Error) -> Option<(usize, Invalid)> {
 
 fn environment() -> Environment {
     let mut environment = Environment::new();
-    for (key, value) in std::env::vars_os().filter(|(key, _)| key != "ALLOT_TOKEN") {
+    for (key, value) in
+        std::env::vars_os().filter(|(key, _)| key != "ALLOT_TOKEN" && key != TASK_TOKEN)
+    {
         if let Some((key, value)) = key.to_str().zip(value.to_str()) {
             environment.insert(key.to_owned(), value.to_owned());
         } else {

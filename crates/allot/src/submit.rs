@@ -23,7 +23,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(Arguments { dry_run, format, work }: Arguments) -> Result<()> {
-    let (submission, client) = (Submission::read(work)?, Client::default());
+    let (submission, client) = (Submission::read(work, |job| job)?, Client::default());
     if dry_run {
         let plans = submission.dry_run(&client).await?;
         let mut jobs = submission.request.jobs.iter().zip(&plans);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use allot_model::api::{JobSummary, Paging, Watch};
+use allot_model::api::{JobSummary, Watch};
 use allot_model::{JobId, JobState};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use miette::Result;
@@ -27,8 +27,7 @@ pub(crate) struct Arguments {
 pub(crate) async fn run(Arguments { jobs, format }: Arguments) -> Result<ExitCode> {
     let client = Client::default();
     // A server that goes away later is waited for, but one that was never there is an error.
-    let first = Paging { page: None, limit: Some(1) };
-    client.send(Method::GET, "/queues", |request| request.query(&first)).await?;
+    client.send(Method::GET, "/identity", |request| request).await?;
     let jobs: Vec<_> = stream::iter(jobs).then(|job| job.find(&client)).try_collect().await?;
     if print::BARS.is_hidden() {
         print::note(format_args!("waiting for {}", words::count(jobs.len() as u64, "job")));

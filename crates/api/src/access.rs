@@ -1,11 +1,11 @@
 //! Who is asking, and what they may do.
 //!
-//! A handler states its least privilege by taking a [`Caller`], a [`Person`] or an [`Admin`].
+//! A handler states its least privilege by taking a [`Caller`], an [`Actor`], a [`Person`] or an [`Admin`].
 
 use std::sync::Arc;
 
 use allot_model::api::{Error, ErrorCode, JobSummary, PREFIX};
-use allot_model::{Config, Name};
+use allot_model::{Config, JobId, Name};
 use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
@@ -30,26 +30,62 @@ pub struct Person {
     pub user: Name,
     pub groups: Vec<Name>,
     pub is_admin: bool,
+    /// Present if it is one of their tasks that asks, with its own token.
+    pub task: Option<TaskRights>,
 }
+
+/// A task sees its own job, and those that tasks of that job have submitted.
+#[derive(Debug, Clone, Copy)]
+pub struct TaskRights {
+    pub job: JobId,
+    pub may_submit: bool,
+}
+
+/// A person, or one of their tasks. A handler that takes this must keep a task to its rights.
+pub(crate) struct Actor(pub(crate) Person);
 
 pub(crate) struct Admin(pub(crate) Person);
 
 /// The token as it was shown, and not yet checked.
-pub(crate) struct Bearer(pub(crate) String);
+pub struct Bearer(pub String);
 
 impl Person {
+    pub(crate) fn may_see(&self, job: &JobSummary) -> bool {
+        self.task.is_none_or(|task| task.job == job.id || task.has_submitted(job))
+    }
+
+    pub(crate) fn check_sight(&self, job: &JobSummary) -> Result<(), Error> {
+        if self.may_see(job) { Ok(()) } else { Err(beyond_a_task()) }
+    }
+
     /// Output and environments can hold secrets, so even a queue's admins do not see them.
     pub(crate) fn may_look_inside(&self, job: &JobSummary) -> bool {
-        self.is_admin || self.user == job.user
+        self.may_see(job) && (self.is_admin || self.user == job.user)
     }
 
     pub(crate) fn may_manage(&self, job: &JobSummary, config: &Config) -> bool {
-        self.may_look_inside(job) || self.administers(&job.queue, config)
+        match self.task {
+            Some(task) => task.has_submitted(job),
+            None => self.may_look_inside(job) || self.administers(&job.queue, config),
+        }
     }
 
     fn administers(&self, queue: &str, config: &Config) -> bool {
         config.lineage(queue).any(|queue| queue.admins.include(&self.user, &self.groups))
     }
+}
+
+impl TaskRights {
+    fn has_submitted(self, job: &JobSummary) -> bool {
+        self.may_submit && job.parent == Some(self.job)
+    }
+}
+
+pub(crate) fn beyond_a_task() -> Error {
+    forbidden(
+        "with no token but its own, a task can read, requeue and exec within its own job; with \
+         `may_submit` it can also submit jobs and manage those",
+    )
 }
 
 pub(crate) fn forbidden(message: impl Into<String>) -> Error {
@@ -93,13 +129,24 @@ impl<B: View> FromRequestParts<Arc<B>> for Caller {
     }
 }
 
-impl<B: View> FromRequestParts<Arc<B>> for Person {
+impl<B: View> FromRequestParts<Arc<B>> for Actor {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, backend: &Arc<B>) -> Result<Self, Failure> {
         match Caller::from_request_parts(parts, backend).await? {
-            Caller::Person(person) => Ok(person),
+            Caller::Person(person) => Ok(Self(person)),
             _ => Err(forbidden("an agent's token can only join a node").into()),
+        }
+    }
+}
+
+impl<B: View> FromRequestParts<Arc<B>> for Person {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, backend: &Arc<B>) -> Result<Self, Failure> {
+        match Actor::from_request_parts(parts, backend).await? {
+            Actor(person) if person.task.is_none() => Ok(person),
+            _ => Err(beyond_a_task().into()),
         }
     }
 }

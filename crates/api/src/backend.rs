@@ -5,18 +5,24 @@
 
 use std::sync::Arc;
 
+use allot_model::api::channel::Purpose;
 use allot_model::api::{
     Action, Attempt, Concern, Error, EventFilter, Explanation, IssuedToken, JobFilter, JobSummary,
     LogFilter, LogLine, NewDrain, NewToken, Node, NodeChange, NumberedEvent, QueueUsage, Submit,
     Submitted, Token, UsageFilter,
 };
 use allot_model::{Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, Time};
+use axum::extract::ws::WebSocket;
+use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 
-use crate::{Caller, Person};
+use crate::{BodySize, Caller, Person};
 
 /// A stream that meets a fault just ends, and its reader comes again.
 pub type Lines<T> = BoxStream<'static, T>;
+
+/// Serves a client's end of a channel.
+pub type Relay = Box<dyn FnOnce(WebSocket) -> BoxFuture<'static, ()> + Send>;
 
 /// A future that a route can await.
 pub trait Answer<T>: Future<Output = Result<T, Error>> + Send {}
@@ -59,7 +65,7 @@ pub trait View: Send + Sync + 'static {
 
 /// A change is stored by the time its method returns.
 pub trait Control: View {
-    fn submit(&self, by: Person, request: Submit) -> impl Answer<Submitted>;
+    fn submit(&self, by: Person, request: Submit, size: BodySize) -> impl Answer<Submitted>;
     fn dry_run(&self, by: Person, request: Submit) -> impl Answer<Vec<DryRun>>;
     fn watch(&self, user: Name, jobs: Vec<JobId>) -> impl Answer<Lines<JobSummary>>;
     fn logs(&self, user: Name, job: JobId, filter: LogFilter) -> impl Answer<Lines<LogLine>>;
@@ -69,6 +75,15 @@ pub trait Control: View {
     /// All of it, by queue and then user.
     fn usage(&self, filter: &UsageFilter) -> impl Answer<Vec<QueueUsage>>;
     fn cancel(&self, by: Person, job: JobId) -> impl Answer<()>;
+    fn requeue(&self, by: Person, job: JobId) -> impl Answer<()>;
+    /// With no `task`, into the lowest that runs.
+    fn open_channel(
+        &self,
+        by: Person,
+        job: JobId,
+        task: Option<u32>,
+        purpose: Purpose,
+    ) -> impl Answer<Relay>;
     fn scale(&self, by: Person, job: JobId, tasks: u32) -> impl Answer<()>;
     fn change_node(&self, by: Person, node: Name, command: NodeCommand) -> impl Answer<()>;
     fn configure(&self, by: Person, config: Config) -> impl Answer<()>;

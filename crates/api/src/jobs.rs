@@ -5,14 +5,14 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use allot_model::api::{
-    Attempt, AttemptFilter, Explanation, Job, JobFilter, JobSummary, LogFilter, LogLine, Page,
-    Scale, Watch,
+    Attempt, AttemptFilter, Explanation, Job, JobFilter, JobSummary, LogFilter, LogLine, MAX_PAGE,
+    Page, Scale, Watch,
 };
 use allot_model::{Invalid, JobId};
 use axum::Json;
 use axum::extract::State;
 
-use crate::access::forbidden;
+use crate::access::{Actor, beyond_a_task, forbidden};
 use crate::page::Window;
 use crate::rate_limit::RateLimit;
 use crate::request::{Body, Path, Query};
@@ -23,23 +23,51 @@ const MAX_WATCHED: usize = 100_000;
 
 pub(crate) async fn list_jobs<B: View>(
     State(backend): State<Arc<B>>,
-    person: Person,
+    Actor(person): Actor,
     rate: RateLimit,
     Query(filter): Query<JobFilter>,
 ) -> Result<Json<Page<JobSummary>>, Failure> {
     let window = Window::new(filter.page.as_deref(), filter.limit)?;
     rate.admit(&person, 1).await?;
     let start = JobId(if filter.newest_first { u64::MAX } else { 0 });
-    let jobs = backend.jobs(&filter, window.after.unwrap_or(start), window.reach()).await?;
+    let (after, reach) = (window.after.unwrap_or(start), window.reach());
+    let jobs = match person.task {
+        Some(task) => jobs_seen_from(task.job, &*backend, &person, filter, (after, reach)).await?,
+        None => backend.jobs(&filter, after, reach).await?,
+    };
     Ok(Json(window.cut(jobs, |job| job.id)))
+}
+
+/// What a task of the job `own` sees is among its user's jobs, and none of it is older than `own`.
+async fn jobs_seen_from(
+    own: JobId,
+    backend: &impl View,
+    task: &Person,
+    mut filter: JobFilter,
+    (mut after, reach): (JobId, u32),
+) -> Result<Vec<JobSummary>, Failure> {
+    filter.user.get_or_insert_with(|| task.user.to_string());
+    if !filter.newest_first {
+        after = after.max(JobId(own.0 - 1));
+    }
+    let mut seen = Vec::new();
+    while seen.len() < reach as usize && !(filter.newest_first && after <= own) {
+        let jobs = backend.jobs(&filter, after, MAX_PAGE).await?;
+        let Some(last) = jobs.last() else { break };
+        after = last.id;
+        seen.extend(jobs.into_iter().filter(|job| task.may_see(job)));
+    }
+    seen.truncate(reach as usize);
+    Ok(seen)
 }
 
 pub(crate) async fn get_job<B: View>(
     State(backend): State<Arc<B>>,
-    person: Person,
+    Actor(person): Actor,
     Path(id): Path<JobId>,
 ) -> Result<Json<Job>, Failure> {
     let summary = backend.job(id).await?;
+    person.check_sight(&summary)?;
     let mut spec = backend.spec(id).await?;
     if !person.may_look_inside(&summary) {
         spec.env.clear();
@@ -53,42 +81,45 @@ pub(crate) async fn get_job<B: View>(
 
 pub(crate) async fn list_attempts<B: View>(
     State(backend): State<Arc<B>>,
-    _: Person,
+    Actor(person): Actor,
     Path(id): Path<JobId>,
     Query(filter): Query<AttemptFilter>,
 ) -> Result<Json<Page<Attempt>>, Failure> {
-    backend.job(id).await?;
+    person.check_sight(&backend.job(id).await?)?;
     page_of_attempts(&*backend, id, filter).await.map(Json)
 }
 
 pub(crate) async fn explain_job<B: View>(
     State(backend): State<Arc<B>>,
-    person: Person,
+    Actor(person): Actor,
     rate: RateLimit,
     Path(id): Path<JobId>,
 ) -> Result<Json<Explanation>, Failure> {
     rate.admit(&person, 1).await?;
+    check_sight(&*backend, &person, &[id]).await?;
     Ok(Json(backend.why(id).await?))
 }
 
 pub(crate) async fn watch_jobs<B: Control>(
     State(backend): State<Arc<B>>,
-    person: Person,
+    Actor(person): Actor,
     Body(Watch { jobs }): Body<Watch>,
 ) -> Result<Streamed<JobSummary>, Failure> {
     if jobs.len() > MAX_WATCHED {
         return Err(Invalid::new(format!("at most {MAX_WATCHED} at once")).at("jobs").into());
     }
+    check_sight(&*backend, &person, &jobs).await?;
     Ok(Streamed(backend.watch(person.user, jobs).await?))
 }
 
 pub(crate) async fn stream_logs<B: Control>(
     State(backend): State<Arc<B>>,
-    person: Person,
+    Actor(person): Actor,
     Path(id): Path<JobId>,
     Query(filter): Query<LogFilter>,
 ) -> Result<Streamed<LogLine>, Failure> {
     let job = backend.job(id).await?;
+    person.check_sight(&job)?;
     if !person.may_look_inside(&job) {
         return Err(forbidden(format!("only {} and admins may read its output", job.user)).into());
     }
@@ -104,7 +135,7 @@ pub(crate) async fn stream_logs<B: Control>(
 
 pub(crate) async fn cancel_job<B: Control>(
     State(backend): State<Arc<B>>,
-    person: Person,
+    Actor(person): Actor,
     Path(id): Path<JobId>,
 ) -> Result<Json<JobSummary>, Failure> {
     authorize(&*backend, &person, id).await?;
@@ -112,9 +143,21 @@ pub(crate) async fn cancel_job<B: Control>(
     Ok(Json(backend.job(id).await?))
 }
 
+pub(crate) async fn requeue_job<B: Control>(
+    State(backend): State<Arc<B>>,
+    Actor(person): Actor,
+    Path(id): Path<JobId>,
+) -> Result<Json<JobSummary>, Failure> {
+    if person.task.is_none_or(|task| task.job != id) {
+        authorize(&*backend, &person, id).await?;
+    }
+    backend.requeue(person, id).await?;
+    Ok(Json(backend.job(id).await?))
+}
+
 pub(crate) async fn scale_job<B: Control>(
     State(backend): State<Arc<B>>,
-    person: Person,
+    Actor(person): Actor,
     Path(id): Path<JobId>,
     Body(Scale { tasks }): Body<Scale>,
 ) -> Result<Json<JobSummary>, Failure> {
@@ -127,9 +170,21 @@ async fn authorize(backend: &impl View, person: &Person, id: JobId) -> Result<()
     let job = backend.job(id).await?;
     if person.may_manage(&job, &*backend.config()?) {
         Ok(())
+    } else if person.task.is_some() {
+        Err(beyond_a_task().into())
     } else {
         Err(forbidden(format!("job {id} belongs to {}", job.user)).into())
     }
+}
+
+/// People see every job, so the jobs are read only for a task.
+async fn check_sight(backend: &impl View, person: &Person, jobs: &[JobId]) -> Result<(), Failure> {
+    if person.task.is_some() {
+        for id in jobs {
+            person.check_sight(&backend.job(*id).await?)?;
+        }
+    }
+    Ok(())
 }
 
 async fn page_of_attempts(

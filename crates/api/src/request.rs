@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 
 use self::strict::Strict;
-use crate::{Failure, off_runtime};
+use crate::{BodySize, Failure, off_runtime};
 
 pub(crate) const MAX_BODY_BYTES: usize = 16 << 20;
 const BODY_TIME: Duration = Duration::from_secs(60);
@@ -49,8 +49,13 @@ impl<S: Send + Sync, T: DeserializeOwned + Send + 'static> extract::OptionalFrom
 impl<T: DeserializeOwned + Send + 'static> Body<T> {
     async fn parse(parts: Parts, bytes: Bytes) -> Result<Self, Failure> {
         // axum checks the content type only as it reads a request, so it gets one that is in memory.
+        let size = BodySize(Some(bytes.len()));
         let parse = axum::Json::from_request(Request::from_parts(parts, bytes.into()), &());
-        match off_runtime(|| Handle::current().block_on(parse)).await? {
+        let parsed = match size.is_small() {
+            true => parse.await,
+            false => off_runtime(|| Handle::current().block_on(parse)).await?,
+        };
+        match parsed {
             Ok(axum::Json(Strict(body))) => Ok(Self(body)),
             Err(rejection) => Err(refuse(&rejection)),
         }
@@ -129,9 +134,11 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_body_is_parsed_off_the_runtime() {
+    async fn a_large_body_is_parsed_off_the_runtime() {
         let request = Request::post("/").header("content-type", "application/json");
-        let parsed = Body::from_request(request.body("true".into()).unwrap(), &()).await;
+        let parsed =
+            Body::from_request(request.body((" ".repeat(20_000) + "true").into()).unwrap(), &())
+                .await;
         assert!(matches!(parsed, Ok(Body(ParsedOn(thread))) if thread != current().id()));
     }
 }

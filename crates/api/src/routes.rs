@@ -1,7 +1,7 @@
 //! Every route under `/api/v1`. This one table makes both the router and the OpenAPI document.
 
 use crate::openapi::Routes;
-use crate::{Control, View, cluster, history, jobs, overview, past, session, submit};
+use crate::{Control, View, channels, cluster, history, jobs, overview, past, session, submit};
 
 #[rustfmt::skip]
 pub(crate) fn reading<B: View>() -> Routes<B> {
@@ -30,6 +30,10 @@ pub(crate) fn all<B: Control>() -> Routes<B> {
         .get("/jobs/{id}/logs", jobs::stream_logs, "Streams a job's output")
         .post("/jobs/{id}/cancel", jobs::cancel_job, "Cancels a job, unless it is final")
         .post("/jobs/{id}/scale", jobs::scale_job, "Sets a job's number of tasks")
+        .post("/jobs/{id}/requeue", jobs::requeue_job, "Stops a job's tasks, to run them again")
+        .get("/jobs/{id}/attach", channels::attach_job, "Leads to a job's terminal or stdin")
+        .get("/jobs/{id}/exec", channels::exec_in_job, "Runs a command inside a task")
+        .get("/jobs/{id}/forward", channels::forward_port, "Leads to a port of a task's node")
         .get("/events", past::list_events, "Lists events, oldest first")
         .get("/events/stream", past::stream_events, "Streams the same, and then each new event")
         .get("/usage", past::list_usage, "Lists CPU and GPU hours by queue and user")

@@ -20,7 +20,7 @@ use ring::rand::{SecureRandom, SystemRandom};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::access::Bearer;
+use crate::access::{Actor, Bearer};
 use crate::request::Body;
 use crate::{Context, Failure, Person, now};
 
@@ -66,7 +66,7 @@ struct Code {
 
 pub(crate) async fn get_identity(
     Extension(context): Extension<Arc<Context>>,
-    Person { user, groups, is_admin, .. }: Person,
+    Actor(Person { user, groups, is_admin, .. }): Actor,
 ) -> Result<Json<Identity>, Failure> {
     let (read_only, version) = (context.read_only, env!("CARGO_PKG_VERSION").to_owned());
     Ok(Json(Identity { user, groups, admin: is_admin, read_only, version }))

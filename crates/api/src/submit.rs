@@ -7,9 +7,10 @@ use allot_model::{DryRun, Invalid, JobSpec};
 use axum::Json;
 use axum::extract::State;
 
+use crate::access::{Actor, beyond_a_task};
 use crate::rate_limit::RateLimit;
 use crate::request::Body;
-use crate::{Control, Failure, Person, off_runtime};
+use crate::{BodySize, Control, Failure, Person};
 
 const MAX_JOBS: usize = 10_000;
 /// Each costs the scheduler a whole plan.
@@ -21,28 +22,38 @@ const MAX_PART_BYTES: usize = 1 << 20;
 
 pub(crate) async fn submit_jobs<B: Control>(
     State(backend): State<Arc<B>>,
-    person: Person,
+    Actor(person): Actor,
+    size: BodySize,
     Body(request): Body<Submit>,
 ) -> Result<Json<Submitted>, Failure> {
-    let request = checked(request, MAX_JOBS).await?;
+    let request = checked(&person, request, size, MAX_JOBS).await?;
 
-    Ok(Json(backend.submit(person, request).await?))
+    Ok(Json(backend.submit(person, request, size).await?))
 }
 
 pub(crate) async fn dry_run_jobs<B: Control>(
     State(backend): State<Arc<B>>,
-    person: Person,
+    Actor(person): Actor,
     rate: RateLimit,
+    size: BodySize,
     Body(request): Body<Submit>,
 ) -> Result<Json<Vec<DryRun>>, Failure> {
-    let request = checked(request, MAX_DRY_RUNS).await?;
+    let request = checked(&person, request, size, MAX_DRY_RUNS).await?;
     rate.admit(&person, request.jobs.len() as u32).await?;
 
     Ok(Json(backend.dry_run(person, request).await?))
 }
 
-async fn checked(request: Submit, most: usize) -> Result<Submit, Failure> {
-    Ok(off_runtime(move || check(&request, most).map(|()| request)).await??)
+async fn checked(
+    by: &Person,
+    request: Submit,
+    size: BodySize,
+    most: usize,
+) -> Result<Submit, Failure> {
+    if by.task.is_some_and(|task| !task.may_submit) {
+        return Err(beyond_a_task().into());
+    }
+    Ok(size.work(move || check(&request, most).map(|()| request)).await??)
 }
 
 fn check(request: &Submit, most: usize) -> Result<(), Invalid> {

@@ -110,6 +110,8 @@ pub enum StopCause {
     /// Another task of its gang failed or was lost.
     GangBroken,
     ScaledDown,
+    /// It is to run again, however it ends.
+    Requeued,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

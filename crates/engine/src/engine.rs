@@ -136,6 +136,7 @@ impl Engine {
             Input::NodeRemove { node } => self.remove_node(nodes.named(node)?),
             Input::Submit(submission) => self.submit(submission)?,
             Input::Cancel(job) => self.cancel(jobs.live(job)?),
+            Input::Requeue(job) => self.requeue(jobs.live(job)?),
             Input::Scale { job, tasks } => self.scale(jobs.live(job)?, tasks)?,
             Input::Ended { attempt, outcome } => {
                 if let Some(attempt) = self.state.attempt_key(attempt) {

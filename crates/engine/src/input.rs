@@ -43,6 +43,8 @@ pub enum Input<'a> {
     Submit(Submission<'a>),
     /// The job is final at once. Its room stays charged until each attempt has `Ended`.
     Cancel(JobId),
+    /// Stops the attempts that run and are not stopping yet. Their tasks use up no retry.
+    Requeue(JobId),
     /// Sets the task count of a job with one group that is not a gang. The highest tasks go first.
     Scale {
         job: JobId,

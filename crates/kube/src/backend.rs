@@ -61,6 +61,7 @@ impl View for Backend {
             return Err(Error::new(ErrorCode::Unauthenticated, "this token is not valid"));
         }
         Ok(Caller::Person(Person {
+            task: None,
             token: 0,
             user: "admin".into(),
             groups: Vec::new(),

@@ -3,6 +3,7 @@
 //! Routes are under [`PREFIX`], and `allot-api` lists them. Bodies are JSON. An answer that is not
 //! 2xx is an [`ErrorBody`]. The comments on these types become the OpenAPI document's.
 
+pub mod channel;
 mod cluster;
 mod jobs;
 mod monitoring;

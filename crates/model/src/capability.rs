@@ -21,6 +21,8 @@ pub enum Capability {
     Grants,
     /// It runs a range of tasks in one slot, one after another.
     Ranges,
+    /// It leads channels into tasks, gives tasks terminals and stdin, and hands them their tokens.
+    Channels,
 }
 
 /// Written as a list of names. A name that this version does not know is left out on reading.
@@ -28,13 +30,14 @@ pub enum Capability {
 pub struct Capabilities(u32);
 
 impl Capability {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Containers,
         Self::StampedLogs,
         Self::Conditions,
         Self::SharedPeers,
         Self::Grants,
         Self::Ranges,
+        Self::Channels,
     ];
 
     pub fn name(self) -> &'static str {
@@ -45,6 +48,7 @@ impl Capability {
             Self::SharedPeers => "shared_peers",
             Self::Grants => "grants",
             Self::Ranges => "ranges",
+            Self::Channels => "channels",
         }
     }
 }
@@ -56,13 +60,19 @@ impl Capabilities {
         .with(Capability::StampedLogs)
         .with(Capability::Conditions)
         .with(Capability::Grants)
-        .with(Capability::Ranges);
+        .with(Capability::Ranges)
+        .with(Capability::Channels);
     /// An agent's. Keepers take no part in those beyond `BUILT_IN`, so need not be replaced for them.
     pub const OF_AGENT: Self = Self::BUILT_IN.with(Capability::SharedPeers);
 
     /// What a node must have to do all that the job asks.
     pub fn needed_by(job: &JobSpec) -> Self {
-        if job.image.is_some() { Self::NONE.with(Capability::Containers) } else { Self::NONE }
+        let needs = [
+            (job.image.is_some(), Capability::Containers),
+            (job.is_interactive() || job.may_submit, Capability::Channels),
+        ];
+        let needed = needs.into_iter().filter(|(is_needed, _)| *is_needed);
+        needed.fold(Self::NONE, |all, (_, capability)| all.with(capability))
     }
 
     pub const fn with(self, capability: Capability) -> Self {

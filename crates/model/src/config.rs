@@ -26,6 +26,9 @@ const QUEUE_SIGNS: &str = "@:#/";
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub scheduling: Scheduling,
+    /// With `false`, no task may submit jobs by `may_submit`. Absent: true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow_may_submit: Option<bool>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub partitions: Vec<PartitionConfig>,
     /// With none, a job goes to the queue that it names, or else to `default`.
@@ -206,6 +209,10 @@ pub enum PreemptFor {
 pub struct Weight(u32);
 
 impl Config {
+    pub fn allows_may_submit(&self) -> bool {
+        self.allow_may_submit.unwrap_or(true)
+    }
+
     /// One under which no job is accepted.
     pub fn closed() -> Self {
         Self { root: QueueConfig { stopped: true, ..QueueConfig::default() }, ..Self::default() }

@@ -2,9 +2,13 @@
 
 use crate::api::Environment;
 
+/// With these two, a task that has no other token reaches its own cluster.
+pub const TASK_SERVER: &str = "ALLOT_TASK_SERVER";
+pub const TASK_TOKEN: &str = "ALLOT_TASK_TOKEN";
 /// Every task of a gang has this one.
 const GANG_MARK: &str = "ALLOT_HOST_FILE";
-const OF_ANY_TASK: [&str; 4] = ["ALLOT_TOKEN", "ALLOT_GROUP", "ALLOT_HOSTS", GANG_MARK];
+const OF_ANY_TASK: [&str; 6] =
+    ["ALLOT_TOKEN", TASK_SERVER, TASK_TOKEN, "ALLOT_GROUP", "ALLOT_HOSTS", GANG_MARK];
 /// What allot gives a gang for `torch.distributed`, and what `torchrun` adds to it.
 const OF_A_GANG: [&str; 12] = [
     "RANK",

@@ -14,6 +14,7 @@ use crate::{GPU, Invalid, Resources, Selector, Span, WHOLE};
 
 pub const MAX_TASKS: u32 = 100_000_000;
 pub const MAX_GANG_TASKS: u32 = 100_000;
+pub const DEFAULT_DETACHED_LIMIT: Span = Span::from_seconds(3600);
 const MAX_GROUPS: usize = 64;
 
 #[derive(
@@ -125,6 +126,18 @@ pub struct JobSpec {
     /// A file of the user's that receives the output as well.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
+    /// Its task reads the stdin of the client that attaches.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stdin: bool,
+    /// Its task has a terminal, to which a client can attach.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub tty: bool,
+    /// With `stdin` or `tty`, it fails once no client has been attached for so long. Absent: 1h.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detached_limit: Option<Span>,
+    /// Its tasks may submit jobs as its user, and manage those.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_submit: bool,
 }
 
 /// One role in a job. Where `resources` or `command` is empty, the job's own applies.
@@ -173,6 +186,10 @@ impl Default for JobSpec {
             workdir: None,
             image: None,
             output: None,
+            stdin: false,
+            tty: false,
+            detached_limit: None,
+            may_submit: false,
         }
     }
 }
@@ -186,6 +203,10 @@ impl JobSpec {
             (group.tasks, if inherits { &self.resources } else { &group.resources })
         });
         whole.into_iter().chain(groups)
+    }
+
+    pub fn is_interactive(&self) -> bool {
+        self.stdin || self.tty
     }
 
     pub fn task_count(&self) -> u32 {
@@ -228,6 +249,17 @@ impl JobSpec {
         }
         if self.same.is_some() && !self.gang {
             return refuse("same", "applies only to a gang; add `gang: true`");
+        }
+        if self.is_interactive() && self.task_count() > 1 {
+            return refuse(
+                "tasks",
+                "a job with a terminal or stdin has one task; `allot exec` leads into any task of a larger one",
+            );
+        }
+        if self.detached_limit.is_some() && !self.is_interactive() {
+            return refuse("detached_limit", "applies only to a job with a terminal or stdin");
+        } else if self.detached_limit == Some(Span::ZERO) {
+            return refuse("detached_limit", "must be above zero");
         }
         match self.env.keys().find(|key| key.is_empty() || key.contains(['=', '\0'])) {
             Some(key) => refuse("env", &format!("{key:?} cannot name a variable")),

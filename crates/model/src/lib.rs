@@ -35,11 +35,11 @@ pub use config::{
 pub use escape::{printable, printable_json};
 pub use event::{Event, EventKind, EvictionReason};
 pub use file::{FileError, YamlFile, open_input};
-pub use inheritance::disinherit;
+pub use inheritance::{TASK_SERVER, TASK_TOKEN, disinherit};
 pub use invalid::{Invalid, nearest};
 pub use job::{
-    AttemptId, GroupSpec, JobId, JobReference, JobSpec, JobState, MAX_GANG_TASKS, MAX_TASKS,
-    OnDisconnect,
+    AttemptId, DEFAULT_DETACHED_LIMIT, GroupSpec, JobId, JobReference, JobSpec, JobState,
+    MAX_GANG_TASKS, MAX_TASKS, OnDisconnect,
 };
 pub use name::Name;
 pub use node::{NodeSpec, NodeState};

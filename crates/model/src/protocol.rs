@@ -20,12 +20,15 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use self::unknown::{Unreadable, read_frame, read_message};
+use crate::api::channel::Purpose;
 use crate::api::{OutputStream, base64_text};
 use crate::{
     AttemptId, Capabilities, Capability, JobId, Name, NodeSpec, OnDisconnect, Resources, Span, Time,
 };
 
 pub const PATH: &str = "/api/v1/agent";
+/// Where an agent opens a channel, with its ticket as the bearer token.
+pub const CHANNEL_PATH: &str = "/api/v1/agent/channel";
 pub const VERSION: u32 = 1;
 /// The one release whose agents do not name theirs.
 const FIRST_RELEASE: &str = "0.1.0";
@@ -117,6 +120,15 @@ pub enum Order {
     /// The attempt's end is stored, or of no interest, so the node may forget it.
     Acknowledge {
         attempt: AttemptId,
+    },
+    /// The agent opens a WebSocket at [`CHANNEL_PATH`], which the server joins to a client's. Needs
+    /// [`Capability::Channels`].
+    Open {
+        ticket: String,
+        attempt: AttemptId,
+        /// Who submitted the job.
+        user: Name,
+        purpose: Purpose,
     },
     /// Asks for one page of output. The reader asks for the next when it has room, which is all the
     /// flow control there is. `cursor` is 0 or an earlier page's, from any connection. With `wait`,
@@ -238,6 +250,19 @@ pub struct Start<G = Arc<Gang>> {
     /// node sees fit. They are above its own. Needs [`Capability::Ranges`].
     #[serde(default, skip_serializing_if = "Range::is_empty")]
     pub followers: Range<u32>,
+    /// This and the next need [`Capability::Channels`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub console: Option<Console>,
+    /// For the task to show the server. It lacks the server's fingerprint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+}
+
+/// The task takes its stdin from the client that attaches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Console {
+    pub is_terminal: bool,
+    pub detached_limit: Span,
 }
 
 /// Where a gang's tasks run. A task's rank is its number.
@@ -314,6 +339,8 @@ pub enum Interruption {
     },
     /// The node lost its server under `on_disconnect: stop`, or shut down. The attempt is lost.
     Disconnected,
+    /// No client has been attached for its `detached_limit`.
+    Abandoned,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -57,10 +57,10 @@ pub(crate) async fn accept(
         .read_buffer_size(READ_BUFFER_BYTES)
         .max_frame_size(protocol::MAX_FRAME_BYTES)
         .max_message_size(protocol::MAX_FRAME_BYTES)
-        .on_upgrade(|socket| serve(term, caller, socket)))
+        .on_upgrade(|socket| serve(term, backend, caller, socket)))
 }
 
-async fn serve(term: Arc<Term>, caller: Caller, socket: WebSocket) {
+async fn serve(term: Arc<Term>, backend: Arc<Backend>, caller: Caller, socket: WebSocket) {
     let (sink, stream) = socket.split();
     let (link, outbox) = Link::new();
     let (connection, promised) = (term.switchboard.connect(link.clone()), Instant::now());
@@ -68,7 +68,7 @@ async fn serve(term: Arc<Term>, caller: Caller, socket: WebSocket) {
         Reader { term: &term, link, connection, stream, node: None, promised, has_skipped: false };
     let converse = async {
         let (hello, reports) = reader.hello().await?;
-        let writer = Writer::new(&term, sink, hello.capabilities());
+        let writer = Writer::new(&term, backend.task_tokens(), sink, hello.capabilities());
         tokio::select! {
             closed = reader.run(hello, reports, caller) => closed,
             closed = writer.run(outbox) => closed,

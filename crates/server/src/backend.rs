@@ -4,8 +4,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use allot_api::{
-    Caller, Control, Lines, NodeCommand, Person, Submitter, View, no_such_job, off_runtime,
+    BodySize, Caller, Control, Lines, NodeCommand, Person, Relay, Submitter, View, no_such_job,
+    off_runtime,
 };
+use allot_model::api::channel::Purpose;
 use allot_model::api::{
     Action, Attempt, Concern, Error, ErrorCode, EventFilter, Explanation, IssuedToken, JobFilter,
     JobSummary, LogFilter, LogLine, NewToken, Node, NumberedEvent, QueueUsage, Role, Submit,
@@ -20,8 +22,9 @@ use crate::events::Cursor;
 use crate::leader::CurrentTerm;
 use crate::streams::Streams;
 use crate::submission::{self, PreparedSubmit};
+use crate::task_tokens::{self, TaskTokens};
 use crate::term::{Term, unreadable};
-use crate::{clock, logs, secret};
+use crate::{channels, clock, logs, secret};
 
 const KEY_LOCKS: usize = 1024;
 const EVICTIONS_EXPLAINED: u32 = 10;
@@ -30,6 +33,7 @@ pub(crate) struct Backend {
     current_term: watch::Receiver<CurrentTerm>,
     /// The certificate whose fingerprint new tokens carry.
     pin: Option<CertificateDer<'static>>,
+    task_tokens: TaskTokens,
     streams: Streams,
     /// Each idempotency key hashes to one.
     key_locks: Vec<Arc<Mutex<()>>>,
@@ -40,10 +44,12 @@ impl Backend {
     pub(crate) fn new(
         current_term: watch::Receiver<CurrentTerm>,
         pin: Option<CertificateDer<'static>>,
+        task_tokens: TaskTokens,
     ) -> Self {
         Self {
             current_term,
             pin,
+            task_tokens,
             streams: Streams::new(),
             key_locks: (0..KEY_LOCKS).map(|_| Arc::default()).collect(),
             hasher: RandomState::new(),
@@ -55,6 +61,18 @@ impl Backend {
             .borrow()
             .clone()
             .map_err(|cause| Error::new(ErrorCode::Unavailable, cause))
+    }
+
+    pub(crate) fn task_tokens(&self) -> &TaskTokens {
+        &self.task_tokens
+    }
+
+    /// `None` once the token's attempt has ended.
+    async fn task_with(&self, term: &Term, token: &str) -> Result<Option<Person>, Error> {
+        let Some((id, stamp)) = self.task_tokens.read(allot_tls::secret(token)) else {
+            return Ok(None);
+        };
+        term.scheduler.read(move |scheduler| scheduler.task_as_person(id, stamp)).await
     }
 
     async fn launch(&self, job: JobId) -> Result<Launch, Error> {
@@ -74,6 +92,11 @@ impl View for Backend {
         if !term.lease.is_held() {
             return Err(Error::new(ErrorCode::Unavailable, "this server's lease is over"));
         }
+        if token.starts_with(task_tokens::PREFIX) {
+            let task = self.task_with(&term, token).await?.map(Caller::Person);
+            return task
+                .ok_or_else(|| refuse("a task's own token holds only while its attempt runs"));
+        }
         let Some(found) = term.tokens.find(&digest) else {
             let node = term.store.node_with_credential(&digest).await.map_err(unreadable)?;
             let node = node.ok_or_else(|| refuse("this token is unknown, or has been revoked"))?;
@@ -89,6 +112,7 @@ impl View for Backend {
                 user,
                 groups,
                 is_admin: role == Role::Admin,
+                task: None,
             })),
             _ => Ok(Caller::Agent),
         }
@@ -163,8 +187,13 @@ impl View for Backend {
 }
 
 impl Control for Backend {
-    async fn submit(&self, by: Person, request: Submit) -> Result<Submitted, Error> {
-        let prepared = off_runtime(|| PreparedSubmit::new(by, request)).await??;
+    async fn submit(
+        &self,
+        by: Person,
+        request: Submit,
+        size: BodySize,
+    ) -> Result<Submitted, Error> {
+        let prepared = size.work(|| PreparedSubmit::new(by, request)).await??;
         let mut key_lock = None;
         if let Some((key, _)) = &prepared.key {
             let lock = self.hasher.hash_one((&prepared.by.user, key)) as usize % KEY_LOCKS;
@@ -215,6 +244,21 @@ impl Control for Backend {
 
     async fn cancel(&self, by: Person, job: JobId) -> Result<(), Error> {
         self.term()?.scheduler.decide(move |scheduler| scheduler.cancel(&by, job)).await
+    }
+
+    async fn requeue(&self, by: Person, job: JobId) -> Result<(), Error> {
+        self.term()?.scheduler.decide(move |scheduler| scheduler.requeue(&by, job)).await
+    }
+
+    async fn open_channel(
+        &self,
+        by: Person,
+        job: JobId,
+        task: Option<u32>,
+        purpose: Purpose,
+    ) -> Result<Relay, Error> {
+        let permit = self.streams.admit_channel(by.user.clone())?;
+        channels::open(self.term()?, permit, by, (job, task), purpose).await
     }
 
     async fn scale(&self, by: Person, job: JobId, tasks: u32) -> Result<(), Error> {

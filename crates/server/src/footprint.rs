@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
 use allot_model::api::{Error, ErrorCode};
-use allot_model::{Invalid, JobSpec, Name};
+use allot_model::{Capabilities, Invalid, JobSpec, Name};
 
 const MAX_JOB_BYTES: usize = 4 << 20;
 const MAX_USER_BYTES: usize = 1 << 30;
@@ -50,7 +50,8 @@ impl Footprint {
         // Only a gang's size is part of its shape.
         let demands: Vec<_> =
             spec.demands().map(|(tasks, asked)| (gang.then_some(tasks), asked)).collect();
-        let rest = (spec.max_per_node, spec.time_limit, spec.preemptible, spec.image.is_some());
+        let rest =
+            (spec.max_per_node, spec.time_limit, spec.preemptible, Capabilities::needed_by(spec));
         Self {
             own: json_bytes + spec.after.len() * ENTRY_BYTES,
             shared: entries.map(|text| ENTRY_BYTES + text.len()).sum(),

@@ -16,6 +16,7 @@
 
 mod agent;
 mod backend;
+mod channels;
 mod clock;
 mod environments;
 mod events;
@@ -33,6 +34,7 @@ mod simulation;
 mod streams;
 mod submission;
 mod switchboard;
+mod task_tokens;
 mod term;
 mod tokens;
 mod transport;
@@ -53,6 +55,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::backend::Backend;
 use crate::leader::Leader;
+use crate::task_tokens::TaskTokens;
 pub use crate::transport::Transport;
 
 /// Make one with [`Options::new`] and set what differs.
@@ -146,9 +149,16 @@ impl Server {
         let (is_encrypted, admin_token) = (tls.is_some(), admin_token.unwrap_or(secret));
         let pin = tls.as_ref().filter(|tls| tls.is_generated).map(|tls| tls.certificate.clone());
 
-        let backend = Arc::new(Backend::new(leader.current_term(), pin));
+        let backend = Arc::new(Backend::new(
+            leader.current_term(),
+            pin,
+            TaskTokens::new(&shared.session_key),
+        ));
         let agents = get(agent::accept).with_state(backend.clone());
-        let routes = allot_api::full_router(backend, shared).route(protocol::PATH, agents);
+        let channels = get(channels::accept).with_state(backend.clone());
+        let routes = allot_api::full_router(backend, shared)
+            .route(protocol::PATH, agents)
+            .route(protocol::CHANNEL_PATH, channels);
         let serving = allot_api::serve(socket, tls.map(|tls| tls.acceptor), routes, stop);
         let leading = leader.run(term);
         let task = tokio::spawn(async {

@@ -16,6 +16,7 @@ mod concerns;
 mod decisions;
 mod ending;
 mod health;
+mod inside;
 mod jobs;
 mod launch_faults;
 mod moment;
@@ -211,7 +212,7 @@ mod tests {
     use crate::submission::{PreparedSubmit, States};
 
     fn ada() -> Person {
-        Person { token: 1, user: "ada".into(), groups: Vec::new(), is_admin: false }
+        Person { token: 1, user: "ada".into(), groups: Vec::new(), is_admin: false, task: None }
     }
 
     fn submit(scheduler: &mut Scheduler, jobs: Value) {

@@ -15,6 +15,8 @@ const MAX_IN_ALL: usize = 8192;
 const MAX_PER_USER: usize = 2048;
 /// A watch counts as one more stream for each this many jobs.
 const JOBS_PER_STREAM: usize = 100;
+/// A channel has two connections, and far larger buffers.
+const STREAMS_PER_CHANNEL: usize = 4;
 /// Pages of logs that are in memory for one user, however many streams they have.
 const PAGES_PER_USER: usize = 32;
 
@@ -39,7 +41,15 @@ impl Streams {
     }
 
     pub(crate) fn admit(&self, user: Name, jobs: usize) -> Result<Permit, Error> {
-        let weight = u32::try_from(1 + jobs / JOBS_PER_STREAM).unwrap_or(u32::MAX);
+        self.admit_as(user, 1 + jobs / JOBS_PER_STREAM)
+    }
+
+    pub(crate) fn admit_channel(&self, user: Name) -> Result<Permit, Error> {
+        self.admit_as(user, STREAMS_PER_CHANNEL)
+    }
+
+    fn admit_as(&self, user: Name, streams: usize) -> Result<Permit, Error> {
+        let weight = u32::try_from(streams).unwrap_or(u32::MAX);
         let take = |room: &Arc<Semaphore>, whose, most| {
             room.clone().try_acquire_many_owned(weight).map_err(|_| {
                 let message = format!("{whose} has at most {most} streams open at once");

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::Error;
+use crate::channels::Tickets;
 use crate::clock::Clock;
 use crate::environments::Environments;
 use crate::handle::{Answer, Handle};
@@ -40,6 +41,7 @@ pub(crate) struct Term {
     pub(crate) clock: Arc<Clock>,
     pub(crate) scheduler: Handle,
     pub(crate) switchboard: Switchboard,
+    pub(crate) tickets: Tickets,
     pub(crate) metrics: Arc<Metrics>,
     /// The number of the last event that is stored.
     pub(crate) last_event: watch::Sender<u64>,
@@ -88,6 +90,7 @@ impl Term {
             clock,
             scheduler,
             switchboard: Switchboard::default(),
+            tickets: Tickets::default(),
             metrics,
             last_event,
             config,

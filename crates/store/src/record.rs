@@ -73,6 +73,8 @@ pub struct Summary {
     pub ended: Option<Time>,
     pub exit_status: Option<i32>,
     pub message: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<JobId>,
 }
 
 /// The part of a job that does not change.
@@ -124,6 +126,9 @@ pub struct AttemptRecord {
     /// While it runs, the tasks that its node may run after it.
     #[serde(default, skip_serializing_if = "Range::is_empty")]
     pub followers: Range<u32>,
+    /// If it has followed another, the first task of its range.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range_of: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -306,6 +311,7 @@ impl JobRecord {
             started: None,
             ended: None,
             exit_status: None,
+            parent: None,
             message: None,
         };
         Self { summary, starts: 0, begun: TaskRanges::default(), claims: Vec::new(), ousted: false }
@@ -353,6 +359,7 @@ impl AttemptRecord {
             printed: None,
             log_fault: None,
             followers: Range::default(),
+            range_of: None,
         }
     }
 

@@ -95,6 +95,11 @@ pub fn pinned(token: &str, certificate: &[u8]) -> String {
     format!("{}{SEPARATOR}{}", secret(token), fingerprint(certificate))
 }
 
+/// A token with this `secret`, whose bearer trusts what the bearer of `other` does.
+pub fn pinned_as(secret: &str, other: &str) -> String {
+    [secret, &other[self::secret(other).len()..]].concat()
+}
+
 fn fingerprint(certificate: &[u8]) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(digest(&SHA256, certificate))
 }

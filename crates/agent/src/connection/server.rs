@@ -3,7 +3,8 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use allot_model::protocol::{MAX_FRAME_BYTES, PATH};
+use allot_model::api::channel::{CHUNK_BYTES, MAX_MESSAGE_BYTES};
+use allot_model::protocol::{CHANNEL_PATH, MAX_FRAME_BYTES, PATH};
 use allot_tls::{Endpoint, Proxy};
 use anyhow::{Context, Result, anyhow, bail};
 use tokio::time::timeout;
@@ -17,9 +18,11 @@ use super::Socket;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 
+#[derive(Clone)]
 pub(super) struct Server {
     url: String,
     route: Uri,
+    channel_route: Uri,
     connector: Connector,
     proxy: Option<Proxy>,
     /// Each cause is logged once, however often it recurs.
@@ -29,10 +32,20 @@ pub(super) struct Server {
 impl Server {
     pub(super) fn new(address: &str, token: &str) -> Result<Self> {
         let Endpoint { url, tls } = Endpoint::new(address, token)?;
-        let route = format!("{}{PATH}", url.replacen("http", "ws", 1)).parse();
-        let route = route.with_context(|| format!("{address:?} is not a server's address"))?;
+        let route_to = |path| {
+            let route = format!("{}{path}", url.replacen("http", "ws", 1)).parse();
+            route.with_context(|| format!("{address:?} is not a server's address"))
+        };
+        let (route, channel_route) = (route_to(PATH)?, route_to(CHANNEL_PATH)?);
         let proxy = allot_tls::proxy_for(&url)?;
-        Ok(Self { url, route, connector: Connector::Rustls(tls), proxy, last_failure: None })
+        Ok(Self {
+            url,
+            route,
+            channel_route,
+            connector: Connector::Rustls(tls),
+            proxy,
+            last_failure: None,
+        })
     }
 
     pub(super) fn url(&self) -> &str {
@@ -48,7 +61,9 @@ impl Server {
     ) -> Result<Option<(Socket, Response)>> {
         let in_turn = async {
             for secret in credential.into_iter().chain([token]) {
-                if let Some(opened) = self.connect(secret).await? {
+                if let Some(opened) =
+                    self.connect(&self.route, secret, limits(16 << 10, MAX_FRAME_BYTES)).await?
+                {
                     return Ok(Some(opened));
                 }
             }
@@ -57,14 +72,25 @@ impl Server {
         timeout(DIAL_TIMEOUT, in_turn).await.map_err(|_| self.unreachable("it does not answer"))?
     }
 
-    async fn connect(&self, secret: &str) -> Result<Option<(Socket, Response)>> {
+    /// `None` if nobody waits for the ticket any more.
+    pub(super) async fn dial_channel(&self, ticket: &str) -> Result<Option<Socket>> {
+        let dial =
+            self.connect(&self.channel_route, ticket, limits(CHUNK_BYTES, MAX_MESSAGE_BYTES));
+        let opened = timeout(DIAL_TIMEOUT, dial)
+            .await
+            .map_err(|_| self.unreachable("it does not answer"))??;
+        Ok(opened.map(|(socket, _)| socket))
+    }
+
+    async fn connect(
+        &self,
+        route: &Uri,
+        secret: &str,
+        limits: WebSocketConfig,
+    ) -> Result<Option<(Socket, Response)>> {
         const DENIED: [StatusCode; 2] = [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN];
-        let request = ClientRequestBuilder::new(self.route.clone())
+        let request = ClientRequestBuilder::new(route.clone())
             .with_header("Authorization", format!("Bearer {secret}"));
-        let limits = WebSocketConfig::default()
-            .read_buffer_size(16 << 10)
-            .max_frame_size(Some(MAX_FRAME_BYTES))
-            .max_message_size(Some(MAX_FRAME_BYTES));
         let (no_delay, tls) = (true, Some(self.connector.clone()));
         let opened = match &self.proxy {
             Some(proxy) => {
@@ -96,6 +122,13 @@ impl Server {
             (None, None) => anyhow!("{cause}"),
         }
     }
+}
+
+fn limits(read_buffer_bytes: usize, message_bytes: usize) -> WebSocketConfig {
+    WebSocketConfig::default()
+        .read_buffer_size(read_buffer_bytes)
+        .max_frame_size(Some(message_bytes))
+        .max_message_size(Some(message_bytes))
 }
 
 /// A server of any release has one reason to answer 400 here: what reached it was no upgrade.

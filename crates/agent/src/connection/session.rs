@@ -21,6 +21,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_tungstenite::tungstenite::Message;
 use tracing::warn;
 
+use super::way::Way;
 use super::{Changed, Refusal, Socket, meanwhile};
 use crate::keeper::deadline::{self, Moment, Window};
 use crate::log::reader::{Reader, Request};
@@ -43,6 +44,7 @@ pub(super) struct Session {
     capabilities: Capabilities,
     /// A later server may send an unknown order often, so only the first is logged.
     has_skipped: bool,
+    way: Way,
     logs: Reader,
     /// The writer, and the reads of logs. They end with the session.
     helpers: JoinSet<()>,
@@ -58,6 +60,7 @@ pub(super) struct Session {
 impl Session {
     pub(super) async fn open(
         socket: Socket,
+        way: Way,
         logs: Reader,
         node: &mut Node,
     ) -> Result<(Self, Welcome)> {
@@ -69,6 +72,7 @@ impl Session {
             outgoing,
             capabilities: Capabilities::NONE,
             has_skipped: false,
+            way,
             logs,
             helpers: JoinSet::new(),
             environments: HashMap::new(),
@@ -167,6 +171,9 @@ impl Session {
             }
             Order::Recall { attempt } => node.recall(attempt),
             Order::Acknowledge { attempt } => node.acknowledge(attempt),
+            Order::Open { ticket, attempt, user, purpose } => {
+                self.way.open(ticket, node.target(attempt), user, purpose);
+            }
             Order::ReadLog { request, attempt, cursor, wait, stamp, age } => {
                 let wanted =
                     Request { attempt, cursor, wait, stamp, age: age.unwrap_or_default().into() };
@@ -185,7 +192,8 @@ impl Session {
         Ok(())
     }
 
-    fn start(&self, start: Start, node: &mut Node) {
+    fn start(&self, mut start: Start, node: &mut Node) {
+        self.way.show_to(&mut start);
         let known = |id| self.environments.get(&id).cloned();
         match start.environment.map_or_else(|| Some(Arc::default()), known) {
             Some(environment) => node.start(start, environment),

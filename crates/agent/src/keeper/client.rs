@@ -2,24 +2,22 @@
 //! slot falls idle, and replaces it if it dies.
 
 use std::collections::VecDeque;
-use std::os::fd::OwnedFd;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use allot_model::api::channel::Control;
 use allot_model::protocol::Exit;
-use allot_model::{AttemptId, Capabilities};
+use allot_model::{AttemptId, Capabilities, Capability};
 use anyhow::{Context, Result, bail, ensure};
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::net::{UnixListener, UnixStream};
-use tokio::process::Child;
+use tokio::net::UnixStream;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::sleep;
 use tracing::warn;
 
 use super::message::{Channel, Command, Notice};
+use super::nursery::Nursery;
 use crate::backoff::Backoff;
-use crate::folder::gone;
+use crate::channel::Line;
 use crate::machine::Machine;
 use crate::slot::{Event, Events};
 use crate::task;
@@ -30,7 +28,7 @@ const IDLE_TIME: Duration = Duration::from_secs(3);
 pub(crate) struct Client {
     slot: u32,
     machine: Arc<Machine>,
-    subcommand: &'static str,
+    nursery: Arc<Nursery>,
     events: Events,
     /// Commands that no keeper has taken yet.
     unsent: VecDeque<Command>,
@@ -44,12 +42,12 @@ impl Client {
     pub(crate) fn new(
         slot: u32,
         machine: Arc<Machine>,
-        subcommand: &'static str,
+        nursery: Arc<Nursery>,
         events: Events,
     ) -> Self {
         let (unsent, backoff) = (VecDeque::new(), Backoff::REPAIR);
         let (running, capabilities) = (None, Capabilities::NONE);
-        Self { slot, machine, subcommand, events, unsent, running, capabilities, backoff }
+        Self { slot, machine, nursery, events, unsent, running, capabilities, backoff }
     }
 
     /// With `in_use`, it first asks what an earlier agent left in the slot.
@@ -81,25 +79,10 @@ impl Client {
                 return Ok(keeper);
             }
         }
-        gone(std::fs::remove_file(&socket))?;
-        let listener = UnixListener::bind(&socket).context("cannot make the keeper's socket")?;
-        let stream = UnixStream::connect(&socket).await?;
-        let keeper = self.spawn(listener.into_std()?.into()).context("cannot start a keeper")?;
-        tokio::spawn(relay_complaints(self.slot, keeper));
+        self.nursery.start_keeper(self.slot).await.context("cannot start a keeper")?;
+        let stream =
+            UnixStream::connect(&socket).await.context("the slot's keeper did not start")?;
         self.hear_greeting(stream).await.context("the slot's keeper did not start")
-    }
-
-    fn spawn(&self, listener: OwnedFd) -> std::io::Result<Child> {
-        // This very program, even if an upgrade has replaced its file.
-        tokio::process::Command::new("/proc/self/exe")
-            .arg0("allot")
-            .args([self.subcommand, &self.slot.to_string()])
-            .current_dir(self.machine.folder.slots())
-            .env_remove(task::TOKEN)
-            .stdin(listener)
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()
     }
 
     async fn hear_greeting(&mut self, stream: UnixStream) -> Result<Channel> {
@@ -135,6 +118,17 @@ impl Client {
                 // A keeper that has no task exits when its agent hangs up.
                 let is_able = self.capabilities.covers(Capabilities::BUILT_IN);
                 ensure!(is_able || !matches!(command, Command::Run { .. }), "it is out of date");
+                if let Command::Open { socket, .. } = command
+                    && !self.capabilities.has(Capability::Channels)
+                {
+                    let cause = "the task began before its node was upgraded, so it has no way in";
+                    if let Ok(line) = Line::connect(self.machine.folder.beside_slots(socket)).await
+                    {
+                        line.end_with(Control::failed(cause)).await;
+                    }
+                    self.unsent.pop_front();
+                    continue;
+                }
                 keeper.queue(command)?;
                 // A range's ends are forgotten together, and losing that costs nothing.
                 if self.unsent.len() == 1 || !matches!(command, Command::Forget { .. }) {
@@ -145,7 +139,7 @@ impl Client {
                 }
             }
             tokio::select! {
-                notice = keeper.receive() => match notice? {
+                notice = keeper.receive() => match notice.inspect_err(|_| warn!(slot = self.slot, "a keeper has died"))? {
                     Ok(notice) => self.take(notice),
                     Err(error) => warn!(slot = self.slot, %error, "a keeper's notice is skipped"),
                 },
@@ -191,19 +185,5 @@ impl Client {
 
     fn emit(&self, event: Event) {
         self.events.emit(self.slot, event);
-    }
-}
-
-async fn relay_complaints(slot: u32, mut keeper: Child) {
-    if let Some(stderr) = keeper.stderr.take() {
-        let mut lines = BufReader::new(stderr).lines();
-        while let Ok(Some(line)) = lines.next_line().await {
-            warn!(slot, line, "a keeper has complained");
-        }
-    }
-    if let Ok(status) = keeper.wait().await
-        && !status.success()
-    {
-        warn!(slot, %status, "a keeper has ended");
     }
 }

@@ -1,26 +1,27 @@
-//! Cuts a new keeper loose from the agent that started it.
-
-use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::net::UnixListener;
+//! Cuts the nursery, and each keeper, loose from the agent that started them.
 
 use nix::sys::signal::{SigHandler, Signal, signal};
 use procfs::process::Process;
 use rustix::process::{getpid, set_child_subreaper, setsid};
 
-/// Returns the socket that the agent passed as stdin.
-pub(super) fn detach() -> anyhow::Result<UnixListener> {
+pub(super) fn as_nursery() -> anyhow::Result<()> {
     close_inherited_files()?;
     reset_signals()?;
-    let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
-    listener.local_addr()?;
-    listener.set_nonblocking(true)?;
+    // The kernel then reaps the keepers.
+    set_handler(Signal::SIGCHLD, SigHandler::SigIgn)?;
     // Ctrl-C at the agent's terminal must not reach tasks.
+    setsid()?;
+    Ok(rustix::thread::set_name(c"allot-nursery")?)
+}
+
+pub(super) fn as_keeper() -> anyhow::Result<()> {
+    set_handler(Signal::SIGCHLD, SigHandler::SigDfl)?;
+    // The agent must see its line to the nursery close if that dies.
+    nix::unistd::dup2_stdin(std::fs::File::open("/dev/null")?)?;
     setsid()?;
     // Orphans become our children instead of init's, so none can slip away by forking twice.
     set_child_subreaper(Some(getpid()))?;
-    rustix::thread::set_name(c"allot-keeper")?;
-    Ok(listener)
+    Ok(rustix::thread::set_name(c"allot-keeper")?)
 }
 
 /// Whoever started the agent may have left files open in it, and tasks must not get those.
@@ -36,13 +37,16 @@ fn close_inherited_files() -> anyhow::Result<()> {
 }
 
 /// A signal that `nohup` or a shell made the agent ignore would stay ignored in tasks.
-#[allow(unsafe_code)]
 fn reset_signals() -> nix::Result<()> {
-    use Signal::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT};
-    let defaults = [SIGHUP, SIGINT, SIGQUIT, SIGCHLD].map(|each| (each, SigHandler::SigDfl));
-    for (each, handler) in defaults.into_iter().chain([(SIGPIPE, SigHandler::SigIgn)]) {
-        // SAFETY: Neither disposition runs code of ours.
-        unsafe { signal(each, handler) }?;
+    use Signal::{SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU};
+    for each in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU] {
+        set_handler(each, SigHandler::SigDfl)?;
     }
-    Ok(())
+    set_handler(SIGPIPE, SigHandler::SigIgn)
+}
+
+#[allow(unsafe_code)]
+fn set_handler(which: Signal, handler: SigHandler) -> nix::Result<()> {
+    // SAFETY: It is only ever the default or ignoring, and neither runs code of ours.
+    unsafe { signal(which, handler) }.map(drop)
 }

@@ -6,6 +6,7 @@
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
+use allot_model::api::channel::Purpose;
 use allot_model::protocol::{Ended, Interruption, Unreadable, read_message};
 use allot_model::{AttemptId, Capabilities};
 use serde::de::DeserializeOwned;
@@ -43,6 +44,12 @@ pub(crate) enum Command {
     Move {
         attempt: AttemptId,
         cpus: Cpus,
+    },
+    /// The keeper connects to `socket`, in its working folder, and serves a channel there.
+    Open {
+        attempt: AttemptId,
+        socket: String,
+        purpose: Purpose,
     },
     Forget {
         attempt: AttemptId,

@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
+use allot_model::api::channel::{AttachQuery, Control, Exec, Purpose};
 use allot_model::protocol::{Ended, Interruption};
 use allot_model::{AttemptId, OnDisconnect};
 use anyhow::Result;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
 use super::deadline::{self, Deadlines, Demand, Window};
 use super::range::Range;
 use super::{SHUTDOWN_GRACE, or_never};
+use crate::channel::Line;
 use crate::cpus::Cpus;
 use crate::grant::Grant;
 use crate::task::{self, Allocation, Condition, Orders, Trace};
@@ -23,6 +25,10 @@ pub(super) struct Running {
     demand: watch::Sender<Demand>,
     grant: watch::Sender<Grant>,
     condition: watch::Receiver<Condition>,
+    /// Absent if it has no console.
+    attachments: Option<mpsc::UnboundedSender<(AttachQuery, Line)>>,
+    guests: mpsc::UnboundedSender<(Exec, Line)>,
+    grace: Duration,
     deadlines: Deadlines,
     lease: Window,
     needs_server: bool,
@@ -52,8 +58,12 @@ impl Running {
         let (demand, demands) = watch::channel(deadlines.demand(now));
         let (grant, grants) = watch::channel(launch.grant.clone());
         let (report, condition) = watch::channel(Condition::default());
+        let ((attachments, to_attach), (guests, to_run)) =
+            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let (attachments, grace) = (start.console.map(|_| attachments), start.grace.into());
         let work = tokio::spawn(async move {
-            (allocation.run(Orders { demands, grants }, report).await, Some(allocation))
+            let orders = Orders { demands, grants, guests: to_run };
+            (allocation.run(orders, to_attach, report).await, Some(allocation))
         });
         Self {
             attempt,
@@ -62,6 +72,9 @@ impl Running {
             demand,
             grant,
             condition,
+            attachments,
+            guests,
+            grace,
             deadlines,
             lease,
             needs_server,
@@ -79,6 +92,9 @@ impl Running {
             demand: watch::Sender::new(Demand::Run),
             grant: watch::Sender::default(),
             condition,
+            attachments: None,
+            guests: mpsc::unbounded_channel().0,
+            grace: Duration::ZERO,
             deadlines: Deadlines::default(),
             lease: Window::default(),
             needs_server: false,
@@ -127,6 +143,15 @@ impl Running {
         self.grant.send_modify(|grant| grant.cpus = Some(cpus));
     }
 
+    /// A line that the attempt never gets to serve is closed when it ends.
+    pub(super) async fn admit(&self, purpose: Purpose, line: Line) {
+        match (purpose, &self.attachments) {
+            (Purpose::Exec(exec), _) => _ = self.guests.send((exec, line)),
+            (Purpose::Attach(query), Some(attachments)) => _ = attachments.send((query, line)),
+            _ => line.end_with(Control::failed("the job has no terminal or stdin")).await,
+        }
+    }
+
     /// A new agent knows nothing of its condition.
     pub(super) fn meet_agent(&mut self) {
         self.condition.mark_changed();
@@ -155,7 +180,11 @@ impl Running {
                     return Ok(Progress::Ended(ended, allocation));
                 }
                 Ok(()) = self.condition.changed() => {
-                    return Ok(Progress::Condition(self.condition.borrow().clone()));
+                    let condition = self.condition.borrow().clone();
+                    if condition.is_abandoned {
+                        self.stop(Interruption::Abandoned, self.grace);
+                    }
+                    return Ok(Progress::Condition(condition));
                 }
                 () = or_never(pause) => {}
             }

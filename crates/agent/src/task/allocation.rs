@@ -1,14 +1,17 @@
 //! Room on the node, with its user, scratch folder and cgroup. Attempts run in it one after another.
 
+use allot_model::api::channel::AttachQuery;
 use allot_model::protocol::{Ended, Exit};
 use allot_model::{AttemptId, Span};
 
+use super::console::Console;
+use super::input::Source;
 use super::output::Output;
 use super::process::Enclosure;
 use super::user::User;
 use super::{
-    ConditionReport, Fault, Launch, Orders, Outcome, Trace, container, dying, ended, process,
-    unless_stopped,
+    ConditionReport, Fault, Launch, Orders, Outcome, Trace, Visits, container, dying, ended,
+    process, unless_stopped,
 };
 use crate::grant::Grant;
 use crate::keeper::deadline::{self, Demand};
@@ -35,9 +38,14 @@ impl Allocation {
     }
 
     /// Returns when no process of the attempt is left.
-    pub(crate) async fn run(&mut self, orders: Orders, condition: ConditionReport) -> Ended {
+    pub(crate) async fn run(
+        &mut self,
+        orders: Orders,
+        attachments: Visits<AttachQuery>,
+        condition: ConditionReport,
+    ) -> Ended {
         let (began, mut output) = (deadline::now(), Output::new(&self.launch, condition.clone()));
-        let outcome = self.carry_out(&mut output, orders, &condition).await;
+        let outcome = self.carry_out(&mut output, orders, attachments, &condition).await;
         // Rounding both moments keeps the sum right, where many tasks each take under a millisecond.
         let took = deadline::now().as_millis().saturating_sub(began.as_millis());
         let ran_for = outcome.is_ok().then_some(Span::from_milliseconds(took as u64));
@@ -75,6 +83,7 @@ impl Allocation {
         &mut self,
         output: &mut Output,
         mut orders: Orders,
+        attachments: Visits<AttachQuery>,
         condition: &ConditionReport,
     ) -> Result<Outcome, Fault> {
         let Self { launch, trace, user, enclosure } = self;
@@ -89,23 +98,60 @@ impl Allocation {
             }
         };
         unless_stopped(&mut orders.demands, output.open_file(&launch.start, user)).await?;
-        let Some(image) = &launch.start.image else {
+        let setting = Setting { launch, trace, user, source: None, condition };
+        let Some(wanted) = launch.start.console else {
+            return setting.run(enclosure, output, orders).await;
+        };
+        let console = Console::open(wanted, launch, trace, user).await?;
+        output.show_on(console.screen());
+        let running = async {
+            console.await_first_client().await;
+            Setting { source: Some(console.source()), ..setting }
+                .run(enclosure, output, orders)
+                .await
+        };
+        let outcome = tokio::select! {
+            outcome = Box::pin(running) => outcome,
+            never = console.host(attachments, condition) => match never {},
+        };
+        console.close();
+        outcome
+    }
+}
+
+/// What an attempt's command runs with.
+#[derive(Clone, Copy)]
+pub(super) struct Setting<'a> {
+    pub(super) launch: &'a Launch,
+    pub(super) trace: &'a Trace,
+    pub(super) user: &'a User,
+    /// Its stdin, if a client feeds that.
+    pub(super) source: Option<&'a Source>,
+    pub(super) condition: &'a ConditionReport,
+}
+
+impl Setting<'_> {
+    async fn run(
+        self,
+        enclosure: &mut Option<Enclosure>,
+        output: &mut Output,
+        orders: Orders,
+    ) -> Result<Outcome, Fault> {
+        let Some(image) = &self.launch.start.image else {
             let enclosure = match enclosure {
                 Some(enclosure) => enclosure,
-                None => enclosure.insert(Enclosure::make(launch, trace)?),
+                None => enclosure.insert(Enclosure::make(self.launch, self.trace)?),
             };
-            return process::run(launch, trace, user, enclosure, output, orders, condition).await;
+            return process::run(self, enclosure, output, orders).await;
         };
         let mut watched = orders.demands.clone();
         let outlasts_kill = async {
             let _ = watched.wait_for(|demand| matches!(demand, Demand::Kill(_))).await;
-            dying(std::future::pending(), condition).await
+            dying(std::future::pending(), self.condition).await
         };
         // Boxed, since most keepers never need its large state.
-        let contained =
-            Box::pin(container::run(launch, image, trace, user, output, orders, condition));
         tokio::select! {
-            outcome = contained => outcome,
+            outcome = Box::pin(container::run(self, image, output, orders)) => outcome,
             never = outlasts_kill => never,
         }
     }

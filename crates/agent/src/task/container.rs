@@ -1,6 +1,7 @@
 //! Runs a task in a container, in its slot's sandbox.
 
 mod config;
+mod exec;
 mod image;
 mod memory_kills;
 mod workdir;
@@ -10,19 +11,24 @@ use std::path::Path;
 use std::time::Duration;
 
 use allot_model::Span;
+use allot_model::api::channel::Exec;
 use allot_model::protocol::{Exit, Interruption, Usage};
 use tokio::time::{sleep, timeout};
 
 use self::config::configure;
+use self::exec::Entrance;
 use self::image::fetch;
 use self::memory_kills::MemoryKills;
 use self::workdir::check_workdir;
+use super::allocation::Setting;
 use super::container_log::ContainerLog;
+use super::input::Source;
 use super::output::Output;
-use super::user::User;
+use super::pipes::Pipes;
+use super::terminal::Terminal;
 use super::{
-    ConditionReport, Demands, Fault, Grants, Launch, Orders, Outcome, Trace, report_beginning,
-    unless_stopped, variables,
+    ConditionReport, Demands, Fault, Grants, Launch, Orders, Outcome, Trace, Visits, guest,
+    report_beginning, unless_stopped, variables,
 };
 use crate::backoff::Backoff;
 use crate::cri::gpus::Passage;
@@ -40,14 +46,12 @@ const OUT_OF_MEMORY: &str = "OOMKilled";
 const ENDLESS_GRACE_SECONDS: i64 = i32::MAX as i64;
 
 pub(super) async fn run(
-    launch: &Launch,
+    setting: Setting<'_>,
     image: &str,
-    trace: &Trace,
-    user: &User,
     output: &mut Output,
-    Orders { mut demands, grants }: Orders,
-    condition: &ConditionReport,
+    Orders { mut demands, grants, guests }: Orders,
 ) -> Result<Outcome, Fault> {
+    let Setting { launch, trace, user, source, condition } = setting;
     let (Some(sandbox), Some(paths)) = (&launch.sandbox, &trace.container) else {
         let cause = "the node runs no containers, since its agent has no --cri";
         return Err(Fault::Job(format!("cannot run {image}: {cause}")));
@@ -58,7 +62,7 @@ pub(super) async fn run(
         unless_stopped(&mut demands, fetch(&runtime, sandbox, image, output)).await?;
     let gpus = unless_stopped(&mut demands, cdi_devices(launch, &runtime, sandbox, output)).await?;
     variables::write_host_file(launch, &trace.scratch)?;
-    let config = configure(launch, &image, sandbox, (trace, paths), user, gpus);
+    let config = configure(setting, &image, sandbox, paths, gpus);
     let creation = async {
         let sandbox = unless_stopped(&mut demands, running(&runtime, sandbox, trace)).await?;
         runtime.create_container(&sandbox, &trace.name, config).await.map_err(blame)
@@ -74,8 +78,18 @@ pub(super) async fn run(
     };
     let memory_kills = MemoryKills::under(sandbox.options.cgroup_parent.as_deref());
     let memory_limit = launch.limits().memory;
-    let container = Container { runtime: &runtime, id: &id, memory_limit, memory_kills };
-    let outcome = container.run(&paths.log, output, Orders { demands, grants }, condition).await;
+    let entrance = Entrance {
+        runtime: runtime.clone(),
+        container: id.clone(),
+        user: user.clone(),
+        shared_memory: paths.shared_memory.clone(),
+        opened: guest::opened(launch),
+    };
+    let terminal = source.and_then(Source::as_terminal);
+    let container =
+        Container { runtime: &runtime, id: &id, memory_limit, memory_kills, entrance, terminal };
+    let outcome =
+        container.run(&paths.log, output, Orders { demands, grants, guests }, condition).await;
     trace.remove_container().await;
     outcome
 }
@@ -141,6 +155,8 @@ struct Container<'a> {
     id: &'a str,
     memory_limit: Option<u64>,
     memory_kills: MemoryKills,
+    entrance: Entrance,
+    terminal: Option<&'a Terminal>,
 }
 
 impl Container<'_> {
@@ -148,15 +164,22 @@ impl Container<'_> {
         &self,
         log: &Path,
         output: &mut Output,
-        Orders { demands, grants }: Orders,
+        Orders { demands, grants, guests }: Orders,
         condition: &ConditionReport,
     ) -> Result<Outcome, Fault> {
         if let Some(why) = demands.borrow().interruption() {
             return Err(Fault::Interrupted(why));
         }
         let mut log = ContainerLog::create(log)?;
+        let mut pipes = self.terminal.map(Pipes::of_terminal).transpose()?;
         self.runtime.start_container(self.id).await.map_err(blame)?;
         let (mut interruption, mut usage) = (None, Usage::default());
+        let copying = async {
+            match &mut pipes {
+                Some(pipes) => pipes.pump(output).await,
+                None => log.follow(self.runtime, self.id, output).await,
+            }
+        };
         let (exit, ran_out_of_memory) = tokio::select! {
             ending = self.wait() => ending,
             () = self.obey(demands, &mut interruption) => self.wait().await,
@@ -164,8 +187,12 @@ impl Container<'_> {
             never = self.follow_cpus(grants) => match never {},
             never = self.memory_kills.follow() => match never {},
             never = self.sample(&mut usage) => match never {},
-            never = log.follow(self.runtime, self.id, output) => match never {},
+            never = self.admit(guests) => match never {},
+            never = copying => match never {},
         };
+        if let Some(pipes) = pipes {
+            pipes.drain(output);
+        }
         log.drain(output).await;
         if ran_out_of_memory || interruption.is_none() && self.tells_late_of_memory(&exit).await {
             interruption.get_or_insert(Interruption::OutOfMemory { limit: self.memory_limit });
@@ -223,6 +250,9 @@ impl Container<'_> {
                 return;
             }
             *interruption = demand.interruption();
+            if let Some(terminal) = self.terminal.filter(|_| demand != Demand::Run) {
+                terminal.hang_up_shell();
+            }
             let grace = if matches!(demand, Demand::Kill(_)) { 0 } else { ENDLESS_GRACE_SECONDS };
             tokio::select! {
                 stopped = self.runtime.stop_container(self.id, grace), if demand != Demand::Run => {
@@ -236,6 +266,13 @@ impl Container<'_> {
                 },
             }
         }
+    }
+
+    async fn admit(&self, mut guests: Visits<Exec>) -> Infallible {
+        while let Some((exec, line)) = guests.recv().await {
+            tokio::spawn(self.entrance.clone().serve(exec, line));
+        }
+        std::future::pending().await
     }
 
     async fn follow_cpus(&self, mut grants: Grants) -> Infallible {

@@ -12,11 +12,14 @@ use allot_model::protocol::{Exit, Usage};
 use procfs::process::{Process, Stat, all_processes};
 use rustix::process::{Pid, Signal, pidfd_send_signal};
 use rustix::thread::{CpuSet, sched_setaffinity};
+use tokio::sync::oneshot;
 
 pub(super) struct Family {
     leader: u32,
     /// The leader's, which stands for the task's.
     pub(super) exit: Option<Exit>,
+    /// Who waits for each command that a client runs beside the task.
+    guests: HashMap<u32, oneshot::Sender<Exit>>,
     cpu_microseconds: u64,
     largest_resident_bytes: u64,
 }
@@ -29,7 +32,19 @@ enum Reaped {
 
 impl Family {
     pub(super) fn new(leader: u32) -> Self {
-        Self { leader, exit: None, cpu_microseconds: 0, largest_resident_bytes: 0 }
+        Self {
+            leader,
+            exit: None,
+            guests: HashMap::new(),
+            cpu_microseconds: 0,
+            largest_resident_bytes: 0,
+        }
+    }
+
+    pub(super) fn await_guest(&mut self, id: u32) -> oneshot::Receiver<Exit> {
+        let (sender, exit) = oneshot::channel();
+        self.guests.insert(id, sender);
+        exit
     }
 
     /// Collects the dead, and tells whether anybody lives.
@@ -39,9 +54,11 @@ impl Family {
                 Reaped::AllAlive => return true,
                 Reaped::NoneLeft => return false,
                 Reaped::Child(id, status, usage) => {
+                    let exit = status.code().map(Exit::Code).or(status.signal().map(Exit::Signal));
                     if id == self.leader && self.exit.is_none() {
-                        self.exit =
-                            status.code().map(Exit::Code).or(status.signal().map(Exit::Signal));
+                        self.exit = exit;
+                    } else if let Some((guest, exit)) = self.guests.remove(&id).zip(exit) {
+                        let _ = guest.send(exit);
                     }
                     for time in [usage.ru_utime, usage.ru_stime] {
                         self.cpu_microseconds +=
@@ -63,6 +80,9 @@ impl Family {
     pub(super) fn signal(&self, signal: Signal) {
         visit_descendants(|process, stat| {
             send(process, signal);
+            if signal == Signal::TERM && is_shell(stat) {
+                send(process, Signal::HUP);
+            }
             // Only a stopped process needs this to act on the signal. Another may be woken by it
             // in such a way that its handler for the first does not run in time.
             if stat.state == 'T' {
@@ -78,6 +98,20 @@ impl Family {
                 let _ = sched_setaffinity(Pid::from_raw(thread.tid), cpus);
             }
         });
+    }
+}
+
+/// An interactive shell takes no notice of SIGTERM. It shows itself by doing job control, for which
+/// it must ignore SIGTTOU.
+fn is_shell(stat: &Stat) -> bool {
+    stat.tty_nr != 0 && stat.sigignore & (1 << (libc::SIGTTOU - 1)) != 0
+}
+
+pub(super) fn hang_up_if_shell(id: Pid) {
+    if let Ok(process) = Process::new(id.as_raw_nonzero().get())
+        && process.stat().is_ok_and(|stat| is_shell(&stat))
+    {
+        send(&process, Signal::HUP);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Where a task's output goes: to its log, and to a file of the user's if the job names one.
+//! Where a task's output goes: its log, its terminal's client, and any file that the job names.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -12,6 +12,7 @@ use allot_model::protocol::{Printed, Start};
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 
+use super::screen::Screen;
 use super::user::User;
 use super::{ConditionReport, Fault, Launch};
 use crate::log::Gap;
@@ -25,6 +26,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) struct Output {
     log: Writer,
     copy: Option<UserFile>,
+    screen: Option<watch::Sender<Screen>>,
     condition: ConditionReport,
 }
 
@@ -41,7 +43,7 @@ struct UserFile {
 impl Output {
     pub(super) fn new(Launch { start, settings, .. }: &Launch, condition: ConditionReport) -> Self {
         let log = Writer::new(&settings.logs, start.attempt, start.stamp, settings.max_log_bytes);
-        Self { log, copy: None, condition }
+        Self { log, copy: None, screen: None, condition }
     }
 
     pub(super) async fn open_file(&mut self, start: &Start, user: &User) -> Result<(), Fault> {
@@ -51,7 +53,14 @@ impl Output {
         Ok(())
     }
 
+    pub(super) fn show_on(&mut self, screen: Option<watch::Sender<Screen>>) {
+        self.screen = screen;
+    }
+
     pub(super) async fn wait_for_room(&mut self) {
+        if let Some(screen) = &self.screen {
+            let _ = screen.subscribe().wait_for(Screen::has_room).await;
+        }
         while !self.has_room()
             && let Some(copy) = &mut self.copy
         {
@@ -75,6 +84,12 @@ impl Output {
     }
 
     pub(super) fn write(&mut self, stream: OutputStream, data: &[u8]) {
+        if data.is_empty() {
+            return;
+        } else if let Some(screen) = self.screen.as_ref().filter(|_| stream == OutputStream::Stdout)
+        {
+            screen.send_modify(|screen| screen.print(data));
+        }
         let gap_before = self.log.last_gap();
         self.log.write(stream, data);
         if let Some(gap) = self.log.last_gap().filter(|gap| Some(*gap) != gap_before) {

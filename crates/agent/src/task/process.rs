@@ -1,35 +1,30 @@
 //! Runs a task as plain processes.
 
-use std::convert::Infallible;
 use std::fs::File;
-use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::fchown;
 use std::time::Duration;
 
-use allot_model::api::OutputStream;
+use allot_model::api::channel::{Control, Exec};
 use allot_model::protocol::{Exit, Interruption};
-use rustix::pipe::{PipeFlags, fcntl_getpipe_size, pipe_with};
 use rustix::process::Signal;
 use rustix::thread::CpuSet;
-use tokio::net::unix::pipe::Receiver;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::sleep;
 
+use super::allocation::Setting;
 use super::family::Family;
+use super::guest::{self, Guest};
 use super::output::Output;
+use super::pipes::{Pipes, Streams};
+use super::program::Program;
 use super::spawn::Spawn;
 use super::user::User;
-use super::{
-    ConditionReport, Demands, Fault, Grants, Launch, Orders, Outcome, Trace, dying,
-    report_beginning, variables,
-};
+use super::{Fault, Launch, Orders, Outcome, Trace, dying, report_beginning, variables};
 use crate::backoff::Backoff;
 use crate::cgroup::Cgroup;
+use crate::channel::Line;
 use crate::cpus::Cpus;
+use crate::keeper::complain;
 use crate::keeper::deadline::Demand;
-use crate::keeper::{complain, or_never};
-use crate::log::MAX_DATA_BYTES;
 
 /// In version 1 of cgroups the kernel kills one process, and the rest of the task may hang.
 const MEMORY_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -65,39 +60,64 @@ impl Enclosure {
     }
 }
 
+/// Starts commands where the task runs, and as it does.
+pub(super) struct Spawner<'a> {
+    launch: &'a Launch,
+    trace: &'a Trace,
+    pub(super) user: &'a User,
+    enclosure: &'a Enclosure,
+    cpus: Option<Cpus>,
+}
+
+impl<'a> Spawner<'a> {
+    fn new(
+        Setting { launch, trace, user, .. }: Setting<'a>,
+        enclosure: &'a Enclosure,
+        orders: &Orders,
+    ) -> Self {
+        Self { launch, trace, user, enclosure, cpus: orders.grants.borrow().cpus.clone() }
+    }
+
+    /// `terminal` is for `TERM`.
+    pub(super) fn spawn(
+        &self,
+        command: &[String],
+        terminal: Option<&str>,
+        streams: Streams,
+    ) -> Result<(u32, Program), Fault> {
+        let Self { launch, trace, user, enclosure, .. } = *self;
+        let affinity = pin(&enclosure.cgroup, self.cpus.as_ref())?;
+        let scratch = trace.scratch.to_string_lossy();
+        let workdir = launch.start.workdir.as_deref().unwrap_or(&scratch);
+        let mut variables = variables::for_process(launch, user, &scratch, workdir);
+        if let Some(name) = terminal {
+            variables.insert("TERM".into(), name.into());
+        }
+        let cgroup_entrances = &enclosure.entrances;
+        Spawn { command, variables, workdir, user, cgroup_entrances, affinity, streams }.spawn()
+    }
+}
+
 pub(super) async fn run(
-    launch: &Launch,
-    trace: &Trace,
-    user: &User,
+    setting: Setting<'_>,
     enclosure: &mut Enclosure,
     output: &mut Output,
-    Orders { demands, grants }: Orders,
-    condition: &ConditionReport,
+    orders: Orders,
 ) -> Result<Outcome, Fault> {
-    let affinity = pin(&enclosure.cgroup, launch.grant.cpus.as_ref())?;
-    let (mut stdout_pipe, stdout) = Pipe::open(OutputStream::Stdout, user)?;
-    let (mut stderr_pipe, stderr) = Pipe::open(OutputStream::Stderr, user)?;
-    let scratch = trace.scratch.to_string_lossy();
-    let workdir = launch.start.workdir.as_deref().unwrap_or(&scratch);
+    let Setting { launch, trace, user, source, condition } = setting;
+    let (mut pipes, streams) = Pipes::open(source, user)?;
     variables::write_host_file(launch, &trace.scratch)?;
-    let variables = variables::for_process(launch, user, &scratch, workdir);
-    let command = &launch.start.command;
-
-    let deaths = unix::signal(SignalKind::child())?;
-    let cgroup_entrances = &enclosure.entrances;
-    let spawn =
-        Spawn { command, variables, workdir, user, cgroup_entrances, affinity, stdout, stderr };
-    let (leader, program) = spawn.spawn()?;
-    let family = Family::new(leader);
-    let memory_limit = launch.limits().memory;
-    let supervisor = Supervisor { family, enclosure, memory_limit, deaths, demands, grants };
+    let (command, deaths) = (&launch.start.command, unix::signal(SignalKind::child())?);
+    let (leader, program) =
+        Spawner::new(setting, enclosure, &orders).spawn(command, None, streams)?;
+    let (family, memory_limit) = (Family::new(leader), launch.limits().memory);
+    let supervisor = Supervisor { setting, family, enclosure, memory_limit, deaths, orders };
     let outcome = tokio::select! {
-        outcome = supervisor.run(condition) => outcome,
+        outcome = supervisor.run() => outcome,
         never = report_beginning(condition) => match never {},
-        never = pump([&mut stdout_pipe, &mut stderr_pipe], output) => match never {},
+        never = pipes.pump(output) => match never {},
     };
-    stdout_pipe.drain(output);
-    stderr_pipe.drain(output);
+    pipes.drain(output);
     let has_failed = outcome.exit != Exit::Code(0) && outcome.interruption.is_none();
     if let Some(fault) = program.line_end_fault().filter(|_| has_failed) {
         output.remark(&format!("{} {fault}", command[0]));
@@ -114,16 +134,16 @@ fn pin(cgroup: &Cgroup, cpus: Option<&Cpus>) -> anyhow::Result<Option<CpuSet>> {
 }
 
 struct Supervisor<'a> {
+    setting: Setting<'a>,
     family: Family,
     enclosure: &'a mut Enclosure,
     memory_limit: Option<u64>,
     deaths: unix::Signal,
-    demands: Demands,
-    grants: Grants,
+    orders: Orders,
 }
 
 impl Supervisor<'_> {
-    async fn run(mut self, condition: &ConditionReport) -> Outcome {
+    async fn run(mut self) -> Outcome {
         let interruption = self.wait().await;
         let mut backoff = Backoff::POLL;
         let killing = async {
@@ -134,7 +154,7 @@ impl Supervisor<'_> {
                 backoff.wait().await;
             }
         };
-        dying(killing, condition).await;
+        dying(killing, self.setting.condition).await;
         let interruption = interruption.or_else(|| self.out_of_memory());
         let mut usage = self.family.usage();
         usage.peak_memory = self.enclosure.peak_of_attempt(usage.peak_memory);
@@ -147,7 +167,7 @@ impl Supervisor<'_> {
     async fn wait(&mut self) -> Option<Interruption> {
         let mut interruption = None;
         while self.family.reap() && (self.family.exit.is_none() || interruption.is_some()) {
-            let demand = *self.demands.borrow_and_update();
+            let demand = *self.orders.demands.borrow_and_update();
             match demand {
                 Demand::Kill(why) => return Some(why),
                 Demand::Terminate(why) if interruption.is_none() => {
@@ -159,8 +179,9 @@ impl Supervisor<'_> {
             let must_check_memory = self.memory_limit.is_some() && interruption.is_none();
             tokio::select! {
                 _ = self.deaths.recv() => {}
-                Ok(()) = self.demands.changed() => {}
-                Ok(()) = self.grants.changed() => self.follow_cpus(),
+                Ok(()) = self.orders.demands.changed() => {}
+                Ok(()) = self.orders.grants.changed() => self.follow_cpus(),
+                Some((exec, line)) = self.orders.guests.recv() => self.admit(&exec, line),
                 () = sleep(MEMORY_CHECK_INTERVAL), if must_check_memory => {
                     if let Some(why) = self.out_of_memory() {
                         return Some(why);
@@ -171,8 +192,18 @@ impl Supervisor<'_> {
         interruption
     }
 
+    fn admit(&mut self, exec: &Exec, line: Line) {
+        match Guest::start(exec, &Spawner::new(self.setting, self.enclosure, &self.orders)) {
+            Ok(guest) => {
+                let exit = self.family.await_guest(guest.leader());
+                tokio::spawn(guest.serve(line, guest::opened(self.setting.launch), exit))
+            }
+            Err(fault) => tokio::spawn(line.end_with(Control::failed(fault))),
+        };
+    }
+
     fn follow_cpus(&self) {
-        match pin(&self.enclosure.cgroup, self.grants.borrow().cpus.as_ref()) {
+        match pin(&self.enclosure.cgroup, self.orders.grants.borrow().cpus.as_ref()) {
             Ok(Some(affinity)) => self.family.move_to(&affinity),
             Ok(None) => {}
             Err(error) => complain(format_args!("{error:#}")),
@@ -182,59 +213,5 @@ impl Supervisor<'_> {
     fn out_of_memory(&self) -> Option<Interruption> {
         let limit = self.memory_limit;
         self.enclosure.cgroup.ran_out_of_memory().then_some(Interruption::OutOfMemory { limit })
-    }
-}
-
-struct Pipe {
-    stream: OutputStream,
-    /// Absent once every writer has closed it.
-    end: Option<Receiver>,
-    buffer: Vec<u8>,
-}
-
-/// Loses nothing if it is cancelled.
-async fn pump([stdout, stderr]: [&mut Pipe; 2], output: &mut Output) -> Infallible {
-    loop {
-        output.wait_for_room().await;
-        tokio::select! {
-            _ = or_never(stdout.end.as_ref().map(Receiver::readable)) => {}
-            _ = or_never(stderr.end.as_ref().map(Receiver::readable)) => {}
-        }
-        stdout.pass_on(output);
-        stderr.pass_on(output);
-        // A task that prints without end must not keep the keeper from its deadlines.
-        tokio::task::yield_now().await;
-    }
-}
-
-impl Pipe {
-    /// Also returns the task's end, which it owns so that it can open `/dev/stdout`.
-    fn open(stream: OutputStream, user: &User) -> io::Result<(Self, OwnedFd)> {
-        let (ours, theirs) = pipe_with(PipeFlags::CLOEXEC)?;
-        if !user.is_the_agent() {
-            fchown(&theirs, Some(user.uid), Some(user.gid))?;
-        }
-        let end = Some(Receiver::from_owned_fd(ours)?);
-        Ok((Self { stream, end, buffer: Vec::with_capacity(MAX_DATA_BYTES) }, theirs))
-    }
-
-    fn pass_on(&mut self, output: &mut Output) {
-        let Some(end) = &self.end else { return };
-        self.buffer.clear();
-        match end.try_read_buf(&mut self.buffer) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            Ok(0) | Err(_) => self.end = None,
-            Ok(_) => output.write(self.stream, &self.buffer),
-        }
-    }
-
-    /// Takes what the pipe holds now. Its end may never come, if the task handed it to a daemon.
-    fn drain(mut self, output: &mut Output) {
-        let Some(end) = &self.end else { return };
-        self.buffer.clear();
-        self.buffer.reserve(fcntl_getpipe_size(end).unwrap_or(0));
-        if rustix::io::read(end, rustix::buffer::spare_capacity(&mut self.buffer)).is_ok() {
-            output.write(self.stream, &self.buffer);
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! Starts a task's first process, and says whose fault it is if that fails.
+//! Starts a command's first process, and says whose fault it is if that fails.
 //!
 //! The child shares the keeper's memory until it executes the program, as in `posix_spawn`. A
 //! fork would copy the keeper's page tables, which takes about as long as a short task runs.
@@ -7,18 +7,20 @@ use std::convert::Infallible;
 use std::ffi::{CString, NulError, c_char, c_int, c_void};
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 
 use allot_model::protocol::Variables;
 use anyhow::anyhow;
 use rustix::fs::{FileType, stat};
 use rustix::io::Errno;
 use rustix::process::{
-    Pid, Signal, WaitOptions, chdir, set_parent_process_death_signal, setsid, waitpid,
+    Pid, Signal, WaitOptions, chdir, ioctl_tiocsctty, set_parent_process_death_signal, setsid,
+    waitpid,
 };
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::Fault;
+use super::pipes::Streams;
 use super::program::Program;
 use super::user::User;
 
@@ -32,8 +34,7 @@ pub(super) struct Spawn<'a> {
     pub(super) user: &'a User,
     pub(super) cgroup_entrances: &'a [File],
     pub(super) affinity: Option<CpuSet>,
-    pub(super) stdout: OwnedFd,
-    pub(super) stderr: OwnedFd,
+    pub(super) streams: Streams,
 }
 
 /// All that the child needs, made beforehand since it may not allocate.
@@ -41,8 +42,7 @@ struct Child<'a> {
     user: &'a User,
     cgroup_entrances: &'a [File],
     affinity: Option<CpuSet>,
-    /// Stdin, stdout and stderr.
-    streams: [OwnedFd; 3],
+    streams: Streams,
     folder: CString,
     /// Where the program may be, in the order of `PATH`.
     paths: Vec<CString>,
@@ -72,8 +72,7 @@ struct Strings {
 impl Spawn<'_> {
     /// Returns the process's id and what it runs. Reaping it is left to [`Family`](super::family::Family).
     pub(super) fn spawn(self) -> Result<(u32, Program), Fault> {
-        let Self { command, variables, workdir, user, cgroup_entrances, affinity, stdout, stderr } =
-            self;
+        let Self { command, variables, workdir, user, cgroup_entrances, affinity, streams } = self;
         let Some(program) = command.first() else {
             return Err(Fault::Job("the job has no command".into()));
         };
@@ -82,7 +81,7 @@ impl Spawn<'_> {
             user,
             cgroup_entrances,
             affinity,
-            streams: [File::open("/dev/null")?.into(), stdout, stderr],
+            streams,
             folder: CString::new(workdir)?,
             paths: paths_of(program, variables.get("PATH").map_or("", String::as_str))?,
             name: CString::new(program.as_str())?,
@@ -126,7 +125,7 @@ impl Child<'_> {
     }
 
     fn confine(&self) -> io::Result<()> {
-        for (stream, number) in self.streams.iter().zip(0..) {
+        for (stream, number) in self.streams.ends.iter().zip(0..) {
             // SAFETY: The child has a table of files of its own, so the keeper loses none.
             check(unsafe { libc::dup2(stream.as_raw_fd(), number) })?;
         }
@@ -139,6 +138,9 @@ impl Child<'_> {
             sched_setaffinity(None, cpus)?;
         }
         setsid()?;
+        if self.streams.is_terminal {
+            ioctl_tiocsctty(&self.streams.ends[0])?;
+        }
         self.user.become_for_good()?;
         // After the change of user, which clears it. With no keeper, no deadline would be kept.
         Ok(set_parent_process_death_signal(Some(Signal::KILL))?)

@@ -99,6 +99,17 @@ impl User {
         Ok(())
     }
 
+    /// Does `work` with this user's rights, on a thread that ends with it.
+    pub(super) async fn act<T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let (report, result) = tokio::sync::oneshot::channel();
+        std::thread::Builder::new()
+            .spawn(move || report.send(self.act_in_this_thread().and_then(|()| work())))?;
+        result.await.map_err(io::Error::other)?
+    }
+
     /// Gives the calling thread this user's rights, and gives the user none over the thread.
     pub(super) fn act_in_this_thread(&self) -> io::Result<()> {
         if !self.is_the_agent() {

@@ -85,7 +85,7 @@ impl Connection {
             (request, waited) = (copy, waited + pause);
         };
         let status = response.status();
-        if status.is_success() {
+        if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
             return Ok(response);
         }
         Err(match response.json::<ErrorBody>().await {

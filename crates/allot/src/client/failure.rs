@@ -49,8 +49,12 @@ impl Failure {
         Self::CutOff(root_cause(error))
     }
 
+    pub(crate) fn is_denial(&self) -> bool {
+        matches!(self, Self::Refused(error) if matches!(error.code, ErrorCode::Forbidden | ErrorCode::Unauthenticated))
+    }
+
     /// Whether the same request may succeed later.
-    pub(super) fn may_pass(&self) -> bool {
+    pub(crate) fn may_pass(&self) -> bool {
         match self {
             Self::NoContact(NoContact::NoServer) => true,
             Self::Unreachable { .. } | Self::CutOff(_) => true,

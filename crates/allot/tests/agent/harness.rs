@@ -130,6 +130,8 @@ impl Node {
             gang: None,
             stamp: None,
             followers: 0..0,
+            console: None,
+            token: None,
         }
     }
 

@@ -6,8 +6,10 @@
 mod cluster;
 mod expect;
 mod process;
+mod terminal;
 mod user;
 
+pub(crate) use self::terminal::Terminal;
 pub(crate) use cluster::{Cluster, own_host};
 pub(crate) use expect::{assert_has, eventually};
 pub(crate) use process::{Outcome, Process};

@@ -9,11 +9,12 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::JSON;
-use crate::access::{Admin, Bearer};
+use crate::access::{Actor, Admin, Bearer};
+use crate::channels::{Upgrade, Upgraded};
 use crate::rate_limit::{BURST, READS_PER_SECOND, RateLimit};
 use crate::request::{Body, Path, Query};
 use crate::stream::{NDJSON, Streamed};
-use crate::{Failure, Person};
+use crate::{BodySize, Failure, Person};
 
 pub(crate) struct Operation<'a> {
     pub(super) path: &'a str,
@@ -48,11 +49,12 @@ macro_rules! signature {
 signature!(P1 P2);
 signature!(P1 P2 P3);
 signature!(P1 P2 P3 P4);
+signature!(P1 P2 P3 P4 P5);
 
 impl Operation<'_> {
-    fn parameter(&mut self, name: &str, place: &str, mut schema: Schema) {
+    fn parameter(&mut self, name: &str, place: &str, is_required: bool, mut schema: Schema) {
         bound_integers(&mut schema);
-        let mut parameter = json!({"name": name, "in": place, "required": place == "path"});
+        let mut parameter = json!({"name": name, "in": place, "required": is_required});
         if let Some(description) = schema.remove("description") {
             parameter["description"] = description;
         }
@@ -74,9 +76,26 @@ impl<T> Part for Extension<T> {}
 
 impl Part for Bearer {}
 
+impl Part for BodySize {}
+
 impl Part for Person {
     fn describe(operation: &mut Operation<'_>) {
         operation.fields["security"] = json!([{"token": []}]);
+    }
+}
+
+impl Part for Actor {
+    fn describe(operation: &mut Operation<'_>) {
+        Person::describe(operation);
+    }
+}
+
+impl Part for Upgrade {}
+
+impl Part for Upgraded {
+    fn describe(operation: &mut Operation<'_>) {
+        let description = "A WebSocket. The manual's page on the API has its messages";
+        operation.fields["responses"]["101"] = json!({"description": description});
     }
 }
 
@@ -107,19 +126,19 @@ impl<T: JsonSchema> Part for Path<T> {
     fn describe(operation: &mut Operation<'_>) {
         let name = operation.path.split(['{', '}']).nth(1).unwrap_or_default();
         let schema = T::json_schema(operation.schemas);
-        operation.parameter(name, "path", schema);
+        operation.parameter(name, "path", true, schema);
     }
 }
 
 impl<T: JsonSchema> Part for Query<T> {
     fn describe(operation: &mut Operation<'_>) {
-        let Some(Value::Object(keys)) = T::json_schema(operation.schemas).remove("properties")
-        else {
-            return;
-        };
+        let mut all = T::json_schema(operation.schemas);
+        let Some(Value::Object(keys)) = all.remove("properties") else { return };
+        let required = all.get("required").and_then(Value::as_array);
         for (name, schema) in keys {
             let schema = Schema::try_from(schema).unwrap_or_default();
-            operation.parameter(&name, "query", without_null(schema));
+            let is_required = required.is_some_and(|names| names.iter().any(|each| *each == name));
+            operation.parameter(&name, "query", is_required, without_null(schema));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Cancels, scales and concludes jobs.
+//! Cancels, requeues, scales and concludes jobs.
 
 use allot_model::{Invalid, JobId, JobState, MAX_TASKS};
 
@@ -20,6 +20,14 @@ impl Engine {
         self.log.push(Decision::Final { job: id, state: JobState::Cancelled, dependency });
         self.stop_all(key, 0, StopCause::Cancelled);
         self.conclude(key);
+    }
+
+    pub(crate) fn requeue(&mut self, key: JobKey) {
+        for attempt in Vec::from_iter(self.state.ledger.of_job(key).attempts()) {
+            if self.state.ledger[attempt].stop_cause().is_none() {
+                self.stop(attempt, StopCause::Requeued);
+            }
+        }
     }
 
     pub(crate) fn scale(&mut self, key: JobKey, tasks: u32) -> Result<(), Invalid> {

@@ -150,7 +150,7 @@ impl Engine {
         }
         let breaks_gang = job.shape.is_gang()
             && (is_failure || ending == Ending::Lost)
-            && attempt.stop_cause() != Some(StopCause::GangBroken);
+            && !matches!(attempt.stop_cause(), Some(StopCause::GangBroken | StopCause::Requeued));
         let node = self.state.nodes[attempt.seat.node].spec.name.clone();
         let failures = attempt.history.failures;
         self.log.push(Decision::End { attempt: id, node, ending, fate, failures });
@@ -174,6 +174,8 @@ pub(super) fn stopping(cause: StopCause, told: Time, grace: Span, deadline: Time
 fn ending(outcome: Outcome, told: Option<StopCause>) -> Ending {
     match (outcome, told) {
         (_, Some(StopCause::Cancelled)) => Ending::Withdrawn,
+        // A script that requeues its own job may exit before the order reaches it.
+        (_, Some(StopCause::Requeued)) => Ending::Lost,
         (Outcome::Succeeded, _) => Ending::Finished,
         (_, Some(StopCause::ScaledDown)) => Ending::Withdrawn,
         (Outcome::TimedOut, _) => Ending::TimedOut,

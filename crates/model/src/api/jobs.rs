@@ -82,6 +82,9 @@ pub struct JobSummary {
     pub exit_status: Option<i32>,
     /// Why it failed or was cancelled.
     pub message: Option<String>,
+    /// The job whose task submitted it, by `may_submit`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<JobId>,
 }
 
 impl JobSummary {
@@ -103,6 +106,7 @@ impl JobSummary {
             ended: None,
             exit_status: None,
             message: None,
+            parent: None,
         }
     }
 }

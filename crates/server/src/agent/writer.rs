@@ -19,6 +19,7 @@ use super::Closed;
 use crate::link::Outbox;
 use crate::peers::PeerList;
 use crate::scheduler::{Assignment, Outgoing, Scheduler};
+use crate::task_tokens::TaskTokens;
 use crate::term::Term;
 
 const SEND_TIME: Duration = Duration::from_secs(60);
@@ -28,7 +29,8 @@ const FULL_FRAME_BYTES: usize = 16 << 10;
 pub(super) struct Writer<'a> {
     term: &'a Term,
     sink: SplitSink<WebSocket, Message>,
-    shares_peers: bool,
+    agent: Capabilities,
+    task_tokens: &'a TaskTokens,
     /// A JSON array that lacks its closing bracket, or nothing.
     frame: String,
     /// Those that the agent holds, with their ids.
@@ -46,13 +48,15 @@ struct StartWithPeers<'a> {
 impl<'a> Writer<'a> {
     pub(super) fn new(
         term: &'a Term,
+        task_tokens: &'a TaskTokens,
         sink: SplitSink<WebSocket, Message>,
         agent: Capabilities,
     ) -> Self {
         Self {
             term,
             sink,
-            shares_peers: agent.has(Capability::SharedPeers),
+            agent,
+            task_tokens,
             frame: String::new(),
             environments: HashMap::new(),
             peers: Weak::new(),
@@ -86,18 +90,18 @@ impl<'a> Writer<'a> {
                 move |scheduler: &mut Scheduler| scheduler.fail_unsent(assignment.attempt, cause);
             return Ok(self.term.scheduler.tell(fail).await?);
         };
+        let stamp = assignment.stamp.filter(|_| self.agent.has(Capability::Channels));
+        let token = stamp.map(|stamp| self.task_tokens.issue(assignment.attempt, stamp));
         match assignment.peers.take() {
-            Some(peers) if self.shares_peers => {
+            Some(peers) if self.agent.has(Capability::SharedPeers) => {
                 self.share(&peers).await?;
-                let start = assignment.into_start(launch, environment, None);
+                let start = Start { token, ..assignment.into_start(launch, environment, None) };
                 self.push(&Order::StartInGang(Box::new(start))).await
             }
             peers => {
                 let gang = peers.as_deref().map(PeerList::whole);
-                self.push(&StartWithPeers {
-                    start: assignment.into_start(launch, environment, gang),
-                })
-                .await
+                let start = Start { token, ..assignment.into_start(launch, environment, gang) };
+                self.push(&StartWithPeers { start }).await
             }
         }
     }

@@ -14,7 +14,7 @@ const MAX_MESSAGE_CHARACTERS: usize = 1000;
 pub(super) fn outcome(ended: &Ended, was_told_to_stop: bool) -> Outcome {
     match (ended.interruption, &ended.exit) {
         (Some(Interruption::TimedOut), _) => Outcome::TimedOut,
-        (Some(Interruption::OutOfMemory { .. }), _) => Outcome::Failed,
+        (Some(Interruption::OutOfMemory { .. } | Interruption::Abandoned), _) => Outcome::Failed,
         (Some(Interruption::Stopped | Interruption::Disconnected), _)
         | (None, Exit::NodeFault(_) | Exit::Lost(_)) => {
             if was_told_to_stop {
@@ -88,6 +88,9 @@ pub(super) fn note(record: &mut AttemptRecord, ended: Ended, time: Time) {
         Some(Interruption::Disconnected) => {
             Some("its node lost the server or shut down".to_owned())
         }
+        Some(Interruption::Abandoned) => {
+            Some("no client was attached for its detached_limit".to_owned())
+        }
         Some(Interruption::Stopped | Interruption::TimedOut) | None => None,
     };
     attempt.message = attempt.message.take().or(cause);
@@ -112,6 +115,8 @@ pub(super) fn conclude(attempt: &mut AttemptRecord, ending: Ending, now: Time) {
         Some("its node went down or was removed")
     } else if attempt.stop.is_some_and(|stop| stop.cause == StopCause::GangBroken) {
         Some("stopped because another task of its gang failed or was lost")
+    } else if attempt.stop.is_some_and(|stop| stop.cause == StopCause::Requeued) {
+        Some("its job was requeued")
     } else {
         None
     };

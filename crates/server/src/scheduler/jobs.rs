@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use allot_api::Person;
 use allot_engine::{Fate, Input};
-use allot_model::api::Error;
+use allot_model::api::{Error, ErrorCode};
 use allot_model::{JobId, JobSpec, JobState, Name, ReasonCode, TaskCounts, Why};
 use allot_store::{AttemptRecord, JobRecord, PackedLaunch, StoredFate};
 
@@ -45,7 +45,7 @@ impl Job {
             launch,
             is_gang: spec.gang,
             has_image: spec.image.is_some(),
-            may_have_ranges: !spec.gang && spec.image.is_none(),
+            may_have_ranges: !spec.gang && spec.image.is_none() && !spec.is_interactive(),
             pace: Pace::default(),
             demands: Demands::of(spec),
             failures,
@@ -77,6 +77,17 @@ impl Scheduler {
     pub(crate) fn cancel(&mut self, by: &Person, id: JobId) -> Result<(), Error> {
         if self.withdraw(id, format!("cancelled by {}", by.user)) && !self.owns(by, id) {
             self.audit(by, format!("cancelled job {id}"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn requeue(&mut self, by: &Person, id: JobId) -> Result<(), Error> {
+        if self.running_from(id, 0).next().is_none() {
+            return Err(Error::new(ErrorCode::Conflict, format!("job {id} has no task running")));
+        }
+        self.input(Input::Requeue(id)).map_err(refusal)?;
+        if !self.owns(by, id) {
+            self.audit(by, format!("requeued job {id}"));
         }
         Ok(())
     }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use allot_model::protocol::{Order, Start};
-use allot_model::{AttemptId, Span};
+use allot_model::protocol::{Console, Order, Start};
+use allot_model::{AttemptId, DEFAULT_DETACHED_LIMIT, Span};
 use allot_store::{Launch, PackedLaunch};
 
 use crate::peers::PeerList;
@@ -36,6 +36,9 @@ impl Assignment {
         let group = spec.groups.get(spec.group_of(self.attempt.task).0);
         let command = group.map(|group| &group.command).filter(|command| !command.is_empty());
         let resources = group.map(|group| &group.resources).filter(|asked| !asked.is_empty());
+        let detached_limit = spec.detached_limit.unwrap_or(DEFAULT_DETACHED_LIMIT);
+        let console =
+            spec.is_interactive().then_some(Console { is_terminal: spec.tty, detached_limit });
         Start {
             attempt: self.attempt,
             tasks: self.tasks,
@@ -55,6 +58,8 @@ impl Assignment {
             gang,
             stamp: self.stamp,
             followers: self.followers,
+            console,
+            token: None,
         }
     }
 }

@@ -54,7 +54,8 @@ impl Scheduler {
             )
         };
         let (shield, won_for) = (ended.shield.clone(), ended.won_for.clone());
-        let (stop, stamp) = (ended.stop, ended.stamp);
+        let (stop, stamp, range_of) =
+            (ended.stop, ended.stamp, ended.range_of.or(Some(after.task)));
         if let Some((stop, node)) = stop.zip(self.nodes.get_mut(&details.node)) {
             node.expect_death(start.attempt, stop.time + stop.grace);
         }
@@ -64,6 +65,7 @@ impl Scheduler {
             stop,
             stamp,
             followers,
+            range_of,
             ..AttemptRecord::new(details)
         };
         self.begin(start.attempt, record)
@@ -87,8 +89,7 @@ impl Scheduler {
     }
 
     pub(super) fn recall_ranges_of(&mut self, job: JobId) {
-        let attempts = self.attempts.range(AttemptId { job, task: 0, attempt: 0 }..);
-        self.recall(attempts.map(|(id, _)| *id).take_while(|id| id.job == job).collect());
+        self.recall(self.running_from(job, 0).map(|(id, _)| *id).collect());
     }
 
     /// An order that is lost is not given again, since a node soon ends any range by itself.

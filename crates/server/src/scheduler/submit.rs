@@ -29,6 +29,7 @@ impl Scheduler {
         for (index, draft) in prepared.drafts.iter().enumerate() {
             self.give_way();
             let Some(unmet) = self.unmet(draft, states) else { return Ok(None) };
+            self.check_may_submit(index, &draft.spec)?;
             let id = self.next_job(index);
             let time_limit = self.engine.check(prepared.submission(id, &draft.spec, &unmet.open));
             let time_limit = time_limit.map_err(|rejection| refusal_of(index, rejection))?;
@@ -94,11 +95,21 @@ impl Scheduler {
         states: &States,
     ) -> Result<DryRun, Error> {
         let draft = &prepared.drafts[index];
+        self.check_may_submit(index, &draft.spec)?;
         let unmet = self.unmet(draft, states).unwrap_or_default();
         let after: Vec<_> = unmet.open.into_iter().chain(unmet.failed).collect();
         let id = self.next_job(index);
         let submission = prepared.submission(id, &draft.spec, &after);
         self.engine.dry_run(self.now, submission).map_err(|rejection| refusal_of(index, rejection))
+    }
+
+    fn check_may_submit(&self, index: usize, spec: &JobSpec) -> Result<(), Error> {
+        if spec.may_submit && !self.config.allows_may_submit() {
+            let forbidden =
+                Invalid::new("this cluster has `allow_may_submit: false`").at("may_submit");
+            return Err(refusal_of(index, Rejection::Forbidden(forbidden)));
+        }
+        Ok(())
     }
 
     fn next_job(&self, index: usize) -> JobId {
@@ -146,6 +157,7 @@ impl Scheduler {
         let mut record = JobRecord::new(id, name, user, self.now);
         (record.summary.tasks, record.summary.priority) =
             (draft.spec.task_count(), draft.spec.priority);
+        record.summary.parent = prepared.by.task.map(|task| task.job);
         Job::new(record, launch.pack(), &launch.spec)
     }
 

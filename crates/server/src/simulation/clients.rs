@@ -20,6 +20,7 @@ const SERVICE: &str = "service";
 pub(super) enum Request {
     Submit(serde_json::Value),
     Cancel(JobId),
+    Requeue(JobId),
     Scale(JobId, u32),
     Drain(Name),
     Resume(Name),
@@ -61,6 +62,7 @@ impl Request {
             (0, _) => Self::Drain(node),
             (1..=3, _) => Self::Resume(node),
             (4..=5, Some(job)) => Self::Scale(job.id, clock.random.u32(1..=job.tasks + 4)),
+            (7, Some(job)) => Self::Requeue(job.id),
             (6, Some(job)) => Self::Cancel(job.id),
             (_, Some(job)) if open.len() >= MOST_JOBS => Self::Cancel(job.id),
             (_, job) => Self::Submit(any_job(job.map(|job| job.id), clock)),
@@ -78,7 +80,8 @@ impl Request {
     }
 
     pub(super) fn make(self, scheduler: &mut Scheduler, store: &Store) -> Answer {
-        let by = Person { token: 1, user: "ada".into(), groups: Vec::new(), is_admin: true };
+        let by =
+            Person { token: 1, user: "ada".into(), groups: Vec::new(), is_admin: true, task: None };
         // A node may not have joined yet, and a job may have ended or be a gang.
         let _refusal = match self {
             Self::Submit(job) => return submit(by, job, scheduler, store),
@@ -86,6 +89,7 @@ impl Request {
                 scheduler.cancel(&by, job).unwrap();
                 return Answer::Cancelled(job);
             }
+            Self::Requeue(job) => scheduler.requeue(&by, job),
             Self::Scale(job, tasks) => scheduler.scale(&by, job, tasks),
             Self::Drain(node) => {
                 scheduler.change_node(&by, &node, NodeCommand::Drain(NewDrain::default()))

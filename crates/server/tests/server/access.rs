@@ -30,6 +30,10 @@ fn routes() -> Vec<(&'static str, Option<Value>, &'static [&'static str])> {
         ("GET /jobs/{id}/logs", None, INSIDERS),
         ("GET /jobs/{id}/why", None, ANYONE),
         ("POST /jobs/{id}/scale", Some(json!({"tasks": 2})), MANAGERS),
+        ("POST /jobs/{id}/requeue", None, MANAGERS),
+        ("GET /jobs/{id}/attach", None, INSIDERS),
+        ("GET /jobs/{id}/exec?command=[%22a%22]", None, INSIDERS),
+        ("GET /jobs/{id}/forward?port=1", None, INSIDERS),
         ("POST /jobs/{id}/cancel", None, MANAGERS),
         ("GET /queues", None, ANYONE),
         ("GET /nodes", None, ANYONE),
@@ -85,12 +89,15 @@ async fn every_route_admits_only_its_roles() {
         let (method, path) = route.split_once(' ').unwrap();
         let id = if path.starts_with("/tokens") { spare.details.id } else { 1 };
         let path = path.replace("{id}", &id.to_string()).replace("{name}", "spare");
+        let is_websocket =
+            ["/agent", "/attach", "/exec", "/forward"].iter().any(|end| path.contains(end));
         for (role, client) in &callers {
             let expected = match *role {
                 "nobody" | "forger" => Some(ErrorCode::Unauthenticated),
                 role if !admitted.contains(&role) => Some(ErrorCode::Forbidden),
                 // Past the door, a request that is no WebSocket handshake.
-                _ if path == "/agent" => Some(ErrorCode::Invalid),
+                _ if is_websocket => Some(ErrorCode::Invalid),
+                _ if path.ends_with("/requeue") => Some(ErrorCode::Conflict),
                 _ => None,
             };
             let answer = client.call(method.parse().unwrap(), &path, body.clone()).await;
@@ -107,7 +114,7 @@ async fn every_route_admits_only_its_roles() {
 async fn the_table_of_roles_the_manual_and_the_document_have_the_same_routes() {
     let tested = routes()
         .into_iter()
-        .map(|(route, ..)| route)
+        .filter_map(|(route, ..)| route.split('?').next())
         .chain(["POST /sessions", "POST /sessions/end"]);
     let tested: BTreeSet<_> = tested.collect();
     let manual = include_str!("../../../../docs/api.md");

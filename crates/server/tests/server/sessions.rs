@@ -27,6 +27,9 @@ async fn even_an_admins_session_can_only_read_and_cancel() {
         (Method::POST, "/jobs"),
         (Method::POST, "/tokens"),
         (Method::POST, "/sessions/codes"),
+        (Method::GET, "/jobs/1/attach"),
+        (Method::GET, "/jobs/1/exec?command=[%22a%22]"),
+        (Method::GET, "/jobs/1/forward?port=1"),
         (Method::PUT, "/config"),
         (Method::DELETE, "/nodes/cancel"),
     ] {

@@ -24,6 +24,7 @@ impl From<Summary> for JobSummary {
             ended,
             exit_status,
             message,
+            parent,
         } = record;
         Self {
             id,
@@ -40,6 +41,7 @@ impl From<Summary> for JobSummary {
             ended,
             exit_status,
             message,
+            parent,
             reason: None,
         }
     }

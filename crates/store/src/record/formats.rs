@@ -97,4 +97,5 @@ pub(super) enum StopCauseFormat {
     Cancelled,
     GangBroken,
     ScaledDown,
+    Requeued,
 }

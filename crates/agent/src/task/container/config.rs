@@ -14,22 +14,25 @@ use crate::cri::messages::{
     SecurityProfile, Signal,
 };
 use crate::cri::{Sandbox, kernel};
+use crate::task::allocation::Setting;
+use crate::task::input::Source;
 use crate::task::trace::ContainerTrace;
 use crate::task::user::User;
-use crate::task::{Launch, Trace, variables};
+use crate::task::{Launch, variables};
 
 const SCRATCH: &str = "/scratch";
+const SHARED_MEMORY: &str = "/dev/shm";
+const TERMINAL: &str = "/dev/console";
 /// A runtime hides and protects nothing of the kernel's unless it is asked to.
 const MASKED_PATHS: &str = "/proc/acpi /proc/kcore /proc/keys /proc/latency_stats \
     /proc/sched_debug /proc/scsi /proc/timer_list /proc/timer_stats /sys/firmware";
 const READ_ONLY_PATHS: &str = "/proc/bus /proc/fs /proc/irq /proc/sys /proc/sysrq-trigger";
 
 pub(super) fn configure(
-    launch: &Launch,
+    Setting { launch, trace, user, source, .. }: Setting<'_>,
     image: &Image,
     sandbox: &Sandbox,
-    (trace, paths): (&Trace, &ContainerTrace),
-    user: &User,
+    paths: &ContainerTrace,
     cdi_devices: Vec<String>,
 ) -> ContainerConfig {
     let variables = environment(launch, image, user, !cdi_devices.is_empty()).into_iter();
@@ -37,10 +40,10 @@ pub(super) fn configure(
     let controllers = kernel::version_2_controllers().unwrap_or_default();
     ContainerConfig {
         image: Some(image.spec()),
-        command: launch.start.command.clone(),
+        command: reading_from(source, &launch.start.command),
         working_dir: workdir.display().to_string(),
         envs: variables.map(|(key, value)| KeyValue { key, value: value.into() }).collect(),
-        mounts: mounts(sandbox, &trace.scratch, &paths.shared_memory),
+        mounts: mounts(sandbox, &trace.scratch, &paths.shared_memory, source),
         devices: kernel::rdma_devices().iter().map(|path| device(path)).collect(),
         cdi_devices: cdi_devices.into_iter().map(|name| CdiDevice { name }).collect(),
         stop_signal: Signal::Sigterm.into(),
@@ -61,6 +64,27 @@ pub(super) fn configure(
     }
 }
 
+/// A runtime's own streams lose what comes before a client attaches, and end when it restarts. So
+/// the image's shell connects the command to the keeper's. Opening a terminal makes it the
+/// controlling one, since a container's first process leads a session.
+pub(super) fn reading_from(source: Option<&Source>, command: &[String]) -> Vec<String> {
+    let redirection = match source {
+        Some(Source::Terminal(_)) => format!("<>{TERMINAL} >&0 2>&0"),
+        Some(Source::Fifo(name)) => format!("<{SHARED_MEMORY}/{name}"),
+        Some(Source::Pipe(_)) | None => return command.to_vec(),
+    };
+    with_shell(&format!(r#"exec "$@" {redirection}"#), "sh", command)
+}
+
+/// The script has `zeroth` as `$0`, and `command` as its arguments.
+pub(super) fn with_shell(script: &str, zeroth: &str, command: &[String]) -> Vec<String> {
+    ["/bin/sh", "-c", script, zeroth]
+        .map(String::from)
+        .into_iter()
+        .chain(command.to_vec())
+        .collect()
+}
+
 fn environment(launch: &Launch, image: &Image, user: &User, has_cdi_devices: bool) -> Variables {
     let mut variables = variables::for_container(launch, user, SCRATCH);
     // A user whom the image lacks would get `/`, where no program can keep its cache.
@@ -74,19 +98,27 @@ fn environment(launch: &Launch, image: &Image, user: &User, has_cdi_devices: boo
     variables
 }
 
-fn mounts(sandbox: &Sandbox, scratch: &Path, shared_memory: &Path) -> Vec<Mount> {
+fn mounts(
+    sandbox: &Sandbox,
+    scratch: &Path,
+    shared_memory: &Path,
+    stdin: Option<&Source>,
+) -> Vec<Mount> {
     let allowed = sandbox.options.mounts.iter().map(|each| Mount {
         container_path: each.target.clone(),
         host_path: each.source.clone(),
         readonly: each.read_only,
         selinux_relabel: false,
     });
-    let own = [(scratch, SCRATCH), (shared_memory, "/dev/shm")].map(|(source, target)| Mount {
-        container_path: target.to_owned(),
-        host_path: source.to_string_lossy().into_owned(),
-        readonly: false,
-        selinux_relabel: true,
-    });
+    let terminal = stdin.and_then(Source::as_terminal).map(|terminal| (terminal.path(), TERMINAL));
+    let own = [(scratch, SCRATCH), (shared_memory, SHARED_MEMORY)].into_iter().chain(terminal).map(
+        |(source, target)| Mount {
+            container_path: target.to_owned(),
+            host_path: source.to_string_lossy().into_owned(),
+            readonly: false,
+            selinux_relabel: true,
+        },
+    );
     allowed.chain(own).collect()
 }
 

@@ -1,0 +1,74 @@
+//! `allot exec`
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use allot_model::api::channel::{Control, ExecQuery, Frame, Stream};
+use allot_model::printable;
+use miette::{IntoDiagnostic, Result, bail};
+
+use crate::client::{Channel, Client, FromTask};
+use crate::console::input::{Fed, Input};
+use crate::console::terminal::{self, Borrowed};
+use crate::print;
+use crate::signals::Signals;
+use crate::which::Which;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// An id, or a name that only one unfinished job has
+    job: Which,
+    /// The task to run it in [default: the lowest that runs]
+    #[arg(long, value_name = "N")]
+    task: Option<u32>,
+    /// Pass stdin on to the command
+    #[arg(long)]
+    stdin: bool,
+    /// Give the command a terminal, and pass stdin on to that
+    #[arg(long)]
+    tty: bool,
+    /// The program to run, and its arguments
+    #[arg(trailing_var_arg = true, required = true)]
+    command: Vec<String>,
+}
+
+pub(crate) async fn run(
+    Arguments { job, task, stdin, tty, command }: Arguments,
+) -> Result<ExitCode> {
+    let client = Client::default();
+    let route = format!("/jobs/{}/exec", job.find_only(&client).await?);
+    let (command, terminal) =
+        (serde_json::to_string(&command).into_diagnostic()?, tty.then(terminal::kind));
+    let (rows, columns) = terminal::size().map(|size| (size.rows, size.columns)).unzip();
+    let query = ExecQuery { command, task, stdin, terminal, rows, columns };
+    let Channel { mut to_task, mut from_task } = client.channel(&route, &query).await?;
+
+    let signals = Signals::listen_as_terminal()?;
+    let mut input = if stdin || tty { Input::from_stdin(tty) } else { Input::none() };
+    let _terminal = Borrowed::if_wanted(tty)?;
+    // Leaving closes the channel, which hangs the command up.
+    tokio::select! {
+        status = show(&mut from_task) => status,
+        fed = input.feed(&mut to_task, None) => fed.map(|Fed::Detached| ExitCode::FAILURE),
+        () = signals.first() => Ok(signals.status().unwrap_or(ExitCode::FAILURE)),
+    }
+}
+
+async fn show(from_task: &mut FromTask) -> Result<ExitCode> {
+    loop {
+        match Frame::read(&from_task.next().await?) {
+            Frame::Data(Stream::Stderr, data) => write(io::stderr(), data)?,
+            Frame::Data(_, data) => write(io::stdout(), data)?,
+            Frame::Control(Control::Exited { status }) => {
+                return Ok(u8::try_from(status).unwrap_or(1).into());
+            }
+            Frame::Control(Control::Closed) => bail!("the task has ended"),
+            Frame::Control(Control::Failed { message }) => bail!("{}", printable(message)),
+            Frame::Control(_) => {}
+        }
+    }
+}
+
+fn write(mut sink: impl Write, data: &[u8]) -> Result<()> {
+    sink.write_all(data).and_then(|()| sink.flush()).map_err(print::write_error)
+}

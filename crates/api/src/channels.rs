@@ -1,0 +1,111 @@
+//! The routes that lead into a running task.
+
+use std::sync::Arc;
+
+use allot_model::api::channel::{
+    AttachQuery, Exec, ExecQuery, ForwardQuery, MAX_MESSAGE_BYTES, Purpose, Size,
+};
+use allot_model::{Invalid, JobId};
+use axum::extract::ws::WebSocketUpgrade;
+use axum::extract::{FromRequestParts, State};
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+
+use crate::access::{Actor, Bearer, forbidden};
+use crate::request::{Path, Query};
+use crate::session::is_session;
+use crate::{Control, Failure, Person};
+
+/// A request that is not a browser's. Whether it is for a WebSocket is judged after who may ask.
+pub struct Upgrade(Result<WebSocketUpgrade, Invalid>);
+
+pub(crate) struct Upgraded(Response);
+
+pub(crate) async fn attach_job<B: Control>(
+    State(backend): State<Arc<B>>,
+    Actor(person): Actor,
+    Path(id): Path<JobId>,
+    Query(query): Query<AttachQuery>,
+    upgrade: Upgrade,
+) -> Result<Upgraded, Failure> {
+    open(&*backend, person, (id, None), Purpose::Attach(query), upgrade).await
+}
+
+pub(crate) async fn exec_in_job<B: Control>(
+    State(backend): State<Arc<B>>,
+    Actor(person): Actor,
+    Path(id): Path<JobId>,
+    Query(ExecQuery { command, task, stdin, terminal, rows, columns }): Query<ExecQuery>,
+    upgrade: Upgrade,
+) -> Result<Upgraded, Failure> {
+    let command: Vec<String> = serde_json::from_str(&command).unwrap_or_default();
+    if command.is_empty() || command.iter().chain(&terminal).any(|word| word.contains('\0')) {
+        let message = "must be a JSON array of one or more strings, with no zero byte";
+        return Err(Invalid::new(message).at("command").into());
+    }
+    let exec = Exec { command, stdin, terminal, size: Size::of(rows, columns) };
+    open(&*backend, person, (id, task), Purpose::Exec(exec), upgrade).await
+}
+
+pub(crate) async fn forward_port<B: Control>(
+    State(backend): State<Arc<B>>,
+    Actor(person): Actor,
+    Path(id): Path<JobId>,
+    Query(ForwardQuery { port, task }): Query<ForwardQuery>,
+    upgrade: Upgrade,
+) -> Result<Upgraded, Failure> {
+    if port == 0 {
+        return Err(Invalid::new("must be from 1 to 65535").at("port").into());
+    }
+    open(&*backend, person, (id, task), Purpose::Forward { port }, upgrade).await
+}
+
+async fn open(
+    backend: &impl Control,
+    person: Person,
+    (id, task): (JobId, Option<u32>),
+    purpose: Purpose,
+    upgrade: Upgrade,
+) -> Result<Upgraded, Failure> {
+    let job = backend.job(id).await?;
+    person.check_sight(&job)?;
+    if !person.may_look_inside(&job) {
+        return Err(forbidden(format!("only {} and admins may enter job {id}", job.user)).into());
+    } else if !matches!(purpose, Purpose::Exec(_)) && !person.may_manage(&job, &*backend.config()?)
+    {
+        return Err(forbidden("within its own job a task can only read, requeue and exec").into());
+    }
+    let upgrade = upgrade.checked()?;
+    let relay = backend.open_channel(person, id, task, purpose).await?;
+    Ok(Upgraded(upgrade.on_upgrade(relay)))
+}
+
+impl Upgrade {
+    pub fn checked(self) -> Result<WebSocketUpgrade, Invalid> {
+        Ok(self.0?.max_frame_size(MAX_MESSAGE_BYTES).max_message_size(MAX_MESSAGE_BYTES))
+    }
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Upgrade {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
+        if is_session(&Bearer::from_request_parts(parts, state).await?.0) {
+            return Err(forbidden("a browser's session cannot enter a job").into());
+        }
+        let upgrade =
+            WebSocketUpgrade::from_request_parts(parts, state).await.map_err(|rejection| {
+                let cause = rejection.body_text();
+                Invalid::new(format!(
+                    "{cause}; a proxy must pass on the headers of a WebSocket's upgrade"
+                ))
+            });
+        Ok(Self(upgrade))
+    }
+}
+
+impl IntoResponse for Upgraded {
+    fn into_response(self) -> Response {
+        self.0
+    }
+}
