@@ -13,7 +13,7 @@ mod tests {
 use std::time::{Duration, Instant};
 
 use allot_model::protocol::{Exit, Start};
-use procfs::process::Process;
+use procfs::process::{Process, all_processes};
 
 use self::tests::harness::Node;
 use self::tests::harness::containerd::ContainerNode;
@@ -52,9 +52,13 @@ fn idle() {
     println!("256 idle slots: {:.1} MiB, {percent:.3}% of a core", mebibytes(&node));
 }
 
-/// The proportional set size of the agent and its keepers.
+/// The proportional set size of the agent, its keepers and their nursery.
 fn mebibytes(node: &Node) -> f64 {
-    let processes = node.keepers().into_iter().chain([Process::new(node.agent_id()).unwrap()]);
+    let is_agent_or_child = |process: &Process| {
+        process.stat().is_ok_and(|stat| [stat.pid, stat.ppid].contains(&node.agent_id()))
+    };
+    let processes =
+        all_processes().unwrap().flatten().filter(is_agent_or_child).chain(node.keepers());
     let bytes = |process: Process| {
         process.smaps_rollup().unwrap().memory_map_rollup.0[0].extension.map["Pss"]
     };

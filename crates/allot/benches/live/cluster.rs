@@ -8,24 +8,30 @@ use tempfile::TempDir;
 use crate::{Result, command};
 
 pub(crate) struct Cluster {
+    binary: String,
     home: TempDir,
     up: Child,
 }
 
 impl Cluster {
-    /// Returns when the server says that it listens.
     pub(crate) fn start() -> Result<Self> {
+        Self::of(env!("CARGO_BIN_EXE_allot"))
+    }
+
+    /// Returns when the server says that it listens.
+    pub(crate) fn of(binary: &str) -> Result<Self> {
         // Beside the build, since a temporary folder in memory would make commits free.
         let home = TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?;
-        let mut up = allot(&home, "up --listen 127.0.0.1:0").stderr(Stdio::piped()).spawn()?;
+        let mut up =
+            allot(binary, &home, "up --listen 127.0.0.1:0").stderr(Stdio::piped()).spawn()?;
         let mut lines = BufReader::new(up.stderr.take().ok_or("no pipe")?).lines();
         lines.find(|line| line.as_ref().is_ok_and(|line| line.contains("listens")));
         std::thread::spawn(|| lines.count());
-        Ok(Self { home, up })
+        Ok(Self { binary: binary.to_owned(), home, up })
     }
 
     pub(crate) fn allot(&self, arguments: &str) -> Command {
-        allot(&self.home, arguments)
+        allot(&self.binary, &self.home, arguments)
     }
 
     /// A file of one line in the server's folder.
@@ -40,8 +46,8 @@ impl Drop for Cluster {
     }
 }
 
-fn allot(home: &TempDir, arguments: &str) -> Command {
-    let mut command = command(env!("CARGO_BIN_EXE_allot"), arguments);
+fn allot(binary: &str, home: &TempDir, arguments: &str) -> Command {
+    let mut command = command(binary, arguments);
     command.env("ALLOT_HOME", home.path());
     command
 }

@@ -1,7 +1,10 @@
-//! A live cluster of this machine, beside `xargs` and Slurm. `docs/performance.md` has the method.
+//! A live cluster of this machine, beside its peers. `docs/performance.md` has the method.
 //!
 //! `[bench/slurm] cargo bench -p allot --bench live [-- NAME…]`
+//!
+//! `HYPERQUEUE` may name a Python that has that package, and `FIRST_RELEASE` the binary of 0.1.0.
 
+mod channels;
 mod cluster;
 mod submissions;
 
@@ -20,8 +23,13 @@ const SLURM_POLL: Duration = Duration::from_millis(250);
 
 fn main() -> Result<()> {
     type Work = fn() -> Result<()>;
-    let all: [(&str, Work); 4] =
-        [("start", start), ("latency", latency), ("tasks", tasks), ("submissions", submissions)];
+    let all: [(&str, Work); 5] = [
+        ("start", start),
+        ("latency", latency),
+        ("tasks", tasks),
+        ("submissions", submissions),
+        ("channels", channels),
+    ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     for (name, work) in all {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {
@@ -59,25 +67,28 @@ fn latency() -> Result<()> {
 fn tasks() -> Result<()> {
     let cpus = std::thread::available_parallelism()?;
     let pipeline = format!("seq {TASKS} | xargs -P {cpus} -n 1 /bin/true");
-    let floor = median(3, || time(command("sh", "-c").arg(&pipeline)))?;
-    report("tasks: xargs", floor, "s");
-
     let cluster = Cluster::start()?;
-    let submit_and_wait = |cpu: &str| {
+    let submit_and_wait = || {
         let began = Instant::now();
-        let submit = format!("submit --tasks {TASKS} --cpu {cpu} -- /bin/true");
-        let id = cluster.allot(&submit).output()?.stdout;
+        let id = cluster.allot(&format!("submit --tasks {TASKS} -- /bin/true")).output()?.stdout;
         time(cluster.allot("wait").arg(String::from_utf8(id)?.trim()))?;
         Ok(began.elapsed().as_secs_f64())
     };
-    let ours = median(3, || submit_and_wait("1"))?;
+    let (ours, floor) = in_turns(submit_and_wait, || time(command("sh", "-c").arg(&pipeline)))?;
     report("tasks: allot submit and wait", ours, "s");
-    report("tasks: that over xargs", ours / floor, "times");
-    // No CPU then idles while the server stores an end and the next start.
-    let overlapped = median(3, || submit_and_wait("0.25"))?;
-    report("tasks: four to a CPU", overlapped, "s");
-    report("tasks: that over xargs", overlapped / floor, "times");
+    report("tasks: xargs", floor, "s");
+    report("tasks: allot over xargs", ours / floor, "times");
 
+    if let Ok(python) = std::env::var("HYPERQUEUE") {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../bench/hyperqueue");
+        let once = || {
+            let printed = command(script, &format!("{python} {TASKS}")).output()?.stdout;
+            Ok(String::from_utf8(printed)?.lines().last().unwrap_or_default().parse()?)
+        };
+        let theirs = median(3, once)?;
+        report("tasks: HyperQueue", theirs, "s");
+        report("tasks: allot over HyperQueue", ours / theirs, "times");
+    }
     if has_slurm() {
         let rate = slurm_rate()?;
         report("tasks: Slurm", rate, "per second");
@@ -102,6 +113,26 @@ fn submissions() -> Result<()> {
         let rate = median(3, || submissions::rate(&Cluster::start()?, jobs))?;
         report(&format!("submissions: {what} to a request"), rate, "jobs per second");
     }
+    if let Ok(first) = std::env::var("FIRST_RELEASE") {
+        let (ours, theirs) = in_turns(
+            || submissions::rate(&Cluster::start()?, 1),
+            || submissions::rate(&Cluster::of(&first)?, 1),
+        )?;
+        report("submissions: 0.1.0, one job to a request", theirs, "jobs per second");
+        report("submissions: rate over that of 0.1.0", ours / theirs, "times");
+    }
+    Ok(())
+}
+
+fn channels() -> Result<()> {
+    let cluster = Cluster::start()?;
+    let echoes = channels::echoes(&cluster)?;
+    report("channels: a key's echo, median", echoes[echoes.len() / 2] * 1e3, "ms");
+    report("channels: a key's echo, 99th percentile", echoes[echoes.len() * 99 / 100] * 1e3, "ms");
+    let [from, to, plain] = channels::rates(&cluster)?;
+    report("channels: from a forwarded port", from / 1e6, "MB a second");
+    report("channels: to a forwarded port", to / 1e6, "MB a second");
+    report("channels: plain loopback", plain / 1e6, "MB a second");
     Ok(())
 }
 
@@ -127,9 +158,21 @@ fn time(command: &mut Command) -> Result<f64> {
 }
 
 fn median(runs: usize, measure: impl Fn() -> Result<f64>) -> Result<f64> {
-    let mut figures = (0..runs).map(|_| measure()).collect::<Result<Vec<_>>>()?;
+    Ok(middle((0..runs).map(|_| measure()).collect::<Result<_>>()?))
+}
+
+/// The medians of five runs each. The two take turns, since a shared machine's speed drifts.
+fn in_turns(
+    ours: impl Fn() -> Result<f64>,
+    theirs: impl Fn() -> Result<f64>,
+) -> Result<(f64, f64)> {
+    let (ours, theirs) = (0..5).map(|_| Ok((ours()?, theirs()?))).collect::<Result<_>>()?;
+    Ok((middle(ours), middle(theirs)))
+}
+
+fn middle(mut figures: Vec<f64>) -> f64 {
     figures.sort_by(f64::total_cmp);
-    Ok(figures[runs / 2])
+    figures[figures.len() / 2]
 }
 
 fn report(what: &str, figure: f64, unit: &str) {
