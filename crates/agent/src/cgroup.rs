@@ -87,6 +87,10 @@ impl Cgroup {
         self.read_memory("memory.max_usage_in_bytes", "memory.peak")?.trim().parse().ok()
     }
 
+    pub(crate) fn used_memory(&self) -> Option<u64> {
+        self.read_memory("memory.usage_in_bytes", "memory.current")?.trim().parse().ok()
+    }
+
     fn read_memory(&self, v1_file: &str, v2_file: &str) -> Option<String> {
         let hierarchy = self.layout.with(Controller::Memory)?;
         let file = if hierarchy.version == Version::V1 { v1_file } else { v2_file };

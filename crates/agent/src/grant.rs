@@ -67,6 +67,11 @@ impl Grants {
         self.held.insert(attempt, grant);
     }
 
+    /// Both hold it, until the `earlier` one is released.
+    pub(crate) fn pass_on(&mut self, earlier: AttemptId, successor: AttemptId) {
+        self.adopt(successor, self.held.get(&earlier).cloned().unwrap_or_default());
+    }
+
     pub(crate) fn release(&mut self, attempt: AttemptId) -> Grant {
         self.is_unsettled = true;
         self.held.remove(&attempt).unwrap_or_default()

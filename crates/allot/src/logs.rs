@@ -13,6 +13,9 @@ use crate::relay::{Manner, Origin, Relay};
 use crate::which::Which;
 use crate::{print, words};
 
+/// A node that is lost with a range of short tasks takes the output of hundreds along.
+const MOST_WARNINGS: usize = 20;
+
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// The job's id or name
@@ -69,11 +72,18 @@ pub(crate) async fn relay(
             }
             LogLine::Missing { task, attempt, message } => {
                 let warning = format!("warning: job {job}, task {task}, attempt {attempt}");
-                if incomplete.insert((task, attempt, message.clone())) {
+                if incomplete.insert((task, attempt, message.clone()))
+                    && incomplete.len() <= MOST_WARNINGS
+                {
                     print::note(format_args!("{warning}: {message}"));
                 }
             }
-            LogLine::End => return relay.finish().map(|()| incomplete.is_empty()),
+            LogLine::End => {
+                if let more @ 1.. = incomplete.len().saturating_sub(MOST_WARNINGS) {
+                    print::note(format_args!("warning: and {more} more; --task shows each task's"));
+                }
+                return relay.finish().map(|()| incomplete.is_empty());
+            }
         }
     }
 }

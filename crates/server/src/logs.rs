@@ -94,13 +94,16 @@ impl Relay {
     }
 
     async fn follow_starts(&self, mut settled: watch::Receiver<bool>) -> Result<(), Error> {
-        let (mut after, mut followers) = (0, JoinSet::new());
+        let (mut after, mut followers, mut put_off) = (0, JoinSet::new(), Vec::<Source>::new());
         loop {
             let was_settled = *settled.borrow_and_update();
             let starts = self.term.store.starts(self.job, self.task, after, ATTEMPTS_PER_READ);
             let starts = starts.await.map_err(unreadable)?;
             if starts.is_empty() && (was_settled || settled.changed().await.is_err()) {
                 followers.join_all().await;
+                for source in put_off {
+                    source.copy().await;
+                }
                 return Ok(());
             }
             for attempt in starts {
@@ -112,6 +115,10 @@ impl Relay {
                 // Output that is complete and at hand goes out in order, unmixed.
                 if source.is_at_hand() {
                     source.copy().await;
+                    continue;
+                } else if source.is_lost_in_a_range() {
+                    // So many could wait for one node that no other attempt would be followed.
+                    put_off.push(source);
                     continue;
                 } else if followers.len() == MAX_FOLLOWED {
                     followers.join_next().await;

@@ -44,7 +44,7 @@ fn work_is_kept_safe_under_faults_and_ends_after_them() {
 #[test]
 #[ignore = "prints one story, for a person to read"]
 fn replay() {
-    let mut story = Story::new(number_from("ALLOT_TEST_SEED").expect("a seed"), None);
+    let mut story = Story::new(number_from("ALLOT_TEST_SEED").unwrap_or(1), None);
     story.keep_diary();
     let outcome = story.tell();
     println!("{}", story.diary());

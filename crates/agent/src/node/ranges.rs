@@ -38,8 +38,7 @@ impl Node {
         let has_followers =
             self.attempts.get(&ended.attempt).is_some_and(|held| held.has_followers);
         self.attempts.insert(successor, Attempt::new(Some(index), has_followers));
-        let grant = self.grants.release(ended.attempt);
-        self.grants.adopt(successor, grant);
+        self.grants.pass_on(ended.attempt, successor);
     }
 
     pub(super) fn note_return(&mut self, attempt: AttemptId) {

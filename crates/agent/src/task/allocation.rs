@@ -66,7 +66,10 @@ impl Allocation {
         let went_well =
             ended.interruption.is_none() && matches!(ended.exit, Exit::Code(_) | Exit::Signal(_));
         went_well
-            && self.enclosure.as_ref().is_some_and(Enclosure::is_reusable)
+            && self
+                .enclosure
+                .as_ref()
+                .is_some_and(|own| own.is_reusable(self.launch.limits().memory))
             && self.user.as_ref().is_some_and(|user| self.trace.empty_scratch(user).is_ok())
     }
 

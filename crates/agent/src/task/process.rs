@@ -48,8 +48,12 @@ impl Enclosure {
         Ok(Self { cgroup, entrances, is_sealed: false, peak_memory: 0 })
     }
 
-    pub(super) fn is_reusable(&self) -> bool {
-        !self.is_sealed
+    /// Files that were left in memory, as in `/dev/shm`, would count against the next attempt's limit.
+    pub(super) fn is_reusable(&self, memory_limit: Option<u64>) -> bool {
+        let is_notable = |bytes| memory_limit.is_some_and(|limit| bytes > limit / 8);
+        let is_burdened =
+            is_notable(self.peak_memory) && self.cgroup.used_memory().is_some_and(is_notable);
+        !self.is_sealed && !is_burdened
     }
 
     /// The cgroup's peak is this attempt's only if it has risen. Otherwise it is a ceiling.

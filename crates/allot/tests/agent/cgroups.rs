@@ -41,6 +41,17 @@ fn running_out_of_memory_ends_the_whole_task_and_is_reported_with_limit_and_peak
 
 #[test]
 #[ignore = "needs root and cgroups; .ci/agent runs it"]
+fn no_task_follows_one_that_leaves_files_in_memory() {
+    let (mut node, shared) =
+        (Node::with(&["--slots", "1"]), tempfile::tempdir_in("/dev/shm").unwrap());
+    let task = node.task(&format!("head -c 8M /dev/zero > {}/left", shared.path().display()));
+    let resources = "memory=32Mi".parse().unwrap();
+    let ended = node.run(Start { resources, followers: 1..3, tasks: 3, ..task });
+    assert_eq!((ended.exit, ended.follower), (Exit::Code(0), None));
+}
+
+#[test]
+#[ignore = "needs root and cgroups; .ci/agent runs it"]
 fn a_task_gets_no_more_cpu_than_it_asked_for() {
     let mut node = Node::with(&[]);
     let resources = "cpu=0.1".parse().unwrap();

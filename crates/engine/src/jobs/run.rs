@@ -128,7 +128,13 @@ impl Engine {
     pub(crate) fn end(&mut self, key: AttemptKey, outcome: Outcome) -> Option<AttemptKey> {
         let id = self.state.attempt_id(key);
         let mut attempt = self.discharge(key)?;
-        let ending = ending(outcome, attempt.stop_cause());
+        // A node that has gone on with a range had not heard that it should give the room up.
+        let is_unheard = |cause: &StopCause| {
+            !attempt.followers.is_empty()
+                && matches!(outcome, Outcome::Succeeded | Outcome::Failed)
+                && matches!(cause, StopCause::Requeued | StopCause::Evicted { .. })
+        };
+        let ending = ending(outcome, attempt.stop_cause().filter(|cause| !is_unheard(cause)));
         let job = self.state.jobs.change(attempt.job, &mut self.changes);
         let is_failure = matches!(ending, Ending::Failed | Ending::TimedOut);
         attempt.history.failures += u32::from(is_failure);

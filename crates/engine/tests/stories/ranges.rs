@@ -66,6 +66,17 @@ fn a_follower_that_is_no_longer_wanted_is_stopped_when_it_turns_out_to_have_begu
 }
 
 #[test]
+fn a_requeue_repeats_only_the_task_that_the_order_finds_running() {
+    let mut cluster = with_a_range();
+    cluster.tell(Input::Requeue(cluster.id("array")));
+    cluster.end("array", 0, Outcome::Succeeded);
+    cluster.tell(Input::Returned(attempt(&cluster, "array", 1)));
+    cluster.end("array", 1, Outcome::Stopped);
+    let ends = cluster.events().into_iter().filter(|line| !line.starts_with("st"));
+    assert_eq!(Vec::from_iter(ends), ["finished array/0 n0", "lost array/1 n0"]);
+}
+
+#[test]
 fn ranges_shrink_toward_the_end_of_a_job() {
     let mut cluster = Cluster::new(json!({}), 1, json!({"cpu": 4}));
     cluster.submit("array", json!({"tasks": 44}));

@@ -52,6 +52,10 @@ impl Source {
         self.record.fate.is_some() && self.presence.borrow().connection().is_some()
     }
 
+    pub(super) fn is_lost_in_a_range(&self) -> bool {
+        self.record.range_of.is_some() && matches!(*self.presence.borrow(), Presence::Down)
+    }
+
     /// Waits until its node is connected or down.
     pub(super) async fn until_decided(&mut self) {
         let _ = self.presence.wait_for(|now| !matches!(now, Presence::Awaited)).await;

@@ -110,9 +110,10 @@ impl Scheduler {
         }
         let reason = format!("{} has removed node {name} from the cluster", by.user);
         self.order(name, Order::Refuse { reason, retry: false, end_tasks: true });
+        // The engine goes first, since each task of a range that is lost gets an attempt here.
+        self.inform(Input::NodeRemove { node: name });
         self.nodes.remove(name);
         self.round.effects.push(Effect::Presence(name.clone(), None));
-        self.inform(Input::NodeRemove { node: name });
     }
 
     fn no_such_node(&self, name: &str) -> Error {

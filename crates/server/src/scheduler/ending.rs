@@ -115,7 +115,9 @@ pub(super) fn conclude(attempt: &mut AttemptRecord, ending: Ending, now: Time) {
         Some("its node went down or was removed")
     } else if attempt.stop.is_some_and(|stop| stop.cause == StopCause::GangBroken) {
         Some("stopped because another task of its gang failed or was lost")
-    } else if attempt.stop.is_some_and(|stop| stop.cause == StopCause::Requeued) {
+    } else if ending == Ending::Lost
+        && attempt.stop.is_some_and(|stop| stop.cause == StopCause::Requeued)
+    {
         Some("its job was requeued")
     } else {
         None

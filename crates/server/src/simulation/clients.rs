@@ -24,6 +24,7 @@ pub(super) enum Request {
     Scale(JobId, u32),
     Drain(Name),
     Resume(Name),
+    Remove(Name),
 }
 
 pub(super) enum Answer {
@@ -55,7 +56,7 @@ pub(super) fn config() -> Config {
 
 impl Request {
     pub(super) fn any(nodes: &[Name], world: &mut World) -> Self {
-        let World { clock, store, .. } = world;
+        let World { clock, store, witness, .. } = world;
         let open = Vec::from_iter(store.jobs.values().filter(|job| !job.summary.state.is_final()));
         let (job, node) = (clock.random.choice(&open), clock.random.choice(nodes).unwrap().clone());
         match (clock.random.u32(..20), job.map(|job| &job.summary)) {
@@ -63,6 +64,7 @@ impl Request {
             (1..=3, _) => Self::Resume(node),
             (4..=5, Some(job)) => Self::Scale(job.id, clock.random.u32(1..=job.tasks + 4)),
             (7, Some(job)) => Self::Requeue(job.id),
+            (8, _) if witness.nodes_get_removed => Self::Remove(node),
             (6, Some(job)) => Self::Cancel(job.id),
             (_, Some(job)) if open.len() >= MOST_JOBS => Self::Cancel(job.id),
             (_, job) => Self::Submit(any_job(job.map(|job| job.id), clock)),
@@ -95,6 +97,7 @@ impl Request {
                 scheduler.change_node(&by, &node, NodeCommand::Drain(NewDrain::default()))
             }
             Self::Resume(node) => scheduler.change_node(&by, &node, NodeCommand::Resume),
+            Self::Remove(node) => scheduler.change_node(&by, &node, NodeCommand::Remove),
         };
         Answer::Other
     }

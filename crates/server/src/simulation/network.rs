@@ -50,6 +50,10 @@ impl Network {
         let (connection, wire) =
             wires.find(|(_, wire)| wire.server == server && !wire.is_accepted)?;
         wire.is_accepted = true;
+        // An agent says hello only after the handshake, so one that gave up before has said nothing.
+        if wire.reports.is_closed {
+            wire.reports.on_the_way.retain(|(_, arrived)| matches!(arrived, Arrived::Hangup));
+        }
         Some(*connection)
     }
 

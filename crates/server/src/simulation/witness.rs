@@ -28,6 +28,8 @@ pub(super) enum Breach {
 pub(super) struct Witness {
     /// The first.
     pub(super) breach: Option<(Breach, String)>,
+    /// Who removes a node vouches that it is off. If it is not, its tasks may run twice.
+    pub(super) nodes_get_removed: bool,
     accepted: BTreeMap<JobId, Name>,
     begun: BTreeSet<AttemptId>,
     running: BTreeMap<AttemptId, Process>,
@@ -65,11 +67,12 @@ impl Witness {
     pub(super) fn process_begins(&mut self, id: AttemptId, new: Process, cpus: u64, store: &Store) {
         let is_stored = store.has_granted(id, &new.node);
         self.require(is_stored, Breach::RanUnstored, || format!("{id:?}"));
-        let is_first = self.begun.insert(id) && store.finisher_of(id).is_none();
+        let is_first =
+            self.begun.insert(id) && (self.nodes_get_removed || store.finisher_of(id).is_none());
         self.require(is_first, Breach::FinishedAndRanAgain, || format!("{id:?}"));
 
         let twin = self.running.keys().find(|other| (other.job, other.task) == (id.job, id.task));
-        let twin = twin.copied().filter(|_| new.needs_server);
+        let twin = twin.copied().filter(|_| new.needs_server && !self.nodes_get_removed);
         self.require(twin.is_none(), Breach::RanTwiceAtOnce, || format!("{id:?} and {twin:?}"));
         let beside = self.running.values().filter(|other| other.node == new.node);
         let used = new.cpu + beside.map(|other| other.cpu).sum::<u64>();
