@@ -49,25 +49,22 @@ impl Scheduler {
     pub(crate) fn join(&mut self, arrival: Arrival, silent: Option<Connection>) -> Admission {
         let (hello, identity) = (&arrival.hello, secret::digest(&arrival.hello.identity));
         if let Err(reason) = self.check_right(hello, &identity, &arrival.caller) {
-            return Admission::Refused(vec![Order::Refuse {
-                reason,
-                retry: false,
-                end_tasks: false,
-            }]);
+            return refusal(reason, false);
         }
         if let Some(node) = self.nodes.get_mut(&hello.node.name) {
-            if let Some(incumbent) = node.connection().filter(|own| Some(*own) != silent) {
+            if node.latest > Some(arrival.connection) {
+                // It knows nothing of the attempts that have begun since, and would have them lost.
+                return refusal(
+                    "this hello was held up, and a later one has come".to_owned(),
+                    true,
+                );
+            } else if let Some(incumbent) = node.connection().filter(|own| Some(*own) != silent) {
                 return Admission::Occupied(incumbent);
             } else if may_run_elsewhere(node, hello) {
                 let reason = "an agent has come after a reboot or from a copy of this node's state, \
                     and waits for node_timeout since the earlier one may still run tasks";
                 node.rival = Some((self.moment + SUCCESSOR_SHOWN_FOR, reason.to_owned()));
-                let reason = reason.to_owned();
-                return Admission::Refused(vec![Order::Refuse {
-                    reason,
-                    retry: true,
-                    end_tasks: false,
-                }]);
+                return refusal(reason.to_owned(), true);
             }
         }
         self.welcome(arrival, identity);
@@ -161,7 +158,7 @@ impl Scheduler {
         let is_the_same = [&*new.identity, ""].contains(&&*node.record.identity);
         let joined = if is_the_same { node.record.joined } else { new.joined };
         node.record = NodeRecord { change, credential, draining, drain, joined, ..new };
-        node.slots = slots;
+        (node.slots, node.latest) = (slots, Some(connection));
         node.stale.clear();
         tracing::debug!(node = &*name, "a node has connected");
 
@@ -172,6 +169,10 @@ impl Scheduler {
         self.reconcile(&name, running, ranges, ended);
         self.offer_slots(&name);
     }
+}
+
+fn refusal(reason: String, retry: bool) -> Admission {
+    Admission::Refused(vec![Order::Refuse { reason, retry, end_tasks: false }])
 }
 
 /// Whether the node has attempts that an agent in another place knows nothing certain of. They

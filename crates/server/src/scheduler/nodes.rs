@@ -18,6 +18,8 @@ const DYING_TIME: Span = Span::from_seconds(10);
 pub(super) struct Node {
     pub(super) record: NodeRecord,
     presence: Presence,
+    /// The last that was welcomed in this term.
+    pub(super) latest: Option<Connection>,
     /// While it is awaited, the moment at which it is down.
     pub(super) deadline: Moment,
     pub(super) slots: Slots,
@@ -40,6 +42,7 @@ impl Node {
     pub(super) fn new(record: NodeRecord) -> Self {
         Self {
             presence: Presence::Awaited,
+            latest: None,
             record,
             deadline: Moment::default(),
             slots: Slots::default(),

@@ -22,7 +22,7 @@ pub(crate) enum Effect {
     Presence(Name, Option<Presence>),
 }
 
-/// Names one agent's connection. No two of a term have the same.
+/// Names one agent's connection. Within a term, a later one has a higher number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Connection(pub(crate) u64);
 

@@ -55,6 +55,20 @@ async fn a_copy_waits_until_the_tasks_of_an_absent_original_must_have_stopped() 
 }
 
 #[tokio::test]
+async fn a_hello_that_was_held_up_does_not_undo_what_came_after_it() {
+    let cluster = Cluster::start().await;
+    let mut early = Agent::dial(&cluster).await.unwrap();
+    let id = cluster.submit(json!({})).await;
+    Agent::join(&cluster, hello("n1", 1)).await.started().await;
+    eventually(async || (!cluster.nodes().await[0].connected).then_some(())).await;
+
+    early.report(Report::Hello(Box::new(hello("n1", 1)))).await;
+    let answer = early.take(|order| Some(order.clone())).await;
+    assert!(matches!(answer, Order::Refuse { retry: true, end_tasks: false, .. }), "{answer:?}");
+    assert_eq!(cluster.job(id).await.attempts[0].ended, None);
+}
+
+#[tokio::test]
 async fn a_rebooted_node_with_nothing_in_doubt_joins_at_once() {
     let cluster = Cluster::start().await;
     let id = cluster.submit(json!({})).await;
