@@ -5,6 +5,7 @@
 mod checks;
 mod diary;
 mod machine;
+mod typist;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -48,12 +49,13 @@ fn no_job_is_lost_repeated_or_overcommitted() {
     let (began, (client, mut machines)) = (Instant::now(), start_cluster());
     let faults_are_over = AtomicBool::new(false);
     let mut for_jobs = random.fork();
-    let acknowledged = std::thread::scope(|scope| {
+    let (acknowledged, shells) = std::thread::scope(|scope| {
         let submitter = scope.spawn(|| submit_until(&client, &faults_are_over, &mut for_jobs));
+        let typist = scope.spawn(|| typist::type_until(&client, &faults_are_over));
         let inflicted = scope.spawn(|| inflict(&mut machines, &mut random)).join();
         faults_are_over.store(true, Ordering::Relaxed);
         println!("faults: {:?}", inflicted.unwrap());
-        submitter.join().unwrap()
+        (submitter.join().unwrap(), typist.join().unwrap())
     });
 
     let unfinished = || client.read::<Vec<JobSummary>>("jobs").map(|jobs| jobs.len());
@@ -66,7 +68,7 @@ fn no_job_is_lost_repeated_or_overcommitted() {
         assert_eq!(by_name.get(name.as_str()), Some(id), "an acknowledged job was lost");
     }
     let (mut gangs, mut evictions, mut lacking) = (0, 0, 0);
-    for JobSummary { id, .. } in &jobs {
+    for JobSummary { id, .. } in jobs.iter().filter(|job| !job.name.starts_with("shell")) {
         let job: Job = eventually(|| client.read(&format!("job {id}")), Option::is_some).unwrap();
         checks::each_task_finished_once(&job, &diary);
         if job.spec.gang {
@@ -79,6 +81,11 @@ fn no_job_is_lost_repeated_or_overcommitted() {
     }
     assert!(diary.most_at_once_on_a_node() <= CPUS, "a node was overcommitted");
     assert!(gangs > 0 && evictions > 0, "{gangs} gangs and {evictions} evictions show too little");
+    let (followers, lines) = (diary.followers(), typist::check(&client.user.read("typed")));
+    assert!(
+        followers > 0 && lines > 0,
+        "{followers} tasks in ranges and {lines} typed lines show too little"
+    );
 
     // A wrong date would show as years. A node that was given up is charged less than it ran.
     let usage: Vec<QueueUsage> = eventually(|| client.read("usage"), Option::is_some).unwrap();
@@ -89,6 +96,7 @@ fn no_job_is_lost_repeated_or_overcommitted() {
     let tasks: u32 = jobs.iter().map(|job| job.tasks).sum();
     println!("{} jobs, {tasks} tasks, {} attempts", jobs.len(), diary.attempts());
     println!("{gangs} gangs, {evictions} evictions, {lacking} jobs that lack output");
+    println!("{followers} tasks followed another in a range; {shells} shells got {lines} lines");
 }
 
 fn start_cluster() -> (Client, Vec<Machine>) {
@@ -128,10 +136,12 @@ fn submit_until(client: &Client, over: &AtomicBool, random: &mut Rng) -> BTreeMa
         let unfinished = || client.read::<Vec<JobSummary>>("jobs").map(|jobs| jobs.len());
         eventually(unfinished, |count| *count < Some(MOST_UNFINISHED));
         let mode = if random.bool() { "stop" } else { "continue" };
-        let (tasks, beats) = (random.u32(1..=3), [2, 5, 20, 100][random.usize(..4)]);
+        let beats = [0, 2, 5, 20, 100][random.usize(..5)];
+        // Tasks with no beats are short enough for ranges.
+        let tasks = if beats == 0 { random.u32(20..100) } else { random.u32(1..=3) };
         let name = format!("{mode}-{number}");
         let (queue, priority, gang) =
-            (["a", "b"][random.usize(..2)], random.u8(..2), random.u8(..3) == 0);
+            (["a", "b"][random.usize(..2)], random.u8(..2), beats > 0 && random.u8(..3) == 0);
         let keys = format!(
             "name: {name}, tasks: {tasks}, on_disconnect: {mode}, \
              queue: {queue}, priority: {priority}, gang: {gang}"
@@ -204,9 +214,14 @@ fn mend_until(
 }
 
 impl Client {
-    fn start(&self, line: &str) -> Process {
+    fn command(&self, line: &str) -> Command {
         let mut command = self.user.command(line);
-        Process::start(command.env("ALLOT_SERVER", &self.servers).env("ALLOT_TOKEN", &self.token))
+        command.env("ALLOT_SERVER", &self.servers).env("ALLOT_TOKEN", &self.token);
+        command
+    }
+
+    fn start(&self, line: &str) -> Process {
+        Process::start(&mut self.command(line))
     }
 
     fn read<T: serde::de::DeserializeOwned>(&self, line: &str) -> Option<T> {

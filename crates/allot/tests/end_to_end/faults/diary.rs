@@ -1,6 +1,6 @@
 //! What the tasks themselves wrote, which is the evidence that the test goes by.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::JobId;
 
@@ -9,7 +9,7 @@ pub(super) const FILE: &str = "diary";
 /// Writes a line at each of `$1` beats, and one when it has finished. It also prints a line at each.
 /// A clone has its original's name, so a machine goes by where its scratch folders are.
 pub(super) const TASK: &str = r#"
-note() { echo "$ALLOT_JOB $ALLOT_TASK $ALLOT_ATTEMPT ${ALLOT_SCRATCH%/*} $(date +%s%N) $1" >> diary; }
+note() { echo "$ALLOT_JOB $ALLOT_TASK $ALLOT_ATTEMPT $ALLOT_SCRATCH $(date +%s%N) $1" >> diary; }
 for beat in $(seq "$1"); do note beat; printf "%01000d\n" "$beat"; sleep 0.1; done
 note finished
 "#;
@@ -21,6 +21,7 @@ pub(super) const BYTES_PER_BEAT: usize = 1001;
 pub(super) struct Run {
     pub(super) attempt: u32,
     node: String,
+    allocation: String,
     pub(super) first: u64,
     pub(super) last: u64,
     pub(super) finished: bool,
@@ -33,16 +34,18 @@ impl Diary {
     pub(super) fn read(text: &str) -> Self {
         let mut runs = BTreeMap::new();
         for line in text.lines() {
-            let [job, task, attempt, node, time, word] = line.split(' ').collect::<Vec<_>>()[..]
+            let [job, task, attempt, scratch, time, word] = line.split(' ').collect::<Vec<_>>()[..]
             else {
                 panic!("a torn line: {line}");
             };
             // A task that is being killed may lose its `date` first.
             let Ok(time) = time.parse() else { continue };
-            let attempt = attempt.parse().unwrap();
+            let (attempt, (node, allocation)) =
+                (attempt.parse().unwrap(), scratch.rsplit_once('/').unwrap());
             let new = Run {
                 attempt,
                 node: node.to_owned(),
+                allocation: allocation.to_owned(),
                 first: time,
                 last: time,
                 finished: false,
@@ -59,6 +62,12 @@ impl Diary {
 
     pub(super) fn attempts(&self) -> usize {
         self.0.len()
+    }
+
+    /// How many attempts had the scratch folder of an earlier one.
+    pub(super) fn followers(&self) -> usize {
+        self.0.len()
+            - BTreeSet::from_iter(self.0.values().map(|run| (&run.node, &run.allocation))).len()
     }
 
     pub(super) fn cpu_hours(&self) -> f64 {

@@ -84,6 +84,10 @@ impl Terminal {
         kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
     }
 
+    pub(crate) fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     /// Waits for the command to exit, which must leave the terminal as it found it.
     #[track_caller]
     pub(crate) fn finish(&mut self) -> Option<i32> {
