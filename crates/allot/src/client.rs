@@ -132,7 +132,8 @@ impl Client {
         Ok(connection)
     }
 
-    fn disconnect(&self) {
+    /// The next request looks for the leader anew.
+    pub(crate) fn disconnect(&self) {
         self.connection.take();
     }
 }

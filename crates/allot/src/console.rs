@@ -1,40 +1,38 @@
 //! Joins our stdin, and our terminal if there is one, to a job's own, for as long as the job lasts.
 
+mod door;
 pub(crate) mod input;
 pub(crate) mod terminal;
 
 use std::cell::RefCell;
-use std::time::Duration;
 
-use allot_model::api::channel::{AttachQuery, Control, Frame, Opened};
-use allot_model::api::{ErrorCode, Explanation, JobSummary, LogFilter, LogLine, OutputStream};
+use allot_model::api::channel::{Control, Frame, Opened};
+use allot_model::api::{LogFilter, LogLine, OutputStream};
 use allot_model::{JobId, printable};
-use miette::{Result, bail};
+use miette::{Report, Result, bail, miette};
 use reqwest::Method;
+use tokio::io::stdout;
 use tokio::time::sleep;
 
+use self::door::{Door, SHORT_PAUSE};
 use self::input::{Fed, Input, Unconfirmed};
 use self::terminal::Borrowed;
-use crate::client::{Channel, Client, Failure, FromTask, Stream};
-use crate::print;
+use crate::client::{Channel, Client, FromTask, Stream};
 use crate::relay::{Manner, Origin, Relay};
+use crate::{cancel, print};
 
-const SHORT_PAUSE: Duration = Duration::from_millis(20);
-const LONG_PAUSE: Duration = Duration::from_secs(1);
+const TO_DETACH: &str = "to detach, type Enter, ~ and d";
 
 pub(crate) struct Console<'a> {
-    client: &'a Client,
-    job: JobId,
-    is_terminal: bool,
-    quiet: bool,
+    door: Door<'a>,
     input: Input,
     unconfirmed: RefCell<Unconfirmed>,
     view: View,
 }
 
 /// What has been shown of the job's terminal.
+#[derive(Default)]
 struct View {
-    relay: Relay,
     /// The attempt that was last attached to, and how much of its output has been shown.
     place: Option<(u32, u64)>,
     /// Its node has said that this was all.
@@ -56,9 +54,9 @@ enum Break {
 
 impl<'a> Console<'a> {
     pub(crate) fn new(client: &'a Client, job: JobId, is_terminal: bool, quiet: bool) -> Self {
-        let view = View { relay: Relay::new(Manner::default()), place: None, is_whole: false };
-        let (input, unconfirmed) = (Input::from_stdin(is_terminal), RefCell::default());
-        Self { client, job, is_terminal, quiet, input, unconfirmed, view }
+        let (door, input) =
+            (Door { client, job, is_terminal, quiet }, Input::from_stdin(is_terminal));
+        Self { door, input, unconfirmed: RefCell::default(), view: View::default() }
     }
 
     pub(crate) fn has_attached(&self) -> bool {
@@ -66,55 +64,42 @@ impl<'a> Console<'a> {
     }
 
     pub(crate) async fn attend(&mut self) -> Result<Parting> {
-        while let Some(channel) = self.attach().await? {
-            match self.converse(channel).await? {
-                Break::Detached => return Ok(Parting::Detached),
-                Break::Broken if self.is_terminal => {
-                    self.note(format_args!(
-                        "lost the connection to job {}; trying again",
-                        self.job
-                    ));
+        // It is kept while a channel is broken, so that keys mean the same then as before and after.
+        let mut terminal = None;
+        loop {
+            let opened = tokio::select! {
+                opened = self.door.open(self.view.place) => opened?,
+                kept = self.input.keep(&self.unconfirmed), if terminal.is_some() => {
+                    return kept.map(|Fed::Detached| Parting::Detached);
                 }
-                Break::Broken | Break::Closed => {}
+            };
+            let Some(channel) = opened else { break };
+            match self.converse(channel, &mut terminal).await? {
+                Break::Detached => return Ok(Parting::Detached),
+                Break::Closed => terminal = None,
+                Break::Broken => {
+                    let Door { client, job, .. } = self.door;
+                    client.disconnect();
+                    if terminal.is_some() {
+                        self.door.note(format_args!(
+                            "lost the connection to job {job}, and trying again; {TO_DETACH}"
+                        ));
+                    }
+                }
             }
             sleep(SHORT_PAUSE).await;
         }
-        if self.is_terminal && !self.view.is_whole {
+        if self.door.is_terminal && !self.view.is_whole {
             self.show_rest().await?;
         }
         Ok(Parting::JobIsOver)
     }
 
-    /// Waits for a task to run, and says why that takes long. `None` once the job is over.
-    async fn attach(&mut self) -> Result<Option<Channel>> {
-        let (mut pause, mut last_reason) = (SHORT_PAUSE, None);
-        loop {
-            let (size, (attempt, offset)) = (terminal::size(), self.view.place.unzip());
-            let (rows, columns) = size.map(|size| (size.rows, size.columns)).unzip();
-            let query = AttachQuery { attempt, offset, rows, columns };
-            match self.client.channel(&format!("/jobs/{}/attach", self.job), &query).await {
-                Ok(channel) => return Ok(Some(channel)),
-                Err(Failure::Refused(error)) if error.code == ErrorCode::Conflict => {}
-                Err(failure) if failure.may_pass() => {}
-                Err(failure) => return Err(failure.into()),
-            }
-            let Explanation { state, why, .. } = self.explanation().await?;
-            if state.is_final() {
-                return Ok(None);
-            }
-            // Without a terminal, `run` explains the wait.
-            if let Some(reason) =
-                why.reasons.first().filter(|_| self.is_terminal && pause == LONG_PAUSE)
-                && last_reason.replace(reason.code) != Some(reason.code)
-            {
-                self.note(format_args!("job {} waits: {}", self.job, reason.message));
-            }
-            sleep(pause).await;
-            pause = LONG_PAUSE.min(pause * 2);
-        }
-    }
-
-    async fn converse(&mut self, Channel { mut to_task, mut from_task }: Channel) -> Result<Break> {
+    async fn converse(
+        &mut self,
+        Channel { mut to_task, mut from_task }: Channel,
+        terminal: &mut Option<Borrowed>,
+    ) -> Result<Break> {
         let opened = loop {
             let Ok(message) = from_task.next().await else { return Ok(Break::Broken) };
             match Frame::read(&message) {
@@ -125,81 +110,72 @@ impl<'a> Console<'a> {
             }
         };
         self.greet(&opened).await?;
-        let _terminal = Borrowed::if_wanted(self.is_terminal)?;
-        tokio::select! {
-            fed = self.input.feed(&mut to_task, Some(&self.unconfirmed)) => match fed? {
-                Fed::Detached => Ok(Break::Detached),
-            },
-            shown = self.view.show(&mut from_task, &self.unconfirmed) => shown,
+        if terminal.is_none() {
+            *terminal = Borrowed::if_wanted(self.door.is_terminal)?;
+        }
+        let fed = tokio::select! {
+            fed = self.input.feed(&mut to_task, Some(&self.unconfirmed)) => fed,
+            shown = self.view.show(&mut from_task, &self.unconfirmed) => return shown,
+        };
+        match fed {
+            Ok(Fed::Detached) => Ok(Break::Detached),
+            Err(error) if self.door.is_terminal => Err(error),
+            Err(error) => self.give_up(error).await,
         }
     }
 
     async fn greet(&mut self, Opened { attempt, node, offset, taken }: &Opened) -> Result<()> {
+        let job = self.door.job;
         match self.view.place {
             Some((last, shown)) if last == *attempt => {
                 if shown < *offset {
-                    print::note(format_args!(
-                        "some output is skipped; `allot logs {}` has it",
-                        self.job
-                    ));
+                    print::note(format_args!("some output is skipped; `allot logs {job}` has it"));
                 }
                 self.unconfirmed.get_mut().confirm(*taken);
             }
             Some(_) if self.input.has_given_data_for_good() => {
-                let _: JobSummary =
-                    self.client.post(&format!("/jobs/{}/cancel", self.job), &()).await?;
-                bail!(
-                    "job {} began again, and is cancelled since its stdin cannot be read twice",
-                    self.job
-                );
+                return self
+                    .give_up(miette!("it began again, and stdin cannot be read twice"))
+                    .await;
             }
             earlier => {
                 if earlier.is_some() {
-                    self.note(format_args!(
-                        "job {} has begun again, as attempt {attempt}",
-                        self.job
-                    ));
+                    self.door.note(format_args!("job {job} has begun again, as attempt {attempt}"));
                 }
                 if self.input.is_typed() {
-                    let job = self.job;
-                    self.note(format_args!(
-                        "job {job} is on {node}; to detach, type Enter, ~ and d"
-                    ));
+                    self.door.note(format_args!("job {job} is on {node}; {TO_DETACH}"));
                 }
                 self.unconfirmed = RefCell::new(Unconfirmed::from(*taken));
             }
         }
-        (self.view.place, self.view.is_whole) = (Some((*attempt, *offset)), false);
+        self.view = View { place: Some((*attempt, *offset)), is_whole: false };
         Ok(())
     }
 
+    /// A task that got only part of its stdin must not go on as if that were all.
+    async fn give_up<T>(&self, cause: Report) -> Result<T> {
+        cancel::insist(self.door.client, &[self.door.job]).await?;
+        Err(cause.wrap_err(format!("job {} is cancelled", self.door.job)))
+    }
+
     /// The task has ended while no channel was open, so the rest of its output is in its log.
-    async fn show_rest(&mut self) -> Result<()> {
+    async fn show_rest(&self) -> Result<()> {
         let (route, filter) =
-            (format!("/jobs/{}/logs", self.job), LogFilter { task: None, follow: true });
+            (format!("/jobs/{}/logs", self.door.job), LogFilter { task: None, follow: true });
         let mut lines =
-            Stream::new(self.client, Method::GET, route, |request| request.query(&filter));
-        let first = self.view.place.map_or(0, |(attempt, _)| attempt);
+            Stream::new(self.door.client, Method::GET, route, |request| request.query(&filter));
+        let ((first, shown), mut relay) =
+            (self.view.place.unwrap_or_default(), Relay::new(Manner::default()));
+        relay.pass(Origin { task: 0, attempt: first, stream: OutputStream::Stdout }, shown, &[])?;
         loop {
             match lines.next().await? {
                 LogLine::Output { task, attempt, stream, offset, data } if attempt >= first => {
-                    self.view.relay.pass(Origin { task, attempt, stream }, offset, &data)?;
+                    relay.pass(Origin { task, attempt, stream }, offset, &data)?;
                 }
                 LogLine::Missing { message, .. } => print::note(format_args!("warning: {message}")),
                 LogLine::Output { .. } => {}
                 LogLine::End => return Ok(()),
             }
-        }
-    }
-
-    async fn explanation(&self) -> Result<Explanation, Failure> {
-        let route = format!("/jobs/{}/why", self.job);
-        self.client.persist(Duration::MAX, async || self.client.get(&route).await).await
-    }
-
-    fn note(&self, text: impl std::fmt::Display) {
-        if !self.quiet {
-            print::note(text);
         }
     }
 }
@@ -212,10 +188,8 @@ impl View {
     ) -> Result<Break> {
         while let Ok(message) = from_task.next().await {
             match (Frame::read(&message), &mut self.place) {
-                (Frame::Data(_, data), Some((attempt, shown))) => {
-                    let origin =
-                        Origin { task: 0, attempt: *attempt, stream: OutputStream::Stdout };
-                    self.relay.pass(origin, *shown, data)?;
+                (Frame::Data(_, data), Some((_, shown))) => {
+                    print::bytes(stdout(), data).await?;
                     *shown += data.len() as u64;
                 }
                 (Frame::Control(Control::Taken { bytes }), _) => {

@@ -1,11 +1,11 @@
 //! `allot exec`
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use allot_model::api::channel::{Control, ExecQuery, Frame, Stream};
 use allot_model::printable;
 use miette::{IntoDiagnostic, Result, bail};
+use tokio::io::{stderr, stdout};
 
 use crate::client::{Channel, Client, FromTask};
 use crate::console::input::{Fed, Input};
@@ -13,6 +13,9 @@ use crate::console::terminal::{self, Borrowed};
 use crate::print;
 use crate::signals::Signals;
 use crate::which::Which;
+
+/// It goes into a URL, where each byte may take three, and a URL holds 64 KiB.
+const LONGEST_COMMAND: usize = 16 << 10;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -39,6 +42,14 @@ pub(crate) async fn run(
     let route = format!("/jobs/{}/exec", job.find_only(&client).await?);
     let (command, terminal) =
         (serde_json::to_string(&command).into_diagnostic()?, tty.then(terminal::kind));
+    if command.len() > LONGEST_COMMAND {
+        let help = "pass a long script as stdin: allot exec JOB --stdin -- sh < script";
+        bail!(
+            help = help,
+            "the command has {} bytes, and may have {LONGEST_COMMAND}",
+            command.len()
+        );
+    }
     let (rows, columns) = terminal::size().map(|size| (size.rows, size.columns)).unzip();
     let query = ExecQuery { command, task, stdin, terminal, rows, columns };
     let Channel { mut to_task, mut from_task } = client.channel(&route, &query).await?;
@@ -48,17 +59,20 @@ pub(crate) async fn run(
     let _terminal = Borrowed::if_wanted(tty)?;
     // Leaving closes the channel, which hangs the command up.
     tokio::select! {
-        status = show(&mut from_task) => status,
-        fed = input.feed(&mut to_task, None) => fed.map(|Fed::Detached| ExitCode::FAILURE),
-        () = signals.first() => Ok(signals.status().unwrap_or(ExitCode::FAILURE)),
+           status = show(&mut from_task) => status,
+           fed = input.feed(&mut to_task, None) => {
+    let Fed::Detached = fed?;
+    bail!("you have detached, which hangs the command up")
     }
+           () = signals.first() => Ok(signals.status().unwrap_or(ExitCode::FAILURE)),
+       }
 }
 
 async fn show(from_task: &mut FromTask) -> Result<ExitCode> {
     loop {
         match Frame::read(&from_task.next().await?) {
-            Frame::Data(Stream::Stderr, data) => write(io::stderr(), data)?,
-            Frame::Data(_, data) => write(io::stdout(), data)?,
+            Frame::Data(Stream::Stderr, data) => print::bytes(stderr(), data).await?,
+            Frame::Data(_, data) => print::bytes(stdout(), data).await?,
             Frame::Control(Control::Exited { status }) => {
                 return Ok(u8::try_from(status).unwrap_or(1).into());
             }
@@ -67,8 +81,4 @@ async fn show(from_task: &mut FromTask) -> Result<ExitCode> {
             Frame::Control(_) => {}
         }
     }
-}
-
-fn write(mut sink: impl Write, data: &[u8]) -> Result<()> {
-    sink.write_all(data).and_then(|()| sink.flush()).map_err(print::write_error)
 }

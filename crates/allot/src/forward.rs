@@ -43,6 +43,8 @@ pub(crate) async fn run(Arguments { job, task, ports }: Arguments) -> Result<Exi
     let Job { summary, .. } = client.get(&format!("/jobs/{id}")).await?;
     if summary.state.is_final() {
         bail!("{}", printable(words::verdict(&summary)));
+    } else if task.is_some_and(|task| task >= summary.tasks) {
+        bail!("job {id} has {}, numbered from 0", words::count(summary.tasks, "task"));
     }
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, ports.local)).await.into_diagnostic();
     let listener = listener

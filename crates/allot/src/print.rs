@@ -10,6 +10,7 @@ use comfy_table::{Attribute, Cell, CellAlignment, Color, presets};
 use indicatif::MultiProgress;
 use miette::{Diagnostic, IntoDiagnostic, MietteHandlerOpts, Report, Result};
 use serde::Serialize;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use crate::log;
 
@@ -76,6 +77,12 @@ pub(crate) fn line(text: impl Display) -> Result<()> {
     writeln!(io::stdout(), "{text}").map_err(write_error)
 }
 
+/// Passes a task's own output on. A reader that has stalled keeps no signal from being heeded.
+pub(crate) async fn bytes(mut sink: impl AsyncWrite + Unpin, data: &[u8]) -> Result<()> {
+    sink.write_all(data).await.map_err(write_error)?;
+    sink.flush().await.map_err(write_error)
+}
+
 /// Writes a line to stderr, made [`printable`].
 pub(crate) fn note(text: impl Display) {
     aside(printable(text));
@@ -86,8 +93,10 @@ pub(crate) fn aside(text: impl Display) {
     if log::is_json() {
         return tracing::info!("{text}");
     }
+    let is_raw = crossterm::terminal::is_raw_mode_enabled().unwrap_or(false);
+    let line = if is_raw { format!("\r\n{text}\r\n") } else { format!("{text}\n") };
     // With stderr gone there is nobody left to tell.
-    let _ = BARS.suspend(|| io::stderr().write_all(format!("{text}\n").as_bytes()));
+    let _ = BARS.suspend(|| io::stderr().write_all(line.as_bytes()));
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Result<()> {

@@ -10,7 +10,7 @@ use allot_model::{JobId, JobSpec, JobState, MEMORY, OnDisconnect, printable};
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use miette::{Result, miette};
 
-use crate::client::Client;
+use crate::client::{Client, Failure};
 use crate::console::{Console, Parting};
 use crate::print::{BadUsage, CannotWrite};
 use crate::progress::Progress;
@@ -125,7 +125,7 @@ impl Run {
             Err(error) if error.is::<CannotWrite>() => {
                 cancel::insist(client, &ids).await.and(Err(error))
             }
-            Err(error) if self.is_local => Err(error),
+            Err(error) if self.is_local || !error.is::<Failure>() => Err(error),
             Err(error) => Err(error.wrap_err(format!("lost sight of job {}", words::list(&ids)))),
         }
     }
@@ -154,8 +154,10 @@ impl Run {
         }
         match console.attend().await? {
             Parting::JobIsOver => wait::until_over(client, ids, |_| {}).await.map(Some),
-            // A private cluster ends with this command, and its job with it.
-            Parting::Detached if self.is_local => Ok(None),
+            Parting::Detached if self.is_local => {
+                print::note("a private cluster ends with this command, and its job with it");
+                Ok(None)
+            }
             Parting::Detached => {
                 attach::tell_way_back(id, spec);
                 Ok(None)

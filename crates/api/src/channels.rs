@@ -1,7 +1,9 @@
 //! The routes that lead into a running task.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use allot_model::api::ErrorCode;
 use allot_model::api::channel::{
     AttachQuery, Exec, ExecQuery, ForwardQuery, MAX_MESSAGE_BYTES, Purpose, Size,
 };
@@ -16,8 +18,14 @@ use crate::request::{Path, Query};
 use crate::session::is_session;
 use crate::{Control, Failure, Person};
 
+/// How long a channel may outlive the token that opened it.
+const TOKEN_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+
 /// A request that is not a browser's. Whether it is for a WebSocket is judged after who may ask.
-pub struct Upgrade(Result<WebSocketUpgrade, Invalid>);
+pub struct Upgrade {
+    socket: Result<WebSocketUpgrade, Invalid>,
+    token: String,
+}
 
 pub(crate) struct Upgraded(Response);
 
@@ -28,7 +36,7 @@ pub(crate) async fn attach_job<B: Control>(
     Query(query): Query<AttachQuery>,
     upgrade: Upgrade,
 ) -> Result<Upgraded, Failure> {
-    open(&*backend, person, (id, None), Purpose::Attach(query), upgrade).await
+    open(backend, person, (id, None), Purpose::Attach(query), upgrade).await
 }
 
 pub(crate) async fn exec_in_job<B: Control>(
@@ -44,7 +52,7 @@ pub(crate) async fn exec_in_job<B: Control>(
         return Err(Invalid::new(message).at("command").into());
     }
     let exec = Exec { command, stdin, terminal, size: Size::of(rows, columns) };
-    open(&*backend, person, (id, task), Purpose::Exec(exec), upgrade).await
+    open(backend, person, (id, task), Purpose::Exec(exec), upgrade).await
 }
 
 pub(crate) async fn forward_port<B: Control>(
@@ -57,11 +65,11 @@ pub(crate) async fn forward_port<B: Control>(
     if port == 0 {
         return Err(Invalid::new("must be from 1 to 65535").at("port").into());
     }
-    open(&*backend, person, (id, task), Purpose::Forward { port }, upgrade).await
+    open(backend, person, (id, task), Purpose::Forward { port }, upgrade).await
 }
 
 async fn open(
-    backend: &impl Control,
+    backend: Arc<impl Control>,
     person: Person,
     (id, task): (JobId, Option<u32>),
     purpose: Purpose,
@@ -75,14 +83,29 @@ async fn open(
     {
         return Err(forbidden("within its own job a task can only read, requeue and exec").into());
     }
-    let upgrade = upgrade.checked()?;
+    let (token, upgrade) = (upgrade.token.clone(), upgrade.checked()?);
     let relay = backend.open_channel(person, id, task, purpose).await?;
-    Ok(Upgraded(upgrade.on_upgrade(relay)))
+    Ok(Upgraded(upgrade.on_upgrade(async move |socket| {
+        tokio::select! {
+            () = relay(socket) => {}
+            () = until_void(&*backend, &token) => {}
+        }
+    })))
+}
+
+async fn until_void(backend: &impl Control, token: &str) {
+    loop {
+        tokio::time::sleep(TOKEN_CHECK_INTERVAL).await;
+        let caller = backend.authenticate(token).await;
+        if caller.is_err_and(|error| error.code == ErrorCode::Unauthenticated) {
+            return;
+        }
+    }
 }
 
 impl Upgrade {
     pub fn checked(self) -> Result<WebSocketUpgrade, Invalid> {
-        Ok(self.0?.max_frame_size(MAX_MESSAGE_BYTES).max_message_size(MAX_MESSAGE_BYTES))
+        Ok(self.socket?.max_frame_size(MAX_MESSAGE_BYTES).max_message_size(MAX_MESSAGE_BYTES))
     }
 }
 
@@ -90,17 +113,18 @@ impl<S: Send + Sync> FromRequestParts<S> for Upgrade {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
-        if is_session(&Bearer::from_request_parts(parts, state).await?.0) {
+        let Bearer(token) = Bearer::from_request_parts(parts, state).await?;
+        if is_session(&token) {
             return Err(forbidden("a browser's session cannot enter a job").into());
         }
-        let upgrade =
+        let socket =
             WebSocketUpgrade::from_request_parts(parts, state).await.map_err(|rejection| {
                 let cause = rejection.body_text();
                 Invalid::new(format!(
                     "{cause}; a proxy must pass on the headers of a WebSocket's upgrade"
                 ))
             });
-        Ok(Self(upgrade))
+        Ok(Self { socket, token })
     }
 }
 

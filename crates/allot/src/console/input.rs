@@ -72,10 +72,10 @@ impl Input {
         for chunk in again.chunks(CHUNK_BYTES) {
             to_task.data(chunk).await;
         }
-        let (chunks, mut is_open) = (&mut self.chunks, self.is_wanted);
+        let mut is_open = self.is_wanted;
         loop {
-            let chunk = tokio::select! {
-                chunk = async { chunks.get_or_insert_with(read_stdin).recv().await }, if is_open => chunk,
+            let read = tokio::select! {
+                read = self.read(), if is_open => read?,
                 _ = resizes.recv() => {
                     if let Some(size) = terminal::size() {
                         to_task.tell(&Control::Resize(size)).await;
@@ -83,15 +83,11 @@ impl Input {
                     continue;
                 }
             };
-            let Some(mut chunk) =
-                chunk.transpose().into_diagnostic().context("cannot read stdin")?
-            else {
+            let Some((chunk, detaches)) = read else {
                 is_open = false;
                 to_task.tell(&Control::End).await;
                 continue;
             };
-            let detaches = self.escape.as_mut().is_some_and(|escape| escape.filter(&mut chunk));
-            self.has_read = true;
             if let Some(kept) = unconfirmed {
                 kept.borrow_mut().bytes.extend(&chunk);
             }
@@ -101,15 +97,40 @@ impl Input {
             }
         }
     }
+
+    /// Keeps what is typed while there is no channel, and heeds the escape.
+    pub(super) async fn keep(&mut self, unconfirmed: &RefCell<Unconfirmed>) -> Result<Fed> {
+        while let Some((chunk, detaches)) = self.read().await? {
+            unconfirmed.borrow_mut().bytes.extend(chunk);
+            if detaches {
+                return Ok(Fed::Detached);
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// What is meant for the task, and whether the user has detached after it. `None` at the end.
+    async fn read(&mut self) -> Result<Option<(Vec<u8>, bool)>> {
+        let is_typed = self.is_typed();
+        let chunk = self.chunks.get_or_insert_with(|| read_stdin(is_typed)).recv().await;
+        let chunk = chunk.transpose().into_diagnostic().context("cannot read stdin")?;
+        Ok(chunk.map(|mut chunk| {
+            let detaches = self.escape.as_mut().is_some_and(|escape| escape.filter(&mut chunk));
+            self.has_read = true;
+            (chunk, detaches)
+        }))
+    }
 }
 
 /// A thread of its own, since stdin may be a file, and a read of it cannot be cancelled.
-fn read_stdin() -> mpsc::Receiver<io::Result<Vec<u8>>> {
+fn read_stdin(is_typed: bool) -> mpsc::Receiver<io::Result<Vec<u8>>> {
     let (sender, chunks) = mpsc::channel(1);
     std::thread::spawn(move || {
         let mut buffer = vec![0; CHUNK_BYTES];
         loop {
             let chunk = match io::stdin().read(&mut buffer) {
+                // Ctrl-D while the job waits to begin again. A terminal that has hung up is none.
+                Ok(0) if is_typed && io::stdin().is_terminal() => continue,
                 Ok(0) => return,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 read => read.map(|count| buffer[..count].to_vec()),

@@ -1,5 +1,6 @@
 //! Tasks in containers, against a real containerd.
 
+mod channels;
 mod images;
 mod machine;
 

@@ -1,5 +1,6 @@
 //! One agent process, the folder that it and its tasks work in, and the server's end of the line.
 
+mod channel;
 pub(crate) mod containerd;
 mod driver;
 pub(crate) mod registry;

@@ -5,8 +5,9 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Child, Stdio};
 
-use allot_model::JobState;
-use nix::sys::signal::Signal;
+use allot_model::{JobId, JobState};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use crate::harness::{Cluster, Process, assert_has, eventually};
 
@@ -90,6 +91,38 @@ fn exec_runs_as_the_task_does_and_exits_as_its_command_did() {
     assert_has(&cluster.allot("audit"), r#"ran ["sh", "look"] in job 1, task 1"#);
     cluster.open("go");
     cluster.until(id, JobState::Succeeded);
+}
+
+#[test]
+fn a_job_whose_stdin_cannot_be_read_is_cancelled() {
+    let cluster = Cluster::with_cpus(1, "");
+    let mut command = cluster.command("run --stdin -- cat");
+    let output = command.stdin(File::open("/").unwrap()).output().unwrap();
+    assert_has(&String::from_utf8_lossy(&output.stderr), "cannot read stdin");
+    cluster.until(JobId(1), JobState::Cancelled);
+}
+
+#[test]
+fn exec_ends_on_a_signal_while_its_reader_stalls_and_when_its_token_is_revoked() {
+    let cluster = Cluster::with_cpus(1, "");
+    let id = cluster.submit("", "sh hold go");
+    cluster.until_running(id, 1);
+    let mut command =
+        cluster.command("exec 1 -- sh -c 'head -c 300000 /dev/zero; echo > full; sleep 600'");
+    let mut stalled = command.stdout(Stdio::piped()).spawn().unwrap();
+    cluster.until_written("full");
+    kill(Pid::from_raw(stalled.id() as i32), Signal::SIGTERM).unwrap();
+    let status = eventually(|| stalled.try_wait().unwrap(), Option::is_some);
+    assert_eq!(status.unwrap().code(), Some(128 + 15));
+
+    let token: serde_json::Value = cluster.json("token create --user grace --admin");
+    let mut command = cluster.command("exec 1 -- sh -c 'echo > inside; sleep 600'");
+    let inside = Process::start(command.env("ALLOT_TOKEN", token["token"].as_str().unwrap()));
+    cluster.until_written("inside");
+    cluster.allot(&format!("token revoke {}", token["id"]));
+    assert_eq!(inside.finish().status, Some(1));
+    cluster.attempt(&format!("exec 1 -- echo {}", "x".repeat(20_000))).failed(1, "may have 16384");
+    cluster.attempt("forward 1 --task 9 0:80").failed(1, "job 1 has 1 task");
 }
 
 fn forward(cluster: &Cluster, job: impl std::fmt::Display, port: u16) -> (Process, String) {

@@ -41,10 +41,12 @@ fn a_shell_outlives_restarts_of_server_and_agent_and_loses_no_output() {
     shell.ask("kept=yes; sh hold go; echo $((100 + 1)); touch printed", "printed");
     cluster.kill_server();
     shell.expect("lost the connection to job 1");
+    shell.press("echo $((110 + 1))\r");
     cluster.open("go");
     eventually(|| cluster.path("printed").exists(), |exists| *exists);
     cluster.restart_server();
     shell.expect("101");
+    shell.expect("111");
 
     cluster.kill_last_agent();
     shell.expect("lost the connection to job 1");
@@ -52,6 +54,19 @@ fn a_shell_outlives_restarts_of_server_and_agent_and_loses_no_output() {
     assert!(!shell.ask("echo $kept-$ALLOT_ATTEMPT", "yes-1").contains("101"), "output came twice");
     shell.press("\x04");
     assert_eq!(shell.finish(), Some(0));
+}
+
+#[test]
+fn while_the_server_is_away_the_escape_detaches_and_ctrl_c_cancels_nothing() {
+    let mut cluster = Cluster::with_cpus(1, "");
+    let mut shell = open(&cluster, "run --tty -- sh");
+    shell.ask("echo $((120 + 1))", "121");
+    cluster.kill_server();
+    shell.expect("lost the connection to job 1");
+    shell.press("\x03\x04\r~d");
+    assert_eq!(shell.finish(), Some(0));
+    cluster.restart_server();
+    assert_eq!(cluster.job(FIRST).summary.state, JobState::Running);
 }
 
 #[test]

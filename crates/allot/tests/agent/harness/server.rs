@@ -4,12 +4,14 @@ use std::io::ErrorKind;
 use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
+use allot_model::api::channel::Purpose;
 use allot_model::protocol::{Ended, Hello, LogPage, Order, Report, Slots, Start, Welcome};
 use allot_model::{AttemptId, Capabilities, Span};
 use tokio_tungstenite::tungstenite::handshake::server::{ErrorResponse, Request};
 use tokio_tungstenite::tungstenite::http::StatusCode;
-use tokio_tungstenite::tungstenite::{Error, Message, WebSocket, accept_hdr};
+use tokio_tungstenite::tungstenite::{Error, Message, WebSocket, accept, accept_hdr};
 
+use super::channel::Channel;
 use super::{TOKEN, eventually};
 
 pub(crate) struct Server {
@@ -94,6 +96,14 @@ impl Server {
         let attempt = task.attempt;
         self.send(Order::Start(Box::new(task)));
         attempt
+    }
+
+    pub(crate) fn open(&mut self, attempt: AttemptId, purpose: Purpose) -> Channel {
+        self.send(Order::Open { ticket: "ticket".into(), attempt, user: "root".into(), purpose });
+        let (stream, _) = eventually("the agent opens a channel", || self.listener.accept().ok());
+        let socket = accept(stream).unwrap();
+        socket.get_ref().set_read_timeout(Some(Duration::from_millis(1))).unwrap();
+        Channel::new(socket)
     }
 
     /// Reads what has come, and answers heartbeats.
