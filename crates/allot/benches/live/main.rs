@@ -83,7 +83,9 @@ fn tasks() -> Result<()> {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../bench/hyperqueue");
         let once = || {
             let printed = command(script, &format!("{python} {TASKS}")).output()?.stdout;
-            Ok(String::from_utf8(printed)?.lines().last().unwrap_or_default().parse()?)
+            let printed = String::from_utf8(printed)?;
+            let seconds = printed.lines().find_map(|line| line.strip_prefix("seconds "));
+            Ok(seconds.ok_or("HyperQueue has not finished")?.parse()?)
         };
         let theirs = median(3, once)?;
         report("tasks: HyperQueue", theirs, "s");
