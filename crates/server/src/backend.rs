@@ -26,7 +26,8 @@ use crate::task_tokens::{self, TaskTokens};
 use crate::term::{Term, unreadable};
 use crate::{channels, clock, logs, secret};
 
-const KEY_LOCKS: usize = 1024;
+/// A request that shares its lock with another waits for that one's commit.
+const KEY_LOCKS: usize = 8192;
 const EVICTIONS_EXPLAINED: u32 = 10;
 
 pub(crate) struct Backend {

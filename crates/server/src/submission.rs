@@ -62,6 +62,7 @@ pub(crate) async fn submit(
             scheduler.submit(&shared, &states).map(|answer| (answer, key_lock))
         });
         match decided.await? {
+            (Some(answer), _) if prepared.is_single() => return Ok(answer.into()),
             (Some(answer), key_lock) => {
                 // The jobs are stored, so a server that stops now must not answer with a failure.
                 let warned = add_warnings(term, &prepared, answer.clone(), key_lock).await;
@@ -73,7 +74,7 @@ pub(crate) async fn submit(
     }
 }
 
-/// Each warning may cost a search of the cluster. As reads, they hold up no other change.
+/// Each warning may cost a search of the cluster. As reads, many hold up no other change.
 async fn add_warnings(
     term: &Term,
     prepared: &Arc<PreparedSubmit>,
@@ -126,6 +127,10 @@ impl PreparedSubmit {
         let mut environment = request.environment;
         allot_model::disinherit(&mut environment);
         Ok(Self { by, drafts, environment: (digest_of(&environment), environment), key })
+    }
+
+    pub(crate) fn is_single(&self) -> bool {
+        self.drafts.len() == 1
     }
 
     pub(crate) fn submission<'a>(

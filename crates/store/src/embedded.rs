@@ -46,6 +46,8 @@ impl Embedded {
         let options = options(claim.real_path())
             .pragma("journal_mode", "WAL")
             .pragma("synchronous", "FULL")
+            // In pages. Most are written again and again, and a checkpoint copies each only once.
+            .pragma("wal_autocheckpoint", "4000")
             .pragma("journal_size_limit", "67108864")
             .pragma("cache_size", "-8192");
         let blame = |error| Error::at(path)(io::Error::other(Error::from(error)));

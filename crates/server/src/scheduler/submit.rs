@@ -19,7 +19,8 @@ struct Unmet {
 }
 
 impl Scheduler {
-    /// `None` if `states` is out of date. The answer lacks the warnings of [`Self::warning`].
+    /// `None` if `states` is out of date. Only the answer for a single job has its
+    /// [`Self::warning`].
     pub(crate) fn submit(
         &mut self,
         prepared: &PreparedSubmit,
@@ -68,6 +69,9 @@ impl Scheduler {
             if let Some(message) = failed.map(dependency_failed) {
                 self.withdraw(id, message.clone());
                 warnings.push(message);
+            }
+            if prepared.is_single() {
+                warnings.extend(self.warning(id));
             }
             answer.jobs.push(AcceptedJob { id, name: draft.name.clone(), warnings });
         }
