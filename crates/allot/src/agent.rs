@@ -34,7 +34,7 @@ pub(crate) struct Arguments {
     machine: MachineArguments,
 }
 
-/// All that describes this machine as a node. `allot up` takes these too.
+// All that describes this machine as a node. `allot up` takes these too.
 #[derive(Parser)]
 pub(crate) struct MachineArguments {
     /// The node's name [default: the host name]

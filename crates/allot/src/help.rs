@@ -123,6 +123,16 @@ mod tests {
         }
     }
 
+    /// A doc comment on a struct of arguments would take its place.
+    #[test]
+    fn a_command_keeps_its_description_when_its_arguments_are_built() {
+        for mut command in command().get_subcommands().cloned() {
+            let about = command.get_about().cloned();
+            command.build();
+            assert_eq!(command.get_about(), about.as_ref());
+        }
+    }
+
     #[test]
     fn every_command_has_an_example() {
         let mut left = vec![command()];

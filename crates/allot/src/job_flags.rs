@@ -6,7 +6,7 @@ use allot_model::{
 };
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-/// Each flag mirrors a key of the job file, and overrides it.
+// Each flag mirrors a key of the job file, and overrides it.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Job")]
 pub(crate) struct JobFlags {

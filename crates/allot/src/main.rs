@@ -87,7 +87,9 @@ struct Arguments {
     command: Command,
 }
 
+// Building the arguments of all commands would take a tenth of a short one's time.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run a job, show its output and exit with its status
     Run(run::Arguments),

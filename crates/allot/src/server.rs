@@ -41,7 +41,7 @@ pub(crate) struct Arguments {
     encryption: Encryption,
 }
 
-/// By default the server speaks plain HTTP on loopback, and elsewhere as with `--tls`.
+// By default the server speaks plain HTTP on loopback, and elsewhere as with `--tls`.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Encryption")]
 struct Encryption {
