@@ -128,6 +128,8 @@ fn submissions() -> Result<()> {
 
 fn channels() -> Result<()> {
     let cluster = Cluster::start()?;
+    // Until its node has joined, each job would get a warning.
+    time(&mut cluster.allot("run -- true"))?;
     let echoes = channels::echoes(&cluster)?;
     report("channels: a key's echo, median", echoes[echoes.len() / 2] * 1e3, "ms");
     report("channels: a key's echo, 99th percentile", echoes[echoes.len() * 99 / 100] * 1e3, "ms");
