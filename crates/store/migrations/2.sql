@@ -1,8 +1,4 @@
--- A queue's path that is too long for an index is kept here, and `queue` holds its hash.
-ALTER TABLE usage_steps ADD COLUMN long_queue TEXT;
--- For a row that older ones were merged into, the length of the day or month from `quarter`.
-ALTER TABLE usage_steps ADD COLUMN spread BIGINT NOT NULL DEFAULT 0;
-CREATE INDEX usage_steps_by_spread ON usage_steps (spread, quarter);
+-- A leader of format 1 may be writing meanwhile. These lock the tables in its order, so none deadlocks.
 
 -- 1 for the latest attempt of a task that runs or may run again. A restart reads only these.
 ALTER TABLE attempts ADD COLUMN unfinished BIGINT;
@@ -16,6 +12,12 @@ WHERE job IN (SELECT id FROM jobs WHERE settled IS NULL)
     );
 CREATE INDEX attempts_unfinished ON attempts (job, task) WHERE unfinished IS NOT NULL;
 
+-- A queue's path that is too long for an index is kept here, and `queue` holds its hash.
+ALTER TABLE usage_steps ADD COLUMN long_queue TEXT;
+-- For a row that older ones were merged into, the length of the day or month from `quarter`.
+ALTER TABLE usage_steps ADD COLUMN spread BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX usage_steps_by_spread ON usage_steps (spread, quarter);
+
 -- Records that a server could not use, as it found them. Nothing reads or removes these.
 CREATE TABLE set_aside (
     subject TEXT NOT NULL,
@@ -23,3 +25,7 @@ CREATE TABLE set_aside (
     cause   TEXT NOT NULL,
     record  TEXT NOT NULL
 );
+
+-- A server of format 1 looks at the version and only then takes the lease. If this migration came
+-- between the two, it would lead and write rows that lack the new columns. Now its statement fails.
+ALTER TABLE cluster RENAME COLUMN lease_until TO leased_until;

@@ -24,7 +24,7 @@ const NOW: &str = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)"
 pub struct Lease {
     store: Store,
     epoch: u64,
-    /// No later than the store's `lease_until`, since it counts from before the request was sent.
+    /// No later than the store's `leased_until`, since it counts from before the request was sent.
     held_until: Mutex<Instant>,
 }
 
@@ -52,11 +52,13 @@ impl Store {
             .bind("THEN", now)
             .push("ELSE epoch + 1 END");
         if !self.is_embedded() {
-            take = extend(take.push(",")).push("WHERE lease_until <").push(NOW);
+            take = extend(take.push(",")).push("WHERE leased_until <").push(NOW);
         }
         let Some(epoch) = take.push("RETURNING epoch").number(&self.writers).await? else {
             return Ok(None);
         };
+        // A migration deposes whoever leads, but not one who takes the lease just after it.
+        schema::check(&self.writers).await?;
         // The last holder could still commit until now.
         *expected = self.survey().await?;
         Ok(Some(Lease { store: self.clone(), epoch, held_until }))
@@ -107,7 +109,7 @@ impl Lease {
     pub async fn release(&self) {
         *self.held_until() = Instant::now();
         if !self.store.is_embedded() {
-            let release = self.update(Sql::new("UPDATE cluster SET lease_until = 0"));
+            let release = self.update(Sql::new("UPDATE cluster SET leased_until = 0"));
             let _ = timeout(RENEWAL_INTERVAL, release).await;
             self.store.disconnect();
         }
@@ -129,5 +131,5 @@ impl Lease {
 }
 
 fn extend(update: Sql) -> Sql {
-    update.push("lease_until =").push(NOW).bind("+", LENGTH.as_secs() * 1000)
+    update.push("leased_until =").push(NOW).bind("+", LENGTH.as_secs() * 1000)
 }

@@ -41,11 +41,12 @@ async fn a_standby_takes_over_and_restarts_no_task() {
 #[ignore = "needs ALLOT_TEST_POSTGRES"]
 async fn a_leader_that_has_been_replaced_unawares_stores_nothing() {
     let cluster = Cluster::start().await;
-    execute(&cluster, "UPDATE cluster SET epoch = epoch + 1, lease_until = 2 * lease_until").await;
+    execute(&cluster, "UPDATE cluster SET epoch = epoch + 1, leased_until = 2 * leased_until")
+        .await;
     assert_eq!(cluster.try_submit(json!([{}])).await.unwrap_err().code, ErrorCode::Unavailable);
     standby(&cluster).await.0.shutdown().await;
 
-    execute(&cluster, "UPDATE cluster SET lease_until = 0").await;
+    execute(&cluster, "UPDATE cluster SET leased_until = 0").await;
     eventually(async || cluster.get::<Value>("/jobs").await.ok()).await;
     assert_eq!(cluster.ids("all=true").await, []);
 }

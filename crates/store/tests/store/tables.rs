@@ -34,6 +34,32 @@ async fn a_start_on_emptied_tables_is_refused() {
 }
 
 #[tokio::test]
+#[ignore = "needs .ci/postgres"]
+async fn a_server_that_a_migration_overtakes_gets_no_lease() {
+    let place = Place::new().await;
+    let (store, mut newer) = (place.open().await.unwrap(), place.connect().await);
+    let migration =
+        "BEGIN; UPDATE cluster SET epoch = epoch + 1; INSERT INTO versions VALUES (99, '9.9.9')";
+    sqlx::raw_sql(migration).execute(&mut newer).await.unwrap();
+    let finish = async {
+        let blocked =
+            "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        while place.count(blocked).await == 0 {}
+        sqlx::raw_sql("COMMIT").execute(&mut newer).await.unwrap();
+    };
+    assert_says(tokio::join!(store.lease(Time::ZERO), finish).0, "9.9.9");
+}
+
+#[tokio::test]
+async fn the_first_release_cannot_take_the_lease_of_a_migrated_store() {
+    let place = Place::new().await;
+    place.open().await.unwrap().close().await;
+    let take = sqlx::raw_sql("UPDATE cluster SET epoch = epoch + 1, lease_until = 1");
+    let refusal = take.execute(&mut place.connect().await).await.unwrap_err();
+    assert!(refusal.to_string().contains("lease_until"), "{refusal}");
+}
+
+#[tokio::test]
 async fn retention_may_empty_a_table() {
     let place = Place::new().await;
     let (_store, lease) = place.lead().await;
@@ -55,7 +81,7 @@ async fn a_store_that_has_lost_its_last_commit_needs_a_new_term() {
     assert!(matches!(lease.commit(&numbered(3)).await, Err(Error::Reverted)));
 
     lease.release().await;
-    place.execute("UPDATE cluster SET lease_until = 0").await;
+    place.execute("UPDATE cluster SET leased_until = 0").await;
     let lease = store.lease(Time::ZERO).await.unwrap().unwrap();
     assert_eq!(last_number(&store).await, 1);
     lease.commit(&numbered(3)).await.unwrap();
