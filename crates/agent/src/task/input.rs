@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{OpenOptionsExt, fchown};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, mkfifoat};
@@ -46,9 +46,7 @@ impl Source {
 
     pub(super) fn pipe(user: &User) -> io::Result<(Self, Input)> {
         let (theirs, ours) = pipe_with(PipeFlags::CLOEXEC)?;
-        if !user.is_the_agent() {
-            fchown(&theirs, Some(user.uid), Some(user.gid))?;
-        }
+        user.own_pipe(&theirs)?;
         Ok((Self::Pipe(theirs), Input::Pipe(Sender::from_owned_fd(ours)?)))
     }
 

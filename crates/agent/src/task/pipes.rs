@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::fchown;
 
 use allot_model::api::OutputStream;
 use rustix::pipe::{PipeFlags, fcntl_getpipe_size, pipe_with};
@@ -112,12 +111,10 @@ impl Pipes {
     }
 }
 
-/// Also returns the command's end, which its user owns so that it can open `/dev/stdout`.
+/// Also returns the command's end.
 fn pipe(user: &User) -> io::Result<(Receiver, OwnedFd)> {
     let (ours, theirs) = pipe_with(PipeFlags::CLOEXEC)?;
-    if !user.is_the_agent() {
-        fchown(&theirs, Some(user.uid), Some(user.gid))?;
-    }
+    user.own_pipe(&theirs)?;
     rustix::io::ioctl_fionbio(&ours, true)?;
     Ok((Receiver::from_owned_fd_unchecked(ours)?, theirs))
 }

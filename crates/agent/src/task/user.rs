@@ -2,6 +2,8 @@
 
 use std::ffi::CString;
 use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::fchown;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -97,6 +99,11 @@ impl User {
             thread::set_thread_uid(thread::Uid::from_raw(self.uid))?;
         }
         Ok(())
+    }
+
+    /// So that the command can open its end again, as `/dev/stdin` or `/dev/stdout`.
+    pub(super) fn own_pipe(&self, end: &OwnedFd) -> io::Result<()> {
+        if self.is_the_agent() { Ok(()) } else { fchown(end, Some(self.uid), Some(self.gid)) }
     }
 
     /// Does `work` with this user's rights, on a thread that ends with it.
