@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use allot_model::api::Job;
-use allot_model::{DEFAULT_DETACHED_LIMIT, JobId, JobSpec, JobState};
+use allot_model::{DEFAULT_DETACHED_LIMIT, JobId, JobSpec};
 use miette::{Result, bail};
 
 use crate::client::Client;
@@ -77,9 +77,5 @@ pub(crate) fn tell_way_back(id: JobId, spec: &JobSpec) {
 
 async fn conclude(client: &Client, id: JobId) -> Result<ExitCode> {
     let ended = wait::until_over(client, &[id], |_| {}).await?;
-    let Some(job) = ended.iter().find(|job| job.state != JobState::Succeeded) else {
-        return Ok(ExitCode::SUCCESS);
-    };
-    print::note(words::verdict(job));
-    Ok(job.exit_status.and_then(|status| u8::try_from(status).ok()).unwrap_or(1).max(1).into())
+    Ok(wait::report_failures(&ended).unwrap_or(ExitCode::SUCCESS))
 }

@@ -222,12 +222,8 @@ impl Run {
         if !self.quiet {
             self.warn_of_unlimited_memory(client, jobs).await;
         }
-        let unsuccessful = || jobs.iter().filter(|job| job.state != JobState::Succeeded);
-        unsuccessful().map(words::verdict).for_each(print::note);
-        // A job that failed tells more than one that was cancelled for coming after it.
-        let failure = unsuccessful().find_map(|job| u8::try_from(job.exit_status?).ok());
-        Ok(match unsuccessful().next() {
-            Some(_) => failure.unwrap_or(1).max(1).into(),
+        Ok(match wait::report_failures(jobs) {
+            Some(status) => status,
             None if self.lacks_output.get() => {
                 print::note("the work succeeded, but part of its output is missing");
                 ExitCode::FAILURE

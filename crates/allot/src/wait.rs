@@ -43,6 +43,15 @@ pub(crate) async fn run(Arguments { jobs, format }: Arguments) -> Result<ExitCod
     Ok(if all_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+/// Says how each job ended that did not succeed. If there is one, gives the status to exit with.
+pub(crate) fn report_failures(jobs: &[JobSummary]) -> Option<ExitCode> {
+    let unsuccessful = || jobs.iter().filter(|job| job.state != JobState::Succeeded);
+    unsuccessful().map(words::verdict).for_each(print::note);
+    // A job that failed tells more than one that was cancelled for coming after it.
+    let failure = unsuccessful().find_map(|job| u8::try_from(job.exit_status?).ok());
+    unsuccessful().next().map(|_| failure.unwrap_or(1).max(1).into())
+}
+
 /// Shows `observe` each change until the jobs are final and their processes gone. Gives them in
 /// the order of their ids.
 pub(crate) async fn until_over(
