@@ -8,6 +8,7 @@ use std::time::Duration;
 use allot_agent::{
     Cgroups, HealthOptions, LogOptions, NodeOptions, Options, SlotOptions, TaskOptions,
 };
+use allot_client::home::{self, Contact, NoContact};
 use allot_model::{DEFAULT, Invalid, MEMORY, Resources, Span, parse_amount};
 use clap::builder::RangedI64ValueParser;
 use clap::{Args, Parser, value_parser};
@@ -15,7 +16,6 @@ use miette::{IntoDiagnostic, Result};
 use tokio::time::{Instant, sleep};
 
 use self::containers::ContainerArguments;
-use crate::home::{self, Contact, NoContact};
 
 const SERVER_START: Duration = Duration::from_secs(5);
 const GLANCE: Duration = Duration::from_millis(20);

@@ -2,11 +2,11 @@
 
 use std::process::ExitCode;
 
+use allot_client::Client;
 use allot_model::api::Job;
 use allot_model::{DEFAULT_DETACHED_LIMIT, JobId, JobSpec};
 use miette::{Result, bail};
 
-use crate::client::Client;
 use crate::console::{Console, Parting};
 use crate::signals::Signals;
 use crate::which::Which;

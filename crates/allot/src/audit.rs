@@ -1,9 +1,9 @@
 //! `allot audit`
 
+use allot_client::Client;
 use allot_model::api::{Action, Paging};
 use miette::Result;
 
-use crate::client::Client;
 use crate::print::{self, Format, Table};
 use crate::words;
 

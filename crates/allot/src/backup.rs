@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use allot_client::home;
 use miette::{Result, miette};
 
-use crate::{home, print, server};
+use crate::{print, server};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use allot_client::{Client, Failure};
 use allot_model::api::{Change, JobSummary};
 use allot_model::{JobId, JobState};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use miette::Result;
 
 use crate::choice::Choice;
-use crate::client::{Client, Failure};
 use crate::{change, print, words};
 
 /// The server stores requests that come together in one commit.

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use allot_client::Client;
 use allot_model::api::{
     Change, ChangeJobs, Changed, JobFilter, JobSummary, NewSignal, NewTerms, Refused,
 };
@@ -9,7 +10,6 @@ use allot_model::{JobState, Signal, TaskSet, printable};
 use miette::{Result, bail, miette};
 
 use crate::choice::Choice;
-use crate::client::Client;
 use crate::job_flags::TimeLimit;
 use crate::{jobs, print, question, words};
 

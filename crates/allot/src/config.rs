@@ -8,13 +8,13 @@ use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
+use allot_client::Client;
 use allot_model::YamlFile;
 use allot_model::api::Paging;
 use allot_model::{Config, DEFAULT, QueueConfig, QueueStatus};
 use miette::{IntoDiagnostic, Result, bail};
 use reqwest::Method;
 
-use crate::client::Client;
 use crate::print::{self, BadUsage, Format};
 use crate::words;
 

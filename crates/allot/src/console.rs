@@ -2,10 +2,11 @@
 
 mod door;
 pub(crate) mod input;
-pub(crate) mod terminal;
 
 use std::cell::RefCell;
 
+use allot_client::terminal::Borrowed;
+use allot_client::{Channel, Client, FromTask, Stream};
 use allot_model::api::channel::{Control, Frame, Opened};
 use allot_model::api::{LogFilter, LogLine, OutputStream};
 use allot_model::{JobId, printable};
@@ -16,8 +17,6 @@ use tokio::time::sleep;
 
 use self::door::{Door, SHORT_PAUSE};
 use self::input::{Fed, Input, Unconfirmed};
-use self::terminal::Borrowed;
-use crate::client::{Channel, Client, FromTask, Stream};
 use crate::relay::{Manner, Origin, Relay};
 use crate::{cancel, print};
 

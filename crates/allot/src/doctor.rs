@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use allot_agent::{Finding, Verdict};
+use allot_client::home::NoContact;
 use miette::Result;
 use nix::unistd::Uid;
 
-use crate::home::NoContact;
 use crate::print::{self, Format};
 use crate::service::Service;
 use crate::{agent, words};

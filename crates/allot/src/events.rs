@@ -3,12 +3,12 @@
 use std::cell::Cell;
 use std::io::{self, IsTerminal};
 
+use allot_client::{Client, Stream};
 use allot_model::api::{EventFilter, NewTerms, NumberedEvent, Page};
 use allot_model::{Event, EventKind, Name, TaskSet, Time};
 use miette::Result;
 use reqwest::Method;
 
-use crate::client::{Client, Stream};
 use crate::which::Which;
 use crate::{moment, print, words};
 

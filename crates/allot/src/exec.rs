@@ -2,14 +2,14 @@
 
 use std::process::ExitCode;
 
+use allot_client::terminal::{self, Borrowed};
+use allot_client::{Channel, Client, FromTask};
 use allot_model::api::channel::{Control, ExecQuery, Frame, Stream};
 use allot_model::printable;
 use miette::{IntoDiagnostic, Result, bail};
 use tokio::io::{stderr, stdout};
 
-use crate::client::{Channel, Client, FromTask};
 use crate::console::input::{Fed, Input};
-use crate::console::terminal::{self, Borrowed};
 use crate::print;
 use crate::signals::Signals;
 use crate::which::Which;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
 
+use allot_client::{Client, Failure};
 use allot_model::api::{ErrorCode, Job, JobFilter, JobSummary, Node, Paging};
 use allot_model::{Config, NodeState, Time, printable_json};
 use futures_util::{StreamExt, stream};
@@ -10,7 +11,6 @@ use indicatif::{ProgressBar, ProgressStyle};
 use miette::{IntoDiagnostic, Result, bail};
 use serde_json::{Value, json};
 
-use crate::client::{Client, Failure};
 use crate::print::{self, BARS};
 use crate::{job, moment, words};
 

@@ -5,6 +5,7 @@ use std::num::NonZeroU16;
 use std::process::ExitCode;
 use std::str::FromStr;
 
+use allot_client::{Channel, Client, Failure, FromTask, ToTask};
 use allot_model::api::Job;
 use allot_model::api::channel::{CHUNK_BYTES, Control, ForwardQuery, Frame};
 use allot_model::{JobId, printable};
@@ -15,7 +16,6 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::client::{Channel, Client, Failure, FromTask, ToTask};
 use crate::which::Which;
 use crate::{print, wait, words};
 

@@ -5,13 +5,13 @@ use std::net::SocketAddr;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
+use allot_client::Client;
+use allot_client::home::{self, Contact};
 use allot_model::Span;
 use allot_model::api::{IssuedToken, NewToken, Role};
 use miette::{Context, IntoDiagnostic, Result, bail};
 use nix::unistd::{User, setgid, setgroups, setuid};
 
-use crate::client::Client;
-use crate::home::{self, Contact};
 use crate::print;
 use crate::server::{self, LISTEN};
 use crate::service::Service;

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
+use allot_client::Client;
 use allot_model::api::{Attempt, AttemptFilter, AttemptState, Job};
 use allot_model::{CPU, JobId, JobSpec, MEMORY, ReasonCode, Resources, TaskCounts, Time, WHOLE};
 use miette::{Result, bail};
 
-use crate::client::Client;
 use crate::print::{self, Format, Table};
 use crate::which::Which;
 use crate::{moment, words};

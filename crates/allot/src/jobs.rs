@@ -3,12 +3,12 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
 
+use allot_client::Client;
 use allot_model::api::{Allocation, JobFilter, JobSummary};
 use allot_model::{GPU, Time};
 use miette::Result;
 
 use crate::choice::Filter;
-use crate::client::Client;
 use crate::print::{self, Format, Table};
 use crate::{moment, words};
 

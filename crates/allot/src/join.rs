@@ -3,6 +3,8 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+use allot_client::home::Contact;
+use allot_client::{Client, Failure};
 use allot_model::api::{self, ErrorCode};
 use allot_model::{printable, protocol};
 use clap::Parser;
@@ -11,8 +13,6 @@ use miette::{Context, IntoDiagnostic, Report, Result, miette};
 use reqwest::Method;
 
 use crate::agent::MachineArguments;
-use crate::client::{Client, Failure};
-use crate::home::Contact;
 use crate::print::{self, BadUsage};
 use crate::service::{self, Service};
 

@@ -3,11 +3,11 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use allot_client::home::{self, Contact};
 use allot_kube::{ConfigSource, Driver, Error, Options, Settings};
 use allot_model::Span;
 use miette::{IntoDiagnostic, Report, Result, miette};
 
-use crate::home::{self, Contact};
 use crate::print;
 use crate::signals::Signals;
 

@@ -4,13 +4,13 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use allot_client::Client;
 use allot_model::Resources;
 use allot_model::api::{Node, Paging};
 use miette::{Context, IntoDiagnostic, Result, bail};
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::{self, MachineArguments};
-use crate::client::Client;
 use crate::{config, server};
 
 const JOIN_POLL: Duration = Duration::from_millis(5);

@@ -3,8 +3,6 @@
 //! Whoever connects is told, in one line of JSON, where the server is and a token for their own
 //! name. The kernel says who they are, so they send nothing.
 
-pub(crate) mod caller;
-
 use std::convert::Infallible;
 use std::ffi::CString;
 use std::fs::{self, Permissions};
@@ -12,6 +10,9 @@ use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use allot_client::home::Contact;
+use allot_client::login::{Answer, DEFAULT_SOCKET};
+use allot_client::{Client, Failure};
 use allot_model::api::{Login, NewLogin};
 use futures_util::{StreamExt, stream};
 use miette::{Context, IntoDiagnostic, Result, bail};
@@ -20,9 +21,6 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::{sleep, timeout};
 
-use self::caller::{Answer, DEFAULT_SOCKET};
-use crate::client::{Client, Failure};
-use crate::home::Contact;
 use crate::print;
 use crate::signals::Signals;
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::process::ExitCode;
 
+use allot_client::{Client, Stream};
 use allot_model::JobId;
 use allot_model::api::{Job, LogFilter, LogLine};
 use miette::{Result, bail};
 use reqwest::Method;
 
-use crate::client::{Client, Stream};
 use crate::relay::{Manner, Origin, Relay};
 use crate::which::Which;
 use crate::{print, words};

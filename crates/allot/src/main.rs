@@ -9,7 +9,6 @@ mod backup;
 mod cancel;
 mod change;
 mod choice;
-mod client;
 mod completions;
 mod config;
 mod console;
@@ -20,7 +19,6 @@ mod export;
 mod forward;
 mod habits;
 mod help;
-mod home;
 mod init;
 mod job;
 mod job_flags;
@@ -216,6 +214,7 @@ fn main() -> ExitCode {
     let Arguments { command } = Arguments::try_parse()
         .unwrap_or_else(|error| print::refuse_arguments(help::command(), error));
     print::style_errors();
+    allot_client::tell_by(|text| print::note(text));
     let ran = log::start(command.is_service()).and_then(|()| command.run());
     ran.unwrap_or_else(|error| print::failure(&error))
 }

@@ -3,12 +3,12 @@
 mod several;
 mod wait;
 
+use allot_client::{Client, Failure};
 use allot_model::api::{NewDrain, Node, NodeChange, Paging};
 use miette::Result;
 use reqwest::{Method, RequestBuilder};
 
 use self::several::Targets;
-use crate::client::{Client, Failure};
 use crate::job_flags::pair;
 use crate::print;
 

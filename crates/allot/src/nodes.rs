@@ -1,10 +1,10 @@
 //! `allot nodes`
 
+use allot_client::Client;
 use allot_model::api::{Drain, Node, Paging};
 use allot_model::{CPU, GPU, MEMORY, NodeState, NodeStatus};
 use miette::Result;
 
-use crate::client::Client;
 use crate::print::{self, Format, Table};
 use crate::words;
 

@@ -4,10 +4,10 @@ use std::io::{self, IsTerminal};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+use allot_client::Client;
 use allot_model::api::SignIn;
 use miette::Result;
 
-use crate::client::Client;
 use crate::print;
 use crate::which::Which;
 

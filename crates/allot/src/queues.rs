@@ -5,11 +5,11 @@ mod bar;
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 
+use allot_client::{Client, Failure};
 use allot_model::api::{Overview, Paging, PartitionStatus};
 use allot_model::{DEFAULT, QueueStatus, Resources};
 use miette::Result;
 
-use crate::client::{Client, Failure};
 use crate::print::{self, Format, Table};
 use crate::words;
 

@@ -3,15 +3,15 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use allot_client::home::Contact;
+use allot_client::{Channel, Client, Failure, FromTask};
 use allot_model::api::ErrorCode;
 use allot_model::api::channel::{Control, ExecQuery, Frame};
 use allot_model::{TASK_HOST_PREFIX, printable};
 use miette::{Context, IntoDiagnostic, Result, miette};
 use tokio::time::{sleep, timeout};
 
-use crate::client::{Channel, Client, Failure, FromTask};
 use crate::exec;
-use crate::home::Contact;
 
 /// A daemon that cannot start says so at once. After this it is left to itself, so that a running
 /// program depends on neither the server nor a channel.

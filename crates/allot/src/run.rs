@@ -5,12 +5,12 @@ use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use allot_client::{Client, Failure};
 use allot_model::api::{Explanation, Job, JobSummary, LogFilter, Node, Paging, SubmittedJob};
 use allot_model::{JobId, JobSpec, JobState, MEMORY, OnDisconnect, printable};
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use miette::{Result, miette};
 
-use crate::client::{Client, Failure};
 use crate::console::{Console, Parting};
 use crate::print::{BadUsage, CannotWrite};
 use crate::progress::Progress;

@@ -1,10 +1,10 @@
 //! `allot scale`
 
+use allot_client::Client;
 use allot_model::MAX_TASKS;
 use allot_model::api::{JobSummary, Scale};
 use miette::Result;
 
-use crate::client::Client;
 use crate::print::{self, Format};
 use crate::which::Which;
 use crate::words;

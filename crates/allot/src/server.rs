@@ -6,6 +6,9 @@ mod shrinkage;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use allot_client::Client;
+use allot_client::home::{self, Contact};
+use allot_client::login::DEFAULT_SOCKET;
 use allot_model::{Config, DEFAULT, Span};
 use allot_server::{Error, Options, Server, Transport};
 use miette::{IntoDiagnostic, Report, Result, miette};
@@ -14,9 +17,7 @@ use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::agent::{self, MachineArguments};
-use crate::client::Client;
-use crate::home::{self, Contact};
-use crate::login::{self, caller::DEFAULT_SOCKET};
+use crate::login;
 use crate::signals::Signals;
 use crate::{config, print};
 

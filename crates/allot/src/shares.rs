@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use allot_client::Client;
 use allot_model::api::{Attempt, AttemptState, JobSummary};
 use allot_model::{CPU, JobSpec, Name, Span, Time, WHOLE};
 use miette::Result;
 
-use crate::client::Client;
 use crate::print::{self, Table};
 use crate::{job, words};
 

@@ -2,11 +2,11 @@
 
 use std::process::ExitCode;
 
+use allot_client::Client;
 use allot_model::JobSpec;
 use miette::Result;
 
 use crate::attach::{self, Unused};
-use crate::client::Client;
 use crate::job_flags::JobFlags;
 use crate::signals::Signals;
 use crate::submission::Submission;

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use allot_client::terminal;
+use allot_client::{Client, Failure};
 use allot_model::YamlFile;
 use allot_model::api::{self, Environment, Submit, Submitted, SubmittedJob};
 use allot_model::{DryRun, Invalid, JobSpec, TASK_TOKEN, printable};
 use jiff::tz::TimeZone;
 use miette::{Context, IntoDiagnostic, Report, Result, miette};
 
-use crate::client::{Client, Failure};
-use crate::console::terminal;
 use crate::job_flags::{JobFlags, blame_flag};
 use crate::print::{self, BadUsage};
 use crate::{habits, script, words};

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
+use allot_client::Client;
 use allot_model::api::SubmittedJob;
 use allot_model::{DryRun, JobSpec, PlannedEviction, PlannedTasks};
 use miette::Result;
 
-use crate::client::Client;
 use crate::print::{self, Format};
 use crate::submission::{self, Submission};
 use crate::{why, words};

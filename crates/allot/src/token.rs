@@ -1,11 +1,11 @@
 //! `allot token`
 
+use allot_client::Client;
 use allot_model::Span;
 use allot_model::api::{IssuedToken, NewToken, Paging, Role, Token};
 use miette::Result;
 use reqwest::Method;
 
-use crate::client::Client;
 use crate::print::{self, Format, Table};
 use crate::words;
 

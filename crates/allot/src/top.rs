@@ -5,13 +5,13 @@ mod screen;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
+use allot_client::{Client, Failure};
 use allot_model::api::{JobFilter, JobSummary, Overview, Page, PartitionStatus};
 use allot_model::{QueueStatus, Span, printable};
 use miette::Result;
 use tokio::time::sleep;
 
 use self::screen::{Input, Screen};
-use crate::client::{Client, Failure};
 use crate::print::{self, Table};
 use crate::signals::Signals;
 use crate::{jobs, moment, queues, words};

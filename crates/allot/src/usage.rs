@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use allot_client::Client;
 use allot_model::api::{QueueUsage, UsageFilter};
 use allot_model::{Name, Time, printable};
 use miette::{IntoDiagnostic, Result};
 use serde::Serialize;
 
-use crate::client::Client;
 use crate::print::{self, BadUsage, Format, Table};
 use crate::{moment, words};
 

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use allot_client::Client;
 use allot_model::api::{
     Change, ChangeJobs, Changed, Identity, JobFilter, Paging, User, UserGroups,
 };
@@ -9,7 +10,6 @@ use miette::{Result, miette};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
 
-use crate::client::Client;
 use crate::print::{self, Format, Table};
 use crate::{question, words};
 

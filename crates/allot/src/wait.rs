@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
+use allot_client::{Client, Stream};
 use allot_model::api::{JobSummary, Watch};
 use allot_model::{JobId, JobState};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use miette::Result;
 use reqwest::Method;
 
-use crate::client::{Client, Stream};
 use crate::print::{self, Format};
 use crate::progress::Progress;
 use crate::which::Which;

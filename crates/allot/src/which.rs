@@ -2,11 +2,11 @@
 
 use std::str::FromStr;
 
+use allot_client::Client;
 use allot_model::api::{JobFilter, JobSummary, Page};
 use allot_model::{Invalid, JobId, JobReference, printable};
 use miette::{Result, miette};
 
-use crate::client::Client;
 use crate::print;
 
 #[derive(Clone)]

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use allot_client::Client;
 use allot_model::api::{Attempt, Explanation};
 use allot_model::{JobId, JobState, Time, Why};
 use miette::Result;
 
-use crate::client::Client;
 use crate::print::{self, Format};
 use crate::which::Which;
 use crate::words;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use allot_client::Client;
 use allot_model::{Config, ConfigDryRun, DEFAULT, QueueChange, QueueStatus};
 use miette::Result;
 
-use crate::client::Client;
 use crate::print::{self, Format};
 use crate::words;
 

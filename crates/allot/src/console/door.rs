@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use allot_client::terminal;
+use allot_client::{Channel, Client, Failure};
 use allot_model::JobId;
 use allot_model::api::channel::AttachQuery;
 use allot_model::api::{ErrorCode, Explanation};
 use miette::Result;
 use tokio::time::sleep;
 
-use super::terminal;
-use crate::client::{Channel, Client, Failure};
 use crate::print;
 
 pub(super) const SHORT_PAUSE: Duration = Duration::from_millis(20);

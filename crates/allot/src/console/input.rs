@@ -4,13 +4,12 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal, Read};
 
+use allot_client::ToTask;
+use allot_client::terminal;
 use allot_model::api::channel::{CHUNK_BYTES, Control};
 use miette::{Context, IntoDiagnostic, Result};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
-
-use super::terminal;
-use crate::client::ToTask;
 
 pub(crate) struct Input {
     /// From the first channel on, so that what is typed while a job waits can be seen and edited.

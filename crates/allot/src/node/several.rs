@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use allot_client::{Client, Failure};
 use allot_model::nearest;
 use miette::{Report, Result, miette};
 use reqwest::Response;
 
-use crate::client::{Client, Failure};
 use crate::{print, words};
 
 #[derive(clap::Args)]

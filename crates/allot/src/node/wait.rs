@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use allot_client::Client;
 use allot_model::NodeState;
 use allot_model::api::Node;
 use miette::{Result, miette};
 
-use crate::client::Client;
 use crate::{print, words};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);

@@ -1,12 +1,11 @@
 //! `--first-config`
 
+use allot_client::home::Contact;
+use allot_client::{Client, Failure};
 use allot_model::Config;
 use allot_model::api::ErrorCode;
 use miette::Result;
 use reqwest::Method;
-
-use crate::client::{Client, Failure};
-use crate::home::Contact;
 
 /// Applies `config` unless the cluster has one. A server that starts for the first time may find
 /// that it has: its store can be a restored backup, or be shared with other servers.

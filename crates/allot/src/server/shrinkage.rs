@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use allot_client::Client;
 use allot_model::api::{Node, Paging};
 use allot_model::{MEMORY, Resources};
 
-use crate::client::Client;
 use crate::{print, words};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);

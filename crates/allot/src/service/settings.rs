@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use allot_client::home;
 use miette::{Context, IntoDiagnostic, Result, ensure};
-
-use crate::home;
 
 /// Keeps the admin's comments and other variables as they are.
 pub(crate) struct Settings {

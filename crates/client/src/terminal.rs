@@ -12,10 +12,10 @@ const USUAL_MODES: &str = "\x1b[?1047l\x1b[?25h\x1b[0m\x1b[?1000l\x1b[?1002l\x1b
     \x1b[?1004l\x1b[?2004l\x1b[?1l\x1b>";
 
 /// Every key goes to the task until this is dropped, Ctrl-C too.
-pub(crate) struct Borrowed(());
+pub struct Borrowed(());
 
 impl Borrowed {
-    pub(crate) fn if_wanted(is_wanted: bool) -> Result<Option<Self>> {
+    pub fn if_wanted(is_wanted: bool) -> Result<Option<Self>> {
         if !is_wanted || !io::stdin().is_terminal() {
             return Ok(None);
         }
@@ -35,12 +35,12 @@ impl Drop for Borrowed {
     }
 }
 
-pub(crate) fn size() -> Option<Size> {
+pub fn size() -> Option<Size> {
     let size = terminal::window_size().ok().filter(|size| size.rows > 0 && size.columns > 0)?;
     Some(Size { rows: size.rows, columns: size.columns })
 }
 
 /// The value of `TERM` for a task.
-pub(crate) fn kind() -> String {
+pub fn kind() -> String {
     std::env::var("TERM").unwrap_or_else(|_| "dumb".to_owned())
 }

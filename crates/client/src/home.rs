@@ -12,29 +12,29 @@ use allot_model::{TASK_SERVER, TASK_TOKEN, printable};
 use allot_tls::Endpoint;
 use miette::{Context, Diagnostic, IntoDiagnostic, Result};
 
-use crate::login::caller::{DEFAULT_SOCKET, log_in, named_socket};
+use crate::login::{DEFAULT_SOCKET, log_in, named_socket};
 
 const ADDRESS_FILE: &str = "address";
 const TOKEN_FILE: &str = "token";
-pub(crate) const STORE_FILE: &str = "allot.db";
+pub const STORE_FILE: &str = "allot.db";
 
 /// The home of the package's `allot-server.service`. Only root and that service can enter it.
-pub(crate) const OF_SERVICE: &str = "/var/lib/allot-server";
+pub const OF_SERVICE: &str = "/var/lib/allot-server";
 /// Where, in a user's own folder, `allot init` leaves that user a way to the service.
-pub(crate) const GRANT: &str = ".local/share/allot/service";
+pub const GRANT: &str = ".local/share/allot/service";
 
 /// A command that waits for its server to return must not go over to another cluster's.
 static CHOSEN: OnceLock<PathBuf> = OnceLock::new();
 
 /// Where a server is, and the token to show it.
 #[derive(Clone)]
-pub(crate) struct Contact {
-    pub(crate) server: String,
-    pub(crate) token: String,
+pub struct Contact {
+    pub server: String,
+    pub token: String,
 }
 
 #[derive(Debug, thiserror::Error, Diagnostic)]
-pub(crate) enum NoContact {
+pub enum NoContact {
     #[error("no server is running: start one with `allot up`")]
     #[diagnostic(help("to reach one elsewhere, set ALLOT_SERVER and ALLOT_TOKEN"))]
     NoServer,
@@ -64,7 +64,7 @@ pub(crate) enum NoContact {
 }
 
 /// `ALLOT_HOME`, or else `allot` in the XDG data folder.
-pub(crate) fn path() -> Result<PathBuf, NoContact> {
+pub fn path() -> Result<PathBuf, NoContact> {
     named().or_else(|| Some(dirs::data_dir()?.join("allot"))).ok_or(NoContact::NoHome)
 }
 
@@ -83,7 +83,7 @@ fn with_server() -> Result<PathBuf, NoContact> {
 }
 
 /// The folder with the store of this machine's server, which need not be running.
-pub(crate) fn with_store() -> Result<PathBuf, NoContact> {
+pub fn with_store() -> Result<PathBuf, NoContact> {
     match named() {
         Some(folder) => Ok(folder),
         None => Ok(search::store(&path()?, OF_SERVICE.as_ref())),
@@ -91,7 +91,7 @@ pub(crate) fn with_store() -> Result<PathBuf, NoContact> {
 }
 
 /// Makes the home folder, private to its owner, if it is missing.
-pub(crate) fn create() -> Result<PathBuf> {
+pub fn create() -> Result<PathBuf> {
     let home = std::path::absolute(path()?).into_diagnostic()?;
     let created = DirBuilder::new().recursive(true).mode(0o700).create(&home);
     created.into_diagnostic().with_context(|| format!("cannot create {home:?}; set ALLOT_HOME"))?;
@@ -99,14 +99,14 @@ pub(crate) fn create() -> Result<PathBuf> {
 }
 
 /// The admin token that the last server of this home left.
-pub(crate) fn admin_token() -> Result<Option<String>, NoContact> {
+pub fn admin_token() -> Result<Option<String>, NoContact> {
     read(&path()?, TOKEN_FILE)
 }
 
 impl Contact {
     /// Each server in `ALLOT_SERVER`, or else the home's. With no way to those, a task uses its own
     /// cluster's, and anybody else those that a login socket tells of.
-    pub(crate) fn all() -> Result<Vec<Self>, NoContact> {
+    pub fn all() -> Result<Vec<Self>, NoContact> {
         let missing = match Self::of_user() {
             Err(missing) if !matches!(missing, NoContact::BadAddress(_)) => missing,
             found => return found,
@@ -139,7 +139,7 @@ impl Contact {
     }
 
     /// `None` outside a task.
-    pub(crate) fn of_task() -> Result<Option<Vec<Self>>, NoContact> {
+    pub fn of_task() -> Result<Option<Vec<Self>>, NoContact> {
         let Some((servers, token)) = variable(TASK_SERVER).zip(variable(TASK_TOKEN)) else {
             return Ok(None);
         };
@@ -150,7 +150,7 @@ impl Contact {
             .map(Some)
     }
 
-    pub(crate) fn of_user() -> Result<Vec<Self>, NoContact> {
+    pub fn of_user() -> Result<Vec<Self>, NoContact> {
         match variable("ALLOT_SERVER") {
             Some(servers) => servers.split(',').map(|server| Self::of(server.trim())).collect(),
             None => Ok(vec![Self::find()?]),
@@ -158,12 +158,12 @@ impl Contact {
     }
 
     /// The server that left its address in the home folder, or else the package's.
-    pub(crate) fn find() -> Result<Self, NoContact> {
+    pub fn find() -> Result<Self, NoContact> {
         Self::of(&read(&with_server()?, ADDRESS_FILE)?.ok_or(NoContact::NoServer)?)
     }
 
     /// With `ALLOT_TOKEN`. The home's admin token goes only to the home's own server.
-    pub(crate) fn of(server: &str) -> Result<Self, NoContact> {
+    pub fn of(server: &str) -> Result<Self, NoContact> {
         let token = match variable("ALLOT_TOKEN") {
             None => token_left_for(server)?,
             token => token,
@@ -172,18 +172,18 @@ impl Contact {
         Self::new(server, token)
     }
 
-    pub(crate) fn new(server: &str, token: String) -> Result<Self, NoContact> {
+    pub fn new(server: &str, token: String) -> Result<Self, NoContact> {
         Ok(Self { server: Endpoint::new(server, &token)?.url, token })
     }
 
     /// The package's server with its admin token, whatever the environment names.
-    pub(crate) fn of_service() -> Result<Self, NoContact> {
+    pub fn of_service() -> Result<Self, NoContact> {
         let read = |name| read(OF_SERVICE.as_ref(), name)?.ok_or(NoContact::ServiceStopped);
         Ok(Self { server: read(ADDRESS_FILE)?, token: read(TOKEN_FILE)? })
     }
 
     /// Leaves it in `home` for clients to find. Whoever sees the address also sees the token.
-    pub(crate) fn publish(&self, home: &Path) -> Result<()> {
+    pub fn publish(&self, home: &Path) -> Result<()> {
         write(home, TOKEN_FILE, &self.token)
             .and_then(|()| write(home, ADDRESS_FILE, &self.server))
             .into_diagnostic()
@@ -191,7 +191,7 @@ impl Contact {
     }
 
     /// Takes the address back, so that no client sends the token to the port's next owner.
-    pub(crate) fn withdraw(&self, home: &Path) -> Result<()> {
+    pub fn withdraw(&self, home: &Path) -> Result<()> {
         if read(home, ADDRESS_FILE)?.as_ref() == Some(&self.server) {
             fs::remove_file(home.join(ADDRESS_FILE)).into_diagnostic()?;
         }
@@ -231,7 +231,7 @@ fn read(home: &Path, name: &str) -> Result<Option<String>, NoContact> {
 }
 
 /// The file appears whole, and only its owner can read it.
-pub(crate) fn write(home: &Path, name: &str, text: &str) -> io::Result<()> {
+pub fn write(home: &Path, name: &str, text: &str) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(home)?;
     writeln!(file, "{text}")?;
     file.persist(home.join(name))?;

@@ -13,19 +13,18 @@ use reqwest::{Method, RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::channel::{Channel, FromTask, ToTask};
+pub use self::channel::{Channel, FromTask, ToTask};
 use self::connection::Connection;
-pub(crate) use self::failure::Failure;
-pub(crate) use self::stream::Stream;
+pub use self::failure::Failure;
+pub use self::stream::Stream;
 use crate::home::Contact;
-use crate::print;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// By default, of the servers that the environment or the home folder names.
 #[derive(Default)]
-pub(crate) struct Client {
+pub struct Client {
     contacts: Option<Vec<Contact>>,
     /// Dropped when it fails, since the server may be back on a new port, or another may lead.
     connection: RefCell<Option<Connection>>,
@@ -34,20 +33,20 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) fn of(contact: Contact) -> Self {
+    pub fn of(contact: Contact) -> Self {
         Self::of_any(vec![contact])
     }
 
     /// Of whichever leads.
-    pub(crate) fn of_any(contacts: Vec<Contact>) -> Self {
+    pub fn of_any(contacts: Vec<Contact>) -> Self {
         Self { contacts: Some(contacts), ..Self::default() }
     }
 
-    pub(crate) async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T, Failure> {
+    pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T, Failure> {
         read(self.send(Method::GET, route, |request| request).await?).await
     }
 
-    pub(crate) async fn post<T: DeserializeOwned>(
+    pub async fn post<T: DeserializeOwned>(
         &self,
         route: &str,
         body: &impl Serialize,
@@ -55,7 +54,7 @@ impl Client {
         read(self.send(Method::POST, route, |request| request.json(body)).await?).await
     }
 
-    pub(crate) async fn query<T: DeserializeOwned>(
+    pub async fn query<T: DeserializeOwned>(
         &self,
         route: &str,
         query: &impl Serialize,
@@ -64,12 +63,12 @@ impl Client {
     }
 
     /// The address of the server that leads.
-    pub(crate) async fn server(&self) -> Result<String, Failure> {
+    pub async fn server(&self) -> Result<String, Failure> {
         Ok(self.connect().await?.contact.server)
     }
 
     /// Every page of a list.
-    pub(crate) async fn list<T: DeserializeOwned>(
+    pub async fn list<T: DeserializeOwned>(
         &self,
         route: &str,
         filter: &impl Serialize,
@@ -87,7 +86,7 @@ impl Client {
     }
 
     /// Sends one request, to which `fill` adds the query or body. Only success is `Ok`.
-    pub(crate) async fn send(
+    pub async fn send(
         &self,
         method: Method,
         route: &str,
@@ -102,7 +101,7 @@ impl Client {
     }
 
     /// Repeats `request` while the server is away, for at most `patience`.
-    pub(crate) async fn persist<T>(
+    pub async fn persist<T>(
         &self,
         patience: Duration,
         request: impl AsyncFn() -> Result<T, Failure>,
@@ -112,12 +111,12 @@ impl Client {
             match request().await {
                 Err(failure) if failure.may_pass() && began.elapsed() < patience => {
                     if !self.in_outage.replace(true) {
-                        print::note("the server is away; waiting for it to return");
+                        crate::tell("the server is away; waiting for it to return");
                     }
                 }
                 answer => {
                     if answer.is_ok() && self.in_outage.replace(false) {
-                        print::note("the server is back");
+                        crate::tell("the server is back");
                     }
                     return answer;
                 }
@@ -138,7 +137,7 @@ impl Client {
     }
 
     /// The next request looks for the leader anew.
-    pub(crate) fn disconnect(&self) {
+    pub fn disconnect(&self) {
         self.connection.take();
     }
 }

@@ -12,7 +12,7 @@ use reqwest::StatusCode;
 use crate::home::NoContact;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
+pub enum Failure {
     #[error(transparent)]
     NoContact(#[from] NoContact),
     /// The request was never sent.
@@ -49,12 +49,12 @@ impl Failure {
         Self::CutOff(root_cause(error))
     }
 
-    pub(crate) fn is_denial(&self) -> bool {
+    pub fn is_denial(&self) -> bool {
         matches!(self, Self::Refused(error) if matches!(error.code, ErrorCode::Forbidden | ErrorCode::Unauthenticated))
     }
 
     /// Whether the same request may succeed later.
-    pub(crate) fn may_pass(&self) -> bool {
+    pub fn may_pass(&self) -> bool {
         match self {
             Self::NoContact(NoContact::NoServer | NoContact::LoginAway(..)) => true,
             Self::Unreachable { .. } | Self::CutOff(_) => true,

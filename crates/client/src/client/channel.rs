@@ -19,20 +19,16 @@ use super::{Client, Failure};
 /// Three times as long as the node is ever silent.
 const PATIENCE: Duration = Duration::from_secs(15);
 
-pub(crate) struct Channel {
-    pub(crate) to_task: ToTask,
-    pub(crate) from_task: FromTask,
+pub struct Channel {
+    pub to_task: ToTask,
+    pub from_task: FromTask,
 }
 
-pub(crate) struct ToTask(SplitSink<WebSocketStream<Upgraded>, Message>);
-pub(crate) struct FromTask(SplitStream<WebSocketStream<Upgraded>>);
+pub struct ToTask(SplitSink<WebSocketStream<Upgraded>, Message>);
+pub struct FromTask(SplitStream<WebSocketStream<Upgraded>>);
 
 impl Client {
-    pub(crate) async fn channel(
-        &self,
-        route: &str,
-        query: &impl Serialize,
-    ) -> Result<Channel, Failure> {
+    pub async fn channel(&self, route: &str, query: &impl Serialize) -> Result<Channel, Failure> {
         let upgrade = |request: RequestBuilder| {
             request
                 .query(query)
@@ -51,11 +47,11 @@ impl Client {
 }
 
 impl ToTask {
-    pub(crate) async fn data(&mut self, data: &[u8]) {
+    pub async fn data(&mut self, data: &[u8]) {
         self.send(Message::binary(Stream::Stdin.message(data))).await;
     }
 
-    pub(crate) async fn tell(&mut self, control: &Control) {
+    pub async fn tell(&mut self, control: &Control) {
         self.send(Message::text(control.message())).await;
     }
 
@@ -69,7 +65,7 @@ impl ToTask {
 
 impl FromTask {
     /// The node says when there is no more, so an end is a failure.
-    pub(crate) async fn next(&mut self) -> Result<Bytes, Failure> {
+    pub async fn next(&mut self) -> Result<Bytes, Failure> {
         loop {
             let cause = match timeout(PATIENCE, self.0.next()).await {
                 Ok(Some(Ok(message @ (Message::Binary(_) | Message::Text(_))))) => {

@@ -9,7 +9,7 @@ use super::{Client, FIRST_PAUSE, Failure};
 
 /// When it breaks it is asked for again, and starts over. So its reader must tell by the values
 /// which it has seen already, and when the last has come.
-pub(crate) struct Stream<'a> {
+pub struct Stream<'a> {
     client: &'a Client,
     method: Method,
     route: String,
@@ -21,7 +21,7 @@ pub(crate) struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    pub(crate) fn new(
+    pub fn new(
         client: &'a Client,
         method: Method,
         route: String,
@@ -31,7 +31,7 @@ impl<'a> Stream<'a> {
         Self { client, method, route, fill, response: None, received: Vec::new(), consumed: 0 }
     }
 
-    pub(crate) async fn next<T: DeserializeOwned>(&mut self) -> Result<T, Failure> {
+    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<T, Failure> {
         loop {
             let unread = &self.received[self.consumed..];
             match unread.iter().position(|byte| *byte == b'\n') {

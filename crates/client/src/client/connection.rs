@@ -11,7 +11,6 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode};
 
 use super::Failure;
 use crate::home::{Contact, NoContact};
-use crate::print;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Several times the span after which the server sends an idle stream a sign of life.
@@ -87,7 +86,7 @@ impl Connection {
             let pause = retry_after(&response).filter(|pause| *pause <= RATE_PATIENCE - waited);
             let (Some(pause), Some(copy)) = (pause, copy) else { break response };
             if waited.is_zero() {
-                print::note("the server limits how often you may ask; waiting");
+                crate::tell("the server limits how often you may ask; waiting");
             }
             tokio::time::sleep(pause).await;
             (request, waited) = (copy, waited + pause);

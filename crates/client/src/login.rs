@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 use crate::home::{Contact, NoContact};
 
 /// Only root or the service's account can write there, so no user can put up a socket of their own.
-pub(crate) const DEFAULT_SOCKET: &str = "/run/allot-login/socket";
+pub const DEFAULT_SOCKET: &str = "/run/allot-login/socket";
 const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Answer {
+pub enum Answer {
     Admitted {
         servers: Vec<String>,
         token: String,
