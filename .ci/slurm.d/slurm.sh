@@ -47,12 +47,15 @@ END
 }
 
 start_accounting() {
-    # In memory, since making the tables is most of the time that a start takes.
+    # It is in memory, since making the tables is most of the time that a start takes. Two that
+    # shared /tmp would delete each other's files.
+    local database=(
+        --no-defaults --user=root --datadir=/run/database --tmpdir=/run/mysqld --innodb-log-file-size=8M
+    )
     mkdir /run/mysqld
-    mariadb-install-db --no-defaults --user=root --datadir=/run/database --skip-test-db \
-        --innodb-log-file-size=8M &>logs/mariadb-install
-    mariadbd --no-defaults --user=root --datadir=/run/database --socket=/run/mysqld/mysqld.sock \
-        --skip-grant-tables --bind-address=127.0.0.1 --innodb-log-file-size=8M &>logs/mariadb &
+    mariadb-install-db "${database[@]}" &>logs/mariadb-install
+    mariadbd "${database[@]}" --socket=/run/mysqld/mysqld.sock --bind-address=127.0.0.1 \
+        --skip-grant-tables &>logs/mariadb &
     eventually mariadb-admin --no-defaults --socket=/run/mysqld/mysqld.sock ping
     slurmdbd -D &>logs/slurmdbd &
     eventually sacctmgr list cluster
