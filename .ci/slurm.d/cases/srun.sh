@@ -54,7 +54,7 @@ END
 srun_file_names() {
     batch -N2 --ntasks-per-node=2 -J named <<'END'
 for pattern in task%t node%n %N step%s-%3t %x-%u j%J j%j_%t; do
-    srun -o "$pattern.log" sh -c 'echo $SLURM_PROCID'
+    srun -o "$pattern.log" --open-mode=append sh -c 'echo $SLURM_PROCID'
     for file in *.log; do echo "${file/#j$SLURM_JOB_ID/jID}: $(sort "$file" | xargs)"; done
     rm *.log
 done

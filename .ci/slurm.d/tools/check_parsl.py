@@ -2,10 +2,11 @@
 
 import os
 import socket
+from collections.abc import Callable
 from typing import Any
 
 import parsl
-from asking import eventually, output
+from asking import eventually, output, states
 from parsl.executors import HighThroughputExecutor
 from parsl.launchers import SrunLauncher
 from parsl.providers import SlurmProvider
@@ -39,21 +40,26 @@ def work() -> None:
     eventually(lambda: output("squeue", "--noheader"), "")
 
 
-def ends() -> None:
-    """Parsl itself asks only once a minute, so this asks its provider."""
+def state_of(command: str) -> tuple[str, Callable[[], str]]:
+    """Submits a block. Parsl itself asks for its state only once a minute, so this asks the
+    provider, and one for each block: a provider calls a failed block completed when asked again."""
     blocks = provider(exclusive=False)
     blocks.script_dir = "."
-    jobs = [blocks.submit(command, 1) for command in ("true", "exit 3", "sleep 300")]
+    job = blocks.submit(command, 1)
     # Parsl takes a job that sacct does not list for completed, and Slurm's accounting lags.
     if os.environ["CLUSTER"] == "slurm":
-        eventually(lambda: len(output("sacct", "-Xn", "--jobs", ",".join(jobs)).splitlines()), 3)
+        eventually(lambda: len(states("--jobs", job)), 1)
+    return job, lambda: blocks.status([job])[0].state.name
 
-    def states() -> list[str]:
-        return [status.state.name for status in blocks.status(jobs)]
 
-    eventually(states, ["COMPLETED", "FAILED", "RUNNING"])
-    output("scancel", jobs[2])
-    eventually(states, ["COMPLETED", "FAILED", "CANCELLED"])
+def ends() -> None:
+    for command, end in (("true", "COMPLETED"), ("exit 3", "FAILED")):
+        _, state = state_of(command)
+        eventually(state, end)
+    job, state = state_of("sleep 300")
+    eventually(state, "RUNNING")
+    output("scancel", job)
+    eventually(state, "CANCELLED")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ def work(config: Any) -> None:
     if config.number == "fail":
         raise ValueError("on purpose")
     if config.number == "linger":
-        Path("lingering").write_text(os.environ["SLURM_JOB_ID"])
+        element = "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format(**os.environ)
+        Path("lingering").write_text(element)
         time.sleep(300)
     Path(f"square-{config.number}").write_text(f"{config.number**2} {os.uname().nodename}\n")
 
