@@ -187,9 +187,9 @@ impl Keeper {
                 self.tell(Notice::Ended(task::ended(launch.start.attempt, fault))).await;
             }
             Command::Run { launch, lease } => self.start(*launch, lease).await,
-            Command::Signal { attempt, signal, main_only } => {
+            Command::Signal { attempt, signal, audience } => {
                 if let Some(running) = self.running.as_ref().filter(|it| it.attempt() == attempt) {
-                    running.signal(signal, main_only);
+                    running.signal(signal, audience);
                 }
             }
             Command::Limit { attempt, time_limit } => {
@@ -197,11 +197,9 @@ impl Keeper {
                     running.limit(time_limit);
                 }
             }
-            Command::Stop { attempt, why, grace, remark } => {
+            Command::Stop { attempt, why, grace, reason } => {
                 if let Some(running) = self.running_for(attempt) {
-                    if let Some(remark) = remark {
-                        running.explain_stop(remark);
-                    }
+                    running.explain_stop(reason);
                     running.stop(why, grace);
                     self.give_back().await;
                 }

@@ -23,6 +23,7 @@ use crate::grant::Grants;
 use crate::keeper::client::Client;
 use crate::keeper::deadline::Window;
 use crate::keeper::message::Command;
+use crate::keeper::message::StopReason;
 use crate::keeper::nursery::Nursery;
 use crate::log::reader::Life;
 use crate::log::retention::Pruner;
@@ -162,11 +163,11 @@ impl Node {
         attempt: AttemptId,
         why: Interruption,
         grace: Duration,
-        remark: Option<String>,
+        reason: StopReason,
     ) {
         let attempt = self.current_of(attempt);
         match self.attempts.get(&attempt).map(|held| held.slot) {
-            Some(Some(slot)) => self.command(slot, Command::Stop { attempt, why, grace, remark }),
+            Some(Some(slot)) => self.command(slot, Command::Stop { attempt, why, grace, reason }),
             Some(None) => {
                 self.waiting.retain(|(start, _)| start.attempt != attempt);
                 self.end(task::never_began(attempt, why), None);

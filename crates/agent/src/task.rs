@@ -30,8 +30,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use allot_model::api::channel::Exec;
-use allot_model::protocol::{Ended, Exit, Interruption, Printed, Start, Usage, Variables};
-use allot_model::{AttemptId, CPU, MEMORY, Name, Signal, Span, Time, WHOLE, format_amount};
+use allot_model::protocol::{
+    Ended, Exit, Interruption, Printed, Start, Stopping, Usage, Variables,
+};
+use allot_model::{
+    AttemptId, Audience, CPU, MEMORY, Name, Signal, Span, Time, WHOLE, format_amount,
+};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
@@ -127,13 +131,14 @@ pub(crate) struct Orders {
     pub(crate) grants: Grants,
     pub(crate) guests: Visits<Exec>,
     pub(crate) nudges: Nudges,
+    pub(crate) causes: watch::Receiver<Causes>,
 }
 
 /// A signal for an attempt's processes.
 #[derive(Clone, Copy)]
 pub(crate) struct Nudge {
     pub(crate) signal: Signal,
-    pub(crate) main_only: bool,
+    pub(crate) audience: Audience,
     pub(crate) intent: Intent,
 }
 
@@ -145,12 +150,13 @@ pub(crate) enum Intent {
     Plain,
 }
 
-/// What an attempt is told on its stderr, should it be ended for that cause.
+/// What may end an attempt. That decides its signal, and what it is told on its stderr.
 #[derive(Default)]
 pub(crate) struct Causes {
     pub(crate) time_limit: Option<Span>,
     pub(crate) stop: Option<String>,
     pub(crate) was_warned: bool,
+    pub(crate) is_evicted: bool,
 }
 
 type Nudges = mpsc::UnboundedReceiver<Nudge>;
@@ -239,6 +245,22 @@ async fn unless_stopped<T>(
         biased;
         Some(why) = stopped => Err(Fault::Interrupted(why)),
         done = step => done,
+    }
+}
+
+impl Nudge {
+    pub(crate) fn to_warn(stopping: Stopping) -> Self {
+        let usual = (stopping.signal, Audience::main_or_all(stopping.main_only));
+        let (signal, audience) = stopping.warning.unwrap_or(usual);
+        Self { signal, audience, intent: Intent::Inform }
+    }
+
+    fn to_stop(stopping: Stopping, is_evicted: bool) -> Self {
+        if is_evicted && stopping.warning.is_some() {
+            return Self::to_warn(stopping);
+        }
+        let audience = Audience::main_or_all(stopping.main_only);
+        Self { signal: stopping.signal, audience, intent: Intent::Stop }
     }
 }
 

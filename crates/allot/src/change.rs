@@ -3,10 +3,13 @@
 use std::process::ExitCode;
 
 use allot_client::Client;
+use allot_model::When;
 use allot_model::api::{
     Change, ChangeJobs, Changed, JobFilter, JobSummary, NewSignal, NewTerms, Refused,
 };
 use allot_model::{JobState, Signal, TaskSet, printable};
+use jiff::tz::TimeZone;
+use miette::IntoDiagnostic;
 use miette::{Result, bail, miette};
 
 use crate::choice::Choice;
@@ -44,6 +47,9 @@ pub(crate) struct UpdateArguments {
     /// At most so many of its tasks at once; 0 takes the cap off
     #[arg(long, group = "terms", value_name = "N")]
     max_running: Option<u32>,
+    /// Start no sooner than this, such as 2h or 18:00; 0s lets it start
+    #[arg(long, group = "terms", value_name = "WHEN")]
+    not_before: Option<When>,
     #[command(flatten)]
     choice: Choice,
 }
@@ -51,16 +57,21 @@ pub(crate) struct UpdateArguments {
 pub(crate) async fn signal(
     SignalArguments { signal, main_only, choice }: SignalArguments,
 ) -> Result<ExitCode> {
-    run(Change::Signal(NewSignal { name: signal, main_only }), choice).await
+    run(Change::Signal(NewSignal { name: signal, main_only, steps_only: false }), choice).await
 }
 
 pub(crate) async fn update(arguments: UpdateArguments) -> Result<ExitCode> {
-    let UpdateArguments { priority, time_limit, to_queue: queue, max_running, choice } = arguments;
+    let UpdateArguments { priority, time_limit, to_queue: queue, max_running, not_before, choice } =
+        arguments;
     if let Some(habit) = time_limit.and_then(TimeLimit::habit) {
         print::note(format_args!("warning: {habit}"));
     }
     let time_limit = time_limit.map(|limit| limit.span);
-    run(Change::Update(NewTerms { priority, time_limit, queue, max_running }), choice).await
+    let not_before = not_before.map(|when| when.in_zone(words::now(), &TimeZone::system()));
+    let not_before = not_before.transpose().into_diagnostic()?;
+    let terms =
+        NewTerms { priority, time_limit, queue, max_running, not_before, ..NewTerms::default() };
+    run(Change::Update(terms), choice).await
 }
 
 /// One job that is refused does not keep the others from the change.

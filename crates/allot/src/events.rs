@@ -77,13 +77,15 @@ fn describe(Event { time, kind, job, id }: &Event) -> String {
         TasksCancelled { tasks } => some(Some(tasks)),
         Retried { tasks, of } => format!("tasks {tasks} of job {of}"),
         Signalled { signal, tasks } => format!("{signal} {}", some(tasks.as_ref())),
-        Updated { priority, time_limit, queue, max_running, tasks } => {
+        Updated { priority, time_limit, queue, max_running, not_before, tasks } => {
             let (priority, time_limit, max_running) = (*priority, *time_limit, *max_running);
             let terms = NewTerms {
                 priority,
                 time_limit,
                 queue: queue.as_deref().map(Into::into),
                 max_running,
+                not_before: not_before.map(allot_model::When::At),
+                ..NewTerms::default()
             };
             format!("{terms} {}", some(tasks.as_ref()))
         }

@@ -103,6 +103,8 @@ fn print_spec(spec: &JobSpec) -> Result<()> {
         if spec.script.is_some() { "arguments" } else { "command" },
         (!spec.command.is_empty()).then(|| words::command(&spec.command)),
     )?;
+    field("comment", spec.comment.as_ref())?;
+    field("wrapper", (!spec.wrapper.is_empty()).then(|| words::command(&spec.wrapper)))?;
     field("resources", spec.groups.is_empty().then(|| request(&spec.resources)))?;
     for (group, (tasks, resources)) in spec.groups.iter().zip(spec.demands()) {
         let (tasks, command) = (words::count(tasks, "task"), words::command(&group.command));
@@ -129,6 +131,7 @@ fn print_spec(spec: &JobSpec) -> Result<()> {
     field("restart", (!spec.restart).then_some("no"))?;
     field("stop signal", spec.stop_signal)?;
     field("signals to", spec.signal_main_only.then_some("the main process alone"))?;
+    field("warned by", spec.warn_signal)?;
     let notify = spec.notify.iter().map(words::name);
     field("notify", (!spec.notify.is_empty()).then(|| words::list(notify)))?;
     field("warning at", spec.warn_before.map(|span| format!("{span} before the limit")))?;

@@ -104,6 +104,9 @@ pub(crate) struct JobFlags {
     /// Send it to the main process alone
     #[arg(long, help_heading = STOPPING)]
     signal_main_only: bool,
+    /// Another signal for that warning, and for an eviction
+    #[arg(long, help_heading = STOPPING, value_name = "SIGNAL")]
+    warn_signal: Option<Signal>,
 
     /// CPUs, such as 4 or 500m [default: 1]
     #[arg(long, help_heading = EACH_TASK, value_name = "N", value_parser = amount_of(CPU))]
@@ -191,6 +194,7 @@ impl JobFlags {
             not_before: self.not_before.or(job.not_before),
             restart: self.restart.unwrap_or(job.restart),
             stop_signal: self.stop_signal.or(job.stop_signal),
+            warn_signal: self.warn_signal.or(job.warn_signal),
             warn_before: self.warn_before.or(job.warn_before),
             signal_main_only: self.signal_main_only || job.signal_main_only,
             whole_node: self.whole_node || job.whole_node,

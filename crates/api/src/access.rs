@@ -1,6 +1,7 @@
 //! Who is asking, and what they may do.
 //!
-//! A handler states its least privilege by taking a [`Caller`], an [`Actor`], a [`Person`] or an [`Admin`].
+//! A handler states its least privilege by taking a [`Caller`], an [`Actor`], a [`Lister`], a
+//! [`Person`] or an [`Admin`].
 
 use std::sync::Arc;
 
@@ -41,10 +42,15 @@ pub struct Person {
 pub struct TaskRights {
     pub job: JobId,
     pub may_submit: bool,
+    /// It sees every job, node and queue too, though it may look inside no more jobs.
+    pub may_list: bool,
 }
 
 /// A person, or one of their tasks. A handler that takes this must keep a task to its rights.
 pub(crate) struct Actor(pub(crate) Person);
+
+/// A person, or a task with `may_list`.
+pub(crate) struct Lister;
 
 pub(crate) struct Admin(pub(crate) Person);
 
@@ -53,7 +59,7 @@ pub struct Bearer(pub String);
 
 impl Person {
     pub(crate) fn may_see(&self, job: &JobSummary) -> bool {
-        self.task.is_none_or(|task| task.job == job.id || task.has_submitted(job))
+        self.task.is_none_or(|task| task.may_list || task.is_or_has_submitted(job))
     }
 
     pub(crate) fn check_sight(&self, job: &JobSummary) -> Result<(), Error> {
@@ -62,12 +68,24 @@ impl Person {
 
     /// Output and environments can hold secrets, so even a queue's admins do not see them.
     pub(crate) fn may_look_inside(&self, job: &JobSummary) -> bool {
-        self.may_see(job) && (self.is_admin || self.user == job.user)
+        self.task.is_none_or(|task| task.is_or_has_submitted(job))
+            && (self.is_admin || self.user == job.user)
+    }
+
+    pub(crate) fn check_entry(&self, job: &JobSummary) -> Result<(), Error> {
+        self.check_sight(job)?;
+        if self.may_look_inside(job) {
+            Ok(())
+        } else if self.task.is_some() {
+            Err(beyond_a_task())
+        } else {
+            Err(forbidden(format!("only {} and admins may enter job {}", job.user, job.id)))
+        }
     }
 
     pub(crate) fn may_manage(&self, job: &JobSummary, config: &Config) -> bool {
         match self.task {
-            Some(task) => task.has_submitted(job),
+            Some(task) => task.may_submit && task.is_or_has_submitted(job),
             None => self.may_look_inside(job) || self.administers(&job.queue, config),
         }
     }
@@ -97,15 +115,15 @@ impl Person {
 }
 
 impl TaskRights {
-    fn has_submitted(self, job: &JobSummary) -> bool {
-        self.may_submit && job.parent == Some(self.job)
+    fn is_or_has_submitted(self, job: &JobSummary) -> bool {
+        self.job == job.id || self.may_submit && job.parent == Some(self.job)
     }
 }
 
 pub(crate) fn beyond_a_task() -> Error {
     forbidden(
         "with no token but its own, a task can read, requeue and exec within its own job; with \
-         `may_submit` it can also submit jobs and manage those",
+         `may_submit` it can also submit jobs, and manage those and its own",
     )
 }
 
@@ -170,6 +188,17 @@ impl<B: View> FromRequestParts<Arc<B>> for Person {
     async fn from_request_parts(parts: &mut Parts, backend: &Arc<B>) -> Result<Self, Failure> {
         match Actor::from_request_parts(parts, backend).await? {
             Actor(person) if person.task.is_none() => Ok(person),
+            _ => Err(beyond_a_task().into()),
+        }
+    }
+}
+
+impl<B: View> FromRequestParts<Arc<B>> for Lister {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, backend: &Arc<B>) -> Result<Self, Failure> {
+        match Actor::from_request_parts(parts, backend).await? {
+            Actor(person) if person.task.is_none_or(|task| task.may_list) => Ok(Self),
             _ => Err(beyond_a_task().into()),
         }
     }

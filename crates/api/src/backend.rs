@@ -8,8 +8,9 @@ use std::sync::Arc;
 use allot_model::api::channel::Purpose;
 use allot_model::api::{
     Action, Attempt, Change, Changed, Concern, Error, EventFilter, Explanation, IssuedToken,
-    JobFilter, JobSummary, LogFilter, LogLine, Login, NewDrain, NewLogin, NewToken, Node,
-    NodeChange, NumberedEvent, QueueUsage, Submit, Submitted, Token, UsageFilter, User,
+    JobDetails, JobFilter, JobSummary, LogFilter, LogLine, Login, NewDrain, NewLogin, NewStep,
+    NewToken, Node, NodeChange, NumberedEvent, QueueUsage, Step, StepEnd, StepId, Submit,
+    Submitted, Token, UsageFilter, User,
 };
 use allot_model::{Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, TaskSet, Time};
 use axum::extract::ws::WebSocket;
@@ -74,6 +75,11 @@ pub trait Control: View {
     fn follow_events(&self, user: Name, filter: EventFilter) -> impl Answer<Lines<NumberedEvent>>;
     /// All of it, by queue and then user.
     fn usage(&self, filter: &UsageFilter) -> impl Answer<Vec<QueueUsage>>;
+    /// Where the jobs are large, it covers only the first few.
+    fn details(&self, jobs: Vec<JobSummary>) -> impl Answer<Vec<JobDetails>>;
+    fn steps(&self, job: JobId, after: StepId, limit: u32) -> impl Answer<Vec<Step>>;
+    fn begin_step(&self, job: JobId, step: NewStep) -> impl Answer<Step>;
+    fn end_step(&self, job: JobId, end: StepEnd) -> impl Answer<()>;
     fn cancel(&self, by: Person, job: JobId) -> impl Answer<()>;
     /// Those that exist, in any order.
     fn jobs_by_id(&self, jobs: Vec<JobId>) -> impl Answer<Vec<JobSummary>>;

@@ -76,11 +76,8 @@ async fn open(
     upgrade: Upgrade,
 ) -> Result<Upgraded, Failure> {
     let job = backend.job(id).await?;
-    person.check_sight(&job)?;
-    if !person.may_look_inside(&job) {
-        return Err(forbidden(format!("only {} and admins may enter job {id}", job.user)).into());
-    } else if !matches!(purpose, Purpose::Exec(_)) && !person.may_manage(&job, &*backend.config()?)
-    {
+    person.check_entry(&job)?;
+    if !matches!(purpose, Purpose::Exec(_)) && !person.may_manage(&job, &*backend.config()?) {
         return Err(forbidden("within its own job a task can only read, requeue and exec").into());
     }
     let (token, upgrade) = (upgrade.token.clone(), upgrade.checked()?);

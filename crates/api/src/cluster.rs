@@ -10,17 +10,17 @@ use axum::extract::State;
 use axum::response::NoContent;
 use axum::{Extension, Json};
 
-use crate::access::Admin;
+use crate::access::{Admin, Lister};
 use crate::page::Window;
 use crate::rate_limit::{READS_PER_SECOND, RateLimit};
 use crate::request::{Body, Path, Query};
 use crate::vintage::Vintage;
-use crate::{Context, Control, Failure, NodeCommand, Person, View};
+use crate::{Context, Control, Failure, NodeCommand, View};
 
 pub(crate) async fn list_queues<B: View>(
     State(backend): State<Arc<B>>,
     Extension(context): Extension<Arc<Context>>,
-    _: Person,
+    _: Lister,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<QueueStatus>>, Failure> {
     let window = Window::new(paging.page.as_deref(), paging.limit)?;
@@ -31,7 +31,7 @@ pub(crate) async fn list_queues<B: View>(
 pub(crate) async fn list_nodes<B: View>(
     State(backend): State<Arc<B>>,
     Extension(context): Extension<Arc<Context>>,
-    _: Person,
+    _: Lister,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Node>>, Failure> {
     let window = Window::<String>::new(paging.page.as_deref(), paging.limit)?;
@@ -85,7 +85,7 @@ pub(crate) async fn remove_node<B: Control>(
 
 pub(crate) async fn get_config<B: View>(
     State(backend): State<Arc<B>>,
-    _: Person,
+    _: Lister,
 ) -> Result<Json<Arc<Config>>, Failure> {
     Ok(Json(backend.config()?))
 }

@@ -32,13 +32,22 @@ pub(crate) async fn list_jobs<B: View>(
 ) -> Result<Json<Page<JobSummary>>, Failure> {
     let window = Window::new(filter.page.as_deref(), filter.limit)?;
     rate.admit(&person, 1).await?;
+    let jobs = matching(&*backend, &person, filter, &window).await?;
+    Ok(Json(window.cut(vintage.suit(jobs), |job| job.id)))
+}
+
+pub(crate) async fn matching(
+    backend: &impl View,
+    person: &Person,
+    filter: JobFilter,
+    window: &Window<JobId>,
+) -> Result<Vec<JobSummary>, Failure> {
     let start = JobId(if filter.newest_first { u64::MAX } else { 0 });
     let (after, reach) = (window.after.unwrap_or(start), window.reach());
-    let jobs = match person.task {
-        Some(task) => jobs_seen_from(task.job, &*backend, &person, filter, (after, reach)).await?,
-        None => backend.jobs(&filter, after, reach).await?,
-    };
-    Ok(Json(window.cut(vintage.suit(jobs), |job| job.id)))
+    match person.task.filter(|task| !task.may_list) {
+        Some(task) => jobs_seen_from(task.job, backend, person, filter, (after, reach)).await,
+        None => Ok(backend.jobs(&filter, after, reach).await?),
+    }
 }
 
 /// What a task of the job `own` sees is among its user's jobs, and none of it is older than `own`.

@@ -2,7 +2,8 @@
 
 use crate::openapi::Routes;
 use crate::{
-    Control, View, change, channels, cluster, history, jobs, overview, past, session, submit, users,
+    Control, View, change, channels, cluster, details, history, jobs, overview, past, session,
+    steps, submit, users,
 };
 
 #[rustfmt::skip]
@@ -30,6 +31,10 @@ pub(crate) fn all<B: Control>() -> Routes<B> {
         .post("/jobs/dry-run", submit::dry_run_jobs, "Says what each job alone would meet")
         .post("/jobs/watch", jobs::watch_jobs, "Streams changes to jobs until they are over")
         .post("/jobs/change", change::change_jobs, "Cancels, holds, retries or updates many jobs")
+        .post("/jobs/details", details::list_details, "Lists jobs with their specs and attempts")
+        .get("/jobs/{id}/steps", steps::list_steps, "Lists the steps that a job has reported")
+        .post("/jobs/{id}/steps", steps::begin_step, "Numbers and records a step")
+        .post("/jobs/{id}/steps/end", steps::end_step, "Records how a step has ended")
         .get("/jobs/{id}/logs", jobs::stream_logs, "Streams a job's output")
         .post("/jobs/{id}/cancel", jobs::cancel_job, "Cancels a job, unless it is final")
         .post("/jobs/{id}/scale", jobs::scale_job, "Sets a job's number of tasks")

@@ -99,7 +99,11 @@ fn check_job(job: &JobSpec) -> Result<(), Invalid> {
     } else if job.warn_before.zip(job.time_limit).is_some_and(|(warning, limit)| warning >= limit) {
         // Only here, since a stored job may have got a shorter limit from its queue or an update.
         Err(Invalid::new("must be shorter than the time limit").at("warn_before"))
-    } else if commands().chain([&job.command]).flatten().any(|word| word.contains('\0')) {
+    } else if commands()
+        .chain([&job.command, &job.wrapper])
+        .flatten()
+        .any(|word| word.contains('\0'))
+    {
         Err(Invalid::new("cannot hold a zero byte").at("command"))
     } else {
         Ok(())

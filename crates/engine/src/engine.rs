@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use allot_model::{
     AttemptId, Config, ConfigDryRun, DryRun, JobId, Name, NodeStatus, QueueStatus, ReasonCode,
-    TaskCounts, Time, Why,
+    TaskCounts, TaskSet, Time, Why,
 };
 
 use crate::agenda::Agenda;
@@ -146,6 +146,7 @@ impl Engine {
             Input::Limit { job, tasks, time_limit } => {
                 self.limit_tasks(jobs.live(job)?, tasks, time_limit)?
             }
+            Input::Postpone { job, until } => self.postpone(jobs.live(job)?, until),
             Input::Concluded { job, has_succeeded } => self.tell_dependents(job, has_succeeded),
             Input::Scale { job, tasks } => self.scale(jobs.live(job)?, tasks)?,
             Input::Ended { attempt, outcome } => {
@@ -288,6 +289,13 @@ impl Engine {
     /// restart from beginning a circle of evictions anew.
     pub fn is_ousted(&self, job: JobId) -> bool {
         self.state.jobs.key_of(job).is_some_and(|job| self.state.jobs[job].ousted)
+    }
+
+    /// Those that wait, back off or are held.
+    pub fn waiting_tasks(&self, job: JobId) -> TaskSet {
+        let groups = self.state.jobs.key_of(job).map(|job| &self.state.jobs[job].groups[..]);
+        let each = groups.unwrap_or_default().iter().map(|tasks| tasks.unfinished());
+        each.fold(TaskSet::default(), |all, own| own.union(&all))
     }
 
     pub fn set_aside(&self, job: JobId) -> Option<SetAside> {

@@ -73,6 +73,11 @@ pub enum Input<'a> {
         tasks: &'a TaskSet,
         time_limit: Span,
     },
+    /// In place of its `not_before`. A time that has passed lets it start.
+    Postpone {
+        job: JobId,
+        until: Time,
+    },
     /// A job that the engine does not hold has ended. Those that wait for it go on, or are cancelled.
     Concluded {
         job: JobId,

@@ -6,8 +6,10 @@
 mod change;
 pub mod channel;
 mod cluster;
+mod details;
 mod jobs;
 mod monitoring;
+mod steps;
 mod users;
 
 use std::collections::BTreeMap;
@@ -17,8 +19,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::change::*;
 pub use self::cluster::*;
+pub use self::details::*;
 pub use self::jobs::*;
 pub use self::monitoring::*;
+pub use self::steps::*;
 pub use self::users::*;
 use crate::Invalid;
 
@@ -99,17 +103,18 @@ impl From<Invalid> for Error {
     }
 }
 
-pub(crate) mod base64_text {
+/// Bytes in JSON, for `#[serde(with)]`.
+pub mod base64_text {
     use base64::Engine;
     use base64::prelude::BASE64_STANDARD;
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};
 
-    pub(crate) fn serialize<S: Serializer>(data: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: Serializer>(data: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&BASE64_STANDARD.encode(data))
     }
 
-    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
         BASE64_STANDARD.decode(String::deserialize(from)?).map_err(D::Error::custom)
     }
 }

@@ -77,17 +77,17 @@ impl Capabilities {
 
     /// What a node must have to do all that the job asks.
     pub fn needed_by(job: &JobSpec) -> Self {
-        let is_signalled =
-            job.stop_signal.is_some() || job.warn_before.is_some() || job.signal_main_only;
-        let names_more = |path: &String| path.contains("{node}") || path.contains("{user}");
+        let is_signalled = job.stop_signal.or(job.warn_signal).is_some()
+            || job.warn_before.is_some()
+            || job.signal_main_only;
+        let later = ["{node}", "{user}", "{task_id", "{job:", "{task:"];
+        let names_more = |path: &String| later.iter().any(|name| path.contains(name));
+        let is_indirect = job.script.is_some() || !job.wrapper.is_empty() || job.first_only;
         let has_new_files = job.errors.is_some() || job.output.as_ref().is_some_and(names_more);
         let needs = [
-            (
-                is_signalled || has_new_files || job.script.is_some() || job.first_only,
-                Capability::Control,
-            ),
+            (is_signalled || has_new_files || is_indirect, Capability::Control),
             (job.image.is_some(), Capability::Containers),
-            (job.is_interactive() || job.may_submit, Capability::Channels),
+            (job.is_interactive() || job.may_submit || job.may_list, Capability::Channels),
         ];
         let needed = needs.into_iter().filter(|(is_needed, _)| *is_needed);
         needed.fold(Self::NONE, |all, (_, capability)| all.with(capability))

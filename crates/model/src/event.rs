@@ -101,6 +101,8 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         max_running: Option<u32>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
+        not_before: Option<Time>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
         tasks: Option<TaskSet>,
     },
     TasksCancelled {

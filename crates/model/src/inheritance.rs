@@ -15,12 +15,13 @@ pub const LIMITS: &str = "ALLOT_LIMITS";
 pub const TASK_HOST_PREFIX: &str = "allot-task-";
 /// Every task of a gang has this one.
 const GANG_MARK: &str = "ALLOT_HOST_FILE";
-const OF_ANY_TASK: [&str; 8] = [
+const OF_ANY_TASK: [&str; 9] = [
     "ALLOT_TOKEN",
     TASK_SERVER,
     TASK_TOKEN,
     "ALLOT_GROUP",
     "ALLOT_HOSTS",
+    "ALLOT_NODE_FILE",
     "ALLOT_MEMORY",
     "ALLOT_DEADLINE",
     GANG_MARK,
@@ -56,6 +57,11 @@ const OF_A_GANG: [&str; 12] = [
     "MASTER_PORT",
 ];
 
+/// Whether it is one of the variables by which a gang's `torchrun` and `mpirun` find its tasks.
+pub fn is_for_launchers(name: &str) -> bool {
+    OF_LAUNCHERS.iter().any(|start| name.starts_with(start))
+}
+
 /// With a gang's variables, the new job would try to join that gang. Those that a user has set
 /// outside any gang stay.
 pub fn disinherit(environment: &mut Environment) {
@@ -66,8 +72,7 @@ pub fn disinherit(environment: &mut Environment) {
         !STOOD_IN_FOR.contains(&&**name) || Some(&*value) != scratch.as_ref()
     });
     environment.retain(|name, _| {
-        let is_the_gangs = OF_A_GANG.contains(&&**name)
-            || OF_LAUNCHERS.iter().any(|start| name.starts_with(start));
+        let is_the_gangs = OF_A_GANG.contains(&&**name) || is_for_launchers(name);
         !(OF_ANY_TASK.contains(&&**name) || is_from_gang && is_the_gangs)
     });
 }

@@ -12,10 +12,12 @@ use serde::{Deserialize, Serialize};
 use crate::command::words;
 use crate::name::check_text;
 use crate::scalar::deserialize_from_text;
-use crate::{Awaited, Invalid, Resources, Selector, Signal, Span, TaskSet, When};
+use crate::{Audience, Awaited, Invalid, Resources, Selector, Signal, Span, TaskSet, When};
 
 pub const MAX_TASKS: u32 = 100_000_000;
 pub const MAX_GANG_TASKS: u32 = 100_000;
+/// In a job with `task_ids`, so that ids stay short and do not run out.
+pub const MAX_INDEX_WITH_ID: u32 = 4_000_000;
 pub const DEFAULT_DETACHED_LIMIT: Span = Span::from_seconds(3600);
 const MAX_GROUPS: usize = 64;
 
@@ -78,12 +80,18 @@ pub struct JobSpec {
     /// The name in listings and in `after`. Absent: that of its program.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// Any text. Every user can read it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
     /// The program and its arguments, or the arguments of its `script`. There is no shell.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "words")]
     pub command: Vec<String>,
     /// The text to run, in place of a program. Without a `#!` line it is for /bin/sh.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub script: Option<String>,
+    /// A command that is run in place of the job's, with that as further arguments.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "words")]
+    pub wrapper: Vec<String>,
     /// A leaf of the tree of queues, as a dotted path.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<String>,
@@ -101,6 +109,9 @@ pub struct JobSpec {
     /// In place of `tasks`: the numbers of its tasks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub indexes: Option<TaskSet>,
+    /// With `indexes`: each task has an id that no job gets, the job's plus 1 plus its number.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub task_ids: bool,
     /// At most this many of its tasks run at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
@@ -134,6 +145,12 @@ pub struct JobSpec {
     /// That signal goes to the main process alone.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub signal_main_only: bool,
+    /// In place of that signal at `warn_before`, and at an eviction.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warn_signal: Option<Signal>,
+    /// Who gets `warn_signal`. Absent: as `signal_main_only` says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warn_to: Option<Audience>,
     /// With `false` it is never evicted. Its queue must allow that.
     pub preemptible: bool,
     /// What a node that has lost the server does with the task.
@@ -205,6 +222,9 @@ pub struct JobSpec {
     /// Its tasks may submit jobs as its user, and manage those.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub may_submit: bool,
+    /// Its tasks may list all jobs, nodes and queues, as its user may.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_list: bool,
     /// What the server's notifier is told of it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notify: Vec<Milestone>,
@@ -277,6 +297,12 @@ impl Default for JobSpec {
             avoid_nodes: Vec::new(),
             errors: None,
             notify: Vec::new(),
+            wrapper: Vec::new(),
+            task_ids: false,
+            warn_signal: None,
+            warn_to: None,
+            comment: None,
+            may_list: false,
         }
     }
 }
@@ -308,6 +334,12 @@ impl JobSpec {
         lists.flat_map(|(awaited, jobs)| jobs.iter().map(move |job| (awaited, job)))
     }
 
+    /// How many ids it takes: its own, and those of its tasks.
+    pub fn id_count(&self) -> u64 {
+        let last = self.indexes.as_ref().and_then(TaskSet::last).filter(|_| self.task_ids);
+        last.map_or(1, |last| u64::from(last) + 2)
+    }
+
     pub fn is_interactive(&self) -> bool {
         self.stdin || self.tty
     }
@@ -326,6 +358,18 @@ impl JobSpec {
             place = (place.0 + 1, place.1 - group.tasks);
         }
         place
+    }
+}
+
+impl JobId {
+    /// In a job with `task_ids`.
+    pub fn of_task(self, task: u32) -> Self {
+        Self(self.0 + 1 + u64::from(task))
+    }
+
+    /// The number that the task with that `id` would have.
+    pub fn task_with(self, id: Self) -> Option<u32> {
+        u32::try_from(id.0.checked_sub(self.0 + 1)?).ok()
     }
 }
 

@@ -18,11 +18,13 @@ mod job;
 mod name;
 mod node;
 mod people;
+mod placeholder;
 pub mod protocol;
 mod quota;
 mod resources;
 mod scalar;
 mod schema;
+mod script;
 mod selector;
 mod signal;
 mod status;
@@ -42,20 +44,23 @@ pub use event::{Event, EventKind, EvictionReason};
 pub use file::{FileError, YamlFile, open_input};
 pub use inheritance::{
     LIMITS, STOOD_IN_FOR, TASK_HOST_PREFIX, TASK_SERVER, TASK_TOKEN, UMASK, disinherit,
+    is_for_launchers,
 };
 pub use invalid::{Invalid, nearest};
 pub use job::{
     AttemptId, DEFAULT_DETACHED_LIMIT, GroupSpec, JobId, JobReference, JobSpec, JobState,
-    MAX_GANG_TASKS, MAX_TASKS, Milestone, OnDisconnect,
+    MAX_GANG_TASKS, MAX_INDEX_WITH_ID, MAX_TASKS, Milestone, OnDisconnect,
 };
 pub use name::Name;
 pub use node::{NodeSpec, NodeState};
 pub use people::{Party, People, Who};
+pub use placeholder::fill_number;
 pub use quota::{Percent, Portion, Quota};
 pub use resources::{CPU, GPU, MEMORY, Memory, Resources, WHOLE, format_amount, parse_amount};
 pub use schema::{bound_integers, file_schema, job_file_schema};
+pub use script::read_script;
 pub use selector::{Labels, Selector};
-pub use signal::Signal;
+pub use signal::{Audience, Signal};
 pub use status::{
     ConfigDryRun, DryRun, NodeStatus, PlannedEviction, PlannedStart, PlannedTasks, QueueChange,
     QueueStatus, Reason, ReasonCode, StrandedJob, TaskCounts, Why,

@@ -22,7 +22,7 @@ pub use self::start::*;
 pub use self::unknown::{Unreadable, read_frame, read_message};
 use crate::api::channel::Purpose;
 use crate::api::{OutputStream, base64_text};
-use crate::{AttemptId, Capabilities, Capability, Name, NodeSpec, Signal, Span, Time};
+use crate::{AttemptId, Audience, Capabilities, Capability, Name, NodeSpec, Signal, Span, Time};
 
 pub const PATH: &str = "/api/v1/agent";
 /// Where an agent opens a channel, with its ticket as the bearer token.
@@ -118,13 +118,15 @@ pub enum Order {
         /// For the task's stderr.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         remark: Option<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_eviction: bool,
     },
     /// This and the next need [`Capability::Control`]. They do nothing to an attempt that has ended.
     Signal {
         attempt: AttemptId,
         signal: Signal,
         /// Absent: as for the attempt's stop signal.
-        main_only: Option<bool>,
+        audience: Option<Audience>,
     },
     /// In place of the one that it started with, and counted from the same moment.
     Limit {

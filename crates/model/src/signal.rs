@@ -3,7 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Serialize, Serializer};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::scalar::deserialize_from_text;
 use crate::{Invalid, nearest};
@@ -19,7 +20,26 @@ const NAMES: [&str; 31] = [
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Signal(&'static str);
 
+/// Which of a task's processes get a signal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Audience {
+    All,
+    /// The one that runs its command.
+    Main,
+    /// Those that do not descend from the main one, as `srun` and `exec` start them.
+    Steps,
+}
+
+impl Audience {
+    pub fn main_or_all(is_main_only: bool) -> Self {
+        if is_main_only { Self::Main } else { Self::All }
+    }
+}
+
 impl Signal {
+    pub const INT: Self = Self("INT");
+    pub const KILL: Self = Self("KILL");
     pub const TERM: Self = Self("TERM");
 
     pub fn is_user_defined(self) -> bool {

@@ -10,8 +10,9 @@ use allot_api::{
 use allot_model::api::channel::Purpose;
 use allot_model::api::{
     Action, Attempt, Change, Changed, Concern, Error, ErrorCode, EventFilter, Explanation,
-    IssuedToken, JobFilter, JobSummary, LogFilter, LogLine, Login, NewLogin, NewToken, Node,
-    NumberedEvent, QueueUsage, Role, Submit, Submitted, Token, UsageFilter, User,
+    IssuedToken, JobDetails, JobFilter, JobSummary, LogFilter, LogLine, Login, NewLogin, NewStep,
+    NewToken, Node, NumberedEvent, QueueUsage, Role, Step, StepEnd, StepId, Submit, Submitted,
+    Token, UsageFilter, User,
 };
 use allot_model::{Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, TaskSet, Time};
 use allot_store::{Launch, Summary};
@@ -26,7 +27,7 @@ use crate::streams::Streams;
 use crate::submission::{self, PreparedSubmit};
 use crate::task_tokens::{self, TaskTokens};
 use crate::term::{Term, unreadable};
-use crate::{channels, clock, logs, retry, secret};
+use crate::{channels, clock, details, logs, retry, secret};
 
 /// A request that shares its lock with another waits for that one's commit.
 const KEY_LOCKS: usize = 8192;
@@ -253,6 +254,22 @@ impl Control for Backend {
         let term = self.term()?;
         let now = term.scheduler.read(|scheduler| scheduler.now()).await?;
         term.store.usage(filter, now).await.map_err(unreadable)
+    }
+
+    async fn details(&self, jobs: Vec<JobSummary>) -> Result<Vec<JobDetails>, Error> {
+        details::of(&*self.term()?, jobs).await
+    }
+
+    async fn steps(&self, job: JobId, after: StepId, limit: u32) -> Result<Vec<Step>, Error> {
+        self.term()?.store.steps(job, after, limit).await.map_err(unreadable)
+    }
+
+    async fn begin_step(&self, job: JobId, step: NewStep) -> Result<Step, Error> {
+        self.term()?.scheduler.decide(move |scheduler| scheduler.begin_step(job, step)).await
+    }
+
+    async fn end_step(&self, job: JobId, end: StepEnd) -> Result<(), Error> {
+        self.term()?.scheduler.decide(move |scheduler| scheduler.end_step(job, end)).await
     }
 
     async fn cancel(&self, by: Person, job: JobId) -> Result<(), Error> {

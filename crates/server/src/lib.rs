@@ -19,6 +19,7 @@ mod agent;
 mod backend;
 mod channels;
 mod clock;
+mod details;
 mod environments;
 mod events;
 mod footprint;

@@ -31,6 +31,7 @@ mod reports;
 mod restore;
 mod retries;
 mod round;
+mod steps;
 mod submit;
 mod unusable;
 mod update;

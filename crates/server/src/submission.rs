@@ -41,6 +41,8 @@ pub(crate) struct Draft {
     pub(crate) spec: JobSpec,
     pub(crate) after: After,
     pub(crate) retry: Option<Retry>,
+    /// How many ids the drafts before it take.
+    pub(crate) offset: u64,
 }
 
 /// What makes a job run the tasks of another again.
@@ -133,6 +135,7 @@ impl PreparedSubmit {
             checked.map_err(|error| error.at(format_args!("jobs[{index}]")))?;
         }
         let dependencies = order::resolve(&request.jobs)?;
+        let mut ids = 0;
         let draft = |(mut spec, after): (JobSpec, _)| {
             if let Some(folder) = request.workdir.as_ref().filter(|_| spec.image.is_none()) {
                 let joined =
@@ -143,7 +146,9 @@ impl PreparedSubmit {
             for path in spec.output.iter_mut().chain(&mut spec.errors) {
                 *path = path.replace("{name}", &name);
             }
-            Draft { name, spec, after, retry: None }
+            let offset = ids;
+            ids += spec.id_count();
+            Draft { name, spec, after, retry: None, offset }
         };
         let drafts = request.jobs.into_iter().zip(dependencies).map(draft).collect();
         let mut environment = request.environment;
@@ -161,6 +166,10 @@ impl PreparedSubmit {
             Self::new(owner, Submit { jobs: vec![spec], environment, ..Submit::default() })?;
         prepared.drafts[0].retry = Some(retry);
         Ok(prepared)
+    }
+
+    pub(crate) fn id_count(&self) -> u64 {
+        self.drafts.last().map_or(0, |last| last.offset + last.spec.id_count())
     }
 
     pub(crate) fn is_single(&self) -> bool {
@@ -260,7 +269,7 @@ async fn newest_named(term: &Term, user: &str, name: &str) -> Result<Option<JobI
     Ok(found.first().map(|job| job.summary.id))
 }
 
-fn check_start(when: When) -> Result<(), Invalid> {
+pub(crate) fn check_start(when: When) -> Result<(), Invalid> {
     if when.time(Time::ZERO)? > Time::ZERO + LATEST_START {
         return Err(Invalid::new("is too far ahead"));
     }

@@ -130,14 +130,19 @@ impl Term {
         self.config.borrow().clone()
     }
 
-    /// Adds the reason why each job waits, which is never stored.
     pub(crate) async fn summaries(
         &self,
         records: Vec<JobRecord>,
     ) -> Result<Vec<JobSummary>, api::Error> {
         let mut jobs: Vec<_> =
             records.into_iter().map(|record| JobSummary::from(record.summary)).collect();
-        let waits = |job: &JobSummary| job.counts.waiting > 0;
+        self.add_reasons(&mut jobs).await?;
+        Ok(jobs)
+    }
+
+    /// Adds the reason why each job waits, which is never stored, where that is still missing.
+    pub(crate) async fn add_reasons(&self, jobs: &mut [JobSummary]) -> Result<(), api::Error> {
+        let waits = |job: &JobSummary| job.counts.waiting > 0 && job.reason.is_none();
         let waiting: Vec<_> = jobs.iter().filter(|job| waits(job)).map(|job| job.id).collect();
         if !waiting.is_empty() {
             let steps: Vec<_> = waiting.chunks(REASONS_PER_STEP).map(<[_]>::to_vec).collect();
@@ -147,7 +152,7 @@ impl Term {
                 job.reason = reason;
             }
         }
-        Ok(jobs)
+        Ok(())
     }
 
     /// Adds what each running job has, which is never stored either.

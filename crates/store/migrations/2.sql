@@ -39,6 +39,17 @@ CREATE TABLE notices (
     record   TEXT NOT NULL
 );
 
+-- What jobs' own launchers have reported. `ending` is absent until they tell of it.
+CREATE TABLE steps (
+    job     BIGINT NOT NULL,
+    task    BIGINT NOT NULL,
+    attempt BIGINT NOT NULL,
+    number  BIGINT NOT NULL,
+    record  TEXT NOT NULL,
+    ending  TEXT,
+    PRIMARY KEY (job, task, attempt, number)
+);
+
 -- A server of format 1 looks at the version and only then takes the lease. If this migration came
 -- between the two, it would lead and write rows that lack the new columns. Now its statement fails.
 ALTER TABLE cluster RENAME COLUMN lease_until TO leased_until;

@@ -8,7 +8,7 @@ use allot_model::{AttemptId, Config, Event, JobId, JobState, Name};
 use crate::sql::{Sql, Value, insert, json};
 use crate::{
     ActionRecord, AttemptRecord, Counters, Damage, Digest, Error, JobRecord, NodeRecord, Notice,
-    PackedLaunch, Receipt, TokenRecord, UsageSteps, UserRecord, events,
+    PackedLaunch, Receipt, StepChanges, TokenRecord, UsageSteps, UserRecord, events,
 };
 
 const TASKS_PER_STATEMENT: usize = 64;
@@ -25,9 +25,12 @@ pub struct Changes {
     pub launches: BTreeMap<JobId, (Digest, PackedLaunch)>,
     pub receipts: Vec<Receipt>,
     pub jobs: BTreeMap<JobId, JobRecord>,
+    /// Those of `jobs` that have a new name.
+    pub renamed: Vec<JobId>,
     pub attempts: BTreeMap<AttemptId, AttemptRecord>,
     /// By job and attempt number, the tasks in which a later attempt has started.
     pub superseded: BTreeMap<(JobId, u32), Vec<u32>>,
+    pub steps: StepChanges,
     /// `None` removes, here and for tokens.
     pub nodes: BTreeMap<Name, Option<NodeRecord>>,
     pub tokens: BTreeMap<u64, Option<TokenRecord>>,
@@ -50,6 +53,7 @@ impl Changes {
             && self.receipts.is_empty()
             && self.jobs.is_empty()
             && self.attempts.is_empty()
+            && self.steps.is_empty()
             && self.nodes.is_empty()
             && self.tokens.is_empty()
             && self.users.is_empty()
@@ -71,6 +75,7 @@ impl Changes {
             self.receipts()?,
             self.jobs()?,
             self.attempts()?,
+            self.steps.statements()?,
             self.config()?,
             self.nodes()?,
             self.tokens()?,
@@ -122,8 +127,14 @@ impl Changes {
         };
         let update = "ON CONFLICT (id) DO UPDATE SET \
             queue = excluded.queue, state = excluded.state, settled = excluded.settled, \
-                      record = excluded.record";
-        insert("INSERT INTO jobs", self.jobs.values(), row, update)
+            record = excluded.record";
+        let mut statements = insert("INSERT INTO jobs", self.jobs.values(), row, update)?;
+        // Apart, since setting the name with each change would also rewrite its index.
+        let renamed = self.renamed.iter().filter_map(|id| Some(&self.jobs.get(id)?.summary));
+        statements.extend(renamed.map(|job| {
+            Sql::new("UPDATE jobs").bind("SET name =", &*job.name).bind("WHERE id =", job.id)
+        }));
+        Ok(statements)
     }
 
     fn attempts(&self) -> Result<Vec<Sql>, Error> {

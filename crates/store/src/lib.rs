@@ -19,9 +19,11 @@ mod restore;
 mod retention;
 mod schema;
 mod sql;
+mod steps;
 mod survey;
 mod usage;
 
+pub use self::steps::StepChanges;
 pub use backup::backup;
 pub use changes::Changes;
 pub use damage::{Damage, Subject};

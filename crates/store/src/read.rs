@@ -9,8 +9,8 @@ use sqlx::Row;
 use crate::changes::state_name;
 use crate::sql::{Sql, number, record};
 use crate::{
-    ActionRecord, AttemptRecord, Counters, Error, JobRecord, Launch, Notice, Receipt, Store,
-    TokenRecord,
+    ActionRecord, AttemptRecord, Counters, Error, JobRecord, Launch, Notice, PackedLaunch, Receipt,
+    Store, TokenRecord,
 };
 
 const IDS_PER_QUERY: usize = 256;
@@ -58,6 +58,21 @@ impl Store {
         query.record(&self.readers).await
     }
 
+    /// Of those of `jobs` that exist, in no particular order. There must be at least one.
+    pub async fn launches(&self, jobs: &[JobId]) -> Result<Vec<(JobId, PackedLaunch)>, Error> {
+        let query = Sql::new("SELECT job, record FROM launches WHERE job IN").list(jobs.to_vec());
+        let read =
+            |row| Ok((JobId(number(&row, 0)?), PackedLaunch(row.try_get::<&str, _>(1)?.into())));
+        query.rows(&self.readers).await?.into_iter().map(read).collect()
+    }
+
+    /// By job, task and attempt. There must be at least one job.
+    pub async fn all_attempts(&self, jobs: &[JobId]) -> Result<Vec<(JobId, AttemptRecord)>, Error> {
+        let query = Sql::new("SELECT job, record FROM attempts WHERE job IN").list(jobs.to_vec());
+        let rows = query.push("ORDER BY job, task, attempt").rows(&self.readers).await?;
+        rows.iter().map(|row| Ok((JobId(number(row, 0)?), record(row, 1)?))).collect()
+    }
+
     /// When nothing more could happen to the job, if that time has come.
     pub async fn settled(&self, job: JobId) -> Result<Option<Time>, Error> {
         let query = Sql::new("SELECT settled FROM jobs WHERE settled IS NOT NULL");
@@ -99,8 +114,11 @@ impl Store {
             query = with_field(query, "node", node).push(")");
         }
         if !filter.includes_final() && filter.state.is_none() {
-            // Joined to nothing, `state` cannot draw the planner to an index that needs a sort.
-            query = query.push("AND settled IS NULL AND state || '' IN ('pending', 'running')");
+            query = query.push("AND settled IS NULL");
+            if !filter.stopping {
+                // Joined to nothing, `state` cannot draw the planner to an index that needs a sort.
+                query = query.push("AND state || '' IN ('pending', 'running')");
+            }
         }
         if let Some(part) = filter.search.as_deref().filter(|part| !part.is_empty()) {
             // Neither database has the other's way to find a part, and LIKE has wildcards.

@@ -121,7 +121,7 @@ pub struct Launch {
 }
 
 /// A [`Launch`] as it is stored, which takes a fraction of the memory. A server may hold millions.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct PackedLaunch(pub(crate) Arc<str>);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -177,6 +177,8 @@ pub struct AttemptDetails {
     pub eviction: Option<EvictionRecord>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unenforced: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub steps: u32,
 }
 
 /// The job, its name, queue and user are the claimant's.
@@ -325,6 +327,10 @@ pub struct StoredClaim(#[serde(with = "formats::ClaimFormat")] pub Claim);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredFate(#[serde(with = "formats::FateFormat")] pub Fate);
 
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
 impl Launch {
     pub fn dependencies(&self) -> Vec<Dependency> {
         let lists =
@@ -424,6 +430,7 @@ impl AttemptDetails {
             peak_memory: None,
             eviction: None,
             unenforced: Vec::new(),
+            steps: 0,
         }
     }
 }

@@ -26,8 +26,12 @@ impl Lease {
             (SELECT job, task, attempt FROM attempts WHERE job IN";
         let attempts = expired(attempts).bind("LIMIT", ROWS_PER_STEP).push(")");
         let mut deleted = attempts.execute(transaction).await?;
+        let steps = "DELETE FROM steps WHERE (job, task, attempt, number) IN \
+            (SELECT job, task, attempt, number FROM steps WHERE job IN";
+        let steps = expired(steps).bind("LIMIT", ROWS_PER_STEP).push(")");
+        deleted += steps.execute(transaction).await?;
 
-        // A job goes only once all its attempts have.
+        // A job goes only once all its attempts and steps have.
         if deleted < ROWS_PER_STEP {
             expired("DELETE FROM launches WHERE job IN").execute(transaction).await?;
             deleted += expired("DELETE FROM jobs WHERE id IN").execute(transaction).await?;

@@ -24,6 +24,7 @@ use tracing::warn;
 use super::way::Way;
 use super::{Changed, Refusal, Socket, meanwhile};
 use crate::keeper::deadline::{self, Moment, Window};
+use crate::keeper::message::StopReason;
 use crate::log::reader::{Reader, Request};
 use crate::node::Node;
 
@@ -166,10 +167,13 @@ impl Session {
                 Some(gang) => self.start(Start { gang: Some(gang), ..*start }, node),
                 None => node.refuse(start.attempt, "its gang's peers never arrived".into()),
             },
-            Order::Stop { attempt, grace, remark } => {
-                node.stop(attempt, Interruption::Stopped, grace.into(), remark)
-            }
-            Order::Signal { attempt, signal, main_only } => node.signal(attempt, signal, main_only),
+            Order::Stop { attempt, grace, remark, is_eviction } => node.stop(
+                attempt,
+                Interruption::Stopped,
+                grace.into(),
+                StopReason { remark, is_eviction },
+            ),
+            Order::Signal { attempt, signal, audience } => node.signal(attempt, signal, audience),
             Order::Limit { attempt, time_limit } => node.limit(attempt, time_limit),
             Order::FindUser { request, user } => {
                 let fault = node.fault_of_user(user);

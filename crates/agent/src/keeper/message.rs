@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use allot_model::api::channel::Purpose;
 use allot_model::protocol::{Ended, Interruption, Unreadable, read_message};
-use allot_model::{AttemptId, Capabilities, Signal, Span};
+use allot_model::{AttemptId, Audience, Capabilities, Signal, Span};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
@@ -33,13 +33,13 @@ pub(crate) enum Command {
         attempt: AttemptId,
         why: Interruption,
         grace: Duration,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        remark: Option<String>,
+        #[serde(flatten)]
+        reason: StopReason,
     },
     Signal {
         attempt: AttemptId,
         signal: Signal,
-        main_only: Option<bool>,
+        audience: Option<Audience>,
     },
     Limit {
         attempt: AttemptId,
@@ -65,6 +65,16 @@ pub(crate) enum Command {
     Forget {
         attempt: AttemptId,
     },
+}
+
+/// What the server says of its order to stop.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct StopReason {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) remark: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_eviction: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use allot_model::api::channel::{AttachQuery, Control, Exec, Purpose};
 use allot_model::protocol::{Ended, Interruption, Stopping};
-use allot_model::{AttemptId, OnDisconnect, Signal, Span};
+use allot_model::{AttemptId, Audience, OnDisconnect, Signal, Span};
 use anyhow::Result;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
 use super::deadline::{self, Deadlines, Demand, Moment, Window};
+use super::message::StopReason;
 use super::range::Range;
 use super::{SHUTDOWN_GRACE, or_never};
 use crate::channel::Line;
@@ -67,8 +68,9 @@ impl Running {
         let ((nudges, to_signal), (causes, to_tell)) =
             (mpsc::unbounded_channel(), watch::channel(Causes::default()));
         let work = tokio::spawn(async move {
-            let orders = Orders { demands, grants, guests: to_run, nudges: to_signal };
-            (allocation.run(orders, to_attach, to_tell, report).await, Some(allocation))
+            let orders =
+                Orders { demands, grants, guests: to_run, nudges: to_signal, causes: to_tell };
+            (allocation.run(orders, to_attach, report).await, Some(allocation))
         });
         let mut running = Self {
             attempt,
@@ -153,8 +155,11 @@ impl Running {
         self.deadlines.set(why, Window::new(now, grace), now);
     }
 
-    pub(super) fn explain_stop(&self, remark: String) {
-        self.causes.send_modify(|causes| causes.stop = Some(remark));
+    pub(super) fn explain_stop(&self, StopReason { remark, is_eviction }: StopReason) {
+        self.causes.send_modify(|causes| {
+            causes.stop = remark.or(causes.stop.take());
+            causes.is_evicted = is_eviction;
+        });
     }
 
     /// Once the old limit has been reached, a new one cannot take that back.
@@ -172,10 +177,10 @@ impl Running {
         self.warning.take_if(|warning| was_warned && *warning <= now);
     }
 
-    pub(super) fn signal(&self, signal: Signal, main_only: Option<bool>) {
-        let main_only = main_only.unwrap_or(self.stopping.main_only);
+    pub(super) fn signal(&self, signal: Signal, audience: Option<Audience>) {
+        let audience = audience.unwrap_or(Audience::main_or_all(self.stopping.main_only));
         let intent = if signal.is_user_defined() { Intent::Inform } else { Intent::Plain };
-        let _ = self.nudges.send(Nudge { signal, main_only, intent });
+        let _ = self.nudges.send(Nudge { signal, audience, intent });
     }
 
     pub(super) fn renew(&mut self, lease: Window) {
@@ -216,8 +221,7 @@ impl Running {
             let due = self.deadlines.demand(now);
             self.demand.send_if_modified(|demand| std::mem::replace(demand, due) != due);
             if self.warning.take_if(|warning| *warning <= now).is_some() && due == Demand::Run {
-                let Stopping { signal, main_only, .. } = self.stopping;
-                let _ = self.nudges.send(Nudge { signal, main_only, intent: Intent::Inform });
+                let _ = self.nudges.send(Nudge::to_warn(self.stopping));
                 self.causes.send_modify(|causes| causes.was_warned = true);
             }
             if self.range.expiry().is_some_and(|expiry| expiry <= now) {

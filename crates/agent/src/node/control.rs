@@ -1,6 +1,6 @@
 //! Orders about an attempt that is to run on, and questions about users.
 
-use allot_model::{AttemptId, Name, Signal, Span};
+use allot_model::{AttemptId, Audience, Name, Signal, Span};
 
 use super::Node;
 use crate::keeper::message::Command;
@@ -8,9 +8,9 @@ use crate::task;
 
 impl Node {
     /// One that has yet to get its slot has no process to signal.
-    pub(crate) fn signal(&self, attempt: AttemptId, signal: Signal, main_only: Option<bool>) {
+    pub(crate) fn signal(&self, attempt: AttemptId, signal: Signal, audience: Option<Audience>) {
         if let Some(slot) = self.slot_of(attempt) {
-            self.command(slot, Command::Signal { attempt, signal, main_only });
+            self.command(slot, Command::Signal { attempt, signal, audience });
         }
     }
 

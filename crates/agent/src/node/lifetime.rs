@@ -39,7 +39,7 @@ impl Node {
     pub(crate) async fn end_tasks(&mut self) {
         self.drop_unstarted();
         for attempt in self.attempts.keys().copied().collect::<Vec<_>>() {
-            self.stop(attempt, Interruption::Disconnected, SHUTDOWN_GRACE, None);
+            self.stop(attempt, Interruption::Disconnected, SHUTDOWN_GRACE, Default::default());
         }
         if !self.step_while(|node| !node.attempts.is_empty()).await {
             warn!(tasks = self.attempts.len(), "tasks have been killed and are not yet gone");

@@ -3,7 +3,6 @@
 use allot_model::api::channel::AttachQuery;
 use allot_model::protocol::{Ended, Exit, Interruption};
 use allot_model::{AttemptId, MEMORY, Span, format_amount};
-use tokio::sync::watch;
 
 use super::console::Console;
 use super::input::Source;
@@ -43,11 +42,11 @@ impl Allocation {
         &mut self,
         orders: Orders,
         attachments: Visits<AttachQuery>,
-        causes: watch::Receiver<Causes>,
         condition: ConditionReport,
     ) -> Ended {
         self.launch.deadline = self.launch.start.time_limit.map(|limit| date() + limit);
         let (began, mut output) = (deadline::now(), Output::new(&self.launch, condition.clone()));
+        let causes = orders.causes.clone();
         let outcome = self.carry_out(&mut output, orders, attachments, &condition).await;
         // Rounding both moments keeps the sum right, where many tasks each take under a millisecond.
         let took = deadline::now().as_millis().saturating_sub(began.as_millis());

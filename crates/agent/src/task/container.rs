@@ -13,6 +13,7 @@ use std::time::Duration;
 use allot_model::Span;
 use allot_model::api::channel::Exec;
 use allot_model::protocol::{Exit, Interruption, Stopping, Usage};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use self::config::configure;
@@ -27,7 +28,7 @@ use super::output::Output;
 use super::pipes::Pipes;
 use super::terminal::Terminal;
 use super::{
-    ConditionReport, Demands, Fault, Grants, Intent, Launch, Nudge, Nudges, Orders, Outcome, Trace,
+    Causes, ConditionReport, Demands, Fault, Grants, Launch, Nudge, Nudges, Orders, Outcome, Trace,
     Visits, guest, report_beginning, script, signals, unless_stopped, variables,
 };
 use crate::backoff::Backoff;
@@ -49,7 +50,7 @@ pub(super) async fn run(
     setting: Setting<'_>,
     image: &str,
     output: &mut Output,
-    Orders { mut demands, grants, guests, nudges }: Orders,
+    Orders { mut demands, grants, guests, nudges, causes }: Orders,
 ) -> Result<Outcome, Fault> {
     let Setting { launch, trace, user, source, condition } = setting;
     let (Some(sandbox), Some(paths)) = (&launch.sandbox, &trace.container) else {
@@ -98,7 +99,7 @@ pub(super) async fn run(
         is_room,
     };
     let outcome = container
-        .run(&paths.log, output, Orders { demands, grants, guests, nudges }, condition)
+        .run(&paths.log, output, Orders { demands, grants, guests, nudges, causes }, condition)
         .await;
     trace.remove_container().await;
     outcome
@@ -177,7 +178,7 @@ impl Container<'_> {
         &self,
         log: &Path,
         output: &mut Output,
-        Orders { demands, grants, guests, nudges }: Orders,
+        Orders { demands, grants, guests, nudges, causes }: Orders,
         condition: &ConditionReport,
     ) -> Result<Outcome, Fault> {
         if let Some(why) = demands.borrow().interruption() {
@@ -195,7 +196,7 @@ impl Container<'_> {
         };
         let (exit, ran_out_of_memory) = tokio::select! {
             ending = self.wait() => ending,
-            () = self.obey(demands, &mut interruption) => self.wait().await,
+            () = self.obey(demands, causes, &mut interruption) => self.wait().await,
             never = report_beginning(condition) => match never {},
             never = self.follow_cpus(grants) => match never {},
             never = self.memory_kills.follow() => match never {},
@@ -255,7 +256,12 @@ impl Container<'_> {
     }
 
     /// Returns once the container has been stopped.
-    async fn obey(&self, mut demands: Demands, interruption: &mut Option<Interruption>) {
+    async fn obey(
+        &self,
+        mut demands: Demands,
+        causes: watch::Receiver<Causes>,
+        interruption: &mut Option<Interruption>,
+    ) {
         let mut backoff = Backoff::POLL;
         loop {
             let demand = *demands.borrow_and_update();
@@ -265,8 +271,8 @@ impl Container<'_> {
             }
             let is_news = std::mem::replace(interruption, demand.interruption()).is_none();
             let own_way = self.stopping.filter(|_| matches!(demand, Demand::Terminate(_)));
-            if let Some(Stopping { signal, main_only, .. }) = own_way.filter(|_| is_news) {
-                self.nudge(Nudge { signal, main_only, intent: Intent::Stop });
+            if let Some(stopping) = own_way.filter(|_| is_news) {
+                self.nudge(Nudge::to_stop(stopping, causes.borrow().is_evicted));
             }
             if let Some(terminal) = self.terminal.filter(|_| demand != Demand::Run) {
                 terminal.hang_up_shell();

@@ -84,11 +84,12 @@ impl Family {
         visit_descendants(|process, _| send(process, Signal::KILL));
     }
 
-    pub(super) fn nudge(&self, nudge: Nudge) {
+    /// Returns whether any process got it.
+    pub(super) fn nudge(&self, nudge: Nudge) -> bool {
         let mut all = Vec::new();
         visit_descendants(|_, stat| all.push(stat.clone()));
         let main = self.leader.filter(|_| self.exit.is_none()).map(|id| id as i32);
-        signals::deliver(nudge, &all, main);
+        signals::deliver(nudge, &all, main)
     }
 
     /// Sets the affinity of every thread.

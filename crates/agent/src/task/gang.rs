@@ -10,6 +10,7 @@ use allot_model::{TASK_HOST_PREFIX, WHOLE};
 use super::variables::set;
 
 const HOST_FILE: &str = "hosts";
+const NODE_FILE: &str = "nodes";
 const OPEN_MPI_FILE: &str = "hosts.openmpi";
 const MPICH_FILE: &str = "hosts.mpich";
 /// Linux refuses to start a program with a variable of 128 KiB.
@@ -19,6 +20,7 @@ const MAX_HOSTS_BYTES: usize = 100_000;
 pub(super) fn describe(variables: &mut Variables, start: &Start, scratch: &str, program: &str) {
     let Some(gang) = &start.gang else { return };
     set(variables, "ALLOT_HOST_FILE", format_args!("{scratch}/{HOST_FILE}"));
+    set(variables, "ALLOT_NODE_FILE", format_args!("{scratch}/{NODE_FILE}"));
     let all = Vec::from_iter(hosts(gang)).join(",");
     if all.len() <= MAX_HOSTS_BYTES {
         set(variables, "ALLOT_HOSTS", all);
@@ -72,7 +74,12 @@ fn describe_for_mpi(variables: &mut Variables, scratch: &str, program: &str) {
 /// Each with its name in the scratch folder.
 pub(super) fn files(start: &Start) -> Vec<(&'static str, String)> {
     let Some(gang) = &start.gang else { return Vec::new() };
-    let mut files = vec![(HOST_FILE, hosts(gang).flat_map(|host| [host, "\n"]).collect())];
+    let nodes =
+        gang.peers.iter().map(|peers| format!("{}\n", peers.node).repeat(peers.tasks as usize));
+    let mut files = vec![
+        (HOST_FILE, hosts(gang).flat_map(|host| [host, "\n"]).collect()),
+        (NODE_FILE, nodes.collect()),
+    ];
     if start.rooms.is_empty() || start.is_room() {
         return files;
     }

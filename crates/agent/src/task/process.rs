@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::time::Duration;
 
+use allot_model::Audience;
 use allot_model::api::channel::{Control, Exec};
-use allot_model::protocol::{Exit, Interruption, Stopping};
+use allot_model::protocol::{Exit, Interruption};
 use rustix::thread::CpuSet;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::sleep;
@@ -200,16 +201,14 @@ impl Supervisor<'_> {
     }
 
     async fn wait(&mut self) -> Option<Interruption> {
-        let Stopping { signal, main_only, .. } =
-            self.setting.launch.start.stopping.unwrap_or_default();
-        let mut interruption = None;
+        let (mut interruption, mut main_only) = (None, false);
         while !self.is_over(interruption.is_some(), main_only) {
             let demand = *self.orders.demands.borrow_and_update();
             match demand {
                 Demand::Kill(why) => return Some(why),
                 Demand::Terminate(why) if interruption.is_none() => {
                     interruption = Some(why);
-                    self.family.nudge(Nudge { signal, main_only, intent: Intent::Stop });
+                    main_only = self.ask_to_stop() == Audience::Main;
                     continue;
                 }
                 _ => {}
@@ -231,9 +230,22 @@ impl Supervisor<'_> {
         interruption
     }
 
+    /// Returns who was asked.
+    fn ask_to_stop(&self) -> Audience {
+        let start = &self.setting.launch.start;
+        let stopping = start.stopping.unwrap_or_default();
+        let mut nudge = Nudge::to_stop(stopping, self.orders.causes.borrow().is_evicted);
+        // With no step to warn, it would idle through its grace. A gang's steps may be elsewhere.
+        if !self.family.nudge(nudge) && start.rooms.is_empty() {
+            nudge = Nudge::to_stop(stopping, false);
+            self.family.nudge(nudge);
+        }
+        nudge.audience
+    }
+
     fn pass_on(&mut self, nudge: Nudge) {
         self.family.nudge(nudge);
-        if nudge.intent == Intent::Inform && !nudge.main_only {
+        if nudge.intent == Intent::Inform && nudge.audience == Audience::All {
             self.informed_by = signals::number_of(nudge);
         }
     }

@@ -27,8 +27,12 @@ pub(super) fn furnish(launch: &Launch, scratch: &Path) -> Result<()> {
     Ok(())
 }
 
-/// It reads the `#!` line as the kernel would, since scratch space may forbid executing.
 pub(super) fn command(start: &Start, scratch: &str) -> Vec<String> {
+    [start.wrapper.clone(), unwrapped(start, scratch)].concat()
+}
+
+/// It reads the `#!` line as the kernel would, since scratch space may forbid executing.
+fn unwrapped(start: &Start, scratch: &str) -> Vec<String> {
     let Some(script) = &start.script else { return start.command.clone() };
     let line = script.lines().next().and_then(|first| first.strip_prefix("#!")).map(str::trim);
     let line = line.filter(|line| !line.is_empty()).unwrap_or("/bin/sh");

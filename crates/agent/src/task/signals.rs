@@ -2,30 +2,42 @@
 
 use std::collections::HashSet;
 
+use allot_model::Audience;
 use procfs::process::{Process, Stat};
 use rustix::process::{Pid, Signal};
 
 use super::family::{processes, send};
 use super::{Intent, Nudge};
 
-/// `main` is the id of the main process among `all`, if that lives.
-pub(super) fn deliver(nudge: Nudge, all: &[Stat], main: Option<i32>) {
-    let Some(signal) = number_of(nudge).and_then(Signal::from_named_raw) else { return };
+/// `main` is the id of the main process among `all`, if that lives. Parents come before their
+/// children there. Returns whether any process got the signal.
+pub(super) fn deliver(nudge: Nudge, all: &[Stat], main: Option<i32>) -> bool {
+    let Some(signal) = number_of(nudge).and_then(Signal::from_named_raw) else { return false };
     let parents: HashSet<_> = all.iter().map(|stat| stat.ppid).collect();
     // A shell or a launcher that died of it would take with it the program that it is meant for.
     let is_spared = |stat: &Stat| {
         let has_handler = stat.sigcatch & (1 << (signal.as_raw() - 1)) != 0;
         nudge.intent == Intent::Inform && parents.contains(&stat.pid) && !has_handler
     };
+    let (mut under_main, mut has_sent) = (HashSet::new(), false);
     for stat in all {
-        let is_meant = if nudge.main_only { Some(stat.pid) == main } else { !is_spared(stat) };
+        if Some(stat.pid) == main || under_main.contains(&stat.ppid) {
+            under_main.insert(stat.pid);
+        }
+        let is_meant = match nudge.audience {
+            Audience::All => !is_spared(stat),
+            Audience::Main => Some(stat.pid) == main,
+            Audience::Steps => !is_spared(stat) && !under_main.contains(&stat.pid),
+        };
         if is_meant && let Some(process) = still_living(stat) {
+            has_sent = true;
             send(&process, signal);
             if nudge.intent == Intent::Stop {
                 reinforce_stop(&process, stat, signal);
             }
         }
     }
+    has_sent
 }
 
 pub(super) fn number_of(nudge: Nudge) -> Option<i32> {

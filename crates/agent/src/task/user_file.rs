@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
+use allot_model::{AttemptId, fill_number};
 use rustix::fs::Mode;
 use rustix::process::umask;
 use tokio::sync::{oneshot, watch};
@@ -117,12 +118,16 @@ fn open_regular(path: &Path) -> io::Result<File> {
 }
 
 fn resolve(pattern: &str, Launch { start, settings, .. }: &Launch) -> Result<PathBuf, Fault> {
-    let path = pattern
-        .replace("{job}", &start.attempt.job.to_string())
-        .replace("{node}", &settings.node)
-        .replace("{user}", &start.user)
-        .replace("{task}", &start.attempt.task.to_string())
-        .replace("{attempt}", &start.attempt.attempt.to_string());
+    let AttemptId { job, task, attempt } = start.attempt;
+    let mut path = pattern.replace("{node}", &settings.node).replace("{user}", &start.user);
+    for (name, number) in [
+        ("job", job.0),
+        ("task", task.into()),
+        ("task_id", job.of_task(task).0),
+        ("attempt", attempt.into()),
+    ] {
+        path = fill_number(&path, name, number);
+    }
     // A container's working folder is not one of the node's.
     let base = start.workdir.as_deref().filter(|_| start.image.is_none());
     let path = Path::new(base.unwrap_or_default()).join(path);

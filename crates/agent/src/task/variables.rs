@@ -87,8 +87,14 @@ fn describe_task(variables: &mut Variables, launch: &Launch, scratch: &str, prog
     }
     variables.remove(UMASK);
     variables.remove(LIMITS);
-    if let Some(group) = &start.group {
-        set(variables, "ALLOT_GROUP", group);
+    for (name, value) in [
+        ("ALLOT_GROUP", start.group.as_deref()),
+        ("ALLOT_QUEUE", start.queue.as_deref()),
+        ("ALLOT_PARTITION", start.partition.as_deref()),
+    ] {
+        if let Some(value) = value {
+            set(variables, name, value);
+        }
     }
 }
 

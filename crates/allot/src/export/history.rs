@@ -193,6 +193,9 @@ fn for_scheduling(mut spec: JobSpec, tasks: u32) -> JobSpec {
     JobSpec {
         command: Vec::new(),
         script: None,
+        wrapper: Vec::new(),
+        task_ids: false,
+        comment: None,
         errors: None,
         indexes: None,
         not_before: None,

@@ -71,7 +71,11 @@ fn a_script_gets_its_signals_alone_or_with_its_children() {
     let attempt = node.server.start(task);
     node.until("it begins", |node| node.path("begun").exists());
     let signal = "USR1".parse().unwrap();
-    node.server.send(Order::Signal { attempt, signal, main_only: Some(true) });
+    node.server.send(Order::Signal {
+        attempt,
+        signal,
+        audience: Some(allot_model::Audience::Main),
+    });
     node.until("it is warned", |node| node.path("warned").exists());
     node.stop(attempt, "10m");
     assert_eq!(node.server.end_of(attempt).exit, Exit::Code(7));
@@ -91,7 +95,7 @@ fn a_room_runs_no_command_outlives_signals_and_gives_its_guests_their_grace() {
         "trap 'echo told' TERM; echo $ALLOT_TASK; until [ -e go ]; do sleep 0.1; done; touch saved";
     let mut channel = node.server.open(attempt, Purpose::Exec(channels::exec(guest)));
     channel.expect("1\n");
-    node.server.send(Order::Signal { attempt, signal: Signal::TERM, main_only: None });
+    node.server.send(Order::Signal { attempt, signal: Signal::TERM, audience: None });
     channel.expect("told");
     node.stop(attempt, "10m");
     channel.expect("told");

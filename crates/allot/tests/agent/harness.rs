@@ -113,6 +113,9 @@ impl Node {
         self.jobs += 1;
         let own = User::from_uid(Uid::effective()).unwrap();
         Start {
+            wrapper: Vec::new(),
+            queue: None,
+            partition: None,
             attempt: AttemptId { job: JobId(self.jobs), task: 0, attempt: 1 },
             tasks: 1,
             group: None,
@@ -167,7 +170,12 @@ impl Node {
     }
 
     pub(crate) fn stop(&mut self, attempt: AttemptId, grace: &str) {
-        self.server.send(Order::Stop { remark: None, attempt, grace: grace.parse().unwrap() });
+        self.server.send(Order::Stop {
+            remark: None,
+            is_eviction: false,
+            attempt,
+            grace: grace.parse().unwrap(),
+        });
     }
 
     /// Answers heartbeats until `condition` holds.

@@ -90,7 +90,12 @@ fn an_order_to_stop_befalls_the_task_to_which_the_range_has_moved_on() {
     let (_, ends) = until_as_long_as(3, |node| {
         let first = start_range(node, HANGS_IN_TASK_2, |_| {});
         until_it_hangs(node, first);
-        node.server.send(Order::Stop { remark: None, attempt: first, grace: Span::ZERO });
+        node.server.send(Order::Stop {
+            remark: None,
+            is_eviction: false,
+            attempt: first,
+            grace: Span::ZERO,
+        });
         ends_from(node, first)
     });
     let interruptions = Vec::from_iter(ends.iter().map(|ended| ended.interruption));

@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::JSON;
-use crate::access::{Actor, Admin, Bearer};
+use crate::access::{Actor, Admin, Bearer, Lister};
 use crate::channels::{Upgrade, Upgraded};
 use crate::rate_limit::{BURST, READS_PER_SECOND, RateLimit};
 use crate::request::{Body, Path, Query};
@@ -79,6 +79,12 @@ impl<T> Part for Extension<T> {}
 impl Part for Bearer {}
 
 impl Part for BodySize {}
+
+impl Part for Lister {
+    fn describe(operation: &mut Operation<'_>) {
+        Person::describe(operation);
+    }
+}
 
 impl Part for Person {
     fn describe(operation: &mut Operation<'_>) {

@@ -170,6 +170,7 @@ function request({ spec }) {
     [spec.script ? "Arguments" : "Command", code(words.command(spec.command ?? []))],
     ["Each task", groups.length === 0 && asked(spec.resources)],
     ...groups,
+    ["Comment", spec.comment],
     ["Indexes", spec.indexes],
     ["Most at once", spec.max_running],
     ["Time limit", spec.time_limit],
@@ -179,6 +180,7 @@ function request({ spec }) {
     ["Restarts", spec.restart === false && "No"],
     ["Stop signal", spec.stop_signal],
     ["Warned before", spec.warn_before],
+    ["Warned by", spec.warn_signal],
     [
       "Not before",
       typeof spec.not_before === "number" && new Date(spec.not_before * 1000).toLocaleString(),

@@ -7,7 +7,7 @@ use crate::change::Change;
 use crate::state::holds::{Cause, ClaimKey};
 use crate::state::job::Phase;
 use crate::state::ledger::{Attempt, KILL_WAIT, Life};
-use crate::state::shape::Seats;
+use crate::state::shape::{Seat, Seats};
 use crate::state::tasks::Tasks;
 use crate::state::{AttemptKey, JobKey};
 use crate::{Decision, Ending, Engine, Fate, Outcome, StopCause, TaskStart};
@@ -25,6 +25,11 @@ impl Engine {
         seats.sort_by_key(|seat| seat.group);
         let Some(group) = seats.first().map(|seat| seat.group) else { return };
         let job = &self.state.jobs[key];
+        if job.first_only {
+            // People expect a script on the first of its nodes by name, and `n2` before `n10`.
+            let name = |seat: &Seat| &self.state.nodes[seat.node].spec.name;
+            seats.sort_by_key(|seat| (seat.group, name(seat).len(), name(seat)));
+        }
         // A gang's tasks share their retries.
         let most_failures =
             || job.groups.iter().flat_map(Tasks::returned).map(|(_, past)| past.failures).max();

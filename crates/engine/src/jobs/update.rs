@@ -1,6 +1,6 @@
-//! Changes the priority, time limit, queue or cap of a job that waits or runs.
+//! Changes the priority, time limit, queue, cap or start time of a job that waits or runs.
 
-use allot_model::{Invalid, MEMORY, Span, TaskSet, queue_path};
+use allot_model::{Invalid, MEMORY, Span, TaskSet, Time, queue_path};
 
 use super::admit::admit;
 use super::route::refusal;
@@ -57,6 +57,11 @@ impl Engine {
         self.trim_holds(key);
         self.changes.push(Change::JobUnblocked(key));
         Ok(())
+    }
+
+    pub(crate) fn postpone(&mut self, key: JobKey, until: Time) {
+        self.state.jobs.postpone(key, until, self.state.now, &mut self.changes);
+        self.trim_holds(key);
     }
 
     /// For the attempts that these tasks have running, and no later ones.

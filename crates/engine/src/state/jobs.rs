@@ -134,6 +134,19 @@ impl Jobs {
         }
     }
 
+    pub(crate) fn postpone(&mut self, key: JobKey, until: Time, now: Time, changes: &mut Changes) {
+        let (job, until) =
+            (self.change(key, changes), if until > now { until } else { Time::ZERO });
+        let old = std::mem::replace(&mut job.not_before, until);
+        if old != Time::ZERO {
+            job.since = now;
+            self.postponed.remove(&(old, key));
+        }
+        if until != Time::ZERO {
+            self.postponed.insert((until, key));
+        }
+    }
+
     /// When a back-off or a wait for `not_before` next ends.
     pub(crate) fn next_return(&self) -> Option<Time> {
         let back_off = self.back_offs.first().map(|(until, ..)| *until);

@@ -93,6 +93,24 @@ fn a_job_starts_at_its_not_before() {
 }
 
 #[test]
+fn a_postponed_job_lets_go_of_its_reservation_and_starts_when_it_is_brought_forward() {
+    let mut cluster = with_cpus(2);
+    cluster.submit("running", json!({}));
+    cluster.submit("large", json!({"resources": {"cpu": 2}}));
+    cluster.wait("1m");
+    cluster.submit("small", json!({}));
+    assert_eq!(cluster.events()[1..], ["reserved large n0"]);
+    let (job, until) = (cluster.id("large"), cluster.now + "1d".parse().unwrap());
+    cluster.tell(Input::Postpone { job, until });
+    assert_eq!(cluster.events(), ["released large n0", "started small/0 n0"]);
+    cluster.end("running", 0, Outcome::Succeeded);
+    cluster.end("small", 0, Outcome::Succeeded);
+    assert_eq!(cluster.code("large"), ReasonCode::NotBefore);
+    cluster.tell(Input::Postpone { job, until: cluster.now });
+    assert_eq!(cluster.events().last().unwrap(), "started large/0 n0");
+}
+
+#[test]
 fn a_held_job_lets_go_of_its_reservation_and_earns_it_anew() {
     let mut cluster = with_cpus(2);
     cluster.submit("running", json!({}));

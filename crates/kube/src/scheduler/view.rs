@@ -127,6 +127,7 @@ impl Scheduler {
             let is_going = tracked.is_some_and(|tracked| tracked.is_going());
             let message = tracked.map(|tracked| format!("pod {}", tracked.pod.metadata.name));
             Attempt {
+                steps: 0,
                 task: seat.attempt.task,
                 attempt: seat.attempt.attempt,
                 node: seat.node.clone(),

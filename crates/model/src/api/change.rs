@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, JobFilter, JobSummary};
-use crate::{Invalid, JobId, Signal, Span, TaskSet};
+use crate::{Audience, Invalid, JobId, Signal, Span, TaskSet, When};
 
 /// The most jobs that one request changes.
 pub const MAX_CHANGED: usize = 100_000;
@@ -54,6 +54,9 @@ pub struct NewSignal {
     /// To each task's main process alone. Absent: as the job's `signal_main_only` says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub main_only: Option<bool>,
+    /// To the processes that do not descend from the main one, and no others.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub steps_only: bool,
 }
 
 /// What is absent stays as it is.
@@ -66,6 +69,10 @@ pub struct NewTerms {
     pub queue: Option<String>,
     /// Zero is no cap.
     pub max_running: Option<u32>,
+    /// A time that has passed lets it start.
+    pub not_before: Option<When>,
+    pub name: Option<String>,
+    pub comment: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -93,10 +100,26 @@ impl ChangeJobs {
             refuse("filter", "takes no `page` and no `limit`".into())
         } else if self.tasks.as_ref().is_some_and(|it| it.stretches() > MAX_STRETCHES) {
             refuse("tasks", format!("has at most {MAX_STRETCHES} stretches of consecutive tasks"))
+        } else if let Change::Signal(NewSignal {
+            main_only: Some(true), steps_only: true, ..
+        }) = self.change
+        {
+            refuse("change.signal", "goes to the main process or to the steps, not both".into())
         } else if let Change::Update(terms) = &self.change {
             terms.validate(self.tasks.is_some()).map_err(|error| error.at("change.update"))
         } else {
             Ok(())
+        }
+    }
+}
+
+impl NewSignal {
+    /// Absent if the job decides.
+    pub fn audience(self) -> Option<Audience> {
+        if self.steps_only {
+            Some(Audience::Steps)
+        } else {
+            self.main_only.map(Audience::main_or_all)
         }
     }
 }
@@ -125,6 +148,9 @@ impl fmt::Display for NewTerms {
             self.time_limit.map(|limit| format!("time limit {limit}")),
             self.queue.as_ref().map(|queue| format!("queue {queue}")),
             self.max_running.map(|most| format!("max_running {most}")),
+            self.not_before.map(|when| format!("not_before {when}")),
+            self.name.as_ref().map(|name| format!("name {name:?}")),
+            self.comment.as_ref().map(|_| "a comment".to_owned()),
         ];
         formatter.write_str(&Vec::from_iter(each.into_iter().flatten()).join(", "))
     }

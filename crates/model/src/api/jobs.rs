@@ -60,6 +60,9 @@ pub struct JobFilter {
     pub node: Option<String>,
     /// Jobs that had not ended before this time. It implies `all`.
     pub since: Option<Time>,
+    /// Without `all`, still include a final job until its tasks have stopped.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stopping: bool,
     pub newest_first: bool,
     /// The `next` of the page before.
     pub page: Option<String>,
@@ -219,6 +222,9 @@ pub struct Attempt {
     /// The limits that its node could not hold it to: `cpu`, `memory` or `processes`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unenforced: Vec<String>,
+    /// How many steps it has begun.
+    #[serde(default)]
+    pub steps: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,9 +1,10 @@
 //! What makes a job valid, whatever the cluster.
 
-use super::{JobSpec, MAX_GANG_TASKS, MAX_GROUPS, MAX_TASKS};
+use super::{JobSpec, MAX_GANG_TASKS, MAX_GROUPS, MAX_INDEX_WITH_ID, MAX_TASKS};
 use crate::name::check_text;
 use crate::{GPU, Invalid, Resources, Span, WHOLE};
 
+const MAX_COMMENT_BYTES: usize = 16 << 10;
 const MAX_STRETCHES: usize = 100_000;
 
 fn refuse(key: &str, message: &str) -> Result<(), Invalid> {
@@ -19,6 +20,9 @@ impl JobSpec {
         for text in self.tags.iter().flat_map(|(key, value)| [key, value]) {
             check_text(text).map_err(|error| error.at("tags"))?;
         }
+        if self.comment.as_ref().is_some_and(|text| text.len() > MAX_COMMENT_BYTES) {
+            return refuse("comment", &format!("has at most {MAX_COMMENT_BYTES} bytes"));
+        }
         self.validate_groups()?;
         self.validate_array()?;
         self.validate_nodes()?;
@@ -33,6 +37,9 @@ impl JobSpec {
         }
         if self.script.as_ref().is_some_and(|script| script.trim().is_empty()) {
             return refuse("script", "is empty");
+        }
+        if self.warn_to.is_some() && self.warn_signal.is_none() {
+            return refuse("warn_to", "applies only to a job with a `warn_signal`");
         }
         if self.is_interactive() && self.task_count() > 1 {
             return refuse(
@@ -59,6 +66,10 @@ impl JobSpec {
         } else if self.indexes.as_ref().is_some_and(|it| it.stretches() > MAX_STRETCHES) {
             let message = format!("has at most {MAX_STRETCHES} stretches of consecutive tasks");
             refuse("indexes", &message)
+        } else if self.task_ids && self.indexes.is_none() {
+            refuse("task_ids", "applies only to a job with `indexes`")
+        } else if self.id_count() > u64::from(MAX_INDEX_WITH_ID) + 2 {
+            refuse("indexes", &format!("go up to {MAX_INDEX_WITH_ID} where each task has an id"))
         } else if self.max_running == Some(0) {
             refuse("max_running", "must be at least 1")
         } else if self.max_running.is_some() && self.gang {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Variables;
-use crate::{AttemptId, JobId, Name, OnDisconnect, Resources, Signal, Span};
+use crate::{AttemptId, Audience, JobId, Name, OnDisconnect, Resources, Signal, Span};
 
 /// `G` lets a server fill in a gang that it has encoded already.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -16,6 +16,11 @@ pub struct Start<G = Arc<Gang>> {
     pub tasks: u32,
     /// The task's group, in a job that has groups.
     pub group: Option<String>,
+    /// The first release's servers leave these two out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<Name>,
     /// Who submitted the job.
     pub user: Name,
     pub command: Vec<String>,
@@ -53,6 +58,8 @@ pub struct Start<G = Arc<Gang>> {
     /// This and the rest need [`Capability::Control`](crate::Capability::Control). With it, `command` is its arguments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub script: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wrapper: Vec<String>,
     /// A file of the user's that receives stderr, in place of `output`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub errors: Option<String>,
@@ -69,6 +76,9 @@ pub struct Stopping {
     pub signal: Signal,
     pub warn_before: Option<Span>,
     pub main_only: bool,
+    /// In place of `signal` for a warning and an eviction.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<(Signal, Audience)>,
 }
 
 /// Consecutive tasks of a gang with `first_only`.
@@ -81,7 +91,7 @@ pub struct Rooms {
 
 impl Default for Stopping {
     fn default() -> Self {
-        Self { signal: Signal::TERM, warn_before: None, main_only: false }
+        Self { signal: Signal::TERM, warn_before: None, main_only: false, warning: None }
     }
 }
 

@@ -10,7 +10,7 @@ use allot_model::{Config, ConfigDryRun, Name, QueueStatus, Span, nearest};
 use allot_store::{ActionRecord, Digest, DrainRecord, TokenDetails, TokenRecord, UserRecord};
 
 use super::health::Health;
-use super::{Effect, Scheduler, refusal};
+use super::{Effect, Scheduler, ending, refusal};
 
 impl Scheduler {
     pub(crate) fn configure(&mut self, config: Config) -> Result<(), Error> {
@@ -121,7 +121,7 @@ impl Scheduler {
     fn remove_node(&mut self, by: &Person, name: &Name) {
         let attempts = self.nodes.get(name).map(|node| node.attempts.clone());
         for attempt in attempts.into_iter().flatten() {
-            self.order(name, Order::Stop { attempt, grace: Span::ZERO, remark: None });
+            self.order(name, ending::order_to_stop(attempt, None, Span::ZERO));
         }
         let reason = format!("{} has removed node {name} from the cluster", by.user);
         self.order(name, Order::Refuse { reason, retry: false, end_tasks: true });

@@ -164,9 +164,9 @@ impl Scheduler {
                 return Err(Error::new(ErrorCode::Unavailable, message));
             }
         }
-        let NewSignal { name: signal, main_only } = signal;
+        let (signal, audience) = (signal.name, signal.audience());
         for (attempt, node) in attempts {
-            self.order(&node, Order::Signal { attempt, signal, main_only });
+            self.order(&node, Order::Signal { attempt, signal, audience });
         }
         self.record_event(job, EventKind::Signalled { signal, tasks: tasks.cloned() });
         Ok(())

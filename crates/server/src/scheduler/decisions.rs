@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use allot_engine::{Decision, Ending, Fate, StopCause, TaskStart};
 use allot_model::api::AttemptState;
-use allot_model::protocol::{Gang, Order};
+use allot_model::protocol::Gang;
 use allot_model::{AttemptId, Capability, JobId, JobState, Milestone, Name, Span};
 use allot_store::{AttemptDetails, AttemptRecord, EvictionRecord, Stop, StoredClaim, StoredFate};
 
@@ -125,6 +125,7 @@ impl Scheduler {
             ..AttemptDetails::new(id, node.clone(), gpus.to_vec(), now)
         };
         let (tasks, launch) = (job.record.summary.tasks, job.launch.clone());
+        let route = (job.record.summary.queue.clone(), job.record.summary.partition.clone());
         let record = AttemptRecord {
             shield,
             won_for,
@@ -135,7 +136,7 @@ impl Scheduler {
         self.begin(id, record)?;
         let gpus = gpus.into_vec();
         let assignment =
-            Assignment { attempt: id, tasks, launch, gpus, grace, peers, stamp, followers };
+            Assignment { attempt: id, tasks, route, launch, gpus, grace, peers, stamp, followers };
         self.order(&node, Outgoing::Start(assignment));
         Ok(())
     }
@@ -185,7 +186,7 @@ impl Scheduler {
                 EvictionRecord { time: self.now, job: job.id, name, queue, user, reason }
             });
         }
-        let remark = ending::remark(attempt);
+        let order = ending::order_to_stop(id, Some(attempt), grace);
         self.round.changes.attempts.insert(id, attempt.clone());
         if let StopCause::Evicted { .. } = cause {
             self.notify(id.job, Milestone::Evicted);
@@ -195,7 +196,7 @@ impl Scheduler {
         if let Some(node) = self.nodes.get_mut(node) {
             node.expect_death(id, self.now + grace);
         }
-        self.order(node, Order::Stop { attempt: id, grace, remark });
+        self.order(node, order);
         Ok(())
     }
 

@@ -2,8 +2,8 @@
 
 use allot_engine::{Ending, Outcome, StopCause};
 use allot_model::api::AttemptState;
-use allot_model::protocol::{Ended, Exit, Interruption};
-use allot_model::{MEMORY, Time, format_amount};
+use allot_model::protocol::{Ended, Exit, Interruption, Order};
+use allot_model::{AttemptId, MEMORY, Span, Time, format_amount};
 use allot_store::{AttemptDetails, AttemptRecord, EvictionRecord};
 
 /// As `timeout` and shells have them.
@@ -96,8 +96,14 @@ pub(super) fn note(record: &mut AttemptRecord, ended: Ended, time: Time) {
     attempt.message = attempt.message.take().or(cause);
 }
 
+pub(super) fn order_to_stop(id: AttemptId, record: Option<&AttemptRecord>, grace: Span) -> Order {
+    let cause = record.and_then(|record| record.stop).map(|stop| stop.cause);
+    let is_eviction = matches!(cause, Some(StopCause::Evicted { .. }));
+    Order::Stop { attempt: id, grace, remark: record.and_then(remark), is_eviction }
+}
+
 /// What an attempt that is told to stop gets to read on its stderr.
-pub(super) fn remark(attempt: &AttemptRecord) -> Option<String> {
+fn remark(attempt: &AttemptRecord) -> Option<String> {
     let is_evicted = matches!(attempt.stop?.cause, StopCause::Evicted { .. });
     let EvictionRecord { job, queue, .. } =
         attempt.details.eviction.as_ref().filter(|_| is_evicted)?;

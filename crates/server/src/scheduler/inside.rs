@@ -62,8 +62,9 @@ impl Scheduler {
         };
         self.running_from(id.job, id.task).find(|found| is_its_own(*found))?;
         let launch = self.jobs.get(&id.job)?.launch.unpack().ok()?;
-        let may_submit = launch.spec.may_submit && self.config.allows_may_submit();
-        let task = Some(TaskRights { job: id.job, may_submit });
+        let [may_submit, may_list] = [launch.spec.may_submit, launch.spec.may_list]
+            .map(|asks| asks && self.config.allows_may_submit());
+        let task = Some(TaskRights { job: id.job, may_submit, may_list });
         Some(Person { token: 0, user: launch.user, groups: launch.groups, is_admin: false, task })
     }
 

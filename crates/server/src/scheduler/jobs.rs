@@ -14,6 +14,7 @@ use super::nodes::Node;
 use super::notices::Wishes;
 use super::pace::Pace;
 use super::{Scheduler, refusal};
+use crate::details::Live;
 use crate::footprint::Footprint;
 
 pub(super) struct Job {
@@ -144,6 +145,20 @@ impl Scheduler {
         allocation.resources =
             [(CPU, cpu), (GPU, gpu)].into_iter().filter(|(_, amount)| *amount > 0).collect();
         (!allocation.nodes.is_empty()).then_some(allocation)
+    }
+
+    /// `None` once it has settled.
+    pub(crate) fn live(&self, id: JobId) -> Option<Live> {
+        let Job { record, launch, .. } = &**self.jobs.get(&id)?;
+        let running = Vec::from_iter(self.running_from(id, 0).map(|(_, attempt)| attempt));
+        let followers = running.iter().map(|attempt| attempt.followers.clone()).collect();
+        Some(Live {
+            summary: record.summary.clone().into(),
+            launch: launch.clone(),
+            waiting: self.engine.waiting_tasks(id).union(&followers),
+            running: running.iter().map(|attempt| attempt.details.clone().into()).collect(),
+            starts: record.starts,
+        })
     }
 
     /// Gives a job to be changed, and marks it to be stored.

@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use allot_model::protocol::{Console, Order, Rooms, Start, Stopping};
-use allot_model::{AttemptId, CPU, DEFAULT_DETACHED_LIMIT, Resources, Signal, Span, WHOLE};
+use allot_model::{
+    AttemptId, Audience, CPU, DEFAULT_DETACHED_LIMIT, Name, Resources, Signal, Span, WHOLE,
+};
 use allot_store::{Launch, PackedLaunch};
 
 use crate::peers::PeerList;
@@ -18,6 +20,8 @@ pub(crate) enum Outgoing {
 pub(crate) struct Assignment {
     pub(crate) attempt: AttemptId,
     pub(crate) tasks: u32,
+    /// Its queue and partition.
+    pub(crate) route: (Name, Name),
     pub(crate) launch: PackedLaunch,
     pub(crate) gpus: Vec<u16>,
     pub(crate) grace: Span,
@@ -39,10 +43,12 @@ impl Assignment {
         let detached_limit = spec.detached_limit.unwrap_or(DEFAULT_DETACHED_LIMIT);
         let console =
             spec.is_interactive().then_some(Console { is_terminal: spec.tty, detached_limit });
+        let warn_to = spec.warn_to.unwrap_or(Audience::main_or_all(spec.signal_main_only));
         let stopping = Stopping {
             signal: spec.stop_signal.unwrap_or(Signal::TERM),
             warn_before: spec.warn_before,
             main_only: spec.signal_main_only,
+            warning: spec.warn_signal.map(|signal| (signal, warn_to)),
         };
         let room = |(tasks, asked): (u32, &Resources)| Rooms {
             tasks,
@@ -64,6 +70,9 @@ impl Assignment {
             output: spec.output,
             errors: spec.errors,
             script: spec.script,
+            wrapper: spec.wrapper,
+            queue: Some(self.route.0),
+            partition: Some(self.route.1),
             resources: resources.unwrap_or(&spec.resources).clone(),
             gpus: self.gpus,
             time_limit: spec.time_limit,

@@ -156,9 +156,7 @@ impl Scheduler {
     /// Gives any order that a running attempt is owed.
     fn resume(&mut self, name: &Name, id: AttemptId) {
         let record = self.attempts.get(&id).filter(|_| self.is_on(name, id));
-        let (remark, time_limit) =
-            (record.and_then(ending::remark), record.and_then(|it| it.time_limit));
-        if let Some(time_limit) = time_limit {
+        if let Some(time_limit) = record.and_then(|it| it.time_limit) {
             self.order(name, Order::Limit { attempt: id, time_limit });
         }
         let Some(node) = self.nodes.get_mut(name) else { return };
@@ -171,7 +169,8 @@ impl Scheduler {
             node.stale.insert(id);
             Span::ZERO
         };
-        self.order(name, Order::Stop { attempt: id, grace, remark });
+        let record = self.attempts.get(&id).filter(|_| self.is_on(name, id));
+        self.order(name, ending::order_to_stop(id, record, grace));
     }
 
     fn take_end(&mut self, name: &Name, ended: Ended, time: Time) {

@@ -4,7 +4,7 @@ use allot_engine::{Input, Rejection, Terms};
 use allot_model::api::{Error, ErrorCode};
 use allot_model::{
     Awaited, Dependency, DryRun, EventKind, Invalid, JobId, JobSpec, JobState, Milestone, TaskSet,
-    When,
+    When, fill_number,
 };
 use allot_store::{Accepted, AcceptedJob, JobRecord, Launch, Receipt};
 
@@ -31,16 +31,16 @@ impl Scheduler {
         let mut checked = Vec::new();
         for (index, draft) in prepared.drafts.iter().enumerate() {
             self.give_way();
-            let Some(unmet) = self.unmet(draft, states) else { return Ok(None) };
+            let Some(unmet) = self.unmet(prepared, draft, states) else { return Ok(None) };
             self.check_may_submit(index, &draft.spec)?;
-            let id = self.next_job(index);
+            let id = self.next_job(draft.offset);
             let terms = self.engine.check(prepared.submission(id, draft, &unmet.open, self.now));
             let terms = terms.map_err(|rejection| refusal_of(index, rejection))?;
             checked.push((self.new_job(id, draft, prepared, &unmet, &terms), unmet));
         }
         self.footprints.check(&prepared.by.user, checked.iter().map(|(job, _)| job.footprint))?;
 
-        self.round.changes.counters.last_job += prepared.drafts.len() as u64;
+        self.round.changes.counters.last_job += prepared.id_count();
         let (digest, environment) = &prepared.environment;
         self.round
             .changes
@@ -110,9 +110,9 @@ impl Scheduler {
     ) -> Result<DryRun, Error> {
         let draft = &prepared.drafts[index];
         self.check_may_submit(index, &draft.spec)?;
-        let unmet = self.unmet(draft, states).unwrap_or_default();
+        let unmet = self.unmet(prepared, draft, states).unwrap_or_default();
         let after: Vec<_> = unmet.open.into_iter().chain(unmet.missed).collect();
-        let id = self.next_job(index);
+        let id = self.next_job(draft.offset);
         let submission = prepared.submission(id, draft, &after, self.now);
         self.engine.dry_run(self.now, submission).map_err(|rejection| refusal_of(index, rejection))
     }
@@ -126,17 +126,18 @@ impl Scheduler {
         Ok(())
     }
 
-    fn next_job(&self, index: usize) -> JobId {
-        JobId(self.round.changes.counters.last_job + 1 + index as u64)
+    fn next_job(&self, offset: u64) -> JobId {
+        JobId(self.round.changes.counters.last_job + 1 + offset)
     }
 
     /// `None` if a job has settled since the store was read.
-    fn unmet(&self, draft: &Draft, states: &States) -> Option<Unmet> {
+    fn unmet(&self, prepared: &PreparedSubmit, draft: &Draft, states: &States) -> Option<Unmet> {
         let mut unmet = Unmet::default();
         for (awaited, target) in &draft.after {
             let (job, known) = match *target {
                 Target::Sibling(index) => {
-                    unmet.open.push(Dependency { job: self.next_job(index), awaited: *awaited });
+                    let job = self.next_job(prepared.drafts[index].offset);
+                    unmet.open.push(Dependency { job, awaited: *awaited });
                     continue;
                 }
                 Target::Earlier(id) => (id, self.jobs.get(&id).map(|job| &job.record)),
@@ -170,6 +171,9 @@ impl Scheduler {
         });
         let mut spec = terms.applied_to(&draft.spec);
         spec.not_before = spec.not_before.map(|_| When::At(not_before(&spec, self.now)));
+        for path in spec.output.iter_mut().chain(&mut spec.errors) {
+            *path = fill_number(path, "first_job", self.next_job(0).0);
+        }
         let launch = Launch {
             user: prepared.by.user.clone(),
             groups: prepared.by.groups.clone(),

@@ -1,15 +1,16 @@
-//! Gives a job another priority, time limit, queue or cap.
+//! Gives a job another priority, time limit, queue, cap, start time, name or comment.
 
 use allot_api::Person;
 use allot_engine::{Input, Requester, Submission, Update};
 use allot_model::api::{Error, ErrorCode, NewTerms};
 use allot_model::protocol::Order;
-use allot_model::{AttemptId, EventKind, Invalid, JobId, Name, Span, TaskSet};
+use allot_model::{AttemptId, EventKind, Invalid, JobId, Name, Span, TaskSet, Time, When};
 use allot_store::Launch;
 
 use super::decisions::Unknown;
 use super::{Scheduler, refusal};
 use crate::footprint::Footprint;
+use crate::submission::{self, check_start};
 
 impl Scheduler {
     pub(super) fn update(
@@ -22,12 +23,14 @@ impl Scheduler {
         if let Some(time_limit) = terms.time_limit {
             self.check_new_limit(by, job, tasks, time_limit)?;
         }
+        let start = terms.not_before.map(|when| check_start(when).and(when.time(self.now)));
+        let not_before = start.transpose().map_err(|error| error.at("not_before"))?;
         if let Some((tasks, time_limit)) = tasks.zip(terms.time_limit) {
             let attempts = self.running_among(job, Some(tasks))?;
             self.input(Input::Limit { job, tasks, time_limit }).map_err(refusal)?;
             attempts.into_iter().for_each(|(attempt, _)| self.limit(attempt, time_limit));
         } else {
-            self.update_whole(by, job, terms)?;
+            self.update_whole(by, job, terms, not_before)?;
         }
         let NewTerms { priority, time_limit, max_running, .. } = *terms;
         let moved = self.jobs.get(&job).filter(|_| terms.queue.is_some());
@@ -35,7 +38,7 @@ impl Scheduler {
         let tasks = tasks.cloned();
         self.record_event(
             job,
-            EventKind::Updated { priority, time_limit, queue, max_running, tasks },
+            EventKind::Updated { priority, time_limit, queue, max_running, not_before, tasks },
         );
         Ok(())
     }
@@ -64,7 +67,13 @@ impl Scheduler {
         Ok(())
     }
 
-    fn update_whole(&mut self, by: &Person, id: JobId, terms: &NewTerms) -> Result<(), Error> {
+    fn update_whole(
+        &mut self,
+        by: &Person,
+        id: JobId,
+        terms: &NewTerms,
+        not_before: Option<Time>,
+    ) -> Result<(), Error> {
         let Some(job) = self.jobs.get(&id) else { return Ok(()) };
         let (summary, old_limit) = (&job.record.summary, job.time_limit);
         let mut launch = job.launch.unpack().map_err(|error| Invalid::new(error.to_string()))?;
@@ -75,6 +84,12 @@ impl Scheduler {
         }
         spec.priority = terms.priority.unwrap_or(spec.priority);
         spec.time_limit = terms.time_limit.or(spec.time_limit);
+        // Its wait counts from this time, so one that has passed must not move it forward.
+        let was_postponed = submission::not_before(spec, summary.submitted) > self.now;
+        let not_before = not_before.filter(|time| was_postponed || *time > self.now);
+        spec.not_before = not_before.map(|time| When::At(time.max(self.now))).or(spec.not_before);
+        spec.name = terms.name.clone().or(spec.name.take());
+        spec.comment = terms.comment.clone().or(spec.comment.take());
         if let Some(most) = terms.max_running {
             spec.max_running = Some(most).filter(|most| *most > 0);
         }
@@ -105,8 +120,17 @@ impl Scheduler {
             moved,
         };
         self.input(Input::Update(id, update)).map_err(refusal)?;
+        if let Some(until) = not_before {
+            self.inform(Input::Postpone { job: id, until });
+        }
 
+        if terms.name.is_some() {
+            self.round.changes.renamed.push(id);
+        }
         let Some(job) = self.touch(id) else { return Ok(()) };
+        if let Some(name) = &terms.name {
+            job.record.summary.name = name.as_str().into();
+        }
         job.record.summary.priority = launch.spec.priority;
         launch.spec.time_limit = job.time_limit;
         let new_limit =

@@ -130,7 +130,10 @@ fn any_change(job: JobId, clock: &mut Clock) -> Request {
         priority: Some(random.i32(0..2)),
         queue: random.choice(["a", "b"]).map(Into::into),
         max_running: random.bool().then(|| random.u32(..3)),
-        time_limit: None,
+        not_before: random
+            .bool()
+            .then(|| allot_model::When::In(Span::from_seconds(random.u64(..5)))),
+        ..NewTerms::default()
     };
     match random.u32(..8) {
         0 | 1 => Request::Change(job, tasks, Change::Requeue),

@@ -20,6 +20,8 @@ const JOINERS: &[&str] = &["admin", "agent", "node"];
 /// Every route that takes a token, with those who get past its door. Job 1 is the owner's.
 fn routes() -> Vec<(&'static str, Option<Value>, &'static [&'static str])> {
     let submit = json!({"jobs": [{"command": ["a"]}]});
+    let step = json!({"task": 0, "name": "a", "rooms": "0", "processes": 1, "cpus": 1});
+    let step_end = json!({"step": {"task": 0, "attempt": 1, "number": 0}, "outcome": {}});
     vec![
         ("POST /jobs", Some(submit.clone()), MANAGERS),
         ("POST /jobs/dry-run", Some(submit), MANAGERS),
@@ -27,6 +29,10 @@ fn routes() -> Vec<(&'static str, Option<Value>, &'static [&'static str])> {
         ("POST /jobs/watch", Some(json!({"jobs": [1]})), ANYONE),
         ("GET /jobs/{id}", None, ANYONE),
         ("GET /jobs/{id}/attempts", None, ANYONE),
+        ("POST /jobs/details", Some(json!({"jobs": [1]})), ANYONE),
+        ("GET /jobs/{id}/steps", None, ANYONE),
+        ("POST /jobs/{id}/steps", Some(step), INSIDERS),
+        ("POST /jobs/{id}/steps/end", Some(step_end), INSIDERS),
         ("GET /jobs/{id}/logs", None, INSIDERS),
         ("GET /jobs/{id}/why", None, ANYONE),
         ("POST /jobs/{id}/scale", Some(json!({"tasks": 2})), MANAGERS),
@@ -102,6 +108,8 @@ async fn every_route_admits_only_its_roles() {
                 role if !admitted.contains(&role) => Some(ErrorCode::Forbidden),
                 // Past the door, a request that is no WebSocket handshake.
                 _ if is_websocket => Some(ErrorCode::Invalid),
+                // And a step of a job that does not run.
+                _ if route.starts_with("POST /jobs/{id}/steps") => Some(ErrorCode::Conflict),
                 _ => None,
             };
             let answer = client.call(method.parse().unwrap(), &path, body.clone()).await;

@@ -124,6 +124,13 @@ async fn a_flood_of_costly_reads_is_told_when_to_ask_again() {
     limited.sort_unstable();
     assert_eq!(
         limited,
-        ["/config/dry-run", "/jobs", "/jobs/change", "/jobs/dry-run", "/jobs/{id}/why"]
+        [
+            "/config/dry-run",
+            "/jobs",
+            "/jobs/change",
+            "/jobs/details",
+            "/jobs/dry-run",
+            "/jobs/{id}/why"
+        ]
     );
 }

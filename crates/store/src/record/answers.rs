@@ -73,6 +73,7 @@ impl From<AttemptDetails> for Attempt {
             peak_memory,
             eviction,
             unenforced,
+            steps,
         } = record;
         Self {
             task,
@@ -89,6 +90,7 @@ impl From<AttemptDetails> for Attempt {
             peak_memory,
             eviction: eviction.map(Eviction::from),
             unenforced,
+            steps,
         }
     }
 }
