@@ -48,8 +48,9 @@ pub(crate) fn of(job: &JobSpec) -> Vec<String> {
         }
     }
     if code.iter().any(|line| line.split_whitespace().next() == Some("srun")) {
-        warnings
-            .push("srun is Slurm's; run the command itself, or with mpirun or `allot exec`".into());
+        warnings.push(
+            "srun works only in a job of sbatch, which `allot slurm install` gives you".into(),
+        );
     }
     warnings
 }

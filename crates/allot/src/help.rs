@@ -50,6 +50,7 @@ update 7 --priority 10 --max-running 4  Put it first, and cap it
 update 7 --time-limit 12h  Give it longer, or shorter
 update --user ada --state pending --to-queue spare  Move all that match
 scale 7 16  Give job 7 sixteen tasks
+slurm install /usr/local/bin  Then sbatch job.sh, as ever
 top  Press q to leave
 open  The overview
 open 7  Job 7's page

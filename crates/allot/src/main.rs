@@ -50,6 +50,7 @@ mod shares;
 mod shell;
 mod signals;
 mod sim;
+mod slurm;
 mod submission;
 mod submit;
 mod token;
@@ -132,7 +133,7 @@ enum Command {
     Retry(Choice),
     /// Send a signal to the running tasks of jobs
     Signal(change::SignalArguments),
-    /// Change the priority, time limit, queue or cap of jobs
+    /// Change the priority, time limit, queue, cap or start time of jobs
     Update(change::UpdateArguments),
     /// Grow or shrink a job that is not a gang
     Scale(scale::Arguments),
@@ -191,6 +192,9 @@ enum Command {
     Doctor(doctor::Arguments),
     /// Schedule the pods of a Kubernetes cluster
     Kube(kube::Arguments),
+    /// Answer as Slurm's commands
+    #[command(subcommand)]
+    Slurm(slurm::Command),
     /// Print the JSON Schema of a configuration, job or scenario file
     Schema(schema::Arguments),
     /// Print a shell's script for completing allot's commands
@@ -205,10 +209,15 @@ enum Command {
 
 fn main() -> ExitCode {
     // Building the command line would leave each keeper a larger heap than it needs for all else.
-    if let [_, first, slots] = &Vec::from_iter(std::env::args_os())[..]
-        && first == agent::KEEP
-    {
-        return allot_agent::keep(slots.as_ref());
+    match &Vec::from_iter(std::env::args_os())[..] {
+        [name, rest @ ..] if let Some(command) = allot_slurm::Command::called(name) => {
+            return command.run(rest, allot_agent::own_shell_settings());
+        }
+        [_, first, slots] if first == agent::KEEP => return allot_agent::keep(slots.as_ref()),
+        [_, first, rest @ ..] if first == allot_slurm::ON_NODE => {
+            return allot_slurm::run_on_node(rest);
+        }
+        _ => {}
     }
     // Only help needs the examples, and adding them takes a tenth of a short command's time.
     let Arguments { command } = Arguments::try_parse()
@@ -263,6 +272,7 @@ impl Command {
             Self::Usage(arguments) => block_on(usage::run(arguments)),
             Self::Schema(arguments) => schema::run(&arguments).map(Termination::report),
             Self::Completions(arguments) => completions::run(&arguments).map(Termination::report),
+            Self::Slurm(command) => slurm::run(&command).map(Termination::report),
             Self::Queues(arguments) => block_on(queues::run(arguments)),
             Self::Nodes(arguments) => block_on(nodes::run(arguments)),
             Self::Node(command) => block_on(node::run(command)),

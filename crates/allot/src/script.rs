@@ -4,16 +4,14 @@ use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
 
-use allot_model::{JobSpec, open_input, printable};
+use allot_model::{JobSpec, printable, read_script};
 use clap::Parser;
-use miette::{Report, Result, miette};
+use miette::{Result, miette};
 
 use crate::job_flags::JobFlags;
 use crate::print;
 
 const MARK: &str = "#ALLOT";
-/// A whole job may have 1 MiB as JSON.
-const MAX_BYTES: usize = 1 << 20;
 /// Directives stand at the head, so a program that is submitted need not be read further.
 const HEAD_BYTES: u64 = 64 << 10;
 
@@ -27,7 +25,7 @@ struct Directive {
 
 /// `#ALLOT` lines are laid over `#SBATCH` lines, and later ones over earlier.
 pub(crate) fn read(path: &Path, arguments: Vec<String>) -> Result<JobSpec> {
-    let (name, text) = text_of(path)?;
+    let (name, text) = read_script(path)?;
     let fault = |cause: &dyn Display| miette!("{}", printable(format_args!("{name}: {cause}")));
     let warn = |message: &dyn Display| print::note(format_args!("warning: {name}: {message}"));
     let file_name = path.file_name().filter(|_| path != "-").map(|name| name.to_string_lossy());
@@ -73,34 +71,6 @@ pub(crate) fn warn_of_directives(command: &[String]) {
             "warning: the {mark} lines of {path} are ignored; to have them read, write `--script {path}`"
         ));
     }
-}
-
-/// The file's name and its text. Line ends become Unix's, since a shell reads no other kind.
-fn text_of(path: &Path) -> Result<(String, String)> {
-    let (name, reader) = open_input(path)?;
-    let refuse = |cause: &dyn Display| -> Report {
-        miette!("{}", printable(format_args!("{name} {cause}")))
-    };
-    let mut bytes = Vec::new();
-    let read = reader.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes);
-    if read.map_err(|error| refuse(&format_args!("cannot be read: {error}")))? > MAX_BYTES {
-        return Err(refuse(&"is larger than 1 MiB; to run a program, leave out --script"));
-    }
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or_else(|| {
-        refuse(&"is not UTF-8 text; save it as UTF-8, or for a program leave out --script")
-    })?;
-    let text = text.trim_start_matches('\u{feff}');
-    // A carriage return in a file with Unix line ends is meant.
-    let text = match text.find(['\r', '\n']).map(|end| &text[end..]) {
-        Some(rest) if rest.starts_with("\r\n") => text.replace("\r\n", "\n"),
-        Some(rest) if rest.starts_with('\r') => text.replace('\r', "\n"),
-        _ => text.to_owned(),
-    };
-    if text.trim().is_empty() {
-        return Err(refuse(&"is empty"));
-    }
-    Ok((name, text))
 }
 
 fn flags_of(line: &str) -> Result<JobFlags, String> {

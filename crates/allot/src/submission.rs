@@ -2,22 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use allot_client::terminal;
 use allot_client::{Client, Failure};
 use allot_model::YamlFile;
-use allot_model::api::{self, Environment, Submit, Submitted, SubmittedJob};
-use allot_model::{DryRun, Invalid, JobSpec, TASK_TOKEN, printable};
+use allot_model::api::{self, Submit, SubmittedJob};
+use allot_model::{DryRun, Invalid, JobSpec, printable};
 use jiff::tz::TimeZone;
 use miette::{Context, IntoDiagnostic, Report, Result, miette};
 
 use crate::job_flags::{JobFlags, blame_flag};
 use crate::print::{self, BadUsage};
 use crate::{habits, script, words};
-
-/// How long to ask again when it is unknown whether the server stored the jobs.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 #[group(id = "work")]
@@ -83,7 +79,7 @@ impl Submission {
         let workdir = folder.to_str().ok_or_else(|| miette!("{folder:?} is not UTF-8 text"))?;
         let request = Submit {
             jobs,
-            environment: environment(),
+            environment: allot_client::environment(allot_agent::own_shell_settings()),
             workdir: Some(workdir.to_owned()),
             idempotency_key: Some(uuid::Uuid::new_v4().to_string()),
         };
@@ -92,12 +88,7 @@ impl Submission {
 
     /// Returns once the jobs are stored.
     pub(crate) async fn send(&self, client: &Client) -> Result<Vec<SubmittedJob>> {
-        let post = async || client.post::<Submitted>("/jobs", &self.request).await;
-        let answer = match post().await {
-            Err(Failure::CutOff(_)) => client.persist(PATIENCE, post).await,
-            answer => answer,
-        };
-        Ok(answer.map_err(|failure| self.locate(failure))?.jobs)
+        client.submit(&self.request).await.map_err(|failure| self.locate(failure))
     }
 
     pub(crate) async fn dry_run(&self, client: &Client) -> Result<Vec<DryRun>> {
@@ -126,20 +117,4 @@ fn within_job(error: &api::Error) -> Option<(usize, Invalid)> {
     let (index, path) = error.path.as_ref()?.strip_prefix("jobs[")?.split_once(']')?;
     let path = path.trim_start_matches('.').to_owned();
     Some((index.parse().ok()?, Invalid { path, message: error.message.clone() }))
-}
-
-fn environment() -> Environment {
-    let mut environment = Environment::new();
-    for (key, value) in
-        std::env::vars_os().filter(|(key, _)| key != "ALLOT_TOKEN" && key != TASK_TOKEN)
-    {
-        if let Some((key, value)) = key.to_str().zip(value.to_str()) {
-            environment.insert(key.to_owned(), value.to_owned());
-        } else {
-            print::note(format_args!("warning: {} is not UTF-8, so tasks lack it", key.display()));
-        }
-    }
-    environment
-        .extend(allot_agent::own_shell_settings().map(|(name, value)| (name.to_owned(), value)));
-    environment
 }

@@ -1,10 +1,10 @@
 //! `allot wait`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
-use allot_client::{Client, Stream};
-use allot_model::api::{JobSummary, Watch};
+use allot_client::Client;
+use allot_model::api::JobSummary;
 use allot_model::{JobId, JobState};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use miette::Result;
@@ -59,13 +59,10 @@ pub(crate) async fn until_over(
     jobs: &[JobId],
     mut observe: impl FnMut(&JobSummary),
 ) -> Result<Vec<JobSummary>> {
-    let mut watch = Watch { jobs: jobs.to_vec() };
-    watch.jobs.sort();
-    watch.jobs.dedup();
-    let route = "/jobs/watch".to_owned();
-    let mut stream = Stream::new(client, Method::POST, route, |request| request.json(&watch));
+    let jobs = BTreeSet::from_iter(jobs.iter().copied());
+    let mut stream = client.watch(jobs.iter().copied().collect());
     let mut over = BTreeMap::new();
-    while over.len() < watch.jobs.len() {
+    while over.len() < jobs.len() {
         let job: JobSummary = stream.next().await?;
         observe(&job);
         if job.state.is_final() && job.counts.running == 0 {

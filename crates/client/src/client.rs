@@ -8,7 +8,8 @@ mod stream;
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
-use allot_model::api::Page;
+use allot_model::JobId;
+use allot_model::api::{Page, Submit, Submitted, SubmittedJob, Watch};
 use reqwest::{Method, RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -19,6 +20,8 @@ pub use self::failure::Failure;
 pub use self::stream::Stream;
 use crate::home::Contact;
 
+/// How long to ask again when it is unknown whether the server stored the jobs.
+const SUBMIT_PATIENCE: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -52,6 +55,27 @@ impl Client {
         body: &impl Serialize,
     ) -> Result<T, Failure> {
         read(self.send(Method::POST, route, |request| request.json(body)).await?).await
+    }
+
+    /// For a route whose answer has no body.
+    pub async fn tell(&self, route: &str, body: &impl Serialize) -> Result<(), Failure> {
+        self.send(Method::POST, route, |request| request.json(body)).await.map(drop)
+    }
+
+    /// Returns once the jobs are stored. The request needs an idempotency key.
+    pub async fn submit(&self, request: &Submit) -> Result<Vec<SubmittedJob>, Failure> {
+        let post = async || self.post::<Submitted>("/jobs", request).await;
+        let answer = match post().await {
+            Err(Failure::CutOff(_)) => self.persist(SUBMIT_PATIENCE, post).await,
+            answer => answer,
+        };
+        Ok(answer?.jobs)
+    }
+
+    /// Gives each job's summary at once, and again when it changes.
+    pub fn watch(&self, jobs: Vec<JobId>) -> Stream<'_> {
+        let watch = Watch { jobs };
+        Stream::new(self, Method::POST, "/jobs/watch".into(), move |request| request.json(&watch))
     }
 
     pub async fn query<T: DeserializeOwned>(

@@ -1,33 +1,43 @@
-//! Reads what is written for Slurm. Internal to allot.
+//! Slurm's commands, as clients of allot's API. Internal to allot.
+//!
+//! A job of Slurm's is a job of allot's with one task for each node. Here such a task is called a
+//! *room*, and "task" has Slurm's meaning: one process of a step.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `syntax` | Reads options, values, host lists and file name patterns |
+//! | `request` | Turns options into jobs |
+//! | `plan`, `allocation` | What a job asked for in Slurm's terms, and what it has once it runs |
+//! | `step` | Lays a step out, starts it and follows it |
+//! | `node` | What runs on the nodes: a script's wrapper, and a step's daemon |
+//! | `link` | Joins those two, across restarts of the server |
+//! | `view` | Jobs and nodes as Slurm shows them |
+//! | `commands` | One module for each command |
 //!
 //! An option that allot cannot honour is an error if it would change what the job gets, and
 //! otherwise a warning. None is dropped in silence.
 
-mod directives;
-mod job;
-mod options;
-mod values;
+mod allocation;
+mod commands;
+mod fault;
+mod install;
+mod link;
+mod native;
+mod node;
+mod plan;
+mod request;
+mod say;
+mod site;
+mod step;
+mod syntax;
+mod view;
 
-use allot_model::JobSpec;
-
-pub use self::directives::MARK;
-
-/// A fault or a warning.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {message}")]
-pub struct Remark {
-    /// From 1.
-    pub line: usize,
-    pub message: String,
-}
-
-/// `job` with what the script's `#SBATCH` lines ask for, and the warnings about them.
-pub fn read_directives(script: &str, job: JobSpec) -> Result<(JobSpec, Vec<Remark>), Remark> {
-    let (options, mut warnings) = directives::read(script)?;
-    let job = job::describe(&options, job, &mut warnings)?;
-    warnings.sort_by_key(|warning| warning.line);
-    Ok((job, warnings))
-}
+pub use self::commands::Command;
+pub use self::install::install;
+pub use self::native::read_directives;
+pub use self::node::{ON_NODE, run_on_node};
+pub use self::syntax::Remark;
+pub use self::syntax::directives::MARK;
 
 #[cfg(test)]
 mod tests;

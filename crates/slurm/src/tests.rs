@@ -1,6 +1,7 @@
 use allot_model::{JobSpec, YamlFile};
 
 use super::*;
+use crate::syntax::Origin;
 
 fn read(directives: &[&str]) -> Result<(JobSpec, Vec<Remark>), Remark> {
     let lines: String = directives.iter().map(|line| format!("#SBATCH {line}\n")).collect();
@@ -62,9 +63,9 @@ fn arrays_order_signals_and_files_are_carried_over() {
             "-d afterok:1:2,afternotok:3 -H --begin=now+2hours",
             "--signal=B:USR2@90 --mail-type=fail,BEGIN --exclusive -N1 -w n[08-10],m -x a[1-2]b[3,5]",
         ],
-        "{name: fit, indexes: '0-32:2', max_running: 4, output: 'logs/{name}-{job}_{task}.out',
+        "{name: fit, indexes: '0-32:2', max_running: 4, output: 'logs/{name}-{job}_{task:3}.out',
           errors: '{job}_{task}.err', after: [1, 2], after_failure: [3], held: true,
-          not_before: 2h, stop_signal: USR2, warn_before: 90s, signal_main_only: true,
+          not_before: 2h, warn_signal: USR2, warn_before: 90s, warn_to: main,
           notify: [started, failed], whole_node: true, only_nodes: [n08, n09, n10, m],
           avoid_nodes: [a1b3, a1b5, a2b3, a2b5]}",
     );
@@ -88,7 +89,10 @@ fn what_would_change_the_job_is_refused_with_its_line() {
         ("-w n[1-200][1-200]", "more than"),
     ] {
         let fault = read(&["-J x", directive]).unwrap_err();
-        assert!(fault.line == 3 && fault.message.contains(cause), "{directive}: {fault}");
+        assert!(
+            fault.origin == Origin::Line(3) && fault.message.contains(cause),
+            "{directive}: {fault}"
+        );
     }
 }
 
@@ -97,8 +101,13 @@ fn nothing_is_passed_over_in_silence() {
     let script = "#SBATCH --qos=high\n  #SBATCH -c 2\n##SBATCH -c 3\ntrue\n#SBATCH -c 4\n";
     let (job, warnings) = read_directives(script, JobSpec::default()).unwrap();
     assert_eq!(job, JobSpec::default());
-    assert_eq!(Vec::from_iter(warnings.iter().map(|warning| warning.line)), [1, 2, 5]);
-    for directive in ["--mem=0", "-o %4a", "-N2 -G3", "--exclusive --mem-per-cpu=1", "--signal=2"] {
+    assert_eq!(
+        Vec::from_iter(warnings.into_iter().map(|it| it.origin)),
+        [1, 2, 5].map(Origin::Line)
+    );
+    for directive in
+        ["--mem=0", "--tmp=1G", "-N2 -G3", "--exclusive --mem-per-cpu=1", "--signal=2 -t 1"]
+    {
         assert_eq!(read(&[directive]).unwrap().1.len(), 1, "{directive}");
     }
     assert!(read(&[&format!("-w n[{}1]", "0".repeat(70_000))]).is_ok());

@@ -31,7 +31,12 @@ impl Cluster {
     }
 
     pub(crate) fn allot(&self, arguments: &str) -> Command {
-        allot(&self.binary, &self.home, arguments)
+        self.command(&self.binary, arguments)
+    }
+
+    /// A program that is a client of this cluster.
+    pub(crate) fn command(&self, program: &str, arguments: &str) -> Command {
+        allot(program, &self.home, arguments)
     }
 
     /// A file of one line in the server's folder.

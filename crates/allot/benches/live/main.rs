@@ -6,6 +6,7 @@
 
 mod channels;
 mod cluster;
+mod slurm;
 mod submissions;
 
 use std::error::Error;
@@ -23,12 +24,13 @@ const SLURM_POLL: Duration = Duration::from_millis(250);
 
 fn main() -> Result<()> {
     type Work = fn() -> Result<()>;
-    let all: [(&str, Work); 5] = [
+    let all: [(&str, Work); 6] = [
         ("start", start),
         ("latency", latency),
         ("tasks", tasks),
         ("submissions", submissions),
         ("channels", channels),
+        ("slurm", slurm::commands),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     for (name, work) in all {

@@ -33,6 +33,7 @@ mod scripts;
 mod seeing;
 mod sharing;
 mod short_tasks;
+mod slurm;
 mod surroundings;
 mod task_rights;
 mod terminals;

@@ -1,11 +1,8 @@
-//! Slurm's ways to write amounts, times and lists of nodes.
+//! Slurm's ways to write amounts, times and lists.
 
-use allot_model::{Span, When};
+use std::time::Duration;
 
-/// As many as a job may name.
-const MAX_HOSTS: usize = 25_000;
-/// No name is longer.
-const MAX_DIGITS: usize = 253;
+use allot_model::{Invalid, Signal, Span, When};
 
 pub(crate) fn number(text: &str) -> Result<u32, String> {
     text.parse().map_err(|_| format!("{text:?} is not a whole number"))
@@ -72,19 +69,7 @@ pub(crate) fn begin(text: &str) -> Result<When, String> {
         ("now", _) => "0s".to_owned(),
         ("midnight" | "tomorrow", _) => "00:00".to_owned(),
         ("noon", _) => "12:00".to_owned(),
-        (_, Some(later)) => {
-            let (digits, unit) =
-                later.split_at(later.find(char::is_alphabetic).unwrap_or(later.len()));
-            let seconds = match unit.trim_end_matches('s') {
-                "" | "second" => 1,
-                "minute" => 60,
-                "hour" => 3600,
-                "day" => 86_400,
-                "week" => 604_800,
-                _ => return Err(format!("{unit:?} is no unit of time")),
-            };
-            format!("{}s", u64::from(number(digits)?) * seconds)
-        }
+        (_, Some(later)) => offset(later)?.to_string(),
         _ if text.contains([':', '-']) => text.to_owned(),
         _ => String::new(),
     };
@@ -92,42 +77,47 @@ pub(crate) fn begin(text: &str) -> Result<When, String> {
         .map_err(|_| format!("{text:?} is not a time such as now+2hours, 16:00 or 2027-01-31"))
 }
 
-/// Spells out `n[01-03,7],gpu1`.
-pub(crate) fn hosts(text: &str) -> Result<Vec<String>, String> {
-    let (mut all, mut begun, mut rest) = (Vec::new(), vec![String::new()], text);
-    while !rest.is_empty() {
-        let (plain, after) = rest.split_at(rest.find([',', '[']).unwrap_or(rest.len()));
-        begun.iter_mut().for_each(|name| name.push_str(plain));
-        rest = after.get(1..).unwrap_or_default();
-        if after.starts_with('[') {
-            let (ranges, later) = rest.split_once(']').ok_or("a bracket is not closed")?;
-            let numbers = numbers(ranges, (MAX_HOSTS - all.len().min(MAX_HOSTS)) / begun.len())?;
-            let longer =
-                begun.iter().flat_map(|name| numbers.iter().map(move |n| format!("{name}{n}")));
-            (begun, rest) = (longer.collect(), later);
-        } else {
-            all.append(&mut begun);
-            begun.push(String::new());
-        }
-    }
-    all.append(&mut begun);
-    all.retain(|name| !name.is_empty());
-    Ok(all)
+pub(crate) fn signal(text: &str) -> Result<Signal, String> {
+    text.parse().map_err(|invalid: Invalid| invalid.message)
 }
 
-/// Each is as wide as the first of its range.
-fn numbers(ranges: &str, most: usize) -> Result<Vec<String>, String> {
-    let mut all = Vec::new();
-    for range in ranges.split(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (width, range) = (first.len().min(MAX_DIGITS), number(first)?..=number(last)?);
-        if range.is_empty() {
-            return Err(format!("{first}-{last} ends before it begins"));
-        }
-        all.extend(range.take(most + 1).map(|number| format!("{number:0width$}")));
-        if all.len() > most {
-            return Err(format!("names more than {MAX_HOSTS} nodes"));
-        }
+/// Reads `2` or `2-4`. The least comes first.
+pub(crate) fn count_range(text: &str) -> Result<(u32, u32), String> {
+    let (least, most) = text.split_once('-').unwrap_or((text, text));
+    let range = (count(least)?, if most.is_empty() { u32::MAX } else { count(most)? });
+    if range.0 > range.1 { Err(format!("{text} ends before it begins")) } else { Ok(range) }
+}
+
+/// Splits at the commas that stand in no brackets.
+pub(crate) fn entries(list: &str) -> impl Iterator<Item = &str> {
+    let mut is_in_brackets = false;
+    let parts = list.split(move |character| {
+        is_in_brackets = character == '[' || is_in_brackets && character != ']';
+        character == ',' && !is_in_brackets
+    });
+    parts.map(str::trim).filter(|entry| !entry.is_empty())
+}
+
+/// Reads the value of `--open-mode`.
+pub(crate) fn appends(mode: &str) -> Result<bool, String> {
+    match mode.chars().next() {
+        Some('a' | 'A') => Ok(true),
+        Some('t' | 'T') => Ok(false),
+        _ => Err("is `append` or `truncate`".into()),
     }
-    Ok(all)
+}
+
+/// Reads the value of `--immediate`.
+pub(crate) fn seconds_or_one(text: &str) -> Result<Duration, String> {
+    Ok(Duration::from_secs(if text.is_empty() { 1 } else { number(text)?.max(1).into() }))
+}
+
+/// Reads what follows `now+`, as in `2hours`. A bare number is seconds, and nothing is no time.
+pub(crate) fn offset(text: &str) -> Result<Span, String> {
+    let (digits, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let units =
+        [("seconds", 1), ("minutes", 60), ("hours", 3600), ("days", 86_400), ("weeks", 604_800)];
+    let found = units.into_iter().find(|(name, _)| name.starts_with(unit));
+    let (_, seconds) = found.ok_or_else(|| format!("{unit:?} is no unit of time"))?;
+    Ok(Span::from_seconds(if text.is_empty() { 0 } else { u64::from(number(digits)?) * seconds }))
 }

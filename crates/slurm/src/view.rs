@@ -1,0 +1,189 @@
+//! Jobs and nodes as Slurm shows them.
+
+pub(crate) mod choice;
+pub(crate) mod cluster;
+mod element;
+mod reference;
+mod state;
+pub(crate) mod table;
+pub(crate) mod words;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use allot_client::Client;
+use allot_model::api::{Attempt, DetailsQuery, JobDetails, JobFilter, MAX_PAGE, Page, Step};
+use allot_model::{JobId, TaskSet};
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+pub(crate) use self::element::{Element, own_priority};
+pub(crate) use self::reference::Reference;
+pub(crate) use self::state::State;
+use crate::fault::Result;
+use crate::plan::Plan;
+
+const REQUESTS_AT_ONCE: usize = 8;
+
+/// Oldest first.
+pub(crate) struct Jobs(Vec<Listed>);
+
+/// One job of allot's.
+pub(crate) struct Listed {
+    pub(crate) details: JobDetails,
+    /// Absent if it was not made by one of Slurm's commands.
+    pub(crate) plan: Option<Plan>,
+    /// Present if only these of its tasks were asked for.
+    pub(crate) only: Option<TaskSet>,
+    /// Empty until [`Jobs::add_steps`].
+    pub(crate) steps: Vec<Step>,
+}
+
+impl Jobs {
+    /// Unless it `wants_past`, a large array may lack the elements that have ended.
+    pub(crate) async fn matching(
+        client: &Client,
+        filter: JobFilter,
+        wants_past: bool,
+    ) -> Result<Self> {
+        let listed = fetch(client, DetailsQuery { jobs: Vec::new(), filter }).await?;
+        Self(listed).completed(client, wants_past).await
+    }
+
+    /// Leaves out those that do not exist.
+    pub(crate) async fn named(
+        client: &Client,
+        references: &[Reference],
+        wants_past: bool,
+    ) -> Result<Self> {
+        let mut by_id: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        references.iter().for_each(|it| by_id.entry(it.job).or_default().push(it));
+        let mut found = fetch_each(client, by_id.keys().copied().collect()).await?;
+        let is_named = |first: &&Listed| by_id.contains_key(&first.details.job.id);
+        let members = found.values().filter(is_named).flat_map(Listed::later_members).collect();
+        found.extend(fetch_each(client, members).await?);
+        let chosen = found.into_values().filter_map(|listed| listed.chosen_by(&by_id));
+        Self(chosen.collect()).completed(client, wants_past).await
+    }
+
+    async fn completed(mut self, client: &Client, wants_past: bool) -> Result<Self> {
+        let lacking = self.0.iter_mut().filter(|it| wants_past && it.details.has_more_attempts);
+        let complete = async |Listed { details, only, .. }: &mut Listed| {
+            let task = only.as_ref().filter(|tasks| tasks.len() == 1).and_then(TaskSet::first);
+            let route = format!("/jobs/{}/attempts", details.job.id);
+            let stored: Vec<Attempt> = client.list(&route, &[("task", task)]).await?;
+            // The first answer agrees with the job's other details, so its word counts.
+            let all = stored.into_iter().chain(std::mem::take(&mut details.attempts));
+            let all = BTreeMap::from_iter(all.map(|it| ((it.task, it.attempt), it)));
+            details.attempts = all.into_values().collect();
+            Ok(())
+        };
+        for_each(lacking, complete).await?;
+        Ok(self)
+    }
+
+    pub(crate) async fn add_steps(&mut self, client: &Client) -> Result<()> {
+        let has_steps = |it: &&mut Listed| it.details.attempts.iter().any(|it| it.steps > 0);
+        let add = async |listed: &mut Listed| {
+            listed.steps =
+                client.list(&format!("/jobs/{}/steps", listed.details.job.id), &()).await?;
+            Ok(())
+        };
+        for_each(self.0.iter_mut().filter(has_steps), add).await
+    }
+
+    pub(crate) fn all(&self) -> &[Listed] {
+        &self.0
+    }
+
+    pub(crate) fn elements(&self) -> impl Iterator<Item = Element<'_>> {
+        self.0.iter().flat_map(Element::all_of)
+    }
+}
+
+impl Listed {
+    /// A job of allot's own with several tasks is shown as one too.
+    pub(crate) fn is_array(&self) -> bool {
+        let JobDetails { job, spec, indexes, .. } = &self.details;
+        !spec.gang && (indexes.is_some() || job.tasks > 1)
+    }
+
+    pub(crate) fn indexes(&self) -> TaskSet {
+        self.details.indexes.clone().unwrap_or_else(|| TaskSet::from(0..self.details.job.tasks))
+    }
+
+    /// The array and the index of a job that is one element of several nodes.
+    pub(crate) fn membership(&self) -> Option<(JobId, u32)> {
+        let plan = self.plan.as_ref().filter(|_| self.details.spec.gang)?;
+        plan.ids(self.details.job.id, 0).element
+    }
+
+    /// Whether it is that job, or has that element, or is an element of that array.
+    pub(crate) fn has_id(&self, id: JobId) -> bool {
+        let own = self.details.job.id.0;
+        (own..own + self.details.spec.id_count()).contains(&id.0)
+            || self.membership().is_some_and(|(array, _)| array == id)
+    }
+
+    fn later_members(&self) -> Vec<JobId> {
+        let (id, array) = (self.details.job.id, self.plan.as_ref().and_then(|plan| plan.array));
+        let is_first = self.membership().is_some_and(|(array, _)| array == id);
+        let count = array.filter(|_| is_first).map_or(0, |array| array.count);
+        (1..count).map(|place| JobId(id.0 + u64::from(place))).collect()
+    }
+
+    fn chosen_by(self, references: &BTreeMap<JobId, Vec<&Reference>>) -> Option<Self> {
+        let (id, mut tasks) = (self.details.job.id, Vec::new());
+        if let Some((array, index)) = self.membership() {
+            let has_it = |it: &&Reference| it.indexes.as_ref().is_none_or(|it| it.contains(index));
+            let is_chosen = references.get(&array).is_some_and(|all| all.iter().any(has_it))
+                || id != array && references.contains_key(&id);
+            return is_chosen.then_some(self);
+        }
+        let own = references.range(id..JobId(id.0 + self.details.spec.id_count()));
+        for reference in own.flat_map(|(_, all)| all) {
+            match (id.task_with(reference.job), &reference.indexes) {
+                (None, None) => return Some(self),
+                (Some(task), None) => tasks.push(task..task + 1),
+                (None, Some(indexes)) if self.is_array() => {
+                    tasks.extend(indexes.intersection(&self.indexes()).ranges())
+                }
+                (_, Some(_)) => {}
+            }
+        }
+        let only = TaskSet::from_iter(tasks).intersection(&self.indexes());
+        (!only.is_empty()).then_some(Self { only: Some(only), ..self })
+    }
+}
+
+async fn fetch_each(client: &Client, ids: BTreeSet<JobId>) -> Result<BTreeMap<JobId, Listed>> {
+    let mut found = BTreeMap::new();
+    for ids in Vec::from_iter(ids).chunks(MAX_PAGE as usize) {
+        let listed =
+            fetch(client, DetailsQuery { jobs: ids.to_vec(), ..Default::default() }).await?;
+        found.extend(listed.into_iter().map(|it| (it.details.job.id, it)));
+    }
+    Ok(found)
+}
+
+async fn fetch(client: &Client, mut query: DetailsQuery) -> Result<Vec<Listed>> {
+    let mut all = Vec::new();
+    loop {
+        let Page { items, next }: Page<JobDetails> = client.post("/jobs/details", &query).await?;
+        all.extend(items.into_iter().map(|details| Listed {
+            plan: Plan::of(&details.spec),
+            details,
+            only: None,
+            steps: Vec::new(),
+        }));
+        query.filter.page = next;
+        if query.filter.page.is_none() {
+            return Ok(all);
+        }
+    }
+}
+
+async fn for_each<'a>(
+    jobs: impl Iterator<Item = &'a mut Listed>,
+    act: impl AsyncFn(&mut Listed) -> Result<()>,
+) -> Result<()> {
+    stream::iter(jobs).map(|job| act(job)).buffer_unordered(REQUESTS_AT_ONCE).try_collect().await
+}
