@@ -16,13 +16,12 @@ END
     eventually allot nodes
     for node in "${nodes[@]}"; do
         on_node "$node" allot agent --partition main --resources cpu=4,memory=8Gi &>"logs/$node" &
-    done
-    for node in "${nodes[@]}"; do
+        # In order, since of like nodes the one that joined first is chosen first.
         eventually has_joined "$node"
     done
     allot slurm install "$scratch/bin" >logs/install
     user_variables+=(
-        ALLOT_SERVER=http://10.77.0.254:7700
+        ALLOT_SERVER=https://10.77.0.254:7700
         "ALLOT_TOKEN=$(allot token create --user "$USER_OF_JOBS" 2>/dev/null)"
     )
     if as_user test -r "$ALLOT_HOME"; then

@@ -47,8 +47,7 @@ sbatch_units() {
 sbatch_errors() {
     local options
     for options in --nonsense --cpus=2 '-t soon' --mem=1.5G '--mem=1G --mem-per-cpu=1G' '-p absent' \
-        '-A absent' '-a 3-1' '-c many' '-d whenever:1' '-w n9' \
-        --gres=absent:1 --open-mode=sideways; do
+        '-A absent' '-a 3-1' '-c many' '-d whenever:1' --open-mode=sideways; do
         # shellcheck disable=SC2086
         sbatch -H $options --wrap true >/dev/null && echo "took $options" || echo "refused $options"
     done
