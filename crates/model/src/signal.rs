@@ -40,6 +40,8 @@ impl Audience {
 impl Signal {
     pub const INT: Self = Self("INT");
     pub const KILL: Self = Self("KILL");
+    pub const USR1: Self = Self("USR1");
+    pub const USR2: Self = Self("USR2");
     pub const TERM: Self = Self("TERM");
 
     pub fn is_user_defined(self) -> bool {

@@ -157,7 +157,7 @@ impl View for Backend {
         limit: u32,
     ) -> Result<Vec<Attempt>, Error> {
         let records = self.term()?.store.attempts(job, task, after, limit).await;
-        Ok(records.map_err(unreadable)?.into_iter().map(|record| record.details.into()).collect())
+        Ok(records.map_err(unreadable)?.into_iter().map(Attempt::from).collect())
     }
 
     async fn why(&self, job: JobId) -> Result<Explanation, Error> {
@@ -165,7 +165,7 @@ impl View for Backend {
         let Summary { state, message, .. } = term.job(job).await?.summary;
         let why = term.scheduler.read(move |scheduler| scheduler.why(job)).await?;
         let evicted = term.store.evictions(job, EVICTIONS_EXPLAINED).await.map_err(unreadable)?;
-        let evicted = evicted.into_iter().map(|record| record.details.into()).collect();
+        let evicted = evicted.into_iter().map(Attempt::from).collect();
         Ok(Explanation { state, why: why.unwrap_or_default(), evicted, message })
     }
 

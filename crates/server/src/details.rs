@@ -108,7 +108,7 @@ impl Stored {
         }
         if !with_past.is_empty() {
             for (job, record) in term.store.all_attempts(&with_past).await.map_err(unreadable)? {
-                stored.attempts.entry(job).or_default().push(record.details.into());
+                stored.attempts.entry(job).or_default().push(record.into());
             }
         }
         Ok(stored)

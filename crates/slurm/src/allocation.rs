@@ -155,7 +155,7 @@ impl Allocation {
         if self.attempt.attempt > 1 {
             all.set("SLURM_RESTART_COUNT", self.attempt.attempt - 1);
         }
-        if let Some((array, (job, index))) = plan.array.zip(self.ids().element) {
+        if let Some((array, (job, index))) = plan.array.as_ref().zip(self.ids().element) {
             all.set("SLURM_ARRAY_JOB_ID", job);
             all.set("SLURM_ARRAY_TASK_ID", index);
             all.set("SLURM_ARRAY_TASK_COUNT", array.count);
@@ -233,6 +233,10 @@ pub(crate) fn describes_a_job(name: &str) -> bool {
     let is_slurms = ["SLURM_", "SLURMD_", "PMI_"].iter().any(|start| name.starts_with(start));
     is_slurms && !SETTINGS.contains(&name)
         || [FOLDER_VARIABLE, GPUS_VARIABLE, "ENVIRONMENT"].contains(&name)
+}
+
+pub(crate) fn host_name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 pub(crate) fn user_name() -> String {

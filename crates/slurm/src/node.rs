@@ -8,6 +8,7 @@ pub(crate) mod holder;
 pub(crate) mod messages;
 mod pmi;
 mod provisos;
+mod relay;
 mod surroundings;
 mod tasks;
 mod wrap;

@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::node;
 use crate::syntax::Options;
 
+/// As many jobs as one request may have.
+pub(crate) const MAX_MEMBERS: u32 = 10_000;
 const KEPT_OPTIONS: [&str; 26] = [
     "account",
     "constraint",
@@ -80,7 +82,7 @@ pub(crate) struct Rooms {
     pub(crate) gpus: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Array {
     pub(crate) count: u32,
     pub(crate) first: u32,
@@ -91,10 +93,10 @@ pub(crate) struct Array {
     pub(crate) member: Option<Member>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Member {
-    /// How many come before it.
-    pub(crate) place: u32,
+    /// The id of the array's first job, which the server writes in place of a placeholder.
+    pub(crate) array: String,
     pub(crate) index: u32,
 }
 
@@ -118,7 +120,13 @@ pub(crate) struct Ids {
 
 impl Plan {
     pub(crate) fn of(spec: &JobSpec) -> Option<Self> {
-        serde_json::from_str(node::plan_in(&spec.wrapper)?).ok()
+        let plan: Self = serde_json::from_str(node::plan_in(&spec.wrapper)?).ok()?;
+        // Anybody can write one, and other users' commands work through its numbers.
+        let nodes = plan.rooms.iter().map(|rooms| u64::from(rooms.nodes)).sum::<u64>();
+        let has_many_members =
+            plan.array.as_ref().is_some_and(|it| spec.gang && it.count > MAX_MEMBERS);
+        (nodes == if spec.gang { spec.task_count().into() } else { 1 } && !has_many_members)
+            .then_some(plan)
     }
 
     pub(crate) fn keep(options: &Options) -> BTreeMap<String, String> {
@@ -146,18 +154,20 @@ impl Plan {
     /// The patterns for its stdout, and for its stderr if that goes elsewhere.
     pub(crate) fn files(&self) -> (&str, Option<&str>) {
         let usual = if self.array.is_some() { "slurm-%A_%a.out" } else { "slurm-%j.out" };
-        let file = |name| self.asked(name).map(|it| if it == "none" { "/dev/null" } else { it });
+        // A batch job has neither of these to write to.
+        let is_void = |path: &str| ["none", "/dev/stdout", "/dev/stderr"].contains(&path);
+        let file = |name| self.asked(name).map(|it| if is_void(it) { "/dev/null" } else { it });
         let output = file("output").unwrap_or(usual);
         (output, file("error").filter(|errors| *errors != output))
     }
 
     /// `task` is the number of the room in which the script runs.
     pub(crate) fn ids(&self, job: JobId, task: u32) -> Ids {
-        match self.array.map(|array| array.member) {
+        match self.array.as_ref().map(|array| &array.member) {
             None => Ids { own: job, element: None },
             Some(None) => Ids { own: job.of_task(task), element: Some((job, task)) },
-            Some(Some(Member { place, index })) => {
-                Ids { own: job, element: Some((JobId(job.0.saturating_sub(place.into())), index)) }
+            Some(Some(Member { array, index })) => {
+                Ids { own: job, element: Some((array.parse().unwrap_or(job), *index)) }
             }
         }
     }

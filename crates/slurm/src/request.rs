@@ -6,25 +6,25 @@ pub(crate) mod gpus;
 pub(crate) mod grammars;
 pub(crate) mod lease;
 pub(crate) mod size;
+mod sizes;
 pub(crate) mod terms;
+
+use std::path::Path;
 
 use allot_client::{Client, Failure};
 use allot_model::api::{Environment, Error, Node, Submit};
-use allot_model::{Config, DEFAULT, DryRun, JobId, JobSpec, NodeState, Resources};
+use allot_model::{Config, DEFAULT, DryRun, JobId, JobSpec, NodeStatus};
 use jiff::tz::TimeZone;
 
 use self::size::{MEMORY_OPTIONS, Size};
-use crate::allocation::describes_a_job;
+use crate::allocation::{describes_a_job, host_name};
 use crate::fault::{Fault, Result};
-use crate::plan::{Array, Member, Plan};
+use crate::plan::{Array, MAX_MEMBERS, Member, Plan};
 use crate::site::Site;
 use crate::syntax::pattern::{self, Filling, NO_INDEX};
 use crate::syntax::{Options, Remark};
 use crate::view::words;
 use crate::{node, say};
-
-/// As many jobs as one request may have.
-const MAX_MEMBERS: u32 = 10_000;
 
 /// What a command has before it reads its options.
 pub(crate) struct Caller {
@@ -36,6 +36,8 @@ pub(crate) struct Caller {
 
 pub(crate) struct Request {
     submit: Submit,
+    /// Its job has to see other jobs, to check them.
+    has_provisos: bool,
 }
 
 impl Request {
@@ -52,7 +54,7 @@ impl Request {
         job.name = job.name.or(usual_name);
         let size = Size::read(options, site, &mut job, &mut warnings)?;
         let nodes = if size.needs_nodes() { nodes_for(client, &job).await? } else { Vec::new() };
-        let shape = size.on(&Vec::from_iter(&nodes));
+        let shape = size.on(&nodes);
         shape.apply(&mut job);
         let provisos = match options.get("dependency") {
             Some(given) => dependencies::resolve(given, client, &mut job).await?,
@@ -61,6 +63,7 @@ impl Request {
         if let Some(when) = &mut job.not_before {
             *when = when.in_zone(words::now(), &TimeZone::system()).map_err(Fault::new)?;
         }
+        check_paths(options, &mut warnings)?;
         warnings.iter().for_each(say::warning);
 
         let mut environment = caller.environment.clone();
@@ -73,7 +76,7 @@ impl Request {
         let mut plan = Plan {
             name: job.name.clone().unwrap_or_default(),
             cluster: site.cluster().to_owned(),
-            host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
+            host: host_name(),
             folder: folder.to_owned(),
             rooms: shape.rooms(),
             is_exclusive: job.whole_node,
@@ -93,13 +96,21 @@ impl Request {
         };
         let (workdir, idempotency_key) =
             (Some(plan.folder), Some(uuid::Uuid::new_v4().to_string()));
-        Ok(Self { submit: Submit { jobs, environment, workdir, idempotency_key } })
+        Ok(Self {
+            submit: Submit { jobs, environment, workdir, idempotency_key },
+            has_provisos: !plan.provisos.is_empty(),
+        })
     }
 
     /// Gives the ids of its jobs. There is at least one, and the first names them all.
     pub(crate) async fn send(mut self, client: &Client) -> Result<Vec<JobId>> {
         let mut answer = client.submit(&self.submit).await;
         if answer.as_ref().is_err_and(forbids_submitting) {
+            if self.has_provisos {
+                return Err(Fault::new(
+                    "--dependency: under `allow_may_submit: false`, a job can wait only for whole jobs",
+                ));
+            }
             self.submit.jobs.iter_mut().for_each(|job| job.may_submit = false);
             answer = client.submit(&self.submit).await;
         }
@@ -107,7 +118,9 @@ impl Request {
         let warnings =
             jobs.first().ok_or(Fault::new("the server has made no job"))?.warnings.iter();
         // Tools ask for `--signal` with no time limit too, for the sake of evictions.
-        warnings.filter(|it| !it.starts_with("warn_before")).for_each(say::warning);
+        for warning in warnings.filter(|it| !it.starts_with("warn_before")) {
+            say::warning(warning.replace("one task needs", "on one node the job needs"));
+        }
         Ok(jobs.iter().map(|job| job.id).collect())
     }
 
@@ -122,8 +135,28 @@ impl Request {
     }
 }
 
-/// What each node has that could take the job, if it were large enough.
-async fn nodes_for(client: &Client, job: &JobSpec) -> Result<Vec<Resources>> {
+/// allot makes missing folders, and so would make one that is called `~` or `$HOME`.
+fn check_paths(options: &Options, warnings: &mut Vec<Remark>) -> std::result::Result<(), Remark> {
+    for given in ["output", "error", "chdir"].into_iter().filter_map(|name| options.get(name)) {
+        let path = Path::new(&given.value);
+        let folder = if given.name == "chdir" { Some(path) } else { path.parent() };
+        match folder.filter(|it| !it.exists()).and_then(Path::to_str) {
+            Some(folder) if folder.starts_with('~') || folder.contains('$') => {
+                return Err(given.remark("no shell reads this, so `~` and `$` stand for nothing"));
+            }
+            Some(_) if given.name == "chdir" => {
+                warnings.push(given.remark(
+                    "this machine has no such folder; if its node has none, the job fails",
+                ));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// The nodes that could take the job if they were large enough, now or when they are back.
+async fn nodes_for(client: &Client, job: &JobSpec) -> Result<Vec<NodeStatus>> {
     let partition = match &job.partition {
         Some(partition) => partition.clone(),
         None => {
@@ -135,12 +168,12 @@ async fn nodes_for(client: &Client, job: &JobSpec) -> Result<Vec<Resources>> {
     let nodes: Vec<Node> = client.list("/nodes", &()).await?;
     let fitting = nodes.into_iter().map(|node| node.status).filter(|status| {
         let spec = &status.spec;
-        (status.state != NodeState::Down && *spec.partition == *partition)
+        *spec.partition == *partition
             && (spec.taints.is_empty() && job.selector.matches(&spec.labels))
             && (job.only_nodes.is_empty() || is_among(&job.only_nodes, &spec.name))
             && !is_among(&job.avoid_nodes, &spec.name)
     });
-    Ok(fitting.map(|status| status.spec.resources).collect())
+    Ok(fitting.collect())
 }
 
 pub(crate) fn default_partition<'a>(config: &'a Config, queue: &'a str) -> &'a str {
@@ -149,7 +182,9 @@ pub(crate) fn default_partition<'a>(config: &'a Config, queue: &'a str) -> &'a s
 
 /// allot has no arrays of gangs, so each element becomes a job.
 fn members(mut job: JobSpec, plan: &Plan) -> std::result::Result<Vec<JobSpec>, String> {
-    let Some((indexes, array)) = job.indexes.take().zip(plan.array) else { return Ok(vec![job]) };
+    let Some((indexes, array)) = job.indexes.take().zip(plan.array.as_ref()) else {
+        return Ok(vec![job]);
+    };
     if job.max_running.take().is_some_and(|cap| cap < array.count) {
         return Err("allot cannot cap an array whose elements have several nodes".into());
     } else if array.count > MAX_MEMBERS {
@@ -157,18 +192,19 @@ fn members(mut job: JobSpec, plan: &Plan) -> std::result::Result<Vec<JobSpec>, S
             "with several nodes each, an array has at most {MAX_MEMBERS} elements"
         ));
     }
-    let member = |(index, place)| {
-        let array = Some(Array { member: Some(Member { place, index }), ..array });
+    let member = |index| {
+        let array =
+            Some(Array { member: Some(Member { array: "{first_job}".into(), index }), ..*array });
         finish(job.clone(), &Plan { array, ..plan.clone() })
     };
-    Ok(indexes.ranges().flatten().zip(0..).map(member).collect())
+    Ok(indexes.ranges().flatten().map(member).collect())
 }
 
 /// Gives the job its wrapper, and the files that its node is to write.
 fn finish(job: JobSpec, plan: &Plan) -> JobSpec {
     let file = |pattern: &str| {
         pattern::fill(pattern, |letter| {
-            Some(match (letter, plan.array.map(|array| array.member)) {
+            Some(match (letter, plan.array.as_ref().map(|array| &array.member)) {
                 ('j' | 'J', Some(None)) => Filling::Later("task_id"),
                 ('A', Some(Some(_))) => Filling::Later("first_job"),
                 ('j' | 'J' | 'A', _) => Filling::Later("job"),

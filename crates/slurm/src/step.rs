@@ -221,6 +221,12 @@ impl<'a> Step<'a> {
                     if error.code == ErrorCode::Conflict
                         && is_inside
                         && began.elapsed() < NEWS_TIME => {}
+                Err(Failure::Refused(error)) if error.code == ErrorCode::Conflict => {
+                    return Err(Fault::new(format_args!(
+                        "job {} is not running",
+                        allocation.ids().own
+                    )));
+                }
                 answer => return Ok(answer?),
             }
             sleep(NEWS_PAUSE).await;

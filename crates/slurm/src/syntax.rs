@@ -3,6 +3,7 @@
 pub(crate) mod directives;
 mod grammar;
 pub(crate) mod hosts;
+pub(crate) mod moments;
 mod options;
 pub(crate) mod pattern;
 mod pbs;

@@ -113,6 +113,8 @@ impl Listed {
     /// The array and the index of a job that is one element of several nodes.
     pub(crate) fn membership(&self) -> Option<(JobId, u32)> {
         let plan = self.plan.as_ref().filter(|_| self.details.spec.gang)?;
+        // A retry has an id outside its array.
+        let plan = Some(plan).filter(|_| self.details.job.retry_of.is_none())?;
         plan.ids(self.details.job.id, 0).element
     }
 
@@ -124,7 +126,8 @@ impl Listed {
     }
 
     fn later_members(&self) -> Vec<JobId> {
-        let (id, array) = (self.details.job.id, self.plan.as_ref().and_then(|plan| plan.array));
+        let (id, array) =
+            (self.details.job.id, self.plan.as_ref().and_then(|plan| plan.array.as_ref()));
         let is_first = self.membership().is_some_and(|(array, _)| array == id);
         let count = array.filter(|_| is_first).map_or(0, |array| array.count);
         (1..count).map(|place| JobId(id.0 + u64::from(place))).collect()

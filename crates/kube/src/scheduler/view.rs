@@ -128,6 +128,7 @@ impl Scheduler {
             let message = tracked.map(|tracked| format!("pod {}", tracked.pod.metadata.name));
             Attempt {
                 steps: 0,
+                time_limit: None,
                 task: seat.attempt.task,
                 attempt: seat.attempt.attempt,
                 node: seat.node.clone(),

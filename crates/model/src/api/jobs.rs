@@ -222,6 +222,9 @@ pub struct Attempt {
     /// The limits that its node could not hold it to: `cpu`, `memory` or `processes`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unenforced: Vec<String>,
+    /// Present if it has been changed since the attempt started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_limit: Option<Span>,
     /// How many steps it has begun.
     #[serde(default)]
     pub steps: u32,

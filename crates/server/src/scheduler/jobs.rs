@@ -156,7 +156,7 @@ impl Scheduler {
             summary: record.summary.clone().into(),
             launch: launch.clone(),
             waiting: self.engine.waiting_tasks(id).union(&followers),
-            running: running.iter().map(|attempt| attempt.details.clone().into()).collect(),
+            running: running.into_iter().map(|attempt| attempt.clone().into()).collect(),
             starts: record.starts,
         })
     }

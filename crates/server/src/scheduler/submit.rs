@@ -171,8 +171,8 @@ impl Scheduler {
         });
         let mut spec = terms.applied_to(&draft.spec);
         spec.not_before = spec.not_before.map(|_| When::At(not_before(&spec, self.now)));
-        for path in spec.output.iter_mut().chain(&mut spec.errors) {
-            *path = fill_number(path, "first_job", self.next_job(0).0);
+        for text in spec.output.iter_mut().chain(&mut spec.errors).chain(&mut spec.wrapper) {
+            *text = fill_number(text, "first_job", self.next_job(0).0);
         }
         let launch = Launch {
             user: prepared.by.user.clone(),

@@ -3,17 +3,15 @@
 mod fields;
 mod row;
 
+use allot_model::Time;
 use allot_model::api::JobFilter;
-use allot_model::{Span, Time};
-use jiff::tz::TimeZone;
-use jiff::{Timestamp, civil};
 
 use self::row::{Manner, Row};
 use crate::fault::{Fault, Result};
 use crate::request::Caller;
 use crate::say;
 use crate::syntax::Standing::{Harmless, Honoured, Refused};
-use crate::syntax::{Grammar, Options, values};
+use crate::syntax::{Grammar, Options, moments};
 use crate::view::choice::{self, Choice};
 use crate::view::table::{self, Field, Table};
 use crate::view::{Element, Jobs, Reference, State, words};
@@ -41,8 +39,14 @@ pub(super) const GRAMMAR: Grammar = Grammar {
 
 const USUAL_FORMAT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
 const BRIEF_FORMAT: &str = "JobID,State,ExitCode";
-const LONG_FORMAT: &str = "JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxRSS,AveRSS,MinCPU,AveCPU,\
-    NTasks,AllocCPUS,Elapsed,State,ExitCode,ReqMem,ReqTRES,AllocTRES";
+const LONG_FORMAT: &str = "JobID JobIDRaw JobName Partition MaxVMSize MaxVMSizeNode MaxVMSizeTask \
+    AveVMSize MaxRSS MaxRSSNode MaxRSSTask AveRSS MaxPages MaxPagesNode MaxPagesTask AvePages MinCPU \
+    MinCPUNode MinCPUTask AveCPU NTasks AllocCPUS Elapsed State ExitCode AveCPUFreq ReqCPUFreqMin \
+    ReqCPUFreqMax ReqCPUFreqGov ReqMem ConsumedEnergy MaxDiskRead MaxDiskReadNode MaxDiskReadTask \
+    AveDiskRead MaxDiskWrite MaxDiskWriteNode MaxDiskWriteTask AveDiskWrite ReqTRES AllocTRES \
+    TRESUsageInAve TRESUsageInMax TRESUsageInMaxNode TRESUsageInMaxTask TRESUsageInMin \
+    TRESUsageInMinNode TRESUsageInMinTask TRESUsageInTot TRESUsageOutMax TRESUsageOutMaxNode \
+    TRESUsageOutMaxTask TRESUsageOutAve TRESUsageOutTot";
 
 pub(super) async fn run(caller: Caller, options: Options, operands: Vec<String>) -> Result<u8> {
     super::refuse_operands(&operands)?;
@@ -76,7 +80,8 @@ pub(super) async fn run(caller: Caller, options: Options, operands: Vec<String>)
         .map_err(Fault::new)?;
     let manner = Manner {
         is_terse: options.has("name") && table.fields().map(Field::title).eq(["JobIDRaw", "State"]),
-        unit: options.read("units", unit)?.or(options.has("noconvert").then_some('M')),
+        unit: options.read("units", unit)?,
+        is_raw: options.has("noconvert"),
     };
     let mut elements = Vec::from_iter(jobs.elements());
     if options.has("array") {
@@ -124,6 +129,7 @@ struct Period {
 
 impl Period {
     fn read(options: &Options, names_jobs: bool) -> Result<Self> {
+        let moment = |text: &str| moments::past(text, words::now());
         let usual = match (names_jobs, options.has("states")) {
             (true, _) => Time::ZERO,
             (false, true) => words::now(),
@@ -148,49 +154,4 @@ impl Period {
             && element.ended().is_none_or(|ended| ended >= self.from)
             && !(self.needs_eligibility && is_kept_back)
     }
-}
-
-/// Reads `now-2days`, `today`, `14:00`, `0131`, `01/31/27-14:00` or `2027-01-31T14:00`.
-fn moment(text: &str) -> std::result::Result<Time, String> {
-    let (lower, now) = (text.to_lowercase(), words::now());
-    if let Some(offset) = lower.strip_prefix("now") {
-        let span = values::offset(offset.trim_start_matches(['+', '-']))?;
-        return Ok(if offset.starts_with('-') {
-            Time::ZERO + (now - (Time::ZERO + span))
-        } else {
-            now + span
-        });
-    }
-    let today = Timestamp::now().to_zoned(TimeZone::system()).date();
-    let (date, clock) =
-        match lower.split_once(['t', ' ']).filter(|_| lower.starts_with(char::is_numeric)) {
-            Some(both) => both,
-            None if ["today", "midnight"].contains(&&*lower) => ("", ""),
-            None if lower == "noon" => ("", "12:00"),
-            None if lower.contains(':') => lower.rsplit_once('-').unwrap_or(("", &lower)),
-            None => (&*lower, ""),
-        };
-    let with_year = format!("{date} {}", today.year());
-    let forms = [("%Y-%m-%d", date), ("%m/%d/%y", date), ("%m.%d.%y", date), ("%m%d%y", date)];
-    let short_forms = ["%m/%d %Y", "%m.%d %Y", "%m%d %Y"].map(|form| (form, &*with_year));
-    let date = match date {
-        "" => Some(today),
-        _ => short_forms
-            .into_iter()
-            .chain(forms)
-            .find_map(|(form, it)| civil::Date::strptime(form, it).ok()),
-    };
-    let clock = match clock {
-        "" => Some(civil::Time::midnight()),
-        _ => ["%H:%M:%S", "%H:%M"]
-            .into_iter()
-            .find_map(|form| civil::Time::strptime(form, clock).ok()),
-    };
-    let found = date
-        .zip(clock)
-        .and_then(|(date, clock)| TimeZone::system().to_timestamp(date.to_datetime(clock)).ok());
-    let since_1970 = found.map(|it| Span::from_milliseconds(it.as_millisecond().max(0) as u64));
-    since_1970
-        .map(|span| Time::ZERO + span)
-        .ok_or(format!("{text:?} is not a time such as now-2days or 2027-01-31T14:00"))
 }

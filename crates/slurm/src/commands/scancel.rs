@@ -21,7 +21,7 @@ pub(super) const GRAMMAR: Grammar = Grammar {
     lists: &[
         (
             Honoured,
-            "A,account= b,batch M,clusters|cluster= ctld f,full i,interactive me n,name|jobname= \
+            "A,account= b,batch M,clusters|cluster= ctld f,full i,interactive me n,jobname|name= \
              w,nodelist= p,partition= q,qos= Q,quiet s,signal= t,states= u,user= v,verbose wckey=",
         ),
         (Harmless, "H,hurry"),
@@ -40,27 +40,28 @@ pub(super) async fn run(caller: Caller, options: Options, operands: Vec<String>)
     if references.is_empty() && choice.is_empty() {
         return Err(Fault::new("No job identification provided"));
     }
+    if let Some(reference) = references.iter().find(|it| it.step.as_deref() == Some("extern")) {
+        return Err(Fault::new(format_args!("Invalid job id {reference}")));
+    }
     let (steps, whole): (Vec<_>, Vec<_>) = references.into_iter().partition(|it| it.step.is_some());
+    let needs_processes = signal.is_some_and(|signal| signal != Signal::KILL);
+    let is_chosen = |element: &Element<'_>| {
+        let state = element.state();
+        let has_effect = !state.is_over() && (state != State::Pending || !needs_processes);
+        has_effect
+            && choice.takes(element, state)
+            && (!options.has("interactive") || confirm(element))
+    };
     let mut status = 0;
     for reference in &steps {
-        status |= signal_step(&caller, reference, signal.unwrap_or(Signal::KILL)).await?;
+        status |=
+            signal_step(&caller, reference, signal.unwrap_or(Signal::KILL), is_chosen).await?;
     }
     let jobs = match operands.is_empty() {
         true => Jobs::matching(client, choice.filter(), false).await?,
         false => Jobs::named(client, &whole, false).await?,
     };
     let signal = signal.filter(|signal| *signal != Signal::KILL);
-    let is_chosen = |element: &Element<'_>| {
-        let state = element.state();
-        let has_effect = if signal.is_some() {
-            !state.is_over() && state != State::Pending
-        } else {
-            !state.is_over()
-        };
-        has_effect
-            && choice.takes(element, state)
-            && (!options.has("interactive") || confirm(element))
-    };
     let chosen = Vec::from_iter(jobs.elements().filter(is_chosen));
     if options.has("verbose") {
         chosen.iter().for_each(|it| say::note(format_args!("Terminating job {}", it.id())));
@@ -105,18 +106,19 @@ async fn signal_step(
     Caller { client, .. }: &Caller,
     reference: &Reference,
     name: Signal,
+    is_chosen: impl Fn(&Element<'_>) -> bool,
 ) -> Result<u8> {
     let mut jobs = Jobs::named(client, std::slice::from_ref(reference), false).await?;
     let Some(number) = reference.step.as_ref().and_then(|step| step.parse().ok()) else {
         let change = Change::Signal(NewSignal { name, main_only: Some(true), steps_only: false });
         return Ok(changes::report(
-            Targets::of(jobs.elements(), false).change(client, change).await?,
+            Targets::of(jobs.elements().filter(is_chosen), true).change(client, change).await?,
             true,
         ));
     };
     jobs.add_steps(client).await?;
     let (command, mut rooms) = (node::signal_command(number, name), Vec::new());
-    for element in jobs.elements() {
+    for element in jobs.elements().filter(is_chosen) {
         let step =
             element.steps().iter().find(|step| step.id.number == number && step.ended.is_none());
         let own =

@@ -13,7 +13,7 @@ use crate::say;
 use crate::syntax::Standing::{Honoured, Refused};
 use crate::syntax::{Grammar, Options};
 use crate::view::choice;
-use crate::view::{Jobs, Reference, State};
+use crate::view::{Jobs, Listed, Reference, State};
 
 pub(super) const GRAMMAR: Grammar = Grammar {
     command: "scontrol",
@@ -122,6 +122,13 @@ async fn change(caller: &Caller, words: &[&str], all: &[Change]) -> Result<u8> {
     let is_pending = jobs.elements().all(|element| element.state() == State::Pending);
     if is_pending && all.contains(&Change::Requeue) {
         return Err(Fault::new("Job is pending execution"));
+    }
+    let forbids = |listed: &&Listed| !listed.details.spec.restart && all.contains(&Change::Requeue);
+    if let Some(listed) = jobs.all().iter().find(forbids) {
+        let id = listed.details.job.id;
+        return Err(Fault::new(format_args!(
+            "Requested operation is presently disabled for job {id}"
+        )));
     }
     let targets = Targets::of(jobs.elements(), false);
     for change in all {

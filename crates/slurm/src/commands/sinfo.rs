@@ -20,9 +20,9 @@ pub(super) const GRAMMAR: Grammar = Grammar {
             Honoured,
             "a,all M,clusters|cluster= d,dead e,exact o,format= O,Format= hide i,iterate= \
              R,list-reasons local l,long noconvert N,Node n,nodes= h,noheader p,partition= \
-             r,responding S,sort= t,states= s,summarize v,verbose",
+             r,responding T,reservation S,sort= t,states= s,summarize v,verbose",
         ),
-        (Refused, "federation json T,reservation yaml"),
+        (Refused, "federation json yaml"),
     ],
     variables: "SINFO_FORMAT=format SINFO_PARTITION=partition SINFO_SORT=sort",
 };
@@ -41,6 +41,9 @@ type Line<'a> = Partition<'a>;
 pub(super) async fn run(caller: Caller, options: Options, operands: Vec<String>) -> Result<u8> {
     super::refuse_operands(&operands)?;
     options.read("clusters", |list| caller.site.check_clusters(list))?;
+    if options.has("reservation") {
+        return crate::say::line("No reservations in the system").map(|()| 0);
+    }
     let show = async || show(&Cluster::load(&caller.client).await?, &options, &caller.site);
     super::iterate(&options, show).await
 }
@@ -61,7 +64,7 @@ fn show(cluster: &Cluster, options: &Options, site: &Site) -> Result<String> {
         };
     let (fields, mut lines) = (fields(), BTreeMap::<_, (usize, Line<'_>)>::new());
     let usual = if options.has("Node") { usual.replace("%#P", "%.#P") } else { usual.to_owned() };
-    let table = Table::chosen(&fields, options, &usual).map_err(Fault::new)?;
+    let table = Table::chosen(&fields, options, &usual);
     let (takes, named) = (node_filter(options)?, options.list("partition"));
     let is_exact = options.has("exact");
     let is_key =

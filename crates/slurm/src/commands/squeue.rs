@@ -86,7 +86,7 @@ async fn show(
     let has_header = !options.has("noheader");
     if options.has("steps") {
         let (fields, rows) = (fields::of_steps(), StepRow::all(&elements, references));
-        let table = Table::chosen(&fields, options, STEP_FORMAT).map_err(Fault::new)?;
+        let table = Table::chosen(&fields, options, STEP_FORMAT);
         return Ok(table.render(&rows, site, has_header));
     } else if options.has("array") || options.has("array-unique") {
         elements = elements.into_iter().flat_map(Element::unfolded).collect();
@@ -98,7 +98,7 @@ async fn show(
         (false, false) => (USUAL_FORMAT, "P,t,-p"),
     };
     let fields = fields::of_jobs();
-    let table = Table::chosen(&fields, options, usual).map_err(Fault::new)?;
+    let table = Table::chosen(&fields, options, usual);
     let order = options.text("sort").unwrap_or(order);
     let compare = |letter, one: &_, other: &_| fields::compare(letter, one, other, site);
     table::sort(&mut elements, order, (&fields, site), compare).map_err(Fault::new)?;

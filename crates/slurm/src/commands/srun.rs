@@ -24,6 +24,8 @@ pub(super) async fn run(mut caller: Caller, options: Options, command: Vec<Strin
         return say::out("MPI plugin types are...\n\tnone\n\tpmi2\n").map(|()| 0);
     } else if command.is_empty() {
         return Err(Fault::new("No command given to execute."));
+    } else if command.iter().any(|word| word == ":") {
+        return Err(Fault::new("allot has no heterogeneous jobs, whose parts a `:` separates"));
     }
     request::judge(&options)?;
     let Some((allocation, folder)) = find_job(&caller.client, &options).await? else {

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::io::stdin;
 use std::os::fd::AsFd;
-use std::time::Duration;
 
 use allot_model::api::OutputStream;
 use allot_model::{Signal, Span};
@@ -13,27 +12,21 @@ use nix::sys::time::TimeValLike;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::net::{UnixDatagram, UnixListener};
-use tokio::signal::unix::{self, SignalKind};
-use tokio::sync::{Notify, mpsc, watch};
-use tokio::time::timeout;
+use tokio::sync::mpsc;
 
 use super::door::{self, Sockets};
 use super::messages::{Launch, Order, Report};
 use super::pmi::Exchange;
+use super::relay::{Relay, Wanted};
 use super::tasks::{self, Family, Started, Terminal};
 use crate::fault::{Fault, Result};
 use crate::link::Link;
 
-/// If the whole job is being stopped, the node's SIGTERM comes within this time of `srun`'s word.
-const STOP_NEWS_TIME: Duration = Duration::from_millis(250);
-const TERMINATION_GRACE: Duration = Duration::from_secs(5);
-
 struct Daemon {
     link: Link,
     is_near: Cell<bool>,
-    /// It has had SIGTERM itself, as have all the room's processes.
-    is_job_stopping: watch::Sender<bool>,
-    must_terminate: Notify,
+    relay: Relay,
+    to_relay: mpsc::UnboundedSender<Wanted>,
 }
 
 /// Its stdin is the socket that it listens at.
@@ -44,21 +37,16 @@ pub(super) async fn run(socket: &str) -> Result<u8> {
     listener.set_nonblocking(true)?;
     let (listener, sockets) = (UnixListener::from_std(listener)?, Sockets::open()?);
     let signals = UnixDatagram::bind(sockets.path(&signal_socket(socket)))?;
-    let mut stops = unix::signal(SignalKind::terminate())?;
 
-    let (is_near, is_job_stopping, must_terminate) = Default::default();
-    let daemon = Daemon { link: Link::new(), is_near, is_job_stopping, must_terminate };
-    let noticing = async {
-        stops.recv().await;
-        daemon.is_job_stopping.send_replace(true);
-        std::future::pending().await
-    };
+    let ((to_relay, wanted), (is_near, relay)) = (mpsc::unbounded_channel(), Default::default());
+    let daemon = Daemon { link: Link::new(), is_near, relay, to_relay };
     tokio::select! {
+        // A stop is noted before the ends that it causes.
+        biased;
+        _ = daemon.relay.run(wanted, &daemon.link) => {}
         () = daemon.work() => {}
         () = door::attend(&listener, &daemon.link, || daemon.is_near.get()) => {}
-        () = daemon.terminate_on_order() => {}
         () = pass_on(&signals) => {}
-        () = noticing => {}
     }
     tasks::kill_all().await;
     for name in [socket, &signal_socket(socket)] {
@@ -99,7 +87,7 @@ impl Daemon {
         self.link.push(&usage());
         // A job that is stopping must not keep its room for an `srun` that may be dead.
         let is_in_vain = async {
-            self.until_job_stops().await;
+            self.relay.until_terminated().await;
             self.link.until_down().await;
         };
         // Orders that nobody reads would keep the link from seeing what comes after them.
@@ -144,7 +132,7 @@ impl Daemon {
             }
         }
         // The children of a shell that the job's stop has killed may be saving their work.
-        if *self.is_job_stopping.borrow() {
+        if self.relay.has_just_had(Signal::TERM) {
             family.until_all_gone().await;
         }
         tasks::kill_all().await;
@@ -160,7 +148,8 @@ impl Daemon {
             match (order, exchange, terminal) {
                 (Order::Input(data), ..) => _ = chunks.send(data),
                 (Order::Signal(signal), ..) => tasks::signal_all(signal),
-                (Order::Terminate, ..) => self.must_terminate.notify_one(),
+                (Order::PassOn(signal), ..) => _ = self.to_relay.send(Wanted::Signal(signal)),
+                (Order::Terminate(grace), ..) => _ = self.to_relay.send(Wanted::Termination(grace)),
                 (Order::Barrier(pairs), Some(exchange), _) => exchange.pass_barrier(pairs),
                 (Order::Resize(size), _, Some(terminal)) => terminal.resize(size),
                 (Order::Launch(_) | Order::Barrier(_) | Order::Resize(_), ..) => {}
@@ -181,22 +170,6 @@ impl Daemon {
             join_all(inputs.iter_mut().map(|input| input.write_all(&chunk))).await;
             self.link.push(&Report::Taken);
         }
-    }
-
-    /// It never returns.
-    async fn terminate_on_order(&self) {
-        self.must_terminate.notified().await;
-        for (wait, signal) in [(STOP_NEWS_TIME, Signal::TERM), (TERMINATION_GRACE, Signal::KILL)] {
-            if timeout(wait, self.until_job_stops()).await.is_err() {
-                tasks::signal_all(signal);
-            }
-        }
-        std::future::pending().await
-    }
-
-    async fn until_job_stops(&self) {
-        // It fails only without a sender, and this has one.
-        let _ = self.is_job_stopping.subscribe().wait_for(|is_stopping| *is_stopping).await;
     }
 }
 

@@ -35,8 +35,10 @@ pub(crate) enum Order {
     /// The next comes only after [`Report::Taken`]. An empty one is the end.
     Input(#[serde(with = "base64_text")] Vec<u8>),
     Signal(Signal),
-    /// SIGTERM and soon SIGKILL, unless the node is stopping the whole job with its own grace.
-    Terminate,
+    /// `srun` has had this. The tasks get it too, unless the node has just sent it to them.
+    PassOn(Signal),
+    /// SIGTERM, and SIGKILL after this time, unless the node is stopping the job with its own grace.
+    Terminate(Span),
     Resize(Size),
     /// All tasks have come to the barrier, with these.
     Barrier(Pairs),
@@ -46,6 +48,8 @@ pub(crate) enum Order {
 pub(crate) enum Report {
     Output(OutputStream, #[serde(with = "base64_text")] Vec<u8>),
     Taken,
+    /// The node is stopping the job, so the tasks have its grace period.
+    Stopping,
     Ended {
         rank: u32,
         ending: Ending,

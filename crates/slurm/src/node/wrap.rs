@@ -51,11 +51,11 @@ pub(super) fn run(plan: &str, command: &[OsString]) -> Result<Infallible> {
             program.env_remove(name);
         }
     }
-    if !allocation.plan.is_interactive {
-        connect_files(&allocation, &mut program)?;
-    }
     if !allocation.plan.provisos.is_empty() {
         fault::block_on(provisos::check(&allocation))?;
+    }
+    if !allocation.plan.is_interactive {
+        connect_files(&allocation, &mut program)?;
     }
     Err(Fault::of(format_args!("cannot run {}", command[0].display()))(program.exec()))
 }
@@ -85,7 +85,13 @@ fn connect_files(allocation: &Allocation, program: &mut Command) -> Result<()> {
     let (path, (output, errors)) = (|it| allocation.file_name(it, None, place), plan.files());
     if plan.asked("open-mode").map(values::appends) != Some(Ok(true)) {
         for path in std::iter::once(output).chain(errors).map(path) {
-            File::options().write(true).truncate(true).open(&path).map_err(Fault::of(&path))?;
+            match File::options().write(true).truncate(true).open(&path) {
+                // It is missing if the name holds one of allot's own placeholders.
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    return Err(Fault::of(&path)(error));
+                }
+                _ => {}
+            }
         }
     }
     if errors.is_none() {

@@ -8,7 +8,7 @@ use crate::fault::{Fault, Result};
 use crate::plan::Proviso;
 use crate::say;
 use crate::syntax::Given;
-use crate::view::{Jobs, Reference, State};
+use crate::view::{Jobs, Listed, Reference, State};
 
 pub(crate) enum Condition {
     Ends(Awaited, Reference),
@@ -92,6 +92,12 @@ pub(super) async fn resolve(
                 (Condition::Ends(awaited, _), indexes @ Some(_)) if *awaited != Awaited::AnyEnd => {
                     let needs_success = *awaited == Awaited::Success;
                     (Awaited::AnyEnd, Some(Proviso { array, indexes, needs_success }))
+                }
+                // One element that fails is enough, where each is a job.
+                (Condition::Ends(Awaited::Failure, _), _) if jobs.all().len() > 1 => {
+                    let members = jobs.all().iter().filter_map(Listed::membership);
+                    let indexes = Some(members.map(|(_, index)| index..index + 1).collect());
+                    (Awaited::AnyEnd, Some(Proviso { array, indexes, needs_success: false }))
                 }
                 (Condition::Ends(awaited, _), _) => (*awaited, None),
                 _ => (Awaited::Success, None),

@@ -35,6 +35,9 @@ impl Gpus {
             let (name, rest) = entry.split_once(':').unwrap_or((entry, ""));
             match (name, typed_count(rest)?) {
                 ("none" | "NONE", _) => self.per_node = Some(0),
+                (GPU, _) if self.per_node > Some(0) => {
+                    return Err("a job has GPUs of one type".into());
+                }
                 (GPU, (kind, amount)) => (self.kind, self.per_node) = (kind, Some(amount)),
                 (_, (None, amount)) => self.others.push((name.to_owned(), amount)),
                 _ => return Err(format!("allot takes a plain count of {name}, not {rest:?}")),

@@ -4,9 +4,12 @@
 
 use std::collections::BTreeSet;
 
-use allot_model::{CPU, GPU, GroupSpec, JobSpec, MAX_GANG_TASKS, MEMORY, Resources, WHOLE};
+use allot_model::{
+    CPU, GPU, GroupSpec, JobSpec, MAX_GANG_TASKS, MEMORY, NodeStatus, Resources, WHOLE,
+};
 
 use super::gpus::{Gpus, share};
+use super::sizes::Sizes;
 use crate::plan::Rooms;
 use crate::site::{GPU_MODEL, Site};
 use crate::syntax::values::{count, count_range, memory};
@@ -18,6 +21,8 @@ pub(crate) const MEMORY_OPTIONS: [&str; 3] = ["mem", "mem-per-cpu", "mem-per-gpu
 pub(crate) struct Size {
     least_nodes: u32,
     most_nodes: u32,
+    /// It has named a range of nodes.
+    wants_most: bool,
     tasks: Option<u32>,
     tasks_per_node: Option<u32>,
     tasks_per_gpu: Option<u32>,
@@ -58,6 +63,7 @@ impl Size {
         let mut size = Self {
             least_nodes: 1,
             most_nodes: 1,
+            wants_most: options.has("nodes"),
             tasks: options.read("ntasks", count)?.or(by_gpus.filter(|tasks| *tasks > 0)),
             tasks_per_node: options.read("ntasks-per-node", count)?,
             tasks_per_gpu,
@@ -73,6 +79,12 @@ impl Size {
             (size.tasks.zip(tasks_per_gpu), size.gpus.on_node(0, 1, 1))
         {
             size.gpus.in_all = Some(tasks.div_ceil(each));
+        }
+        let has_gpus = size.is_exclusive || size.gpus.on_node(0, 1, 1) > Some(0);
+        if let Some(given) =
+            options.last_of(&MEMORY_OPTIONS).filter(|it| it.name == "mem-per-gpu" && !has_gpus)
+        {
+            return Err(given.remark("the job asks for no GPU"));
         }
         size.bound_nodes(options, job, warnings)?;
         Ok(size)
@@ -127,21 +139,21 @@ impl Size {
         self.is_exclusive && matches!(self.memory, Some(Memory::PerCpu(_) | Memory::PerGpu(_)))
     }
 
-    /// On the fewest of those `nodes` that could hold it.
-    pub(crate) fn on(&self, nodes: &[&Resources]) -> Shape {
-        let able = |count: u32| {
-            let (_, asked) = self.room(0, count, None);
-            let holds = move |node: &&&Resources| {
-                asked.iter().all(|(name, amount)| node.get(name).unwrap_or(0) >= amount)
-            };
-            nodes.iter().filter(holds)
-        };
-        let mut counts = self.least_nodes..=self.most_nodes.min(nodes.len() as u32);
-        let enough = counts.find(|count| able(*count).count() >= *count as usize);
-        let count = enough.unwrap_or(self.least_nodes);
-        let least = |name| able(count).map(|node| node.get(name).unwrap_or(0)).min();
-        let smallest = [CPU, GPU, MEMORY].into_iter().filter_map(|it| Some((it, least(it)?)));
-        self.shape(count, Some(&smallest.collect()))
+    /// On the fewest of those `nodes` that could hold it. Of a range, on the most that are free now.
+    pub(crate) fn on(&self, nodes: &[NodeStatus]) -> Shape {
+        let (all, free) = (Sizes::of(nodes), Sizes::free_of(nodes));
+        let asked = |count| self.room(0, count, None).1;
+        let fits = |sizes: &Sizes, count: u32| sizes.count_holding(&asked(count)) >= count;
+        let counts = self.least_nodes..=self.most_nodes.min(nodes.len() as u32);
+        let count = (counts.clone().rev().find(|count| self.wants_most && fits(&free, *count)))
+            .or_else(|| counts.clone().find(|count| fits(&all, *count)))
+            // It then waits for more nodes of a size that there is.
+            .or_else(|| {
+                let mut more = self.least_nodes..=self.most_nodes.min(MAX_GANG_TASKS);
+                more.find(|count| all.count_holding(&asked(*count)) > 0)
+            })
+            .unwrap_or(self.least_nodes);
+        self.shape(count, Some(&all.least_holding(&asked(count))))
     }
 
     /// With no knowledge of the nodes, and the same on each, so that flags can change it.

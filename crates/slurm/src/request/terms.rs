@@ -1,12 +1,13 @@
 //! The options that each become a key of the job, whatever its size.
 
-use allot_model::{Audience, Invalid, JobSpec, Milestone, Selector, Span};
+use allot_model::{Audience, Invalid, JobSpec, Milestone, Selector, Span, Time};
 
 use crate::site::{Site, USUAL_QOS};
-use crate::syntax::{Given, Options, Remark, hosts, values};
+use crate::syntax::{Given, Options, Remark, hosts, moments, values};
 
 /// How long before the limit `--signal` comes, unless it says.
 const DEFAULT_WARNING: u32 = 60;
+const SOONEST_WARNING: Span = Span::from_seconds(30);
 /// What `--nice` means with no value.
 const DEFAULT_NICENESS: i32 = 100;
 
@@ -22,11 +23,14 @@ pub(crate) fn apply(
         let warning = apply_one(given, site, job).map_err(|cause| given.remark(&cause))?;
         warnings.extend(warning.map(|message| given.remark(message)));
     }
-    let is_late = job.warn_before.zip(job.time_limit).is_some_and(|(span, limit)| span >= limit);
-    if let Some(given) = options.get("signal").filter(|_| is_late) {
-        job.warn_before = None;
-        warnings
-            .push(given.remark("the time limit is too short for it, so only an eviction sends it"));
+    let late_limit = job.time_limit.filter(|limit| job.warn_before >= Some(*limit));
+    if let Some((given, limit)) = options.get("signal").zip(late_limit) {
+        // A program needs a moment to set up its handler.
+        let after_start = SOONEST_WARNING.min(Span::from_milliseconds(limit.milliseconds() / 2));
+        job.warn_before = Some(Time::ZERO + limit - (Time::ZERO + after_start));
+        warnings.push(
+            given.remark(&format!("the time limit is shorter, so it comes after {after_start}")),
+        );
     }
     Ok(())
 }
@@ -42,11 +46,11 @@ fn apply_one(
         "array" => {
             let (list, cap) =
                 value.split_once('%').map_or((&**value, None), |(list, cap)| (list, Some(cap)));
-            let indexes = list.trim_matches(['[', ']']).parse();
+            let indexes = list.trim_matches(['[', ']', ',']).parse();
             job.indexes = Some(indexes.map_err(|invalid: Invalid| invalid.message)?);
             job.max_running = cap.map(values::number).transpose()?.filter(|cap| *cap > 0);
         }
-        "begin" => job.not_before = Some(values::begin(value)?),
+        "begin" => job.not_before = Some(moments::begin(value)?),
         "chdir" => job.workdir = Some(value.clone()),
         "clusters" => site.check_clusters(value)?,
         "comment" => job.comment = Some(value.clone()),

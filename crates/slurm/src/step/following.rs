@@ -1,29 +1,28 @@
 //! Follows a step's tasks on all its nodes, until the last has ended.
 
-use std::collections::BTreeMap;
+mod cutting;
+mod endings;
+
 use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
-use allot_client::terminal;
 use allot_model::api::StepOutcome;
-use allot_model::{Signal, Span, TaskSet};
+use allot_model::{Signal, Span};
 use futures_util::future::join_all;
-use nix::sys::signal::Signal as Caught;
 use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 
+use self::cutting::{LONG_GRACE, SHORT_GRACE};
+use self::endings::Endings;
 use super::signals::Signals;
 use super::streams::Sinks;
 use crate::fault::{Fault, Result};
 use crate::link::{Link, Way};
 use crate::node::messages::{Ending, Launch, Order, Pairs, Port, Report};
-use crate::say;
 
 /// How long a daemon gets to hear that its last word has arrived.
 const FAREWELL_TIME: Duration = Duration::from_secs(1);
-/// A second Ctrl-C within this time goes to the tasks.
-const INSISTING_TIME: Duration = Duration::from_secs(1);
 
 /// When a step is ended early.
 #[derive(Clone, Copy)]
@@ -55,6 +54,11 @@ struct Progress {
     ending: Option<Ending>,
     /// The step is being killed for an ending that is known, so later ones say nothing.
     is_decided: bool,
+    /// The signal for which `srun` is ending the step.
+    ended_by: Option<Ending>,
+    is_terminating: bool,
+    /// A node has said that it is stopping the whole job.
+    is_job_stopping: bool,
     cpu_time: Span,
     peak_memory: u64,
     fault: Option<Fault>,
@@ -88,20 +92,17 @@ impl<'a> Following<'a> {
         signals: &mut Signals,
     ) -> (StepOutcome, Result<u8>) {
         let beside = async {
-            tokio::join!(
-                self.feed(input),
-                self.heed(signals),
-                self.limit_time(),
-                self.limit_stragglers()
-            )
+            tokio::join!(self.feed(input), self.limit_time(), self.limit_stragglers());
+            std::future::pending().await
         };
         tokio::select! {
             _ = join_all((0..self.nodes.len()).map(|place| self.attend(place))) => {}
-            _ = beside => {}
+            () = self.heed(signals) => {}
+            () = beside => {}
         }
-        let Progress { ending, cpu_time, peak_memory, fault, .. } =
+        let Progress { ending, ended_by, cpu_time, peak_memory, fault, .. } =
             self.progress.send_replace(Progress::default());
-        let ending = ending.unwrap_or(Ending::Code(0));
+        let ending = ending.filter(|it| it.status() != 0).or(ended_by).unwrap_or(Ending::Code(0));
         let (exit_code, signal) = match ending {
             Ending::Code(0) if fault.is_some() => (1, 0),
             Ending::Code(code) => (code, 0),
@@ -120,23 +121,20 @@ impl<'a> Following<'a> {
             node.link.close();
             connected
         });
-        let (mut hearing, mut endings) = (pin!(self.hear(place)), None);
+        let (mut hearing, mut ended) = (pin!(self.hear(place)), None);
         let connected = tokio::select! {
             connected = &mut connecting => connected,
             heard = &mut hearing => {
-                endings = Some(heard);
+                ended = Some(heard);
                 timeout(FAREWELL_TIME, connecting).await.unwrap_or(Ok(()))
             }
         };
-        let endings = match endings {
-            Some(endings) => endings,
+        let ended = match ended {
+            Some(ended) => ended,
             None => hearing.await,
         };
         self.progress.send_modify(|progress| progress.is_over[place] = true);
-        if self.progress.borrow().fault.is_none() {
-            tell_of(&node.name, &endings);
-        }
-        if endings.values().map(TaskSet::len).sum::<u32>() < node.tasks as u32 {
+        if ended < node.tasks {
             let cause = connected
                 .err()
                 .unwrap_or("its tasks are gone, and how they ended is unknown".into());
@@ -144,10 +142,15 @@ impl<'a> Following<'a> {
         }
     }
 
-    /// Gives the node's ranks by how they have ended.
-    async fn hear(&self, place: usize) -> BTreeMap<Ending, TaskSet> {
-        let mut endings: BTreeMap<_, TaskSet> = BTreeMap::new();
-        while let Some(report) = self.nodes[place].link.next().await {
+    /// Gives how many of the node's tasks are known to have ended.
+    async fn hear(&self, place: usize) -> usize {
+        let (node, mut endings) = (&self.nodes[place], Endings::default());
+        loop {
+            let report = tokio::select! {
+                report = node.link.next() => report,
+                () = endings.tell_when_due(&node.name) => continue,
+            };
+            let Some(report) = report else { break };
             match report {
                 Report::Output(stream, data) => {
                     if let Err(fault) = self.sinks.write(stream, &data).await {
@@ -156,13 +159,13 @@ impl<'a> Following<'a> {
                 }
                 Report::Taken => self.progress.send_modify(|it| it.is_feeding[place] = false),
                 Report::Ended { rank, ending } => {
-                    let ranks = endings.entry(ending).or_default();
-                    *ranks = ranks.union(&TaskSet::from(rank..rank + 1));
+                    endings.add(rank, ending, self.progress.borrow().fault.is_none());
                     self.note(ending);
                     if ending.status() != 0 && self.strictness.kills_on_bad_exit {
-                        self.give_up();
+                        self.terminate(LONG_GRACE);
                     }
                 }
+                Report::Stopping => self.progress.send_modify(|it| it.is_job_stopping = true),
                 Report::Barrier(pairs) => self.arrive_at_barrier(pairs),
                 Report::Aborted(status) => {
                     self.note(Ending::Code(status.unwrap_or(0)));
@@ -178,7 +181,8 @@ impl<'a> Following<'a> {
                 }
             }
         }
-        endings
+        endings.tell(&node.name);
+        endings.count()
     }
 
     fn note(&self, ending: Ending) {
@@ -200,7 +204,14 @@ impl<'a> Following<'a> {
     fn fail(&self, fault: Fault) {
         if self.progress.borrow().fault.is_none() {
             self.progress.send_modify(|progress| progress.fault = Some(fault));
-            self.order(&Order::Terminate);
+            self.terminate(SHORT_GRACE);
+        }
+    }
+
+    fn terminate(&self, grace: Span) {
+        if !self.progress.borrow().is_terminating {
+            self.progress.send_modify(|progress| progress.is_terminating = true);
+            self.order(&Order::Terminate(grace));
         }
     }
 
@@ -245,73 +256,8 @@ impl<'a> Following<'a> {
         }
     }
 
-    /// It never returns.
-    async fn heed(&self, signals: &mut Signals) {
-        let mut last_interrupt: Option<Instant> = None;
-        loop {
-            match signals.next().await {
-                Caught::SIGWINCH => {
-                    if let Some(size) = terminal::size() {
-                        self.order(&Order::Resize(size));
-                    }
-                }
-                Caught::SIGINT => {
-                    let last = last_interrupt.replace(Instant::now());
-                    let insists = last.is_some_and(|last| last.elapsed() < INSISTING_TIME);
-                    if insists || self.strictness.quits_on_interrupt {
-                        self.order(&Order::Signal(Signal::INT));
-                    } else {
-                        say::note("interrupt (one more within 1 sec to abort)");
-                    }
-                    if insists {
-                        self.order(&Order::Terminate);
-                    }
-                }
-                Caught::SIGTERM | Caught::SIGHUP | Caught::SIGQUIT => self.order(&Order::Terminate),
-                other => {
-                    if let Ok(signal) = other.as_str().parse() {
-                        self.order(&Order::Signal(signal));
-                    }
-                }
-            }
-        }
-    }
-
-    async fn limit_time(&self) {
-        let Some(limit) = self.strictness.time_limit else { return };
-        sleep(limit.into()).await;
-        say::error(format_args!("the step is stopped, at its time limit of {limit}"));
-        self.order(&Order::Terminate);
-    }
-
-    async fn limit_stragglers(&self) {
-        let Some(patience) = self.strictness.after_first_end else { return };
-        self.until(|progress| progress.ending.is_some()).await;
-        sleep(patience).await;
-        say::error(format_args!("First task exited {}s ago", patience.as_secs()));
-        self.order(&Order::Signal(Signal::KILL));
-    }
-
     async fn until(&self, holds: impl FnMut(&Progress) -> bool) {
         // It fails only without a sender, and this has one.
         let _ = self.progress.subscribe().wait_for(holds).await;
-    }
-}
-
-fn tell_of(node: &str, endings: &BTreeMap<Ending, TaskSet>) {
-    for (ending, ranks) in endings {
-        let how = match *ending {
-            Ending::Code(0) => continue,
-            Ending::Code(code) => format!("Exited with exit code {code}"),
-            Ending::Signal(number) => match Caught::try_from(i32::from(number)) {
-                Ok(Caught::SIGKILL) => "Killed".to_owned(),
-                Ok(Caught::SIGTERM) => "Terminated".to_owned(),
-                Ok(Caught::SIGSEGV) => "Segmentation fault".to_owned(),
-                Ok(signal) => format!("Ended by {signal}"),
-                Err(_) => format!("Ended by signal {number}"),
-            },
-        };
-        let noun = if ranks.len() == 1 { "task" } else { "tasks" };
-        say::error(format_args!("{node}: {noun} {ranks}: {how}"));
     }
 }

@@ -1,5 +1,7 @@
 //! What each node's daemon is told of a step.
 
+use std::net::{Ipv4Addr, ToSocketAddrs};
+
 use allot_model::api::Environment;
 use rustix::fs::Mode;
 use rustix::process::{getrlimit, umask};
@@ -7,7 +9,7 @@ use rustix::process::{getrlimit, umask};
 use super::Step;
 use super::layout::Part;
 use super::streams::Routes;
-use crate::allocation::{Allocation, Place, Variables, counts};
+use crate::allocation::{Allocation, Place, Variables, counts, host_name};
 use crate::fault::{Fault, Result};
 use crate::node::messages::{LEAST_LIMITS, LIMITS, Launch, Task, World};
 use crate::request::export;
@@ -99,6 +101,7 @@ impl Step<'_> {
         let tasks_per_node = counts(parts.iter().map(|part| part.ranks.len() as u32));
         all.set("SLURM_STEP_ID SLURM_STEPID", number);
         all.set("SLURM_STEP_NODELIST", nodes);
+        all.set("SLURM_LAUNCH_NODE_IPADDR SLURM_SRUN_COMM_HOST", own_address(allocation, parts));
         all.set("SLURM_STEP_NUM_NODES", parts.len());
         all.set("SLURM_STEP_NUM_TASKS", size);
         all.set("SLURM_STEP_TASKS_PER_NODE", &tasks_per_node);
@@ -126,6 +129,19 @@ impl Step<'_> {
         let folder = self.options.text("chdir").map_or(folder.clone(), |path| folder.join(path));
         Ok(folder.to_string_lossy().into_owned())
     }
+}
+
+/// How the step's tasks reach the machine that `srun` runs on. PyTorch's users meet there.
+fn own_address(allocation: &Allocation, parts: &[Part]) -> String {
+    if parts.iter().all(|part| crate::node::is_within(allocation.attempt_in(part.room))) {
+        return Ipv4Addr::LOCALHOST.to_string();
+    }
+    let hosts = std::env::var("ALLOT_HOSTS").unwrap_or_default();
+    let own = crate::node::own_attempt().and_then(|own| hosts.split(',').nth(own.task as usize));
+    let name = own.filter(|it| !it.is_empty()).map_or_else(host_name, String::from);
+    let mut addresses = (&*name, 0).to_socket_addrs().into_iter().flatten().map(|it| it.ip());
+    // Debian gives a machine's own name a loopback address, which other machines cannot use.
+    addresses.find(|it| it.is_ipv4() && !it.is_loopback()).map_or(name.clone(), |it| it.to_string())
 }
 
 /// It can be read only by setting it.

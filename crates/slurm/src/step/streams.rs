@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Read};
 use std::time::Duration;
 
 use allot_model::api::OutputStream;
+use nix::sys::signal::{SigSet, Signal};
 use rustix::process::getpgrp;
 use rustix::termios::tcgetpgrp;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
@@ -103,13 +104,17 @@ impl<'a> Routes<'a> {
         };
         let (sender, chunks) = mpsc::channel(1);
         std::thread::spawn(move || {
+            // With this blocked, a read from the background fails and does not stop the command.
+            let _ = SigSet::from(Signal::SIGTTIN).thread_block();
+            let is_behind =
+                || is_typed && tcgetpgrp(io::stdin()).is_ok_and(|group| group != getpgrp());
             let mut buffer = vec![0; CHUNK_BYTES];
             loop {
-                // Reading a terminal from the background would stop the command.
-                while is_typed && tcgetpgrp(io::stdin()).is_ok_and(|group| group != getpgrp()) {
-                    std::thread::sleep(FOREGROUND_CHECK_INTERVAL);
-                }
                 let chunk = reader.read(&mut buffer).map(|length| buffer[..length].to_vec());
+                if chunk.is_err() && is_behind() {
+                    std::thread::sleep(FOREGROUND_CHECK_INTERVAL);
+                    continue;
+                }
                 let is_last = chunk.as_ref().map_or(true, Vec::is_empty);
                 if sender.blocking_send(chunk).is_err() || is_last {
                     return;

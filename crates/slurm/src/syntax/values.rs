@@ -1,8 +1,8 @@
-//! Slurm's ways to write amounts, times and lists.
+//! Slurm's ways to write amounts, durations and lists.
 
 use std::time::Duration;
 
-use allot_model::{Invalid, Signal, Span, When};
+use allot_model::{Invalid, Signal, Span};
 
 pub(crate) fn number(text: &str) -> Result<u32, String> {
     text.parse().map_err(|_| format!("{text:?} is not a whole number"))
@@ -62,21 +62,6 @@ pub(crate) fn typed_count(text: &str) -> Result<(Option<String>, u32), String> {
     }
 }
 
-/// Reads `now+2hours`, `midnight`, a time of day or a date. A bare number after `now+` is seconds.
-pub(crate) fn begin(text: &str) -> Result<When, String> {
-    let lower = text.to_lowercase();
-    let ours = match (&*lower, lower.strip_prefix("now+")) {
-        ("now", _) => "0s".to_owned(),
-        ("midnight" | "tomorrow", _) => "00:00".to_owned(),
-        ("noon", _) => "12:00".to_owned(),
-        (_, Some(later)) => offset(later)?.to_string(),
-        _ if text.contains([':', '-']) => text.to_owned(),
-        _ => String::new(),
-    };
-    ours.parse()
-        .map_err(|_| format!("{text:?} is not a time such as now+2hours, 16:00 or 2027-01-31"))
-}
-
 pub(crate) fn signal(text: &str) -> Result<Signal, String> {
     text.parse().map_err(|invalid: Invalid| invalid.message)
 }
@@ -110,14 +95,4 @@ pub(crate) fn appends(mode: &str) -> Result<bool, String> {
 /// Reads the value of `--immediate`.
 pub(crate) fn seconds_or_one(text: &str) -> Result<Duration, String> {
     Ok(Duration::from_secs(if text.is_empty() { 1 } else { number(text)?.max(1).into() }))
-}
-
-/// Reads what follows `now+`, as in `2hours`. A bare number is seconds, and nothing is no time.
-pub(crate) fn offset(text: &str) -> Result<Span, String> {
-    let (digits, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let units =
-        [("seconds", 1), ("minutes", 60), ("hours", 3600), ("days", 86_400), ("weeks", 604_800)];
-    let found = units.into_iter().find(|(name, _)| name.starts_with(unit));
-    let (_, seconds) = found.ok_or_else(|| format!("{unit:?} is no unit of time"))?;
-    Ok(Span::from_seconds(if text.is_empty() { 0 } else { u64::from(number(digits)?) * seconds }))
 }

@@ -7,7 +7,11 @@ use nix::unistd::{Uid, User};
 use super::{Element, Reference, State};
 use crate::fault::{Fault, Result};
 use crate::site::Site;
-use crate::syntax::{Options, hosts};
+use crate::syntax::{Given, Options, hosts};
+
+/// `jobname` is one name, whatever commas it holds.
+const LISTS: [&str; 8] =
+    ["user", "name", "jobname", "account", "partition", "qos", "wckey", "nodelist"];
 
 /// An empty list lets all through.
 pub(crate) struct Choice<'a> {
@@ -29,6 +33,11 @@ impl<'a> Choice<'a> {
         client: &Client,
     ) -> Result<Self> {
         options.read("clusters", |list| site.check_clusters(list))?;
+        // Such as `-n "$UNSET"`, which must not come to mean every job.
+        let is_blank = |it: &&Given| LISTS.contains(&it.name) && options.list(it.name).is_empty();
+        if let Some(given) = options.all().into_iter().find(is_blank) {
+            return Err(given.remark("is empty").into());
+        }
         let mut users = Vec::from_iter(options.list("user").into_iter().map(user_name));
         if options.has("me") {
             users = vec![identity(client).await?.user.to_string()];
@@ -40,7 +49,7 @@ impl<'a> Choice<'a> {
             site,
             users,
             states: options.has("states").then(|| states.concat()),
-            names: options.list("name"),
+            names: options.list("name").into_iter().chain(options.text("jobname")).collect(),
             accounts: options.list("account"),
             partitions: options.list("partition"),
             qos: options.list("qos"),

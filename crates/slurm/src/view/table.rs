@@ -5,6 +5,7 @@ use std::iter::repeat_n;
 
 use allot_model::printable;
 
+use crate::say;
 use crate::site::Site;
 use crate::syntax::{Options, values};
 
@@ -89,11 +90,7 @@ impl<T> Field<T> {
 
 impl<'a, T> Table<'a, T> {
     /// By `--format` or `--Format`, or else by `usual`.
-    pub(crate) fn chosen(
-        fields: &'a [Field<T>],
-        options: &Options,
-        usual: &str,
-    ) -> Result<Self, String> {
+    pub(crate) fn chosen(fields: &'a [Field<T>], options: &Options, usual: &str) -> Self {
         match options.last_of(&["format", "Format"]) {
             Some(given) if given.name == "Format" => Self::of_names(fields, &given.value),
             given => Self::of_letters(fields, given.map_or(usual, |given| &given.value)),
@@ -101,11 +98,10 @@ impl<'a, T> Table<'a, T> {
     }
 
     /// Reads `%.18i %9P|%j`.
-    fn of_letters(fields: &'a [Field<T>], format: &str) -> Result<Self, String> {
+    fn of_letters(fields: &'a [Field<T>], format: &str) -> Self {
+        let find = |letter| fields.iter().find(|field| field.has_letter(letter));
         if format == "%all" {
-            let letters = ('a'..='z')
-                .chain('A'..='Z')
-                .filter(|it| fields.iter().any(|own| own.has_letter(*it)));
+            let letters = ('a'..='z').chain('A'..='Z').filter(|letter| find(*letter).is_some());
             return Self::of_letters(
                 fields,
                 &Vec::from_iter(letters.map(|it| format!("%{it}"))).join("|"),
@@ -116,30 +112,25 @@ impl<'a, T> Table<'a, T> {
         let column = |part: &str| {
             let (is_right, width, rest) = read_width(part);
             let mut characters = rest.chars();
-            let field =
-                characters.next().and_then(|it| fields.iter().find(|own| own.has_letter(it)));
-            let field = field.ok_or_else(|| format!("Invalid format specification: %{part}"))?;
-            Ok::<_, String>(Column { field, width, is_right, suffix: characters.collect() })
+            let field = or_complain(characters.next().and_then(find), part)?;
+            Some(Column { field, width, is_right, suffix: characters.collect() })
         };
-        let columns =
-            parts.filter(|part| !part.is_empty()).map(column).collect::<Result<_, _>>()?;
-        Ok(Self { columns, prefix, manner: Manner::Plain })
+        let columns = parts.filter(|part| !part.is_empty()).filter_map(column).collect();
+        Self { columns, prefix, manner: Manner::Plain }
     }
 
     /// Reads `jobid:.10,name:|`.
-    fn of_names(fields: &'a [Field<T>], format: &str) -> Result<Self, String> {
+    fn of_names(fields: &'a [Field<T>], format: &str) -> Self {
         let column = |entry: &str| {
             let (name, (is_right, width, suffix)) = match entry.split_once(':') {
                 Some((name, rest)) => (name, read_width(rest)),
                 None => (entry, (false, Width::Fixed(USUAL_WIDTH), "")),
             };
-            let field = fields.iter().find(|field| field.has_name(name.trim()));
-            let field = field.ok_or_else(|| format!("Invalid format specification: {name}"))?;
-            Ok::<_, String>(Column { field, width, is_right, suffix: suffix.to_owned() })
+            let field = or_complain(fields.iter().find(|field| field.has_name(name.trim())), name)?;
+            Some(Column { field, width, is_right, suffix: suffix.to_owned() })
         };
-        let columns =
-            format.split(',').filter(|it| !it.is_empty()).map(column).collect::<Result<_, _>>()?;
-        Ok(Self { columns, prefix: String::new(), manner: Manner::Plain })
+        let columns = format.split(',').filter(|it| !it.is_empty()).filter_map(column).collect();
+        Self { columns, prefix: String::new(), manner: Manner::Plain }
     }
 
     /// Reads `JobID,State%20,NodeList%-30`. With a `delimiter` there are no widths, and the flag
@@ -226,6 +217,14 @@ impl<T> Column<'_, T> {
         }
         *text += &self.suffix;
     }
+}
+
+/// As in Slurm, a field that is unknown spoils only its own column.
+fn or_complain<T>(field: Option<T>, written: &str) -> Option<T> {
+    if field.is_none() {
+        say::error(format_args!("Invalid format specification: {written}"));
+    }
+    field
 }
 
 /// Gives whether it is aligned to the right, and also what follows the width.

@@ -3,7 +3,8 @@
 use allot_model::api::{Action, Attempt, Eviction, JobSummary, Submitted, SubmittedJob, Token};
 
 use super::{
-    Accepted, AcceptedJob, ActionRecord, AttemptDetails, EvictionRecord, Summary, TokenDetails,
+    Accepted, AcceptedJob, ActionRecord, AttemptDetails, AttemptRecord, EvictionRecord, Summary,
+    TokenDetails,
 };
 
 /// Why it waits is not stored.
@@ -56,8 +57,8 @@ impl From<Summary> for JobSummary {
     }
 }
 
-impl From<AttemptDetails> for Attempt {
-    fn from(record: AttemptDetails) -> Self {
+impl From<AttemptRecord> for Attempt {
+    fn from(AttemptRecord { details, time_limit, .. }: AttemptRecord) -> Self {
         let AttemptDetails {
             task,
             attempt,
@@ -74,7 +75,7 @@ impl From<AttemptDetails> for Attempt {
             eviction,
             unenforced,
             steps,
-        } = record;
+        } = details;
         Self {
             task,
             attempt,
@@ -90,6 +91,7 @@ impl From<AttemptDetails> for Attempt {
             peak_memory,
             eviction: eviction.map(Eviction::from),
             unenforced,
+            time_limit,
             steps,
         }
     }

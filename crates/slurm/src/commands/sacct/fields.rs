@@ -13,9 +13,12 @@ const UNMEASURED: &str = "AdminComment AssocID AveCPU AveCPUFreq AveDiskRead Ave
     AveRSS AveVMSize BlockID ConsumedEnergy ConsumedEnergyRaw Container DBIndex Flags Layout \
     MaxDiskRead MaxDiskReadNode MaxDiskReadTask MaxDiskWrite MaxDiskWriteNode MaxDiskWriteTask \
     MaxPages MaxPagesNode MaxPagesTask MaxRSSNode MaxRSSTask MaxVMSize MaxVMSizeNode MaxVMSizeTask \
-    McsLabel MinCPU MinCPUNode MinCPUTask QOSRAW ReqCPUFreq Reservation ReservationId SubmitLine \
-    SystemComment SystemCPU TRESUsageInAve TRESUsageInMax TRESUsageInMin TRESUsageInTot \
-    TRESUsageOutAve TRESUsageOutMax TRESUsageOutMin TRESUsageOutTot UserCPU WCKeyID";
+    McsLabel MinCPU MinCPUNode MinCPUTask QOSRAW ReqCPUFreq ReqCPUFreqGov ReqCPUFreqMax ReqCPUFreqMin \
+    Reservation ReservationId ResvCPU ResvCPURAW SubmitLine SystemComment SystemCPU TRESUsageInAve \
+    TRESUsageInMax TRESUsageInMaxNode TRESUsageInMaxTask TRESUsageInMin TRESUsageInMinNode \
+    TRESUsageInMinTask TRESUsageInTot TRESUsageOutAve TRESUsageOutMax TRESUsageOutMaxNode \
+    TRESUsageOutMaxTask TRESUsageOutMin TRESUsageOutMinNode TRESUsageOutMinTask TRESUsageOutTot \
+    UserCPU WCKeyID";
 
 #[rustfmt::skip]
 pub(super) fn all<'a>() -> Vec<Field<Row<'a>>> {

@@ -24,6 +24,8 @@ pub(super) struct Manner {
     /// raw ids.
     pub(super) is_terse: bool,
     pub(super) unit: Option<char>,
+    /// Amounts stay in the units in which they are counted.
+    pub(super) is_raw: bool,
 }
 
 impl<'a> Row<'a> {
@@ -181,14 +183,16 @@ impl<'a> Row<'a> {
             Kind::Script(attempt) => attempt.peak_memory,
             Kind::Step(step) => step.outcome.map(|outcome| outcome.peak_memory),
         };
-        bytes.map_or(String::new(), |bytes| in_unit(bytes, self.manner.unit.unwrap_or('K')))
+        let unit = self.manner.unit.or((!self.manner.is_raw).then_some('K'));
+        bytes.map_or(String::new(), |bytes| {
+            unit.map_or(bytes.to_string(), |unit| in_unit(bytes, unit))
+        })
     }
 
     pub(super) fn asked_memory(&self) -> String {
         let bytes = self.element.total(MEMORY);
-        self.of_job(|_| {
-            self.manner.unit.map_or_else(|| words::memory(bytes), |unit| in_unit(bytes, unit))
-        })
+        let unit = self.manner.unit.or(self.manner.is_raw.then_some('M'));
+        self.of_job(|_| unit.map_or_else(|| words::memory(bytes), |unit| in_unit(bytes, unit)))
     }
 }
 

@@ -23,8 +23,7 @@ pub(super) fn job(it: &Element<'_>, site: &Site) -> Vec<String> {
     };
     let ((code, signal), (memory, is_per_cpu), files) = (it.exit(), it.least_memory(), it.files());
     let per_node = it.asked("ntasks-per-node");
-    let least_cpus =
-        it.cpus_per_task() * per_node.and_then(|tasks| tasks.parse().ok()).unwrap_or(1);
+    let least_cpus = it.least_cpus();
     let keyed = |key, value: Option<&str>| value.map(|value| format!("{key}={value}"));
     let gpus = |key, option| it.asked(option).map(|count| format!("{key}=gres:gpu:{count}"));
     let mut lines = vec![
@@ -96,7 +95,7 @@ pub(super) fn job(it: &Element<'_>, site: &Site) -> Vec<String> {
             "OverSubscribe={} Contiguous=0 Licenses=(null) Network=(null)",
             if spec.whole_node { "NO" } else { "OK" }
         ),
-        format!("Command={}", it.command().unwrap_or(NULL)),
+        format!("Command={}", it.command().as_deref().unwrap_or(NULL)),
         format!("WorkDir={}", it.folder()),
     ]);
     lines.extend(keyed("Comment", it.spec().comment.as_deref()));

@@ -8,7 +8,7 @@ use super::keyword;
 use crate::commands::changes::{self, Targets};
 use crate::fault::{Fault, Result};
 use crate::request::{Caller, terms};
-use crate::syntax::{hosts, values};
+use crate::syntax::{hosts, moments, values};
 use crate::view::{Element, own_priority, words};
 
 const OF_JOBS: [&str; 10] = [
@@ -45,6 +45,12 @@ async fn job(caller: &Caller, pairs: &[(&str, &str)]) -> Result<u8> {
     let ids = pairs.iter().filter(|(key, _)| keyword(key, &OF_JOBS) == Some("jobid"));
     let jobs = super::find(caller, &Vec::from_iter(ids.map(|(_, ids)| *ids))).await?;
     let first = jobs.elements().next().ok_or(Fault::new("Job has already finished"))?;
+    let is_relative =
+        |(key, value): &(&str, &str)| key.ends_with(['+', '-']) || value.starts_with(['+', '-']);
+    let mut limits = pairs.iter().filter(|(key, _)| key.to_lowercase().starts_with("time"));
+    if limits.any(is_relative) && jobs.elements().any(|it| it.time_limit() != first.time_limit()) {
+        return Err(Fault::new("these jobs have different limits, so add to each by itself"));
+    }
     let (mut terms, mut all) = (NewTerms::default(), Vec::new());
     for (key, value) in pairs {
         let holds = set(key, value, &first, caller, &mut terms);
@@ -95,7 +101,7 @@ fn set(
         Some("account") => terms.queue = Some(site.queue(value).to_owned()),
         Some("arraytaskthrottle") => terms.max_running = Some(values::number(value)?),
         Some("starttime") => {
-            let when = values::begin(value)?.in_zone(words::now(), &TimeZone::system());
+            let when = moments::begin(value)?.in_zone(words::now(), &TimeZone::system());
             terms.not_before = Some(when.map_err(|invalid| invalid.message)?);
         }
         Some("jobname" | "name") => terms.name = Some(value.to_owned()),

@@ -45,7 +45,7 @@ impl<'a> Element<'a> {
     }
 
     pub(crate) fn time_limit(&self) -> Option<Span> {
-        self.spec().time_limit
+        self.current().next().and_then(|attempt| attempt.time_limit).or(self.spec().time_limit)
     }
 
     pub(crate) fn not_before(&self) -> Option<Time> {
@@ -97,6 +97,12 @@ impl<'a> Element<'a> {
         asked.unwrap_or_else(|| if self.plan().is_some() { 1 } else { self.per_node(CPU) })
     }
 
+    /// What one node must have.
+    pub(crate) fn least_cpus(&self) -> u64 {
+        let tasks = self.asked("ntasks-per-node").and_then(|tasks| tasks.parse().ok());
+        self.cpus_per_task().saturating_mul(tasks.unwrap_or(1))
+    }
+
     /// In bytes, with whether that is for each CPU.
     pub(crate) fn least_memory(&self) -> (u64, bool) {
         let asked = |option| values::memory(self.asked(option)?).ok();
@@ -137,11 +143,13 @@ impl<'a> Element<'a> {
         Some(Vec::from_iter(each).join(",")).filter(|list| waits && !list.is_empty())
     }
 
-    pub(crate) fn command(&self) -> Option<&'a str> {
-        match self.plan() {
-            Some(plan) => plan.script.as_deref(),
-            None => self.spec().command.first().map(String::as_str),
-        }
+    pub(crate) fn command(&self) -> Option<String> {
+        let script = match self.plan() {
+            Some(plan) => Some(plan.script.as_ref()?),
+            None => None,
+        };
+        let words = script.into_iter().chain(&self.spec().command).map(String::as_str);
+        Some(Vec::from_iter(words).join(" "))
     }
 
     pub(crate) fn folder(&self) -> &'a str {
