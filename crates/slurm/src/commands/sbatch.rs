@@ -45,7 +45,11 @@ pub(super) async fn run(
             say::line(format_args!("Submitted batch job {id} on cluster {cluster}"))?
         }
     }
-    if options.has("wait") { wait(&caller, ids).await } else { Ok(0) }
+    if !options.has("wait") {
+        // Taking the client apart would add a thirtieth to the command's time.
+        std::process::exit(0);
+    }
+    wait(&caller, ids).await
 }
 
 /// Gives the job's usual name and its script, and adds the script's directives to `options`.
