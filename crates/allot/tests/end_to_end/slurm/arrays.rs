@@ -68,3 +68,12 @@ fn a_job_that_follows_an_element_runs_only_if_that_ended_as_it_asks() {
     }
     assert_eq!(slurm.read("ran").len(), 4);
 }
+
+#[test]
+fn one_failed_element_of_several_nodes_is_enough_for_a_job_that_awaits_failure() {
+    let slurm = Slurm::new("");
+    let array = slurm.sbatch("-N2 -a 1-2 --hold", "exit $((SLURM_ARRAY_TASK_ID - 1))");
+    let rescue = slurm.sbatch(&format!("-d afternotok:{array}"), "true");
+    slurm.says(&format!("scontrol release {array}"));
+    slurm.until_states(&rescue, "COMPLETED");
+}

@@ -120,3 +120,23 @@ fn an_srun_that_waits_says_why_and_takes_its_job_with_it() {
         "1\nn2"
     );
 }
+
+#[test]
+fn a_dead_task_is_reported_while_the_others_still_run() {
+    let slurm = Slurm::new("");
+    let job =
+        slurm.sbatch("-N1 -n2 -o out", "srun sh -c '[ $SLURM_PROCID = 1 ] && exit 3; sh hold go'");
+    eventually(|| slurm.read("out"), |out| out.contains("task 1: Exited with exit code 3"));
+    slurm.open("go");
+    slurm.until_states(&job, "FAILED");
+}
+
+#[test]
+fn tasks_may_save_their_work_when_anothers_failure_ends_them() {
+    let slurm = Slurm::new("");
+    let script = "[ $SLURM_PROCID = 1 ] && sh hold ready && exit 3
+        trap 'echo saved; exit 0' TERM; touch ready; while sleep 0.1; do :; done";
+    slurm.write("task", script);
+    let out = slurm.batch("-N2", "srun -K sh task; echo $?");
+    assert_eq!(out, "saved\n3\n");
+}

@@ -73,3 +73,18 @@ fn one_step_can_be_signalled_and_the_script_goes_on() {
     slurm.until_states(&job, "COMPLETED");
     assert_eq!(slurm.read("got"), "first USR2\nfirst USR2\n");
 }
+
+#[test]
+fn a_signal_for_the_whole_job_reaches_each_task_once() {
+    let slurm = Slurm::new("");
+    let script = "trap 'echo USR1 >> got' USR1; trap 'exit' USR2; echo >> ready
+        while :; do sleep 0.1 & wait; done";
+    slurm.write("count", script);
+    let job = slurm.sbatch("-N2", "trap : USR1 USR2; srun sh count & until wait; do :; done");
+    eventually(|| slurm.read("ready"), |ready| ready.len() == 2);
+    slurm.says(&format!("scancel --full -s USR1 {job}"));
+    eventually(|| slurm.read("got"), |got| got.lines().count() >= 2);
+    slurm.says(&format!("scancel -s USR2 {job}"));
+    slurm.until_states(&job, "COMPLETED");
+    assert_eq!(slurm.read("got"), "USR1\nUSR1\n");
+}
