@@ -59,7 +59,11 @@ pub struct Bearer(pub String);
 
 impl Person {
     pub(crate) fn may_see(&self, job: &JobSummary) -> bool {
-        self.task.is_none_or(|task| task.may_list || task.is_or_has_submitted(job))
+        self.sees_all_jobs() || self.task.is_some_and(|task| task.is_or_has_submitted(job))
+    }
+
+    pub(crate) fn sees_all_jobs(&self) -> bool {
+        self.task.is_none_or(|task| task.may_list)
     }
 
     pub(crate) fn check_sight(&self, job: &JobSummary) -> Result<(), Error> {

@@ -9,7 +9,7 @@ use allot_model::api::channel::Purpose;
 use allot_model::api::{
     Action, Attempt, Change, Changed, Concern, Error, EventFilter, Explanation, IssuedToken,
     JobDetails, JobFilter, JobSummary, LogFilter, LogLine, Login, NewDrain, NewLogin, NewStep,
-    NewToken, Node, NodeChange, NumberedEvent, QueueUsage, Step, StepEnd, StepId, Submit,
+    NewToken, Node, NodeChange, NumberedEvent, Page, QueueUsage, Step, StepEnd, StepId, Submit,
     Submitted, Token, UsageFilter, User,
 };
 use allot_model::{Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, TaskSet, Time};
@@ -75,8 +75,10 @@ pub trait Control: View {
     fn follow_events(&self, user: Name, filter: EventFilter) -> impl Answer<Lines<NumberedEvent>>;
     /// All of it, by queue and then user.
     fn usage(&self, filter: &UsageFilter) -> impl Answer<Vec<QueueUsage>>;
-    /// Where the jobs are large, it covers only the first few.
-    fn details(&self, jobs: Vec<JobSummary>) -> impl Answer<Vec<JobDetails>>;
+    /// The jobs that wait, run or are stopping, oldest first. It is quicker than [`View::jobs`].
+    fn unsettled(&self, user: Option<Name>, after: JobId, limit: u32) -> impl Answer<Vec<JobId>>;
+    /// Where the jobs are large, it covers only the first few, and has a `next`.
+    fn details(&self, jobs: Vec<JobId>, is_brief: bool) -> impl Answer<Page<JobDetails>>;
     fn steps(&self, job: JobId, after: StepId, limit: u32) -> impl Answer<Vec<Step>>;
     fn begin_step(&self, job: JobId, step: NewStep) -> impl Answer<Step>;
     fn end_step(&self, job: JobId, end: StepEnd) -> impl Answer<()>;

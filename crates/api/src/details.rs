@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use allot_model::api::{DetailsQuery, JobDetails, JobFilter, JobSummary, MAX_PAGE, Page};
-use allot_model::{Invalid, JobId};
+use allot_model::{Invalid, JobId, JobSpec, Name};
 use axum::Json;
 use axum::extract::State;
 
@@ -18,7 +18,7 @@ pub(crate) async fn list_details<B: Control>(
     State(backend): State<Arc<B>>,
     Actor(person): Actor,
     rate: RateLimit,
-    Body(DetailsQuery { jobs: ids, filter }): Body<DetailsQuery>,
+    Body(DetailsQuery { jobs: ids, filter, brief }): Body<DetailsQuery>,
 ) -> Result<Json<Page<JobDetails>>, Failure> {
     let window = Window::new(filter.page.as_deref(), filter.limit).map_err(|it| it.at("filter"))?;
     if ids.len() > MAX_PAGE as usize {
@@ -26,24 +26,29 @@ pub(crate) async fn list_details<B: Control>(
     }
     rate.admit(&person, 1).await?;
     let ids = BTreeSet::from_iter(ids);
-    let jobs = if ids.is_empty() {
-        jobs::matching(&*backend, &person, filter, &window).await?
+    let id_of = |job: JobSummary| job.id;
+    let jobs = if !ids.is_empty() {
+        let owners = owners(&*backend, &ids).await?.into_iter();
+        owners.filter(|job| person.may_see(job) && Some(job.id) > window.after).map(id_of).collect()
+    } else if person.sees_all_jobs() && asks_for_unsettled(&filter) {
+        let after = window.after.unwrap_or(JobId(0));
+        backend.unsettled(filter.user.as_deref().map(Name::from), after, window.reach()).await?
     } else {
-        let mut jobs = owners(&*backend, &ids).await?;
-        jobs.retain(|job| person.may_see(job) && Some(job.id) > window.after);
-        jobs
+        jobs::matching(&*backend, &person, filter, &window).await?.into_iter().map(id_of).collect()
     };
-    let Page { items: jobs, mut next } = window.cut(jobs, |job| job.id);
-    let count = jobs.len();
-    let mut items = backend.details(jobs).await?;
-    if items.len() < count {
-        next = items.last().map(|last| last.job.id.to_string());
-    }
+    let Page { items: jobs, next } = window.cut(jobs, |id| *id);
+    let Page { mut items, next: sooner } = backend.details(jobs, brief).await?;
     let is_named = |JobDetails { job, spec, .. }: &JobDetails| {
-        ids.range(job.id..JobId(job.id.0 + spec.id_count())).next().is_some()
+        let count = spec.as_deref().map_or(1, JobSpec::id_count);
+        ids.range(job.id..JobId(job.id.0 + count)).next().is_some()
     };
     items.retain(|details| ids.is_empty() || is_named(details));
-    Ok(Json(Page { items, next }))
+    Ok(Json(Page { items, next: sooner.or(next) }))
+}
+
+fn asks_for_unsettled(filter: &JobFilter) -> bool {
+    let rest = JobFilter { user: None, page: None, limit: None, ..filter.clone() };
+    rest == JobFilter { stopping: true, ..JobFilter::default() }
 }
 
 /// For each id the job that has it, or else the one before, whose task may have it. Oldest first.

@@ -11,8 +11,8 @@ use allot_model::api::channel::Purpose;
 use allot_model::api::{
     Action, Attempt, Change, Changed, Concern, Error, ErrorCode, EventFilter, Explanation,
     IssuedToken, JobDetails, JobFilter, JobSummary, LogFilter, LogLine, Login, NewLogin, NewStep,
-    NewToken, Node, NumberedEvent, QueueUsage, Role, Step, StepEnd, StepId, Submit, Submitted,
-    Token, UsageFilter, User,
+    NewToken, Node, NumberedEvent, Page, QueueUsage, Role, Step, StepEnd, StepId, Submit,
+    Submitted, Token, UsageFilter, User,
 };
 use allot_model::{Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, TaskSet, Time};
 use allot_store::{Launch, Summary};
@@ -256,8 +256,17 @@ impl Control for Backend {
         term.store.usage(filter, now).await.map_err(unreadable)
     }
 
-    async fn details(&self, jobs: Vec<JobSummary>) -> Result<Vec<JobDetails>, Error> {
-        details::of(&*self.term()?, jobs).await
+    async fn unsettled(
+        &self,
+        user: Option<Name>,
+        after: JobId,
+        limit: u32,
+    ) -> Result<Vec<JobId>, Error> {
+        details::unsettled(&*self.term()?, user, after, limit as usize).await
+    }
+
+    async fn details(&self, jobs: Vec<JobId>, is_brief: bool) -> Result<Page<JobDetails>, Error> {
+        details::of(&*self.term()?, &jobs, is_brief).await
     }
 
     async fn steps(&self, job: JobId, after: StepId, limit: u32) -> Result<Vec<Step>, Error> {

@@ -3,22 +3,25 @@
 use std::collections::BTreeMap;
 
 use allot_api::off_runtime;
-use allot_model::api::{Attempt, Error, JobDetails, JobSummary};
-use allot_model::{JobId, TaskSet};
+use allot_model::api::{Attempt, Error, JobDetails, JobSummary, Page};
+use allot_model::{JobId, Name, TaskSet};
 use allot_store::{Launch, PackedLaunch};
 
-use crate::term::{Term, unreadable};
+use crate::term::{REASONS_PER_STEP, Term, unreadable};
 
 /// A job that has had more shows only those that run.
 const MAX_ATTEMPTS: u64 = 64;
 /// A page ends once its jobs' launches have so many bytes.
 const PAGE_BYTES: usize = 16 << 20;
 const JOBS_PER_QUERY: usize = 64;
+/// So many are looked at in one step on the scheduler's thread.
+const JOBS_PER_SCAN: usize = 1024;
 
 /// What the scheduler knows of a job that has yet to settle, all as of one moment.
 pub(crate) struct Live {
     pub(crate) summary: JobSummary,
-    pub(crate) launch: PackedLaunch,
+    /// Absent if it is to be listed without its spec.
+    pub(crate) launch: Option<PackedLaunch>,
     pub(crate) waiting: TaskSet,
     pub(crate) running: Vec<Attempt>,
     pub(crate) starts: u64,
@@ -26,74 +29,98 @@ pub(crate) struct Live {
 
 struct Parts {
     job: JobSummary,
-    launch: PackedLaunch,
+    launch: Option<PackedLaunch>,
     waiting: TaskSet,
     attempts: Vec<Attempt>,
     has_more_attempts: bool,
 }
 
-pub(crate) async fn of(term: &Term, mut jobs: Vec<JobSummary>) -> Result<Vec<JobDetails>, Error> {
-    term.add_reasons(&mut jobs).await?;
-    let ids = Vec::from_iter(jobs.iter().map(|job| job.id));
-    let live = term.scheduler.read_each(ids, |scheduler, id| scheduler.live(id)).await?;
-    if live.iter().flatten().any(Live::has_past) {
+pub(crate) async fn unsettled(
+    term: &Term,
+    user: Option<Name>,
+    after: JobId,
+    limit: usize,
+) -> Result<Vec<JobId>, Error> {
+    let (mut all, mut next) = (Vec::new(), Some(after));
+    while let Some(after) = next.filter(|_| all.len() < limit) {
+        let user = user.clone();
+        let step =
+            term.scheduler.read(move |it| it.unsettled(user.as_deref(), after, JOBS_PER_SCAN));
+        let (found, last) = step.await?;
+        all.extend(found);
+        next = last;
+    }
+    all.truncate(limit);
+    Ok(all)
+}
+
+pub(crate) async fn of(
+    term: &Term,
+    jobs: &[JobId],
+    is_brief: bool,
+) -> Result<Page<JobDetails>, Error> {
+    let steps = Vec::from_iter(jobs.chunks(REASONS_PER_STEP).map(<[_]>::to_vec));
+    let live = term.scheduler.read_each(steps, move |it, ids| it.live(&ids, is_brief)).await?;
+    if live.iter().flatten().any(|live| live.as_ref().is_none_or(Live::has_past)) {
         // The store must have caught up, or a task that has just ended would be found nowhere.
         term.scheduler.decide(|_| Ok(())).await?;
     }
-    let (mut jobs, mut all, mut bytes) = (jobs.into_iter().zip(live), Vec::new(), 0);
-    while jobs.len() > 0 && bytes < PAGE_BYTES {
-        let more = gather(term, jobs.by_ref().take(JOBS_PER_QUERY).collect()).await?;
-        bytes += more.iter().map(|parts| parts.launch.bytes()).sum::<usize>();
+    let mut rest = jobs.iter().copied().zip(live.into_iter().flatten()).peekable();
+    let (mut all, mut bytes) = (Vec::with_capacity(jobs.len()), 0);
+    while rest.peek().is_some() && bytes < PAGE_BYTES {
+        let more = gather(term, rest.by_ref().take(JOBS_PER_QUERY).collect()).await?;
+        bytes += more.iter().flat_map(|it| &it.launch).map(PackedLaunch::bytes).sum::<usize>();
         all.extend(more);
     }
-    off_runtime(|| all.into_iter().map(Parts::join).collect()).await
+    let next = rest.peek().and(all.last()).map(|last| last.job.id.to_string());
+    Ok(Page { items: off_runtime(|| all.into_iter().map(Parts::join).collect()).await?, next })
 }
 
-async fn gather(term: &Term, jobs: Vec<(JobSummary, Option<Live>)>) -> Result<Vec<Parts>, Error> {
+/// Leaves out a job that has been forgotten since it was listed.
+async fn gather(term: &Term, jobs: Vec<(JobId, Option<Live>)>) -> Result<Vec<Parts>, Error> {
     let mut stored = Stored::read(term, &jobs).await?;
-    let mut all = Vec::new();
-    for (listed, live) in jobs {
-        let past = stored.attempts.remove(&listed.id);
-        all.push(match live {
+    let parts = |(id, live)| {
+        let past = stored.attempts.remove(&id);
+        Some(match live {
             Some(Live { summary, launch, waiting, running, starts }) => Parts {
-                job: JobSummary { reason: listed.reason, allocation: listed.allocation, ..summary },
+                job: summary,
                 launch,
                 waiting,
                 has_more_attempts: past.is_none() && starts > running.len() as u64,
                 attempts: merged(past.unwrap_or_default(), running),
             },
             None => {
-                let (job, starts) = stored.settled.remove(&listed.id).unwrap_or((listed, 0));
+                let (job, starts) = stored.settled.remove(&id)?;
                 Parts {
-                    launch: stored.launches.remove(&job.id).unwrap_or_default(),
                     job,
+                    launch: Some(stored.launches.remove(&id).unwrap_or_default()),
                     waiting: TaskSet::default(),
                     has_more_attempts: past.is_none() && starts > 0,
                     attempts: past.unwrap_or_default(),
                 }
             }
-        });
-    }
-    Ok(all)
+        })
+    };
+    Ok(jobs.into_iter().filter_map(parts).collect())
 }
 
 /// What the store has and the scheduler lacks.
 #[derive(Default)]
 struct Stored {
-    /// Each with its count of starts. It is read anew, since it may have settled since it was listed.
+    /// Each with its count of starts.
     settled: BTreeMap<JobId, (JobSummary, u64)>,
     launches: BTreeMap<JobId, PackedLaunch>,
     attempts: BTreeMap<JobId, Vec<Attempt>>,
 }
 
 impl Stored {
-    async fn read(term: &Term, jobs: &[(JobSummary, Option<Live>)]) -> Result<Self, Error> {
+    async fn read(term: &Term, jobs: &[(JobId, Option<Live>)]) -> Result<Self, Error> {
         let (mut stored, mut settled, mut with_past) = (Self::default(), Vec::new(), Vec::new());
         for (job, live) in jobs {
             match live {
-                None => settled.push(job.id),
+                None => settled.push(*job),
                 Some(live) if !live.has_past() => {}
-                Some(live) if live.starts <= MAX_ATTEMPTS => with_past.push(job.id),
+                Some(live) if live.starts <= MAX_ATTEMPTS => with_past.push(*job),
                 Some(_) => {}
             }
         }
@@ -131,9 +158,13 @@ impl Parts {
     /// A launch that is lost or cannot be read spoils no list.
     fn join(self) -> JobDetails {
         let Self { job, launch, waiting, attempts, has_more_attempts } = self;
-        let Launch { mut spec, only, .. } = launch.unpack().unwrap_or_default();
-        (spec.env, spec.script) = Default::default();
-        let indexes = only.or_else(|| spec.indexes.clone());
+        let (mut spec, mut indexes) = (None, None);
+        if let Some(launch) = launch {
+            let Launch { spec: mut own, only, .. } = launch.unpack().unwrap_or_default();
+            (own.env, own.script) = Default::default();
+            indexes = only.or_else(|| own.indexes.clone());
+            spec = Some(Box::new(own));
+        }
         let waiting = Some(waiting).filter(|tasks| !tasks.is_empty());
         JobDetails { job, spec, indexes, waiting, attempts, has_more_attempts }
     }

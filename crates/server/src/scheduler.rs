@@ -63,6 +63,8 @@ pub(crate) struct Scheduler {
     config: Arc<Config>,
     /// Jobs that have not settled, and those that settled in this round.
     jobs: BTreeMap<JobId, Box<Job>>,
+    /// Later ones are in no round yet, and their records may be half filled in.
+    last_saved_job: JobId,
     footprints: Footprints,
     /// The attempts in the engine's ledger.
     attempts: BTreeMap<AttemptId, AttemptRecord>,
@@ -107,6 +109,7 @@ impl Scheduler {
             moment: Moment::default(),
             config: Arc::default(),
             jobs: BTreeMap::new(),
+            last_saved_job: JobId(counters.last_job),
             footprints: Footprints::default(),
             attempts: BTreeMap::new(),
             nodes: BTreeMap::new(),
@@ -135,6 +138,7 @@ impl Scheduler {
             self.give_way();
             self.save_job(job);
         }
+        self.last_saved_job = JobId(self.round.changes.counters.last_job);
         self.round.changes.counters.time = self.now;
         let next = Round::new(self.round.changes.counters);
         std::mem::replace(&mut self.round, next)

@@ -31,7 +31,7 @@ pub(crate) const SHUTTING_DOWN: &str = "the server is shutting down";
 
 const JOBS_PER_RESTORE: u32 = 4096;
 /// Jobs that wait alike share their cost within a step. Unlike ones make the step long.
-const REASONS_PER_STEP: usize = 32;
+pub(crate) const REASONS_PER_STEP: usize = 32;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 const CLOCK_INTERVAL: Duration = Duration::from_secs(1);
 const MIN_SWEEP_INTERVAL: Duration = Duration::from_millis(100);
@@ -136,13 +136,7 @@ impl Term {
     ) -> Result<Vec<JobSummary>, api::Error> {
         let mut jobs: Vec<_> =
             records.into_iter().map(|record| JobSummary::from(record.summary)).collect();
-        self.add_reasons(&mut jobs).await?;
-        Ok(jobs)
-    }
-
-    /// Adds the reason why each job waits, which is never stored, where that is still missing.
-    pub(crate) async fn add_reasons(&self, jobs: &mut [JobSummary]) -> Result<(), api::Error> {
-        let waits = |job: &JobSummary| job.counts.waiting > 0 && job.reason.is_none();
+        let waits = |job: &JobSummary| job.counts.waiting > 0;
         let waiting: Vec<_> = jobs.iter().filter(|job| waits(job)).map(|job| job.id).collect();
         if !waiting.is_empty() {
             let steps: Vec<_> = waiting.chunks(REASONS_PER_STEP).map(<[_]>::to_vec).collect();
@@ -152,7 +146,7 @@ impl Term {
                 job.reason = reason;
             }
         }
-        Ok(())
+        Ok(jobs)
     }
 
     /// Adds what each running job has, which is never stored either.

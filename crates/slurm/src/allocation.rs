@@ -15,7 +15,7 @@ use crate::plan::{Ids, Plan};
 use crate::site::USUAL_QOS;
 use crate::syntax::pattern::{self, Filling, NO_INDEX};
 use crate::syntax::{hosts, values};
-use crate::view::{Element, Listed};
+use crate::view::Element;
 
 /// Names the folder through which the `srun`s of one script or one `salloc` share the job.
 pub(crate) const FOLDER_VARIABLE: &str = "ALLOT_SLURM_JOB";
@@ -87,10 +87,10 @@ impl Allocation {
 
     /// `None` unless it runs. A job that was not made for Slurm has a task in each room.
     pub(crate) fn of(element: &Element<'_>) -> Option<Self> {
-        let (Listed { details, plan, .. }, first) = (element.listed(), element.running().next()?);
+        let (spec, plan, first) = (element.spec(), element.plan(), element.running().next()?);
         let room = |attempt: &Attempt| {
-            let (group, _) = details.spec.group_of(attempt.task);
-            let asked = details.spec.demands().nth(group).and_then(|(_, it)| it.get(CPU));
+            let (group, _) = spec.group_of(attempt.task);
+            let asked = spec.demands().nth(group).and_then(|(_, it)| it.get(CPU));
             let cpus = asked.unwrap_or(WHOLE).div_ceil(WHOLE).max(1) as u32;
             Room { node: attempt.node.to_string(), tasks: 1, cpus, gpus: attempt.gpus.len() as u32 }
         };
@@ -99,13 +99,13 @@ impl Allocation {
             let whole = (rooms[0].cpus, rooms[0].gpus);
             rooms = Self::rooms_on(plan, rooms.into_iter().map(|it| it.node).collect(), whole);
         }
-        let unplanned = || Plan { name: details.job.name.to_string(), ..Plan::default() };
+        let unplanned = || Plan { name: element.job().name.to_string(), ..Plan::default() };
         let allocation = Self {
-            plan: plan.clone().unwrap_or_else(unplanned),
-            attempt: AttemptId { job: details.job.id, task: first.task, attempt: first.attempt },
-            queue: details.job.queue.to_string(),
-            partition: details.job.partition.to_string(),
-            memory: details.spec.demands().next().and_then(|(_, asked)| asked.get(MEMORY)),
+            plan: plan.cloned().unwrap_or_else(unplanned),
+            attempt: AttemptId { job: element.job().id, task: first.task, attempt: first.attempt },
+            queue: element.job().queue.to_string(),
+            partition: element.job().partition.to_string(),
+            memory: spec.demands().next().and_then(|(_, asked)| asked.get(MEMORY)),
             rooms,
         };
         Some(allocation).filter(|allocation| !allocation.rooms.is_empty())

@@ -73,6 +73,17 @@ impl Site {
         names_of(&self.partitions, partition)
     }
 
+    /// The one that was `asked` for, if the site has several.
+    pub(crate) fn partition_name<'a>(&'a self, partition: &'a str, asked: Option<&str>) -> &'a str {
+        let mut names = self.partitions.iter().filter(|(_, ours)| *ours == partition);
+        let chosen = names.clone().find(|(name, _)| Some(name.as_str()) == asked);
+        chosen.or_else(|| names.next()).map_or(partition, |(name, _)| name)
+    }
+
+    pub(crate) fn names_a_partition_twice(&self) -> bool {
+        self.partitions.values().any(|partition| self.partition_names(partition).len() > 1)
+    }
+
     /// `Ok(None)` if it changes nothing, or the site has no QOS.
     pub(crate) fn qos(&self, name: &str) -> Result<Option<&Qos>, String> {
         match self.qos.get(name) {

@@ -9,16 +9,19 @@ pub(crate) mod table;
 pub(crate) mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
-use allot_client::Client;
-use allot_model::api::{Attempt, DetailsQuery, JobDetails, JobFilter, MAX_PAGE, Page, Step};
-use allot_model::{JobId, TaskSet};
+use allot_client::{Client, Failure};
+use allot_model::api::{Attempt, DetailsQuery, JobDetails, JobFilter, MAX_PAGE, Step};
+use allot_model::{JobId, JobSpec, TaskSet};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 pub(crate) use self::element::{Element, own_priority};
 pub(crate) use self::reference::Reference;
 pub(crate) use self::state::State;
-use crate::fault::Result;
+use crate::fault::{Fault, Result};
 use crate::plan::Plan;
 
 const REQUESTS_AT_ONCE: usize = 8;
@@ -30,7 +33,7 @@ pub(crate) struct Jobs(Vec<Listed>);
 pub(crate) struct Listed {
     pub(crate) details: JobDetails,
     /// Absent if it was not made by one of Slurm's commands.
-    pub(crate) plan: Option<Plan>,
+    pub(crate) plan: Option<Box<Plan>>,
     /// Present if only these of its tasks were asked for.
     pub(crate) only: Option<TaskSet>,
     /// Empty until [`Jobs::add_steps`].
@@ -44,8 +47,13 @@ impl Jobs {
         filter: JobFilter,
         wants_past: bool,
     ) -> Result<Self> {
-        let listed = fetch(client, DetailsQuery { jobs: Vec::new(), filter }).await?;
+        let listed = fetch(client, DetailsQuery { filter, ..Default::default() }).await?;
         Self(listed).completed(client, wants_past).await
+    }
+
+    /// As `matching`, without the past, and with nothing of what a plain job has asked for.
+    pub(crate) async fn briefly(client: &Client, filter: JobFilter) -> Result<Self> {
+        fetch(client, DetailsQuery { jobs: Vec::new(), filter, brief: true }).await.map(Self)
     }
 
     /// Leaves out those that do not exist.
@@ -100,10 +108,20 @@ impl Jobs {
 }
 
 impl Listed {
+    fn new(details: JobDetails) -> Self {
+        let plan = details.spec.as_deref().and_then(Plan::of).map(Box::new);
+        Self { details, plan, only: None, steps: Vec::new() }
+    }
+
+    pub(crate) fn spec(&self) -> &JobSpec {
+        static PLAIN: LazyLock<JobSpec> = LazyLock::new(JobSpec::default);
+        self.details.spec.as_deref().unwrap_or(&PLAIN)
+    }
+
     /// A job of allot's own with several tasks is shown as one too.
     pub(crate) fn is_array(&self) -> bool {
-        let JobDetails { job, spec, indexes, .. } = &self.details;
-        !spec.gang && (indexes.is_some() || job.tasks > 1)
+        let JobDetails { job, indexes, .. } = &self.details;
+        !self.spec().gang && (indexes.is_some() || job.tasks > 1)
     }
 
     pub(crate) fn indexes(&self) -> TaskSet {
@@ -112,7 +130,7 @@ impl Listed {
 
     /// The array and the index of a job that is one element of several nodes.
     pub(crate) fn membership(&self) -> Option<(JobId, u32)> {
-        let plan = self.plan.as_ref().filter(|_| self.details.spec.gang)?;
+        let plan = self.plan.as_ref().filter(|_| self.spec().gang)?;
         // A retry has an id outside its array.
         let plan = Some(plan).filter(|_| self.details.job.retry_of.is_none())?;
         plan.ids(self.details.job.id, 0).element
@@ -121,7 +139,7 @@ impl Listed {
     /// Whether it is that job, or has that element, or is an element of that array.
     pub(crate) fn has_id(&self, id: JobId) -> bool {
         let own = self.details.job.id.0;
-        (own..own + self.details.spec.id_count()).contains(&id.0)
+        (own..own + self.spec().id_count()).contains(&id.0)
             || self.membership().is_some_and(|(array, _)| array == id)
     }
 
@@ -141,7 +159,7 @@ impl Listed {
                 || id != array && references.contains_key(&id);
             return is_chosen.then_some(self);
         }
-        let own = references.range(id..JobId(id.0 + self.details.spec.id_count()));
+        let own = references.range(id..JobId(id.0 + self.spec().id_count()));
         for reference in own.flat_map(|(_, all)| all) {
             match (id.task_with(reference.job), &reference.indexes) {
                 (None, None) => return Some(self),
@@ -167,21 +185,35 @@ async fn fetch_each(client: &Client, ids: BTreeSet<JobId>) -> Result<BTreeMap<Jo
     Ok(found)
 }
 
+/// Another thread reads each page while the server writes the next.
 async fn fetch(client: &Client, mut query: DetailsQuery) -> Result<Vec<Listed>> {
-    let mut all = Vec::new();
-    loop {
-        let Page { items, next }: Page<JobDetails> = client.post("/jobs/details", &query).await?;
-        all.extend(items.into_iter().map(|details| Listed {
-            plan: Plan::of(&details.spec),
-            details,
-            only: None,
-            steps: Vec::new(),
-        }));
+    #[derive(Deserialize)]
+    struct Unread {
+        items: Box<RawValue>,
+        next: Option<String>,
+    }
+    let read = |items: Box<RawValue>| {
+        let items: Vec<JobDetails> =
+            serde_json::from_str(items.get()).map_err(Failure::Unreadable)?;
+        Ok::<_, Failure>(Vec::from_iter(items.into_iter().map(Listed::new)))
+    };
+    let mut earlier = Vec::new();
+    let last = loop {
+        let Unread { items, next } = client.post("/jobs/details", &query).await?;
         query.filter.page = next;
         if query.filter.page.is_none() {
-            return Ok(all);
+            break read(items)?;
         }
+        earlier.push(tokio::task::spawn_blocking(move || read(items)));
+    };
+    let mut pages = Vec::new();
+    for page in earlier {
+        pages.push(page.await.map_err(Fault::new)??);
     }
+    pages.push(last);
+    let mut all = Vec::with_capacity(pages.iter().map(Vec::len).sum());
+    pages.into_iter().for_each(|page| all.extend(page));
+    Ok(all)
 }
 
 async fn for_each<'a>(

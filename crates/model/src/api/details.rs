@@ -13,13 +13,16 @@ pub struct DetailsQuery {
     #[schemars(length(max = MAX_PAGE))]
     pub jobs: Vec<JobId>,
     pub filter: JobFilter,
+    /// Let the server leave out the `spec` of a job of one plain task, which is far quicker.
+    pub brief: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct JobDetails {
     pub job: JobSummary,
-    /// Without `env` and `script`.
-    pub spec: JobSpec,
+    /// Without `env` and `script`. Only `brief` leaves it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spec: Option<Box<JobSpec>>,
     /// The numbers of its tasks, unless they are all from 0 on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub indexes: Option<TaskSet>,

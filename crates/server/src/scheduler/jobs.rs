@@ -1,10 +1,11 @@
 //! What clients ask of the scheduler about jobs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 
 use allot_api::Person;
 use allot_engine::{Fate, Input};
-use allot_model::api::{Allocation, Error};
+use allot_model::api::{Allocation, Error, JobSummary};
 use allot_model::{CPU, GPU, JobId, JobState, Name, ReasonCode, Span, TaskCounts, TaskSet, Why};
 use allot_store::{AttemptRecord, JobRecord, Launch, PackedLaunch, StoredFate};
 
@@ -147,18 +148,41 @@ impl Scheduler {
         (!allocation.nodes.is_empty()).then_some(allocation)
     }
 
-    /// `None` once it has settled.
-    pub(crate) fn live(&self, id: JobId) -> Option<Live> {
-        let Job { record, launch, .. } = &**self.jobs.get(&id)?;
-        let running = Vec::from_iter(self.running_from(id, 0).map(|(_, attempt)| attempt));
-        let followers = running.iter().map(|attempt| attempt.followers.clone()).collect();
-        Some(Live {
-            summary: record.summary.clone().into(),
-            launch: launch.clone(),
-            waiting: self.engine.waiting_tasks(id).union(&followers),
-            running: running.into_iter().map(|attempt| attempt.clone().into()).collect(),
-            starts: record.starts,
-        })
+    /// Looks at `count` jobs. Gives those of `user`, and the last that it saw if there may be more.
+    pub(crate) fn unsettled(
+        &self,
+        user: Option<&str>,
+        after: JobId,
+        count: usize,
+    ) -> (Vec<JobId>, Option<JobId>) {
+        let later = self.jobs.range((Bound::Excluded(after), Bound::Unbounded));
+        let seen =
+            Vec::from_iter(later.take_while(|(id, _)| **id <= self.last_saved_job).take(count));
+        let is_theirs = |job: &Job| user.is_none_or(|user| *job.record.summary.user == *user);
+        let theirs = seen.iter().filter(|(_, job)| is_theirs(job)).map(|(id, _)| **id);
+        (theirs.collect(), seen.get(count - 1).map(|(id, _)| **id))
+    }
+
+    /// `None` for one that has settled.
+    pub(crate) fn live(&mut self, jobs: &[JobId], is_brief: bool) -> Vec<Option<Live>> {
+        let reasons = self.reasons(jobs);
+        let live = |(&id, reason): (&JobId, Option<ReasonCode>)| {
+            let job = self.jobs.get(&id)?;
+            let running = Vec::from_iter(self.running_from(id, 0).map(|(_, attempt)| attempt));
+            let followers = running.iter().map(|attempt| attempt.followers.clone()).collect();
+            let mut summary = JobSummary::from(job.record.summary.clone());
+            summary.reason = reason.filter(|_| summary.counts.waiting > 0);
+            summary.allocation = running.first().and_then(|_| self.allocation(id));
+            let is_plain = summary.tasks == 1 && !job.is_gang && job.indexes.is_none();
+            Some(Live {
+                summary,
+                launch: (!(is_brief && is_plain)).then(|| job.launch.clone()),
+                waiting: self.engine.waiting_tasks(id).union(&followers),
+                running: running.into_iter().map(|attempt| attempt.clone().into()).collect(),
+                starts: job.record.starts,
+            })
+        };
+        jobs.iter().zip(reasons).map(live).collect()
     }
 
     /// Gives a job to be changed, and marks it to be stored.

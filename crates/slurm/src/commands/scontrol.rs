@@ -10,7 +10,7 @@ use super::changes::{self, Targets};
 use crate::fault::{Fault, Result};
 use crate::request::Caller;
 use crate::say;
-use crate::syntax::Standing::{Honoured, Refused};
+use crate::syntax::Standing::{Harmless, Honoured, Refused};
 use crate::syntax::{Grammar, Options};
 use crate::view::choice;
 use crate::view::{Jobs, Listed, Reference, State};
@@ -18,10 +18,8 @@ use crate::view::{Jobs, Listed, Reference, State};
 pub(super) const GRAMMAR: Grammar = Grammar {
     command: "scontrol",
     lists: &[
-        (
-            Honoured,
-            "a,all M,clusters|cluster= d,details h,help hide local o,oneliner Q,quiet v,verbose",
-        ),
+        (Honoured, "a,all M,clusters|cluster= h,help hide local o,oneliner Q,quiet v,verbose"),
+        (Harmless, "d,details"),
         (Refused, "federation F,future json sibling u,uid= yaml"),
     ],
     variables: "",
@@ -123,7 +121,7 @@ async fn change(caller: &Caller, words: &[&str], all: &[Change]) -> Result<u8> {
     if is_pending && all.contains(&Change::Requeue) {
         return Err(Fault::new("Job is pending execution"));
     }
-    let forbids = |listed: &&Listed| !listed.details.spec.restart && all.contains(&Change::Requeue);
+    let forbids = |listed: &&Listed| !listed.spec().restart && all.contains(&Change::Requeue);
     if let Some(listed) = jobs.all().iter().find(forbids) {
         let id = listed.details.job.id;
         return Err(Fault::new(format_args!(

@@ -65,7 +65,20 @@ async fn show(
 ) -> Result<String> {
     let wants_past = choice.states.iter().flatten().any(|state| state.is_over());
     let since = Time::from_milliseconds(words::now().milliseconds() - MIN_JOB_AGE.milliseconds());
+    let (usual, order) = match (options.has("start"), options.has("long")) {
+        (true, _) => (START_FORMAT, "S"),
+        (false, true) => (LONG_FORMAT, "P,t,-p"),
+        (false, false) => (USUAL_FORMAT, "P,t,-p"),
+    };
+    let order = options.text("sort").unwrap_or(order);
+    let needs_specs = wants_past
+        || options.has("steps")
+        || options.has("Format")
+        || choice.needs_specs()
+        || site.names_a_partition_twice()
+        || fields::need_specs(options.text("format").unwrap_or(usual), order);
     let mut jobs = match references {
+        [] if !needs_specs => Jobs::briefly(client, choice.filter()).await?,
         [] => {
             let filter = JobFilter { since: wants_past.then_some(since), ..choice.filter() };
             Jobs::matching(client, filter, wants_past).await?
@@ -92,14 +105,8 @@ async fn show(
         elements = elements.into_iter().flat_map(Element::unfolded).collect();
     }
 
-    let (usual, order) = match (options.has("start"), options.has("long")) {
-        (true, _) => (START_FORMAT, "S"),
-        (false, true) => (LONG_FORMAT, "P,t,-p"),
-        (false, false) => (USUAL_FORMAT, "P,t,-p"),
-    };
     let fields = fields::of_jobs();
     let table = Table::chosen(&fields, options, usual);
-    let order = options.text("sort").unwrap_or(order);
     let compare = |letter, one: &_, other: &_| fields::compare(letter, one, other, site);
     table::sort(&mut elements, order, (&fields, site), compare).map_err(Fault::new)?;
     Ok(table.render(&elements, site, has_header))

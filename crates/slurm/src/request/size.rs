@@ -32,15 +32,15 @@ pub(crate) struct Size {
     overcommits: bool,
     is_exclusive: bool,
     gpus: Gpus,
-    memory: Option<Memory>,
+    memory: Option<MemoryPer>,
 }
 
 /// In bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Memory {
-    PerNode(u64),
-    PerCpu(u64),
-    PerGpu(u64),
+enum MemoryPer {
+    Node(u64),
+    Cpu(u64),
+    Gpu(u64),
 }
 
 /// A job's rooms, those with most first.
@@ -132,11 +132,11 @@ impl Size {
     }
 
     fn wants_all_memory(&self) -> bool {
-        matches!(self.memory, Some(Memory::PerNode(0) | Memory::PerCpu(0)))
+        matches!(self.memory, Some(MemoryPer::Node(0) | MemoryPer::Cpu(0)))
     }
 
     fn scales_with_node(&self) -> bool {
-        self.is_exclusive && matches!(self.memory, Some(Memory::PerCpu(_) | Memory::PerGpu(_)))
+        self.is_exclusive && matches!(self.memory, Some(MemoryPer::Cpu(_) | MemoryPer::Gpu(_)))
     }
 
     /// On the fewest of those `nodes` that could hold it. Of a range, on the most that are free now.
@@ -218,9 +218,9 @@ impl Size {
         let bytes = match self.memory {
             _ if self.wants_all_memory() => of_node(MEMORY),
             None => 0,
-            Some(Memory::PerNode(bytes)) => bytes,
-            Some(Memory::PerCpu(bytes)) => bytes.saturating_mul(held(CPU, cpus)),
-            Some(Memory::PerGpu(bytes)) => bytes.saturating_mul(held(GPU, gpus)),
+            Some(MemoryPer::Node(bytes)) => bytes,
+            Some(MemoryPer::Cpu(bytes)) => bytes.saturating_mul(held(CPU, cpus)),
+            Some(MemoryPer::Gpu(bytes)) => bytes.saturating_mul(held(GPU, gpus)),
         };
         let others = self.gpus.others.iter().map(|(name, amount)| (&**name, u64::from(*amount)));
         let amounts =
@@ -231,7 +231,7 @@ impl Size {
 }
 
 /// Of two ways to ask, the one from the stronger origin counts.
-fn read_memory(options: &Options) -> Result<Option<Memory>, Remark> {
+fn read_memory(options: &Options) -> Result<Option<MemoryPer>, Remark> {
     let Some(last) = options.last_of(&MEMORY_OPTIONS) else { return Ok(None) };
     let mut others = MEMORY_OPTIONS.iter().filter_map(|name| options.get(name));
     if let Some(other) =
@@ -241,9 +241,9 @@ fn read_memory(options: &Options) -> Result<Option<Memory>, Remark> {
     }
     let bytes = last.read(memory)?;
     Ok(Some(match last.name {
-        "mem" => Memory::PerNode(bytes),
-        "mem-per-cpu" => Memory::PerCpu(bytes),
-        _ => Memory::PerGpu(bytes),
+        "mem" => MemoryPer::Node(bytes),
+        "mem-per-cpu" => MemoryPer::Cpu(bytes),
+        _ => MemoryPer::Gpu(bytes),
     }))
 }
 

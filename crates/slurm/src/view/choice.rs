@@ -66,6 +66,11 @@ impl<'a> Choice<'a> {
             && lists.iter().all(|it| it.is_empty())
     }
 
+    /// Whether it looks at what jobs have asked for.
+    pub(crate) fn needs_specs(&self) -> bool {
+        [&self.accounts, &self.qos, &self.wckeys].iter().any(|list| !list.is_empty())
+    }
+
     /// As much of it as the server can do.
     pub(crate) fn filter(&self) -> JobFilter {
         JobFilter {

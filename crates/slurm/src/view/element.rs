@@ -108,7 +108,7 @@ impl<'a> Element<'a> {
 
     pub(crate) fn own_id(&self) -> JobId {
         match self.part {
-            Part::Task(task) if self.listed.details.spec.task_ids => self.job().id.of_task(task),
+            Part::Task(task) if self.spec().task_ids => self.job().id.of_task(task),
             _ => self.job().id,
         }
     }
@@ -119,7 +119,7 @@ impl<'a> Element<'a> {
 
     /// Its index, or its indexes with the array's cap.
     pub(crate) fn index(&self) -> Option<String> {
-        let cap = self.listed.details.spec.max_running.map(|cap| format!("%{cap}"));
+        let cap = self.spec().max_running.map(|cap| format!("%{cap}"));
         match &self.part {
             Part::Whole => self.listed.membership().map(|(_, index)| index.to_string()),
             Part::Task(task) => Some(task.to_string()),

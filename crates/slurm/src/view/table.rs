@@ -209,12 +209,14 @@ impl<T> Column<'_, T> {
         let width = width.unwrap_or(length);
         let (padding, is_marked) =
             (repeat_n(' ', width.saturating_sub(length)), marks_cuts && length > width);
-        let shown =
-            value.chars().take(width - usize::from(is_marked)).chain(is_marked.then_some('+'));
-        match self.is_right {
-            true => text.extend(padding.chain(shown)),
-            false => text.extend(shown.chain(padding)),
-        }
+        let cut = value.char_indices().nth(width - usize::from(is_marked));
+        let shown = [
+            &value[..cut.map_or(value.len(), |(place, _)| place)],
+            if is_marked { "+" } else { "" },
+        ];
+        text.extend(padding.clone().filter(|_| self.is_right));
+        text.extend(shown);
+        text.extend(padding.filter(|_| !self.is_right));
         *text += &self.suffix;
     }
 }

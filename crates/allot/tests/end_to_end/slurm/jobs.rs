@@ -114,3 +114,56 @@ fn a_job_of_allots_own_is_listed_and_can_be_cancelled() {
         "1_3|COMPLETED\n1_[4-5]|CANCELLE",
     );
 }
+
+#[test]
+fn a_filter_that_is_empty_or_has_a_comma_cancels_no_other_job() {
+    let slurm = Slurm::new("");
+    for name in ["a", "b", "a,b"] {
+        slurm.sbatch(&format!("--hold -J {name}"), "true");
+    }
+    for flag in ["--name", "--user", "--partition", "--account"] {
+        slurm.try_out(&format!("scancel {flag} \"$UNSET\"")).failed(1, "is empty");
+    }
+    slurm.says("scancel -n a,b");
+    assert_eq!(slurm.says("squeue -ho %j"), "a\nb");
+}
+
+#[test]
+fn a_job_that_may_not_be_requeued_keeps_running() {
+    let slurm = Slurm::new("");
+    let job = slurm.sbatch("--no-requeue -o out", "echo begun; sh hold go");
+    slurm.until_written("out");
+    slurm.try_out(&format!("scontrol requeue {job}")).failed(1, "disabled for job");
+    slurm.open("go");
+    slurm.until_states(&job, "COMPLETED");
+}
+
+#[test]
+fn a_range_of_nodes_takes_the_most_that_are_free_and_too_many_tasks_wait_for_more_nodes() {
+    let slurm = Slurm::new("");
+    assert_eq!(slurm.batch("-N1-4", "echo $SLURM_NNODES"), "2\n");
+    let wide = slurm.sbatch("--hold -n6", "true");
+    assert_eq!(slurm.says(&format!("squeue -ho %D -j {wide}")), "3");
+}
+
+#[test]
+fn a_listing_is_the_same_whether_or_not_it_needs_what_the_jobs_asked_for() {
+    let slurm = Slurm::new("");
+    slurm.write("site.yaml", "partitions: {batch: default}");
+    slurm.sbatch("-p default -o out", "echo begun; sh hold go");
+    slurm.until_written("out");
+    for options in ["", "-p batch --nice=3", "-a 0", "-a 1-5%2", "-N2", "-N2 -a 1-2", "-n2 -N1"] {
+        slurm.sbatch(&format!("--hold {options}"), "true");
+    }
+    slurm.allot("submit --held --tasks 3 -- true");
+    // Over a page of them, so that several threads read the answer.
+    slurm.write("many.yaml", &"- {command: [x], held: true}\n".repeat(1500));
+    slurm.allot("submit --file many.yaml");
+    let format = "%i,%A,%F,%K,%j,%u,%U,%g,%G,%P,%t,%T,%r,%R,%N,%B,%D,%V,%p,%Q,%y";
+    let brief = slurm.says(&format!("squeue -ho {format}"));
+    assert_eq!(brief.lines().count(), 1510);
+    assert_eq!(brief, slurm.says(&format!("squeue -ho '{format}|%Z' | cut -d'|' -f1")));
+    assert_eq!(slurm.says("squeue -hu nobody; squeue -h --me | wc -l"), "1510");
+    slurm.says("scancel --me");
+    slurm.until_it_says("squeue -h", "");
+}

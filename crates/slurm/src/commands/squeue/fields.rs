@@ -12,6 +12,8 @@ use crate::view::words::{self, NULL, UNLIMITED, account, moment, short_span};
 use crate::view::{Element, Reference, State};
 
 const NOT_THERE: &str = "N/A";
+/// The fields that a plain job's summary and attempts are enough for.
+const BRIEF_LETTERS: &str = "iAFKjuUgGPtTrRNBDMVpQy";
 
 /// A step that runs. Without a `step` it is the job's script.
 pub(super) struct StepRow<'a> {
@@ -117,6 +119,14 @@ pub(super) fn of_steps<'a>() -> Vec<Field<StepRow<'a>>> {
         field("l timelimit", "TIME_LIMIT", |_, _| UNLIMITED.into()),
         field("N nodes", "NODELIST", |it, _| hosts::compress(it.element.nodes_of(it.step))),
     ]
+}
+
+/// Whether a `format` of letters, or an `order`, looks at what jobs have asked for.
+pub(super) fn need_specs(format: &str, order: &str) -> bool {
+    let shown =
+        format.split('%').skip(1).filter_map(|it| it.chars().find(char::is_ascii_alphabetic));
+    let sorted = order.chars().filter(char::is_ascii_alphabetic);
+    shown.chain(sorted).any(|letter| !BRIEF_LETTERS.contains(letter))
 }
 
 /// For the fields whose text does not sort, and those of the usual order, which must be quick.

@@ -14,11 +14,11 @@ const USUAL_PRIORITY: i64 = 1 << 31;
 
 impl<'a> Element<'a> {
     pub(crate) fn spec(&self) -> &'a JobSpec {
-        &self.listed.details.spec
+        self.listed.spec()
     }
 
     pub(crate) fn plan(&self) -> Option<&'a Plan> {
-        self.listed.plan.as_ref()
+        self.listed.plan.as_deref()
     }
 
     pub(crate) fn asked(&self, option: &str) -> Option<&'a str> {
@@ -33,7 +33,7 @@ impl<'a> Element<'a> {
     }
 
     pub(crate) fn partition<'b>(&'b self, site: &'b Site) -> &'b str {
-        self.asked("partition").unwrap_or_else(|| site.partition_names(&self.job().partition)[0])
+        site.partition_name(&self.job().partition, self.asked("partition"))
     }
 
     pub(crate) fn qos(&self) -> &'a str {
@@ -81,9 +81,9 @@ impl<'a> Element<'a> {
     }
 
     pub(crate) fn node_count(&self) -> u64 {
-        match self.nodes().len() {
-            0 => self.demands().iter().map(|(rooms, _)| u64::from(*rooms)).sum(),
-            count => count as u64,
+        match (self.nodes().len(), &self.part) {
+            (0, Part::Whole) => self.job().tasks.into(),
+            (count, _) => count.max(1) as u64,
         }
     }
 
