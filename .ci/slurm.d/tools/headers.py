@@ -22,7 +22,7 @@ headers, differing = json.load(sys.stdin), 0
 for header in headers:
     fields = shown(header["script"])
     wanted = None if header["refused"] else {k: str(v) for k, v in header["fields"].items()}
-    got = fields and {key: fields.get(key) for key in wanted or {}}
+    got = None if fields is None else {key: fields.get(key) for key in wanted or {}}
     if got != wanted:
         differing += 1
         print(f"{header['script']}got {got}, where Slurm has {wanted}\n")
