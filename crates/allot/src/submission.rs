@@ -81,7 +81,7 @@ impl Submission {
             jobs,
             environment: allot_client::environment(allot_agent::own_shell_settings()),
             workdir: Some(workdir.to_owned()),
-            idempotency_key: Some(uuid::Uuid::new_v4().to_string()),
+            idempotency_key: Some(uuid::Uuid::now_v7().to_string()),
         };
         Ok(Self { request, file })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use allot_api::off_runtime;
 use allot_model::api::{Attempt, Error, JobDetails, JobSummary, Page};
-use allot_model::{JobId, Name, TaskSet};
+use allot_model::{JobId, Name, Span, TaskSet};
 use allot_store::{Launch, PackedLaunch};
 
 use crate::term::{REASONS_PER_STEP, Term, unreadable};
@@ -22,6 +22,7 @@ pub(crate) struct Live {
     pub(crate) summary: JobSummary,
     /// Absent if it is to be listed without its spec.
     pub(crate) launch: Option<PackedLaunch>,
+    pub(crate) time_limit: Option<Span>,
     pub(crate) waiting: TaskSet,
     pub(crate) running: Vec<Attempt>,
     pub(crate) starts: u64,
@@ -30,6 +31,7 @@ pub(crate) struct Live {
 struct Parts {
     job: JobSummary,
     launch: Option<PackedLaunch>,
+    time_limit: Option<Span>,
     waiting: TaskSet,
     attempts: Vec<Attempt>,
     has_more_attempts: bool,
@@ -82,9 +84,10 @@ async fn gather(term: &Term, jobs: Vec<(JobId, Option<Live>)>) -> Result<Vec<Par
     let parts = |(id, live)| {
         let past = stored.attempts.remove(&id);
         Some(match live {
-            Some(Live { summary, launch, waiting, running, starts }) => Parts {
+            Some(Live { summary, launch, time_limit, waiting, running, starts }) => Parts {
                 job: summary,
                 launch,
+                time_limit,
                 waiting,
                 has_more_attempts: past.is_none() && starts > running.len() as u64,
                 attempts: merged(past.unwrap_or_default(), running),
@@ -94,6 +97,7 @@ async fn gather(term: &Term, jobs: Vec<(JobId, Option<Live>)>) -> Result<Vec<Par
                 Parts {
                     job,
                     launch: Some(stored.launches.remove(&id).unwrap_or_default()),
+                    time_limit: None,
                     waiting: TaskSet::default(),
                     has_more_attempts: past.is_none() && starts > 0,
                     attempts: past.unwrap_or_default(),
@@ -157,15 +161,16 @@ impl Live {
 impl Parts {
     /// A launch that is lost or cannot be read spoils no list.
     fn join(self) -> JobDetails {
-        let Self { job, launch, waiting, attempts, has_more_attempts } = self;
+        let Self { job, launch, mut time_limit, waiting, attempts, has_more_attempts } = self;
         let (mut spec, mut indexes) = (None, None);
         if let Some(launch) = launch {
             let Launch { spec: mut own, only, .. } = launch.unpack().unwrap_or_default();
             (own.env, own.script) = Default::default();
             indexes = only.or_else(|| own.indexes.clone());
+            time_limit = own.time_limit;
             spec = Some(Box::new(own));
         }
         let waiting = Some(waiting).filter(|tasks| !tasks.is_empty());
-        JobDetails { job, spec, indexes, waiting, attempts, has_more_attempts }
+        JobDetails { job, spec, time_limit, indexes, waiting, attempts, has_more_attempts }
     }
 }

@@ -94,8 +94,9 @@ impl Request {
             Some(given) => members(job, &plan).map_err(|cause| given.remark(&cause))?,
             None => vec![finish(JobSpec { task_ids: plan.array.is_some(), ..job }, &plan)],
         };
+        // Keys that rise with time are the quickest to store.
         let (workdir, idempotency_key) =
-            (Some(plan.folder), Some(uuid::Uuid::new_v4().to_string()));
+            (Some(plan.folder), Some(uuid::Uuid::now_v7().to_string()));
         Ok(Self {
             submit: Submit { jobs, environment, workdir, idempotency_key },
             has_provisos: !plan.provisos.is_empty(),

@@ -35,12 +35,18 @@ pub(crate) fn commands() -> Result<()> {
         compare(&format!("squeue of {length} jobs"), RUNS, both("squeue", "--noheader"))?;
         waiting = length;
     }
+    compare("squeue --long of them", RUNS, both("squeue", "--long"))?;
+    compare("squeue of their memory", RUNS, both("squeue", "--format %i,%m"))?;
     let one = format!("--noheader --jobs {}", waiting / 2);
     compare("squeue of one among them", 5 * RUNS, both("squeue", &one))?;
     for state in ["PENDING", "RUNNING"] {
         for mut scancel in both("scancel", &format!("--state {state}")) {
             time(&mut scancel)?;
         }
+    }
+    // Slurm's node does not shut down while a job is ending.
+    while !command("squeue", "--noheader").output()?.stdout.is_empty() {
+        std::thread::sleep(std::time::Duration::from_millis(100));
     }
     Ok(())
 }

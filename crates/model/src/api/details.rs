@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, JobFilter, JobSummary, MAX_PAGE};
-use crate::{JobId, JobSpec, TaskSet};
+use crate::{JobId, JobSpec, Span, TaskSet};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -23,6 +23,9 @@ pub struct JobDetails {
     /// Without `env` and `script`. Only `brief` leaves it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spec: Option<Box<JobSpec>>,
+    /// That of its `spec`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_limit: Option<Span>,
     /// The numbers of its tasks, unless they are all from 0 on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub indexes: Option<TaskSet>,

@@ -177,6 +177,7 @@ impl Scheduler {
             Some(Live {
                 summary,
                 launch: (!(is_brief && is_plain)).then(|| job.launch.clone()),
+                time_limit: job.time_limit,
                 waiting: self.engine.waiting_tasks(id).union(&followers),
                 running: running.into_iter().map(|attempt| attempt.clone().into()).collect(),
                 starts: job.record.starts,

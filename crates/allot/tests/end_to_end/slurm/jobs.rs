@@ -150,16 +150,19 @@ fn a_range_of_nodes_takes_the_most_that_are_free_and_too_many_tasks_wait_for_mor
 fn a_listing_is_the_same_whether_or_not_it_needs_what_the_jobs_asked_for() {
     let slurm = Slurm::new("");
     slurm.write("site.yaml", "partitions: {batch: default}");
-    slurm.sbatch("-p default -o out", "echo begun; sh hold go");
+    slurm.sbatch("-p default -t 5 -o out", "echo begun; sh hold go");
     slurm.until_written("out");
-    for options in ["", "-p batch --nice=3", "-a 0", "-a 1-5%2", "-N2", "-N2 -a 1-2", "-n2 -N1"] {
+    for options in
+        ["", "-p batch --nice=3 -t 1", "-a 0", "-a 1-5%2", "-N2", "-N2 -a 1-2", "-n2 -N1"]
+    {
         slurm.sbatch(&format!("--hold {options}"), "true");
     }
+    slurm.says("scontrol update job 1 TimeLimit=7; scontrol update job 3 TimeLimit=9");
     slurm.allot("submit --held --tasks 3 -- true");
     // Over a page of them, so that several threads read the answer.
     slurm.write("many.yaml", &"- {command: [x], held: true}\n".repeat(1500));
     slurm.allot("submit --file many.yaml");
-    let format = "%i,%A,%F,%K,%j,%u,%U,%g,%G,%P,%t,%T,%r,%R,%N,%B,%D,%V,%p,%Q,%y";
+    let format = "%i,%A,%F,%K,%j,%u,%U,%g,%G,%P,%t,%T,%r,%R,%N,%B,%D,%l,%e,%V,%p,%Q,%y";
     let brief = slurm.says(&format!("squeue -ho {format}"));
     assert_eq!(brief.lines().count(), 1510);
     assert_eq!(brief, slurm.says(&format!("squeue -ho '{format}|%Z' | cut -d'|' -f1")));

@@ -13,7 +13,7 @@ use crate::view::{Element, Reference, State};
 
 const NOT_THERE: &str = "N/A";
 /// The fields that a plain job's summary and attempts are enough for.
-const BRIEF_LETTERS: &str = "iAFKjuUgGPtTrRNBDMVpQy";
+const BRIEF_LETTERS: &str = "iAFKjuUgGPtTrRNBDMlLeVpQy";
 
 /// A step that runs. Without a `step` it is the job's script.
 pub(super) struct StepRow<'a> {

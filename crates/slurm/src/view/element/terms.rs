@@ -45,7 +45,8 @@ impl<'a> Element<'a> {
     }
 
     pub(crate) fn time_limit(&self) -> Option<Span> {
-        self.current().next().and_then(|attempt| attempt.time_limit).or(self.spec().time_limit)
+        let own = self.current().next().and_then(|attempt| attempt.time_limit);
+        own.or(self.listed.details.time_limit)
     }
 
     pub(crate) fn not_before(&self) -> Option<Time> {
