@@ -210,18 +210,17 @@ mod tests {
                 connect(&one, &other, bytes).await;
             }
         };
-        let hearing = async {
+        // Each side reads by itself, since a link whose reader stalls does not notice a break.
+        let hear = async |link: &Link, sign: i32| {
             for number in 0..300 {
-                assert_eq!(
-                    (other.next().await, one.next().await),
-                    (Some([number]), Some([-number]))
-                );
+                assert_eq!(link.next().await, Some([sign * number]));
             }
-            tokio::join!(one.until_confirmed(), other.until_confirmed());
+            link.until_confirmed().await;
         };
+        let hearing = async { tokio::join!(hear(&other, 1), hear(&one, -1)) };
         tokio::select! {
             () = breaking => unreachable!(),
-            () = hearing => {}
+            _ = hearing => {}
         }
     }
 }
