@@ -45,6 +45,8 @@ fn restarts_expired_watches_and_429s_are_survived() {
     // A new API server cannot tell a watch what it has missed.
     allot.process.signal(Signal::SIGSTOP);
     cluster.api.remove([pod("a", 2)]);
+    // That event may still reach the stopped process, so it must not be the last change.
+    cluster.api.create([node("empty", 0)]);
     cluster.restart_api_server();
     cluster.api.remove([pod("b", 2)]);
     cluster.api.create([pod("c", 2), pod("d", 2)]);
