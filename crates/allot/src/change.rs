@@ -3,14 +3,12 @@
 use std::process::ExitCode;
 
 use allot_client::Client;
-use allot_model::When;
 use allot_model::api::{
     Change, ChangeJobs, Changed, JobFilter, JobSummary, NewSignal, NewTerms, Refused,
 };
-use allot_model::{JobState, Signal, TaskSet, printable};
+use allot_model::{JobState, Signal, TaskSet, When, printable};
 use jiff::tz::TimeZone;
-use miette::IntoDiagnostic;
-use miette::{Result, bail, miette};
+use miette::{IntoDiagnostic, Result, bail, miette};
 
 use crate::choice::Choice;
 use crate::job_flags::TimeLimit;

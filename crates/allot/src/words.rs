@@ -1,16 +1,11 @@
 //! Figures and states as a person reads them. `--json` has the exact values.
 
 use std::fmt::Display;
-use std::time::{SystemTime, UNIX_EPOCH};
 
+pub(crate) use allot_client::now;
 use allot_model::api::{Attempt, Eviction, JobSummary};
 use allot_model::{EvictionReason, MEMORY, Resources, Span, Time, format_amount};
 use serde::Serialize;
-
-pub(crate) fn now() -> Time {
-    let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    Time::from_milliseconds(since.as_millis() as u64)
-}
 
 /// The name that a state or reason has in JSON, so that users learn only one.
 pub(crate) fn name(variant: impl Serialize) -> String {

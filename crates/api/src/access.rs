@@ -202,7 +202,7 @@ impl<B: View> FromRequestParts<Arc<B>> for Lister {
 
     async fn from_request_parts(parts: &mut Parts, backend: &Arc<B>) -> Result<Self, Failure> {
         match Actor::from_request_parts(parts, backend).await? {
-            Actor(person) if person.task.is_none_or(|task| task.may_list) => Ok(Self),
+            Actor(person) if person.sees_all_jobs() => Ok(Self),
             _ => Err(beyond_a_task().into()),
         }
     }

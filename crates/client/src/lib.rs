@@ -6,9 +6,10 @@ pub mod login;
 pub mod terminal;
 
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
-use allot_model::TASK_TOKEN;
 use allot_model::api::Environment;
+use allot_model::{TASK_TOKEN, Time};
 
 pub use self::client::{Channel, Client, Failure, FromTask, Stream, ToTask};
 
@@ -33,6 +34,11 @@ pub fn environment(shell_settings: [(&str, String); 2]) -> Environment {
     }
     environment.extend(shell_settings.map(|(name, value)| (name.to_owned(), value)));
     environment
+}
+
+/// By this machine's clock.
+pub fn now() -> Time {
+    Time::from_milliseconds(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64)
 }
 
 fn tell(text: &str) {

@@ -60,6 +60,24 @@ impl Add<Span> for Time {
     }
 }
 
+impl Sub<Span> for Time {
+    type Output = Time;
+
+    /// No earlier than [`Time::ZERO`].
+    fn sub(self, span: Span) -> Time {
+        Time(self.0.saturating_sub(span.0))
+    }
+}
+
+impl Sub for Span {
+    type Output = Span;
+
+    /// Zero if `other` is longer.
+    fn sub(self, other: Span) -> Span {
+        Span(self.0.saturating_sub(other.0))
+    }
+}
+
 impl Sub for Time {
     type Output = Span;
 

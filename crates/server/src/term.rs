@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use allot_api::Metrics;
 use allot_model::api::{self, ErrorCode, JobSummary};
-use allot_model::{Config, JobId, Span, Time};
+use allot_model::{Config, JobId, Span};
 use allot_store::{Foundation, JobRecord, Lease, Store};
 use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -130,6 +130,7 @@ impl Term {
         self.config.borrow().clone()
     }
 
+    /// Adds the reason why each job waits, which is never stored.
     pub(crate) async fn summaries(
         &self,
         records: Vec<JobRecord>,
@@ -251,8 +252,7 @@ impl Term {
     async fn sweep(&self, retention: Span) -> Result<bool, allot_store::Error> {
         // What a wrong date has deleted could not be brought back.
         let now = self.clock.trust().certain_time.unwrap_or_else(|| self.clock.now());
-        let before = now.milliseconds().saturating_sub(retention.milliseconds());
-        let has_forgotten = self.lease.forget(Time::from_milliseconds(before)).await?;
+        let has_forgotten = self.lease.forget(now - retention).await?;
         Ok(self.lease.compact_usage(now).await? || has_forgotten)
     }
 

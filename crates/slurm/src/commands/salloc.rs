@@ -44,8 +44,8 @@ pub(super) async fn run(caller: Caller, options: Options, mut command: Vec<Strin
         let folder = tempfile::tempdir()?;
         lease.allocation.save(folder.path())?;
         let mut program = Command::new(&command[0]);
-        for name in caller.environment.keys().filter(|name| describes_a_job(name)) {
-            if caller.environment.contains_key("SLURM_JOB_ID") {
+        if caller.environment.contains_key("SLURM_JOB_ID") {
+            for name in caller.environment.keys().filter(|name| describes_a_job(name)) {
                 program.env_remove(name);
             }
         }

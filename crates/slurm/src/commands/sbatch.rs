@@ -56,8 +56,8 @@ pub(super) async fn run(
 fn read(path: Option<&str>, options: &mut Options) -> Result<(String, String)> {
     // Slurm also looks for the script where a shell would.
     let search = |name: &str| crate::install::first_in(&std::env::var("PATH").ok()?, name);
-    let file =
-        path.map(|path| search(path).filter(|_| !Path::new(path).exists()).unwrap_or(path.into()));
+    let elsewhere = path.filter(|path| !Path::new(path).exists()).and_then(search);
+    let file = elsewhere.or(path.map(Into::into));
     let (name, script) = read_script(&file.unwrap_or("-".into()))?;
     if !script.starts_with("#!") {
         return Err(Fault::new(format_args!(

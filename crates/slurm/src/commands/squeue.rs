@@ -2,8 +2,8 @@
 
 mod fields;
 
+use allot_model::Span;
 use allot_model::api::JobFilter;
-use allot_model::{Span, Time};
 
 use self::fields::StepRow;
 use crate::fault::{Fault, Result};
@@ -64,7 +64,7 @@ async fn show(
     references: &[Reference],
 ) -> Result<String> {
     let wants_past = choice.states.iter().flatten().any(|state| state.is_over());
-    let since = Time::from_milliseconds(words::now().milliseconds() - MIN_JOB_AGE.milliseconds());
+    let since = words::now() - MIN_JOB_AGE;
     let (usual, order) = match (options.has("start"), options.has("long")) {
         (true, _) => (START_FORMAT, "S"),
         (false, true) => (LONG_FORMAT, "P,t,-p"),

@@ -1,6 +1,6 @@
 //! The options that each become a key of the job, whatever its size.
 
-use allot_model::{Audience, Invalid, JobSpec, Milestone, Selector, Span, Time};
+use allot_model::{Audience, Invalid, JobSpec, Milestone, Selector, Span};
 
 use crate::site::{Site, USUAL_QOS};
 use crate::syntax::{Given, Options, Remark, hosts, moments, values};
@@ -27,7 +27,7 @@ pub(crate) fn apply(
     if let Some((given, limit)) = options.get("signal").zip(late_limit) {
         // A program needs a moment to set up its handler.
         let after_start = SOONEST_WARNING.min(Span::from_milliseconds(limit.milliseconds() / 2));
-        job.warn_before = Some(Time::ZERO + limit - (Time::ZERO + after_start));
+        job.warn_before = Some(limit - after_start);
         warnings.push(
             given.remark(&format!("the time limit is shorter, so it comes after {after_start}")),
         );

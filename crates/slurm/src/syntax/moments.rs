@@ -28,7 +28,7 @@ pub(crate) fn begin(text: &str) -> Result<When, String> {
 pub(crate) fn past(text: &str, now: Time) -> Result<Time, String> {
     let lower = text.to_lowercase();
     if let Some(earlier) = lower.strip_prefix("now-") {
-        return Ok(Time::ZERO + (now - (Time::ZERO + offset(earlier)?)));
+        return Ok(now - offset(earlier)?);
     }
     let when = match begin(text)? {
         When::TimeOfDay(clock) => When::Date(today().to_datetime(clock)),

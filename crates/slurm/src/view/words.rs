@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex, PoisonError};
-use std::time::SystemTime;
 
+pub(crate) use allot_client::now;
 use allot_model::{Span, TaskSet, Time};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -25,10 +25,6 @@ pub(crate) struct Account {
     pub(crate) uid: String,
     pub(crate) gid: String,
     pub(crate) group: String,
-}
-
-pub(crate) fn now() -> Time {
-    Time::from_milliseconds(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64)
 }
 
 pub(crate) fn moment(time: Option<Time>, otherwise: &str) -> String {

@@ -1,7 +1,7 @@
 //! `scontrol show`
 
 use allot_model::api::JobFilter;
-use allot_model::{Time, printable};
+use allot_model::printable;
 
 use super::{keyword, records};
 use crate::commands::squeue::MIN_JOB_AGE;
@@ -41,8 +41,7 @@ pub(super) async fn run(caller: &Caller, words: &[&str], is_one_line: bool) -> R
             return show_hosts(kind, name);
         }
         Some("jobs" | "jobid") => {
-            let mut jobs = jobs(caller, name).await?;
-            jobs.add_steps(client).await?;
+            let jobs = jobs(caller, name).await?;
             let mut elements = Vec::from_iter(jobs.elements());
             elements.sort_by_key(|it| (it.array_id(), it.started().is_some()));
             if elements.is_empty() {
@@ -79,7 +78,7 @@ pub(super) async fn run(caller: &Caller, words: &[&str], is_one_line: bool) -> R
 
 async fn jobs(Caller { client, .. }: &Caller, name: Option<&str>) -> Result<Jobs> {
     let Some(name) = name else {
-        let since = Some(Time::ZERO + (words::now() - (Time::ZERO + MIN_JOB_AGE)));
+        let since = Some(words::now() - MIN_JOB_AGE);
         return Jobs::matching(client, JobFilter { since, ..JobFilter::default() }, true).await;
     };
     let jobs = Jobs::named(client, &choice::references([name])?, true).await?;

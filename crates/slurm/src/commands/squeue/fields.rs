@@ -176,8 +176,7 @@ fn nodes_or_reason(element: &Element<'_>) -> String {
 }
 
 fn time_left(element: &Element<'_>) -> Option<Span> {
-    let left =
-        element.time_limit()?.milliseconds().saturating_sub(element.elapsed().milliseconds());
+    let left = (element.time_limit()? - element.elapsed()).milliseconds();
     Some(Span::from_milliseconds(left.next_multiple_of(1000)))
 }
 
