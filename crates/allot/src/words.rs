@@ -132,6 +132,8 @@ pub(crate) fn right(reason: EvictionReason) -> &'static str {
         EvictionReason::Guarantee => "for its queue's guarantee",
         EvictionReason::FairShare => "for its queue's fair share",
         EvictionReason::Priority => "for its higher priority",
+        EvictionReason::Backfill => "for the room that this had on trial",
+        EvictionReason::Window => "for a window",
         EvictionReason::Reclaim => "to reclaim room that its partition had lent",
     }
 }

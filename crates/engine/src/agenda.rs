@@ -7,13 +7,16 @@ use allot_model::Time;
 use crate::hold::HeldBack;
 use crate::preempt::ClaimScan;
 use crate::state::holds::ClaimKey;
-use crate::state::{PartitionKey, PerPartition};
+use crate::state::{NodeKey, PartitionKey, PerPartition};
+use crate::trial::TrialAgenda;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Agenda {
     partitions: PerPartition<Items>,
     /// A task has started that the driver's check knows of, so it may answer otherwise.
     pub(crate) is_check_due: bool,
+    /// When to look again at nodes that could not be cleared for a window.
+    to_clear_later: BTreeSet<(Time, NodeKey)>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -29,6 +32,9 @@ pub(crate) struct Items {
     /// When the first reservation times out.
     pub(crate) next_timeout: Option<Time>,
     pub(crate) claim_scan: ClaimScan,
+    pub(crate) trials: TrialAgenda,
+    /// Nodes that may have work that has to leave for a window.
+    pub(crate) to_clear: BTreeSet<NodeKey>,
 }
 
 impl Items {
@@ -86,7 +92,17 @@ impl Agenda {
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {
-        self.partitions.iter().filter_map(|(_, items)| items.deadline()).min()
+        let deadlines = self.partitions.iter().filter_map(|(_, items)| items.deadline());
+        deadlines.chain(self.to_clear_later.first().map(|(time, _)| *time)).min()
+    }
+
+    pub(crate) fn clear_later(&mut self, node: NodeKey, time: Time) {
+        self.to_clear_later.insert((time, node));
+    }
+
+    pub(crate) fn next_to_clear(&mut self, now: Time) -> Option<NodeKey> {
+        self.to_clear_later.first().filter(|(time, _)| *time <= now)?;
+        self.to_clear_later.pop_first().map(|(_, node)| node)
     }
 
     pub(crate) fn pass_deadlines(&mut self, now: Time) {

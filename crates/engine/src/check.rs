@@ -23,7 +23,7 @@ pub trait Check: Debug + Send + Sync {
     fn admits(&self, class: Class, node: &str) -> Result<(), Name>;
 
     /// Whether it can take one now. Asked only of nodes that admit it and would have the room.
-    fn allows(&self, class: Class, node: &str, trial: Trial<'_>) -> Result<(), Name>;
+    fn allows(&self, class: Class, node: &str, supposed: Supposition<'_>) -> Result<(), Name>;
 
     /// Whether all of these may be evicted at once. Some may have been told already.
     fn lets_go(&self, attempts: &[AttemptId]) -> bool;
@@ -37,7 +37,7 @@ pub trait Check: Debug + Send + Sync {
 
 /// What a check is to suppose, beside the attempts that have `entered`.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Trial<'a> {
+pub struct Supposition<'a> {
     /// Tasks that run as well, each with its node.
     pub added: &'a [(Class, &'a str)],
     /// Attempts that have gone.
@@ -82,6 +82,8 @@ pub(crate) type Place = (usize, NodeKey);
 pub(crate) enum Purpose<'a> {
     /// A start or a reservation.
     Start,
+    /// A start that must not bar the node's reservation, whose room it takes.
+    Trial,
     /// It comes after all claims that there are, the job's own too.
     NewClaim(&'a [AttemptId]),
     OldClaim(&'a [AttemptId]),
@@ -129,7 +131,7 @@ impl State {
         let own = added.len();
         // A claim yields only to older ones, or two could bar each other.
         let (first_own, removed) = match purpose {
-            Purpose::Start => (self.holds.claims_of(job).first(), &[][..]),
+            Purpose::Start | Purpose::Trial => (self.holds.claims_of(job).first(), &[][..]),
             Purpose::OldClaim(removed) => (self.holds.claims_of(job).first(), removed),
             Purpose::NewClaim(removed) => (None, removed),
         };
@@ -137,7 +139,15 @@ impl State {
         for (_, claim) in earlier {
             added.extend(places_of(&claim.seats).filter_map(|at| classed(claim.job, at)));
         }
-        let ask = |added| check.allows(class, name(node), Trial { added, removed });
+        if let (Purpose::Trial, Some(holder)) = (purpose, self.holds.calendar(node).reserved_by()) {
+            let held = self.holds.reservation(holder).filter(|_| holder != job);
+            added.extend(
+                held.iter()
+                    .flat_map(|it| places_in(&it.nodes))
+                    .filter_map(|at| classed(holder, at)),
+            );
+        }
+        let ask = |added| check.allows(class, name(node), Supposition { added, removed });
         ask(&added[..own])
             .and_then(|()| if added.len() > own { ask(&added) } else { Ok(()) })
             .inspect_err(|_| self.checker.refusals.raise())

@@ -45,6 +45,8 @@ pub enum Decision {
     Start {
         job: JobId,
         tasks: SmallVec<[TaskStart; 1]>,
+        /// They are in reserved room, and are evicted if that is needed.
+        on_trial: bool,
         /// The queue whose guarantee the job claimed this room under.
         shield: Option<Name>,
         /// The queue for which it won this room from another, by guarantee or fair share.
@@ -56,11 +58,15 @@ pub enum Decision {
         after: AttemptId,
         start: TaskStart,
     },
+    /// A trial has become an ordinary attempt.
+    Promoted(AttemptId),
     /// Ask this attempt to stop, kill it after `grace`, and then report that it `Ended`.
     Stop {
         attempt: AttemptId,
         node: Name,
         cause: StopCause,
+        /// The one that it is evicted for.
+        window: Option<Name>,
         grace: Span,
     },
     /// The attempt has left the ledger.
@@ -121,7 +127,8 @@ pub struct Claim {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StopCause {
     Evicted {
-        claimant: JobId,
+        /// Absent for a window.
+        claimant: Option<JobId>,
         reason: EvictionReason,
     },
     Cancelled,
@@ -162,6 +169,7 @@ impl Decision {
         match self {
             Self::Stop { attempt, .. }
             | Self::End { attempt, .. }
+            | Self::Promoted(attempt)
             | Self::Follow { after: attempt, .. } => attempt.job,
             Self::Accepted { job, .. }
             | Self::Held { job, .. }
@@ -190,9 +198,10 @@ impl Decision {
         &self,
         name_of: F,
     ) -> impl Iterator<Item = EventKind> + use<'_, F> {
-        let starts = self.started().iter().map(|TaskStart { attempt, node, gpus }| {
+        let on_trial = matches!(self, Self::Start { on_trial: true, .. });
+        let starts = self.started().iter().map(move |TaskStart { attempt, node, gpus }| {
             let AttemptId { task, attempt, .. } = *attempt;
-            EventKind::Started { task, attempt, node: node.clone(), gpus: gpus.to_vec() }
+            EventKind::Started { task, attempt, node: node.clone(), gpus: gpus.to_vec(), on_trial }
         });
         starts.chain(self.only_event(name_of))
     }
@@ -209,8 +218,12 @@ impl Decision {
                 attempt: AttemptId { task, attempt, .. },
                 node,
                 cause: StopCause::Evicted { claimant, reason },
+                window,
                 ..
-            } => EventKind::Evicting { task, attempt, node, claimant: name_of(claimant), reason },
+            } => {
+                let claimant = claimant.map(name_of).or(window)?;
+                EventKind::Evicting { task, attempt, node, claimant, reason }
+            }
             Self::End { attempt: AttemptId { task, attempt, .. }, node, ending, .. } => {
                 match ending {
                     Ending::Finished => EventKind::Finished { task, attempt, node },
@@ -229,6 +242,7 @@ impl Decision {
             Self::Start { .. }
             | Self::Follow { .. }
             | Self::Stop { .. }
+            | Self::Promoted(_)
             | Self::Updated { .. }
             | Self::Final { .. } => {
                 return None;

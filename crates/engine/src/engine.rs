@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use allot_model::{
-    AttemptId, Config, ConfigDryRun, DryRun, JobId, Name, NodeStatus, QueueStatus, ReasonCode,
-    TaskCounts, TaskSet, Time, Why,
+    AttemptId, Config, ConfigDryRun, DryRun, JobId, Name, NodeStatus, PastUse, QueueStatus,
+    ReasonCode, TaskCounts, TaskSet, Time, UserStatus, Why, Window,
 };
 
 use crate::agenda::Agenda;
@@ -107,8 +107,11 @@ impl Engine {
         }
     }
 
-    fn advance_to(&mut self, now: Time) {
+    pub(crate) fn advance_to(&mut self, now: Time) {
         self.state.now = self.state.now.max(now);
+        if self.state.past.recent.pass_time(self.state.now) {
+            self.waiting.unrank_all(&self.state);
+        }
     }
 
     fn apply(&mut self, input: Input<'_>) -> Result<(), Rejection> {
@@ -182,6 +185,11 @@ impl Engine {
                 }
                 self.recheck();
             }
+            Input::AddWindow(window) => self.add_window(window)?,
+            Input::RemoveWindow(name) => {
+                self.state.windows.remove(name, &self.state.nodes, &mut self.changes);
+            }
+            Input::Recall(past) => self.state.past.recall(past, self.state.now),
             Input::Adopt { attempt, running } => self.adopt(attempt, running)?,
             Input::Restore(submission, progress) => self.restore(submission, progress)?,
         }
@@ -226,6 +234,14 @@ impl Engine {
         self.advance_to(now);
         self.prepare_to_explain();
         Some(self.explain(self.state.jobs.live(job).ok()?))
+    }
+
+    /// When the job's next task may be expected to start, by the run times that have been learnt.
+    /// It costs a look at all that runs, so it is not part of `why`.
+    pub fn estimated_start(&mut self, now: Time, job: JobId) -> Option<Time> {
+        self.advance_to(now);
+        self.prepare_to_explain();
+        self.estimate(self.state.jobs.live(job).ok()?)
     }
 
     /// The first code of `why` for each job. Jobs that wait alike cost as much as one.
@@ -308,8 +324,33 @@ impl Engine {
     }
 
     /// Parents before children.
-    pub fn queues(&self) -> Vec<QueueStatus> {
-        self.queue_statuses()
+    pub fn queues(&self, now: Time) -> Vec<QueueStatus> {
+        self.queue_statuses(now.max(self.state.now))
+    }
+
+    /// By queue and name: those who have recent use or a budget of their own.
+    pub fn users(&self, now: Time) -> Vec<UserStatus> {
+        self.user_statuses(now.max(self.state.now))
+    }
+
+    /// Those that have not ended, in the order of their names.
+    pub fn windows(&self, now: Time) -> impl Iterator<Item = &Window> {
+        self.state.windows.iter().filter(move |window| now < window.until)
+    }
+
+    /// All recent use and spending, for a driver that stores it whole.
+    pub fn past(&self, now: Time) -> Vec<PastUse> {
+        self.state.past.all(now.max(self.state.now))
+    }
+
+    /// The part of it to store with a batch. What changes often is given once a second, so while
+    /// [`has_unsaved_past`](Self::has_unsaved_past) it has to be asked for again.
+    pub fn take_past(&mut self, now: Time) -> Vec<PastUse> {
+        self.state.past.take_unsaved(now.max(self.state.now))
+    }
+
+    pub fn has_unsaved_past(&self) -> bool {
+        self.state.past.has_unsaved()
     }
 
     /// In the order of their names.

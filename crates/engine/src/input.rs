@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use allot_model::{
-    AttemptId, Capabilities, Config, Dependency, Invalid, JobId, JobSpec, Name, NodeSpec, Quota,
-    Span, TaskSet, Time,
+    AttemptId, Capabilities, Config, Dependency, Invalid, JobId, JobSpec, Name, NodeSpec, PastUse,
+    Quota, Span, TaskSet, Time, Window,
 };
 
 use crate::{Claim, Class, Devices, Requester, StopCause, Update};
@@ -123,6 +123,13 @@ pub enum Input<'a> {
     Recheck {
         node: Option<&'a str>,
     },
+    /// Rejected if one of its name has not ended. It need not name a node or queue that exists.
+    AddWindow(&'a Window),
+    /// A name that no window has is ignored.
+    RemoveWindow(&'a str),
+    /// Brings back what [`Engine::take_past`](crate::Engine::take_past) or
+    /// [`Engine::past`](crate::Engine::past) gave. Give it after the configuration, and before any job.
+    Recall(&'a PastUse),
     /// A lost attempt turns out to be running. Rejected if its task has moved on or is in a gang.
     Adopt {
         attempt: AttemptId,
@@ -242,6 +249,8 @@ pub struct Progress {
     pub set_aside: SetAside,
     /// From [`Engine::is_ousted`](crate::Engine::is_ousted).
     pub ousted: bool,
+    /// The longest that a task has run on a trial that it then lost.
+    pub lost_trial: Span,
     /// The latest attempt of each task that has had one, unless it is among the `finished`.
     pub tasks: Vec<TaskProgress>,
     pub finished: Finished,
@@ -289,7 +298,8 @@ pub struct Running {
     pub started: Time,
     /// Its own, in place of its job's.
     pub time_limit: Option<Span>,
-    /// These two are from `Decision::Start`.
+    /// These three are from `Decision::Start`. A `Decision::Promoted` ends the trial.
+    pub on_trial: bool,
     pub shield: Option<Name>,
     pub won_for: Option<Name>,
     /// When and why it was told to stop.

@@ -5,13 +5,14 @@
 //!
 //! | Module | Answers |
 //! |---|---|
-//! | `state` | How things stand: nodes, queues, jobs, the ledger and the holds |
+//! | `state` | How things stand: nodes, queues, jobs, the ledger, holds, windows and the past |
 //! | `order` | Who goes next: the waiting list |
 //! | `change`, `wake` | What has happened to those parts, and whom that concerns |
 //! | `place` | Where a job can start now, or what blocks it |
 //! | `evict` | Who would have to make room for it |
 //! | `jobs`, `topology` | What becomes of jobs, nodes and the configuration |
 //! | `hold`, `preempt` | What room is reserved and claimed |
+//! | `trial`, `clear` | What runs in reserved room for the time being, and what leaves for a window |
 //! | `round`, `agenda` | In which order all this is asked |
 //! | `explain` | What people are told |
 
@@ -19,6 +20,7 @@ mod agenda;
 mod base;
 mod change;
 mod check;
+mod clear;
 mod decision;
 mod engine;
 mod evict;
@@ -34,9 +36,10 @@ mod round;
 mod state;
 mod thresholds;
 mod topology;
+mod trial;
 mod wake;
 
-pub use check::{Check, Class, Trial};
+pub use check::{Check, Class, Supposition};
 pub use decision::{Batch, Claim, Decision, Devices, Ending, Fate, StopCause, TaskStart};
 pub use engine::{Engine, Steps};
 pub use input::{

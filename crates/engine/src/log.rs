@@ -29,6 +29,15 @@ impl Log {
         position >= self.firm_before
     }
 
+    /// Takes the start at `position` off trial. Returns false if it has been handed over.
+    pub(crate) fn make_ordinary(&mut self, position: u64) -> bool {
+        let start =
+            position.checked_sub(self.first).and_then(|at| self.decisions.get_mut(at as usize));
+        let Some(Decision::Start { on_trial, .. }) = start else { return false };
+        *on_trial = false;
+        true
+    }
+
     pub(crate) fn next_position(&self) -> u64 {
         self.first + self.decisions.len() as u64
     }

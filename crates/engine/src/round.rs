@@ -1,8 +1,10 @@
-//! One round: serve claims, then give each waiting job its turn to start, reserve or claim.
+//! One round: serve claims, then give each waiting job its turn to start, reserve or claim, and last
+//! put what is left of reserved room to use on trial.
 
 use allot_model::Time;
 
 use crate::change::Change;
+use crate::jobs::Basis;
 use crate::place::{self, Blockers, Streak};
 use crate::state::ledger::Life;
 use crate::state::shape::Seats;
@@ -59,7 +61,10 @@ impl Engine {
             {
                 continue;
             }
-            if !self.agenda.of(key).claim_scan.is_unfinished() {
+            if !self.agenda.of(key).claim_scan.is_unfinished()
+                && !self.is_changed_by(key, |engine| engine.review_trials(key, &mut budget))
+                && !budget.is_spent()
+            {
                 self.waiting.withdraw_offers(key);
                 self.wake();
                 self.agenda.finish(key);
@@ -77,7 +82,9 @@ impl Engine {
     pub(crate) fn first_deadline(&self) -> Option<Time> {
         let deadlines = [
             self.agenda.next_deadline(),
-            self.waiting.next_locality_timeout(),
+            self.waiting.next_deadline(),
+            self.state.windows.next_turn(),
+            self.budgeted_reservations().map(|(_, time)| time).min(),
             self.state.jobs.next_return(),
             self.state.ledger.stopping().next().map(|(overdue, _)| overdue),
             self.state.holds.next_expiry().map(|(expiry, _)| expiry),
@@ -87,7 +94,20 @@ impl Engine {
 
     fn pass_deadlines(&mut self) {
         let now = self.state.now;
-        self.waiting.end_locality_waits(now);
+        if self.waiting.pass_time(now) {
+            for (partition, _) in self.state.nodes.partitions() {
+                self.agenda.note_change(partition);
+            }
+        }
+        self.pass_windows();
+        while let Some(node) = self.agenda.next_to_clear(now) {
+            self.changes.push(Change::RoomTaken(node));
+        }
+        for (job, _) in
+            Vec::from_iter(self.budgeted_reservations().filter(|(_, time)| *time <= now))
+        {
+            self.release_reservation(job);
+        }
         self.state.jobs.end_pauses(now, &mut self.changes);
         let overdue = self.state.ledger.stopping().take_while(|(overdue, _)| *overdue <= now);
         for (_, key) in Vec::from_iter(overdue) {
@@ -110,6 +130,7 @@ impl Engine {
             return;
         }
         self.refresh(key);
+        self.clear_for_windows(key, budget);
         self.review_reservations(key);
         self.post_offers(key, budget);
         // A large job's end frees thousands of nodes, and no lane is tried until all are on offer.
@@ -197,9 +218,11 @@ impl Engine {
         let seats = match found {
             Ok(seats) => seats,
             Err(blockers) => {
-                match self.waiting[lane].is_awake() {
-                    true => budget.spend(1),
-                    false => budget.spend_on_sleeper(),
+                if self.waiting[lane].is_awake() {
+                    budget.spend(1);
+                    self.note_lane_for_trials(home, lane);
+                } else {
+                    budget.spend_on_sleeper();
                 }
                 self.put_to_sleep(lane, &blockers);
                 return Some(job);
@@ -207,23 +230,34 @@ impl Engine {
         };
         // Whoever it would overtake reserves first. On lent room it overtakes all the lender's work.
         let host = seats.first().map_or(home, |seat| self.state.nodes[seat.node].partition);
-        let is_ahead =
-            |first: &LaneKey| self.waiting.precedes(&self.state, self.waiting[*first].head(), job);
-        let first_in = |partition| self.waiting.first_to_reserve(&self.state, partition);
-        let lender = || if host == home { None } else { first_in(host) };
-        if let Some(first) = first_in(home).filter(is_ahead).or_else(lender) {
+        let lender =
+            || if host == home { None } else { self.waiting.first_to_reserve(&self.state, host) };
+        let began = self.state.work.get();
+        if let Some(first) = self.first_overtaken(home, job).or_else(lender) {
+            if !self.promote_due_ahead_of(self.waiting[first].head()) {
+                self.reserve(first);
+            }
             budget.spend(1);
-            let began = self.state.work.get();
-            self.reserve(first);
             budget.spend_work(self.state.work.get() - began);
             return None;
         }
         budget.spend(seats.len() as u64);
+        if !place::is_clear_of_trials(&self.state, job, &seats) {
+            self.take_from_trials(lane, job, &seats);
+            budget.spend_work(self.state.work.get() - began);
+            return None;
+        }
         *streak = seats.first().map(|seat| Streak { job, node: seat.node });
         let claim =
             seats.first().and_then(|seat| place::claim_replaced_by(&self.state, job, seat.group));
-        self.start(job, seats, claim, None);
+        self.start(job, seats, Basis::Ordinary(claim));
         None
+    }
+
+    /// The first lane that would reserve, if it comes before the job.
+    pub(crate) fn first_overtaken(&self, partition: PartitionKey, job: JobKey) -> Option<LaneKey> {
+        let first = self.waiting.first_to_reserve(&self.state, partition)?;
+        self.waiting.precedes(&self.state, self.waiting[first].head(), job).then_some(first)
     }
 
     fn search_for_lane(&mut self, lane: LaneKey) -> Result<Seats, Blockers> {

@@ -41,6 +41,7 @@ impl Engine {
         state.nodes.named(&spec.name).unwrap_or_else(|_| {
             let key = state.nodes.insert(spec);
             state.ledger.fit_node(key, &state.nodes[key], &state.queues);
+            state.windows.fit_node(key, &state.nodes[key]);
             key
         })
     }
@@ -53,7 +54,7 @@ impl Engine {
 
     pub(crate) fn node_down(&mut self, key: NodeKey) {
         self.change_node(key, |node| (node.up, node.ready_slots) = (false, 0));
-        let mut lost: Vec<_> = self.state.ledger.attempts_on(key).map(|(key, _)| key).collect();
+        let mut lost = self.state.ledger.keys_on(key);
         lost.sort_by_key(|attempt| self.state.attempt_id(*attempt));
         for attempt in lost {
             self.lose(attempt);
@@ -72,6 +73,7 @@ impl Engine {
         state.nodes.change(key, change, &state.words, &state.thresholds, &mut self.changes);
         let node = &state.nodes[key];
         state.ledger.fit_node(key, node, &state.queues);
+        state.windows.fit_node(key, node);
         if !node.is_open() || node.partition != before {
             self.release_holds_on(key);
         }
@@ -86,6 +88,8 @@ impl Engine {
     pub(crate) fn configure(&mut self, config: &Arc<Config>) {
         let kept = self.state.queues.totals_to_keep();
         self.state.scheduling = config.scheduling;
+        self.state.past.recent.set_half_life(config.scheduling.usage_half_life, self.state.now);
+        self.state.windows.replan(config.scheduling.grace_period);
         self.state.nodes.configure(config, &mut self.changes);
         self.state.queues.configure(config);
         for key in Vec::from_iter(self.state.nodes.partitions().map(|(key, _)| key)) {
@@ -97,6 +101,7 @@ impl Engine {
             ledger.sum_anew(nodes, queues);
         }
         ledger.review_shields(queues);
+        self.regroup_users();
         self.changes.push(Change::Reconfigured);
     }
 

@@ -39,6 +39,9 @@ impl Engine {
             Change::RoomTaken(node) => {
                 self.room_changed(node);
                 self.reduce_offer(node);
+                if self.state.holds.calendar(node).reserved_by().is_some() {
+                    self.note_for_trials(node);
+                }
             }
             Change::RoomFreed(node) => {
                 self.room_changed(node);
@@ -69,7 +72,10 @@ impl Engine {
             Change::Reserved(job) => waiting.wake_those_above(state, job),
             Change::MaxReserved(job) => waiting.note_reserved_max(state, job),
             Change::NodeUnreserved(node) => waiting.note_unreserved(state, node),
-            Change::MaxUnreserved(partition) => waiting.wake_denied(partition),
+            Change::MaxUnreserved(partition) => {
+                waiting.wake_denied(partition);
+                self.doubt_trials(partition);
+            }
             Change::ClaimMade(partition, claim) => {
                 agenda.note_change(partition).due_claims.insert(claim);
             }
@@ -105,7 +111,11 @@ impl Engine {
 
     fn room_changed(&mut self, key: NodeKey) {
         let Some(node) = self.state.nodes.get(key) else { return };
-        self.agenda.note_change(node.partition);
+        let items = self.agenda.note_change(node.partition);
+        let closes = self.state.now + self.state.scheduling.grace_period;
+        if self.state.windows.on(key).first().is_some_and(|window| window.from <= closes) {
+            items.to_clear.insert(key);
+        }
         self.state.nodes.fall_behind(key);
         self.state.holds.doubt_forecast(key);
     }
@@ -115,6 +125,7 @@ impl Engine {
         let Some(node) = self.state.nodes.get(key) else { return };
         self.agenda.note_change(node.partition);
         self.waiting.note_freed(node.partition, key);
+        self.note_for_trials(key);
     }
 
     fn reduce_offer(&mut self, key: NodeKey) {
@@ -130,6 +141,7 @@ impl Engine {
         self.waiting.unrank(key);
         self.state.holds.doubt_limits(&self.state.queues, key);
         self.state.reweigh(key);
+        self.note_maxes_for_trials(key);
     }
 
     /// Shows a freed node to all who could use it.

@@ -60,6 +60,8 @@ pub struct Arrival {
     pub is_admin: bool,
     /// Of each task in turn, and then from the first again. With none, its tasks never end.
     pub runtimes: Arc<[Span]>,
+    /// How long its tasks take to go when they are evicted, if less than the grace period.
+    pub stops_after: Option<Span>,
     /// Shared among like jobs.
     pub spec: Arc<JobSpec>,
 }

@@ -8,7 +8,7 @@ mod volumes;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use allot_engine::{Check, Class, Trial};
+use allot_engine::{Check, Class, Supposition};
 use allot_model::{AttemptId, Name};
 
 use crate::object::{Budget, Namespace, Node, Table, Taint};
@@ -35,7 +35,7 @@ pub(crate) struct Rules {
     survey: Option<(Class, Survey)>,
 }
 
-/// A pod that a trial adds (1) or takes away (-1), and its node.
+/// A pod that a supposed adds (1) or takes away (-1), and its node.
 type TrialChange<'a> = (&'a Presence, &'a str, i64);
 
 impl SharedRules {
@@ -84,9 +84,9 @@ impl Rules {
         }
     }
 
-    fn allows(&mut self, class: Class, node: &str, trial: Trial<'_>) -> Result<(), Name> {
+    fn allows(&mut self, class: Class, node: &str, supposed: Supposition<'_>) -> Result<(), Name> {
         let mut survey = self.survey.take().filter(|(surveyed, _)| *surveyed == class);
-        let verdict = self.judge(class, node, trial, &mut survey);
+        let verdict = self.judge(class, node, supposed, &mut survey);
         self.survey = survey;
         verdict
     }
@@ -95,7 +95,7 @@ impl Rules {
         &self,
         class: Class,
         name: &str,
-        trial: Trial<'_>,
+        supposed: Supposition<'_>,
         survey: &mut Option<(Class, Survey)>,
     ) -> Result<(), Name> {
         let (profile, node) = self.look_up(class, name)?;
@@ -103,18 +103,19 @@ impl Rules {
         let is_holder = !own.ports.is_empty() || !own.claims.is_empty();
         let depends_on_others = is_holder || profile.constraints.pod_selectors().next().is_some();
         // In most gangs no rule relates one pod to another, so whole groups can be skipped.
-        let added = trial.added.chunk_by(|one, next| one.0 == next.0).filter_map(|alike| {
+        let added = supposed.added.chunk_by(|one, next| one.0 == next.0).filter_map(|alike| {
             let other = &*self.profiles.get(alike[0].0)?.presence;
             let matters = depends_on_others || !other.anti_affinity.is_empty();
             matters.then(|| alike.iter().map(move |(_, node)| (other, *node, 1)))
         });
-        let removed = trial.removed.iter().filter_map(|attempt| {
+        let removed = supposed.removed.iter().filter_map(|attempt| {
             let resident = self.residents.get(Occupant::Attempt(*attempt))?;
             Some((&*resident.presence, &*resident.node, -1))
         });
         let changes: Vec<TrialChange<'_>> = added.flatten().chain(removed).collect();
         if is_holder {
-            let mut neighbours: Vec<_> = self.residents.holders_on(name, trial.removed).collect();
+            let mut neighbours: Vec<_> =
+                self.residents.holders_on(name, supposed.removed).collect();
             let joining = changes.iter().filter(|(_, at, sign)| *at == name && *sign > 0);
             neighbours.extend(joining.map(|(presence, ..)| *presence));
             let mut taken = neighbours.iter().flat_map(|neighbour| &neighbour.ports);
@@ -133,8 +134,8 @@ impl Check for SharedRules {
         self.lock().admits(class, node)
     }
 
-    fn allows(&self, class: Class, node: &str, trial: Trial<'_>) -> Result<(), Name> {
-        self.lock().allows(class, node, trial)
+    fn allows(&self, class: Class, node: &str, supposed: Supposition<'_>) -> Result<(), Name> {
+        self.lock().allows(class, node, supposed)
     }
 
     fn lets_go(&self, attempts: &[AttemptId]) -> bool {

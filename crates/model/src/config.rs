@@ -8,11 +8,15 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::decimal::{self, Decimal};
 use crate::scalar::deserialize_from_text;
-use crate::{Invalid, Memory, Party, People, Quota, Span};
+use crate::{Invalid, Memory, Name, Party, People, Quota, Span};
 
+mod budget;
+mod protection;
 mod rule;
 mod validate;
 
+pub use budget::{Budget, Hours, Period};
+pub use protection::NonPreemptible;
 pub use rule::{Applicant, Obstacle, PlacementRule, QueuePattern};
 pub use validate::{MAX_QUEUES, check_queue_path};
 
@@ -35,7 +39,7 @@ pub struct Config {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub placement_rules: Vec<PlacementRule>,
     /// Limits that span all queues, and the settings that they inherit.
-    #[serde(skip_serializing_if = "QueueConfig::is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub root: QueueConfig,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub queues: Vec<QueueConfig>,
@@ -52,6 +56,47 @@ pub struct Scheduling {
     pub grace_period: Span,
     pub locality_wait: Span,
     pub node_timeout: Span,
+    // These three are left out at their defaults, since release 0.1.0 refuses keys that it lacks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fairness: Fairness,
+    #[serde(skip_serializing_if = "is_usual_half_life")]
+    pub usage_half_life: Span,
+    #[serde(skip_serializing_if = "is_default")]
+    pub backfill: Backfill,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn is_usual_half_life(span: &Span) -> bool {
+    *span == Scheduling::default().usage_half_life
+}
+
+/// What orders the queues that are at or above their guarantee.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Fairness {
+    /// Their present share. Recent use only breaks ties.
+    #[default]
+    Present,
+    /// Their present share plus their recent use.
+    Past,
+}
+
+/// What may start in reserved room.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Backfill {
+    /// Only work that cannot delay the reserved start.
+    #[default]
+    Safe,
+    /// Also preemptible work, on trial: it is evicted if the room is needed.
+    Evictable,
 }
 
 impl Default for Scheduling {
@@ -64,6 +109,9 @@ impl Default for Scheduling {
             grace_period: Span::from_seconds(30),
             locality_wait: Span::from_seconds(3),
             node_timeout: Span::from_seconds(120),
+            fairness: Fairness::default(),
+            usage_half_life: Span::from_seconds(7 * 24 * 3600),
+            backfill: Backfill::default(),
         }
     }
 }
@@ -114,7 +162,13 @@ pub struct QueueConfig {
     pub max_running_jobs: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_max_running_jobs: Option<u32>,
-    /// A user's take the place of `user_max` and `user_max_running_jobs`. A group's come on top.
+    /// For all its work together, in all partitions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
+    /// For each user's work in this subtree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_budget: Option<Budget>,
+    /// A user's take the place of those that begin with `user_`. A group's come on top.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub limits: BTreeMap<Party, PartyLimits>,
     /// For jobs that give none. Absent: its parent's, and failing that `max_time_limit`.
@@ -130,6 +184,9 @@ pub struct QueueConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_priority: Option<i32>,
     pub order: Order,
+    /// Its users are ordered as if each were a queue. Absent: its parent's, and at the top false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub share_among_users: Option<bool>,
     /// This subtree takes no new jobs. Those that it has run on.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stopped: bool,
@@ -145,8 +202,11 @@ pub struct QueueConfig {
     /// Work in this subtree is never a victim.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub preemption_exempt: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub allow_non_preemptible: bool,
+    /// Its work is no victim before it has run for so long. Absent: its parent's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_run_time: Option<Span>,
+    #[serde(skip_serializing_if = "NonPreemptible::is_refused")]
+    pub allow_non_preemptible: NonPreemptible,
     /// Absent: its parent's. The root may use all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_partitions: Option<Vec<String>>,
@@ -176,6 +236,9 @@ pub struct PartyLimits {
     pub max: Option<Quota>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_running_jobs: Option<u32>,
+    /// Only a user has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
 }
 
 /// Overrides of a queue's quotas in one partition.
@@ -200,6 +263,8 @@ pub enum Order {
     #[default]
     Fifo,
     Fair,
+    /// The least expected work first, with a bound on how long that delays any job.
+    Short,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -252,12 +317,20 @@ impl Config {
 }
 
 impl QueueConfig {
-    fn is_default(&self) -> bool {
-        *self == Self::default()
-    }
-
     pub fn is_parent(&self) -> bool {
         !self.queues.is_empty() || self.template.is_some()
+    }
+
+    /// Its own budget, or that of a user here.
+    pub fn budget_of(&self, user: Option<&Name>) -> Option<Budget> {
+        let Some(user) = user else { return self.budget };
+        self.limits.get(&Party::User(user.clone())).and_then(|own| own.budget).or(self.user_budget)
+    }
+
+    /// Its own, and those of its users.
+    pub fn budgets(&self) -> impl Iterator<Item = Budget> {
+        let named = self.limits.values().map(|own| own.budget);
+        [self.budget, self.user_budget].into_iter().chain(named).flatten()
     }
 
     /// The quotas that apply in `partition`.

@@ -28,6 +28,9 @@ pub enum EventKind {
         attempt: u32,
         node: Name,
         gpus: Vec<u16>,
+        /// It is in reserved room, and is evicted if that is needed.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        on_trial: bool,
     },
     Finished {
         task: u32,
@@ -58,6 +61,7 @@ pub enum EventKind {
         task: u32,
         attempt: u32,
         node: Name,
+        /// The name of the job that claims the room, or of the window.
         #[serde(rename = "for")]
         claimant: Name,
         reason: EvictionReason,
@@ -125,4 +129,7 @@ pub enum EvictionReason {
     Guarantee,
     FairShare,
     Priority,
+    /// It was on trial, and its room is needed.
+    Backfill,
+    Window,
 }

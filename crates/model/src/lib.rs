@@ -17,6 +17,7 @@ mod invalid;
 mod job;
 mod name;
 mod node;
+mod past;
 mod people;
 mod placeholder;
 pub mod protocol;
@@ -31,12 +32,14 @@ mod status;
 mod task_set;
 mod time;
 mod when;
+mod window;
 
 pub use capability::{Capabilities, Capability};
 pub use config::{
-    Applicant, Config, DEFAULT, MAX_QUEUES, Obstacle, Order, PartitionConfig, PartitionQuotas,
-    PartyLimits, Placement, PlacementRule, PreemptFor, QueueConfig, QueuePattern, Scheduling,
-    Weight, check_queue_path, queue_path,
+    Applicant, Backfill, Budget, Config, DEFAULT, Fairness, Hours, MAX_QUEUES, NonPreemptible,
+    Obstacle, Order, PartitionConfig, PartitionQuotas, PartyLimits, Period, Placement,
+    PlacementRule, PreemptFor, QueueConfig, QueuePattern, Scheduling, Weight, check_queue_path,
+    queue_path,
 };
 pub use dependency::{Awaited, Dependency};
 pub use escape::{printable, printable_json};
@@ -53,6 +56,7 @@ pub use job::{
 };
 pub use name::Name;
 pub use node::{NodeSpec, NodeState};
+pub use past::{PastFigures, PastUse};
 pub use people::{Party, People, Who};
 pub use placeholder::fill_number;
 pub use quota::{Percent, Portion, Quota};
@@ -62,9 +66,11 @@ pub use script::read_script;
 pub use selector::{Labels, Selector};
 pub use signal::{Audience, Signal};
 pub use status::{
-    ConfigDryRun, DryRun, NodeStatus, PlannedEviction, PlannedStart, PlannedTasks, QueueChange,
-    QueueStatus, Reason, ReasonCode, StrandedJob, TaskCounts, Why,
+    Allowance, BudgetStatus, ConfigDryRun, DryRun, NodeStatus, PlannedEviction, PlannedStart,
+    PlannedTasks, QueueChange, QueueStatus, Reason, ReasonCode, StrandedJob, TaskCounts,
+    UserStatus, Why, WindowEffect, WindowedJob,
 };
 pub use task_set::TaskSet;
 pub use time::{Span, Time};
 pub use when::When;
+pub use window::{MAX_WINDOWS, Window};

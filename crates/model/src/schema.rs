@@ -10,8 +10,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use crate::{
-    JobReference, JobSpec, Memory, Party, People, QueuePattern, Quota, Resources, Selector, Signal,
-    Span, TaskSet, Time, Weight, When,
+    Hours, JobReference, JobSpec, Memory, NonPreemptible, Party, People, QueuePattern, Quota,
+    Resources, Selector, Signal, Span, TaskSet, Time, Weight, When,
 };
 
 const NUMBER: &str = r"([0-9]+\.?[0-9]*|\.[0-9]+)";
@@ -63,6 +63,16 @@ schemas! {
         "pattern": format!(r"^\s*{NUMBER}\s*$"),
         "exclusiveMinimum": 0,
         "maximum": 1_000_000,
+    }
+    Hours: {
+        "description": "Hours of one CPU or GPU.",
+        "type": ["number", "string"],
+        "pattern": format!(r"^\s*{NUMBER}\s*$"),
+        "minimum": 0,
+    }
+    NonPreemptible: {
+        "description": "Whether work that may not be evicted is taken: all, or within the guarantee.",
+        "enum": [false, true, "within_guarantee"],
     }
     Selector: {
         "description": "For each label, its value or a list of the values that will do.",

@@ -1,9 +1,11 @@
 //! What the engine reports about jobs, queues and nodes.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{EvictionReason, JobId, Name, NodeSpec, NodeState, Resources, Time, Weight};
+use crate::{EvictionReason, JobId, Name, NodeSpec, NodeState, Period, Resources, Time, Weight};
 
 /// Why a job waits.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +18,9 @@ pub struct Why {
     /// When its next task starts at the latest, where a hold and time limits tell it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub latest_start: Option<Time>,
+    /// When it may be expected to start, by the run times learnt so far. It is no promise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimated_start: Option<Time>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +53,12 @@ pub enum ReasonCode {
     NotBefore,
     /// The job's own cap on its running tasks.
     MaxRunning,
+    /// The budget of its queue or user is spent.
+    Budget,
+    /// A window keeps the nodes that have room.
+    Window,
+    /// It may not be evicted, and would take such work of its queue past the guarantee.
+    BeyondGuarantee,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -60,7 +71,7 @@ pub struct TaskCounts {
 }
 
 /// One queue in one partition, with percentages worked out.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct QueueStatus {
     /// The dotted path.
     pub name: Name,
@@ -73,6 +84,64 @@ pub struct QueueStatus {
     pub used: Resources,
     pub running_tasks: u64,
     pub waiting_tasks: u64,
+    /// The mean of its dominant share over the past, from 0 to 1. It fades with `usage_half_life`.
+    #[serde(default)]
+    pub recent_use: f64,
+    /// It spans all partitions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<BudgetStatus>,
+}
+
+/// One user in a queue that shares among its users, or gives them budgets.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct UserStatus {
+    /// The dotted path, or `root`.
+    pub queue: Name,
+    pub user: Name,
+    /// By partition, where the queue has `share_among_users`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub recent_use: BTreeMap<Name, f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<BudgetStatus>,
+}
+
+/// A budget in the present period.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BudgetStatus {
+    pub per: Period,
+    /// When the next period begins.
+    pub renews: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_hours: Option<Allowance>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_hours: Option<Allowance>,
+}
+
+/// In hours. Work that runs goes on, so more than the `total` may be `spent`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Allowance {
+    pub total: f64,
+    pub spent: f64,
+    pub left: f64,
+}
+
+/// What a window means for the work that runs on its nodes now, and may still do so when it opens.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct WindowEffect {
+    /// How many of today's nodes it keeps.
+    pub nodes: u32,
+    /// This is evicted, unless it has ended by then.
+    pub evicts: Vec<WindowedJob>,
+    /// This may not be evicted, and runs on into the window.
+    pub cannot_move: Vec<WindowedJob>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct WindowedJob {
+    pub job: JobId,
+    pub user: Name,
+    pub queue: Name,
+    pub tasks: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -116,7 +185,7 @@ pub struct PlannedEviction {
 }
 
 /// What a new configuration would change, if no job came or ended meanwhile.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ConfigDryRun {
     pub queues: Vec<QueueChange>,
     /// Beyond those that today's configuration would bring.
@@ -126,7 +195,7 @@ pub struct ConfigDryRun {
 }
 
 /// A queue in one partition that comes, goes or gets other shares.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct QueueChange {
     pub before: Option<QueueStatus>,
     pub after: Option<QueueStatus>,

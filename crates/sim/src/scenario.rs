@@ -6,8 +6,8 @@ use std::sync::Arc;
 use allot_import::Source;
 use allot_import::trace::{Arrival, MAX_NODES, NOBODY, refuse_slurm_json};
 use allot_model::{
-    Awaited, Config, DEFAULT, FileError, Invalid, JobSpec, Labels, Name, NodeSpec, Resources, Span,
-    Time, YamlFile, nearest,
+    Awaited, Config, DEFAULT, FileError, Invalid, JobSpec, Labels, MAX_WINDOWS, Name, NodeSpec,
+    Resources, Span, Time, Window, YamlFile, nearest,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -19,7 +19,7 @@ mod job;
 
 use job::WrittenJob;
 
-const KEYS: [&str; 5] = ["config", "nodes", "users", "jobs", "events"];
+const KEYS: [&str; 6] = ["config", "nodes", "users", "windows", "jobs", "events"];
 const MAX_JOBS: usize = 2_000_000;
 const MAX_SLOTS_ONE_BY_ONE: u32 = 100_000;
 /// Comparing a misspelt name with millions of others would take longer than it saves.
@@ -32,6 +32,7 @@ struct Scenario {
     /// May be left out if they are given with `--nodes`.
     nodes: Option<Vec<WrittenNode>>,
     users: Vec<WrittenUser>,
+    windows: Vec<Window>,
     jobs: Vec<WrittenJob>,
     events: Vec<WrittenEvent>,
 }
@@ -161,11 +162,30 @@ impl Scenario {
             })
         })?;
         let nodes = workload.nodes.iter().map(|node| &*node.spec.name).zip(0..).collect();
+        let mut names = Names::new("windows", "name", MAX_WINDOWS);
+        let windows = each("windows", &self.windows, |_, window| {
+            window.validate()?;
+            names.take(&window.name, None)?;
+            check_nodes(window, &workload, &nodes).map(|()| window.clone())
+        })?;
         workload.changes =
             each("events", &self.events, |_, event| event.resolve(&workload, &nodes))?;
         workload.changes.sort_by_key(|(at, _)| *at);
+        workload.windows = windows;
         Ok(workload)
     }
+}
+
+fn check_nodes(
+    window: &Window,
+    workload: &Workload,
+    nodes: &HashMap<&str, usize>,
+) -> Result<(), Invalid> {
+    let Some(name) = window.nodes.iter().find(|name| !nodes.contains_key(&***name)) else {
+        return Ok(());
+    };
+    let known = workload.nodes.iter().map(|node| &*node.spec.name);
+    Err(Invalid::new(unknown("node", name, known)).at("nodes"))
 }
 
 /// Converts every item of the list under `key`, and says in an error which one failed.
@@ -282,6 +302,7 @@ impl WrittenJob {
             groups: listed.map(|user| user.groups.clone()).unwrap_or_default(),
             is_admin: listed.is_some_and(|user| user.admin),
             runtimes: Arc::clone(&runtimes),
+            stops_after: timing.stops_after,
             spec: Arc::clone(&spec),
         };
         Ok(names.take(&name, timing.repeat)?.into_iter().zip(0..).map(arrival).collect())

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use allot_engine::{Decision, Ending, Engine, Input, Rejection, Steps, StopCause, Submission};
-use allot_model::{Config, Event, EventKind, JobId, JobState, Span, Time, Why};
+use allot_model::{
+    Config, Event, EventKind, JobId, JobState, Period, QueueConfig, Span, Time, Why,
+};
 
 use crate::machines::Machines;
 use crate::obstacles::Obstacles;
@@ -90,6 +92,9 @@ impl<'a> Simulation<'a> {
         for node in 0..workload.nodes.len() {
             simulation.switch(node, true)?;
         }
+        for window in &workload.windows {
+            simulation.tell(Input::AddWindow(window))?;
+        }
         Ok(simulation)
     }
 
@@ -142,7 +147,9 @@ impl<'a> Simulation<'a> {
 
     /// Why the job waits at `at`, which is the `until` that the steps have reached.
     pub fn why(mut self, at: Time, job: JobId) -> Why {
-        self.engine.why(at.max(self.now), job).unwrap_or_default()
+        let at = at.max(self.now);
+        let estimated_start = self.engine.estimated_start(at, job);
+        Why { estimated_start, ..self.engine.why(at, job).unwrap_or_default() }
     }
 
     /// The figures up to `until`, which the steps have reached, or to the end if that came first.
@@ -189,7 +196,9 @@ impl<'a> Simulation<'a> {
         let input =
             [self.machines.next_report(), change, arrival, postponed].into_iter().flatten().min();
         // Behind tasks that never end, a reservation would time out and return for ever.
-        let horizon = input.unwrap_or(self.last_activity + self.patience);
+        let last =
+            || self.workload.windows.iter().map(|it| it.until).fold(self.last_activity, Time::max);
+        let horizon = input.unwrap_or_else(|| last() + self.patience);
         let deadline = self.engine.next_deadline().filter(|deadline| *deadline <= horizon);
         deadline.or(input).map(|next| next.max(self.now))
     }
@@ -326,7 +335,7 @@ impl<'a> Simulation<'a> {
                 }
             }
             Decision::Stop { attempt, cause: StopCause::Evicted { .. }, grace, .. } => {
-                self.machines.stop(attempt, now + grace);
+                self.machines.stop(attempt, now + job.stops_after.unwrap_or(grace).min(grace));
             }
             Decision::Stop { attempt, .. } => self.machines.stop(attempt, now),
             Decision::End { attempt, ending, .. } => {
@@ -347,6 +356,7 @@ impl<'a> Simulation<'a> {
             // A simulation grants no ranges and updates no job.
             Decision::Follow { .. }
             | Decision::Updated { .. }
+            | Decision::Promoted(_)
             | Decision::Reserved { .. }
             | Decision::Claimed { .. }
             | Decision::Released { .. } => {
@@ -372,12 +382,23 @@ impl<'a> Simulation<'a> {
     }
 }
 
-/// Long enough for every delay to pass, and then for a reservation to be made and to time out.
+fn longest(period: Period) -> Span {
+    Span::from_seconds([1, 7, 31, 92, 366][period as usize] * 24 * 3600)
+}
+
+/// Long enough for every delay and period to pass, and then for a reservation to be made and to time out.
 fn patience(config: &Config) -> Span {
     let scheduling = &config.scheduling;
     let spans = [
         config.longest_preemption_delay(),
         scheduling.locality_wait,
+        config.all_queues().filter_map(|queue| queue.min_run_time).max().unwrap_or_default(),
+        config
+            .all_queues()
+            .flat_map(QueueConfig::budgets)
+            .map(|it| longest(it.per))
+            .max()
+            .unwrap_or_default(),
         scheduling.reservation_delay,
         scheduling.reservation_timeout,
     ];

@@ -9,7 +9,7 @@ use allot_import::Source;
 use allot_import::trace::{self, Arrival, Partitions, Skipped, Trace};
 use allot_model::{
     Config, DEFAULT, Dependency, FileError, JobId, JobReference, JobSpec, Name, PlacementRule,
-    Span, Time,
+    Span, Time, Window,
 };
 
 use crate::cluster::{Cluster, Node};
@@ -25,6 +25,8 @@ pub struct Workload {
     ids: HashMap<Name, JobId>,
     /// In the order in which they apply.
     pub(crate) changes: Vec<(Time, Change)>,
+    /// All are known from the start.
+    pub(crate) windows: Vec<Window>,
     origin: Origin,
     /// Of the nodes that were given apart from it.
     partitions: Partitions,
@@ -101,9 +103,9 @@ impl Workload {
     pub(crate) fn new(config: Config, nodes: Vec<Node>, mut jobs: Vec<Arrival>) -> Self {
         jobs.sort_by_key(|job| job.at);
         let ids = jobs.iter().map(|job| job.name.clone()).zip((1..).map(JobId)).collect();
-        let (origin, (changes, partitions, skipped, notes)) =
+        let (origin, (changes, windows, partitions, skipped, notes)) =
             (Origin::Scenario, Default::default());
-        Self { config, nodes, jobs, ids, changes, origin, partitions, skipped, notes }
+        Self { config, nodes, jobs, ids, changes, windows, origin, partitions, skipped, notes }
     }
 
     /// Replaces the configuration that it starts with.
@@ -130,7 +132,7 @@ impl Workload {
         self.config = config;
     }
 
-    /// Draws all arrivals and events toward the first arrival.
+    /// Draws all arrivals, events and windows toward the first arrival.
     pub fn compress(&mut self, Load(load): Load) {
         let Some(first) = self.jobs.first().map(|job| job.at) else { return };
         let drawn = |at: Time| {
@@ -147,6 +149,11 @@ impl Workload {
             *at = drawn(*at).max(earliest.unwrap_or_default());
         }
         self.changes.sort_by_key(|(at, _)| *at);
+        for window in &mut self.windows {
+            // It keeps its length, as jobs keep their run times.
+            let from = drawn(window.from);
+            (window.from, window.until) = (from, from + (window.until - window.from));
+        }
         self.jobs.iter_mut().for_each(|job| job.at = drawn(job.at));
     }
 

@@ -47,6 +47,8 @@ mod tests {
             ("", "", "", "····················   0% cpu"),
         ] {
             let queue = QueueStatus {
+                recent_use: 0.0,
+                budget: None,
                 name: "a".into(),
                 partition: "default".into(),
                 draining: false,

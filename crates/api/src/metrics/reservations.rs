@@ -104,7 +104,13 @@ mod tests {
             let kind = match &word[..1] {
                 "+" => EventKind::Reserved { node: Some(node) },
                 "-" => EventKind::Released { node: Some(node) },
-                _ => EventKind::Started { task: 0, attempt: 1, node, gpus: Vec::new() },
+                _ => EventKind::Started {
+                    on_trial: false,
+                    task: 0,
+                    attempt: 1,
+                    node,
+                    gpus: Vec::new(),
+                },
             };
             Event { time: Time::ZERO, kind, job: "job".into(), id: JobId(1) }
         };

@@ -154,6 +154,14 @@ impl Amounts {
         Share::largest(common.chain(other), weight)
     }
 
+    /// The same from 0 to 1, with no weight.
+    pub(crate) fn dominant_part(&self, total: &Self) -> f64 {
+        let common = (0..3).map(|at| (self.common[at], total.common[at]));
+        let other = self.other.iter().map(|(name, amount)| (*amount, total.get_other(name)));
+        let pairs = common.chain(other).filter(|(part, whole)| *part > 0 && *whole > 0);
+        pairs.map(|(part, whole)| part.min(whole) as f64 / whole as f64).fold(0.0, f64::max)
+    }
+
     /// The least that falls short of these amounts by less than `shortfall` of each.
     pub(crate) fn less_short_than(&self, shortfall: Share) -> Self {
         let mut least = self.clone();
@@ -216,6 +224,10 @@ pub(crate) struct Share(pub(crate) u64);
 
 impl Share {
     const WHOLE: u128 = 1 << 56;
+
+    pub(crate) fn ratio(self) -> f64 {
+        self.0 as f64 / Self::WHOLE as f64
+    }
 
     /// The largest `part / whole`, over `weight`. A whole of zero is left out.
     pub(crate) fn largest(pairs: impl Iterator<Item = (i64, i64)>, weight: u32) -> Self {

@@ -87,6 +87,11 @@ impl Bounds {
         below.then(|| Share::largest(pairs(), 1))
     }
 
+    /// The largest part of `total` that they take of any resource.
+    pub(crate) fn share_of(&self, total: &Amounts) -> Share {
+        Share::largest(self.0.iter().map(|(resource, bound)| (*bound, total.get(resource))), 1)
+    }
+
     /// What `used` has beyond these bounds.
     pub(crate) fn excess(&self, mut used: Amounts) -> Amounts {
         for (resource, bound) in &self.0 {

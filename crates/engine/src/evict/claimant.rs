@@ -1,5 +1,6 @@
 //! Whom one job may evict for one request, and whom it would rather.
 
+use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,8 @@ use super::rights::{Counting, Right, Rights, Taking};
 use crate::Devices;
 use crate::base::amounts::{Amounts, Share};
 use crate::base::counter::Counter;
+use crate::base::room::Room;
+use crate::place::Way;
 use crate::state::holds::{Cause, ClaimKey};
 use crate::state::ledger::Life;
 use crate::state::nodes::Scope;
@@ -25,6 +28,8 @@ pub(super) struct Claimant<'a> {
     pub(super) shape: &'a Shape,
     pub(super) request: &'a Request,
     pub(super) rights: Rights,
+    /// It uses none of its rights: it evicts only trials, and only where it could start but for them.
+    pub(super) is_backfill: bool,
     pub(super) work_in_retreats: Counter,
     few_nodes: OnceCell<Option<BTreeSet<NodeKey>>>,
     /// These are worked out once, since a gang's plan comes back to a node for each task.
@@ -56,9 +61,11 @@ pub(super) struct Victim {
     pub(super) seats: SmallVec<[(Amounts, Devices); 1]>,
 }
 
-/// Lower goes first: lent room, then the queue that borrows most, and in it the lowest priority.
+/// Lower goes first: trials, lent room, then the queue that borrows most, and in it the lowest
+/// priority.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Tier {
+    is_ordinary: bool,
     reason: EvictionReason,
     borrowed: Reverse<[Share; 2]>,
     priority: i32,
@@ -70,6 +77,10 @@ impl Victim {
         victim
     }
 
+    pub(super) fn is_trial(&self) -> bool {
+        self.taking.right == Right::Backfill
+    }
+
     /// Lower is evicted sooner.
     pub(super) fn preference(&self) -> impl Ord + use<> {
         (self.tier, self.lost_work, self.seniority)
@@ -79,21 +90,36 @@ impl Victim {
 impl<'a> Claimant<'a> {
     /// `None` if the job has no right of any kind.
     pub(super) fn new(state: &'a State, key: JobKey, request: &'a Request) -> Option<Self> {
+        let claimant = Self { is_backfill: false, ..Self::against_trials(state, key, request) };
+        (claimant.shape.may_evict && claimant.rights.exist(state)).then_some(claimant)
+    }
+
+    pub(super) fn against_trials(state: &'a State, key: JobKey, request: &'a Request) -> Self {
         let job = &state.jobs[key];
         let rights = Rights::of(state, job.account, job.priority, &request.total);
         let (shape, (few_nodes, on_nodes, excesses)) = (&*job.shape, Default::default());
-        let may_claim = shape.may_evict && rights.exist(state);
-        may_claim.then_some(Self {
+        Self {
             state,
             job: key,
             shape,
             request,
             rights,
+            is_backfill: true,
             work_in_retreats: Counter::default(),
             few_nodes,
             on_nodes,
             excesses,
-        })
+        }
+    }
+
+    /// The room that it has to keep to on a node, whoever is evicted. `None` is any.
+    pub(super) fn bound_on(&self, node: NodeKey) -> Option<Cow<'a, Room>> {
+        let (state, now) = (self.state, self.state.now);
+        if self.is_backfill {
+            return Some(Way::AfterTrials.room(state, self.job, node));
+        }
+        let starts = (now, now + state.scheduling.grace_period);
+        state.window_in_the_way(self.job, node, starts).map(|_| Cow::Owned(Room::default()))
     }
 
     /// Whether a search that has so many plans, and `began` at this count of work, may stop.
@@ -105,7 +131,12 @@ impl<'a> Claimant<'a> {
 
     /// Every node that has a victim for it, if those are few.
     pub(super) fn few_nodes(&self) -> Option<&BTreeSet<NodeKey>> {
-        self.few_nodes.get_or_init(|| few_nodes(self.state, &self.rights)).as_ref()
+        let with_trials = self.state.ledger.nodes_with_trials();
+        if self.is_backfill {
+            return Some(with_trials);
+        }
+        let find = || Some(&few_nodes(self.state, &self.rights)? | with_trials);
+        self.few_nodes.get_or_init(find).as_ref()
     }
 
     /// Visits those of `nodes` that may have room for a task of `group` once their stopping work has
@@ -123,7 +154,7 @@ impl<'a> Claimant<'a> {
             usage.leaving > 0 || usage.free.fits(ask)
         };
         let index = &state.nodes.partition(state.partition_of(self.job)).index;
-        if shape.constraints.same.is_some() {
+        if nodes.len() < index.members().len() || shape.constraints.same.is_some() {
             nodes.iter().copied().filter(may_have_room).any(is_enough);
             return;
         }
@@ -145,7 +176,7 @@ impl<'a> Claimant<'a> {
     pub(super) fn victims_on(&self, node: NodeKey) -> Rc<[Victim]> {
         let state = self.state;
         let find = || {
-            let attempts = state.ledger.attempts_on(node).filter_map(|(key, attempt)| {
+            let attempts = state.ledger.all_on(node).filter_map(|(key, attempt)| {
                 Some((self.victim(key)?, (attempt.ask(), &attempt.seat.devices)))
             });
             let claims = state.holds.calendar(node).claimed().iter().filter_map(|seat| {
@@ -171,10 +202,15 @@ impl<'a> Claimant<'a> {
     pub(super) fn victim(&self, key: AttemptKey) -> Option<Victim> {
         let (state, attempt) = (self.state, &self.state.ledger[key]);
         state.work.raise();
-        let right = self.rights.over(state, attempt.account, attempt.priority)?;
-        if attempt.life != Life::Running
-            || self.is_protected(attempt.job, right, attempt.shield, attempt.won_for)
-        {
+        let right = match attempt.on_trial {
+            true => Right::Backfill,
+            // Most attempts are ruled out here, without a look at their jobs.
+            false if self.rights.over(state, attempt.account, attempt.priority).is_none() => {
+                return None;
+            }
+            false => self.right_over(attempt.job, attempt.shield, attempt.won_for)?,
+        };
+        if attempt.life != Life::Running || right.must_wait_for(state, attempt) {
             return None;
         }
         let (unit, amounts, task) = match attempt.shape.is_gang() {
@@ -189,8 +225,8 @@ impl<'a> Claimant<'a> {
     fn yielding_claim(&self, key: ClaimKey) -> Option<Victim> {
         let claim = &self.state.holds[key];
         let holder = &self.state.jobs[claim.job];
-        let right = self.rights.over(self.state, holder.account, holder.priority)?;
-        if self.is_protected(claim.job, right, claim.cause.shield, claim.cause.won_for) {
+        let right = self.right_over(claim.job, claim.cause.shield, claim.cause.won_for)?;
+        if right.least_run_time(self.state, holder.account) > Span::ZERO {
             return None;
         }
         let amounts = claim.total.clone();
@@ -198,14 +234,16 @@ impl<'a> Claimant<'a> {
         self.rate(Unit::Claim(key), (claim.job, 0), taking, Span::default())
     }
 
-    fn is_protected(
+    /// Its right over a job's ordinary work, unless that is protected.
+    fn right_over(
         &self,
         job: JobKey,
-        right: Right,
         shield: Option<AccountKey>,
         won_for: Option<AccountKey>,
-    ) -> bool {
+    ) -> Option<Right> {
         let (state, job) = (self.state, &self.state.jobs[job]);
+        let right =
+            self.rights.over(state, job.account, job.priority).filter(|_| !self.is_backfill)?;
         let is_ours = |branch| state.queues.is_within(self.rights.account(), branch);
         // A job that was ousted as a borrower must not come back through room that a smaller job of
         // its branch has won. It would be ousted again, that job would win again, and so on for ever.
@@ -214,8 +252,9 @@ impl<'a> Claimant<'a> {
             && won_for.is_some_and(is_ours);
         let is_exempt = state.queues.queue_of(job.account).config.preemption_exempt;
         let is_shielded = shield.is_some_and(|by| !is_ours(by));
-        !job.shape.preemptible
-            || right != Right::Reclaim && (is_exempt || is_shielded || would_loop)
+        let is_protected = !job.shape.preemptible
+            || right != Right::Reclaim && (is_exempt || is_shielded || would_loop);
+        (!is_protected).then_some(right)
     }
 
     fn rate(
@@ -233,13 +272,16 @@ impl<'a> Claimant<'a> {
         let branches = taking.right.theirs().map(|theirs| [theirs, job.account]);
         let borrowed =
             branches.map(|both| both.map(|key| self.excess(key, reason))).unwrap_or_default();
+        // Trials go by lost work alone.
+        let is_ordinary = taking.right != Right::Backfill;
+        let priority = if is_ordinary { job.priority } else { 0 };
         let measure = &state.nodes.partition(state.partition_of(self.job)).total;
         let share = taking.amounts.dominant_share(measure, 1);
         Some(Victim {
             unit,
             job: key,
             taking,
-            tier: Tier { reason, borrowed: Reverse(borrowed), priority: job.priority },
+            tier: Tier { is_ordinary, reason, borrowed: Reverse(borrowed), priority },
             ran,
             lost_work: u128::from(ran.milliseconds()) * u128::from(share.0 >> 16),
             seniority: Reverse((job.arrival, task)),

@@ -12,7 +12,7 @@ mod victims;
 
 use allot_model::Time;
 
-pub(crate) use self::plan::{Plan, plan};
+pub(crate) use self::plan::{Plan, plan, plan_against_trials};
 pub(crate) use self::reach::Reaches;
 pub(crate) use self::rights::Rights;
 use crate::place;
@@ -34,22 +34,7 @@ pub(crate) fn has_unclaimed_tasks(state: &State, job: JobKey) -> bool {
 }
 
 pub(crate) fn unclaimed_requests(state: &State, job: JobKey) -> impl Iterator<Item = Request> {
-    let is_unclaimed = move |request: &Request| {
-        request.parts.first().is_some_and(|(group, _)| unclaimed_tasks(state, job, *group) > 0)
-    };
-    state.jobs[job].requests().filter(is_unclaimed)
-}
-
-fn unclaimed_tasks(state: &State, key: JobKey, group: usize) -> u32 {
-    let (job, claims) = (&state.jobs[key], state.holds.claims_of(key));
-    let waiting = job.groups[group].waiting();
-    let claimed = match job.groups.len() {
-        _ if job.shape.is_gang() => return if claims.is_empty() { waiting } else { 0 },
-        1 => claims.len(),
-        _ => claims.iter().filter(|claim| state.holds[**claim].seats[0].group == group).count(),
-    };
-    let under_cap = state.room_under_cap(key).saturating_sub(claims.len() as u32);
-    waiting.saturating_sub(claimed as u32).min(under_cap)
+    state.jobs[job].requests().filter(move |request| state.is_unclaimed(job, request))
 }
 
 /// The plan for a job's gang, or for its next tasks. Those are planned several at a time, since the
@@ -62,7 +47,7 @@ pub(crate) fn next_plan(state: &State, key: JobKey) -> Option<Plan> {
         return Some(first);
     }
     let rights = |request: &Request| Rights::of(state, job.account, job.priority, &request.total);
-    let most = unclaimed_tasks(state, key, group).min(TASKS_PLANNED_TOGETHER);
+    let most = state.unclaimed_tasks(key, group).min(TASKS_PLANNED_TOGETHER);
     let counts =
         std::iter::successors(Some(most), |count| Some(count / 2)).take_while(|count| *count > 1);
     let several = counts.map(|count| Request::new(&job.shape, [(group, count)]));

@@ -106,6 +106,6 @@ impl Draft<'_> {
             beside: &self.layout,
             limits,
         })?;
-        (!victims.is_empty() || !self.is_barred(node, &groups)).then_some(victims)
+        (!victims.iter().all(Victim::is_trial) || !self.is_barred(node, &groups)).then_some(victims)
     }
 }

@@ -29,15 +29,37 @@ pub(crate) struct Plan {
 
 /// A plan after which the request starts, and in which no victim could be spared.
 pub(crate) fn plan(state: &State, job: JobKey, request: &Request) -> Option<Plan> {
-    let claimant = Claimant::new(state, job, request)?;
-    let nobody = Victims::new(&claimant)?;
+    plan_for(&Claimant::new(state, job, request)?, None)
+}
+
+/// The same for a request that could start in `seats` but for trials. A single task keeps to that
+/// node, and a gang takes free room first.
+pub(crate) fn plan_against_trials(
+    state: &State,
+    job: JobKey,
+    request: &Request,
+    seats: &[Seat],
+) -> Option<Plan> {
+    let is_lent = |seat: &Seat| state.nodes[seat.node].partition != state.partition_of(job);
+    if seats.iter().any(is_lent) {
+        return None;
+    }
+    let claimant = Claimant::against_trials(state, job, request);
+    let anywhere = if seats.len() > 1 { plan_for(&claimant, None) } else { None };
+    anywhere.or_else(|| plan_for(&claimant, Some(&seats.iter().map(|seat| seat.node).collect())))
+}
+
+fn plan_for(claimant: &Claimant<'_>, only: Option<&BTreeSet<NodeKey>>) -> Option<Plan> {
+    let &Claimant { state, job, shape, .. } = claimant;
+    let nobody = Victims::new(claimant)?;
     let under_limits = choices_under_limits(nobody.clone())?;
     let best_draft = |respects_reservations| {
-        let drafts =
-            place::domains(state, claimant.shape, state.partition_of(job)).filter_map(|nodes| {
-                let (victims, layout) = (nobody.clone(), Layout::new());
-                Draft { nodes, respects_reservations, victims, layout }.complete(&under_limits)
-            });
+        let domains =
+            place::domains(state, shape, state.partition_of(job)).take_while(|_| only.is_none());
+        let drafts = domains.chain(only).filter_map(|nodes| {
+            let (victims, layout) = (nobody.clone(), Layout::new());
+            Draft { nodes, respects_reservations, victims, layout }.complete(&under_limits)
+        });
         let (began, mut compared) = (state.work.get(), 0);
         let mut best: Option<Draft<'_>> = None;
         for draft in drafts {
@@ -50,8 +72,9 @@ pub(crate) fn plan(state: &State, job: JobKey, request: &Request) -> Option<Plan
         best
     };
     let draft = best_draft(false)?;
-    // Without victims, only a borrower's reservation gives way. So look again, around the rest.
-    let is_barred = draft.victims.is_empty() && draft.meets_firm_reservation();
+    // With no victim but trials, only a borrower's reservation gives way. So look again, around the rest.
+    let is_barred =
+        !claimant.is_backfill && !draft.victims.use_a_right() && draft.meets_firm_reservation();
     if is_barred { best_draft(true)?.finish() } else { draft.finish() }
 }
 
@@ -128,11 +151,12 @@ impl Draft<'_> {
 
     /// The groups on a node with one more task of `group`, if the node could ever hold that.
     pub(super) fn with_one_more(&self, node: NodeKey, group: usize) -> Option<Vec<usize>> {
-        let Claimant { state, job, shape, .. } = self.victims.claimant();
+        let claimant @ Claimant { state, job, shape, .. } = self.victims.claimant();
         let seated = self.layout.get(&node).map_or(&[][..], Vec::as_slice);
         let is_possible = place::could_serve(state, shape, group, node)
             && place::seats_left(state, *job, node) as usize > seated.len();
-        is_possible.then(|| [seated, &[group]].concat())
+        let groups = is_possible.then(|| [seated, &[group]].concat())?;
+        claimant.bound_on(node).is_none_or(|room| all_fit(&room, shape, &groups)).then_some(groups)
     }
 
     /// Returns how many tasks found room that is free, or that is being vacated already.
@@ -199,12 +223,13 @@ impl Draft<'_> {
     }
 
     fn finish(self) -> Option<Plan> {
-        let Claimant { state, shape, .. } = self.victims.claimant();
+        let Claimant { state, shape, is_backfill, .. } = self.victims.claimant();
         let mut chosen = Vec::from_iter(self.victims.iter());
         chosen.sort_by_key(|victim| victim.preference());
-        let causes: Vec<_> = match chosen.is_empty() {
-            true => self.causes_without_victims()?,
-            false => chosen.iter().map(|victim| victim.taking.right.cause()).collect(),
+        let causes: Vec<_> = match self.victims.use_a_right() {
+            true => chosen.iter().map(|victim| victim.taking.right.cause()).collect(),
+            false if *is_backfill => vec![Right::Backfill.cause()],
+            false => self.causes_without_victims()?,
         };
         // The deepest guarantee that was called on shields it from the most.
         let depth = |account: &_| state.queues.account(*account).depth;
@@ -212,7 +237,8 @@ impl Draft<'_> {
         let won_for = causes.iter().filter_map(|cause| cause.won_for).min_by_key(depth);
         let reason = causes.iter().map(|cause| cause.reason).min()?;
         let (mut seats, mut victims, mut yielding) = (Seats::new(), Vec::new(), Vec::new());
-        for (victim, Cause { reason, .. }) in chosen.into_iter().zip(causes) {
+        for victim in chosen {
+            let Cause { reason, .. } = victim.taking.right.cause();
             victims.extend(self.victims.attempts_of(victim.unit).map(|attempt| (attempt, reason)));
             if let Unit::Claim(claim) = victim.unit {
                 yielding.push((claim, reason));
@@ -231,15 +257,17 @@ impl Draft<'_> {
 
     /// The rights to pass each reservation in the way, or else to room that is being vacated.
     fn causes_without_victims(&self) -> Option<Vec<Cause>> {
-        let claimant @ Claimant { state, job, request, .. } = self.victims.claimant();
+        let claimant @ Claimant { state, job, shape, request, .. } = self.victims.claimant();
         let on_nodes = self.layout.iter().filter_map(|(node, groups)| {
             Some(self.right_to_pass(self.holder_in_the_way(*node, groups)?, *node, groups))
         });
         let under_limits =
-            place::reserved_maxes(state, *job, &request.total).map(|limit| match limit {
-                Limit::Reserved { holder, .. } => claimant.right_to_pass(holder),
-                _ => None,
-            });
+            place::reserved_maxes(state, *job, &request.total, shape.deadline(state.now)).map(
+                |limit| match limit {
+                    Limit::Reserved { holder, .. } => claimant.right_to_pass(holder),
+                    _ => None,
+                },
+            );
         let mut causes = on_nodes.chain(under_limits).collect::<Option<Vec<_>>>()?;
         if causes.is_empty() {
             causes.extend(self.layout.keys().find_map(|node| claimant.right_to_vacated(*node)));

@@ -121,6 +121,7 @@ impl Reach {
             if attempt.life == Life::Running
                 && attempt.shape.preemptible
                 && taking.is_allowed_alone(state)
+                && !right.must_wait_for(state, attempt)
             {
                 room.give(attempt.ask(), &attempt.seat.devices);
                 gains = true;

@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use allot_model::{EvictionReason, PreemptFor};
+use allot_model::{EvictionReason, PreemptFor, Span};
 use smallvec::SmallVec;
 
 use crate::base::amounts::{Amounts, Share};
 use crate::base::outline::Outline;
 use crate::state::holds::Cause;
-use crate::state::ledger::Tally;
+use crate::state::ledger::{Attempt, Tally};
 use crate::state::{AccountKey, State};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub(super) enum Right {
         share: Share,
     },
     Priority,
+    /// Everybody's, over a trial.
+    Backfill,
 }
 
 impl Right {
@@ -35,15 +37,33 @@ impl Right {
             Self::Guarantee { ours, .. } => (EvictionReason::Guarantee, Some(ours), Some(ours)),
             Self::FairShare { ours, .. } => (EvictionReason::FairShare, None, Some(ours)),
             Self::Priority => (EvictionReason::Priority, None, None),
+            Self::Backfill => (EvictionReason::Backfill, None, None),
         };
         Cause { reason, shield, won_for }
+    }
+
+    /// For how long it leaves the account's work alone.
+    pub(super) fn least_run_time(self, state: &State, account: AccountKey) -> Span {
+        match self {
+            Self::Reclaim | Self::Backfill => Span::ZERO,
+            _ => state.queues.queue_of(account).config.min_run_time.unwrap_or_default(),
+        }
+    }
+
+    /// Whether the attempt has yet to run for that long. If so, the scan is told to come back then.
+    pub(super) fn must_wait_for(self, state: &State, attempt: &Attempt) -> bool {
+        let until = attempt.started + self.least_run_time(state, attempt.account);
+        if until > state.now {
+            state.next_victim.set(Some(state.next_victim.get().map_or(until, |it| it.min(until))));
+        }
+        until > state.now
     }
 
     /// The branch whose guarantees and share protect the victim.
     pub(super) fn theirs(self) -> Option<AccountKey> {
         match self {
             Self::Guarantee { theirs, .. } | Self::FairShare { theirs, .. } => Some(theirs),
-            Self::Reclaim | Self::Priority => None,
+            Self::Reclaim | Self::Priority | Self::Backfill => None,
         }
     }
 }
@@ -73,7 +93,12 @@ pub(crate) struct Rights {
 impl Rights {
     pub(crate) fn of(state: &State, account: AccountKey, priority: i32, total: &Amounts) -> Self {
         Self::new(state, account, priority, total, |key, tally| {
-            state.queues.account(key).quotas.guaranteed.cover(total, |r| tally.promised(r))
+            state
+                .queues
+                .account(key)
+                .quotas
+                .guaranteed
+                .cover(total, |r| tally.promised_with_trials(r))
         })
     }
 
@@ -109,13 +134,13 @@ impl Rights {
                 && grounds.iter().all(|ground| *ground == Ground::None);
             let is_covered = queue.preempts_for(PreemptFor::Guarantee) && is_covered(key, tally);
             guarantor = guarantor.or(is_covered.then_some(key));
-            is_fenced |= queue.fence == Some(branch.queue);
+            is_fenced |= queue.fence == Some(branch.queue) && branch.user.is_none();
             grounds.push(if is_fenced {
                 Ground::None
             } else if is_covered {
                 Ground::Guarantee
             } else if queue.preempts_for(PreemptFor::FairShare) {
-                let mut used = tally.all_promised();
+                let mut used = tally.all_promised_with_trials();
                 used += total;
                 let share = state.weigh(key, &used);
                 let largest = branch.parent.map(|parent| state.shares.largest_beside(parent, key));

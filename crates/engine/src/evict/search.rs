@@ -39,7 +39,8 @@ impl Victims<'_> {
         let (mut victims, mut is_complete) = (Vec::new(), true);
         for limit in self.overruns() {
             let account = limit.excess.account;
-            let attempts: Vec<_> = match &limit.party {
+            let mut attempts: Vec<_> = match &limit.party {
+                _ if claimant.is_backfill => Vec::new(),
                 Some(party) => {
                     let own = state.ledger.of_account(account).attempts_by_party.get(party);
                     own.into_iter().flatten().copied().collect()
@@ -50,6 +51,12 @@ impl Victims<'_> {
                     exposed.attempts.into_iter().map(|(_, attempt)| attempt).collect()
                 }
             };
+            if state.ledger.tally(account, limit.party.as_ref()).on_trial(&limit.excess.resource)
+                > 0
+            {
+                let nodes = state.ledger.nodes_with_trials().iter();
+                attempts.extend(nodes.flat_map(|node| &state.ledger.on_node(*node).trials));
+            }
             let allowed = attempts.into_iter().filter_map(|attempt| claimant.victim(attempt));
             victims.extend(allowed.filter(|victim| self.relief(limit, victim) > 0));
         }

@@ -91,8 +91,12 @@ impl Draft<'_> {
     }
 
     fn bin(&self, node: NodeKey) -> Bin {
-        let Claimant { state, job, .. } = self.victims.claimant();
-        Bin { node, room: self.victims.room_on(node), seats: place::seats_left(state, *job, node) }
+        let claimant @ Claimant { state, job, .. } = self.victims.claimant();
+        let mut room = self.victims.room_on(node);
+        if let Some(bound) = claimant.bound_on(node) {
+            room.meet(&bound);
+        }
+        Bin { node, room, seats: place::seats_left(state, *job, node) }
     }
 
     /// The nodes on which the tasks could be arranged anew.

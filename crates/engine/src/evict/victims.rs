@@ -55,7 +55,7 @@ impl<'a> Victims<'a> {
             let (party, excess) = match limit {
                 Limit::Max(excess) => (None, excess),
                 Limit::PartyMax(party, excess) => (Some(party.clone()), excess),
-                Limit::RunningJobs { .. } | Limit::Reserved { .. } => return None,
+                _ => return None,
             };
             Some(Overrun { excess: excess.clone(), party, left: excess.amount() })
         };
@@ -73,6 +73,11 @@ impl<'a> Victims<'a> {
 
     pub(super) fn is_empty(&self) -> bool {
         self.chosen.is_empty()
+    }
+
+    /// Whether it takes any work that only a right to evict can take.
+    pub(super) fn use_a_right(&self) -> bool {
+        !self.iter().all(Victim::is_trial)
     }
 
     pub(super) fn has(&self, unit: Unit) -> bool {
@@ -231,7 +236,8 @@ impl<'a> Victims<'a> {
 
     /// A node's room once all victims, these and earlier ones, have gone and claims are served.
     pub(super) fn room_on(&self, node: NodeKey) -> Room {
-        let mut room = Usable::on(self.claimant.state, node, Asker::Anyone).once_vacated();
+        let mut room =
+            Usable::on(self.claimant.state, node, Asker::Anyone).once_vacated_beside_trials();
         if !self.is_empty() {
             let victims = self.claimant.victims_on(node);
             for (ask, devices) in

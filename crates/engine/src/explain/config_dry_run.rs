@@ -24,7 +24,8 @@ impl Engine {
         changed.configure(&config.clone().into());
         self.prepare_to_explain();
         changed.prepare_to_explain();
-        let queues = queue_changes(self.queue_statuses(), changed.queue_statuses());
+        let now = self.state.now;
+        let queues = queue_changes(self.queue_statuses(now), changed.queue_statuses(now));
         let stranded = self.stranded_by(&changed);
         // The last claim is made when the longest delay has passed, and served a grace period later.
         let end = [&self, &changed].map(
@@ -87,6 +88,7 @@ impl Engine {
                         node,
                         cause: StopCause::Evicted { reason, .. },
                         grace,
+                        ..
                     } => {
                         let AttemptId { job, task, .. } = attempt;
                         course
@@ -100,7 +102,7 @@ impl Engine {
             let next =
                 stopping.front().map(|(gone, _)| *gone).into_iter().chain(self.first_deadline());
             match next.min().filter(|next| *next <= end) {
-                Some(next) => self.state.now = self.state.now.max(next),
+                Some(next) => self.advance_to(next),
                 None => return course,
             }
         }

@@ -48,7 +48,7 @@ impl Engine {
             self.discharge(attempt);
         }
         self.state.jobs.remove(job, &mut self.changes);
-        self.state.queues.leave(self.state.queues.account(account).queue);
+        self.state.queues.leave(account);
         self.state.queues.remove_idle(&self.state.nodes, &mut self.changes);
         self.reindex_only();
         Ok(dry_run)
@@ -69,6 +69,7 @@ impl Engine {
         while self.state.has_request(job)
             && attempts.len() < MAX_STARTS
             && let Ok(seats) = place::find_start(&self.state, job, None)
+            && place::is_clear_of_trials(&self.state, job, &seats)
         {
             for seat in seats {
                 let record = self.state.jobs.change(job, &mut self.changes);
@@ -83,7 +84,18 @@ impl Engine {
 
     /// The plan for the gang, or for as many of one group's tasks as have one.
     fn try_claims(&self, key: JobKey) -> Option<Plan> {
-        let job = &self.state.jobs[key];
+        let (state, job) = (&self.state, &self.state.jobs[key]);
+        if state.has_request(key)
+            && let Ok(seats) = place::find_start(state, key, None)
+            && !place::is_clear_of_trials(state, key, &seats)
+        {
+            return evict::plan_against_trials(
+                state,
+                key,
+                &Request::of_seats(&job.shape, &seats),
+                &seats,
+            );
+        }
         let mut blocked = job.requests().filter(|r| {
             self.state.has_request(key) && place::find_seats(&self.state, key, r).is_err()
         });

@@ -8,6 +8,7 @@ use super::count;
 use crate::base::amounts::Resource;
 use crate::base::labels::Word;
 use crate::check::Purpose;
+use crate::place::Way;
 use crate::state::holds::{Asker, Usable};
 use crate::state::{JobKey, NodeKey};
 use crate::{Engine, place};
@@ -28,6 +29,7 @@ pub(super) enum Stage<'a> {
     AtMaxPerNode,
     Short(Resource),
     NoSlot,
+    Window(&'a Name),
     Claimed(JobId),
     Reserved(JobId),
     Refused(Name),
@@ -76,7 +78,7 @@ impl Engine {
             let stage = self.stage(job, group, node);
             if matches!(stage, Stage::Fits | Stage::AtMaxPerNode) {
                 let ask = &self.state.jobs[job].shape.asks[group];
-                let count = place::usable_room(&self.state, job, node).count(ask);
+                let count = Way::Ordinary.room(&self.state, job, node).count(ask);
                 let seats = count.min(place::seats_left(&self.state, job, node));
                 funnel.seats += u64::from(seats);
                 funnel.seats_past_cap += u64::from(count - seats);
@@ -111,7 +113,11 @@ impl Engine {
             Stage::AtMaxPerNode
         } else if !free.fits(ask) {
             free.lacks(ask).find(|r| *r != Resource::SLOT).map_or(Stage::NoSlot, Stage::Short)
-        } else if !place::usable_room(&self.state, job, key).fits(ask) {
+        } else if let Some(window) =
+            self.state.window_in_the_way(job, key, (self.state.now, self.state.now))
+        {
+            Stage::Window(&window.name)
+        } else if !Way::Ordinary.room(&self.state, job, key).fits(ask) {
             let id = |holder: JobKey| self.state.jobs[holder].id;
             let is_claimed = !Usable::on(&self.state, key, Asker::Anyone).now().fits(ask);
             let calendar = self.state.holds.calendar(key);
@@ -186,6 +192,7 @@ impl Engine {
                 Stage::Short(Resource::TENANCY) => "taken whole by another task".to_owned(),
                 Stage::Short(resource) => format!("without {} free", asked(resource)),
                 Stage::NoSlot => "without a ready slot".to_owned(),
+                Stage::Window(name) => format!("kept by the window {name}"),
                 Stage::Claimed(holder) => format!("claimed for job {holder}"),
                 Stage::Reserved(holder) => format!("reserved for job {holder}"),
                 Stage::NotPreferred => format!("without the preferred {}", shape.prefer),
@@ -203,7 +210,11 @@ impl Engine {
     }
 }
 
-impl Stage<'_> {
+impl<'a> Stage<'a> {
+    pub(super) fn window(&self) -> Option<&'a Name> {
+        if let Self::Window(name) = self { Some(name) } else { None }
+    }
+
     pub(super) fn is_held(&self) -> bool {
         matches!(self, Self::Claimed(_) | Self::Reserved(_))
     }

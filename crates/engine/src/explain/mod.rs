@@ -1,14 +1,23 @@
 //! What the engine tells people. It asks the code that decides, so the two cannot disagree.
 
+mod concerns;
 mod config_dry_run;
 mod dry_run;
+mod estimate;
 mod funnel;
+mod limits;
 mod outlook;
 mod status;
 mod why;
 
+use allot_model::{Reason, ReasonCode};
+
 /// How many jobs or nodes a message names.
 const NAMED: usize = 5;
+
+fn reason(code: ReasonCode, message: impl Into<String>, remedy: impl Into<String>) -> Reason {
+    Reason { code, message: message.into(), remedy: remedy.into() }
+}
 
 fn list(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
     let more = items.len().saturating_sub(NAMED);

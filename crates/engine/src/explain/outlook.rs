@@ -28,8 +28,22 @@ impl Engine {
             Some("running work has to end".to_owned()),
             reserved.or_else(|| self.explain_cap_on_reservations(key)),
             self.explain_guarantee(key, request),
+            self.explain_young_victims(key, request),
         ];
         Vec::from_iter(parts.into_iter().flatten()).join("; ")
+    }
+
+    fn explain_young_victims(&self, key: JobKey, request: &Request) -> Option<String> {
+        let state = &self.state;
+        if state.queues.config().all_queues().all(|queue| queue.min_run_time.is_none()) {
+            return None;
+        }
+        state.next_victim.set(None);
+        let plan = evict::plan(state, key, request);
+        let left = self.time_until(state.next_victim.take().filter(|_| plan.is_none())?);
+        Some(format!(
+            "work that it may evict is within its min_run_time, the first for {left} more"
+        ))
     }
 
     fn explain_cap_on_reservations(&self, key: JobKey) -> Option<String> {
@@ -49,7 +63,9 @@ impl Engine {
     /// Why no guarantee above the job lets it claim room, told of the nearest that names its request.
     fn explain_guarantee(&self, key: JobKey, Request { total, .. }: &Request) -> Option<String> {
         let (state, job) = (&self.state, &self.state.jobs[key]);
-        let taken = |account, resource: &_| state.ledger.tally(account, None).promised(resource);
+        let taken = |account, resource: &_| {
+            state.ledger.tally(account, None).promised_with_trials(resource)
+        };
         let guarantees =
             || state.queues.lineage(job.account).map(|(at, own)| (at, &own.quotas.guaranteed));
         if !job.shape.may_evict
@@ -80,11 +96,20 @@ impl Engine {
             false => count(number as u64, noun),
         };
         let (state, account) = (&self.state, self.state.jobs[key].account);
-        let jobs = self.waiting.jobs_ahead(state, key, MOST_COUNTED + 1);
+        let jobs = self.waiting.ahead_in_queue(state, key, MOST_COUNTED + 1).len();
         let queues = self.waiting.queues_ahead(state, account, MOST_COUNTED + 1);
-        let in_queue =
-            || format!("{} in queue `{}`", counted(jobs, "job"), state.queues.path_of(account));
-        let elsewhere = || format!("the work of {}", counted(queues, "other queue"));
+        let is_users = state.queues.account(account).user.is_some();
+        let (whose, others) =
+            if is_users { (" of its user", "other user") } else { ("", "other queue") };
+        let in_queue = || {
+            format!("{}{whose} in queue `{}`", counted(jobs, "job"), state.queues.path_of(account))
+        };
+        let or_queues = match (is_users, queues) {
+            (false, _) => "",
+            (true, 1) => " or queue",
+            (true, _) => " or queues",
+        };
+        let elsewhere = || format!("the work of {}{or_queues}", counted(queues, others));
         match (jobs, queues) {
             (0, 0) => None,
             (_, 0) => Some(format!("it waits behind {}", in_queue())),

@@ -1,21 +1,16 @@
 //! Why a job waits.
 
-use allot_model::{Awaited, Party, Reason, ReasonCode, Span, Time, Why};
+use allot_model::{Awaited, Backfill, Reason, ReasonCode, Scheduling, Span, Time, Why};
 
 use super::funnel::{Funnel, Stage};
-use super::{count, list};
+use super::{count, list, reason};
 use crate::base::amounts::Resource;
-use crate::place::{Blocker, Excess, Limit, Narrowing, Outlook};
+use crate::place::{Blocker, Narrowing, Outlook};
 use crate::state::JobKey;
 use crate::state::job::Job;
-use crate::state::ledger::Census;
 use crate::state::shape::{Request, Shape};
 use crate::state::tasks::Tasks;
 use crate::{Engine, place};
-
-fn reason(code: ReasonCode, message: impl Into<String>, remedy: impl Into<String>) -> Reason {
-    Reason { code, message: message.into(), remedy: remedy.into() }
-}
 
 fn explain_dependencies(job: &Job) -> Reason {
     let message = format!("it runs after job {}", list(job.after.iter().map(|it| it.job)));
@@ -164,7 +159,13 @@ impl Engine {
         let claimed =
             self.state.holds.claims_of(key).first().map(|claim| self.state.holds[*claim].due);
         let reserved = self.state.holds.reservation(key).filter(|held| !held.nodes.is_empty());
-        claimed.or_else(|| reserved?.known_start()).map(|start| start.max(self.state.now))
+        // Trials may have its room when that time comes.
+        let Scheduling { backfill, grace_period, .. } = self.state.scheduling;
+        let has_trials = backfill == Backfill::Evictable || self.state.ledger.has_trials();
+        let grace = if has_trials { grace_period } else { Span::ZERO };
+        claimed
+            .or_else(|| Some(reserved?.known_start()? + grace))
+            .map(|start| start.max(self.state.now))
     }
 
     fn explain_blocker(&self, job: JobKey, blocker: &Blocker) -> Vec<Reason> {
@@ -226,6 +227,40 @@ impl Engine {
         })
     }
 
+    fn explain_windows(&self, job: JobKey, group: usize, funnel: &Funnel<'_>) -> Option<Reason> {
+        let names = funnel.stages.keys().filter_map(Stage::window);
+        let window =
+            names.filter_map(|name| self.state.windows.get(name)).min_by_key(|it| it.until)?;
+        let nodes = self.describe_stages(job, group, funnel, |stage| stage.window().is_some());
+        let message = format!("it would run into a window on the nodes with room: {nodes}");
+        let mut remedy = format!("{} ends in {}", window.name, self.time_until(window.until));
+        let left = Span::from_seconds((window.from - self.state.now).milliseconds() / 1000);
+        if left > Span::ZERO {
+            remedy += &format!("; with a time limit under {left} it would end before that begins");
+        }
+        Some(reason(ReasonCode::Window, message, remedy))
+    }
+
+    /// Why it does not use reserved room on trial, where other work may.
+    fn explain_lack_of_trial(&self, key: JobKey) -> Option<String> {
+        let job = &self.state.jobs[key];
+        if self.state.scheduling.backfill != Backfill::Evictable {
+            None
+        } else if !self.state.is_evictable(job) {
+            Some(
+                "; it gets no trial there, since it may not be evicted or would not restart"
+                    .to_owned(),
+            )
+        } else if job.lost_trial > Span::ZERO {
+            let ran = Span::from_seconds(job.lost_trial.milliseconds().div_ceil(1000));
+            Some(format!(
+                "; it has lost a trial after {ran}, and gets another where it can expect twice that"
+            ))
+        } else {
+            None
+        }
+    }
+
     fn explain_lack_of_room(
         &self,
         job: JobKey,
@@ -234,11 +269,13 @@ impl Engine {
         outlook: String,
     ) -> Vec<Reason> {
         let (group, tasks) = (request.parts[0].0, request.task_count());
-        let mut reasons = Vec::new();
+        let mut reasons = Vec::from_iter(self.explain_windows(job, group, funnel));
         if funnel.count(|stage| stage.is_held()) > 0 {
             let nodes = self.describe_stages(job, group, funnel, |stage| stage.is_held());
             let message = format!("the nodes with room are kept for others: {nodes}");
-            let remedy = "a time limit that ends before their start lets it use reserved room";
+            let mut remedy =
+                "a time limit that ends before their start lets it use reserved room".to_owned();
+            remedy.extend(self.explain_lack_of_trial(job));
             reasons.push(reason(ReasonCode::ReservedForOther, message, remedy));
         }
         let is_refused = |stage: &Stage<'_>| matches!(stage, Stage::Refused(_));
@@ -288,63 +325,6 @@ impl Engine {
             reasons.push(reason(ReasonCode::InsufficientResources, message, outlook));
         }
         reasons
-    }
-
-    fn explain_limit(&self, limit: &Limit) -> Reason {
-        let figures = |excess: &Excess| {
-            let amount = |amount: i64| Resource::describe(&excess.resource, amount);
-            let (bound, load) = (amount(excess.bound), amount(excess.load));
-            format!("{bound}, with {load} taken and {} asked for", amount(excess.asked))
-        };
-        let remedy = |excess: &Excess, whose: &str, key: &str| match excess.asked > excess.bound {
-            true => format!("ask for less, or raise the {key}"),
-            false => {
-                let freed = excess.resource.describe(excess.amount());
-                format!("{whose} work has to free {freed}, or the {key} be raised")
-            }
-        };
-        match limit {
-            Limit::Max(excess) => {
-                let (path, figures) = (self.state.queues.path_of(excess.account), figures(excess));
-                let message = format!("queue `{path}` has a max of {figures}");
-                reason(ReasonCode::QueueMax, message, remedy(excess, "the queue's", "max"))
-            }
-            Limit::PartyMax(party, excess) => {
-                let queue = &self.state.queues[self.state.queues.account(excess.account).queue];
-                let is_named = queue.config.limits.get(party).is_some_and(|own| own.max.is_some());
-                let key = if is_named { "max" } else { "user_max" };
-                let (path, figures) = (queue.name(), figures(excess));
-                let message = format!("in queue `{path}`, {party} has a {key} of {figures}");
-                let whose = if let Party::User(_) = party { "the user's" } else { "the group's" };
-                reason(ReasonCode::UserMax, message, remedy(excess, whose, key))
-            }
-            Limit::RunningJobs { queue, party, most } => {
-                let running =
-                    self.state.ledger.census(*queue, party.as_ref()).map_or(0, Census::count);
-                let queue = &self.state.queues[*queue];
-                let (path, running) = (queue.name(), count(running, "job"));
-                let message = match party {
-                    None => {
-                        format!("queue `{path}` runs {running}, and max_running_jobs is {most}")
-                    }
-                    Some(party) => {
-                        format!("in queue `{path}`, {party} runs {running}, and may run {most}")
-                    }
-                };
-                reason(
-                    ReasonCode::MaxRunningJobs,
-                    message,
-                    "one has to end, or the limit be raised",
-                )
-            }
-            Limit::Reserved { account, holder, .. } => {
-                let (path, holder) =
-                    (self.state.queues.path_of(*account), self.state.jobs[*holder].id);
-                let message =
-                    format!("room under the max of `{path}` is reserved for job {holder}");
-                reason(ReasonCode::ReservedForOther, message, format!("job {holder} has to start"))
-            }
-        }
     }
 
     /// Why a job would wait even on an idle cluster.

@@ -94,7 +94,7 @@ fn is_available(state: &State, job: JobKey, node: NodeKey, ahead: &[JobKey]) -> 
     match state.holds.calendar(node).reserved_by() {
         Some(holder) if holder == job => true,
         holder => {
-            holder.is_none_or(|holder| state.jobs[holder].yields_to(&state.jobs[job]))
+            holder.is_none_or(|holder| state.yields_on(node, holder, job))
                 && !ahead.iter().any(|gang| could_use(state, *gang, node))
         }
     }
@@ -212,11 +212,6 @@ pub(super) fn rate(state: &State, job: JobKey, layout: &Layout) -> (Vec<Time>, S
 pub(super) fn layout_shortfall(state: &State, job: JobKey, layout: &Layout) -> Share {
     let each = layout.iter().map(|(node, groups)| shortfall(state, job, *node, groups).0);
     Share(each.map(|share| share >> 20).sum())
-}
-
-pub(super) fn layout_forecast(state: &State, job: JobKey, layout: &Layout) -> Time {
-    let each = layout.iter().map(|(node, groups)| place::node_forecast(state, job, *node, groups));
-    each.max().unwrap_or(Time::NEVER)
 }
 
 /// When a node serves these tasks. Where that is unknown, how short it falls stands in for it.

@@ -9,6 +9,7 @@ use crate::base::amounts::{Amounts, Resource};
 use crate::base::room::Room;
 use crate::change::Change;
 use crate::check::{Purpose, places_of};
+use crate::jobs::Basis;
 use crate::place::{self, Bound, Limit, Outlook};
 use crate::state::holds::{Asker, Cause, Claim, ClaimKey, Usable};
 use crate::state::shape::{Seat, Seats};
@@ -50,9 +51,11 @@ impl Engine {
         for seat in &seats {
             total += &jobs[job].shape.asks[seat.group];
         }
-        let claim = Claim { job, partition, seats, total: total.clone(), cause, due };
+        let is_backfill = cause.reason == EvictionReason::Backfill;
+        let deadline = if is_backfill { jobs[job].shape.deadline(due) } else { Time::NEVER };
+        let claim = Claim { job, partition, seats, total: total.clone(), cause, due, deadline };
         let key = holds.add_claim(claim, made, &mut self.changes);
-        ledger.promise(key, (job, &jobs[job]), total, queues, &mut self.changes);
+        ledger.promise(key, (job, &jobs[job]), (total, deadline), queues, &mut self.changes);
     }
 
     pub(crate) fn release_claim(&mut self, key: ClaimKey) {
@@ -109,11 +112,15 @@ impl Engine {
     fn serve_claim(&mut self, partition: PartitionKey, key: ClaimKey) -> Option<Bound> {
         let claim = self.state.holds.claim(key)?;
         let seats = self.seats_now(key, claim)?;
+        if self.meets_window(claim) {
+            self.release_claim(key);
+            return None;
+        }
         let limits = place::limits(&self.state, claim.job, &claim.total, Outlook::Claim(key));
         if limits.is_empty()
             && self.state.check_allows_all(claim.job, places_of(&seats), Purpose::Start)
         {
-            self.start(claim.job, seats, Some(key), Some(claim.cause));
+            self.start(claim.job, seats, Basis::Claim(key, claim.cause));
             return None;
         }
         let bound = limits.first().and_then(Limit::bound);
@@ -121,9 +128,15 @@ impl Engine {
         bound
     }
 
+    fn meets_window(&self, Claim { job, seats, .. }: &Claim) -> bool {
+        let starts = (self.state.now, self.state.now);
+        seats.iter().any(|seat| self.state.window_in_the_way(*job, seat.node, starts).is_some())
+    }
+
     /// Its own seats if they are free, or else other devices there that no claim counts on.
     fn seats_now(&self, key: ClaimKey, claim: &Claim) -> Option<Seats> {
-        let beside = |node, asker| Usable::on(&self.state, node, asker).now().clone();
+        let beside =
+            |node, asker| Usable::on(&self.state, node, asker).beside_trials().into_owned();
         if self.seats_fit(claim, |node| beside(node, Asker::DueClaim(key))) {
             return Some(claim.seats.clone());
         }
@@ -194,7 +207,7 @@ impl Engine {
             self.state.queues.account(shield).quotas.guaranteed.cover(&claim.total, |_| 0)
         };
         let has_right = match claim.cause.reason {
-            EvictionReason::Reclaim => true,
+            EvictionReason::Reclaim | EvictionReason::Backfill | EvictionReason::Window => true,
             EvictionReason::FairShare => queue.preempts_for(PreemptFor::FairShare),
             EvictionReason::Priority => queue.preempts_for(PreemptFor::Priority),
             EvictionReason::Guarantee => {
@@ -214,6 +227,7 @@ impl Engine {
             room
         };
         has_right
+            && !self.meets_window(claim)
             && claim.seats.iter().all(admits)
             && self.seats_fit(claim, room_on)
             && self.state.check_allows_all(

@@ -22,14 +22,12 @@ struct Candidate {
 impl Candidate {
     /// It looks no further ahead than `until`.
     fn of(state: &State, node: NodeKey, until: Time) -> Self {
-        let (usable, usage) = (Usable::on(state, node, Asker::Anyone), state.ledger.on_node(node));
-        let mut room: Room = usable.now().clone();
+        let mut room: Room = Usable::on(state, node, Asker::Anyone).now().clone();
         let (usable_now, free_amounts) = (room.outline(), room.amounts.outline());
         let mut coming = vec![(Time::ZERO, usable_now)];
-        for (end, key) in usage.attempts.iter().take_while(|(end, _)| *end < until) {
-            let attempt = &state.ledger[*key];
-            room.give(attempt.ask(), &attempt.seat.devices);
-            coming.push((*end, room.outline()));
+        for gone in state.departures(node).take_while(|it| it.time < until) {
+            room.give(gone.ask, gone.devices);
+            coming.push((gone.time, room.outline()));
         }
         Self { capacity: state.nodes[node].capacity.outline(), free_amounts, usable_now, coming }
     }

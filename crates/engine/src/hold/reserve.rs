@@ -41,7 +41,7 @@ fn wanted_maxes(state: &State, job: JobKey, limits: &[Limit]) -> Vec<AccountKey>
     let account_of = |limit: &Limit| match limit {
         Limit::Max(excess) => Some(excess.account),
         Limit::Reserved { account, .. } => Some(*account),
-        Limit::PartyMax(..) | Limit::RunningJobs { .. } => None,
+        _ => None,
     };
     let mut accounts =
         limits.iter().map(account_of).collect::<Option<Vec<_>>>().unwrap_or_default();
@@ -173,7 +173,7 @@ impl Engine {
                 self.reserve_layout(displaced, Layout::new());
             }
         }
-        let start = choose::layout_forecast(&self.state, job, &layout);
+        let start = place::layout_forecast(&self.state, job, &layout);
         let State { holds, jobs, nodes, .. } = &mut self.state;
         let old = holds.reserve_nodes((job, &jobs[job]), layout.clone(), start, &mut self.changes);
         for key in layout.keys().filter(|node| !old.contains_key(node)) {

@@ -47,6 +47,15 @@ impl Engine {
         self.agenda.of(partition).next_timeout = self.first_timeout(partition).map(|(at, _)| at);
     }
 
+    /// Each reservation that a budget binds, with when that is spent if all that runs goes on.
+    pub(crate) fn budgeted_reservations(&self) -> impl Iterator<Item = (JobKey, Time)> {
+        let state = &self.state;
+        let held = state.holds.reservations().take_while(|_| state.queues.has_budgets());
+        held.filter_map(|(job, it)| {
+            Some((job, place::budget_runs_out(state, job, &it.request.total)?))
+        })
+    }
+
     fn first_timeout(&self, partition: PartitionKey) -> Option<(Time, JobKey)> {
         let (since, job) = self.state.holds.in_partition(partition).stalled.first()?;
         Some((*since + self.state.scheduling.reservation_timeout, *job))
@@ -58,7 +67,7 @@ impl Engine {
         let (start, shortfall) = match held.nodes.is_empty() {
             true => self.max_outlook(held),
             false if held.is_stale => (
-                choose::layout_forecast(&self.state, job, &held.nodes),
+                place::layout_forecast(&self.state, job, &held.nodes),
                 choose::layout_shortfall(&self.state, job, &held.nodes),
             ),
             false => return false,

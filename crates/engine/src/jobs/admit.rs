@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use allot_model::{DEFAULT, Invalid, JobSpec, MAX_TASKS, Name, Portion, Time, nearest};
+use allot_model::{DEFAULT, Invalid, JobSpec, MAX_TASKS, Name, Portion, Span, Time, nearest};
 use thin_vec::ThinVec;
 
 use super::route::{Destination, choose_queue, refusal};
 use super::terms::{Terms, check_priority, resources_in, time_limit_in};
+use crate::order::handicap;
 use crate::state::State;
 use crate::state::job::{Job, Owner, Phase};
 use crate::state::queues::allows;
@@ -55,7 +56,7 @@ pub(super) fn admit<'a>(
         return Err(refusal(format!("queue `{path}` is stopped, and takes no new jobs")));
     }
     let partition = partition_for(state, spec, &queue).map_err(|error| error.at("partition"))?;
-    if !spec.preemptible && !queue.config.allow_non_preemptible {
+    if !spec.preemptible && queue.config.allow_non_preemptible.is_refused() {
         let message = format!("queue `{}` does not have `allow_non_preemptible`", queue.path);
         return Err(Invalid::new(message).at("preemptible").into());
     }
@@ -79,7 +80,7 @@ pub(crate) fn find_route(state: &State, submission: Submission<'_>) -> Result<Ro
         queue: Name::from(&*queue.path),
         partition: state.nodes.partition(partition).name.clone(),
         is_on_demand: matches!(queue.config, Cow::Owned(_)),
-        allows_non_preemptible: queue.config.allow_non_preemptible,
+        allows_non_preemptible: !queue.config.allow_non_preemptible.is_refused(),
         time_limit: time_limit_in((&queue.path, &queue.config), spec.time_limit)
             .unwrap_or(spec.time_limit),
     })
@@ -178,7 +179,7 @@ pub(super) fn new_job(
     let mut after = ThinVec::from(submission.after);
     after.sort_unstable();
     after.dedup();
-    Job {
+    let job = Job {
         id: submission.id,
         shape: state.jobs.share_shape(shape),
         owner: state.jobs.share_owner(Owner {
@@ -191,7 +192,6 @@ pub(super) fn new_job(
         arrival: 0,
         since: state.now,
         retries: spec.retries,
-        restarts: spec.restart,
         first_only: spec.first_only,
         is_held: spec.held,
         is_listed: listed.is_some(),
@@ -207,7 +207,10 @@ pub(super) fn new_job(
         succeeded: 0,
         failed: 0,
         rests_until: Time::ZERO,
+        handicap: Span::ZERO,
+        lost_trial: Span::ZERO,
         ousted: false,
         failed_on: Default::default(),
-    }
+    };
+    Job { handicap: handicap(state, &job), ..job }
 }

@@ -95,7 +95,7 @@ impl Engine {
             return None;
         }
         let job = self.state.jobs.remove(key, &mut self.changes)?;
-        self.state.queues.leave(self.state.queues.account(job.account).queue);
+        self.state.queues.leave(job.account);
         Some(job)
     }
 

@@ -13,9 +13,10 @@ mod update;
 
 use self::admit::{Admission, new_job};
 pub(crate) use self::admit::{admit_new, find_route};
+pub(crate) use self::run::Basis;
 pub use self::terms::{Requester, Terms};
 pub use self::update::Update;
-use crate::state::{AccountKey, JobKey, PartitionKey, State};
+use crate::state::{AccountKey, JobKey, PartitionKey, QueueKey, State};
 use crate::{Decision, Engine, OwnQuotas, Rejection, Submission};
 
 impl Engine {
@@ -41,7 +42,7 @@ impl Engine {
     ) -> Result<(JobKey, Terms), Rejection> {
         let Admission { queue, partition, shape, terms } = admit_new(&self.state, submission)?;
         let path = queue.path.into_owned();
-        let account = self.enter_queue(&path, partition, submission.quotas);
+        let account = self.enter_queue((&path, partition), submission.user, submission.quotas);
         let job = new_job(&mut self.state, submission, account, shape);
         Ok((self.state.jobs.insert(job, &mut self.changes), terms))
     }
@@ -49,8 +50,8 @@ impl Engine {
     /// The account for one more job. `own` applies if its queue is made on demand.
     fn enter_queue(
         &mut self,
-        path: &str,
-        partition: PartitionKey,
+        (path, partition): (&str, PartitionKey),
+        user: &str,
         own: Option<&OwnQuotas>,
     ) -> AccountKey {
         if own.is_some_and(|own| self.state.queues.replace_own_quotas(path, own)) {
@@ -58,7 +59,18 @@ impl Engine {
         }
         let State { queues, nodes, .. } = &mut self.state;
         let queue = queues.enter(path, own, nodes, &mut self.changes);
-        queues.account_for(queue, partition, nodes)
+        self.join_queue((queue, partition), user)
+    }
+
+    fn join_queue(
+        &mut self,
+        (queue, partition): (QueueKey, PartitionKey),
+        user: &str,
+    ) -> AccountKey {
+        let State { queues, nodes, past, now, .. } = &mut self.state;
+        let account = queues.join((queue, partition), user, nodes);
+        past.recent.attach(account, &nodes.partition(partition).name, queues, *now);
+        account
     }
 
     pub(crate) fn remove_idle_queues(&mut self) {

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use allot_model::AttemptId;
+use allot_model::{AttemptId, Span};
 
 use crate::change::Change;
 use crate::state::job::Phase;
@@ -13,10 +13,17 @@ use crate::state::tasks::History;
 use crate::state::{AttemptKey, JobKey};
 use crate::{Decision, Engine, Outcome, StopCause, TaskStart};
 
+/// Every task of a range begins within this time, by far.
+const NEAR_A_WINDOW: Span = Span::from_seconds(10);
+
 impl Engine {
     pub(crate) fn grant_followers(&mut self, key: AttemptKey, most: u32) -> Range<u32> {
-        let Attempt { job, task, life, ref seat, ref followers, .. } = self.state.ledger[key];
-        let is_held = !self.state.holds.calendar(seat.node).is_empty();
+        let Attempt { job, task, life, on_trial, ref seat, ref followers, .. } =
+            self.state.ledger[key];
+        let starts = (self.state.now, self.state.now + NEAR_A_WINDOW);
+        let is_held = on_trial
+            || !self.state.holds.calendar(seat.node).is_empty()
+            || self.state.window_in_the_way(job, seat.node, starts).is_some();
         let (group, record) = (seat.group, &self.state.jobs[job]);
         let goes_on = life == Life::Running && record.phase == Phase::Started && !record.is_held;
         if !goes_on || is_held || record.shape.is_gang() || !followers.is_empty() {

@@ -10,7 +10,7 @@ use crate::state::job::Phase;
 use crate::state::ledger::{Attempt, Life};
 use crate::state::shape::{Seat, Seats, Shape};
 use crate::state::tasks::History;
-use crate::state::{AccountKey, AttemptKey, JobKey, NodeKey};
+use crate::state::{AccountKey, AttemptKey, JobKey, NodeKey, State};
 use crate::{
     Claim, Decision, Engine, Fate, Progress, Rejection, Running, StopCause, Submission,
     TaskProgress, TaskState,
@@ -24,10 +24,12 @@ impl Engine {
     ) -> Result<(), Invalid> {
         check_new(&self.state, submission)?;
         let partition = self.state.nodes.partition_for(&progress.partition);
-        let account = self.enter_queue(&progress.queue, partition, submission.quotas);
+        let account =
+            self.enter_queue((&progress.queue, partition), submission.user, submission.quotas);
         let shape = Shape::of(submission, &self.state.words);
         let mut job = new_job(&mut self.state, submission, account, shape);
         (job.since, job.ousted) = (progress.waits_since, progress.ousted);
+        job.lost_trial = progress.lost_trial;
         (job.succeeded, job.failed) = (progress.finished.succeeded, progress.finished.failed);
         if let (Some(tasks), [only]) = (progress.scaled_to, &mut job.groups[..]) {
             only.resize(tasks);
@@ -73,6 +75,7 @@ impl Engine {
             TaskState::Running(running) => {
                 let attempt = self.resume(key, task, history, running);
                 self.state.ledger.set_followers(attempt, followers);
+                self.backdate(attempt);
                 return Some(attempt);
             }
             TaskState::Ended(Fate::Succeeded) => job.succeeded += 1,
@@ -98,12 +101,21 @@ impl Engine {
             None => (Life::Running, limit),
         };
         let attempt = Attempt::new((job, &self.state.jobs[job]), (task, history), seat, started);
-        self.charge(Attempt { deadline, life, shield, won_for: won_for.or(shield), ..attempt })
+        let (on_trial, won_for) =
+            (running.on_trial && attempt.shape.is_evictable(), won_for.or(shield));
+        self.charge(Attempt { deadline, life, on_trial, shield, won_for, ..attempt })
+    }
+
+    /// Charges budgets for the time before the engine had the attempt.
+    fn backdate(&mut self, key: AttemptKey) {
+        let State { past, queues, ledger, now, .. } = &mut self.state;
+        let whose = (queues.path_of(ledger[key].account), &ledger[key].owner.user);
+        past.spending.backdate(whose, ledger[key].ask(), ledger[key].started, *now);
     }
 
     fn branch_named(&self, job: JobKey, path: Option<&str>) -> Option<AccountKey> {
-        let mut lineage =
-            self.state.queues.lineage(self.state.jobs[job].account).map(|(key, _)| key);
+        let account = self.state.queues.whole_account(self.state.jobs[job].account);
+        let mut lineage = self.state.queues.lineage(account).map(|(key, _)| key);
         lineage.find(|key| Some(&**self.state.queues.path_of(*key)) == path)
     }
 
@@ -125,7 +137,8 @@ impl Engine {
             let [shield, won_for] =
                 [shield, won_for].map(|at| self.branch_named(key, at.as_deref()));
             let cause = Cause { reason: *reason, shield, won_for: won_for.or(shield) };
-            let mut room = Usable::on(&self.state, node, Asker::Anyone).once_vacated();
+            let mut room =
+                Usable::on(&self.state, node, Asker::Anyone).once_vacated_beside_trials();
             for (group, (count, wanted)) in tasks.iter().zip(&mut wanted).enumerate() {
                 for _ in 0..(*count).min(*wanted) {
                     *wanted -= 1;

@@ -1,27 +1,37 @@
 //! Starts, stops and ends attempts.
 
-use allot_model::{AttemptId, Span, Time};
+use allot_model::{AttemptId, Name, Span, Time};
 use smallvec::SmallVec;
 
+use crate::base::sign::Sign;
 use crate::change::Change;
 use crate::state::holds::{Cause, ClaimKey};
 use crate::state::job::Phase;
 use crate::state::ledger::{Attempt, KILL_WAIT, Life};
+use crate::state::past::Kind;
 use crate::state::shape::{Seat, Seats};
 use crate::state::tasks::Tasks;
-use crate::state::{AttemptKey, JobKey};
+use crate::state::{AttemptKey, JobKey, State};
 use crate::{Decision, Ending, Engine, Fate, Outcome, StopCause, TaskStart};
+
+/// On what ground a request starts.
+#[derive(Clone, Copy)]
+pub(crate) enum Basis {
+    /// In free room, perhaps in place of a claim that it has elsewhere.
+    Ordinary(Option<ClaimKey>),
+    Claim(ClaimKey, Cause),
+    Trial,
+}
 
 impl Engine {
     /// Starts one request in these seats, and lets go of what the job held for it.
-    pub(crate) fn start(
-        &mut self,
-        key: JobKey,
-        mut seats: Seats,
-        claim: Option<ClaimKey>,
-        cause: Option<Cause>,
-    ) {
-        let (shield, won_for) = cause.map_or((None, None), |cause| (cause.shield, cause.won_for));
+    pub(crate) fn start(&mut self, key: JobKey, mut seats: Seats, basis: Basis) {
+        let (claim, shield, won_for) = match basis {
+            Basis::Ordinary(claim) => (claim, None, None),
+            Basis::Claim(claim, cause) => (Some(claim), cause.shield, cause.won_for),
+            Basis::Trial => (None, None, None),
+        };
+        let on_trial = matches!(basis, Basis::Trial);
         seats.sort_by_key(|seat| seat.group);
         let Some(group) = seats.first().map(|seat| seat.group) else { return };
         let job = &self.state.jobs[key];
@@ -48,19 +58,20 @@ impl Engine {
                 gpus: seat.devices.clone(),
             });
             let attempt = Attempt::new((key, job), (task, history), seat, self.state.now);
-            self.charge(Attempt { shield, won_for, logged, ..attempt });
+            self.charge(Attempt { on_trial, shield, won_for, logged, ..attempt });
         }
         let [shield, won_for] =
             [shield, won_for].map(|at| Some(self.state.queues.path_of(at?).clone()));
-        self.log.push(Decision::Start { job: id, tasks, shield, won_for });
+        self.log.push(Decision::Start { job: id, tasks, on_trial, shield, won_for });
         if let Some(claim) = claim {
             self.release_claim(claim);
         }
         let reserved = self.state.holds.reservation(key).map(|held| &held.request.parts);
-        if reserved.is_some_and(|parts| parts.iter().any(|part| part.0 == group)) {
+        // After a trial, the job's next task needs the reservation as much as before.
+        if !on_trial && reserved.is_some_and(|parts| parts.iter().any(|part| part.0 == group)) {
             self.release_reservation(key);
         }
-        if self.state.jobs[key].max_running < u32::MAX {
+        if on_trial || self.state.jobs[key].max_running < u32::MAX {
             self.trim_holds(key);
         }
         self.changes.push(Change::JobServed(key));
@@ -68,6 +79,7 @@ impl Engine {
 
     /// Enters an attempt in the ledger, and in the driver's check.
     pub(crate) fn charge(&mut self, attempt: Attempt) -> AttemptKey {
+        self.meter(&attempt, Sign::Plus);
         let key = self.state.ledger.charge(attempt, &self.state.queues, &mut self.changes);
         self.agenda.is_check_due |= self.state.tell_check_of_entry(key);
         key
@@ -78,12 +90,23 @@ impl Engine {
         if self.state.checker.is_present() {
             self.changes.push(Change::CheckEased);
         }
-        self.state.ledger.discharge(key, &self.state.queues, &mut self.changes)
+        let attempt = self.state.ledger.discharge(key, &self.state.queues, &mut self.changes)?;
+        self.meter(&attempt, Sign::Minus);
+        Some(attempt)
+    }
+
+    fn meter(&mut self, attempt: &Attempt, sign: Sign) {
+        let State { past, queues, now, .. } = &mut self.state;
+        let whose = (queues.path_of(attempt.account), &attempt.owner.user);
+        past.spending.post(whose, attempt.ask(), sign, *now);
     }
 
     /// Gives an attempt another life and deadline.
-    pub(crate) fn set_life(&mut self, key: AttemptKey, life: (Life, Time)) {
-        self.state.ledger.set_life(key, life, &self.state.queues, &mut self.changes);
+    pub(crate) fn set_life(&mut self, key: AttemptKey, (life, deadline): (Life, Time)) {
+        // Nobody may count on the room of a trial that will not die.
+        let on_trial = self.state.ledger[key].on_trial && !matches!(life, Life::Stuck { .. });
+        let State { ledger, queues, .. } = &mut self.state;
+        ledger.amend(key, (life, deadline, on_trial), queues, &mut self.changes);
     }
 
     /// Takes back a start that no driver has heard of.
@@ -101,6 +124,10 @@ impl Engine {
 
     /// Tells an attempt to stop. Telling it again changes the cause, and gives it no more time.
     pub(crate) fn stop(&mut self, key: AttemptKey, cause: StopCause) {
+        self.stop_for(key, cause, None);
+    }
+
+    pub(crate) fn stop_for(&mut self, key: AttemptKey, cause: StopCause, window: Option<Name>) {
         let attempt = &self.state.ledger[key];
         if attempt.stop_cause() == Some(cause) {
             return;
@@ -113,7 +140,13 @@ impl Engine {
             Life::Stuck { .. } => (Life::Stuck { cause }, attempt.deadline),
         };
         let node = self.state.nodes[attempt.seat.node].spec.name.clone();
-        self.log.push(Decision::Stop { attempt: self.state.attempt_id(key), node, cause, grace });
+        self.log.push(Decision::Stop {
+            attempt: self.state.attempt_id(key),
+            node,
+            cause,
+            window,
+            grace,
+        });
         self.set_life(key, life);
     }
 
@@ -124,6 +157,7 @@ impl Engine {
             let deadline = self.state.jobs[attempt.job].shape.deadline(attempt.started);
             let partition = self.state.nodes[attempt.seat.node].partition;
             self.set_life(key, (Life::Running, deadline));
+            self.promote(key);
             self.changes.push(Change::PartitionChanged(partition));
         }
     }
@@ -147,11 +181,19 @@ impl Engine {
         let ending = ending(outcome, attempt.stop_cause().filter(|cause| !is_unheard(cause)));
         let job = self.state.jobs.change(attempt.job, &mut self.changes);
         let has_failed = matches!(ending, Ending::Failed | Ending::TimedOut);
+        let ran = self.state.now - attempt.started;
+        if attempt.on_trial && ending == Ending::Evicted {
+            job.lost_trial = job.lost_trial.max(ran);
+        } else if (has_failed || ending == Ending::Finished)
+            && (attempt.task == 0 || !job.shape.is_gang())
+        {
+            self.state.past.run_times.learn(&attempt.owner.user, Kind::of(&attempt.shape), ran);
+        }
         let is_by_design =
             matches!(attempt.stop_cause(), Some(StopCause::GangBroken | StopCause::Requeued));
         let is_cut_short =
             matches!(ending, Ending::Evicted | Ending::Lost) && outcome != Outcome::NeverRan;
-        let is_failure = has_failed || is_cut_short && !is_by_design && !job.restarts;
+        let is_failure = has_failed || is_cut_short && !is_by_design && !job.shape.restarts;
         attempt.history.failures += u32::from(is_failure);
         let fate = if ending == Ending::Finished {
             job.succeeded += 1;

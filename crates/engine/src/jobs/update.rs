@@ -7,9 +7,10 @@ use super::route::refusal;
 use super::terms::{Requester, check_priority, time_limit_in};
 use crate::change::Change;
 use crate::place::{self, Outlook};
+use crate::state::job::Job;
 use crate::state::ledger::{Attempt, Life};
 use crate::state::shape::Shape;
-use crate::state::{AccountKey, JobKey};
+use crate::state::{AccountKey, JobKey, State};
 use crate::{Decision, Engine, Rejection, Submission};
 
 /// What is absent stays as it is.
@@ -26,6 +27,7 @@ pub struct Update<'a> {
 
 impl Engine {
     pub(crate) fn update(&mut self, key: JobKey, update: Update<'_>) -> Result<(), Rejection> {
+        self.check_windows(key, None, update.time_limit)?;
         let job = &self.state.jobs[key];
         let (priority, limit) = (update.priority.unwrap_or(job.priority), job.shape.time_limit);
         let (account, time_limit) = match update.moved {
@@ -73,8 +75,31 @@ impl Engine {
     ) -> Result<(), Invalid> {
         let queue = self.state.queues.queue_of(self.state.jobs[key].account);
         let time_limit = time_limit_in((queue.name(), &queue.config), Some(time_limit))?;
+        self.check_windows(key, Some(tasks), time_limit)?;
         self.limit_attempts(key, Some(tasks), time_limit);
         Ok(())
+    }
+
+    /// A longer limit must not be a way into a window for work that cannot be evicted from it.
+    fn check_windows(
+        &self,
+        job: JobKey,
+        tasks: Option<&TaskSet>,
+        limit: Option<Span>,
+    ) -> Result<(), Invalid> {
+        let state = &self.state;
+        let Some(limit) = limit.filter(|_| !state.is_evictable(&state.jobs[job])) else {
+            return Ok(());
+        };
+        let reached = self.attempts_among(job, tasks).into_iter().find_map(|key| {
+            let Attempt { seat, started, deadline, .. } = &state.ledger[key];
+            let mut windows = state.windows_against(job, seat.node, state.now);
+            windows.find(|window| (*deadline..*started + limit).contains(&window.from))
+        });
+        let Some(window) = reached else { return Ok(()) };
+        let message =
+            format!("it would run into the window `{}`, and may not be evicted", window.name);
+        Err(Invalid::new(message).at("time_limit"))
     }
 
     fn limit_attempts(&mut self, job: JobKey, tasks: Option<&TaskSet>, limit: Option<Span>) {
@@ -105,10 +130,10 @@ impl Engine {
                 "`{path}` limits every task's memory, and this job names none; submit it there anew"
             )));
         }
-        let account = self.enter_queue(&path, admission.partition, None);
+        let account = self.enter_queue((&path, admission.partition), submission.user, None);
         let is_over = self.would_break_limits(key, account);
         let left = if is_over { account } else { self.state.jobs[key].account };
-        self.state.queues.leave(self.state.queues.account(left).queue);
+        self.state.queues.leave(left);
         if is_over {
             return Err(refusal(format!("its running tasks would break a limit of `{path}`")));
         }
@@ -124,7 +149,7 @@ impl Engine {
         self.state.jobs.change(key, unheard).account = account;
         let (state, job) = (&self.state, &self.state.jobs[key]);
         let is_new = |at: AccountKey| !state.queues.is_within(home, at);
-        let bounds = place::limits(state, key, &used, Outlook::Start);
+        let bounds = place::limits(state, key, &used, Outlook::BesideTrials(None));
         let breaks_max = bounds.iter().filter_map(place::Limit::bound).any(|(at, ..)| is_new(at));
         let is_full =
             state.queues.ancestry(account).filter(|(at, _)| is_new(*at)).any(|(_, it)| {
@@ -134,6 +159,22 @@ impl Engine {
             });
         self.state.jobs.change(key, unheard).account = home;
         !attempts.is_empty() && (breaks_max || is_full)
+    }
+
+    /// Moves jobs between their queues' accounts and their users', as `share_among_users` now says.
+    pub(crate) fn regroup_users(&mut self) {
+        let State { queues, jobs, .. } = &self.state;
+        if !queues.accounts().any(|(_, account)| queues.is_outgrown(account)) {
+            return;
+        }
+        let moving = jobs.iter().filter(|(_, job)| queues.is_outgrown(queues.account(job.account)));
+        for key in Vec::from_iter(moving.map(|(key, _)| key)) {
+            let Job { account: old, priority, ref owner, .. } = self.state.jobs[key];
+            let (user, old_account) = (owner.user.clone(), self.state.queues.account(old));
+            let account = self.join_queue((old_account.queue, old_account.partition), &user);
+            self.reposition(key, account, priority);
+            self.state.queues.leave(old);
+        }
     }
 
     /// What the job holds was earned in its old place, so it lets go, and earns it anew.
@@ -147,11 +188,13 @@ impl Engine {
         self.wake();
         self.waiting.remove_job(key);
         let job = self.state.jobs.change(key, &mut self.changes);
-        let has_moved = std::mem::replace(&mut job.account, account) != account;
+        let old = std::mem::replace(&mut job.account, account);
         job.priority = priority;
         for mut attempt in attempts {
-            if has_moved {
-                (attempt.shield, attempt.won_for) = (None, None);
+            let queues = &self.state.queues;
+            let has_moved = queues.whole_account(old) != queues.whole_account(account);
+            for branch in [&mut attempt.shield, &mut attempt.won_for] {
+                branch.take_if(|branch| has_moved || !queues.is_within(account, *branch));
             }
             self.charge(Attempt { account, priority, ..attempt });
         }

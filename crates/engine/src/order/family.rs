@@ -88,17 +88,21 @@ pub(super) struct Standing {
     pub(super) holds_room: bool,
     /// They, or their applications, may count as running already where that is limited.
     pub(super) may_be_running: bool,
+    /// Some window is for their queue.
+    pub(super) is_booked: bool,
 }
 
 impl Family {
     /// Whether its members may find seats that others of their shape would not. A single task that
     /// holds a node is woken for that node, and so needs no offer of it.
     pub(super) fn is_privileged(&self) -> bool {
-        self.standing.outranks || self.standing.holds_room && self.easiest.is_gang()
+        self.standing.outranks
+            || self.standing.is_booked
+            || self.standing.holds_room && self.easiest.is_gang()
     }
 
-    pub(super) fn ends_within(&self, window: Option<Span>) -> bool {
-        self.easiest.time_limit.is_some_and(|limit| Some(limit) <= window)
+    pub(super) fn ends_within(&self, span: Option<Span>) -> bool {
+        self.easiest.time_limit.is_some_and(|limit| Some(limit) <= span)
     }
 }
 

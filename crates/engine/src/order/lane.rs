@@ -77,6 +77,7 @@ impl Hash for Likeness {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct LaneOrder {
     pub(super) priority: Reverse<i32>,
+    /// Under `order: short`, the time at which it counts as having come.
     share: Share,
     arrival: u64,
     pub(super) lane: LaneKey,
@@ -101,6 +102,11 @@ impl Lane {
         self.head.1.job
     }
 
+    /// By arrival.
+    pub(super) fn jobs(&self) -> impl Iterator<Item = JobKey> {
+        [self.head()].into_iter().chain(self.behind.values().map(|member| member.job))
+    }
+
     /// Its job, if that waits alone. Jobs that wait alike neither run nor hold anything.
     pub(super) fn alone(&self) -> Option<JobKey> {
         self.likeness.is_none().then(|| self.head())
@@ -109,6 +115,9 @@ impl Lane {
     pub(super) fn place_in_order(&self, state: &State, key: LaneKey) -> LaneOrder {
         match self.alone() {
             Some(job) => LaneOrder::of(state, job, key),
+            None if state.queues.queue_of(self.account).config.order == Order::Short => {
+                LaneOrder::of(state, self.head(), key)
+            }
             None => {
                 let (priority, (arrival, _)) = (Reverse(self.priority), self.head);
                 LaneOrder { priority, share: Share::default(), arrival, lane: key }
@@ -171,20 +180,11 @@ fn waits_alone(state: &State, key: JobKey) -> bool {
 }
 
 impl LaneOrder {
-    /// That of the lane's first job.
-    pub(super) fn place(self) -> (Reverse<i32>, Share, u64) {
-        self.place_of(self.arrival)
-    }
-
-    /// That of a job further back in the lane.
-    pub(super) fn place_of(self, arrival: u64) -> (Reverse<i32>, Share, u64) {
-        (self.priority, self.share, arrival)
-    }
-
     pub(super) fn of(state: &State, key: JobKey, lane: LaneKey) -> Self {
         let job = &state.jobs[key];
         let share = match state.queues.queue_of(job.account).config.order {
             Order::Fifo => Share::default(),
+            Order::Short => Share((job.since + job.handicap).milliseconds()),
             Order::Fair => {
                 let measure = &state.nodes.partition(state.partition_of(key)).measure;
                 state.ledger.of_job(key).used.dominant_share(measure, 1)
@@ -229,8 +229,8 @@ impl Waiting {
             Some(lane) => {
                 // Under `fifo`, a job that starts task after task keeps its place. If it has claims,
                 // whether it may make more depends on how many of its tasks wait.
-                let is_fair = state.queues.queue_of(old.account).config.order == Order::Fair;
-                if is_fair || !self.lanes[lane].is_awake() || state.holds.holds_anything(key) {
+                let is_fifo = state.queues.queue_of(old.account).config.order == Order::Fifo;
+                if !is_fifo || !self.lanes[lane].is_awake() || state.holds.holds_anything(key) {
                     self.unsort(lane);
                 }
                 Some(lane)

@@ -12,7 +12,7 @@ use super::lane::LaneOrder;
 use super::{Demand, Waiting};
 use crate::base::amounts::Resource;
 use crate::base::tree::{Summary, Tree};
-use crate::place::{Limit, ReservedMax};
+use crate::place::{Excess, Limit, ReservedMax};
 use crate::state::job::{Job, Owner};
 use crate::state::{AccountKey, JobKey, LaneKey, PartitionKey, QueueKey, State};
 
@@ -21,8 +21,16 @@ use crate::state::{AccountKey, JobKey, LaneKey, PartitionKey, QueueKey, State};
 pub(super) struct LimitId {
     account: AccountKey,
     party: Option<Party>,
-    /// `None` for the limit on running jobs.
-    resource: Option<Resource>,
+    measure: Measure,
+}
+
+/// What a limit counts.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Measure {
+    RunningJobs,
+    All(Resource),
+    /// Only work that may not be evicted, against the guarantee.
+    Protected(Resource),
 }
 
 /// What a lane needs under a limit, or the least that some lanes need.
@@ -58,13 +66,21 @@ struct Headroom {
 }
 
 impl Headroom {
-    fn of(state: &State, LimitId { account, party, resource }: &LimitId) -> Self {
+    fn of(state: &State, LimitId { account, party, measure }: &LimitId) -> Self {
         let (own, party) = (state.queues.account(*account), party.as_ref());
-        let Some(resource) = resource else {
-            let running = state.ledger.census(own.queue, party).map_or(0, |census| census.count());
-            let most = state.queues[own.queue].most_running_jobs(party);
-            let amount = most.map_or(i64::MAX, |most| i64::from(most) - i64::from(running));
-            return Self { amount, reserved: None };
+        let resource = match measure {
+            Measure::All(resource) => resource,
+            Measure::RunningJobs => {
+                let running = state.ledger.census(own.queue, party).map_or(0, |it| it.count());
+                let most = state.queues[own.queue].most_running_jobs(party);
+                let amount = most.map_or(i64::MAX, |most| i64::from(most) - i64::from(running));
+                return Self { amount, reserved: None };
+            }
+            Measure::Protected(resource) => {
+                let taken = state.ledger.of_account(*account).protected.get(resource);
+                let amount = own.quotas.guaranteed.get(resource).unwrap_or(0) - taken;
+                return Self { amount, reserved: None };
+            }
         };
         let Some(bound) = own.quotas.max_of(party).and_then(|max| max.get(resource)) else {
             return Self { amount: i64::MAX, reserved: None };
@@ -140,12 +156,16 @@ impl Waiting {
         let Some(limit) = firm.or(limits.first()) else { return };
         let lane = &mut self.lanes[key];
         let job = lane.head();
-        let (id, mut need) = need_under(state, limit, lane.partition, job);
+        if let Limit::Budget(spent) = limit {
+            lane.limited.get_or_insert_default();
+            self.on_budgets.insert((spent.budget.per.end(state.now), key));
+        }
+        let Some((id, mut need)) = need_under(state, limit, lane.partition, job) else { return };
         if is_holder && !matches!(limit, Limit::Reserved { .. }) {
             need.beside_reservation = i64::MIN;
         }
         let (limited, owner) = (lane.limited.get_or_insert_default(), &state.jobs[job].owner);
-        if let (None, Some(application)) = (&id.resource, &owner.application) {
+        if let (Measure::RunningJobs, Some(application)) = (&id.measure, &owner.application) {
             limited.application = Some(application.clone());
             self.on_applications.entry(application.clone()).or_default().insert(key);
         }
@@ -221,7 +241,7 @@ impl Waiting {
     ) {
         for (partition, account) in &state.queues[queue].accounts {
             self.ease(*partition, *account, party.clone(), |id| {
-                id.party == *party && id.resource.is_none()
+                id.party == *party && id.measure == Measure::RunningJobs
             });
         }
     }
@@ -238,8 +258,10 @@ impl Waiting {
         party: Option<Party>,
         wanted: impl Fn(&LimitId) -> bool,
     ) {
-        let ids =
-            self.on_limits.range(LimitId { account, party, resource: None }..).map(|(id, _)| id);
+        let ids = self
+            .on_limits
+            .range(LimitId { account, party, measure: Measure::RunningJobs }..)
+            .map(|(id, _)| id);
         let ids = ids.take_while(|id| id.account == account && wanted(id));
         self.partitions.of(partition).eased.extend(ids.cloned());
     }
@@ -291,6 +313,38 @@ impl Waiting {
         })?
     }
 
+    /// About so many of the lanes that sleep on an account's max, and would fit under it
+    /// beside all trials if nobody had reserved it.
+    pub(super) fn behind_reserved_max(
+        &self,
+        state: &State,
+        account: AccountKey,
+        most: usize,
+    ) -> Vec<LaneKey> {
+        let first = LimitId { account, party: None, measure: Measure::RunningJobs };
+        let own = self
+            .on_limits
+            .range(first..)
+            .take_while(|(id, _)| id.account == account && id.party.is_none());
+        let (tally, mut lanes) = (state.ledger.tally(account, None), Vec::new());
+        for (id, sleepers) in own {
+            let Measure::All(resource) = &id.measure else { continue };
+            let Some(bound) = state.queues.account(account).quotas.max.get(resource) else {
+                continue;
+            };
+            let fits = |need: &Need| {
+                need.amount <= bound - tally.committed(resource) - tally.on_trial(resource)
+            };
+            sleepers.least.find(&fits, &mut |leaf| {
+                sleepers.lanes[leaf].find(&fits, &mut |order| {
+                    lanes.push(order.lane);
+                    (lanes.len() >= most).then_some(())
+                })
+            });
+        }
+        lanes
+    }
+
     pub(super) fn check_limits(&self) {
         let (mut wanted, mut applications) = (BTreeMap::new(), BTreeMap::<_, BTreeSet<_>>::new());
         for (key, lane) in self.lanes.iter().filter(|(_, lane)| !lane.is_awake()) {
@@ -315,30 +369,48 @@ impl Waiting {
     }
 }
 
+/// `None` for a budget, which eases only with time.
 fn need_under(
     state: &State,
     limit: &Limit,
     partition: PartitionKey,
     job: JobKey,
-) -> (LimitId, Need) {
+) -> Option<(LimitId, Need)> {
     let time_limit = state.jobs[job].shape.time_limit.unwrap_or(ENDLESS);
-    let (account, party, resource, amount, asked) = match limit {
+    let (account, party, measure, amount, asked) = match limit {
+        Limit::Budget(_) => return None,
+        Limit::Guarantee(Excess { account, resource, load, asked, .. }) => {
+            let own = state.ledger.of_account(*account).protected.get(resource) - load;
+            (*account, None, Measure::Protected(resource.clone()), asked - own, *asked)
+        }
         Limit::Max(excess) | Limit::PartyMax(_, excess) => {
             let party = if let Limit::PartyMax(party, _) = limit { Some(party) } else { None };
             // It needs less than it asks for if the start takes the place of a claim of its own.
             let own =
                 state.ledger.tally(excess.account, party).committed(&excess.resource) - excess.load;
-            (excess.account, party, Some(&excess.resource), excess.asked - own, excess.asked)
+            (
+                excess.account,
+                party,
+                Measure::All(excess.resource.clone()),
+                excess.asked - own,
+                excess.asked,
+            )
         }
         Limit::Reserved { account, resource, asked, .. } => {
             let amount = if state.holds.claims_of(job).is_empty() { *asked } else { i64::MIN };
-            (*account, None, Some(resource), amount, *asked)
+            (*account, None, Measure::All(resource.clone()), amount, *asked)
         }
         Limit::RunningJobs { queue, party, .. } => {
             let amount = i64::from(!state.ledger.of_job(job).is_active());
-            (state.queues[*queue].accounts[&partition], party.as_ref(), None, amount, amount)
+            (
+                state.queues[*queue].accounts[&partition],
+                party.as_ref(),
+                Measure::RunningJobs,
+                amount,
+                amount,
+            )
         }
     };
-    let id = LimitId { account, party: party.cloned(), resource: resource.cloned() };
-    (id, Need { amount, beside_reservation: asked, time_limit })
+    let id = LimitId { account, party: party.cloned(), measure };
+    Some((id, Need { amount, beside_reservation: asked, time_limit }))
 }

@@ -14,7 +14,9 @@ mod limited;
 mod offer;
 mod rank;
 mod reserving;
+mod short;
 mod sleep;
+mod trying;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Index;
@@ -33,6 +35,8 @@ pub(crate) use self::offer::Offered;
 use self::offer::Offers;
 use self::rank::Line;
 pub(crate) use self::reserving::{Depths, Refusal, ToReserve};
+pub(crate) use self::short::handicap;
+pub(crate) use self::trying::TooWide;
 use crate::base::outline::Outline;
 use crate::base::tree::Summary;
 use crate::state::{AccountKey, JobKey, LaneKey, NodeKey, PartitionKey, PerPartition};
@@ -52,8 +56,10 @@ pub(crate) struct Waiting {
     on_applications: BTreeMap<Name, BTreeSet<LaneKey>>,
     /// Lanes that the driver's check refused.
     on_check: BTreeSet<LaneKey>,
-    /// When jobs stop holding out for a preferred node.
-    locality_waits: BTreeSet<(Time, JobKey)>,
+    /// Lanes whose budget is spent, by when its next period begins.
+    on_budgets: BTreeSet<(Time, LaneKey)>,
+    /// When jobs that wait only for a time try again, as those do that hold out for a node.
+    alarms: BTreeSet<(Time, JobKey)>,
 
     /// Lanes that have yet to hear of a new configuration. None is tried until all have.
     outdated: Vec<LaneKey>,

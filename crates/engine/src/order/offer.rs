@@ -161,10 +161,18 @@ impl Waiting {
             || if node.is_open() { own.families.admitting(node) } else { FamilySet::NONE };
         let mut families =
             own.families.with_task_in(&room).within(&among.unwrap_or_else(admitting));
-        if usable.holder_in_the_way(Time::NEVER).is_some() {
-            let window = usable.until().map(|until| until - state.now);
+        let window = state.windows.on(key).first();
+        if let Some(window) = window {
+            families = own.families.select(families, |Family { easiest, standing, .. }| {
+                standing.is_booked
+                    || state.clear_by(easiest, easiest.is_evictable(), state.now) <= window.from
+            });
+        }
+        // A window may evict any task before the reservation starts.
+        if usable.holder_in_the_way(window.map_or(Time::NEVER, |window| window.from)).is_some() {
+            let span = usable.until().map(|until| until - state.now);
             let too_large = families.without(&own.families.with_task_in(&usable.spare().outline()));
-            let may_pass = |family: &Family| family.is_privileged() || family.ends_within(window);
+            let may_pass = |family: &Family| family.is_privileged() || family.ends_within(span);
             families = families.without(&too_large).with(&own.families.select(too_large, may_pass));
         }
         if families == FamilySet::NONE {

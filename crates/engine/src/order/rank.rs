@@ -1,5 +1,7 @@
 //! The order of sibling queues, and the search for the first lane in the whole order.
 
+use allot_model::Fairness;
+
 use super::family::FamilySet;
 use super::hidden::Hidden;
 use super::lane::LaneOrder;
@@ -25,6 +27,8 @@ pub(super) struct Line {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank {
     fullness: Fullness,
+    /// It rises with recent use, among those that are equally full.
+    recent: u64,
     first_arrival: u64,
     pub(super) account: AccountKey,
 }
@@ -33,8 +37,39 @@ pub(super) struct Rank {
 enum Fullness {
     /// With how full its guarantee is.
     BelowGuarantee(Share),
-    /// With its dominant share over its weight.
+    /// With its dominant share over its weight. Under `fairness: past` that includes recent use.
     Rest(Share),
+}
+
+impl Rank {
+    fn of(state: &State, key: AccountKey, first_arrival: u64) -> Self {
+        let (account, tally) = (state.queues.account(key), state.ledger.tally(key, None));
+        let (quotas, measure) =
+            (&account.quotas, &state.nodes.partition(account.partition).measure);
+        let mut used = tally.with_trials();
+        used += &tally.claimed;
+        // Positive numbers are in the order of their bits. The last few are dropped, so that
+        // rounding does not tell equal pasts apart.
+        let with_recent_use = |present: Share, divisor: f64| {
+            state.past.recent.added_to(present.ratio(), key, divisor).to_bits() >> 14
+        };
+        let (fullness, recent) = match quotas.guaranteed.fullness(&used) {
+            Some(fullness) => {
+                let guaranteed = quotas.guaranteed.share_of(measure).max(Share(1));
+                (Fullness::BelowGuarantee(fullness), with_recent_use(fullness, guaranteed.ratio()))
+            }
+            None => {
+                let share = used.dominant_share(measure, quotas.weight);
+                let sum = with_recent_use(share, quotas.weight.into());
+                match state.scheduling.fairness {
+                    Fairness::Present => (Fullness::Rest(share), sum),
+                    // Of two equal sums, the one with the larger share has the less recent use.
+                    Fairness::Past => (Fullness::Rest(Share(sum)), u64::MAX - share.0),
+                }
+            }
+        };
+        Self { fullness, recent, first_arrival, account: key }
+    }
 }
 
 impl Line {
@@ -47,23 +82,13 @@ impl Line {
         if self.lanes.is_empty() && self.children.is_empty() {
             return None;
         }
-        let (account, tally) = (state.queues.account(key), state.ledger.tally(key, None));
-        let mut used = tally.used.clone();
-        used += &tally.claimed;
-        let fullness = match account.quotas.guaranteed.fullness(&used) {
-            Some(fullness) => Fullness::BelowGuarantee(fullness),
-            None => {
-                let measure = &state.nodes.partition(account.partition).measure;
-                Fullness::Rest(used.dominant_share(measure, account.quotas.weight))
-            }
-        };
         let mut demand = self.lanes.summary().join(self.children.summary());
         if let Some(hidden) = &self.hidden {
             (demand.families, demand.has_hidden) =
                 (demand.families.without(&hidden.families), true);
             demand.reserves_unlisted |= hidden.would_reserve;
         }
-        Some((Rank { fullness, first_arrival: demand.first_arrival, account: key }, demand))
+        Some((Rank::of(state, key, demand.first_arrival), demand))
     }
 }
 
@@ -84,6 +109,18 @@ impl Waiting {
     pub(crate) fn unrank(&mut self, key: AccountKey) {
         if !std::mem::replace(&mut self.line(key).is_unranked, true) {
             self.unranked.push_back(key);
+        }
+    }
+
+    /// Notes that time has moved the rank of every account in which work waits.
+    pub(crate) fn unrank_all(&mut self, state: &State) {
+        let roots = state.nodes.partitions().filter_map(|(at, _)| state.queues.root_account(at));
+        let mut left = Vec::from_iter(roots);
+        while let Some(key) = left.pop() {
+            if let Some(line) = self.lines.get(key) {
+                line.children.for_each(|rank| left.push(rank.account));
+                self.unrank(key);
+            }
         }
     }
 
@@ -127,20 +164,23 @@ impl Waiting {
         self.lines.get(account)?.lanes.find(promising, &mut |order| visit(order.lane))
     }
 
-    /// How many jobs of its own queue come before this one, counted up to `most`.
-    pub(crate) fn jobs_ahead(&self, state: &State, job: JobKey, most: usize) -> usize {
-        let (own, mut count) = (LaneOrder::of(state, job, LaneKey::default()), 0);
-        let Some(line) = self.lines.get(state.jobs[job].account) else { return 0 };
-        line.lanes.find(&|_| true, &mut |order| {
-            let is_ahead = |arrival: &u64| order.place_of(*arrival) < own.place();
-            if order.place() >= own.place() || count >= most {
-                return Some(());
-            }
-            let behind = self.lanes[order.lane].behind.keys().take(most);
-            count += 1 + behind.take_while(|arrival| is_ahead(arrival)).count();
-            None
+    /// The jobs of its own queue that come before this one, lane by lane, and at most so many.
+    pub(crate) fn ahead_in_queue(&self, state: &State, job: JobKey, most: usize) -> Vec<JobKey> {
+        let (own, mut ahead) = (LaneOrder::of(state, job, LaneKey::default()), Vec::new());
+        self.find_lane(state.jobs[job].account, &|_| true, &mut |lane| {
+            let is_ahead = |other: &JobKey| LaneOrder::of(state, *other, LaneKey::default()) < own;
+            let before = ahead.len();
+            ahead.extend(self.lanes[lane].jobs().take(most - before).take_while(is_ahead));
+            (ahead.len() == before).then_some(())
         });
-        count.min(most)
+        ahead
+    }
+
+    /// Whether work waits in another account of the same partition.
+    pub(crate) fn has_rivals(&self, state: &State, own: AccountKey) -> bool {
+        let root = state.queues.root_account(state.queues.account(own).partition);
+        let is_other = &mut |account| (account != own).then_some(());
+        root.is_some_and(|root| self.find_account(root, &|_| true, is_other).is_some())
     }
 
     /// How many queues with waiting work come before this one, counted up to `most`.
@@ -155,12 +195,15 @@ impl Waiting {
         count
     }
 
-    /// Whether one waiting job comes before another of the same partition.
+    /// Whether one job comes before another of the same partition, or would if it waited.
     pub(crate) fn precedes(&self, state: &State, one: JobKey, other: JobKey) -> bool {
         let [ours, theirs] = [one, other].map(|job| state.jobs[job].account);
-        let rank = |account| self.lines.get(account).and_then(|line| line.rank);
+        let rank = |account, job: JobKey| {
+            let listed = self.lines.get(account).and_then(|line| line.rank);
+            listed.unwrap_or_else(|| Rank::of(state, account, state.jobs[job].arrival))
+        };
         match state.queues.branches(ours, theirs) {
-            Some((left, right)) => rank(left) < rank(right),
+            Some((left, right)) => rank(left, one) < rank(right, other),
             None if ours == theirs => {
                 let order = |job| LaneOrder::of(state, job, LaneKey::default());
                 order(one) < order(other)

@@ -40,7 +40,7 @@ impl Waiting {
                 Blocker::Room => sleep = Sleep::OnRoom,
                 Blocker::Locality { until } => {
                     sleep = Sleep::OnRoom;
-                    self.locality_waits.insert((*until, job));
+                    self.wake_at(*until, job);
                 }
                 Blocker::Limits(limits) => {
                     self.sleep_on_limits(state, key, limits, is_holder);
@@ -77,7 +77,9 @@ impl Waiting {
             state.queues.ancestry(lane.account).any(|(_, it)| it.limits_running_jobs)
                 && (lane.alone().is_some() || state.jobs[job].owner.application.is_some());
         let holds_room = is_smaller || state.holds.holds_anything(job);
-        let standing = Standing { outranks, holds_room, may_be_running };
+        let is_booked =
+            state.windows.iter().any(|it| it.is_for(state.queues.path_of(lane.account)));
+        let standing = Standing { outranks, holds_room, may_be_running, is_booked };
         let families = &mut self.partitions.of(lane.partition).families;
         let is_right =
             |key: &FamilyKey| families.get(*key).is_some_and(|family| family.standing == standing);
@@ -153,15 +155,26 @@ impl Waiting {
         true
     }
 
-    pub(crate) fn next_locality_timeout(&self) -> Option<Time> {
-        self.locality_waits.first().map(|(until, _)| *until)
+    pub(crate) fn wake_at(&mut self, time: Time, job: JobKey) {
+        self.alarms.insert((time, job));
     }
 
-    pub(crate) fn end_locality_waits(&mut self, now: Time) {
-        while self.next_locality_timeout().is_some_and(|until| until <= now)
-            && let Some((_, job)) = self.locality_waits.pop_first()
+    pub(crate) fn next_deadline(&self) -> Option<Time> {
+        let renewal = self.on_budgets.first().map(|(time, _)| *time);
+        renewal.into_iter().chain(self.alarms.first().map(|(time, _)| *time)).min()
+    }
+
+    /// Returns whether a budget has been renewed. Its lanes wake over as many rounds as that takes.
+    pub(crate) fn pass_time(&mut self, now: Time) -> bool {
+        while self.alarms.first().is_some_and(|(time, _)| *time <= now)
+            && let Some((_, job)) = self.alarms.pop_first()
         {
             self.wake_job(job);
         }
+        let before = self.outdated.len();
+        while self.on_budgets.first().is_some_and(|(time, _)| *time <= now) {
+            self.outdated.extend(self.on_budgets.pop_first().map(|(_, lane)| lane));
+        }
+        self.outdated.len() > before
     }
 }

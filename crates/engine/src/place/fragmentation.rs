@@ -1,8 +1,6 @@
 //! Chooses the node and the device on which a task leaves the most GPU capacity usable.
 
-use super::forecast::may_seat;
 use super::search::{Candidates, Search};
-use super::usable_room;
 use crate::base::room::Room;
 use crate::state::nodes::mix::ALL_WEIGHT;
 use crate::state::shape::Seat;
@@ -20,7 +18,7 @@ impl Search<'_> {
         // Like nodes are neighbours in the index, and the first of them stands for the rest.
         let mut judged = (Room::default(), 0);
         self.walk(scope, group, &mut |node| {
-            let room = usable_room(state, self.job, node);
+            let room = self.way().room(state, self.job, node);
             let kinds = mix.kinds_on(&state.nodes[node].labels);
             if (&*room, kinds) != (&judged.0, judged.1) && room.fits(ask) {
                 let (worth, mut after) = (mix.worth(&room, kinds), room.clone().into_owned());
@@ -33,7 +31,7 @@ impl Search<'_> {
                 let (loss, devices) = losses.min_by_key(|(loss, _)| *loss)?;
                 let loss = (loss + TOLERANCE / 2) / TOLERANCE;
                 if loss < least {
-                    if !may_seat(state, self.job, group, node) {
+                    if !self.way().may_seat(state, self.job, group, node) {
                         return None;
                     }
                     (best, least) = (Some(Seat { group, node, devices }), loss);

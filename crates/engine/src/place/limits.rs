@@ -1,7 +1,8 @@
-//! A queue's limits on resources and on running jobs, in all and for each party.
+//! A queue's limits on resources, running jobs and hours, in all and for each party.
 
 use allot_model::{Party, Time};
 
+use super::budgets::{Spent, spent_in};
 use crate::base::amounts::{Amounts, Resource};
 use crate::base::bounds::Bounds;
 use crate::base::outline::Outline;
@@ -19,6 +20,9 @@ pub(crate) enum Limit {
         party: Option<Party>,
         most: u32,
     },
+    Budget(Spent),
+    /// The queue's work that may not be evicted would be more than its guarantee.
+    Guarantee(Excess),
     /// There is room under the account's max, but another job has reserved it.
     Reserved {
         account: AccountKey,
@@ -43,10 +47,12 @@ pub(crate) type Limits = Vec<Limit>;
 /// Which usage counts toward a limit.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Outlook {
-    /// All that runs, and every claim.
+    /// All that runs but for trials, and every claim.
     Start,
-    /// All that runs, and other jobs' claims. The start takes the place of one of this job's own.
+    /// The same with only other jobs' claims. The start takes the place of one of this job's own.
     InPlaceOfClaim(JobKey),
+    /// One of those two, with trials.
+    BesideTrials(Option<JobKey>),
     /// All that runs, and the claims that are older than this one.
     Claim(ClaimKey),
     /// What remains once all victims have gone and all claims but this one have been served.
@@ -58,6 +64,14 @@ pub(crate) enum Outlook {
 /// One resource of an account's max, or of a party's there.
 pub(crate) type Bound = (AccountKey, Option<Party>, Resource);
 
+impl Outlook {
+    /// Whether it judges work that has a claim already, which a spent budget does not stop.
+    fn is_of_a_claim(self) -> bool {
+        use Outlook::*;
+        matches!(self, InPlaceOfClaim(_) | BesideTrials(Some(_)) | Claim(_) | Promised(Some(_)))
+    }
+}
+
 impl Limit {
     /// The bound that would be broken, if that is what this is.
     pub(crate) fn bound(&self) -> Option<Bound> {
@@ -66,13 +80,13 @@ impl Limit {
             Self::PartyMax(party, excess) => {
                 Some((excess.account, Some(party.clone()), excess.resource.clone()))
             }
-            Self::RunningJobs { .. } | Self::Reserved { .. } => None,
+            _ => None,
         }
     }
 
     /// Whether it is of a kind under which no room can be reserved.
     pub(crate) fn is_firm(&self) -> bool {
-        matches!(self, Self::PartyMax(..) | Self::RunningJobs { .. })
+        !matches!(self, Self::Max(_) | Self::Reserved { .. })
     }
 }
 
@@ -91,7 +105,8 @@ pub(crate) fn limits_on_start(state: &State, job: JobKey, request: &Request) -> 
     let outlook = if own.is_some() { Outlook::InPlaceOfClaim(job) } else { Outlook::Start };
     let mut limits = limits(state, job, &request.total, outlook);
     if limits.is_empty() {
-        limits.extend(reserved_maxes(state, job, &request.total));
+        let end = state.jobs[job].shape.deadline(state.now);
+        limits.extend(reserved_maxes(state, job, &request.total, end));
     }
     limits
 }
@@ -134,8 +149,45 @@ pub(crate) fn limits(state: &State, key: JobKey, total: &Amounts, outlook: Outlo
         if account.limits_running_jobs {
             limits.extend(limits_on_running(state, key, account.queue, outlook));
         }
+        if account.has_budgets && !outlook.is_of_a_claim() {
+            let is_fresh = matches!(outlook, Outlook::Empty);
+            limits.extend(spent_in(state, at, (key, total), is_fresh).map(Limit::Budget));
+        }
+    }
+    if !job.shape.preemptible {
+        let account = state.queues.whole_account(job.account);
+        limits.extend(beyond_guarantee(state, account, total, outlook).map(Limit::Guarantee));
     }
     limits
+}
+
+/// For `total` more that may not be evicted. A guarantee that names none of it covers none of it.
+fn beyond_guarantee(
+    state: &State,
+    at: AccountKey,
+    total: &Amounts,
+    outlook: Outlook,
+) -> Option<Excess> {
+    let account = state.queues.account(at);
+    if !account.bounds_protected_work || matches!(outlook, Outlook::Claim(_)) {
+        return None;
+    }
+    let excess = |resource: &Resource, bound| {
+        let asked = total.get(resource);
+        let load = match outlook {
+            Outlook::Empty => 0,
+            _ if outlook.is_of_a_claim() => {
+                state.ledger.of_account(at).protected.get(resource) - asked
+            }
+            _ => state.ledger.of_account(at).protected.get(resource),
+        };
+        Excess { account: at, resource: resource.clone(), bound, load, asked }
+    };
+    let mut named = account.quotas.guaranteed.on(total).peekable();
+    if named.peek().is_none() {
+        return total.iter().next().map(|(resource, _)| excess(&resource, 0));
+    }
+    named.map(|(resource, bound)| excess(resource, bound)).find(|it| it.amount() > 0)
 }
 
 /// Whether a job's work counts toward an account's own limits, or toward a party's there.
@@ -186,14 +238,16 @@ fn load(
 ) -> i64 {
     let tally = state.ledger.tally(at, party);
     let amount = |claim: &ClaimKey| state.holds[*claim].total.get(resource);
+    let claimed_by = |job| state.holds.claims_of(job).iter().map(amount).sum::<i64>();
     match outlook {
         Outlook::Start => tally.committed(resource),
-        Outlook::InPlaceOfClaim(job) => {
-            tally.committed(resource) - state.holds.claims_of(job).iter().map(amount).sum::<i64>()
+        Outlook::InPlaceOfClaim(job) => tally.committed(resource) - claimed_by(job),
+        Outlook::BesideTrials(job) => {
+            tally.committed(resource) + tally.on_trial(resource) - job.map_or(0, claimed_by)
         }
         Outlook::Claim(claim) => {
-            let (mut load, all) =
-                (tally.used.get(resource), tally.committed(resource) - amount(&claim));
+            let mut load = tally.used.get(resource) + tally.on_trial(resource);
+            let all = load + tally.claimed.get(resource) - amount(&claim);
             if load > most || all <= most {
                 return load;
             }
@@ -210,7 +264,9 @@ fn load(
             }
             load
         }
-        Outlook::Promised(claim) => tally.promised(resource) - claim.as_ref().map_or(0, amount),
+        Outlook::Promised(claim) => {
+            tally.promised_with_trials(resource) - claim.as_ref().map_or(0, amount)
+        }
         Outlook::Empty => 0,
     }
 }
@@ -251,15 +307,15 @@ impl<'a> ReservedMax<'a> {
     }
 }
 
-/// The reservations under a max that `total` more for the job would delay.
+/// The reservations under a max that `total` more for the job would delay, if it ends at `end`.
 pub(crate) fn reserved_maxes(
     state: &State,
     job: JobKey,
     total: &Amounts,
+    end: Time,
 ) -> impl Iterator<Item = Limit> {
     state.queues.lineage(state.jobs[job].account).filter_map(move |(key, account)| {
         state.holds.holder_of_max(key).filter(|holder| binds(state, *holder, job))?;
-        let end = state.jobs[job].shape.deadline(state.now);
         let reserved = ReservedMax::of(state, key).filter(|reserved| Some(end) > reserved.start)?;
         let mut bounds = account.quotas.max.on(total);
         let (resource, _) = bounds

@@ -1,18 +1,23 @@
 //! Where a job's next tasks can start now, or what stops them. Nothing here changes any state.
 
 mod arrange;
+mod budgets;
 mod forecast;
 mod fragmentation;
 mod limits;
 mod possible;
 mod search;
 mod streak;
+mod trials;
 
 use allot_model::Time;
 use smallvec::SmallVec;
 
 pub(crate) use self::arrange::{Arrangement, Bin, Supposing, all_fit};
-pub(crate) use self::forecast::{node_forecast, seats_left, usable_room};
+pub(crate) use self::budgets::{Spent, budget_runs_out};
+pub(crate) use self::forecast::{
+    Way, expected_end, layout_estimate, layout_forecast, node_forecast, seats_left,
+};
 pub(crate) use self::limits::{
     Bound, Excess, Limit, Limits, Outlook, ReservedMax, claim_replaced_by, counts_toward, limits,
     limits_on_start, max_forecast, reserved_maxes,
@@ -22,6 +27,7 @@ pub(crate) use self::possible::{
 };
 pub(crate) use self::search::{Narrowing, has_seats_for, search};
 pub(crate) use self::streak::Streak;
+pub(crate) use self::trials::is_clear_of_trials;
 use crate::order::Offered;
 use crate::state::State;
 use crate::state::shape::{Request, Seats};
@@ -41,6 +47,8 @@ pub(crate) type Blockers = SmallVec<[Blocker; 1]>;
 
 /// Seats for the first of a job's requests that can start, or else what blocks each. With
 /// `offered`, it knows that no other node has gained room.
+///
+/// Trials have those seats only if it has no others, and may claim them. See [`is_clear_of_trials`].
 pub(crate) fn find_start(
     state: &State,
     job: JobKey,
@@ -70,12 +78,16 @@ fn find_seats_in(
     if !limits.is_empty() {
         return Err(Blocker::Limits(limits));
     }
-    let failures = state.jobs[job].failures_of(request);
-    // It tries a node on which it has not failed, then any but the last, and then any.
-    let counts = [failures.len(), 1, 0];
-    let first_try = 2 - failures.len().min(2);
-    let seats = counts[first_try..].iter().find_map(|count| {
-        find_seats_off(state, job, request, &failures[failures.len() - count..], offered)
+    let find = |way| find_seats_by(state, job, request, way, offered);
+    let seats = find(Way::Ordinary).and_then(|seats| {
+        if is_clear_of_trials(state, job, &seats) {
+            return Some(seats);
+        }
+        let may_start =
+            trials::is_within_limits_beside_trials(state, job, seats[0].group, &request.total);
+        let beside = if may_start { find(Way::BesideTrials) } else { None };
+        let may_claim = || trials::may_start_after_trials(state, job, request);
+        beside.or_else(|| if may_claim() { find(Way::AfterTrials) } else { None })
     });
     seats.ok_or_else(|| match locality_wait_of(state, job) {
         Some(until) => Blocker::Locality { until },
@@ -83,15 +95,31 @@ fn find_seats_in(
     })
 }
 
+fn find_seats_by(
+    state: &State,
+    job: JobKey,
+    request: &Request,
+    way: Way,
+    offered: Option<Offered<'_>>,
+) -> Option<Seats> {
+    let failures = state.jobs[job].failures_of(request);
+    // It tries a node on which it has not failed, then any but the last, and then any.
+    let counts = [failures.len(), 1, 0];
+    let first_try = 2 - failures.len().min(2);
+    counts[first_try..].iter().find_map(|count| {
+        find_seats_off(state, job, request, (way, &failures[failures.len() - count..]), offered)
+    })
+}
+
 fn find_seats_off(
     state: &State,
     job: JobKey,
     request: &Request,
-    shunned: &[NodeKey],
+    (way, shunned): (Way, &[NodeKey]),
     offered: Option<Offered<'_>>,
 ) -> Option<Seats> {
     let search_in = |partition, preferred| {
-        search(state, job, request, partition, Narrowing { preferred, shunned }, offered)
+        search(state, job, request, partition, Narrowing { preferred, shunned, way }, offered)
     };
     // It borrows only what it would take anywhere, so not while it holds out for a node.
     if locality_wait_of(state, job).is_some() {

@@ -7,10 +7,9 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 use smallvec::smallvec;
 
-use super::forecast::seat_on;
-use super::{Arrangement, Bin, Supposing, seats_left, usable_room};
+use super::{Arrangement, Bin, Supposing, Way, seats_left};
 use crate::base::labels::Word;
-use crate::check::{Purpose, places_of};
+use crate::check::places_of;
 use crate::order::Offered;
 use crate::state::State;
 use crate::state::holds::{Asker, Usable};
@@ -38,6 +37,13 @@ pub(crate) struct Narrowing<'a> {
     /// Only nodes that match `prefer` will do.
     pub(super) preferred: bool,
     pub(super) shunned: &'a [NodeKey],
+    pub(super) way: Way,
+}
+
+impl From<Way> for Narrowing<'_> {
+    fn from(way: Way) -> Self {
+        Self { way, ..Self::default() }
+    }
 }
 
 pub(crate) fn search(
@@ -83,6 +89,10 @@ pub(crate) fn has_seats_for(state: &State, shape: &Shape, partition: PartitionKe
 }
 
 impl Search<'_> {
+    pub(super) fn way(&self) -> Way {
+        self.narrowing.way
+    }
+
     fn scope(&self) -> Candidates<'static> {
         let selectors = [&self.shape.constraints.selector, &self.shape.prefer];
         let selectors = &selectors[..if self.narrowing.preferred { 2 } else { 1 }];
@@ -99,11 +109,16 @@ impl Search<'_> {
         if self.state.nodes.partition(self.partition).placement == Placement::LeastFragmentation {
             return self.least_fragmenting(scope, group);
         }
-        self.walk(scope, group, &mut |node| seat_on(self.state, self.job, group, node))
+        self.walk(scope, group, &mut |node| self.way().seat(self.state, self.job, group, node))
     }
 
     fn arrangement<'r>(&'r self, request: &'r Request) -> Arrangement<'r> {
-        Arrangement::new(self.state, self.shape, request, Supposing::For(self.job, Purpose::Start))
+        Arrangement::new(
+            self.state,
+            self.shape,
+            request,
+            Supposing::For(self.job, self.way().purpose()),
+        )
     }
 
     fn many_tasks(
@@ -158,11 +173,13 @@ impl Search<'_> {
                 seats.push(bin.fits(self.shape, *group).then(|| bin.seat(self.shape, *group))?);
             }
         }
-        self.state.check_allows_all(self.job, places_of(&seats), Purpose::Start).then_some(seats)
+        self.state
+            .check_allows_all(self.job, places_of(&seats), self.way().purpose())
+            .then_some(seats)
     }
 
     fn bin(&self, node: NodeKey) -> Bin {
-        let room = usable_room(self.state, self.job, node).into_owned();
+        let room = self.way().room(self.state, self.job, node).into_owned();
         Bin { node, room, seats: seats_left(self.state, self.job, node) }
     }
 
@@ -175,7 +192,7 @@ impl Search<'_> {
     ) -> Option<T> {
         let (nodes, ask) = (&self.state.nodes, &self.shape.asks[group]);
         let mut visit_if_matching = |key: NodeKey| {
-            let (node, Narrowing { preferred, shunned }) = (&nodes[key], self.narrowing);
+            let (node, Narrowing { preferred, shunned, .. }) = (&nodes[key], self.narrowing);
             let wanted = !preferred || self.shape.prefer.matches(&node.labels);
             if wanted && !shunned.contains(&key) && self.shape.admits(node) {
                 visit(key)

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use allot_model::Placement;
 use smallvec::smallvec;
 
-use super::forecast::seat_on;
-use super::limits_on_start;
+use super::{Way, is_clear_of_trials, limits_on_start};
 use crate::state::State;
 use crate::state::shape::Seats;
 use crate::state::{JobKey, NodeKey};
@@ -27,6 +26,7 @@ impl Streak {
         let sees_alike = self.job == key
             || Arc::ptr_eq(shape, &state.jobs[self.job].shape)
                 && shape.max_per_node.is_none()
+                && state.windows.is_empty()
                 && state.holds.in_partition(home).jobs.is_empty();
         let [ask] = &shape.asks[..] else { return None };
         let is_choosy = !shape.prefer.is_empty() || !job.failed_on.is_empty();
@@ -37,8 +37,9 @@ impl Streak {
         {
             return None;
         }
-        let seat = seat_on(state, key, 0, self.node)?;
+        let seats = smallvec![Way::Ordinary.seat(state, key, 0, self.node)?];
         let is_within_limits = |request| limits_on_start(state, key, &request).is_empty();
-        job.requests().all(is_within_limits).then(|| smallvec![seat])
+        let may_start = job.requests().all(is_within_limits);
+        Some(seats).filter(|seats: &Seats| may_start && is_clear_of_trials(state, key, seats))
     }
 }

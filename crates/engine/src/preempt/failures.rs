@@ -74,7 +74,14 @@ impl Failure {
                     && !state.holds.in_partition(state.partition_of(key)).has_lower_than(job)
             }
         };
+        // A window may let in what is harder to place: another queue's work, or work with no limit.
+        let meets_windows_alike = state.windows.is_empty()
+            || job.account == account
+                && (job.shape.time_limit, job.shape.is_evictable())
+                    == (self.shape.time_limit, self.shape.is_evictable());
         (job.ousted || !self.ousted)
+            && meets_windows_alike
+            && (self.shape.preemptible || !job.shape.preemptible || self.owner.is_none())
             && job.shape.is_at_least_as_hard_as(&self.shape)
             && has_no_more_rights()
     }

@@ -52,30 +52,34 @@ impl Engine {
     pub(crate) fn try_to_claim(&mut self, lane: LaneKey, job: JobKey, budget: &mut Budget) {
         self.state.reindex();
         let (state, began) = (&self.state, self.state.work.get());
+        state.next_victim.set(None);
         let plan = evict::next_plan(state, job);
         state.work.add(WORK_PER_PLAN);
         let work = state.work.get() - began;
         budget.spend_work(work);
-        let is_too_young =
-            plan.iter().flat_map(|plan| &plan.victims).any(|(key, _)| self.is_too_young(*key));
+        let is_too_soon = plan.as_ref().is_some_and(|plan| self.is_too_soon_for(plan));
         let scan = &mut self.agenda.of(self.state.partition_of(job)).claim_scan;
         match plan {
-            Some(plan) if !is_too_young => self.carry_out(job, plan),
+            Some(plan) if !is_too_soon => self.carry_out(job, plan),
             Some(_) => scan.put_off(lane, self.state.now + Span::from_milliseconds(1)),
-            None => scan.note_failure(&self.state, lane, job, work),
+            None => {
+                scan.note_failure(&self.state, lane, job, work);
+                scan.come_back(self.state.next_victim.take());
+            }
         }
     }
 
     /// Nothing is evicted at the time at which it started.
-    fn is_too_young(&self, key: AttemptKey) -> bool {
-        self.state.ledger[key].started >= self.state.now && !self.can_undo(key)
+    pub(crate) fn is_too_soon_for(&self, plan: &Plan) -> bool {
+        let mut victims = plan.victims.iter().map(|(key, _)| *key);
+        victims.any(|key| self.state.ledger[key].started >= self.state.now && !self.can_undo(key))
     }
 
     fn can_undo(&self, key: AttemptKey) -> bool {
         self.state.ledger[key].logged.is_some_and(|position| self.log.can_retract(position))
     }
 
-    fn carry_out(&mut self, job: JobKey, plan: Plan) {
+    pub(crate) fn carry_out(&mut self, job: JobKey, plan: Plan) {
         let (undone, evicted): (Vec<_>, Vec<_>) =
             plan.victims.into_iter().partition(|(victim, _)| self.can_undo(*victim));
         for (victim, _) in undone {
@@ -90,7 +94,7 @@ impl Engine {
             self.release_claim(claim);
         }
         self.claim(job, plan.seats, plan.cause);
-        let claimant = self.state.jobs[job].id;
+        let claimant = Some(self.state.jobs[job].id);
         for (attempt, reason) in evicted {
             self.note_loser(self.state.ledger[attempt].job, reason);
             self.stop(attempt, StopCause::Evicted { claimant, reason });

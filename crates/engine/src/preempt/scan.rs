@@ -90,7 +90,7 @@ impl ClaimScan {
         let Some(root) = state.queues.root_account(partition) else { return self.stand_down() };
         let all = waiting.claiming_in(root);
         self.has_changed |= self.deadline.take_if(|at| *at <= state.now).is_some();
-        self.deadline = self.deadline.into_iter().chain(all.next_due()).min();
+        self.come_back(all.next_due());
         // While claims follow one another, each queue's next job is named without a new scan.
         let is_busy = !self.accounts.is_empty() || all.is_named && self.began == state.now;
         if self.is_due() && !is_busy && self.has_credit(state.now) {
@@ -159,7 +159,9 @@ impl ClaimScan {
         account: AccountKey,
     ) -> bool {
         let began = state.work.get();
+        state.next_victim.set(None);
         let lane = self.first_promising(state, waiting, account);
+        self.come_back(state.next_victim.take());
         match lane {
             Some(lane) => waiting.name_claimant(lane),
             None => self.spend(account, state.work.get() - began),
@@ -252,7 +254,12 @@ impl ClaimScan {
     /// The lane's first job has a plan that has to wait.
     pub(super) fn put_off(&mut self, lane: LaneKey, until: Time) {
         self.put_off.insert(lane);
-        self.deadline = self.deadline.into_iter().chain([until]).min();
+        self.come_back(Some(until));
+    }
+
+    /// Asks for another scan at that time, although nothing may have changed.
+    pub(super) fn come_back(&mut self, time: Option<Time>) {
+        self.deadline = self.deadline.into_iter().chain(time).min();
     }
 
     fn spend(&mut self, account: AccountKey, work: u64) {

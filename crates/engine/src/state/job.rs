@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use allot_model::{Dependency, JobId, Name, TaskSet, Time};
+use allot_model::{Dependency, JobId, Name, Span, TaskSet, Time};
 use smallvec::SmallVec;
 use thin_vec::ThinVec;
 
@@ -27,8 +27,6 @@ pub(crate) struct Job {
     /// When it arrived, or was last freed from a dependency, a hold or its `not_before`.
     pub(crate) since: Time,
     pub(crate) retries: u32,
-    /// An evicted or lost task has not failed.
-    pub(crate) restarts: bool,
     pub(crate) first_only: bool,
     pub(crate) is_held: bool,
     /// It has only some of the numbers below its end, so it cannot be scaled.
@@ -45,6 +43,10 @@ pub(crate) struct Job {
     pub(crate) failed: u32,
     /// It reserves nothing before this time, because its reservation timed out or its claim yielded.
     pub(crate) rests_until: Time,
+    /// Under `order: short`, it is ranked as if it had come so much later.
+    pub(crate) handicap: Span,
+    /// The longest that a task of it has run on a trial that it then lost.
+    pub(crate) lost_trial: Span,
     /// Another branch has evicted it, by guarantee or fair share.
     pub(crate) ousted: bool,
     /// Where each unfinished task has failed, the latest last. A gang's are all under task 0.

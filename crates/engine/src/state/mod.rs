@@ -9,12 +9,15 @@ pub(crate) mod job;
 mod jobs;
 pub(crate) mod ledger;
 pub(crate) mod nodes;
+pub(crate) mod past;
 mod per_partition;
 pub(crate) mod queues;
 pub(crate) mod shape;
 mod shares;
 pub(crate) mod tasks;
+mod windows;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use allot_model::{AttemptId, Scheduling, TaskCounts, Time};
@@ -24,10 +27,13 @@ use self::job::Job;
 use self::jobs::Jobs;
 use self::ledger::{Attempt, Ledger};
 use self::nodes::Nodes;
+use self::past::Past;
 pub(crate) use self::per_partition::PerPartition;
 use self::queues::Queues;
 use self::shares::Shares;
+use self::windows::Windows;
 use crate::Thresholds;
+use crate::base::amounts::Resource;
 use crate::base::counter::Counter;
 use crate::base::labels::Words;
 use crate::base::outline::Outline;
@@ -57,10 +63,14 @@ pub(crate) struct State {
     pub(crate) ledger: Ledger,
     pub(crate) holds: Holds,
     pub(crate) shares: Shares,
+    pub(crate) windows: Windows,
+    pub(crate) past: Past,
     /// The nodes that work is leaving, with the room that no claim counts on yet. A job that claims
     /// for thousands of tasks would otherwise look, for each, at all its victims' nodes.
     pub(crate) vacating: Rooms<NodeKey>,
     pub(crate) checker: Checker,
+    /// When the first of the tasks that searches have spared for their `min_run_time` has had it.
+    pub(crate) next_victim: Cell<Option<Time>>,
     /// How many nodes, lanes and victims have been looked at: the measure of the engine's work.
     pub(crate) work: Counter,
 }
@@ -134,6 +144,26 @@ impl State {
             + self.queues.by_path().len()
     }
 
+    fn check_spending(&self) {
+        let mut held = BTreeMap::<_, [i64; 2]>::new();
+        for (key, account) in self.queues.accounts().filter(|(_, it)| it.user.is_none()) {
+            let (sum, used) = (
+                held.entry(account.queue).or_default(),
+                self.ledger.tally(key, None).with_trials(),
+            );
+            *sum = [sum[0] + used.get(&Resource::CPU), sum[1] + used.get(&Resource::GPU)];
+        }
+        for (queue, held) in held {
+            let queue = &self.queues[queue];
+            assert_eq!(
+                self.past.spending.held_in(&queue.path),
+                held,
+                "spending of {}",
+                queue.name()
+            );
+        }
+    }
+
     /// Rebuilds every total and index from its source, and panics if one differs.
     pub(crate) fn check_invariants(&self) {
         self.jobs.check_invariants();
@@ -142,6 +172,8 @@ impl State {
         self.ledger.check_invariants(&self.nodes, &self.queues, &self.jobs);
         self.holds.check_invariants(self);
         self.check_shares();
+        self.windows.check_invariants(&self.nodes);
+        self.check_spending();
         let is_indexed = |(node, _): &(NodeKey, Outline)| !self.nodes.behind().contains(node);
         let coming =
             self.nodes.iter().filter_map(|(node, _)| Some((node, self.room_coming(node)?)));

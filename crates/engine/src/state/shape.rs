@@ -25,6 +25,8 @@ pub(crate) struct Shape {
     pub(crate) max_per_node: Option<u32>,
     pub(crate) time_limit: Option<Span>,
     pub(crate) preemptible: bool,
+    /// An evicted or lost task has not failed.
+    pub(crate) restarts: bool,
     pub(crate) may_evict: bool,
     /// What the driver's check knows each group as. Empty if it has no say.
     pub(crate) classes: Box<[Class]>,
@@ -58,6 +60,7 @@ impl Shape {
             max_per_node: spec.max_per_node,
             time_limit: spec.time_limit,
             preemptible: spec.preemptible,
+            restarts: spec.restart,
             may_evict: submission.may_evict,
             classes: submission.classes.into(),
         }
@@ -81,6 +84,11 @@ impl Shape {
 
     pub(crate) fn is_gang(&self) -> bool {
         self.gang.is_some()
+    }
+
+    /// Whether evicting a task costs no more than its work so far.
+    pub(crate) fn is_evictable(&self) -> bool {
+        self.preemptible && self.restarts
     }
 
     pub(crate) fn admits(&self, node: &Node) -> bool {
@@ -154,6 +162,15 @@ impl Request {
             total.add_times(&shape.asks[*group], (*count).into());
         }
         Self { parts, total }
+    }
+
+    /// The one that these seats are for.
+    pub(crate) fn of_seats(shape: &Shape, seats: &[Seat]) -> Self {
+        let mut counts = vec![0; shape.asks.len()];
+        for seat in seats {
+            counts[seat.group] += 1;
+        }
+        Self::new(shape, counts.into_iter().enumerate())
     }
 
     pub(crate) fn task_count(&self) -> u32 {

@@ -82,14 +82,21 @@ impl State {
         })
     }
 
+    /// What goes into its recent use.
+    fn present_use(&self, key: AccountKey) -> f64 {
+        let measure = &self.nodes.partition(self.queues.account(key).partition).measure;
+        self.ledger.tally(key, None).with_trials().dominant_part(measure)
+    }
+
     /// Follows a change to the usage of an account, and so of those above it.
     pub(crate) fn reweigh(&mut self, mut key: AccountKey) {
-        while self.queues.may_preempt()
-            && let Some(parent) = self.queues.account(key).parent
-        {
-            let entry = self.entry_of(key);
-            if entry != self.shares.by_account.get(key).copied() {
-                self.shares.set(parent, key, entry);
+        while let Some(parent) = self.queues.account(key).parent {
+            self.past.recent.follow(key, self.present_use(key), self.now);
+            if self.queues.may_preempt() {
+                let entry = self.entry_of(key);
+                if entry != self.shares.by_account.get(key).copied() {
+                    self.shares.set(parent, key, entry);
+                }
             }
             key = parent;
         }
@@ -100,6 +107,8 @@ impl State {
         for (key, account) in self.queues.accounts() {
             if let Some(parent) = account.parent {
                 rebuilt.set(parent, key, self.entry_of(key));
+                let (noted, path) = (self.past.recent.share_of(key), self.queues.path_of(key));
+                assert_eq!(noted, Some(self.present_use(key)), "present use of queue {path}");
             }
         }
         for (key, _) in self.queues.accounts() {

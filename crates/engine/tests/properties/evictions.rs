@@ -119,6 +119,7 @@ impl Case<'_> {
                 _ if other.queue == job.queue || self.is_victim_guaranteed(other) => false,
                 EvictionReason::Guarantee => asks_for(PreemptFor::Guarantee) && self.is_owed(other),
                 EvictionReason::FairShare => asks_for(PreemptFor::FairShare) && self.is_fair(other),
+                EvictionReason::Backfill | EvictionReason::Window => false,
             }
     }
 
@@ -168,6 +169,7 @@ fn claimed(ledger: &Ledger) -> Vec<Run> {
                 node,
                 gpus,
                 started,
+                on_trial: false,
                 shield: None,
                 won_for: None,
                 stopping: None,

@@ -157,13 +157,16 @@ impl Ledger {
 
     /// The runs that `decision` starts.
     pub(crate) fn runs_of(&self, decision: &Decision) -> Vec<Run> {
-        let Decision::Start { tasks, shield, won_for, .. } = decision else { return Vec::new() };
+        let Decision::Start { tasks, on_trial, shield, won_for, .. } = decision else {
+            return Vec::new();
+        };
         let run = |TaskStart { attempt: id, node, gpus }| {
             let (shield, won_for) = (shield.clone(), won_for.clone());
             let state = Running {
                 node,
                 gpus,
                 started: self.now,
+                on_trial: *on_trial,
                 shield,
                 won_for,
                 stopping: None,
@@ -340,6 +343,9 @@ impl Ledger {
                     (task.attempt, task.fate, job.touched) = (id.attempt, None, now);
                 }
                 self.runs.extend(self.runs_of(&decision).into_iter().map(|run| (run.id, run)));
+            }
+            Decision::Promoted(attempt) => {
+                self.runs.get_mut(&attempt).unwrap().state.on_trial = false
             }
             Decision::Follow { .. } => unreachable!("these stories grant no ranges"),
             Decision::Stop { attempt, cause, grace, .. } => {

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use allot_engine::{Check, Class, Trial};
+use allot_engine::{Check, Class, Supposition};
 use allot_model::{AttemptId, JobSpec, Name};
 
 pub(crate) fn needs_port(spec: &JobSpec) -> bool {
@@ -26,10 +26,11 @@ impl Check for Ports {
         Ok(())
     }
 
-    fn allows(&self, _: Class, node: &str, trial: Trial<'_>) -> Result<(), Name> {
+    fn allows(&self, _: Class, node: &str, supposed: Supposition<'_>) -> Result<(), Name> {
         let running = self.0.lock().unwrap();
-        let is_taken = running.iter().any(|(id, at)| **at == *node && !trial.removed.contains(id))
-            || trial.added.iter().any(|(_, at)| *at == node);
+        let is_taken =
+            running.iter().any(|(id, at)| **at == *node && !supposed.removed.contains(id))
+                || supposed.added.iter().any(|(_, at)| *at == node);
         if is_taken { Err("with the port taken".into()) } else { Ok(()) }
     }
 

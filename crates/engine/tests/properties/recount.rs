@@ -70,7 +70,7 @@ fn recount_nodes(World { engine, ledger, .. }: &World) -> TestCaseResult {
 }
 
 fn recount_queues(World { engine, ledger, .. }: &World) -> TestCaseResult {
-    let reported = engine.queues();
+    let reported = engine.queues(ledger.now);
     for status in &reported {
         let (queue, partition) = (&*status.name, &*status.partition);
         let runs = ledger.within(queue, partition, &ledger.all_runs());

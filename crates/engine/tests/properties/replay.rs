@@ -28,7 +28,7 @@ fn a_restored_engine_holds_the_same_state() {
         let mut restored = restore(ledger)?;
         prop_assert_eq!(restored.schedule(ledger.now, Steps(0)).decisions, []);
         prop_assert_eq!(stored_of_nodes(&restored), stored_of_nodes(engine));
-        prop_assert_eq!(restored.queues(), engine.queues());
+        prop_assert_eq!(restored.queues(ledger.now), engine.queues(ledger.now));
         for job in ledger.jobs.values().filter(|job| job.end.is_none()) {
             prop_assert_eq!(restored.task_counts(job.id), engine.task_counts(job.id));
         }
@@ -48,14 +48,14 @@ fn decides_the_same(meddler: Property) {
 /// Asks why one of the jobs waits, and what another like it would meet.
 fn ask_about_a_job(World { engine, ledger, history, .. }: &mut World) -> TestCaseResult {
     let Some(job) = ledger.jobs.values().cycle().nth(history.len()) else { return Ok(()) };
-    let before = (engine.nodes(), engine.queues(), engine.next_deadline());
+    let before = (engine.nodes(), engine.queues(ledger.now), engine.next_deadline());
     let like_it = Submission::new(JobId(u64::MAX), &job.user, &job.spec);
     let like_it = Submission { classes: &job.classes, ..like_it };
     prop_assert_eq!(engine.dry_run(ledger.now, like_it).map(drop), engine.check(like_it).map(drop));
     engine.why(ledger.now, job.id);
     engine.short_reasons(ledger.now, &[job.id]);
     engine.warning(job.id);
-    prop_assert_eq!(before, (engine.nodes(), engine.queues(), engine.next_deadline()));
+    prop_assert_eq!(before, (engine.nodes(), engine.queues(ledger.now), engine.next_deadline()));
     Ok(())
 }
 
@@ -116,6 +116,7 @@ fn progress(ledger: &Ledger, job: &Job) -> Progress {
         scaled_to: job.scaled_to,
         cancelled: job.end == Some(JobState::Cancelled),
         ousted: false,
+        lost_trial: Default::default(),
         set_aside: job.set_aside.clone(),
         tasks,
         finished,

@@ -258,7 +258,7 @@ fn pick<T>(items: &[T], index: usize) -> Option<&T> {
 /// The job that `decision` evicts for.
 pub(crate) fn claimant(decision: &Decision) -> Option<JobId> {
     match decision {
-        Decision::Stop { cause: StopCause::Evicted { claimant, .. }, .. } => Some(*claimant),
+        Decision::Stop { cause: StopCause::Evicted { claimant, .. }, .. } => *claimant,
         _ => None,
     }
 }

@@ -154,7 +154,10 @@ fn a_whole_node_is_shared_with_nobody_and_is_charged_in_full() {
     cluster.end("idle", 0, Outcome::Succeeded);
     cluster.submit("free", json!({"resources": {"cpu": 0}}));
     assert_eq!(cluster.events().last().unwrap(), "started alone/0 n0");
-    assert_eq!(json!(cluster.engine.queues().last().unwrap().used), json!({"cpu": 8, "gpu": 2}));
+    assert_eq!(
+        json!(cluster.engine.queues(cluster.now).last().unwrap().used),
+        json!({"cpu": 8, "gpu": 2})
+    );
 }
 
 #[test]
@@ -231,7 +234,7 @@ fn running_work_moves_only_into_room_under_the_other_queues_limits() {
     assert_eq!(cluster.events(), NOTHING);
     try_moving(&mut cluster, "work", json!({"queue": "c"})).unwrap();
     assert_eq!(cluster.events(), ["started work/2 n0"]);
-    let queues = cluster.engine.queues();
+    let queues = cluster.engine.queues(cluster.now);
     assert_eq!(
         Vec::from_iter(queues.iter().map(|queue| queue.running_tasks))[queues.len() - 3..],
         [0, 0, 3]

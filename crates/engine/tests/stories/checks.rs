@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use allot_engine::{Check, Class, Engine, Input, Outcome, Trial};
+use allot_engine::{Check, Class, Engine, Input, Outcome, Supposition};
 use allot_model::{AttemptId, JobId, Name, ReasonCode};
 use serde_json::{Value, json};
 
@@ -29,11 +29,12 @@ impl Check for OnePerNode {
         if self.0.lock().unwrap().closed == Some(node) { Err("closed".into()) } else { Ok(()) }
     }
 
-    fn allows(&self, class: Class, node: &str, trial: Trial<'_>) -> Result<(), Name> {
+    fn allows(&self, class: Class, node: &str, supposed: Supposition<'_>) -> Result<(), Name> {
         let mut facts = self.0.lock().unwrap();
         facts.asked_about.push(node.to_owned());
-        let staying = facts.running.iter().filter(|(id, _)| !trial.removed.contains(id));
-        let mut all = staying.map(|(_, (class, at))| (*class, &**at)).chain(trial.added.to_vec());
+        let staying = facts.running.iter().filter(|(id, _)| !supposed.removed.contains(id));
+        let mut all =
+            staying.map(|(_, (class, at))| (*class, &**at)).chain(supposed.added.to_vec());
         if all.any(|other| other == (class, node)) { Err("with its like".into()) } else { Ok(()) }
     }
 

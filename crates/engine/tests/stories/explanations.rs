@@ -45,7 +45,7 @@ fn a_dry_run_names_nodes_and_victims_and_leaves_no_trace() {
     cluster.submit("borrower", json!({"queue": "b", "tasks": 3}));
     cluster.wait("1m");
     cluster.events();
-    let before = (cluster.engine.nodes(), cluster.engine.queues());
+    let before = (cluster.engine.nodes(), cluster.engine.queues(cluster.now));
     let spec = serde_json::from_value(json!({"queue": "a", "tasks": 4})).unwrap();
     let job = Submission::new(JobId(9), "user", &spec);
     let plan = cluster.engine.dry_run(cluster.now, job).unwrap();
@@ -53,7 +53,7 @@ fn a_dry_run_names_nodes_and_victims_and_leaves_no_trace() {
     assert_eq!(plan.evictions.iter().map(|victim| victim.task).collect::<Vec<_>>(), [2, 1]);
     cluster.wait("1h");
     assert_eq!(cluster.events(), NOTHING);
-    assert_eq!((cluster.engine.nodes(), cluster.engine.queues()), before);
+    assert_eq!((cluster.engine.nodes(), cluster.engine.queues(cluster.now)), before);
 }
 
 #[test]

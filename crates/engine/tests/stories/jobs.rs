@@ -71,9 +71,9 @@ fn a_removed_queue_drains() {
     let refusal = cluster.offer("late", json!({"queue": "old"})).unwrap_err();
     assert!(refusal.to_string().contains("takes no new jobs"), "{refusal}");
     cluster.end("job", 0, Outcome::Succeeded);
-    assert_eq!(cluster.engine.queues().len(), 2);
+    assert_eq!(cluster.engine.queues(cluster.now).len(), 2);
     cluster.end("job", 1, Outcome::Succeeded);
-    assert_eq!(cluster.engine.queues().len(), 1);
+    assert_eq!(cluster.engine.queues(cluster.now).len(), 1);
 }
 
 #[test]

@@ -11,7 +11,7 @@ fn cluster(config: Value) -> Cluster {
 }
 
 fn queue_names(cluster: &Cluster) -> Vec<String> {
-    cluster.engine.queues().iter().map(|queue| queue.name.to_string()).collect()
+    cluster.engine.queues(cluster.now).iter().map(|queue| queue.name.to_string()).collect()
 }
 
 /// The leaf that takes a job, or why none does.
@@ -19,7 +19,11 @@ fn destination(config: &Value, job: Value) -> Result<String, String> {
     let mut cluster = cluster(config.clone());
     cluster.offer("job", job).map_err(|rejection| rejection.to_string())?;
     cluster.settle();
-    let busy = cluster.engine.queues().into_iter().rfind(|queue| queue.used.get("cpu") > Some(0));
+    let busy = cluster
+        .engine
+        .queues(cluster.now)
+        .into_iter()
+        .rfind(|queue| queue.used.get("cpu") > Some(0));
     Ok(busy.unwrap().name.to_string())
 }
 
@@ -235,6 +239,7 @@ fn a_job_whose_lost_attempt_is_adopted_counts_as_running_again() {
         gpus,
         started,
         time_limit: None,
+        on_trial: false,
         shield: None,
         won_for: None,
         stopping: None,

@@ -116,7 +116,10 @@ fn take_user_limits(global: &mut Entry, root: &mut QueueConfig, notes: &mut Note
     root.user_max_running_jobs = notes.take(global, "user.max-parallel-apps", COUNT);
     for (user, entry) in take_by_user(global, ["user.", ".max-parallel-apps"], notes) {
         if let Some(most) = notes.read(&entry, COUNT) {
-            root.limits.insert(user, PartyLimits { max: None, max_running_jobs: Some(most) });
+            root.limits.insert(
+                user,
+                PartyLimits { max_running_jobs: Some(most), ..PartyLimits::default() },
+            );
         }
     }
 }

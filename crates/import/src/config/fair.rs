@@ -50,7 +50,7 @@ fn take_users(file: &mut Entry, root: &mut QueueConfig, notes: &mut Notes) -> Re
         if let Some(most) = notes.take(&mut user, "maxRunningApps", COUNT)
             && let Some(party) = access::user(&name, &user, notes)
         {
-            let limits = PartyLimits { max: None, max_running_jobs: Some(most) };
+            let limits = PartyLimits { max_running_jobs: Some(most), ..PartyLimits::default() };
             if root.limits.insert(party, limits).is_some() {
                 notes.add(&user, "is given twice, and the last counts");
             }

@@ -97,6 +97,7 @@ pub(super) fn read(source: &Source, log: &mut Log) -> Result<(), FileError> {
             user: NOBODY.into(),
             groups: Arc::default(),
             is_admin: false,
+            stops_after: None,
             runtimes: runtime.into_iter().collect(),
             spec: Arc::clone(spec),
         };

@@ -85,6 +85,7 @@ impl Reader<'_> {
             user: user.into(),
             groups: groups.into_iter().map(Name::from).collect(),
             is_admin: false,
+            stops_after: None,
             runtimes: [runtime].into(),
             spec: self.spec(row)?,
         };

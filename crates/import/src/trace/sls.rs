@@ -148,6 +148,7 @@ fn add_copies(
             user: job.text("job.user").as_deref().unwrap_or("default").into(),
             groups: Arc::default(),
             is_admin: false,
+            stops_after: None,
             runtimes,
             spec: Arc::new(spec),
         };

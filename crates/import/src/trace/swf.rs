@@ -148,6 +148,7 @@ impl Row {
             user: self.user.map_or_else(|| NOBODY.into(), name),
             groups: self.group.map(name).into_iter().collect(),
             is_admin: false,
+            stops_after: None,
             runtimes: [self.runtime].into(),
             spec: Arc::clone(spec),
         }

@@ -63,6 +63,8 @@ impl Scheduler {
             EvictionReason::Reclaim => "takes back room that its partition lent",
             EvictionReason::Guarantee => "is within its queue's guarantee",
             EvictionReason::FairShare => "is below its queue's fair share",
+            EvictionReason::Backfill => "needs the room that this pod had on trial",
+            EvictionReason::Window => "keeps the node",
             EvictionReason::Priority => "has a higher priority",
         };
         let (name, queue) = (&claimant.name, &claimant.route.queue);

@@ -176,6 +176,7 @@ impl Scheduler {
                 gpus,
                 started,
                 time_limit: None,
+                on_trial: false,
                 shield: None,
                 won_for: None,
                 stopping: None,
@@ -225,7 +226,7 @@ impl Scheduler {
             }
             Decision::Stop {
                 attempt,
-                cause: StopCause::Evicted { claimant, reason },
+                cause: StopCause::Evicted { claimant: Some(claimant), reason },
                 grace,
                 ..
             } => {

@@ -1,6 +1,6 @@
 //! The tasks of a job that has started, and the pods that take their places.
 
-use allot_engine::{Check, Input, Outcome, Trial};
+use allot_engine::{Check, Input, Outcome, Supposition};
 use allot_model::{AttemptId, JobId, Name, Span};
 
 use super::pods::{PodId, State};
@@ -84,7 +84,7 @@ impl Scheduler {
         let job = self.jobs.get(&id)?;
         let suits = |seat: &Seat| {
             let (group, class) = (&job.groups[seat.group], own.class_ref.class);
-            let instead = Trial { added: &[], removed: &[seat.attempt] };
+            let instead = Supposition { added: &[], removed: &[seat.attempt] };
             (seat.taker, &group.role) == (Taker::Awaited, &own.role)
                 && covers(&group.request, &own.request)
                 && self.rules.admits(class, &seat.node).is_ok()

@@ -158,7 +158,7 @@ impl Scheduler {
     }
 
     pub(crate) fn queues(&self) -> Vec<QueueStatus> {
-        self.engine.queues()
+        self.engine.queues(self.now)
     }
 
     /// Taints and cordons are the rules' matter, so the engine does not show them.

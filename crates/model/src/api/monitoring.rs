@@ -57,6 +57,10 @@ pub enum ConcernCode {
     JobCannotStart,
     QueueUnderGuarantee,
     LongWait,
+    /// Reserved room stands idle that waiting work could use on trial.
+    IdleReservation,
+    /// One user's many jobs hold up another's in the same queue.
+    UserBacklog,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Config, DEFAULT, PlacementRule, QUEUE_SIGNS, QueueConfig, Weight, queue_path};
+use super::{Budget, Config, DEFAULT, PlacementRule, QUEUE_SIGNS, QueueConfig, Weight, queue_path};
 use crate::name::check_word;
-use crate::{Invalid, Portion, Quota, Span, format_amount, nearest};
+use crate::{Invalid, Party, Portion, Quota, Span, format_amount, nearest};
 
 const MAX_DEPTH: usize = 16;
 /// Those that are made on demand count too.
@@ -21,6 +21,9 @@ impl Config {
             if span == Span::ZERO {
                 return Err(Invalid::new("must be above zero").at(key));
             }
+        }
+        if self.scheduling.usage_half_life < Span::from_seconds(1) {
+            return Err(Invalid::new("must be at least 1s").at("scheduling.usage_half_life"));
         }
         if self.partitions.len() > MAX_PARTITIONS {
             return Err(Invalid::new(format!("more than {MAX_PARTITIONS}")).at("partitions"));
@@ -161,6 +164,7 @@ impl Walk<'_> {
             self.check_template(template).map_err(|error| error.at("template"))?;
         }
         check_time_limits(queue)?;
+        check_budgets(queue)?;
         for partition in queue.allowed_partitions.iter().flatten() {
             self.check_partition(partition).map_err(|error| error.at("allowed_partitions"))?;
         }
@@ -191,6 +195,21 @@ impl Walk<'_> {
         };
         Err(Invalid::new(format!("unknown partition `{name}`; {advice}")))
     }
+}
+
+fn check_budgets(queue: &QueueConfig) -> Result<(), Invalid> {
+    for (key, budget) in [("budget", queue.budget), ("user_budget", queue.user_budget)] {
+        budget.iter().try_for_each(Budget::validate).map_err(|error| error.at(key))?;
+    }
+    for (party, limits) in &queue.limits {
+        let check = |budget: &Budget| match party {
+            Party::User(_) => budget.validate(),
+            _ => Err(Invalid::new("a group has none; give it a queue with a `budget`")),
+        };
+        let checked = limits.budget.iter().try_for_each(check);
+        checked.map_err(|error| error.at(format_args!("limits.{party}.budget")))?;
+    }
+    Ok(())
 }
 
 fn check_time_limits(queue: &QueueConfig) -> Result<(), Invalid> {
@@ -272,6 +291,11 @@ mod tests {
             (
                 rule(json!({"queue": "$user", "create": true, "create_under": {"root": 0}})),
                 "placement_rules[0].create_under: the levels under `root` must be",
+            ),
+            (json!({"root": {"budget": {"per": "day"}}}), "root.budget: a budget needs"),
+            (
+                json!({"root": {"limits": {"group:a": {"budget": {"cpu_hours": 1, "per": "day"}}}}}),
+                "root.limits.group:a.budget: a group has none",
             ),
             (json!({"root": {"max": "50%"}}), "root.max: cannot be given here"),
             (json!({"root": {"template": {"name": "a"}}}), "root.template.name: cannot be given"),

@@ -30,7 +30,7 @@ impl Scheduler {
     }
 
     pub(crate) fn queues(&self) -> Vec<QueueStatus> {
-        self.engine.queues()
+        self.engine.queues(self.now)
     }
 
     pub(crate) fn change_node(

@@ -62,7 +62,7 @@ impl Scheduler {
             Decision::Updated { job, queue, time_limit } => {
                 self.note_update(job, queue, time_limit)?
             }
-            Decision::Start { job, tasks, shield, won_for } => {
+            Decision::Start { job, tasks, shield, won_for, .. } => {
                 self.give_way();
                 let peers = self.peers(job, &tasks);
                 for task in tasks {
@@ -71,7 +71,7 @@ impl Scheduler {
                 }
             }
             Decision::Follow { after, start } => self.follow(after, start)?,
-            Decision::Stop { attempt, node, cause, grace } => {
+            Decision::Stop { attempt, node, cause, grace, .. } => {
                 self.stop(attempt, &node, cause, grace)?
             }
             Decision::End { attempt, ending, fate, failures, .. } => {
@@ -89,7 +89,9 @@ impl Scheduler {
                 self.recall_ranges_on(&node);
             }
             Decision::Released { job, node: Some(node) } => self.drop_claim(job, &node),
-            Decision::Reserved { node: None, .. } | Decision::Released { node: None, .. } => {}
+            Decision::Promoted(_)
+            | Decision::Reserved { node: None, .. }
+            | Decision::Released { node: None, .. } => {}
         }
         Ok(())
     }
@@ -180,7 +182,8 @@ impl Scheduler {
         attempt.stop = Some(Stop { time: self.now, cause, grace });
         attempt.details.state = AttemptState::Stopping;
         if let StopCause::Evicted { claimant, reason } = cause {
-            let claimant = self.jobs.get(&claimant).map(|job| job.record.summary.clone());
+            let claimant =
+                claimant.and_then(|it| self.jobs.get(&it)).map(|job| job.record.summary.clone());
             attempt.details.eviction = claimant.map(|job| {
                 let (name, queue, user) = (job.name, job.queue, job.user);
                 EvictionRecord { time: self.now, job: job.id, name, queue, user, reason }

@@ -147,6 +147,7 @@ fn progress(record: &JobRecord, launch: &Launch, attempts: &[AttemptRecord]) -> 
     let open = BTreeSet::from_iter(unfinished().flat_map(tasks_of));
     let not_before = launch.spec.not_before.and_then(|when| when.time(summary.submitted).ok());
     Progress {
+        lost_trial: Default::default(),
         waits_since: not_before
             .into_iter()
             .chain(record.released)
@@ -187,6 +188,7 @@ fn task_progress(attempt: &AttemptRecord) -> TaskProgress {
 
 pub(super) fn running(attempt: &AttemptRecord) -> Running {
     Running {
+        on_trial: false,
         node: attempt.details.node.clone(),
         gpus: attempt.details.gpus.as_slice().into(),
         started: attempt.details.started,

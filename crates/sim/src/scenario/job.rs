@@ -29,6 +29,8 @@ pub(super) struct Timing {
     pub(super) user: Option<String>,
     /// How long each task needs, or a list with one for each. Absent: they never end.
     pub(super) runtime: Option<Runtimes>,
+    /// An evicted task is gone so long after it is told, unless the grace period is shorter.
+    pub(super) stops_after: Option<Span>,
     /// That many jobs, named `name-0`, `name-1` and so on.
     pub(super) repeat: Option<u32>,
     /// The span between them.
@@ -38,7 +40,7 @@ pub(super) struct Timing {
 /// One for all tasks, or a list.
 pub(super) struct Runtimes(pub(super) Vec<Span>);
 
-const TIMING_KEYS: &[&str] = &["at", "user", "runtime", "repeat", "every"];
+const TIMING_KEYS: &[&str] = &["at", "user", "runtime", "stops_after", "repeat", "every"];
 
 impl<'de> Deserialize<'de> for WrittenJob {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -81,6 +83,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Sieve<'_, A> {
                 "at" => self.timing.at = self.map.next_value()?,
                 "user" => self.timing.user = self.map.next_value()?,
                 "runtime" => self.timing.runtime = self.map.next_value()?,
+                "stops_after" => self.timing.stops_after = self.map.next_value()?,
                 "repeat" => self.timing.repeat = self.map.next_value()?,
                 "every" => self.timing.every = self.map.next_value()?,
                 _ => return seed.deserialize(key.into_deserializer()).map(Some),

@@ -90,6 +90,9 @@ pub(super) fn reason(code: ReasonCode) -> &'static str {
         ReasonCode::Held => "JobHeldUser",
         ReasonCode::NotBefore => "BeginTime",
         ReasonCode::MaxRunning => "JobArrayTaskLimit",
+        ReasonCode::Budget => "AssocGrpBillingMinutes",
+        ReasonCode::Window => "Reservation",
+        ReasonCode::BeyondGuarantee => "AssociationResourceLimit",
         ReasonCode::NoReadySlot
         | ReasonCode::InsufficientResources
         | ReasonCode::WaitingForEviction

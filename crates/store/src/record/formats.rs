@@ -46,6 +46,8 @@ pub(super) enum EvictionReasonFormat {
     Guarantee,
     FairShare,
     Priority,
+    Backfill,
+    Window,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,7 +93,7 @@ pub(super) enum FateFormat {
 #[serde(remote = "StopCause", rename_all = "snake_case")]
 pub(super) enum StopCauseFormat {
     Evicted {
-        claimant: JobId,
+        claimant: Option<JobId>,
         #[serde(with = "EvictionReasonFormat")]
         reason: EvictionReason,
     },

@@ -43,6 +43,13 @@ impl Calendar {
     }
 }
 
+impl State {
+    /// Whether a reservation on the node gives way to the job.
+    pub(crate) fn yields_on(&self, node: NodeKey, holder: JobKey, job: JobKey) -> bool {
+        self.jobs[holder].yields_to(&self.jobs[job]) || self.is_booked_over(node, job, holder)
+    }
+}
+
 /// For whom room is wanted, which decides the holds that it has to leave alone.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Asker {
@@ -88,14 +95,15 @@ impl<'a> Usable<'a> {
         }
         let holder = calendar.reserved_by.filter(|holder| match asker {
             Asker::Anyone => true,
-            Asker::Job(job) => *holder != job && !jobs[*holder].yields_to(&jobs[job]),
+            Asker::Job(job) => *holder != job && !state.yields_on(node, *holder, job),
             Asker::Claim(_) | Asker::DueClaim(_) | Asker::MovingClaim(_) => false,
         });
         let reserved = holder.and_then(|holder| Some((holder, state.holds.reservation(holder)?)));
         Self { state, node, room, reserved }
     }
 
-    /// All that it may use now, though perhaps only [`until`](Self::until) some time.
+    /// All that it may use now, though perhaps only [`until`](Self::until) some time. Room that
+    /// trials have counts as free, here and in all methods that do not name them.
     pub(crate) fn now(&self) -> &Room {
         &self.room
     }
@@ -111,9 +119,9 @@ impl<'a> Usable<'a> {
     pub(crate) fn spare(&self) -> Cow<'_, Room> {
         let Some((holder, held)) = self.reserved else { return Cow::Borrowed(&self.room) };
         let mut then = self.room.clone().into_owned();
-        let attempts = self.state.ledger.attempts_on(self.node);
-        for (_, attempt) in attempts.take_while(|(_, it)| Some(it.deadline) <= held.known_start()) {
-            then.give(attempt.ask(), &attempt.seat.devices);
+        let departures = self.state.departures(self.node);
+        for gone in departures.take_while(|it| Some(it.time) <= held.known_start()) {
+            then.give(gone.ask, gone.devices);
         }
         for group in held.nodes.get(&self.node).into_iter().flatten() {
             let ask = &self.state.jobs[holder].shape.asks[*group];
@@ -135,6 +143,34 @@ impl<'a> Usable<'a> {
             Some(_) => Cow::Owned(self.spare().into_owned()),
             None => self.room,
         }
+    }
+
+    /// What a task of the job may use that starts between now and `latest`: nothing, if a window
+    /// is in its way.
+    pub(crate) fn for_start(self, job: JobKey, latest: Time) -> Cow<'a, Room> {
+        let (state, node) = (self.state, self.node);
+        if state.window_in_the_way(job, node, (state.now, latest)).is_some() {
+            return Cow::Owned(Room::default());
+        }
+        self.for_task_ending(state.gone_by(job, node, state.jobs[job].shape.deadline(latest)))
+    }
+
+    /// What is in fact free and not claimed, whoever has reserved it.
+    pub(crate) fn beside_trials(self) -> Cow<'a, Room> {
+        let mut room = self.room;
+        for (_, trial) in self.state.ledger.trials_on(self.node) {
+            room.to_mut().take(trial.ask(), &trial.seat.devices);
+        }
+        room
+    }
+
+    /// As [`once_vacated`](Self::once_vacated), beside the trials that have not been told to stop.
+    pub(crate) fn once_vacated_beside_trials(self) -> Room {
+        let (trials, mut room) = (self.state.ledger.trials_on(self.node), self.once_vacated());
+        for (_, trial) in trials.filter(|(_, trial)| !trial.is_leaving()) {
+            room.take(trial.ask(), &trial.seat.devices);
+        }
+        room
     }
 
     /// What a claim may count on: the room once all that is stopping on the node has gone.

@@ -9,8 +9,8 @@ use super::{ClaimedSeat, Holds};
 use crate::base::amounts::Amounts;
 use crate::change::{Change, Changes};
 use crate::state::ledger::KILL_WAIT;
-use crate::state::shape::{Seat, Seats};
-use crate::state::{AccountKey, JobKey, NodeKey, PartitionKey};
+use crate::state::shape::{Request, Seat, Seats};
+use crate::state::{AccountKey, JobKey, NodeKey, PartitionKey, State};
 
 /// Older claims have lower keys.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +29,9 @@ pub(crate) struct Claim {
     pub(crate) cause: Cause,
     /// When its victims are gone at the latest.
     pub(crate) due: Time,
+    /// When its work has ended at the latest, if it takes the room from trials. Such a claim stands
+    /// for an ordinary start, and must not put off a reservation's forecast any more than one.
+    pub(crate) deadline: Time,
 }
 
 /// The right under which room is claimed.
@@ -52,6 +55,25 @@ impl Index<ClaimKey> for Holds {
 
     fn index(&self, key: ClaimKey) -> &Claim {
         &self.claims[&key]
+    }
+}
+
+impl State {
+    /// Whether none of the job's claims stands for one of its requests.
+    pub(crate) fn is_unclaimed(&self, job: JobKey, request: &Request) -> bool {
+        request.parts.first().is_some_and(|(group, _)| self.unclaimed_tasks(job, *group) > 0)
+    }
+
+    pub(crate) fn unclaimed_tasks(&self, key: JobKey, group: usize) -> u32 {
+        let (job, claims) = (&self.jobs[key], self.holds.claims_of(key));
+        let waiting = job.groups[group].waiting();
+        let claimed = match job.groups.len() {
+            _ if job.shape.is_gang() => return if claims.is_empty() { waiting } else { 0 },
+            1 => claims.len(),
+            _ => claims.iter().filter(|claim| self.holds[**claim].seats[0].group == group).count(),
+        };
+        let under_cap = self.room_under_cap(key).saturating_sub(claims.len() as u32);
+        waiting.saturating_sub(claimed as u32).min(under_cap)
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod calendar;
 mod claim;
+mod departures;
 mod reservation;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,7 @@ use rustc_hash::FxBuildHasher;
 use self::calendar::ClaimedSeat;
 pub(crate) use self::calendar::{Asker, Calendar, Usable};
 pub(crate) use self::claim::{Cause, Claim, ClaimKey};
+pub(crate) use self::departures::Departure;
 pub(crate) use self::reservation::{Layout, Outlook, Reservation};
 use super::job::Job;
 use super::{AccountKey, JobKey, NodeKey, PartitionKey, PerPartition, State};

@@ -29,6 +29,7 @@ pub(crate) struct Reservation {
     pub(crate) for_max: bool,
     /// Older reservations have lower ages.
     pub(crate) age: u64,
+    pub(crate) made: Time,
     /// When it is served at the latest.
     pub(crate) start: Time,
     /// How late and how short the worst of its nodes is.
@@ -81,8 +82,11 @@ impl Holds {
         &self,
         partition: PartitionKey,
     ) -> impl Iterator<Item = (JobKey, &Reservation)> {
-        let all = self.reservations.iter().map(|(job, held)| (*job, held));
-        all.filter(move |(_, held)| held.partition == partition)
+        self.reservations().filter(move |(_, held)| held.partition == partition)
+    }
+
+    pub(crate) fn reservations(&self) -> impl Iterator<Item = (JobKey, &Reservation)> {
+        self.reservations.iter().map(|(job, held)| (*job, held))
     }
 
     /// The job that has reserved room under the account's max.
@@ -121,6 +125,7 @@ impl Holds {
             accounts: Vec::new(),
             for_max: false,
             age: self.next_age(),
+            made: now,
             start: Time::NEVER,
             worst: Default::default(),
             is_stale: false,
@@ -228,7 +233,7 @@ impl Holds {
         let limited = queues.ancestry(changed).take_while(|(_, account)| account.limited);
         let Some((top, account)) = limited.last() else { return };
         let Holders { jobs, by_account, doubted, .. } = self.partitions.of(account.partition);
-        if queues[account.queue].is_leaf() {
+        if queues[account.queue].is_leaf() && !queues[account.queue].shares_among_users() {
             doubted.extend(by_account.get(&top).into_iter().flatten().map(|(_, job)| *job));
         } else if doubted.len() < jobs.len() {
             let beneath = by_account.iter().filter(|(own, _)| queues.is_within(**own, top));

@@ -33,6 +33,8 @@ pub(crate) struct Attempt {
     /// When it is gone at the latest, by its time limit or its grace period.
     pub(crate) deadline: Time,
     pub(crate) life: Life,
+    /// It runs in room that others may count on, so the totals keep it apart.
+    pub(crate) on_trial: bool,
     /// The account whose guarantee it claimed its room under.
     pub(crate) shield: Option<AccountKey>,
     /// The branch for which it won its room from another, by guarantee or fair share.
@@ -76,6 +78,7 @@ impl Attempt {
             started,
             deadline: job.shape.deadline(started),
             life: Life::Running,
+            on_trial: false,
             shield: None,
             won_for: None,
             logged: None,

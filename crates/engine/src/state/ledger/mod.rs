@@ -6,7 +6,7 @@ mod endings;
 mod totals;
 mod usage;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
@@ -45,6 +45,9 @@ struct Promise {
     priority: i32,
     owner: Arc<Owner>,
     total: Amounts,
+    is_preemptible: bool,
+    /// When forecasts may count on having it back.
+    deadline: Time,
 }
 
 impl Index<AttemptKey> for Ledger {
@@ -56,7 +59,7 @@ impl Index<AttemptKey> for Ledger {
 }
 
 impl Ledger {
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.attempts.len()
     }
 
@@ -64,12 +67,47 @@ impl Ledger {
         &self.totals.nodes[node]
     }
 
-    /// By deadline.
+    /// By deadline, and without trials.
     pub(crate) fn attempts_on(
         &self,
         node: NodeKey,
     ) -> impl Iterator<Item = (AttemptKey, &Attempt)> {
         self.on_node(node).attempts.iter().map(|(_, key)| (*key, &self.attempts[*key]))
+    }
+
+    pub(crate) fn trials_on(&self, node: NodeKey) -> impl Iterator<Item = (AttemptKey, &Attempt)> {
+        self.on_node(node).trials.iter().map(|key| (*key, &self.attempts[*key]))
+    }
+
+    pub(crate) fn all_on(&self, node: NodeKey) -> impl Iterator<Item = (AttemptKey, &Attempt)> {
+        self.attempts_on(node).chain(self.trials_on(node))
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts.values()
+    }
+
+    pub(crate) fn get(&self, key: AttemptKey) -> Option<&Attempt> {
+        self.attempts.get(key)
+    }
+
+    pub(crate) fn nodes_with_trials(&self) -> &BTreeSet<NodeKey> {
+        &self.totals.trials
+    }
+
+    pub(crate) fn has_trials(&self) -> bool {
+        !self.totals.trials.is_empty()
+    }
+
+    /// The attempt, or all of its gang that has not been told to stop.
+    pub(crate) fn stopping_with(&self, key: AttemptKey) -> Vec<AttemptKey> {
+        let Attempt { job, shape, .. } = &self.attempts[key];
+        match shape.is_gang() {
+            true => {
+                self.of_job(*job).attempts().filter(|it| self[*it].life == Life::Running).collect()
+            }
+            false => vec![key],
+        }
     }
 
     pub(crate) fn of_job(&self, job: JobKey) -> &JobUsage {
@@ -134,17 +172,18 @@ impl Ledger {
         Some(attempt)
     }
 
-    pub(crate) fn set_life(
+    /// Gives an attempt another life and deadline, and says whether it is still on trial.
+    pub(crate) fn amend(
         &mut self,
         key: AttemptKey,
-        (life, deadline): (Life, Time),
+        (life, deadline, on_trial): (Life, Time, bool),
         queues: &Queues,
         changes: &mut Changes,
     ) {
         let attempt = &mut self.attempts[key];
         self.totals.post_to_node((key, attempt), Sign::Minus, queues);
         self.totals.post_to_accounts((key, attempt), Sign::Minus, queues);
-        (attempt.life, attempt.deadline) = (life, deadline);
+        (attempt.life, attempt.deadline, attempt.on_trial) = (life, deadline, on_trial);
         self.totals.post_to_node((key, attempt), Sign::Plus, queues);
         self.totals.post_to_accounts((key, attempt), Sign::Plus, queues);
         // Its new deadline bears on what may be backfilled, on the node and under a max.
@@ -163,7 +202,7 @@ impl Ledger {
         &mut self,
         claim: ClaimKey,
         (key, job): (JobKey, &Job),
-        total: Amounts,
+        (total, deadline): (Amounts, Time),
         queues: &Queues,
         changes: &mut Changes,
     ) {
@@ -173,6 +212,8 @@ impl Ledger {
             priority: job.priority,
             owner: job.owner.clone(),
             total,
+            is_preemptible: job.shape.preemptible,
+            deadline,
         };
         self.totals.post_promise((claim, &promise), Sign::Plus, queues, changes);
         self.promises.insert(claim, promise);
@@ -187,8 +228,9 @@ impl Ledger {
 
     /// Takes note of a node that is new, or has another size or partition than it had.
     pub(crate) fn fit_node(&mut self, key: NodeKey, node: &Node, queues: &Queues) {
-        let before = self.totals.nodes.get(key).map(|usage| usage.attempts.clone());
-        let entries = || before.iter().flatten().map(|(_, key)| (*key, &self.attempts[*key]));
+        let before =
+            if self.totals.nodes.contains_key(key) { self.keys_on(key) } else { Vec::new() };
+        let entries = || before.iter().map(|key| (*key, &self.attempts[*key]));
         for entry in entries() {
             self.totals.post_to_node(entry, Sign::Minus, queues);
         }
@@ -196,6 +238,10 @@ impl Ledger {
         for entry in entries() {
             self.totals.post_to_node(entry, Sign::Plus, queues);
         }
+    }
+
+    pub(crate) fn keys_on(&self, node: NodeKey) -> Vec<AttemptKey> {
+        self.all_on(node).map(|(key, _)| key).collect()
     }
 
     /// Takes note that a node has so many more slots ready, or fewer.
@@ -207,7 +253,7 @@ impl Ledger {
     /// Gives a node's attempts the devices that they would get if they started one after another.
     pub(crate) fn renumber(&mut self, key: NodeKey, node: &Node, queues: &Queues) {
         let mut room = node.capacity.clone();
-        for (_, key) in self.totals.nodes[key].attempts.clone() {
+        for key in self.keys_on(key) {
             let attempt = &mut self.attempts[key];
             self.totals.post_to_node((key, attempt), Sign::Minus, queues);
             attempt.seat.devices = room.seat(attempt.ask());
@@ -255,6 +301,13 @@ impl Ledger {
             let job = &jobs[attempt.job];
             assert_eq!((attempt.account, &attempt.owner), (job.account, &job.owner));
             assert_eq!(attempt.shape.asks, job.shape.asks);
+            let is_firm =
+                matches!(attempt.life, Life::Stuck { .. }) || !attempt.shape.is_evictable();
+            assert!(
+                !(attempt.on_trial && is_firm),
+                "job {} is on trial, and cannot be evicted",
+                job.id
+            );
         }
         let (kept, summed) = (&self.totals, self.sum(nodes, queues));
         for (key, node) in nodes.iter() {
@@ -265,6 +318,7 @@ impl Ledger {
             assert_eq!(self.of_account(key), summed, "usage of queue {}", queues.path_of(key));
         }
         assert_eq!(kept.jobs, summed.jobs);
+        assert_eq!(kept.trials, summed.trials);
         assert_eq!(kept.censuses, summed.censuses);
         assert_eq!((&kept.guests, &kept.stopping), (&summed.guests, &summed.stopping));
     }

@@ -23,6 +23,8 @@ pub(super) struct Totals {
     /// For each limit on running jobs that has any.
     pub(super) censuses: BTreeMap<(QueueKey, Option<Party>), Census>,
     pub(super) guests: BTreeMap<PartitionKey, u32>,
+    /// The nodes that have a trial.
+    pub(super) trials: BTreeSet<NodeKey>,
     /// The attempts that are stopping, by when they are overdue.
     pub(super) stopping: BTreeSet<(Time, AttemptKey)>,
 }
@@ -66,13 +68,23 @@ impl Totals {
         queues: &Queues,
     ) {
         let node = &mut self.nodes[attempt.seat.node];
-        match sign {
-            Sign::Plus => node.free.take(attempt.ask(), &attempt.seat.devices),
-            Sign::Minus => node.free.give(attempt.ask(), &attempt.seat.devices),
+        if attempt.on_trial {
+            sign.enter(&mut node.trials, key);
+            match node.trials.is_empty() {
+                true => self.trials.remove(&attempt.seat.node),
+                false => self.trials.insert(attempt.seat.node),
+            };
+        } else {
+            match sign {
+                Sign::Plus => node.free.take(attempt.ask(), &attempt.seat.devices),
+                Sign::Minus => node.free.give(attempt.ask(), &attempt.seat.devices),
+            }
+            sign.enter(&mut node.attempts, (attempt.deadline, key));
+            if attempt.is_leaving() {
+                sign.count(&mut node.leaving);
+            }
         }
-        sign.enter(&mut node.attempts, (attempt.deadline, key));
         if let Life::Stopping { overdue, .. } = attempt.life {
-            sign.count(&mut node.leaving);
             sign.enter(&mut self.stopping, (overdue, key));
             let leaving = &mut self.jobs[attempt.job].leaving;
             sign.add(leaving.get_or_insert_default(), attempt.ask());
@@ -89,13 +101,9 @@ impl Totals {
         sign: Sign,
         queues: &Queues,
     ) {
-        let add = |tally: &mut Tally| {
-            sign.add(&mut tally.used, attempt.ask());
-            if attempt.is_leaving() {
-                sign.add(&mut tally.leaving, attempt.ask());
-            }
-        };
+        let add = |tally: &mut Tally| tally.post(attempt, sign);
         let list = |usage: &mut AccountUsage, party: Option<&Party>| match party {
+            _ if attempt.on_trial => {}
             None => usage.endings.post(attempt.deadline, attempt.ask(), sign),
             Some(party) if queues.may_preempt() => {
                 sign.enter_under(&mut usage.attempts_by_party, party, key)
@@ -103,8 +111,11 @@ impl Totals {
             Some(_) => {}
         };
         self.count_if_without_cpu(attempt.account, attempt.ask(), sign, queues);
+        if !attempt.shape.preemptible {
+            self.post_protected(attempt.account, attempt.ask(), sign, queues);
+        }
         self.change_accounts(attempt.account, &attempt.owner, queues, add, list);
-        if queues.may_preempt() && attempt.life == Life::Running {
+        if queues.may_preempt() && attempt.life == Life::Running && !attempt.on_trial {
             let (running, entry) =
                 (&mut self.accounts[attempt.account].running, (attempt.priority, key));
             match sign {
@@ -124,7 +135,13 @@ impl Totals {
         let add = |tally: &mut Tally| sign.add(&mut tally.claimed, &promise.total);
         let list = |usage: &mut AccountUsage, party: Option<&Party>| {
             sign.enter_under(&mut usage.claims, &party.cloned(), key);
+            if party.is_none() {
+                usage.endings.post(promise.deadline, &promise.total, sign);
+            }
         };
+        if !promise.is_preemptible {
+            self.post_protected(promise.account, &promise.total, sign, queues);
+        }
         self.count_if_without_cpu(promise.account, &promise.total, sign, queues);
         self.change_accounts(promise.account, &promise.owner, queues, add, list);
         if self.change_job(promise.job, |job| sign.count(&mut job.claims)) {
@@ -135,6 +152,12 @@ impl Totals {
                 queues,
                 changes,
             );
+        }
+    }
+
+    fn post_protected(&mut self, leaf: AccountKey, ask: &Amounts, sign: Sign, queues: &Queues) {
+        if let Some(usage) = self.accounts.entry(queues.whole_account(leaf)) {
+            sign.add(&mut usage.or_default().protected, ask);
         }
     }
 

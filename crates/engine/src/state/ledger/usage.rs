@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::{Party, Time};
 
+use super::Attempt;
 use super::endings::Endings;
 use crate::base::amounts::{Amounts, Resource};
 use crate::base::bounds::Bounds;
@@ -14,11 +15,13 @@ use crate::state::{AttemptKey, NodeKey, PartitionKey};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct NodeUsage {
+    /// This and the next two leave trials out. So whatever reads them decides as if none ran.
     pub(crate) free: Room,
     /// By deadline.
     pub(crate) attempts: BTreeSet<(Time, AttemptKey)>,
     /// How many of them are stopping.
     pub(crate) leaving: u32,
+    pub(crate) trials: BTreeSet<AttemptKey>,
     /// The node's. An attempt that asked for another is a guest there.
     pub(super) partition: PartitionKey,
 }
@@ -100,6 +103,8 @@ impl JobUsage {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct AccountUsage {
     pub(crate) tally: Tally,
+    /// The part of what its own jobs and users run and claim that is not preemptible.
+    pub(crate) protected: Amounts,
     /// How many of its attempts and claims ask for no CPU.
     pub(super) without_cpu: u32,
     /// Its own jobs that run or claim, counted by priority. Kept only if it preempts for priority.
@@ -127,13 +132,51 @@ impl AccountUsage {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Tally {
+    /// It leaves trials out, as do all methods that do not name them.
     pub(crate) used: Amounts,
     /// The part of `used` that has been told to stop.
     pub(crate) leaving: Amounts,
     pub(crate) claimed: Amounts,
+    /// What is on trial, if anything is. It has nothing claimed.
+    trials: Option<Box<Tally>>,
 }
 
 impl Tally {
+    pub(super) fn post(&mut self, attempt: &Attempt, sign: Sign) {
+        let own = if attempt.on_trial { self.trials.get_or_insert_default() } else { &mut *self };
+        sign.add(&mut own.used, attempt.ask());
+        if attempt.is_leaving() {
+            sign.add(&mut own.leaving, attempt.ask());
+        }
+        self.trials.take_if(|trials| **trials == Self::default());
+    }
+
+    /// All that runs.
+    pub(crate) fn with_trials(&self) -> Amounts {
+        let mut used = self.used.clone();
+        if let Some(trials) = &self.trials {
+            used += &trials.used;
+        }
+        used
+    }
+
+    pub(crate) fn on_trial(&self, resource: &Resource) -> i64 {
+        self.trials.as_ref().map_or(0, |trials| trials.used.get(resource))
+    }
+
+    /// As `promised`, with the trials that have not been told to stop.
+    pub(crate) fn promised_with_trials(&self, resource: &Resource) -> i64 {
+        self.promised(resource) + self.trials.as_ref().map_or(0, |trials| trials.staying(resource))
+    }
+
+    pub(crate) fn all_promised_with_trials(&self) -> Amounts {
+        let mut promised = self.all_promised();
+        if let Some(trials) = &self.trials {
+            promised += &trials.all_staying();
+        }
+        promised
+    }
+
     /// What a start has to find room beside.
     pub(crate) fn committed(&self, resource: &Resource) -> i64 {
         self.used.get(resource) + self.claimed.get(resource)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use allot_model::{Name, Party, PartyLimits, PreemptFor};
+use allot_model::{Name, NonPreemptible, Party, PartyLimits, PreemptFor, Weight};
 
 use super::Queues;
 use crate::base::bounds::Bounds;
@@ -16,6 +16,11 @@ use crate::state::{AccountKey, PartitionKey, QueueKey};
 pub(crate) struct Account {
     pub(crate) queue: QueueKey,
     pub(crate) partition: PartitionKey,
+    /// Under `share_among_users`, each user's jobs have an account beneath their queue's. It has a
+    /// weight of 1 and no quotas.
+    pub(crate) user: Option<Name>,
+    /// Its own jobs.
+    pub(super) jobs: usize,
     pub(crate) parent: Option<AccountKey>,
     pub(crate) depth: usize,
     pub(crate) quotas: Quotas,
@@ -24,9 +29,12 @@ pub(crate) struct Account {
     /// Whether it limits resources, so that the ledger has to keep its usage in detail.
     pub(crate) itemised: bool,
     /// Whether it limits the resources of any user or group.
-    limits_parties: bool,
+    pub(super) limits_parties: bool,
     pub(crate) limits_running_jobs: bool,
     pub(crate) preempts_for_priority: bool,
+    pub(crate) has_budgets: bool,
+    /// Its work that may not be evicted has to stay within its guarantee.
+    pub(crate) bounds_protected_work: bool,
 }
 
 impl Account {
@@ -104,7 +112,7 @@ impl Queues {
     }
 
     /// The queue's account in a partition, which is made if it is new.
-    pub(crate) fn account_for(
+    pub(super) fn account_for(
         &mut self,
         queue: QueueKey,
         partition: PartitionKey,
@@ -115,13 +123,25 @@ impl Queues {
         }
         let parent =
             self.queues[queue].parent.map(|above| self.account_for(above, partition, nodes));
-        let depth = parent.map_or(0, |parent| self.accounts[parent].depth + 1);
         let key =
-            self.accounts.insert(Account { queue, partition, parent, depth, ..Account::default() });
+            self.add_account(Account { queue, partition, parent, ..Account::default() }, nodes);
         self.queues[queue].accounts.insert(partition, key);
+        key
+    }
+
+    pub(super) fn add_account(&mut self, account: Account, nodes: &Nodes) -> AccountKey {
+        let depth = account.parent.map_or(0, |parent| self.accounts[parent].depth + 1);
+        let (partition, key) =
+            (account.partition, self.accounts.insert(Account { depth, ..account }));
         self.by_partition.insert((partition, depth, key));
         self.resolve_account(key, nodes);
         key
+    }
+
+    pub(super) fn remove_account(&mut self, key: AccountKey) {
+        if let Some(Account { partition, depth, .. }) = self.accounts.remove(key) {
+            self.by_partition.remove(&(partition, depth, key));
+        }
     }
 
     /// Parents before children.
@@ -163,22 +183,33 @@ impl Queues {
 
     /// Brings an account in line with the configuration and the nodes. Its parent's goes first.
     pub(super) fn resolve_account(&mut self, key: AccountKey, nodes: &Nodes) {
-        let Account { queue, partition, parent, .. } = self.accounts[key];
+        let Account { queue, partition, parent, ref user, .. } = self.accounts[key];
+        let preempts_for_priority = self.queues[queue].preempts_for(PreemptFor::Priority);
+        if let Some(parent) = parent.filter(|_| user.is_some()) {
+            let (limited, account) = (self.accounts[parent].limited, &mut self.accounts[key]);
+            (account.limited, account.preempts_for_priority) = (limited, preempts_for_priority);
+            account.quotas.weight = Weight::default().thousandths();
+            return;
+        }
         let quotas = self.quotas(queue, nodes.partition(partition));
         let config = &self.queues[queue].config;
         let written = config.quotas_in(&nodes.partition(partition).name);
         let limits_parties = written.user_max.is_some() || !quotas.party_max.is_empty();
-        let itemised = written.max.is_some() || limits_parties;
+        let bounds_protected_work = config.allow_non_preemptible == NonPreemptible::WithinGuarantee;
+        let itemised = written.max.is_some() || limits_parties || bounds_protected_work;
+        let has_budgets = config.budgets().next().is_some();
         let limits_running_jobs = self.queues[queue].limits_running_jobs();
         let limited = itemised
             || limits_running_jobs
+            || has_budgets
             || parent.is_some_and(|parent| self.accounts[parent].limited);
         let other_rights = config.preempt_for.as_ref().is_some_and(|reasons| !reasons.is_empty());
         if parent.is_some() && (other_rights || !quotas.guaranteed.is_empty()) {
             self.contested.insert(partition);
         }
         let account = &mut self.accounts[key];
-        account.preempts_for_priority = self.queues[queue].preempts_for(PreemptFor::Priority);
+        account.preempts_for_priority = preempts_for_priority;
+        (account.has_budgets, account.bounds_protected_work) = (has_budgets, bounds_protected_work);
         account.limits_parties = limits_parties;
         account.limits_running_jobs = limits_running_jobs;
         (account.quotas, account.itemised, account.limited) = (quotas, itemised, limited);
@@ -186,7 +217,8 @@ impl Queues {
 
     /// The partition must have been resolved since its nodes last changed.
     pub(crate) fn check_guarantees(&self, at: PartitionKey, partition: &Partition) {
-        for Account { queue, quotas, .. } in self.accounts_in(at).map(|key| &self.accounts[key]) {
+        let accounts = self.accounts_in(at).map(|key| &self.accounts[key]);
+        for Account { queue, quotas, .. } in accounts.filter(|account| account.user.is_none()) {
             let summed = self.guarantee(*queue, partition).to_resources();
             assert_eq!(quotas.guaranteed.to_resources(), summed, "{}", self.queues[*queue].path);
         }

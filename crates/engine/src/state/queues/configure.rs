@@ -16,6 +16,7 @@ impl Queues {
         let has_reasons = |queue: &QueueConfig| queue.preempt_for.iter().any(|all| !all.is_empty());
         self.may_preempt |= self.has_own_guarantee
             || config.all_queues().any(|it| has_guarantee(it) || has_reasons(it));
+        self.has_budgets |= config.all_queues().any(|queue| queue.budgets().next().is_some());
         self.leaves_by_name.clear();
         for queue in self.queues.values_mut() {
             (queue.origin, queue.is_parent) = (Origin::Draining, false);
@@ -68,7 +69,9 @@ pub(super) fn has_guarantee(config: &QueueConfig) -> bool {
 pub(super) fn inherit(mut config: QueueConfig, above: &QueueConfig) -> QueueConfig {
     config.stopped |= above.stopped;
     config.preemption_exempt |= above.preemption_exempt;
-    config.allow_non_preemptible |= above.allow_non_preemptible;
+    if config.allow_non_preemptible.is_refused() {
+        config.allow_non_preemptible = above.allow_non_preemptible;
+    }
     config.admins.0.extend(above.admins.0.iter().cloned());
     QueueConfig {
         preempt_for: config.preempt_for.or_else(|| above.preempt_for.clone()),
@@ -76,6 +79,8 @@ pub(super) fn inherit(mut config: QueueConfig, above: &QueueConfig) -> QueueConf
         default_time_limit: config.default_time_limit.or(above.default_time_limit),
         max_time_limit: config.max_time_limit.or(above.max_time_limit),
         default_memory_per_cpu: config.default_memory_per_cpu.or(above.default_memory_per_cpu),
+        share_among_users: config.share_among_users.or(above.share_among_users),
+        min_run_time: config.min_run_time.or(above.min_run_time),
         max_priority: config.max_priority.or(above.max_priority),
         allowed_partitions: config.allowed_partitions.or_else(|| above.allowed_partitions.clone()),
         default_partition: config.default_partition.or_else(|| above.default_partition.clone()),

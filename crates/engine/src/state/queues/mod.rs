@@ -2,6 +2,7 @@
 
 mod account;
 mod configure;
+mod members;
 mod on_demand;
 mod queue;
 
@@ -17,7 +18,8 @@ pub(crate) use self::queue::{Origin, Queue, allows};
 use super::jobs::Jobs;
 use super::{AccountKey, PartitionKey, QueueKey};
 
-/// An account's parent is the account of its queue's parent in the same partition.
+/// An account's parent is the account of its queue's parent in the same partition. A user's
+/// has the account of its own queue.
 #[derive(Debug, Clone)]
 pub(crate) struct Queues {
     config: Arc<Config>,
@@ -30,12 +32,17 @@ pub(crate) struct Queues {
     /// Among them is every queue that is idle.
     idle: Vec<QueueKey>,
     accounts: SlotMap<AccountKey, Account>,
+    /// The users' accounts by their parents, and a list in which are all that have no job.
+    of_users: BTreeMap<(AccountKey, Name), AccountKey>,
+    idle_users: Vec<AccountKey>,
     /// Each account after its partition and depth.
     by_partition: BTreeSet<(PartitionKey, usize, AccountKey)>,
     /// The partitions in which some queue could have a right to evict.
     contested: BTreeSet<PartitionKey>,
     /// It stays true once it is, since a queue that drains keeps its settings.
     may_preempt: bool,
+    /// The same holds for this.
+    has_budgets: bool,
     /// A queue that is made on demand has come with one.
     has_own_guarantee: bool,
 }
@@ -54,9 +61,12 @@ impl Default for Queues {
             leaves_by_name,
             idle,
             accounts,
+            of_users: BTreeMap::new(),
+            idle_users: Vec::new(),
             by_partition,
             contested,
             may_preempt: false,
+            has_budgets: false,
             has_own_guarantee: false,
         }
     }
@@ -78,6 +88,12 @@ impl Queues {
     /// All but the root.
     pub(crate) fn by_path(&self) -> &BTreeMap<Name, QueueKey> {
         &self.keys
+    }
+
+    /// The root's path is empty.
+    pub(crate) fn at(&self, path: &str) -> Option<&Queue> {
+        let key = if path.is_empty() { self.root } else { *self.keys.get(path)? };
+        Some(&self.queues[key])
     }
 
     /// The configured leaf of this name, unless there are several.
@@ -113,6 +129,10 @@ impl Queues {
         self.may_preempt
     }
 
+    pub(crate) fn has_budgets(&self) -> bool {
+        self.has_budgets
+    }
+
     pub(crate) fn is_contested(&self, partition: PartitionKey) -> bool {
         self.contested.contains(&partition)
     }
@@ -120,8 +140,20 @@ impl Queues {
     pub(super) fn check_invariants(&self, jobs: &Jobs) {
         assert_eq!(self.keys.len() + 1, self.queues.len(), "queues by path");
         let mut counts = BTreeMap::<_, (usize, usize)>::new();
+        let mut by_account = BTreeMap::new();
         for (_, job) in jobs.iter() {
-            counts.entry(self.accounts[job.account].queue).or_default().0 += 1;
+            let account = &self.accounts[job.account];
+            counts.entry(account.queue).or_default().0 += 1;
+            *by_account.entry(job.account).or_default() += 1;
+            let is_users = account.user.as_ref().is_none_or(|user| *user == job.owner.user);
+            assert!(is_users && !self.is_outgrown(account), "account of job {}", job.id);
+        }
+        for (key, account) in &self.accounts {
+            assert_eq!(
+                account.jobs,
+                by_account.get(&key).copied().unwrap_or(0),
+                "jobs of an account"
+            );
         }
         for parent in self.queues.values().filter_map(|queue| queue.parent) {
             counts.entry(parent).or_default().1 += 1;
@@ -145,6 +177,12 @@ impl Queues {
                 );
                 by_partition.insert((*partition, self.lineage(*at).count(), *at));
             }
+        }
+        for ((parent, user), at) in &self.of_users {
+            let account = &self.accounts[*at];
+            assert_eq!((account.parent, account.user.as_ref()), (Some(*parent), Some(user)));
+            assert!(account.jobs > 0 || self.idle_users.contains(at), "{user}'s account stays");
+            by_partition.insert((account.partition, self.lineage(*at).count(), *at));
         }
         assert_eq!((&self.by_partition, self.accounts.len()), (&by_partition, by_partition.len()));
     }

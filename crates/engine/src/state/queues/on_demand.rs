@@ -41,7 +41,7 @@ impl Queues {
         is_in_use && std::mem::replace(&mut queue.own_quotas, own.clone()) != *own || is_first
     }
 
-    /// The queue at `path`, for one more job. `own` applies if it is made now, on demand.
+    /// The queue at `path`, for a job that is about to join it. `own` applies if it is made now, on demand.
     pub(crate) fn enter(
         &mut self,
         path: &str,
@@ -51,7 +51,6 @@ impl Queues {
     ) -> QueueKey {
         let key = self.queue_named(path);
         let queue = &mut self.queues[key];
-        queue.jobs += 1;
         if queue.origin != Origin::Configured && queue.accounts.is_empty() {
             queue.own_quotas = own.unwrap_or(&queue.own_quotas).clone();
             self.unlist(key, nodes, changes);
@@ -69,14 +68,6 @@ impl Queues {
             && self.queues[parent].children.remove(&key)
         {
             self.post_guarantee(key, Sign::Minus, nodes, changes);
-        }
-    }
-
-    pub(crate) fn leave(&mut self, key: QueueKey) {
-        let queue = &mut self.queues[key];
-        queue.jobs -= 1;
-        if queue.is_idle() {
-            self.idle.push(key);
         }
     }
 
@@ -144,20 +135,20 @@ impl Queues {
     }
 
     pub(crate) fn has_idle(&self) -> bool {
-        !self.idle.is_empty()
+        !self.idle.is_empty() || !self.idle_users.is_empty()
     }
 
     /// Their accounts must have left the order of the waiting list.
     pub(crate) fn remove_idle(&mut self, nodes: &Nodes, changes: &mut Changes) {
+        self.remove_idle_users();
         while let Some(key) = self.idle.pop() {
             let idle = self.queues.get(key).filter(|queue| queue.is_idle());
             let Some(parent) = idle.and_then(|queue| queue.parent) else { continue };
             self.unlist(key, nodes, changes);
             let Some(queue) = self.queues.remove(key) else { continue };
             self.keys.remove(&queue.path);
-            for (partition, key) in queue.accounts {
-                let depth = self.accounts.remove(key).map_or(0, |account| account.depth);
-                self.by_partition.remove(&(partition, depth, key));
+            for key in queue.accounts.into_values() {
+                self.remove_account(key);
             }
             self.queues[parent].queues_beneath -= 1;
             self.idle.push(parent);

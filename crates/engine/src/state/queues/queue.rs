@@ -62,6 +62,10 @@ impl Queue {
         }
     }
 
+    pub(crate) fn shares_among_users(&self) -> bool {
+        self.config.share_among_users == Some(true)
+    }
+
     pub(crate) fn preemption_delay(&self) -> Span {
         self.config.preemption_delay.unwrap_or_default()
     }

@@ -170,7 +170,7 @@ impl Walk<'_> {
             };
             if own != config.user_max {
                 let max = Some(own.unwrap_or(Quota::Each(Default::default())));
-                let limits = PartyLimits { max, max_running_jobs: None };
+                let limits = PartyLimits { max, ..PartyLimits::default() };
                 config.limits.insert(user.clone(), limits);
             }
         }

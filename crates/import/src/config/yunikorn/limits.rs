@@ -19,6 +19,7 @@ pub(super) fn take(
         let mut limit = limit.into_map()?;
         place.line = limit.line;
         let own = PartyLimits {
+            budget: None,
             max: resources::take(&mut limit, "maxresources", notes)?,
             max_running_jobs: notes.take(&mut limit, "maxapplications", COUNT).filter(|n| *n > 0),
         };

@@ -1,0 +1,100 @@
+//! How a limit holds a job back.
+
+use allot_model::{Party, Reason, ReasonCode};
+
+use super::{count, reason};
+use crate::Engine;
+use crate::base::amounts::Resource;
+use crate::place::{Excess, Limit, Spent};
+use crate::state::ledger::Census;
+
+impl Engine {
+    pub(super) fn explain_limit(&self, limit: &Limit) -> Reason {
+        let figures = |excess: &Excess| {
+            let amount = |amount: i64| Resource::describe(&excess.resource, amount);
+            let (bound, load) = (amount(excess.bound), amount(excess.load));
+            format!("{bound}, with {load} taken and {} asked for", amount(excess.asked))
+        };
+        let remedy = |excess: &Excess, whose: &str, key: &str| match excess.asked > excess.bound {
+            true => format!("ask for less, or raise the {key}"),
+            false => {
+                let freed = excess.resource.describe(excess.amount());
+                format!("{whose} work has to free {freed}, or the {key} be raised")
+            }
+        };
+        match limit {
+            Limit::Max(excess) => {
+                let (path, figures) = (self.state.queues.path_of(excess.account), figures(excess));
+                let message = format!("queue `{path}` has a max of {figures}");
+                reason(ReasonCode::QueueMax, message, remedy(excess, "the queue's", "max"))
+            }
+            Limit::PartyMax(party, excess) => {
+                let queue = &self.state.queues[self.state.queues.account(excess.account).queue];
+                let is_named = queue.config.limits.get(party).is_some_and(|own| own.max.is_some());
+                let key = if is_named { "max" } else { "user_max" };
+                let (path, figures) = (queue.name(), figures(excess));
+                let message = format!("in queue `{path}`, {party} has a {key} of {figures}");
+                let whose = if let Party::User(_) = party { "the user's" } else { "the group's" };
+                reason(ReasonCode::UserMax, message, remedy(excess, whose, key))
+            }
+            Limit::RunningJobs { queue, party, most } => {
+                let running =
+                    self.state.ledger.census(*queue, party.as_ref()).map_or(0, Census::count);
+                let queue = &self.state.queues[*queue];
+                let (path, running) = (queue.name(), count(running, "job"));
+                let message = match party {
+                    None => {
+                        format!("queue `{path}` runs {running}, and max_running_jobs is {most}")
+                    }
+                    Some(party) => {
+                        format!("in queue `{path}`, {party} runs {running}, and may run {most}")
+                    }
+                };
+                reason(
+                    ReasonCode::MaxRunningJobs,
+                    message,
+                    "one has to end, or the limit be raised",
+                )
+            }
+            Limit::Budget(spent) => self.explain_budget(spent),
+            Limit::Guarantee(excess) => {
+                let path = self.state.queues.path_of(excess.account);
+                let rule = format!(
+                    "queue `{path}` runs work that may not be evicted only within its guarantee"
+                );
+                let message = match excess.bound {
+                    0 => format!("{rule}, which has none of what it asks for"),
+                    _ => format!("{rule} of {}", figures(excess)),
+                };
+                let remedy = remedy(excess, "such", "guarantee");
+                reason(
+                    ReasonCode::BeyondGuarantee,
+                    message,
+                    format!("{remedy}; a preemptible job may borrow"),
+                )
+            }
+            Limit::Reserved { account, holder, .. } => {
+                let (path, holder) =
+                    (self.state.queues.path_of(*account), self.state.jobs[*holder].id);
+                let message =
+                    format!("room under the max of `{path}` is reserved for job {holder}");
+                reason(ReasonCode::ReservedForOther, message, format!("job {holder} has to start"))
+            }
+        }
+    }
+
+    fn explain_budget(&self, Spent { account, user, budget, resource }: &Spent) -> Reason {
+        let queue = self.state.queues.queue_of(*account).name();
+        let whose = match user {
+            Some(user) => format!("in queue `{queue}`, {user}"),
+            None => format!("queue `{queue}`"),
+        };
+        let hours = if *resource == Resource::GPU { budget.gpu_hours } else { budget.cpu_hours };
+        let (hours, per) = (hours.map(|hours| hours.to_string()).unwrap_or_default(), budget.per);
+        let message =
+            format!("{whose} has spent its budget of {hours} {} hours a {per}", resource.name());
+        let renewal = self.time_until(per.end(self.state.now));
+        let remedy = format!("the next {per} begins in {renewal}, or the budget has to be raised");
+        reason(ReasonCode::Budget, message, remedy)
+    }
+}
