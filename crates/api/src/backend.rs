@@ -10,9 +10,12 @@ use allot_model::api::{
     Action, Attempt, Change, Changed, Concern, Error, EventFilter, Explanation, IssuedToken,
     JobDetails, JobFilter, JobSummary, LogFilter, LogLine, Login, NewDrain, NewLogin, NewStep,
     NewToken, Node, NodeChange, NumberedEvent, Page, QueueUsage, Step, StepEnd, StepId, Submit,
-    Submitted, Token, UsageFilter, User,
+    Submitted, Token, UsageFilter, User, WindowStatus,
 };
-use allot_model::{Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, TaskSet, Time};
+use allot_model::{
+    Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, TaskSet, Time, UserStatus,
+    Window,
+};
 use axum::extract::ws::WebSocket;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
@@ -51,6 +54,13 @@ pub trait View: Send + Sync + 'static {
     ) -> impl Answer<Vec<Attempt>>;
     fn why(&self, job: JobId) -> impl Answer<Explanation>;
     fn queues(&self) -> impl Answer<Vec<QueueStatus>>;
+    /// By queue and name: those who have recent use or a budget of their own.
+    fn user_statuses(&self) -> impl Answer<Vec<UserStatus>>;
+    /// Those that have not ended.
+    fn windows(&self) -> impl Answer<Vec<WindowStatus>>;
+    fn ended_windows(&self) -> impl Answer<Vec<Window>> {
+        async { Ok(Vec::new()) }
+    }
     /// In the order of their names.
     fn nodes(&self) -> impl Answer<Vec<Node>>;
     fn config(&self) -> Result<Arc<Config>, Error>;
@@ -62,6 +72,8 @@ pub trait View: Send + Sync + 'static {
     fn concerns(&self) -> impl Answer<Vec<Concern>> {
         async { Ok(Vec::new()) }
     }
+    /// Waits that another setting would shorten.
+    fn advice(&self) -> impl Answer<Vec<Concern>>;
 }
 
 /// A change is stored by the time its method returns.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use allot_model::api::{
     Action, IssuedToken, NewDrain, NewToken, Node, NodeChange, Page, Paging, Token,
 };
-use allot_model::{Config, ConfigDryRun, Name, QueueStatus};
+use allot_model::{Config, ConfigDryRun, Name, QueueStatus, UserStatus};
 use axum::extract::State;
 use axum::response::NoContent;
 use axum::{Extension, Json};
@@ -26,6 +26,17 @@ pub(crate) async fn list_queues<B: View>(
     let window = Window::new(paging.page.as_deref(), paging.limit)?;
     let queues = context.readings.queues(&*backend, window.age()).await?;
     Ok(Json(window.cut_by_position(&queues)))
+}
+
+pub(crate) async fn list_queue_users<B: View>(
+    State(backend): State<Arc<B>>,
+    Extension(context): Extension<Arc<Context>>,
+    _: Lister,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<UserStatus>>, Failure> {
+    let window = Window::new(paging.page.as_deref(), paging.limit)?;
+    let users = context.readings.users(&*backend, window.age()).await?;
+    Ok(Json(window.cut_by_position(&users)))
 }
 
 pub(crate) async fn list_nodes<B: View>(

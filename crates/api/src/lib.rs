@@ -33,6 +33,7 @@ mod submit;
 mod users;
 mod vintage;
 mod web;
+mod windows;
 
 use std::sync::Arc;
 

@@ -1,5 +1,6 @@
 //! What Prometheus reads. A driver reports what happens, and the gauges come from its [`View`].
 
+mod fairness;
 mod gauges;
 mod reservations;
 
@@ -31,11 +32,13 @@ const BRIEF: &[f64] = &[0.0001, 0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.
 const LONG: &[f64] =
     &[0.01, 0.1, 1.0, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0, 14_400.0, 43_200.0, 86_400.0];
 
-const REASONS: [(EvictionReason, &str); 4] = [
+const REASONS: [(EvictionReason, &str); 6] = [
     (EvictionReason::Guarantee, "guarantee"),
     (EvictionReason::FairShare, "fair_share"),
     (EvictionReason::Priority, "priority"),
     (EvictionReason::Reclaim, "reclaim"),
+    (EvictionReason::Backfill, "backfill"),
+    (EvictionReason::Window, "window"),
 ];
 
 pub struct Metrics {
@@ -46,6 +49,7 @@ pub struct Metrics {
     ends: CounterVec,
     evictions: CounterVec,
     lost_work: CounterVec,
+    trials: IntCounter,
     rounds: Histogram,
     held_by_changes: Histogram,
     held_by_reads: Histogram,
@@ -91,6 +95,7 @@ impl Default for Metrics {
                 "CPU and GPU seconds that evicted attempts had held.",
                 &["queue", "resource"],
             ),
+            trials: count("allot_trials_started_total", "Attempts that began in reserved room."),
             rounds: histogram("allot_scheduling_round_seconds", "One round of the engine.", BRIEF),
             held_by_changes: held.with_label_values(&["changes"]),
             held_by_reads: held.with_label_values(&["reads"]),
@@ -149,6 +154,10 @@ impl Metrics {
                 EventKind::TimedOut { .. } => "timed_out",
                 EventKind::Lost { .. } => "lost",
                 EventKind::Evicted { .. } => "evicted",
+                EventKind::Started { on_trial: true, .. } => {
+                    self.trials.inc();
+                    continue;
+                }
                 _ => continue,
             };
             self.ends.with_label_values(&[name]).inc();
@@ -225,7 +234,12 @@ pub(crate) async fn expose<B: View>(
     let nodes = context.readings.nodes(&*backend, Age::Recent).await.ok();
     let cluster = queues.as_deref().zip(nodes.as_deref()).filter(|_| backend.health().is_ok());
     context.metrics.reservations().set_gauges(backend.now());
-    let families = [gauges::of(cluster).gather(), context.metrics.registry.gather()].concat();
+    let mut families = gauges::of(cluster).gather();
+    if let Some((queues, _)) = cluster {
+        let users = context.readings.users(&*backend, Age::Recent).await.unwrap_or_default();
+        families.extend(fairness::of(queues, &users).gather());
+    }
+    families.extend(context.metrics.registry.gather());
     let text = TextEncoder.encode_to_string(&families);
     let text = text.map_err(|error| Error::new(ErrorCode::Unavailable, error.to_string()))?;
     Ok(([(CONTENT_TYPE, format!("{TEXT_FORMAT}; charset=utf-8"))], text))

@@ -23,6 +23,7 @@ pub(crate) async fn get_overview<B: View>(
     let (time, own) = (backend.now(), backend.concerns().await?.into_iter());
     let mut attention = attention::first_few(own, "faults are in the server's log");
     attention.extend(attention::concerns(time, &*backend.config()?, &queues, &nodes, &oldest));
+    attention.extend(backend.advice().await?);
     Ok(Json(Overview { time, partitions: partitions(&queues, &nodes), attention }))
 }
 

@@ -1,4 +1,4 @@
-//! The latest lists of queues and nodes.
+//! The latest lists of queues, their users, nodes and windows.
 //!
 //! Each takes a driver a walk over all of them. Pages, scrapes and later parts of a list share a
 //! reading for a while, so that however many there are, they take a bounded part of its time.
@@ -6,8 +6,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use allot_model::QueueStatus;
-use allot_model::api::{Error, Node};
+use allot_model::api::{Error, Node, WindowStatus};
+use allot_model::{QueueStatus, UserStatus};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -20,7 +20,9 @@ const LONGEST_REUSE: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(crate) struct Readings {
     queues: Reading<QueueStatus>,
+    users: Reading<UserStatus>,
     nodes: Reading<Node>,
+    windows: Reading<WindowStatus>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,6 +42,22 @@ impl Readings {
         age: Age,
     ) -> Result<Arc<[QueueStatus]>, Error> {
         self.queues.get(age, backend.queues()).await
+    }
+
+    pub(crate) async fn users(
+        &self,
+        backend: &impl View,
+        age: Age,
+    ) -> Result<Arc<[UserStatus]>, Error> {
+        self.users.get(age, backend.user_statuses()).await
+    }
+
+    pub(crate) async fn windows(
+        &self,
+        backend: &impl View,
+        age: Age,
+    ) -> Result<Arc<[WindowStatus]>, Error> {
+        self.windows.get(age, backend.windows()).await
     }
 
     pub(crate) async fn nodes(&self, backend: &impl View, age: Age) -> Result<Arc<[Node]>, Error> {

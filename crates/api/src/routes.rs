@@ -3,7 +3,7 @@
 use crate::openapi::Routes;
 use crate::{
     Control, View, change, channels, cluster, details, history, jobs, overview, past, session,
-    steps, submit, users,
+    steps, submit, users, windows,
 };
 
 #[rustfmt::skip]
@@ -14,6 +14,8 @@ pub(crate) fn reading<B: View>() -> Routes<B> {
         .get("/jobs/{id}/attempts", jobs::list_attempts, "Lists a job's attempts, by task")
         .get("/jobs/{id}/why", jobs::explain_job, "Says why a job waits or was evicted")
         .get("/queues", cluster::list_queues, "Lists each queue in each partition, parents first")
+        .get("/queues/users", cluster::list_queue_users, "Lists users' recent use and budgets")
+        .get("/windows", windows::list_windows, "Lists windows, and the work that is in their way")
         .get("/nodes", cluster::list_nodes, "Lists nodes by name")
         .get("/config", cluster::get_config, "Gives the configuration in force")
         .get("/overview", overview::get_overview, "Sums up each partition, and what needs attention")

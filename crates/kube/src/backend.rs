@@ -4,8 +4,10 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Weak};
 
 use allot_api::{Caller, Metrics, Person, View, no_such_job, select_jobs};
-use allot_model::api::{Attempt, Error, ErrorCode, Explanation, JobFilter, JobSummary, Node};
-use allot_model::{Config, JobId, JobSpec, QueueStatus};
+use allot_model::api::{
+    Attempt, Concern, Error, ErrorCode, Explanation, JobFilter, JobSummary, Node, WindowStatus,
+};
+use allot_model::{Config, JobId, JobSpec, QueueStatus, UserStatus};
 use ring::digest::{SHA256, digest};
 use tokio::sync::{oneshot, watch};
 
@@ -118,6 +120,18 @@ impl View for Backend {
 
     async fn queues(&self) -> Result<Vec<QueueStatus>, Error> {
         self.ask(|scheduler| scheduler.queues()).await
+    }
+
+    async fn user_statuses(&self) -> Result<Vec<UserStatus>, Error> {
+        self.ask(|scheduler| scheduler.user_statuses()).await
+    }
+
+    async fn windows(&self) -> Result<Vec<WindowStatus>, Error> {
+        self.ask(|scheduler| scheduler.windows()).await
+    }
+
+    async fn advice(&self) -> Result<Vec<Concern>, Error> {
+        self.ask(|scheduler| scheduler.advice()).await
     }
 
     async fn nodes(&self) -> Result<Vec<Node>, Error> {

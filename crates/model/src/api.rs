@@ -11,6 +11,7 @@ mod jobs;
 mod monitoring;
 mod steps;
 mod users;
+mod windows;
 
 use std::collections::BTreeMap;
 
@@ -24,6 +25,7 @@ pub use self::jobs::*;
 pub use self::monitoring::*;
 pub use self::steps::*;
 pub use self::users::*;
+pub use self::windows::*;
 use crate::Invalid;
 
 pub const PREFIX: &str = "/api/v1";

@@ -12,9 +12,11 @@ use allot_model::api::{
     Action, Attempt, Change, Changed, Concern, Error, ErrorCode, EventFilter, Explanation,
     IssuedToken, JobDetails, JobFilter, JobSummary, LogFilter, LogLine, Login, NewLogin, NewStep,
     NewToken, Node, NumberedEvent, Page, QueueUsage, Role, Step, StepEnd, StepId, Submit,
-    Submitted, Token, UsageFilter, User,
+    Submitted, Token, UsageFilter, User, WindowStatus,
 };
-use allot_model::{Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, TaskSet, Time};
+use allot_model::{
+    Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, TaskSet, Time, UserStatus,
+};
 use allot_store::{Launch, Summary};
 use rustls::pki_types::CertificateDer;
 use tokio::sync::{Mutex, watch};
@@ -173,6 +175,16 @@ impl View for Backend {
         self.term()?.scheduler.read(|scheduler| scheduler.queues()).await
     }
 
+    async fn user_statuses(&self) -> Result<Vec<UserStatus>, Error> {
+        self.term()?.scheduler.read(|scheduler| scheduler.user_statuses()).await
+    }
+
+    async fn windows(&self) -> Result<Vec<WindowStatus>, Error> {
+        let scheduler = &self.term()?.scheduler;
+        let windows = scheduler.read(|scheduler| scheduler.windows()).await?;
+        scheduler.read_each(windows, |scheduler, window| scheduler.window_status(window)).await
+    }
+
     async fn nodes(&self) -> Result<Vec<Node>, Error> {
         let scheduler = &self.term()?.scheduler;
         let statuses = scheduler.read(|scheduler| scheduler.node_statuses()).await?;
@@ -190,6 +202,10 @@ impl View for Backend {
 
     async fn concerns(&self) -> Result<Vec<Concern>, Error> {
         self.term()?.scheduler.read(|scheduler| scheduler.concerns()).await
+    }
+
+    async fn advice(&self) -> Result<Vec<Concern>, Error> {
+        self.term()?.scheduler.read(|scheduler| scheduler.settings_to_try()).await
     }
 }
 

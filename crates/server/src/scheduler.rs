@@ -35,6 +35,7 @@ mod steps;
 mod submit;
 mod unusable;
 mod update;
+mod windows;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;

@@ -179,6 +179,9 @@ pub struct AttemptDetails {
     pub unenforced: Vec<String>,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub steps: u32,
+    /// Until it is promoted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub on_trial: bool,
 }
 
 /// The job, its name, queue and user are the claimant's.
@@ -431,6 +434,7 @@ impl AttemptDetails {
             eviction: None,
             unenforced: Vec::new(),
             steps: 0,
+            on_trial: false,
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::overview::partitions;
 use crate::readings::{depth, in_units, shallowest};
 
 /// Counting a queue once in each of its partitions.
-const MAX_QUEUES: usize = 512;
+pub(super) const MAX_QUEUES: usize = 512;
 const MAX_PARTITIONS: usize = 64;
 /// Besides CPU, GPU and memory.
 const MAX_OTHER_RESOURCES: usize = 8;

@@ -2,8 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use allot_model::api::{Allocation, Attempt, AttemptState, Explanation, JobSummary, Node};
-use allot_model::{JobId, JobSpec, JobState, NodeState, QueueStatus, Reason, ReasonCode, Why};
+use allot_model::api::{
+    Allocation, Attempt, AttemptState, Concern, Explanation, JobSummary, Node, WindowStatus,
+};
+use allot_model::{
+    JobId, JobSpec, JobState, NodeState, QueueStatus, Reason, ReasonCode, UserStatus, Why,
+};
 
 use super::Scheduler;
 use super::job_header::job_name;
@@ -128,6 +132,7 @@ impl Scheduler {
             let message = tracked.map(|tracked| format!("pod {}", tracked.pod.metadata.name));
             Attempt {
                 steps: 0,
+                on_trial: false,
                 time_limit: None,
                 task: seat.attempt.task,
                 attempt: seat.attempt.attempt,
@@ -159,6 +164,21 @@ impl Scheduler {
 
     pub(crate) fn queues(&self) -> Vec<QueueStatus> {
         self.engine.queues(self.now)
+    }
+
+    pub(crate) fn user_statuses(&self) -> Vec<UserStatus> {
+        self.engine.users(self.now)
+    }
+
+    pub(crate) fn windows(&self) -> Vec<WindowStatus> {
+        let windows = self.engine.windows(self.now).cloned();
+        windows
+            .map(|window| WindowStatus { effect: self.engine.window_effect(&window), window })
+            .collect()
+    }
+
+    pub(crate) fn advice(&mut self) -> Vec<Concern> {
+        self.engine.concerns(self.now)
     }
 
     /// Taints and cordons are the rules' matter, so the engine does not show them.

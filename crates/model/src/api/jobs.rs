@@ -228,6 +228,9 @@ pub struct Attempt {
     /// How many steps it has begun.
     #[serde(default)]
     pub steps: u32,
+    /// It is in reserved room, and is evicted if that is needed. Or it was so when it ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub on_trial: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use allot_api::{NodeCommand, Person};
 use allot_engine::Input;
-use allot_model::api::{Error, ErrorCode, NewDrain, NewToken, Token};
+use allot_model::api::{Concern, Error, ErrorCode, NewDrain, NewToken, Token};
 use allot_model::protocol::Order;
-use allot_model::{Config, ConfigDryRun, Name, QueueStatus, Span, nearest};
+use allot_model::{Config, ConfigDryRun, Name, QueueStatus, Span, UserStatus, nearest};
 use allot_store::{ActionRecord, Digest, DrainRecord, TokenDetails, TokenRecord, UserRecord};
 
 use super::health::Health;
@@ -31,6 +31,14 @@ impl Scheduler {
 
     pub(crate) fn queues(&self) -> Vec<QueueStatus> {
         self.engine.queues(self.now)
+    }
+
+    pub(crate) fn user_statuses(&self) -> Vec<UserStatus> {
+        self.engine.users(self.now)
+    }
+
+    pub(crate) fn settings_to_try(&mut self) -> Vec<Concern> {
+        self.engine.concerns(self.now)
     }
 
     pub(crate) fn change_node(

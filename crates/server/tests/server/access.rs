@@ -42,6 +42,8 @@ fn routes() -> Vec<(&'static str, Option<Value>, &'static [&'static str])> {
         ("GET /jobs/{id}/forward?port=1", None, INSIDERS),
         ("POST /jobs/{id}/cancel", None, MANAGERS),
         ("GET /queues", None, ANYONE),
+        ("GET /queues/users", None, ANYONE),
+        ("GET /windows", None, ANYONE),
         ("GET /nodes", None, ANYONE),
         ("PATCH /nodes/{name}", Some(json!({})), ADMIN),
         ("POST /nodes/{name}/drain", None, ADMIN),

@@ -75,6 +75,7 @@ impl From<AttemptRecord> for Attempt {
             eviction,
             unenforced,
             steps,
+            on_trial,
         } = details;
         Self {
             task,
@@ -93,6 +94,7 @@ impl From<AttemptRecord> for Attempt {
             unenforced,
             time_limit,
             steps,
+            on_trial,
         }
     }
 }
