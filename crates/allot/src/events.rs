@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 
 use allot_client::{Client, Stream};
 use allot_model::api::{EventFilter, NewTerms, NumberedEvent, Page};
-use allot_model::{Event, EventKind, Name, TaskSet, Time};
+use allot_model::{Event, EventKind, EvictionReason, Name, TaskSet, Time};
 use miette::Result;
 use reqwest::Method;
 
@@ -91,8 +91,10 @@ fn describe(Event { time, kind, job, id }: &Event) -> String {
         }
         Reserved { node } | Claimed { node } | Released { node } => place(node),
         Evicting { task, node, claimant, reason, .. } => {
-            format!("task {task} on {node}, by {claimant}, {}", words::right(*reason))
+            let kind = if *reason == EvictionReason::Window { "window " } else { "" };
+            format!("task {task} on {node}, by {kind}{claimant}, {}", words::right(*reason))
         }
+        Started { task, node, on_trial: true, .. } => format!("task {task} on {node}, on trial"),
         Started { task, node, .. }
         | Finished { task, node, .. }
         | Failed { task, node, .. }

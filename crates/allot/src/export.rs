@@ -5,23 +5,26 @@ use std::io::{self, BufWriter, Write};
 
 use allot_client::{Client, Failure};
 use allot_model::api::{ErrorCode, Job, JobFilter, JobSummary, Node, Paging};
-use allot_model::{Config, NodeState, Time, printable_json};
+use allot_model::{Config, NodeState, Period, Time, printable_json};
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use miette::{IntoDiagnostic, Result, bail};
 use serde_json::{Value, json};
 
 use crate::print::{self, BARS};
-use crate::{job, moment, words};
+use crate::{job, moment, window, words};
 
 mod history;
 mod room;
 mod runtimes;
+mod windows;
 
 use history::History;
 use room::Room;
 
 const PROGRESS: &str = "{bar:30} {human_pos}/{human_len} jobs";
+const BUDGETS: &str = "in the replay budgets begin unspent, and weeks and months are counted as if \
+    its first day were Thursday, 1 January";
 const REQUESTS_AT_ONCE: usize = 16;
 /// YAML looks only 1024 characters ahead for the end of a key, unless `?` stands before it.
 const MAX_UNMARKED_KEY_BYTES: usize = 1000;
@@ -45,12 +48,20 @@ pub(crate) async fn run(Arguments { since }: Arguments) -> Result<()> {
         bail!("there is no job to export{}", if since.is_some() { " after --since" } else { "" });
     }
 
+    let windows = window::list(&client, true).await?.into_iter().map(|status| status.window);
+    let windows = Vec::from_iter(windows);
+    let has_budgets = config.all_queues().any(|queue| queue.budgets().next().is_some());
     let config = config.to_yaml().into_diagnostic()?;
     let config: String = config.lines().map(|line| format!("  {line}\n")).collect();
     let nodes = Vec::from_iter(nodes.iter().map(|node| (node, line(json!(node.status.spec)))));
     let mut room = Room::of_scenario();
-    if !room.take(nodes.iter().map(|(_, line)| line.as_str()).chain(config.lines())) {
-        bail!("the configuration and the nodes alone are more than a scenario can hold");
+    let all_nodes = nodes.iter().map(|(node, _)| &node.status.spec.name).collect();
+    let longest = windows::lines(windows.clone(), Time::ZERO, &all_nodes);
+    let lines = nodes.iter().map(|(_, line)| line).chain(&longest).map(String::as_str);
+    if !room.take(lines.chain(config.lines())) {
+        bail!(
+            "the configuration, the nodes and the windows alone are more than a scenario can hold"
+        );
     }
 
     let progress = BARS.add(ProgressBar::new(wanted.len() as u64));
@@ -76,12 +87,25 @@ pub(crate) async fn run(Arguments { since }: Arguments) -> Result<()> {
     let nodes = nodes.into_iter().filter(|(Node { status, .. }, _)| {
         status.state != NodeState::Down || used.contains(&status.spec.name)
     });
-    let nodes = Vec::from_iter(nodes.map(|(_, line)| line));
+    let (names, nodes): (_, Vec<_>) =
+        nodes.map(|(node, line)| (&node.status.spec.name, line)).unzip();
     if nodes.is_empty() {
         remarks.push("the cluster has no nodes, so `allot sim` will need --nodes".to_owned());
     }
+    let mut start = history.start();
+    if has_budgets {
+        // A scenario's time 0 is midnight in UTC, so only then do its days end when the real ones did.
+        start = Period::Day.start(start);
+        remarks.push(BUDGETS.to_owned());
+    }
     remarks.iter().for_each(print::note);
-    write(&remarks, &config, nodes, &history).map_err(print::write_error)
+    let mut lists = vec![("nodes", nodes)];
+    let windows = windows::lines(windows, start, &names);
+    if !windows.is_empty() {
+        lists.push(("windows", windows));
+    }
+    lists.extend(history.lists(start));
+    write(&remarks, start, &config, lists).map_err(print::write_error)
 }
 
 /// The job with all its attempts, unless it has grown too old for the store since it was listed.
@@ -120,13 +144,18 @@ fn flow(value: &Value) -> String {
     }
 }
 
-fn write(remarks: &[String], config: &str, nodes: Vec<String>, of: &History) -> io::Result<()> {
+fn write(
+    remarks: &[String],
+    start: Time,
+    config: &str,
+    lists: Vec<(&str, Vec<String>)>,
+) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    let start = json!(of.start());
+    let start = json!(start);
     writeln!(out, "# Replay this with `allot sim`. Its time 0 is Unix time {start}.")?;
     remarks.iter().try_for_each(|remark| writeln!(out, "# Note: {remark}."))?;
     write!(out, "config:\n{config}")?;
-    for (key, items) in [("nodes", nodes)].into_iter().chain(of.lists()) {
+    for (key, items) in lists {
         writeln!(out, "{key}:{}", if items.is_empty() { " []" } else { "" })?;
         items.iter().try_for_each(|item| writeln!(out, "  - {item}"))?;
     }

@@ -55,6 +55,7 @@ top  Press q to leave
 open  The overview
 open 7  Job 7's page
 queues --partition gpu  The tree in one partition
+queues --users  Each user's recent use and budget
 nodes --json  Every field, for a script
 events --follow  The last hour's, and then each new one
 events --job 7  One job's whole story
@@ -66,6 +67,10 @@ node drain n1 n2 --reason 'bad DIMM' --wait  Say why, and wait until they are id
 node resume n1  Undo that
 node set n1 --partition gpu --label rack=r1  Move and label it
 node remove n1  Forget it
+window create repair --node n1 n2 --from 18:00 --for 2h  Have them empty then
+window create lab --selector rack=r1 --from 2h --for 3h --queue course  Book a rack
+window list  With the work that is in their way
+window delete repair  End it, or call it off
 config check cluster.yaml  Needs no server
 config apply --dry-run cluster.yaml  See who would be evicted
 config apply cluster.yaml  Put it in force

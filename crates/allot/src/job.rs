@@ -166,6 +166,12 @@ fn request(resources: &Resources) -> Resources {
     [(CPU, WHOLE)].into_iter().chain(resources.iter()).collect()
 }
 
+fn detail(attempt: &Attempt) -> Option<String> {
+    let is_on_trial = attempt.on_trial && attempt.state == AttemptState::Running;
+    let trial = is_on_trial.then(|| "on trial: evicted if the reserved room is needed".to_owned());
+    words::ending(attempt).or(trial)
+}
+
 fn print_attempts(attempts: &[Attempt]) -> Result<()> {
     let mut shown: Vec<_> = attempts.iter().collect();
     shown.sort_by_key(|attempt| attempt.state == AttemptState::Succeeded);
@@ -190,7 +196,7 @@ fn print_attempts(attempts: &[Attempt]) -> Result<()> {
             &words::run_time(attempt.started, attempt.ended),
             &words::or_dash(attempt.cpu_time.map(words::span)),
             &words::or_dash(attempt.peak_memory.map(|peak| words::amount(MEMORY, peak))),
-            &words::or_dash(words::ending(attempt)),
+            &words::or_dash(detail(attempt)),
         ]);
     }
     if !shown.is_empty() {

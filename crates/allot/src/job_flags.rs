@@ -276,7 +276,7 @@ fn milestone() -> impl TypedValueParser<Value = Milestone> {
         .try_map(|name| serde_json::from_value(name.into()))
 }
 
-fn selector(pairs: &[(String, String)]) -> Option<Selector> {
+pub(crate) fn selector(pairs: &[(String, String)]) -> Option<Selector> {
     let mut selector = Selector::default();
     for (label, value) in pairs {
         selector.allow(label, value);

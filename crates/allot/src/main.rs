@@ -6,6 +6,7 @@ mod agent;
 mod attach;
 mod audit;
 mod backup;
+mod budgets;
 mod cancel;
 mod change;
 mod choice;
@@ -60,6 +61,7 @@ mod user;
 mod wait;
 mod which;
 mod why;
+mod window;
 mod words;
 
 use std::process::{ExitCode, Termination};
@@ -152,6 +154,9 @@ enum Command {
     /// Drain, resume, change or remove a node
     #[command(subcommand)]
     Node(node::Command),
+    /// Keep nodes for a span of time, for maintenance or for some queues
+    #[command(subcommand)]
+    Window(window::Command),
     /// Check, apply or show the configuration
     #[command(subcommand)]
     Config(config::Command),
@@ -276,6 +281,7 @@ impl Command {
             Self::Queues(arguments) => block_on(queues::run(arguments)),
             Self::Nodes(arguments) => block_on(nodes::run(arguments)),
             Self::Node(command) => block_on(node::run(command)),
+            Self::Window(command) => block_on(window::run(command)),
             Self::Config(command) => block_on(config::run(command)),
             Self::Token(command) => block_on(token::run(command)),
             Self::Sim(arguments) => sim::run(&arguments).map(Termination::report),

@@ -1,12 +1,12 @@
 //! `allot nodes`
 
 use allot_client::Client;
-use allot_model::api::{Drain, Node, Paging};
+use allot_model::api::{Drain, Node, Paging, WindowStatus};
 use allot_model::{CPU, GPU, MEMORY, NodeState, NodeStatus};
 use miette::Result;
 
 use crate::print::{self, Format, Table};
-use crate::words;
+use crate::{window, words};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -18,7 +18,8 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(Arguments { partition, format }: Arguments) -> Result<()> {
-    let mut nodes: Vec<Node> = Client::default().list("/nodes", &Paging::default()).await?;
+    let client = Client::default();
+    let mut nodes: Vec<Node> = client.list("/nodes", &Paging::default()).await?;
     if nodes.is_empty() && !format.json {
         print::note("no node has joined; start `allot agent` on a machine");
     }
@@ -28,10 +29,13 @@ pub(crate) async fn run(Arguments { partition, format }: Arguments) -> Result<()
             print::note(format_args!("no node is in a partition named {partition}"));
         }
     }
-    format.print(&nodes, || print::line(table(&nodes)))
+    if format.json {
+        return print::json(&nodes);
+    }
+    print::line(table(&nodes, &window::list(&client, false).await?))
 }
 
-fn table(nodes: &[Node]) -> Table {
+fn table(nodes: &[Node], windows: &[WindowStatus]) -> Table {
     let mut table = Table::new(&[
         "NODE",
         "PARTITION",
@@ -46,6 +50,8 @@ fn table(nodes: &[Node]) -> Table {
     ]);
     for node in nodes {
         let NodeStatus { spec, state, ready_slots, running_tasks, .. } = &node.status;
+        let next = windows.iter().map(|status| &status.window).find(|window| window.keeps(spec));
+        let next = next.map(|next| format!("window {} {}", next.name, window::phase(next)));
         table.row(&[
             &spec.name,
             &spec.partition,
@@ -56,7 +62,7 @@ fn table(nodes: &[Node]) -> Table {
             &format_args!("{running_tasks}/{ready_slots}"),
             &words::or_dash(node.version.as_ref()),
             &words::list(spec.labels.iter().map(|(label, value)| format!("{label}={value}"))),
-            &words::list(notes(node)),
+            &words::list(notes(node).into_iter().chain(next)),
         ]);
     }
     table

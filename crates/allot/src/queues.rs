@@ -1,8 +1,10 @@
 //! `allot queues`
 
 mod bar;
+pub(crate) mod users;
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::io::{self, IsTerminal};
 
 use allot_client::{Client, Failure};
@@ -11,19 +13,25 @@ use allot_model::{DEFAULT, QueueStatus, Resources};
 use miette::Result;
 
 use crate::print::{self, Format, Table};
-use crate::words;
+use crate::{budgets, words};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// Only this partition
     #[arg(short, long)]
     partition: Option<String>,
+    /// List users' recent use and budgets, in the queues that keep them
+    #[arg(long)]
+    users: bool,
     #[command(flatten)]
     format: Format,
 }
 
-pub(crate) async fn run(Arguments { partition, format }: Arguments) -> Result<()> {
+pub(crate) async fn run(Arguments { partition, users, format }: Arguments) -> Result<()> {
     let client = Client::default();
+    if users {
+        return users::run(&client, partition.as_deref(), &format).await;
+    }
     let mut queues = list(&client).await?;
     queues.retain(|queue| partition.as_deref().is_none_or(|wanted| *queue.partition == *wanted));
     if format.json {
@@ -48,7 +56,7 @@ pub(crate) async fn list(client: &Client) -> Result<Vec<QueueStatus>, Failure> {
 }
 
 pub(crate) fn table(queues: &[QueueStatus], partitions: &[PartitionStatus]) -> Table {
-    let mut table = Table::new(&[
+    let mut headings = vec![
         "QUEUE",
         "PARTITION",
         "SHARE",
@@ -58,7 +66,13 @@ pub(crate) fn table(queues: &[QueueStatus], partitions: &[PartitionStatus]) -> T
         "GUARANTEED",
         "MAX",
         ">WEIGHT",
-    ]);
+        ">RECENT",
+    ];
+    let has_budgets = queues.iter().any(|queue| queue.budget.is_some());
+    if has_budgets {
+        headings.push("BUDGET LEFT");
+    }
+    let mut table = Table::new(&headings);
     let nothing = Resources::default();
     for queues in queues.chunk_by(|one, next| one.partition == next.partition) {
         let partition = partitions.iter().find(|partition| partition.name == queues[0].partition);
@@ -66,8 +80,8 @@ pub(crate) fn table(queues: &[QueueStatus], partitions: &[PartitionStatus]) -> T
         let branches = branches(queues.iter().map(|queue| &*queue.name));
         for (queue, branch) in queues.iter().zip(branches) {
             let draining = if queue.draining { " (draining)" } else { "" };
-            table.row(&[
-                &format_args!("{branch}{}{draining}", queue.name),
+            let cells: &[&dyn Display] = &[
+                &format!("{branch}{}{draining}", queue.name),
                 &queue.partition,
                 &words::or_dash(bar::draw(queue, capacity)),
                 &queue.running_tasks,
@@ -76,7 +90,10 @@ pub(crate) fn table(queues: &[QueueStatus], partitions: &[PartitionStatus]) -> T
                 &words::in_use(&queue.guaranteed),
                 &words::amounts(queue.max.iter()),
                 &queue.weight,
-            ]);
+                &words::percent(queue.recent_use),
+                &words::or_dash(queue.budget.as_ref().map(budgets::left)),
+            ];
+            table.row(&cells[..headings.len()]);
         }
     }
     table

@@ -1,5 +1,7 @@
 //! `allot usage`
 
+mod standing;
+
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
@@ -9,6 +11,8 @@ use allot_model::{Name, Time, printable};
 use miette::{IntoDiagnostic, Result};
 use serde::Serialize;
 
+use self::standing::Standing;
+use crate::budgets::{self, Owned};
 use crate::print::{self, BadUsage, Format, Table};
 use crate::{moment, words};
 
@@ -42,7 +46,7 @@ enum Key {
     User,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Row {
     #[serde(skip_serializing_if = "Option::is_none")]
     queue: Option<Name>,
@@ -50,6 +54,11 @@ struct Row {
     user: Option<Name>,
     cpu_hours: f64,
     gpu_hours: f64,
+    /// These two are of now, whatever the period.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    recent_use: BTreeMap<Name, f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    budgets: Vec<Owned>,
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
@@ -59,7 +68,8 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
         return Err(BadUsage(message).into());
     }
     let filter = UsageFilter { since: Some(since), until, queue, user, ..UsageFilter::default() };
-    let rows = add_up(Client::default().list("/usage", &filter).await?, by);
+    let client = Client::default();
+    let mut rows = add_up(client.list("/usage", &filter).await?, by);
     let keys: &[_] = match by {
         Some(Key::Queue) => &["queue"],
         Some(Key::User) => &["user"],
@@ -68,14 +78,29 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     if csv {
         return print::line(as_csv(keys, &rows).into_diagnostic()?.trim_end());
     }
+    let standing = Standing::fetch(&client).await?;
+    for row in &mut rows {
+        row.recent_use = standing.recent_use(row.queue.as_ref(), row.user.as_ref());
+        row.budgets = standing.budgets(row.queue.as_ref(), row.user.as_ref());
+    }
     format.print(&rows, || {
         let (since, until) = filter.period(words::now());
         print::note(format_args!("from {} to {}", moment::show(since), moment::show(until)));
         if rows.is_empty() && (filter.queue.is_some() || filter.user.is_some()) {
             print::note("no use matches; without --queue and --user, it lists all");
         }
-        print::line(table(keys, &rows))
+        print::line(table(keys, &rows))?;
+        print_budgets(&rows)
     })
+}
+
+fn print_budgets(rows: &[Row]) -> Result<()> {
+    let all = rows.iter().flat_map(|row| &row.budgets);
+    let distinct = BTreeMap::from_iter(all.map(|budget| ((&budget.queue, &budget.user), budget)));
+    if distinct.is_empty() {
+        return Ok(());
+    }
+    print::line(format_args!("\n{}", budgets::table(distinct.into_values())))
 }
 
 fn add_up(usage: Vec<QueueUsage>, by: Option<Key>) -> Vec<Row> {
@@ -86,30 +111,39 @@ fn add_up(usage: Vec<QueueUsage>, by: Option<Key>) -> Vec<Row> {
         let (cpu, gpu) = sums.entry(key).or_default();
         (*cpu, *gpu) = (*cpu + cpu_hours, *gpu + gpu_hours);
     }
-    let row = |((queue, user), (cpu_hours, gpu_hours))| Row { queue, user, cpu_hours, gpu_hours };
+    let row = |((queue, user), (cpu_hours, gpu_hours))| Row {
+        queue,
+        user,
+        cpu_hours,
+        gpu_hours,
+        ..Row::default()
+    };
     sums.into_iter().map(row).collect()
 }
 
 fn table(keys: &[&str], rows: &[Row]) -> Table {
     let keys: Vec<_> = keys.iter().map(|key| key.to_uppercase()).collect();
-    let headings = keys.iter().map(String::as_str).chain([">CPU HOURS", ">GPU HOURS"]);
-    let mut table = Table::new(&Vec::from_iter(headings));
-    let mut add = |names: Vec<&str>, hours: [f64; 2]| {
-        let hours = hours.map(|hours| match hours {
-            _ if hours > 0.0 && hours < 0.005 => "<0.01".to_owned(),
-            _ => format!("{hours:.2}"),
-        });
-        let cells: Vec<_> = names.into_iter().chain(hours.iter().map(String::as_str)).collect();
+    let mut headings = Vec::from_iter(keys.iter().map(String::as_str));
+    headings.extend([">CPU HOURS", ">GPU HOURS"]);
+    if rows.iter().any(|row| !row.recent_use.is_empty()) {
+        headings.push(">RECENT");
+    }
+    let mut table = Table::new(&headings);
+    let mut add = |mut cells: Vec<String>, hours: [f64; 2], recent_use: String| {
+        cells.extend(hours.map(words::hours).into_iter().chain([recent_use]));
+        cells.truncate(headings.len());
         table.row(&Vec::from_iter(cells.iter().map(|cell| cell as &dyn Display)));
     };
     for row in rows {
-        add(row.names().collect(), [row.cpu_hours, row.gpu_hours]);
+        let names = row.names().map(str::to_owned).collect();
+        add(names, [row.cpu_hours, row.gpu_hours], words::recent_use(&row.recent_use));
     }
     if rows.len() > 1 {
         let total = |hours: fn(&Row) -> f64| rows.iter().map(hours).sum();
         add(
-            ["total", ""][..keys.len()].into(),
+            ["total", ""].map(str::to_owned)[..keys.len()].into(),
             [total(|row| row.cpu_hours), total(|row| row.gpu_hours)],
+            String::new(),
         );
     }
     table

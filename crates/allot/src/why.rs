@@ -67,5 +67,11 @@ pub(crate) fn print_reasons(why: &Why, now: Time, indent: &str) -> Result<()> {
         let left = words::span(start - now);
         print::text(format_args!("{indent}it starts within {left}"))?;
     }
+    if let Some(start) = why.estimated_start.filter(|start| Some(*start) != why.latest_start) {
+        let left = words::span(start - now);
+        print::text(format_args!(
+            "{indent}estimate, and no promise: it may start in about {left}"
+        ))?;
+    }
     Ok(())
 }

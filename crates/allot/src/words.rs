@@ -1,10 +1,11 @@
 //! Figures and states as a person reads them. `--json` has the exact values.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 pub(crate) use allot_client::now;
 use allot_model::api::{Attempt, Eviction, JobSummary};
-use allot_model::{EvictionReason, MEMORY, Resources, Span, Time, format_amount};
+use allot_model::{DEFAULT, EvictionReason, MEMORY, Name, Resources, Span, Time, format_amount};
 use serde::Serialize;
 
 /// The name that a state or reason has in JSON, so that users learn only one.
@@ -84,6 +85,24 @@ pub(crate) fn command(words: &[String]) -> String {
     words.iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
+/// With two decimals, and never as zero if it is more.
+pub(crate) fn hours(hours: f64) -> String {
+    if hours > 0.0 && hours < 0.005 { "<0.01".to_owned() } else { format!("{hours:.2}") }
+}
+
+/// A part of the whole, from 0 to 1.
+pub(crate) fn percent(part: f64) -> String {
+    if part > 0.0 && part < 0.0005 { "<0.1%".to_owned() } else { format!("{:.1}%", part * 100.0) }
+}
+
+/// `12.5%`, or with other partitions than the default one `12.5%, 40.0% in gpu`.
+pub(crate) fn recent_use(by_partition: &BTreeMap<Name, f64>) -> String {
+    list(by_partition.iter().map(|(partition, part)| match &**partition {
+        DEFAULT => percent(*part),
+        _ => format!("{} in {partition}", percent(*part)),
+    }))
+}
+
 /// `job 7 (train)`
 pub(crate) fn job(job: &JobSummary) -> String {
     format!("job {} ({})", job.id, job.name)
@@ -123,7 +142,12 @@ pub(crate) fn unenforced(limits: &[String]) -> Option<String> {
 }
 
 pub(crate) fn eviction(Eviction { job, name, queue, user, reason, .. }: &Eviction) -> String {
-    format!("by job {job} ({name}) of {user} in {queue}, {}", right(*reason))
+    match (job, user, queue) {
+        (Some(job), Some(user), Some(queue)) => {
+            format!("by job {job} ({name}) of {user} in {queue}, {}", right(*reason))
+        }
+        _ => format!("by window {name}, {}", right(*reason)),
+    }
 }
 
 /// The right by which one job takes another's room.
@@ -132,8 +156,8 @@ pub(crate) fn right(reason: EvictionReason) -> &'static str {
         EvictionReason::Guarantee => "for its queue's guarantee",
         EvictionReason::FairShare => "for its queue's fair share",
         EvictionReason::Priority => "for its higher priority",
-        EvictionReason::Backfill => "for the room that this had on trial",
-        EvictionReason::Window => "for a window",
+        EvictionReason::Backfill => "to take back room that was lent on trial",
+        EvictionReason::Window => "to clear its node",
         EvictionReason::Reclaim => "to reclaim room that its partition had lent",
     }
 }

@@ -110,7 +110,11 @@ fn starved(queue: &QueueStatus, overdue: &[&JobSummary]) -> Option<Concern> {
 
 fn patient(job: &JobSummary, now: Time) -> Option<Concern> {
     let hours = (now - job.submitted).milliseconds() / LONG_WAIT.milliseconds();
-    let is_expected = job.started.is_some() || job.reason == Some(ReasonCode::Dependency);
+    let is_expected = job.started.is_some()
+        || matches!(
+            job.reason,
+            Some(ReasonCode::Dependency | ReasonCode::Budget | ReasonCode::Window)
+        );
     (hours > 0 && !is_expected && stranded(job).is_none()).then(|| {
         let waited = Span::from_milliseconds(hours * LONG_WAIT.milliseconds());
         about_job(ConcernCode::LongWait, job, &format!("has waited for over {waited}"))
@@ -155,6 +159,8 @@ mod tests {
             ("61s", 2, "insufficient_resources", &[]),
             ("2h5m", 2, "insufficient_resources", &["job 7 (train) has waited for over 2h"]),
             ("2h5m", 0, "dependency", &[]),
+            ("2h5m", 0, "budget", &[]),
+            ("2h5m", 0, "window", &[]),
             ("2h5m", 0, "no_node_large_enough", &["job 7 (train) is too large for every node"]),
         ] {
             assert_eq!(messages(now, queue(used), vec![node("n", "up")], job(reason)), expected);

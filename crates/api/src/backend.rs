@@ -9,8 +9,8 @@ use allot_model::api::channel::Purpose;
 use allot_model::api::{
     Action, Attempt, Change, Changed, Concern, Error, EventFilter, Explanation, IssuedToken,
     JobDetails, JobFilter, JobSummary, LogFilter, LogLine, Login, NewDrain, NewLogin, NewStep,
-    NewToken, Node, NodeChange, NumberedEvent, Page, QueueUsage, Step, StepEnd, StepId, Submit,
-    Submitted, Token, UsageFilter, User, WindowStatus,
+    NewToken, NewWindow, Node, NodeChange, NumberedEvent, Page, QueueUsage, Step, StepEnd, StepId,
+    Submit, Submitted, Token, UsageFilter, User, WindowStatus,
 };
 use allot_model::{
     Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, TaskSet, Time, UserStatus,
@@ -115,6 +115,8 @@ pub trait Control: View {
     ) -> impl Answer<Relay>;
     fn scale(&self, by: Person, job: JobId, tasks: u32) -> impl Answer<()>;
     fn change_node(&self, by: Person, node: Name, command: NodeCommand) -> impl Answer<()>;
+    fn create_window(&self, by: Person, request: NewWindow) -> impl Answer<WindowStatus>;
+    fn delete_window(&self, by: Person, name: Name) -> impl Answer<()>;
     fn configure(&self, by: Person, config: Config) -> impl Answer<()>;
     fn dry_run_config(&self, config: Config) -> impl Answer<ConfigDryRun>;
     fn create_token(&self, by: Person, request: NewToken) -> impl Answer<IssuedToken>;

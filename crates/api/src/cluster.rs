@@ -115,12 +115,13 @@ pub(crate) async fn dry_run_config<B: Control>(
     State(backend): State<Arc<B>>,
     Admin(person): Admin,
     rate: RateLimit,
+    vintage: Vintage,
     Body(config): Body<Config>,
 ) -> Result<Json<ConfigDryRun>, Failure> {
     config.validate()?;
     // It copies the whole cluster, so it costs a second's worth.
     rate.admit(&person, READS_PER_SECOND).await?;
-    Ok(Json(backend.dry_run_config(config).await?))
+    Ok(Json(vintage.suit(backend.dry_run_config(config).await?)))
 }
 
 pub(crate) async fn list_tokens<B: Control>(

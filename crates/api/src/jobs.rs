@@ -96,11 +96,13 @@ pub(crate) async fn get_job<B: View>(
 pub(crate) async fn list_attempts<B: View>(
     State(backend): State<Arc<B>>,
     Actor(person): Actor,
+    vintage: Vintage,
     Path(id): Path<JobId>,
     Query(filter): Query<AttemptFilter>,
 ) -> Result<Json<Page<Attempt>>, Failure> {
     person.check_sight(&backend.job(id).await?)?;
-    page_of_attempts(&*backend, id, filter).await.map(Json)
+    let Page { items, next } = page_of_attempts(&*backend, id, filter).await?;
+    Ok(Json(Page { items: vintage.suit(items), next }))
 }
 
 pub(crate) async fn explain_job<B: View>(

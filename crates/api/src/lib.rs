@@ -102,6 +102,7 @@ fn router<B: View>(routes: Routes<B>, backend: Arc<B>, shared: Shared, read_only
         .route("/healthz", get(health::<B>))
         .route("/metrics", get(metrics::expose::<B>))
         .merge(web::files())
+        .merge(if read_only { windows::refusals() } else { Router::new() })
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
         .layer(DefaultBodyLimit::max(request::MAX_BODY_BYTES))

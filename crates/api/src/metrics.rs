@@ -22,7 +22,7 @@ use prometheus::{
 
 use self::reservations::Reservations;
 use crate::readings::{Age, in_units};
-use crate::{Context, Failure, View};
+use crate::{Context, Failure, Person, View};
 
 /// Later ones are counted together, under a name that no queue can have.
 const MAX_QUEUES: usize = 256;
@@ -225,10 +225,12 @@ impl Metrics {
     }
 }
 
-/// A server that does not lead has no gauges of the cluster to give, and still answers.
+/// A server that does not lead has no gauges of the cluster to give, and still answers. Anybody
+/// may scrape, so users' names are given only to the bearer of a user's token.
 pub(crate) async fn expose<B: View>(
     State(backend): State<Arc<B>>,
     Extension(context): Extension<Arc<Context>>,
+    bearer: Result<Person, Failure>,
 ) -> Result<impl IntoResponse, Failure> {
     let queues = context.readings.queues(&*backend, Age::Recent).await.ok();
     let nodes = context.readings.nodes(&*backend, Age::Recent).await.ok();
@@ -236,7 +238,10 @@ pub(crate) async fn expose<B: View>(
     context.metrics.reservations().set_gauges(backend.now());
     let mut families = gauges::of(cluster).gather();
     if let Some((queues, _)) = cluster {
-        let users = context.readings.users(&*backend, Age::Recent).await.unwrap_or_default();
+        let users = match bearer {
+            Ok(_) => context.readings.users(&*backend, Age::Recent).await.unwrap_or_default(),
+            Err(_) => Arc::default(),
+        };
         families.extend(fairness::of(queues, &users).gather());
     }
     families.extend(context.metrics.registry.gather());

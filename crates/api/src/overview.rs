@@ -9,12 +9,14 @@ use axum::extract::State;
 use axum::{Extension, Json};
 
 use crate::readings::{Age, depth, is_active};
+use crate::vintage::Vintage;
 use crate::{Context, Failure, Person, View, attention};
 
 pub(crate) async fn get_overview<B: View>(
     State(backend): State<Arc<B>>,
     Extension(context): Extension<Arc<Context>>,
     _: Person,
+    vintage: Vintage,
 ) -> Result<Json<Overview>, Failure> {
     let queues = context.readings.queues(&*backend, Age::Recent).await?;
     let nodes = context.readings.nodes(&*backend, Age::Recent).await?;
@@ -24,7 +26,11 @@ pub(crate) async fn get_overview<B: View>(
     let mut attention = attention::first_few(own, "faults are in the server's log");
     attention.extend(attention::concerns(time, &*backend.config()?, &queues, &nodes, &oldest));
     attention.extend(backend.advice().await?);
-    Ok(Json(Overview { time, partitions: partitions(&queues, &nodes), attention }))
+    Ok(Json(Overview {
+        time,
+        partitions: partitions(&queues, &nodes),
+        attention: vintage.suit(attention),
+    }))
 }
 
 pub(crate) fn partitions(queues: &[QueueStatus], nodes: &[Node]) -> Vec<PartitionStatus> {

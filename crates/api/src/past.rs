@@ -33,7 +33,7 @@ pub(crate) async fn list_events<B: Control>(
         }
     }
     events.truncate(reach);
-    Ok(Json(window.cut(events, |event| event.sequence)))
+    Ok(Json(window.cut(vintage.suit(events), |event| event.sequence)))
 }
 
 pub(crate) async fn stream_events<B: Control>(
@@ -48,7 +48,8 @@ pub(crate) async fn stream_events<B: Control>(
         );
     }
     let events = backend.follow_events(person.user, filter).await?;
-    Ok(Streamed(events.filter(move |event| future::ready(vintage.can_read(event))).boxed()))
+    let readable = events.filter(move |event| future::ready(vintage.can_read(event)));
+    Ok(Streamed(readable.map(move |event| vintage.suit(event)).boxed()))
 }
 
 pub(crate) async fn list_usage<B: Control>(

@@ -50,6 +50,8 @@ pub(crate) fn all<B: Control>() -> Routes<B> {
         .delete("/nodes/{name}", cluster::remove_node, "Forgets a node; its tasks run elsewhere")
         .post("/nodes/{name}/drain", cluster::drain_node, "Gives a node no new tasks")
         .post("/nodes/{name}/resume", cluster::resume_node, "Ends a node's drain or pause")
+        .post("/windows", windows::create_window, "Keeps nodes for a span of time")
+        .delete("/windows/{name}", windows::delete_window, "Ends a window, or calls it off")
         .put("/config", cluster::replace_config, "Replaces the configuration whole")
         .post("/config/dry-run", cluster::dry_run_config, "Says what a configuration would change")
         .get("/tokens", cluster::list_tokens, "Lists tokens, without their secrets")

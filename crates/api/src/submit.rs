@@ -10,6 +10,7 @@ use axum::extract::State;
 use crate::access::{Actor, beyond_a_task};
 use crate::rate_limit::RateLimit;
 use crate::request::Body;
+use crate::vintage::Vintage;
 use crate::{BodySize, Control, Failure, Person};
 
 const MAX_JOBS: usize = 10_000;
@@ -35,13 +36,14 @@ pub(crate) async fn dry_run_jobs<B: Control>(
     State(backend): State<Arc<B>>,
     Actor(person): Actor,
     rate: RateLimit,
+    vintage: Vintage,
     size: BodySize,
     Body(request): Body<Submit>,
 ) -> Result<Json<Vec<DryRun>>, Failure> {
     let request = checked(&person, request, size, MAX_DRY_RUNS).await?;
     rate.admit(&person, request.jobs.len() as u32).await?;
 
-    Ok(Json(backend.dry_run(person, request).await?))
+    Ok(Json(vintage.suit(backend.dry_run(person, request).await?)))
 }
 
 async fn checked(

@@ -3,8 +3,12 @@
 
 use std::convert::Infallible;
 
-use allot_model::api::{Explanation, Job, JobSummary, NumberedEvent, Role, Token};
-use allot_model::{EventKind, JobSpec, ReasonCode};
+use allot_model::api::{
+    Attempt, Concern, ConcernCode, Explanation, Job, JobSummary, NumberedEvent, Role, Token,
+};
+use allot_model::{
+    ConfigDryRun, DryRun, EventKind, EvictionReason, JobSpec, PlannedEviction, ReasonCode, Why,
+};
 use axum::extract::FromRequestParts;
 use axum::http::header::{ACCEPT, USER_AGENT};
 use axum::http::request::Parts;
@@ -61,8 +65,72 @@ impl Worded for ReasonCode {
         *self = match *self {
             Self::Held | Self::NotBefore => Self::Dependency,
             Self::MaxRunning => Self::MaxRunningJobs,
+            Self::Budget | Self::BeyondGuarantee => Self::QueueMax,
+            Self::Window => Self::ReservedForOther,
             known => known,
         };
+    }
+}
+
+impl Worded for EvictionReason {
+    fn use_first_words(&mut self) {
+        if matches!(self, Self::Backfill | Self::Window) {
+            *self = Self::Reclaim;
+        }
+    }
+}
+
+impl Worded for Concern {
+    fn use_first_words(&mut self) {
+        if matches!(self.code, ConcernCode::IdleReservation | ConcernCode::UserBacklog) {
+            self.code = ConcernCode::LongWait;
+        }
+    }
+}
+
+impl Worded for NumberedEvent {
+    fn use_first_words(&mut self) {
+        if let EventKind::Evicting { reason, .. } = &mut self.event.kind {
+            reason.use_first_words();
+        }
+    }
+}
+
+/// That release has every eviction made by a job and for one of its reasons, so the others are
+/// told in the message.
+impl Worded for Attempt {
+    fn use_first_words(&mut self) {
+        let later = self.eviction.take_if(|eviction| {
+            matches!(eviction.reason, EvictionReason::Backfill | EvictionReason::Window)
+        });
+        if let Some(eviction) = later {
+            self.message = Some(eviction.remark());
+        }
+    }
+}
+
+impl Worded for PlannedEviction {
+    fn use_first_words(&mut self) {
+        self.reason.use_first_words();
+    }
+}
+
+impl Worded for DryRun {
+    fn use_first_words(&mut self) {
+        self.why.use_first_words();
+        self.evictions.use_first_words();
+    }
+}
+
+impl Worded for ConfigDryRun {
+    fn use_first_words(&mut self) {
+        self.evictions.use_first_words();
+    }
+}
+
+impl Worded for Why {
+    fn use_first_words(&mut self) {
+        self.reasons.iter_mut().for_each(|reason| reason.code.use_first_words());
     }
 }
 
@@ -74,7 +142,8 @@ impl Worded for JobSummary {
 
 impl Worded for Explanation {
     fn use_first_words(&mut self) {
-        self.why.reasons.iter_mut().for_each(|reason| reason.code.use_first_words());
+        self.why.use_first_words();
+        self.evicted.use_first_words();
     }
 }
 
@@ -95,6 +164,7 @@ impl<T: Worded> Worded for Vec<T> {
 impl Worded for Job {
     fn use_first_words(&mut self) {
         self.summary.use_first_words();
+        self.attempts.use_first_words();
         let spec = std::mem::take(&mut self.spec);
         self.spec = JobSpec {
             name: spec.name,

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use allot_model::WindowEffect;
-use allot_model::api::{Page, WindowFilter, WindowStatus};
+use allot_model::api::{Error, ErrorCode, NewWindow, PREFIX, Page, WindowFilter, WindowStatus};
+use allot_model::{Name, WindowEffect};
 use axum::extract::State;
-use axum::{Extension, Json};
+use axum::response::NoContent;
+use axum::routing::{delete, post};
+use axum::{Extension, Json, Router};
 
-use crate::access::Lister;
-use crate::request::Query;
-use crate::{Context, Failure, View, page};
+use crate::access::{Admin, Lister};
+use crate::request::{Body, Path, Query};
+use crate::{Context, Control, Failure, View, page};
 
 pub(crate) async fn list_windows<B: View>(
     State(backend): State<Arc<B>>,
@@ -28,4 +30,33 @@ pub(crate) async fn list_windows<B: View>(
     // One that has ended between the two readings is in both.
     windows.dedup_by(|left, right| left.window == right.window);
     Ok(Json(part.cut_by_position(&windows)))
+}
+
+pub(crate) async fn create_window<B: Control>(
+    State(backend): State<Arc<B>>,
+    Admin(admin): Admin,
+    Body(request): Body<NewWindow>,
+) -> Result<Json<WindowStatus>, Failure> {
+    Ok(Json(backend.create_window(admin, request).await?))
+}
+
+pub(crate) async fn delete_window<B: Control>(
+    State(backend): State<Arc<B>>,
+    Admin(admin): Admin,
+    Path(name): Path<Name>,
+) -> Result<NoContent, Failure> {
+    backend.delete_window(admin, name).await?;
+    Ok(NoContent)
+}
+
+/// What a driver that only reads answers in place of those two.
+pub(crate) fn refusals<B: View>() -> Router<Arc<B>> {
+    let refuse = async || {
+        let message = "under Kubernetes, windows are declared in the scheduler's ConfigMap; \
+            add or remove them there";
+        Failure::from(Error::new(ErrorCode::MethodNotAllowed, message))
+    };
+    Router::new()
+        .route(&format!("{PREFIX}/windows"), post(refuse))
+        .route(&format!("{PREFIX}/windows/{{name}}"), delete(refuse))
 }

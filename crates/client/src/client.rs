@@ -9,7 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use allot_model::JobId;
-use allot_model::api::{Page, Submit, Submitted, SubmittedJob, Watch};
+use allot_model::api::{ErrorCode, Page, Submit, Submitted, SubmittedJob, Watch};
 use reqwest::{Method, RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -106,6 +106,18 @@ impl Client {
             if next.is_none() {
                 return Ok(items);
             }
+        }
+    }
+
+    /// As [`list`](Self::list), and empty from a server that is too old to have the route.
+    pub async fn list_if_served<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        filter: &impl Serialize,
+    ) -> Result<Vec<T>, Failure> {
+        match self.list(route, filter).await {
+            Err(Failure::Refused(error)) if error.code == ErrorCode::NotFound => Ok(Vec::new()),
+            answer => answer,
         }
     }
 

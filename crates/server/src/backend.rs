@@ -11,11 +11,12 @@ use allot_model::api::channel::Purpose;
 use allot_model::api::{
     Action, Attempt, Change, Changed, Concern, Error, ErrorCode, EventFilter, Explanation,
     IssuedToken, JobDetails, JobFilter, JobSummary, LogFilter, LogLine, Login, NewLogin, NewStep,
-    NewToken, Node, NumberedEvent, Page, QueueUsage, Role, Step, StepEnd, StepId, Submit,
-    Submitted, Token, UsageFilter, User, WindowStatus,
+    NewToken, NewWindow, Node, NumberedEvent, Page, QueueUsage, Role, Step, StepEnd, StepId,
+    Submit, Submitted, Token, UsageFilter, User, WindowStatus,
 };
 use allot_model::{
     Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, TaskSet, Time, UserStatus,
+    Window,
 };
 use allot_store::{Launch, Summary};
 use rustls::pki_types::CertificateDer;
@@ -185,6 +186,12 @@ impl View for Backend {
         scheduler.read_each(windows, |scheduler, window| scheduler.window_status(window)).await
     }
 
+    async fn ended_windows(&self) -> Result<Vec<Window>, Error> {
+        let term = self.term()?;
+        let (stored, now) = (term.store.windows().await.map_err(unreadable)?, term.clock.now());
+        Ok(stored.into_iter().flatten().filter(|window| window.until <= now).collect())
+    }
+
     async fn nodes(&self) -> Result<Vec<Node>, Error> {
         let scheduler = &self.term()?.scheduler;
         let statuses = scheduler.read(|scheduler| scheduler.node_statuses()).await?;
@@ -349,6 +356,14 @@ impl Control for Backend {
     async fn change_node(&self, by: Person, node: Name, command: NodeCommand) -> Result<(), Error> {
         let scheduler = &self.term()?.scheduler;
         scheduler.decide(move |scheduler| scheduler.change_node(&by, &node, command)).await
+    }
+
+    async fn create_window(&self, by: Person, request: NewWindow) -> Result<WindowStatus, Error> {
+        self.term()?.scheduler.decide(move |scheduler| scheduler.create_window(&by, request)).await
+    }
+
+    async fn delete_window(&self, by: Person, name: Name) -> Result<(), Error> {
+        self.term()?.scheduler.decide(move |scheduler| scheduler.delete_window(&by, &name)).await
     }
 
     async fn configure(&self, by: Person, config: Config) -> Result<(), Error> {

@@ -26,6 +26,7 @@ mod nodes;
 mod notices;
 mod outgoing;
 mod pace;
+mod past;
 mod ranges;
 mod reports;
 mod restore;
@@ -80,6 +81,8 @@ pub(crate) struct Scheduler {
     concerns: Vec<Concern>,
     /// Jobs whose records go into this round when it is taken.
     touched: BTreeSet<JobId>,
+    /// When to ask the engine again for the part of its past that is not stored.
+    past_due: Moment,
     round: Round,
     interlude: Interlude,
 }
@@ -120,6 +123,7 @@ impl Scheduler {
             unusable: Vec::new(),
             concerns: Vec::new(),
             touched: BTreeSet::new(),
+            past_due: Moment::default(),
             round: Round::new(counters),
             interlude,
         }
@@ -139,6 +143,7 @@ impl Scheduler {
             self.give_way();
             self.save_job(job);
         }
+        self.save_past();
         self.last_saved_job = JobId(self.round.changes.counters.last_job);
         self.round.changes.counters.time = self.now;
         let next = Round::new(self.round.changes.counters);
@@ -173,7 +178,8 @@ impl Scheduler {
         }
         let deadline = self.engine.next_deadline().map(|deadline| (deadline - self.now).into());
         let alarm = self.alarms.first().map(|(due, _)| *due - self.moment);
-        Advance { was_busy, idle: deadline.into_iter().chain(alarm).min() }
+        let past = self.save_past_if_due();
+        Advance { was_busy, idle: [deadline, alarm, past].into_iter().flatten().min() }
     }
 
     /// Every loop of a change whose length a user decides calls this between its steps.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use allot_api::Metrics;
 use allot_model::api::{self, ErrorCode, JobSummary};
-use allot_model::{Config, JobId, Span};
+use allot_model::{Config, JobId, Span, Time};
 use allot_store::{Foundation, JobRecord, Lease, Store};
 use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -33,6 +33,7 @@ const JOBS_PER_RESTORE: u32 = 4096;
 /// Jobs that wait alike share their cost within a step. Unlike ones make the step long.
 pub(crate) const REASONS_PER_STEP: usize = 32;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+const PAST_SWEEP_INTERVAL: Duration = Duration::from_secs(86_400);
 const CLOCK_INTERVAL: Duration = Duration::from_secs(1);
 const MIN_SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 /// A watcher that falls further behind than this many commits reads all its jobs again.
@@ -232,6 +233,7 @@ impl Term {
     async fn write(&self, retention: Span) -> Result<Infallible, String> {
         let interval = Duration::from(retention).clamp(MIN_SWEEP_INTERVAL, SWEEP_INTERVAL);
         let mut next_sweep = Instant::now() + interval;
+        let mut next_past_sweep = next_sweep;
         loop {
             tokio::select! {
                 () = self.scheduler.has_decided() => {
@@ -244,14 +246,22 @@ impl Term {
                         next_sweep = Instant::now() + interval;
                     }
                 }
+                () = sleep_until(next_past_sweep) => {
+                    self.lease.forget_old_past(self.certain_time()).await.map_err(unwritable)?;
+                    next_past_sweep = Instant::now() + PAST_SWEEP_INTERVAL;
+                }
             }
         }
     }
 
+    /// What a wrong date has deleted could not be brought back, so deleting goes by this.
+    fn certain_time(&self) -> Time {
+        self.clock.trust().certain_time.unwrap_or_else(|| self.clock.now())
+    }
+
     /// Does one small step of housekeeping, and says whether there may be more to do.
     async fn sweep(&self, retention: Span) -> Result<bool, allot_store::Error> {
-        // What a wrong date has deleted could not be brought back.
-        let now = self.clock.trust().certain_time.unwrap_or_else(|| self.clock.now());
+        let now = self.certain_time();
         let has_forgotten = self.lease.forget(now - retention).await?;
         Ok(self.lease.compact_usage(now).await? || has_forgotten)
     }

@@ -50,6 +50,22 @@ CREATE TABLE steps (
     PRIMARY KEY (job, task, attempt, number)
 );
 
+-- Recent use and spending, of each queue and user. It has no index by time, which would cost each write.
+CREATE TABLE past (
+    name   TEXT PRIMARY KEY,
+    time   BIGINT NOT NULL,
+    record TEXT NOT NULL
+);
+
+-- Also those that have ended. A name can be used again after that.
+CREATE TABLE windows (
+    name   TEXT NOT NULL,
+    opens  BIGINT NOT NULL,
+    closes BIGINT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (name, opens)
+);
+
 -- A server of format 1 looks at the version and only then takes the lease. If this migration came
 -- between the two, it would lead and write rows that lack the new columns. Now its statement fails.
 ALTER TABLE cluster RENAME COLUMN lease_until TO leased_until;

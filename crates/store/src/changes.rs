@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use allot_model::api::Environment;
-use allot_model::{AttemptId, Config, Event, JobId, JobState, Name};
+use allot_model::{AttemptId, Config, Event, JobId, JobState, Name, PastUse, Time, Window};
 
 use crate::sql::{Sql, Value, insert, json};
 use crate::{
     ActionRecord, AttemptRecord, Counters, Damage, Digest, Error, JobRecord, NodeRecord, Notice,
-    PackedLaunch, Receipt, StepChanges, TokenRecord, UsageSteps, UserRecord, events,
+    PackedLaunch, Receipt, StepChanges, TokenRecord, UsageSteps, UserRecord, events, past, windows,
 };
 
 const TASKS_PER_STATEMENT: usize = 64;
@@ -42,6 +42,10 @@ pub struct Changes {
     /// The last of them has the number `counters.last_event`.
     pub events: Vec<Event>,
     pub usage: UsageSteps,
+    /// By [`PastUse::key`].
+    pub past: BTreeMap<String, PastUse>,
+    /// By name and opening. `None` removes.
+    pub windows: BTreeMap<(Name, Time), Option<Window>>,
 }
 
 impl Changes {
@@ -62,6 +66,8 @@ impl Changes {
             && self.delivered.is_empty()
             && self.events.is_empty()
             && self.usage.is_empty()
+            && self.past.is_empty()
+            && self.windows.is_empty()
     }
 
     pub(crate) fn statements(&self) -> Result<Vec<Sql>, Error> {
@@ -84,6 +90,8 @@ impl Changes {
             self.notices()?,
             events::statements(&self.events, self.counters.last_event)?,
             self.usage.statements()?,
+            past::statements(&self.past)?,
+            windows::statements(&self.windows)?,
         ];
         Ok(tables.into_iter().flatten().collect())
     }
@@ -214,7 +222,7 @@ impl Changes {
     }
 }
 
-fn removed<K, V>(records: &BTreeMap<K, Option<V>>) -> impl Iterator<Item = &K> {
+pub(crate) fn removed<K, V>(records: &BTreeMap<K, Option<V>>) -> impl Iterator<Item = &K> {
     records.iter().filter(|(_, record)| record.is_none()).map(|(key, _)| key)
 }
 

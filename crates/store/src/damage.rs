@@ -6,6 +6,7 @@ use allot_model::{AttemptId, JobId, Name, Time};
 use serde::de::DeserializeOwned;
 
 use crate::sql::Sql;
+use crate::windows;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Damage {
@@ -22,6 +23,10 @@ pub enum Subject {
     Job(JobId),
     Launch(JobId),
     Attempt(AttemptId),
+    /// By its name and opening.
+    Window(Name, Time),
+    /// By the name of its row.
+    Past(String),
 }
 
 impl Damage {
@@ -59,6 +64,8 @@ impl Subject {
                 .bind("FROM attempts WHERE job =", *job)
                 .bind("AND task =", *task)
                 .bind("AND attempt =", *attempt),
+            Self::Window(name, from) => windows::row_of(statement, name, *from),
+            Self::Past(name) => statement.bind("FROM past WHERE name =", &**name),
         }
     }
 }
@@ -75,6 +82,8 @@ impl fmt::Display for Subject {
             Self::Attempt(AttemptId { job, task, attempt }) => {
                 write!(formatter, "job {job}, task {task}, attempt {attempt}")
             }
+            Self::Window(name, _) => write!(formatter, "window {name}"),
+            Self::Past(name) => write!(formatter, "past use `{}`", name.trim_end()),
         }
     }
 }

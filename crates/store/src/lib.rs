@@ -11,6 +11,7 @@ mod events;
 mod lease;
 mod location;
 mod open;
+mod past;
 mod pool;
 mod postgres;
 mod read;
@@ -22,6 +23,7 @@ mod sql;
 mod steps;
 mod survey;
 mod usage;
+mod windows;
 
 pub use self::steps::StepChanges;
 pub use backup::backup;

@@ -1,8 +1,8 @@
 //! The stored formats. A field may be added, with a default; none may change.
 //!
 //! No type of the API is stored as it is, so that a change to an answer cannot change a store. A
-//! job's spec, a node's, the configuration and events are stored as their files have them, since
-//! those formats only grow.
+//! job's spec, a node's, the configuration, windows and events are stored as their files have them,
+//! since those formats only grow.
 
 mod answers;
 mod formats;
@@ -60,6 +60,9 @@ pub struct JobRecord {
     /// Somebody other than its owner has held it, or some of its tasks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_held_by_admin: bool,
+    /// The longest that one of its tasks has run on a trial that it then lost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_trial: Option<Span>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -184,14 +187,14 @@ pub struct AttemptDetails {
     pub on_trial: bool,
 }
 
-/// The job, its name, queue and user are the claimant's.
+/// The job, its name, queue and user are the claimant's. A window has only a name.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EvictionRecord {
     pub time: Time,
-    pub job: JobId,
+    pub job: Option<JobId>,
     pub name: Name,
-    pub queue: Name,
-    pub user: Name,
+    pub queue: Option<Name>,
+    pub user: Option<Name>,
     #[serde(with = "formats::EvictionReasonFormat")]
     pub reason: EvictionReason,
 }
@@ -401,6 +404,7 @@ impl JobRecord {
             ousted: false,
             released: None,
             is_held_by_admin: false,
+            lost_trial: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::api::NodeChange;
-use allot_model::{AttemptId, Config, Dependency, JobId, Name, NodeSpec, Time};
+use allot_model::{AttemptId, Config, Dependency, JobId, Name, NodeSpec, PastUse, Time, Window};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
@@ -20,7 +20,10 @@ pub struct Foundation {
     pub tokens: Vec<TokenRecord>,
     pub users: Vec<UserRecord>,
     pub nodes: Vec<NodeRecord>,
-    /// Such a token is left out. The others have a stand-in.
+    /// Also those that have ended.
+    pub windows: Vec<Window>,
+    pub past: Vec<PastUse>,
+    /// Such a token, window or entry of the past is left out. The others have a stand-in.
     pub damage: Vec<Damage>,
 }
 
@@ -73,7 +76,10 @@ impl Store {
                 is_removed: true,
             }));
         }
-        Ok(Foundation { counters, config, tokens, users, nodes, damage })
+        let (windows, past) = (self.windows().await?.into_iter(), self.past().await?.into_iter());
+        let windows = windows.filter_map(|read| sift(read, &mut damage)).collect();
+        let past = past.filter_map(|read| sift(read, &mut damage)).collect();
+        Ok(Foundation { counters, config, tokens, users, nodes, windows, past, damage })
     }
 
     pub async fn config(&self) -> Result<Result<Config, Damage>, Error> {

@@ -10,8 +10,8 @@ const JOBS_PER_STEP: u32 = 500;
 const ROWS_PER_STEP: u64 = 5000;
 
 impl Lease {
-    /// Deletes some of the jobs that settled before `time`, and of the events before it. Call it
-    /// again while it gives `true`.
+    /// Deletes some of the jobs that settled before `time`, and of the events and windows
+    /// before it. Call it again while it gives `true`.
     pub async fn forget(&self, time: Time) -> Result<bool, Error> {
         let expired = |statement| {
             Sql::new(statement)
@@ -51,6 +51,9 @@ impl Lease {
             Sql::new("DELETE FROM notices WHERE sequence IN (SELECT sequence FROM notices");
         let notices = notices.bind("WHERE time <", time).bind("LIMIT", ROWS_PER_STEP).push(")");
         deleted += notices.execute(transaction).await?;
+
+        let windows = Sql::new("DELETE FROM windows").bind("WHERE closes <", time);
+        deleted += windows.execute(transaction).await?;
         if deleted == 0 {
             let unused = "DELETE FROM environments WHERE digest IN \
                 (SELECT digest FROM environments WHERE NOT EXISTS \

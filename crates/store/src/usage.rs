@@ -26,7 +26,7 @@ use crate::{Error, Store};
 /// In thousandths of a CPU or GPU, times milliseconds.
 const HOUR: f64 = WHOLE as f64 * 3_600_000.0;
 /// An entry in one of PostgreSQL's indexes has at most 2,704 bytes, and a path may have 4,063.
-const MAX_INDEXED_PATH: usize = 1024;
+pub(crate) const MAX_INDEXED_PATH: usize = 1024;
 
 /// What one attempt holds. Amounts are in thousandths.
 #[derive(Debug, Clone)]
@@ -108,7 +108,7 @@ impl Step {
 }
 
 /// The key for a path that is too long to index. No real path begins with a dot.
-fn stand_in(path: &str) -> String {
+pub(crate) fn stand_in(path: &str) -> String {
     let hash = digest(&SHA256, path.as_bytes());
     let digits = hash.as_ref().iter().map(|byte| format!("{byte:02x}"));
     format!(".{}", String::from_iter(digits))

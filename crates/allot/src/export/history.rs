@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::line;
 use super::room::Room;
-use super::runtimes::Runtimes;
+use super::runtimes::{Runtimes, stops_after};
 
 /// Leaves room for an id within the longest name.
 const MAX_STEM_BYTES: usize = 200;
@@ -79,8 +79,7 @@ impl<'a> History<'a> {
     }
 
     /// The scenario's keys, each with a line for every item.
-    pub(super) fn lists(&self) -> [(&'static str, Vec<String>); 3] {
-        let start = self.start();
+    pub(super) fn lists(&self, start: Time) -> [(&'static str, Vec<String>); 3] {
         let users =
             self.users.iter().map(|(name, (groups, admin))| user_line(name, groups, *admin));
         let jobs = self.jobs.values().map(|job| {
@@ -113,6 +112,7 @@ impl<'a> History<'a> {
             keys.retain(|key, value| defaults.get(key) != Some(value));
         }
         keys["user"] = json!(summary.user);
+        keys["stops_after"] = json!(stops_after(job));
         keys["runtime"] = match &runtimes.spans[..] {
             [only] => json!(only),
             all => json!(all),
@@ -238,7 +238,7 @@ mod tests {
         let stored = Vec::from_iter(jobs.iter().map(|job| job.summary.clone()));
         let mut history = History::new(&stored, Time::from_milliseconds(60_000), room);
         jobs.into_iter().skip(missing).rev().all(|job| history.add_older(job));
-        let [_, (_, lines), _] = history.lists();
+        let [_, (_, lines), _] = history.lists(history.start());
         lines
     }
 

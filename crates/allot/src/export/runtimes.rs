@@ -28,6 +28,15 @@ impl Runtimes {
     }
 }
 
+/// The median of how long its evicted tasks took to go, if it had any.
+pub(super) fn stops_after(job: &Job) -> Option<Span> {
+    let evicted = job.attempts.iter().filter(|attempt| attempt.state == AttemptState::Evicted);
+    let spans = evicted.filter_map(|it| Some(it.ended? - it.eviction.as_ref()?.time));
+    let mut spans = Vec::from_iter(spans);
+    spans.sort_unstable();
+    spans.get(spans.len() / 2).copied()
+}
+
 /// One attempt of a task. Greater ones tell more of how long the task takes.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Run {

@@ -1,6 +1,7 @@
 //! Exporting a cluster's history, and replaying it.
 
-use allot_model::{JobState, printable_json};
+use allot_model::api::JobSummary;
+use allot_model::{JobId, JobState, Period, printable_json};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, assert_has};
@@ -60,6 +61,57 @@ fn a_task_that_was_cut_short_does_not_finish_in_the_replay() {
     assert_has(&events, "evicting borrower#1");
     assert_has(&events, "cancelled borrower#1");
     assert!(!events.contains("finished borrower#1"), "{events}");
+}
+
+/// When the job started in the replay and on the cluster, both in Unix seconds.
+fn replayed_and_real_start(cluster: &Cluster, job: JobId) -> [f64; 2] {
+    let history = cluster.allot("export");
+    let origin = history.lines().next().and_then(|line| line.rsplit(' ').next()).unwrap();
+    let origin: f64 = origin.trim_end_matches('.').parse().unwrap();
+    cluster.write("history.yaml", &history);
+    let JobSummary { name, started, .. } = cluster.job(job).summary;
+    let events = cluster.allot("sim history.yaml --events -");
+    let mut events = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let start = events.find(|it| it["event"] == "started" && it["job"] == format!("{name}#{job}"));
+    [origin + start.unwrap()["time"].as_f64().unwrap(), json!(started).as_f64().unwrap()]
+}
+
+#[test]
+fn a_victim_is_gone_as_soon_in_the_replay_as_it_was() {
+    let cluster = Cluster::with_cpus(
+        1,
+        "{scheduling: {grace_period: 1h}, queues: [\
+         {name: default}, {name: owner, guaranteed: 100%, preemption_delay: 0s}]}",
+    );
+    cluster.submit("", "echo >begun; sh hold never");
+    cluster.until_written("begun");
+    let owner = cluster.submit("--queue owner", "true");
+    cluster.until(owner, JobState::Succeeded);
+    let [replayed, real] = replayed_and_real_start(&cluster, owner);
+    // The server hears of an end a moment after its node has seen it.
+    assert!((replayed - real).abs() < 10.0, "{replayed}, and not {real}");
+}
+
+#[test]
+fn a_window_holds_work_as_long_in_the_replay_and_budgets_keep_their_days() {
+    let config = "queues: [{name: default, order: short, budget: {cpu_hours: 9, per: day}}]";
+    let cluster = Cluster::with_cpus(1, config);
+    cluster.allot("window create repair --node n0 --from now --for 1h");
+    let held = cluster.submit("", "true");
+    cluster.allot("window delete repair");
+    cluster.until(held, JobState::Succeeded);
+    let [replayed, real] = replayed_and_real_start(&cluster, held);
+    let windows: Value = cluster.json("window list --all");
+    let deleted = windows[0]["until"].as_f64().unwrap();
+    assert!(
+        (replayed - deleted).abs() < 0.0005 && deleted <= real,
+        "{replayed}, {deleted}, {real}"
+    );
+
+    let history = cluster.read("history.yaml");
+    assert_has(&history, "order: short");
+    let submitted = cluster.job(held).summary.submitted;
+    assert_has(&history, &format!("is Unix time {}.", json!(Period::Day.start(submitted))));
 }
 
 #[test]

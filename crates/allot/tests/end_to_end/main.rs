@@ -4,6 +4,7 @@
 
 mod access;
 mod backup;
+mod budgets;
 mod changes;
 mod command_line;
 mod doctor;
@@ -39,3 +40,4 @@ mod task_rights;
 mod terminals;
 mod tls;
 mod upgrade;
+mod windows;

@@ -45,7 +45,7 @@ fn a_victim_that_ignores_sigterm_is_killed_after_the_grace_period_and_told_why()
     let attempt = cluster.job(victim).attempts.remove(0);
     let eviction = attempt.eviction.unwrap();
     assert_eq!((attempt.state, attempt.signal), (AttemptState::Evicted, Some(9)));
-    assert_eq!((eviction.job, eviction.reason), (claimant, EvictionReason::Guarantee));
+    assert_eq!((eviction.job, eviction.reason), (Some(claimant), EvictionReason::Guarantee));
     assert!(attempt.ended.unwrap() - eviction.time >= Span::from_milliseconds(990));
     for command in ["job", "why"] {
         let shown = cluster.allot(&format!("{command} {victim}"));

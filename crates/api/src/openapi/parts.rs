@@ -52,6 +52,7 @@ signature!(P1 P2);
 signature!(P1 P2 P3);
 signature!(P1 P2 P3 P4);
 signature!(P1 P2 P3 P4 P5);
+signature!(P1 P2 P3 P4 P5 P6);
 
 impl Operation<'_> {
     fn parameter(&mut self, name: &str, place: &str, is_required: bool, mut schema: Schema) {

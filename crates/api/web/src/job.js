@@ -97,7 +97,7 @@ function evictions(attempts) {
       eviction && h("li", {}, "Evicted ", when(eviction.time), " ", evictedBy(eviction), tasks)
     );
   };
-  const claimants = Map.groupBy(attempts, ({ eviction }) => eviction?.job);
+  const claimants = Map.groupBy(attempts, ({ eviction }) => eviction?.job ?? eviction?.name);
   return h("ul.reasons", {}, [...claimants.values()].map(line));
 }
 

@@ -23,6 +23,8 @@ const LISTS = {
   job_cannot_start: address("/jobs", { state: "pending" }),
   queue_under_guarantee: address("/queues"),
   long_wait: address("/jobs", { state: "pending" }),
+  idle_reservation: address("/nodes"),
+  user_backlog: address("/jobs", { state: "pending" }),
 };
 
 /** @type {View} */

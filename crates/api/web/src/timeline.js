@@ -8,6 +8,7 @@ import * as words from "./words.js";
 
 /** @param {Schemas["Eviction"]} eviction */
 export function evictedBy({ job, name: text, user, queue, reason }) {
+  if (typeof job !== "number") return ["by window ", name(text), `, ${words.RIGHTS[reason]}`];
   return ["by ", jobLink(job, name(text)), ` of ${user} in ${queue}, ${words.RIGHTS[reason]}`];
 }
 

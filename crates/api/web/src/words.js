@@ -117,4 +117,6 @@ export const RIGHTS = {
   fair_share: "for its queue’s fair share",
   priority: "for its higher priority",
   reclaim: "to reclaim room that its partition had lent",
+  backfill: "to take back room that was lent on trial",
+  window: "to clear its node",
 };

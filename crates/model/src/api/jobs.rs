@@ -252,11 +252,24 @@ pub enum AttemptState {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Eviction {
     pub time: Time,
-    pub job: JobId,
+    /// Null for a window, as are `queue` and `user`.
+    pub job: Option<JobId>,
+    /// The job's, or the window's.
     pub name: Name,
-    pub queue: Name,
-    pub user: Name,
+    pub queue: Option<Name>,
+    pub user: Option<Name>,
     pub reason: EvictionReason,
+}
+
+impl Eviction {
+    /// What its victim is told.
+    pub fn remark(&self) -> String {
+        let Some((job, queue)) = self.job.zip(self.queue.as_ref()) else {
+            return format!("evicted, to clear its node for window {}", self.name);
+        };
+        let trial = if self.reason == EvictionReason::Backfill { " from a trial" } else { "" };
+        format!("evicted{trial}, to make room for job {job} of queue {queue}")
+    }
 }
 
 /// The stream gives each job at once and again when it changes, and ends when all are final and

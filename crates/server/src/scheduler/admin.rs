@@ -139,9 +139,12 @@ impl Scheduler {
         self.round.effects.push(Effect::Presence(name.clone(), None));
     }
 
-    fn no_such_node(&self, name: &str) -> Error {
-        let hint = nearest(name, self.nodes.keys().map(|name| &**name));
-        let hint = hint.map(|known| format!("; did you mean `{known}`?")).unwrap_or_default();
-        Error::new(ErrorCode::NotFound, format!("there is no node `{name}`{hint}"))
+    pub(super) fn no_such_node(&self, name: &str) -> Error {
+        Error::new(ErrorCode::NotFound, unknown("node", name, self.nodes.keys().map(|it| &**it)))
     }
+}
+
+pub(super) fn unknown<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let hint = nearest(name, known).map(|meant| format!("; did you mean `{meant}`?"));
+    format!("there is no {kind} `{name}`{}", hint.unwrap_or_default())
 }

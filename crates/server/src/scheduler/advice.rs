@@ -3,6 +3,7 @@
 use allot_model::{JobId, JobSpec, nearest, queue_path};
 
 use super::Scheduler;
+use super::admin::unknown;
 
 /// Comparing each of many wrong names with every node's would hold the scheduler up.
 const MAX_NAMES_COMPARED: usize = 1000;
@@ -50,9 +51,8 @@ impl Scheduler {
 
     fn unknown_node(&self, spec: &JobSpec) -> Option<String> {
         let mut named = spec.only_nodes.iter().chain(&spec.avoid_nodes);
-        let unknown = named.find(|name| !self.nodes.contains_key(name.as_str()))?;
+        let name = named.find(|name| !self.nodes.contains_key(name.as_str()))?;
         let known = self.nodes.keys().map(|name| &**name).take(MAX_NAMES_COMPARED);
-        let hint = nearest(unknown, known).map(|meant| format!("; did you mean `{meant}`?"));
-        Some(format!("there is no node `{unknown}`{}", hint.unwrap_or_default()))
+        Some(unknown("node", name, known))
     }
 }

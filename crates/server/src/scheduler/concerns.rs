@@ -38,14 +38,18 @@ impl Scheduler {
                 (ConcernCode::JobCannotStart, None, Some(*job))
             }
             Subject::Attempt(attempt) => (ConcernCode::JobCannotStart, None, Some(attempt.job)),
-            Subject::Counters | Subject::Config | Subject::Token(_) => {
-                (ConcernCode::JobCannotStart, None, None)
-            }
+            Subject::Counters
+            | Subject::Config
+            | Subject::Token(_)
+            | Subject::Window(..)
+            | Subject::Past(_) => (ConcernCode::JobCannotStart, None, None),
         };
         let consequence = match subject {
             Subject::Counters => "they are counted anew",
             Subject::Config => "no job is accepted until another is applied",
             Subject::Token(_) => "it no longer works",
+            Subject::Window(..) => "it keeps no nodes",
+            Subject::Past(_) => "that is counted from zero",
             Subject::Node(_) => "the node drains until it is resumed",
             Subject::Job(_) | Subject::Launch(_) | Subject::Attempt(_) => "the job has failed",
         };

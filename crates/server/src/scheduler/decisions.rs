@@ -45,9 +45,9 @@ impl Scheduler {
                     self.nodes.contains_key(&task.node)
                         && !self.attempts.contains_key(&task.attempt)
                 }),
-                Decision::Stop { attempt, .. } | Decision::End { attempt, .. } => {
-                    self.attempts.contains_key(attempt)
-                }
+                Decision::Stop { attempt, .. }
+                | Decision::End { attempt, .. }
+                | Decision::Promoted(attempt) => self.attempts.contains_key(attempt),
                 _ => true,
             }
     }
@@ -62,17 +62,18 @@ impl Scheduler {
             Decision::Updated { job, queue, time_limit } => {
                 self.note_update(job, queue, time_limit)?
             }
-            Decision::Start { job, tasks, shield, won_for, .. } => {
+            Decision::Start { job, tasks, on_trial, shield, won_for } => {
                 self.give_way();
                 let peers = self.peers(job, &tasks);
                 for task in tasks {
                     self.give_way();
-                    self.start(task, [shield.clone(), won_for.clone()], peers.clone())?;
+                    self.start(task, on_trial, [shield.clone(), won_for.clone()], peers.clone())?;
                 }
             }
             Decision::Follow { after, start } => self.follow(after, start)?,
-            Decision::Stop { attempt, node, cause, grace, .. } => {
-                self.stop(attempt, &node, cause, grace)?
+            Decision::Promoted(attempt) => self.promote(attempt)?,
+            Decision::Stop { attempt, node, cause, window, grace } => {
+                self.stop(attempt, &node, cause, window, grace)?
             }
             Decision::End { attempt, ending, fate, failures, .. } => {
                 self.end(attempt, ending, fate, failures)?;
@@ -89,9 +90,7 @@ impl Scheduler {
                 self.recall_ranges_on(&node);
             }
             Decision::Released { job, node: Some(node) } => self.drop_claim(job, &node),
-            Decision::Promoted(_)
-            | Decision::Reserved { node: None, .. }
-            | Decision::Released { node: None, .. } => {}
+            Decision::Reserved { node: None, .. } | Decision::Released { node: None, .. } => {}
         }
         Ok(())
     }
@@ -110,6 +109,7 @@ impl Scheduler {
     fn start(
         &mut self,
         TaskStart { attempt: id, node, gpus }: TaskStart,
+        on_trial: bool,
         [shield, won_for]: [Option<Name>; 2],
         peers: Option<Arc<PeerList>>,
     ) -> Result<(), Unknown> {
@@ -124,6 +124,7 @@ impl Scheduler {
         let details = AttemptDetails {
             // A container's limits are its runtime's to enforce.
             unenforced: if job.has_image { Vec::new() } else { unenforced },
+            on_trial,
             ..AttemptDetails::new(id, node.clone(), gpus.to_vec(), now)
         };
         let (tasks, launch) = (job.record.summary.tasks, job.launch.clone());
@@ -171,28 +172,42 @@ impl Scheduler {
         Ok(())
     }
 
+    fn promote(&mut self, id: AttemptId) -> Result<(), Unknown> {
+        let attempt = self.attempts.get_mut(&id).ok_or(Unknown::Attempt(id))?;
+        attempt.details.on_trial = false;
+        self.round.changes.attempts.insert(id, attempt.clone());
+        Ok(())
+    }
+
+    /// `None` if the cause is no eviction.
+    fn eviction(&self, cause: StopCause, window: Option<Name>) -> Option<EvictionRecord> {
+        let StopCause::Evicted { claimant: job, reason } = cause else { return None };
+        let claimant = job.and_then(|job| self.jobs.get(&job)).map(|job| &job.record.summary);
+        let name = claimant.map(|job| job.name.clone()).or(window)?;
+        let (queue, user) = claimant.map(|job| (job.queue.clone(), job.user.clone())).unzip();
+        Some(EvictionRecord { time: self.now, job, name, queue, user, reason })
+    }
+
     fn stop(
         &mut self,
         id: AttemptId,
         node: &Name,
         cause: StopCause,
+        window: Option<Name>,
         grace: Span,
     ) -> Result<(), Unknown> {
+        let eviction = self.eviction(cause, window);
         let attempt = self.attempts.get_mut(&id).ok_or(Unknown::Attempt(id))?;
         attempt.stop = Some(Stop { time: self.now, cause, grace });
         attempt.details.state = AttemptState::Stopping;
-        if let StopCause::Evicted { claimant, reason } = cause {
-            let claimant =
-                claimant.and_then(|it| self.jobs.get(&it)).map(|job| job.record.summary.clone());
-            attempt.details.eviction = claimant.map(|job| {
-                let (name, queue, user) = (job.name, job.queue, job.user);
-                EvictionRecord { time: self.now, job: job.id, name, queue, user, reason }
-            });
+        if let StopCause::Evicted { .. } = cause {
+            attempt.details.eviction = eviction;
         }
+        let remark = ending::remark(attempt);
         let order = ending::order_to_stop(id, Some(attempt), grace);
         self.round.changes.attempts.insert(id, attempt.clone());
         if let StopCause::Evicted { .. } = cause {
-            self.notify(id.job, Milestone::Evicted);
+            self.notify_with(id.job, Milestone::Evicted, remark);
         }
         // The job's record says whether it has been ousted.
         self.touch(id.job);
@@ -215,8 +230,12 @@ impl Scheduler {
         ending::conclude(&mut attempt, ending, self.now);
         self.account_for_end(id, &attempt);
 
+        let ran = self.now - attempt.details.started;
         let job = self.touch_known(id.job)?;
         job.remember(&attempt);
+        if attempt.details.on_trial && ending == Ending::Evicted {
+            job.record.lost_trial = job.record.lost_trial.max(Some(ran));
+        }
         let summary = &mut job.record.summary;
         summary.counts.running -= 1;
         // A task may finish before it hears that it is cancelled.

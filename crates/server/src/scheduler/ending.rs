@@ -1,10 +1,10 @@
 //! How an attempt ended: as the engine must hear it, and as a user reads it.
 
 use allot_engine::{Ending, Outcome, StopCause};
-use allot_model::api::AttemptState;
+use allot_model::api::{AttemptState, Eviction};
 use allot_model::protocol::{Ended, Exit, Interruption, Order};
 use allot_model::{AttemptId, MEMORY, Span, Time, format_amount};
-use allot_store::{AttemptDetails, AttemptRecord, EvictionRecord};
+use allot_store::{AttemptDetails, AttemptRecord};
 
 /// As `timeout` and shells have them.
 const TIMED_OUT_STATUS: i32 = 124;
@@ -103,11 +103,10 @@ pub(super) fn order_to_stop(id: AttemptId, record: Option<&AttemptRecord>, grace
 }
 
 /// What an attempt that is told to stop gets to read on its stderr.
-fn remark(attempt: &AttemptRecord) -> Option<String> {
+pub(super) fn remark(attempt: &AttemptRecord) -> Option<String> {
     let is_evicted = matches!(attempt.stop?.cause, StopCause::Evicted { .. });
-    let EvictionRecord { job, queue, .. } =
-        attempt.details.eviction.as_ref().filter(|_| is_evicted)?;
-    Some(format!("evicted, to make room for job {job} of queue {queue}"))
+    let eviction = attempt.details.eviction.clone().filter(|_| is_evicted)?;
+    Some(Eviction::from(eviction).remark())
 }
 
 pub(super) fn shorten(message: &str) -> String {

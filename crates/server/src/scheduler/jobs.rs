@@ -116,6 +116,9 @@ impl Scheduler {
 
     pub(crate) fn why(&mut self, job: JobId) -> Option<Why> {
         let mut why = self.engine.why(self.now, job)?;
+        if !why.reasons.is_empty() {
+            why.estimated_start = self.engine.estimated_start(self.now, job);
+        }
         // The engine sees a node that is away or unfit only as one without slots.
         for reason in &mut why.reasons {
             let is_troubled = |node: &Node| node.is_troubled(self.moment);

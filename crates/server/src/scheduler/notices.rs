@@ -19,6 +19,11 @@ impl Scheduler {
     }
 
     pub(super) fn notify(&mut self, id: JobId, event: Milestone) {
+        self.notify_with(id, event, None);
+    }
+
+    /// `message` takes the place of the job's own.
+    pub(super) fn notify_with(&mut self, id: JobId, event: Milestone, message: Option<String>) {
         let wants =
             self.jobs.get_mut(&id).and_then(|job| job.wishes.as_mut().zip(Some(&job.record)));
         let Some((wishes, record)) = wants.filter(|(it, _)| it.milestones.contains(&event)) else {
@@ -41,7 +46,7 @@ impl Scheduler {
             user: summary.user.clone(),
             queue: summary.queue.clone(),
             exit_status: summary.exit_status,
-            message: summary.message.clone(),
+            message: message.or_else(|| summary.message.clone()),
         });
     }
 }

@@ -20,12 +20,18 @@ use crate::submission::not_before;
 impl Scheduler {
     /// No node has a ready slot until its agent has said what it runs.
     pub(crate) fn restore_cluster(&mut self, foundation: Foundation) {
-        let Foundation { mut config, nodes, mut damage, .. } = foundation;
+        let Foundation { mut config, nodes, windows, past, mut damage, .. } = foundation;
         if let Err(invalid) = config.validate() {
             damage.push(Damage::new(Subject::Config, invalid));
             config = Config::closed();
         }
         self.inform(Input::Configure(&config));
+        for entry in &past {
+            if let Err(rejection) = self.engine.handle(self.now, Input::Recall(entry)) {
+                damage.push(Damage::new(Subject::Past(entry.key()), rejection));
+            }
+        }
+        self.restore_windows(windows, &mut damage);
         for mut record in nodes {
             let name = record.spec.name.clone();
             if let Err(invalid) = Engine::check_node(&record.change.applied_to(&record.spec)) {
@@ -147,7 +153,7 @@ fn progress(record: &JobRecord, launch: &Launch, attempts: &[AttemptRecord]) -> 
     let open = BTreeSet::from_iter(unfinished().flat_map(tasks_of));
     let not_before = launch.spec.not_before.and_then(|when| when.time(summary.submitted).ok());
     Progress {
-        lost_trial: Default::default(),
+        lost_trial: record.lost_trial.unwrap_or_default(),
         waits_since: not_before
             .into_iter()
             .chain(record.released)
@@ -188,7 +194,7 @@ fn task_progress(attempt: &AttemptRecord) -> TaskProgress {
 
 pub(super) fn running(attempt: &AttemptRecord) -> Running {
     Running {
-        on_trial: false,
+        on_trial: attempt.details.on_trial,
         node: attempt.details.node.clone(),
         gpus: attempt.details.gpus.as_slice().into(),
         started: attempt.details.started,

@@ -1,7 +1,7 @@
 //! What users and admins ask, and the programs that they run.
 
 use allot_api::{NodeCommand, Person};
-use allot_model::api::{Change, NewDrain, NewTerms, Submit};
+use allot_model::api::{Change, NewDrain, NewTerms, NewWindow, Submit};
 use allot_model::{Config, JobId, Name, Span, TaskSet};
 use allot_store::JobRecord;
 use serde_json::json;
@@ -18,13 +18,16 @@ const SERVICE: &str = "service";
 
 #[derive(Debug, Clone)]
 pub(super) enum Request {
-    Submit(serde_json::Value),
+    /// By this user.
+    Submit(Name, serde_json::Value),
     Cancel(JobId),
     Change(JobId, Option<TaskSet>, Change),
     Scale(JobId, u32),
     Drain(Name),
     Resume(Name),
     Remove(Name),
+    CreateWindow(Box<NewWindow>),
+    DeleteWindow(Name),
 }
 
 pub(super) enum Answer {
@@ -41,7 +44,8 @@ pub(super) struct Program {
 }
 
 /// Each queue takes its guarantee back quickly, so that stories are full of claims and evictions.
-pub(super) fn config() -> Config {
+/// Every other seed also has trials, sharing among users, and a budget that is never spent.
+pub(super) fn config(seed: u64) -> Config {
     let queue =
         |name| json!({"name": name, "guaranteed": "50%", "preempt_for": ["guarantee", "priority"]});
     let scheduling = json!({
@@ -50,8 +54,17 @@ pub(super) fn config() -> Config {
         "preemption_delay": "500ms",
         "grace_period": "400ms",
     });
-    serde_json::from_value(json!({"scheduling": scheduling, "queues": [queue("a"), queue("b")]}))
-        .unwrap()
+    let mut config = json!({"scheduling": scheduling, "queues": [queue("a"), queue("b")]});
+    if seed.is_multiple_of(2) {
+        config["scheduling"]["backfill"] = json!("evictable");
+        config["scheduling"]["fairness"] = json!("past");
+        config["scheduling"]["usage_half_life"] = json!("20s");
+        config["queues"][0]["share_among_users"] = json!(true);
+        config["queues"][0]["user_budget"] = json!({"cpu_hours": 1000, "per": "day"});
+        config["queues"][1]["order"] = json!("short");
+        config["queues"][1]["min_run_time"] = json!("700ms");
+    }
+    serde_json::from_value(config).unwrap()
 }
 
 impl Request {
@@ -59,15 +72,20 @@ impl Request {
         let World { clock, store, witness, .. } = world;
         let open = Vec::from_iter(store.jobs.values().filter(|job| !job.summary.state.is_final()));
         let (job, node) = (clock.random.choice(&open), clock.random.choice(nodes).unwrap().clone());
-        match (clock.random.u32(..23), job.map(|job| &job.summary)) {
+        match (clock.random.u32(..25), job.map(|job| &job.summary)) {
             (0, _) => Self::Drain(node),
+            (23, _) => any_window(node, clock),
+            (24, _) => Self::DeleteWindow(any_window_name(clock)),
             (1..=3, _) => Self::Resume(node),
             (4..=5, Some(job)) => Self::Scale(job.id, clock.random.u32(1..=job.tasks + 4)),
             (7 | 9..=11, Some(job)) => any_change(job.id, clock),
             (8, _) if witness.nodes_get_removed => Self::Remove(node),
             (6, Some(job)) => Self::Cancel(job.id),
             (_, Some(job)) if open.len() >= MOST_JOBS => Self::Cancel(job.id),
-            (_, job) => Self::Submit(any_job(job.map(|job| job.id), clock)),
+            (_, job) => {
+                let user = clock.random.choice(["ada", "bob"]).unwrap();
+                Self::Submit(user.into(), any_job(job.map(|job| job.id), clock))
+            }
         }
     }
 
@@ -92,7 +110,7 @@ impl Request {
             Person { token: 1, user: "ada".into(), groups: Vec::new(), is_admin: true, task: None };
         // A node may not have joined yet, and a job may have ended or be a gang.
         let _refusal = match self {
-            Self::Submit(job) => return submit(by, job, scheduler, store),
+            Self::Submit(user, job) => return submit(Person { user, ..by }, job, scheduler, store),
             Self::Cancel(job) => {
                 scheduler.cancel(&by, job).unwrap();
                 return Answer::Cancelled(job);
@@ -107,6 +125,8 @@ impl Request {
             }
             Self::Resume(node) => scheduler.change_node(&by, &node, NodeCommand::Resume),
             Self::Remove(node) => scheduler.change_node(&by, &node, NodeCommand::Remove),
+            Self::CreateWindow(window) => scheduler.create_window(&by, *window).map(drop),
+            Self::DeleteWindow(name) => scheduler.delete_window(&by, &name),
         };
         Answer::Other
     }
@@ -118,6 +138,23 @@ fn submit(by: Person, job: serde_json::Value, scheduler: &mut Scheduler, store: 
     let accepted = scheduler.submit(&PreparedSubmit::new(by, request).unwrap(), &states).unwrap();
     let job = accepted.and_then(|mut accepted| accepted.jobs.pop());
     job.map_or(Answer::Other, |job| Answer::Accepted(job.id, job.name))
+}
+
+fn any_window_name(clock: &mut Clock) -> Name {
+    format!("w{}", clock.random.u32(..3)).into()
+}
+
+/// Each soon ends by itself, so none is left to wind down.
+fn any_window(node: Name, clock: &mut Clock) -> Request {
+    let (name, random) = (any_window_name(clock), &mut clock.random);
+    let window = json!({
+        "name": name,
+        "nodes": [node],
+        "from": format!("{}ms", random.u32(..3000)),
+        "for": format!("{}ms", random.u32(1..5000)),
+        "queues": Vec::from_iter(random.bool().then_some("a")),
+    });
+    Request::CreateWindow(serde_json::from_value(window).unwrap())
 }
 
 fn any_change(job: JobId, clock: &mut Clock) -> Request {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use allot_model::{AttemptId, Config, JobId, Name, Span, TaskSet, Time};
+use allot_model::{AttemptId, Config, JobId, Name, PastUse, Span, TaskSet, Time, Window};
 use allot_store::{
     AttemptRecord, Changes, Counters, Foundation, JobRecord, NodeRecord, PackedLaunch, Unsettled,
 };
@@ -16,6 +16,8 @@ pub(super) struct Store {
     counters: Counters,
     pub(super) config: Config,
     nodes: BTreeMap<Name, NodeRecord>,
+    windows: BTreeMap<(Name, Time), Window>,
+    past: BTreeMap<String, PastUse>,
     pub(super) jobs: BTreeMap<JobId, JobRecord>,
     launches: BTreeMap<JobId, PackedLaunch>,
     pub(super) attempts: BTreeMap<AttemptId, AttemptRecord>,
@@ -66,6 +68,13 @@ impl Store {
                 None => self.nodes.remove(name),
             };
         }
+        for (key, window) in &changes.windows {
+            match window {
+                Some(window) => self.windows.insert(key.clone(), window.clone()),
+                None => self.windows.remove(key),
+            };
+        }
+        self.past.extend(changes.past.clone());
         self.launches
             .extend(changes.launches.iter().map(|(job, (_, launch))| (*job, launch.clone())));
         self.jobs.extend(changes.jobs.clone());
@@ -90,6 +99,8 @@ impl Store {
             counters,
             config,
             nodes,
+            windows: self.windows.values().cloned().collect(),
+            past: self.past.values().cloned().collect(),
             tokens: Vec::new(),
             users: Vec::new(),
             damage: Vec::new(),

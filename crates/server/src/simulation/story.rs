@@ -27,7 +27,7 @@ type Outcome = Result<(), (Breach, String)>;
 impl Story {
     pub(super) fn new(seed: u64, bug: Option<Bug>) -> Self {
         let mut world = World::new(seed, bug);
-        world.store.config = clients::config();
+        world.store.config = clients::config(seed);
         world.witness.nodes_get_removed = world.clock.one_in(5);
         let random = &mut world.clock.random;
         let nodes = Vec::from_iter((0..random.u32(2..=4)).map(|index| format!("n{index}").into()));

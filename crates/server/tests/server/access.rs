@@ -22,6 +22,7 @@ fn routes() -> Vec<(&'static str, Option<Value>, &'static [&'static str])> {
     let submit = json!({"jobs": [{"command": ["a"]}]});
     let step = json!({"task": 0, "name": "a", "rooms": "0", "processes": 1, "cpus": 1});
     let step_end = json!({"step": {"task": 0, "attempt": 1, "number": 0}, "outcome": {}});
+    let window = json!({"name": "spare", "nodes": ["spare"], "from": "1h", "for": "1h"});
     vec![
         ("POST /jobs", Some(submit.clone()), MANAGERS),
         ("POST /jobs/dry-run", Some(submit), MANAGERS),
@@ -44,6 +45,8 @@ fn routes() -> Vec<(&'static str, Option<Value>, &'static [&'static str])> {
         ("GET /queues", None, ANYONE),
         ("GET /queues/users", None, ANYONE),
         ("GET /windows", None, ANYONE),
+        ("POST /windows", Some(window), ADMIN),
+        ("DELETE /windows/{name}", None, ADMIN),
         ("GET /nodes", None, ANYONE),
         ("PATCH /nodes/{name}", Some(json!({})), ADMIN),
         ("POST /nodes/{name}/drain", None, ADMIN),

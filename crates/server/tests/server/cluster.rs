@@ -97,6 +97,18 @@ impl Cluster {
         self.server = Some(server);
     }
 
+    /// On PostgreSQL a standby takes over. With SQLite there can be none, so the server restarts.
+    pub(crate) async fn replace_server(&mut self) {
+        if !self.store.starts_with("postgres") {
+            return self.restart().await;
+        }
+        let standby = Server::start(self.options()).await.unwrap();
+        self.stop().await;
+        self.admin = Client::new(&standby.url(), &self.admin.token);
+        self.server = Some(standby);
+        eventually(async || self.get::<Value>("/jobs").await.ok()).await;
+    }
+
     /// Lets `node_timeout` pass for every node, with no race against those that join afterwards.
     pub(crate) async fn lose_all_nodes(&mut self) {
         let config: Value = self.get("/config").await.unwrap();
@@ -129,8 +141,17 @@ impl std::ops::Deref for Cluster {
 
 impl Client {
     pub(crate) fn new(url: &str, token: &str) -> Self {
+        Self::built(reqwest::Client::builder().user_agent("a test"), url, token)
+    }
+
+    /// The command line of release 0.1.0 is known by not naming itself.
+    pub(crate) fn of_first_release(&self) -> Self {
+        Self::built(reqwest::Client::builder(), &self.url, &self.token)
+    }
+
+    fn built(http: reqwest::ClientBuilder, url: &str, token: &str) -> Self {
         let Endpoint { url, tls } = Endpoint::new(url, token).unwrap();
-        let http = reqwest::Client::builder().tls_backend_preconfigured((*tls).clone());
+        let http = http.tls_backend_preconfigured((*tls).clone());
         Self { url, token: token.to_owned(), http: http.no_proxy().build().unwrap() }
     }
 
@@ -200,6 +221,11 @@ impl Client {
 
     pub(crate) async fn nodes(&self) -> Vec<Node> {
         self.get::<Page<Node>>("/nodes").await.unwrap().items
+    }
+
+    /// The first page.
+    pub(crate) async fn list<T: DeserializeOwned>(&self, route: &str) -> Vec<T> {
+        self.get::<Page<T>>(route).await.unwrap().items
     }
 
     pub(crate) async fn attention(&self) -> Vec<String> {

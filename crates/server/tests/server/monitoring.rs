@@ -20,7 +20,7 @@ fn names(events: &[NumberedEvent]) -> String {
     events.iter().map(name).collect::<Vec<_>>().join(" ")
 }
 
-async fn until_metric(client: &Client, line: &str) {
+pub(crate) async fn until_metric(client: &Client, line: &str) {
     let scrape =
         async || client.http.get(format!("{}/metrics", client.url)).send().await?.text().await;
     eventually(async || scrape().await.unwrap().lines().any(|own| own == line).then_some(())).await;

@@ -170,6 +170,12 @@ pub(crate) async fn execute(cluster: &Cluster, statement: &'static str) {
     sqlx::raw_sql(statement).execute(&mut connect(cluster).await).await.unwrap();
 }
 
+/// The number of rows that `FROM rows` gives.
+pub(crate) async fn count(cluster: &Cluster, rows: &str) -> i64 {
+    let query = sqlx::AssertSqlSafe(format!("SELECT COUNT(*) FROM {rows}"));
+    sqlx::query_scalar(query).fetch_one(&mut connect(cluster).await).await.unwrap()
+}
+
 async fn connect(cluster: &Cluster) -> AnyConnection {
     let url = if cluster.store.contains("://") {
         cluster.store.clone()

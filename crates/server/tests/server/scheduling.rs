@@ -43,7 +43,7 @@ async fn a_victim_shows_who_evicted_it_and_why() {
     let why: Explanation = cluster.get(&format!("/jobs/{guest}/why")).await.unwrap();
     assert_eq!((why.state, why.evicted[0].state), (JobState::Pending, AttemptState::Evicted));
     let eviction = why.evicted[0].eviction.as_ref().unwrap();
-    assert_eq!((eviction.job, &*eviction.name), (claimant.job, "urgent"));
+    assert_eq!((eviction.job, &*eviction.name), (Some(claimant.job), "urgent"));
     assert_eq!(eviction.reason, EvictionReason::Guarantee);
 
     agent.exit(claimant, 0).await;

@@ -84,14 +84,14 @@ pub(super) fn reason(code: ReasonCode) -> &'static str {
         ReasonCode::QueueMax => "AssociationResourceLimit",
         ReasonCode::UserMax => "QOSResourceLimit",
         ReasonCode::MaxRunningJobs => "AssocMaxJobsLimit",
-        ReasonCode::NoMatchingNode => "ReqNodeNotAvail",
+        // Slurm's `Reservation` is of a job that waits for its own.
+        ReasonCode::NoMatchingNode | ReasonCode::Window => "ReqNodeNotAvail",
         ReasonCode::NoNodeLargeEnough => "PartitionConfig",
         ReasonCode::ReservedForOther => "Priority",
         ReasonCode::Held => "JobHeldUser",
         ReasonCode::NotBefore => "BeginTime",
         ReasonCode::MaxRunning => "JobArrayTaskLimit",
         ReasonCode::Budget => "AssocGrpBillingMinutes",
-        ReasonCode::Window => "Reservation",
         ReasonCode::BeyondGuarantee => "AssociationResourceLimit",
         ReasonCode::NoReadySlot
         | ReasonCode::InsufficientResources

@@ -1,0 +1,48 @@
+//! Budgets as a person reads them.
+
+use allot_model::{Allowance, Budget, BudgetStatus, CPU, GPU, Name};
+use serde::Serialize;
+
+use crate::print::Table;
+use crate::{moment, words};
+
+/// A queue's budget, or a user's in that queue.
+#[derive(Clone, Serialize)]
+pub(crate) struct Owned {
+    pub(crate) queue: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) user: Option<Name>,
+    #[serde(flatten)]
+    pub(crate) status: BudgetStatus,
+}
+
+/// `2000 gpu hours a month`
+pub(crate) fn terms(Budget { cpu_hours, gpu_hours, per }: Budget) -> String {
+    let each = [(CPU, cpu_hours), (GPU, gpu_hours)].into_iter();
+    let each = each.filter_map(|(resource, hours)| Some(format!("{} {resource} hours", hours?)));
+    format!("{} a {per}", Vec::from_iter(each).join(" and "))
+}
+
+/// `120.50 of 2000 gpu hours this month`
+pub(crate) fn left(budget: &BudgetStatus) -> String {
+    let each = [(CPU, budget.cpu_hours), (GPU, budget.gpu_hours)].into_iter();
+    let each = each.filter_map(|(resource, own)| Some(format!("{} {resource} hours", part(own?))));
+    format!("{} this {}", words::list(each), budget.per)
+}
+
+pub(crate) fn table<'a>(budgets: impl Iterator<Item = &'a Owned>) -> Table {
+    let mut table =
+        Table::new(&["BUDGET OF", "PER", ">CPU HOURS LEFT", ">GPU HOURS LEFT", "RENEWS"]);
+    for Owned { queue, user, status } in budgets {
+        let whose =
+            user.as_ref().map_or_else(|| queue.to_string(), |it| format!("{it} in {queue}"));
+        let [cpu, gpu] =
+            [status.cpu_hours, status.gpu_hours].map(|it| words::or_dash(it.map(part)));
+        table.row(&[&whose, &status.per, &cpu, &gpu, &moment::show(status.renews)]);
+    }
+    table
+}
+
+fn part(Allowance { total, left, .. }: Allowance) -> String {
+    format!("{} of {total}", words::hours(left))
+}
