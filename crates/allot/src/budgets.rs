@@ -1,6 +1,6 @@
 //! Budgets as a person reads them.
 
-use allot_model::{Allowance, Budget, BudgetStatus, CPU, GPU, Name};
+use allot_model::{Allowance, Budget, BudgetStatus, CPU, GPU, Name, Period};
 use serde::Serialize;
 
 use crate::print::Table;
@@ -27,7 +27,10 @@ pub(crate) fn terms(Budget { cpu_hours, gpu_hours, per }: Budget) -> String {
 pub(crate) fn left(budget: &BudgetStatus) -> String {
     let each = [(CPU, budget.cpu_hours), (GPU, budget.gpu_hours)].into_iter();
     let each = each.filter_map(|(resource, own)| Some(format!("{} {resource} hours", part(own?))));
-    format!("{} this {}", words::list(each), budget.per)
+    match budget.per {
+        Period::Day => format!("{} today", words::list(each)),
+        period => format!("{} this {period}", words::list(each)),
+    }
 }
 
 pub(crate) fn table<'a>(budgets: impl Iterator<Item = &'a Owned>) -> Table {

@@ -70,7 +70,7 @@ pub(crate) fn print_reasons(why: &Why, now: Time, indent: &str) -> Result<()> {
     if let Some(start) = why.estimated_start.filter(|start| Some(*start) != why.latest_start) {
         let left = words::span(start - now);
         print::text(format_args!(
-            "{indent}estimate, and no promise: it may start in about {left}"
+            "{indent}it may start in about {left} (an estimate, and no promise)"
         ))?;
     }
     Ok(())

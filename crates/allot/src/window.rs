@@ -29,12 +29,16 @@ pub(crate) enum Command {
         format: Format,
     },
     /// End a window now, or call it off
-    Delete { name: String },
+    Delete {
+        /// As `window list` has it
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("nodes").required(true))]
 pub(crate) struct Creation {
+    /// A word to know it by, such as repair
     name: Name,
     /// These nodes
     #[arg(long, group = "nodes", value_delimiter = ',', num_args = 1..)]

@@ -1,7 +1,11 @@
 //! Picks out what a person should look at.
 
+mod closed;
+
 use allot_model::api::{Concern, ConcernCode, JobSummary, Node};
-use allot_model::{Config, DEFAULT, NodeState, QueueStatus, ReasonCode, Span, Time};
+use allot_model::{Config, DEFAULT, NodeState, QueueStatus, ReasonCode, Span, Time, Window};
+
+use self::closed::Closed;
 
 const SHOWN_OF_A_KIND: usize = 3;
 const LONG_WAIT: Span = Span::from_seconds(3600);
@@ -12,6 +16,7 @@ pub(crate) fn concerns(
     config: &Config,
     queues: &[QueueStatus],
     nodes: &[Node],
+    windows: &[&Window],
     pending: &[JobSummary],
 ) -> Vec<Concern> {
     if nodes.is_empty() {
@@ -22,15 +27,19 @@ pub(crate) fn concerns(
     let is_overdue =
         |job: &&JobSummary| job.submitted + patience + config.scheduling.grace_period < now;
     let overdue: Vec<_> = pending.iter().filter(is_overdue).collect();
+    let closed = Closed::at(now, windows, nodes);
     [
         first_few(nodes.iter().filter_map(down), "nodes are down"),
         first_few(nodes.iter().filter_map(troubled), "nodes have problems"),
         first_few(pending.iter().filter_map(stranded), "jobs suit no node"),
         first_few(
-            queues.iter().filter_map(|queue| starved(queue, &overdue)),
+            queues.iter().filter_map(|queue| starved(queue, &overdue, &closed)),
             "queues wait under their guarantees",
         ),
-        first_few(pending.iter().filter_map(|job| patient(job, now)), "jobs have waited for long"),
+        first_few(
+            pending.iter().filter_map(|job| patient(job, now, &closed)),
+            "jobs have waited for long",
+        ),
     ]
     .concat()
 }
@@ -86,7 +95,7 @@ fn stranded(job: &JobSummary) -> Option<Concern> {
 }
 
 /// It has less than its guarantee of everything, and yet a job of its own finds no room.
-fn starved(queue: &QueueStatus, overdue: &[&JobSummary]) -> Option<Concern> {
+fn starved(queue: &QueueStatus, overdue: &[&JobSummary], closed: &Closed<'_>) -> Option<Concern> {
     let mut guaranteed = queue.guaranteed.iter().filter(|(_, amount)| *amount > 0).peekable();
     let lacks_room = |job: &&JobSummary| {
         use ReasonCode::{InsufficientResources, WaitingForEviction};
@@ -96,7 +105,8 @@ fn starved(queue: &QueueStatus, overdue: &[&JobSummary]) -> Option<Concern> {
     let is_starved = queue.waiting_tasks > 0
         && guaranteed.peek().is_some()
         && guaranteed.all(|(resource, amount)| queue.used.get(resource).unwrap_or(0) < amount)
-        && overdue.iter().any(lacks_room);
+        && overdue.iter().any(lacks_room)
+        && !closed.leave_too_little(queue);
     is_starved.then(|| {
         let place = match &*queue.partition {
             DEFAULT => String::new(),
@@ -108,14 +118,15 @@ fn starved(queue: &QueueStatus, overdue: &[&JobSummary]) -> Option<Concern> {
     })
 }
 
-fn patient(job: &JobSummary, now: Time) -> Option<Concern> {
+fn patient(job: &JobSummary, now: Time, closed: &Closed<'_>) -> Option<Concern> {
     let hours = (now - job.submitted).milliseconds() / LONG_WAIT.milliseconds();
     let is_expected = job.started.is_some()
         || matches!(
             job.reason,
             Some(ReasonCode::Dependency | ReasonCode::Budget | ReasonCode::Window)
         );
-    (hours > 0 && !is_expected && stranded(job).is_none()).then(|| {
+    let is_odd = hours > 0 && !is_expected && stranded(job).is_none();
+    (is_odd && !closed.leave_nothing(&job.queue, &job.partition)).then(|| {
         let waited = Span::from_milliseconds(hours * LONG_WAIT.milliseconds());
         about_job(ConcernCode::LongWait, job, &format!("has waited for over {waited}"))
     })
@@ -147,7 +158,7 @@ mod tests {
     fn messages(now: &str, queue: Value, nodes: Vec<Value>, job: Value) -> Vec<String> {
         let (queues, jobs) = ([from_value(queue).unwrap()], [from_value(job).unwrap()]);
         let nodes: Vec<Node> = from_value(nodes.into()).unwrap();
-        let found = concerns(now.parse().unwrap(), &Config::default(), &queues, &nodes, &jobs);
+        let found = concerns(now.parse().unwrap(), &Config::default(), &queues, &nodes, &[], &jobs);
         found.into_iter().map(|concern| concern.message).collect()
     }
 
@@ -164,6 +175,25 @@ mod tests {
             ("2h5m", 0, "no_node_large_enough", &["job 7 (train) is too large for every node"]),
         ] {
             assert_eq!(messages(now, queue(used), vec![node("n", "up")], job(reason)), expected);
+        }
+    }
+
+    #[test]
+    fn a_wait_for_nodes_that_are_booked_and_busy_is_expected() {
+        let (queues, jobs) =
+            ([from_value(queue(0)).unwrap()], [from_value(job("insufficient_resources")).unwrap()]);
+        let nodes: Vec<Node> = from_value(json!([node("m", "up"), node("n", "up")])).unwrap();
+        for (kept, from, queue, expected) in [
+            (json!(["m", "n"]), "0s", "b", 0),
+            (json!(["m"]), "0s", "b", 2),
+            (json!(["m", "n"]), "3h", "b", 2),
+            (json!(["m", "n"]), "0s", "a", 2),
+        ] {
+            let window =
+                json!({"name": "w", "nodes": kept, "from": from, "until": "9h", "queues": [queue]});
+            let (now, window) = ("2h".parse().unwrap(), from_value(window).unwrap());
+            let found = concerns(now, &Config::default(), &queues, &nodes, &[&window], &jobs);
+            assert_eq!(found.len(), expected, "{window:?}");
         }
     }
 

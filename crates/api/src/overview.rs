@@ -20,11 +20,20 @@ pub(crate) async fn get_overview<B: View>(
 ) -> Result<Json<Overview>, Failure> {
     let queues = context.readings.queues(&*backend, Age::Recent).await?;
     let nodes = context.readings.nodes(&*backend, Age::Recent).await?;
+    let windows = context.readings.windows(&*backend, Age::Recent).await?;
+    let windows = Vec::from_iter(windows.iter().map(|status| &status.window));
     let pending = JobFilter { state: Some(JobState::Pending), ..JobFilter::default() };
     let oldest = backend.jobs(&pending, JobId(0), MAX_PAGE).await?;
     let (time, own) = (backend.now(), backend.concerns().await?.into_iter());
     let mut attention = attention::first_few(own, "faults are in the server's log");
-    attention.extend(attention::concerns(time, &*backend.config()?, &queues, &nodes, &oldest));
+    attention.extend(attention::concerns(
+        time,
+        &*backend.config()?,
+        &queues,
+        &nodes,
+        &windows,
+        &oldest,
+    ));
     attention.extend(backend.advice().await?);
     Ok(Json(Overview {
         time,

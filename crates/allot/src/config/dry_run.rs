@@ -9,7 +9,7 @@ use allot_model::{
 use miette::Result;
 
 use crate::print::{self, Format};
-use crate::{budgets, words};
+use crate::{budgets, moment, words};
 
 pub(super) async fn run(client: &Client, config: &Config, format: &Format) -> Result<()> {
     let current: Config = client.get("/config").await?;
@@ -119,7 +119,8 @@ fn spent_budgets(changes: &[QueueChange]) -> BTreeSet<String> {
         let budget = budget.as_ref().filter(|_| is_new)?;
         let is_spent =
             [budget.cpu_hours, budget.gpu_hours].iter().flatten().any(|it| it.left <= 0.0);
-        is_spent.then(|| format!("queue {name} would have {} left", budgets::left(budget)))
+        let renews = moment::show(budget.renews);
+        is_spent.then(|| format!("queue {name} has spent its new budget already, until {renews}"))
     };
     changes.iter().filter_map(line).collect()
 }

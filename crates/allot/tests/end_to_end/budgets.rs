@@ -34,8 +34,9 @@ fn queues_and_usage_give_what_is_left_and_a_dry_run_says_what_a_new_budget_does(
 
     cluster.write("new.yaml", &config(0));
     let expected = "queue lab: budget 200 cpu hours a year -> 0 cpu hours a year\n\
-                    queue lab would have 0.00 of 0 cpu hours this year left\n";
-    assert_eq!(cluster.allot("config apply --dry-run new.yaml"), expected);
+                    queue lab has spent its new budget already, until ";
+    let shown = cluster.allot("config apply --dry-run new.yaml");
+    assert!(shown.starts_with(expected) && shown.lines().count() == 2, "{shown}");
     cluster.allot("config apply new.yaml");
     cluster.until_blocked(cluster.submit("--queue lab.vision", "true"), ReasonCode::Budget);
 }
@@ -46,8 +47,5 @@ fn why_marks_an_estimate_as_one() {
     cluster.until(cluster.submit("", "true"), JobState::Succeeded);
     cluster.until_running(cluster.submit("", "sh hold never"), 1);
     let waiting = cluster.submit("", "true");
-    assert_has(
-        &cluster.allot(&format!("why {waiting}")),
-        "estimate, and no promise: it may start in",
-    );
+    assert_has(&cluster.allot(&format!("why {waiting}")), "(an estimate, and no promise)");
 }

@@ -3,7 +3,7 @@
 use allot_api::Person;
 use allot_engine::Input;
 use allot_model::api::{Error, ErrorCode, NewWindow, WindowStatus};
-use allot_model::{Invalid, Name, Window};
+use allot_model::{Invalid, Name, Span, Window};
 use allot_store::{Damage, Subject};
 
 use super::admin::unknown;
@@ -103,7 +103,8 @@ impl Scheduler {
             if effect.nodes == 1 { "1 node".into() } else { format!("{} nodes", effect.nodes) };
         let whom =
             if window.queues.is_empty() { "nobody".into() } else { window.queues.join(", ") };
-        let (wait, length) = (window.from - self.now, window.until - window.from);
+        let wait = Span::from_seconds((window.from - self.now).milliseconds().div_ceil(1000));
+        let length = window.until - window.from;
         format!("which opens in {wait} and keeps {nodes} for {whom} for {length}")
     }
 }

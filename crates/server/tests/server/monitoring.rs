@@ -1,7 +1,7 @@
 //! Events, hours of use, metrics and the overview.
 
 use allot_model::api::{
-    Attempt, ConcernCode, ErrorCode, NumberedEvent, Overview, Page, QueueUsage,
+    Attempt, ConcernCode, ErrorCode, Explanation, NumberedEvent, Overview, Page, QueueUsage,
 };
 use allot_model::protocol::{Ended, Exit, Hello, Interruption, Report};
 use allot_model::{JobState, Span, Time};
@@ -147,6 +147,18 @@ async fn the_overview_sums_up_and_names_a_job_that_cannot_start() {
     );
     let concerns: Vec<_> = attention.iter().map(|concern| (concern.code, concern.job)).collect();
     assert_eq!(concerns, [(ConcernCode::JobCannotStart, Some(jobs[1]))]);
+}
+
+#[tokio::test]
+async fn why_estimates_a_start_only_for_a_job_that_waits() {
+    let cluster = Cluster::start().await;
+    let mut agent = Agent::join(&cluster, hello("n1", 1)).await;
+    let jobs = cluster.try_submit(json!([{"time_limit": "1h"}, {}])).await.unwrap();
+    agent.started().await;
+    for (job, waits) in jobs.into_iter().zip([false, true]) {
+        let Explanation { why, .. } = cluster.get(&format!("/jobs/{job}/why")).await.unwrap();
+        assert_eq!(why.estimated_start.is_some(), waits);
+    }
 }
 
 #[tokio::test]

@@ -12,6 +12,8 @@ use crate::monitoring::until_metric;
 /// A node of two CPUs is reserved for the job `large`, and runs an ordinary attempt and a trial.
 struct Scene {
     cluster: Cluster,
+    /// A node that is away has no slot in which a trial could be promoted.
+    _agent: Agent,
     large: JobId,
     ordinary: AttemptId,
     trial: AttemptId,
@@ -28,7 +30,7 @@ impl Scene {
         let trial = agent.started().await.attempt;
         assert!(first_attempt(&cluster, trial).await.on_trial);
         until_metric(&cluster, "allot_trials_started_total 1").await;
-        Self { cluster, large, ordinary, trial }
+        Self { cluster, _agent: agent, large, ordinary, trial }
     }
 
     async fn replace_server(&mut self, running: Vec<AttemptId>) -> Agent {
