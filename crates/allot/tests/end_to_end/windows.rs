@@ -38,6 +38,15 @@ fn a_window_names_what_is_in_its_way_and_then_clears_its_node() {
 }
 
 #[test]
+fn a_notice_names_the_window() {
+    let mut cluster = Cluster::with_flags("", "--notify 'cat >> notices'");
+    cluster.join("n0", "--resources cpu=1 --slots 2");
+    cluster.until_running(cluster.submit("--notify evicted", "sh hold never"), 1);
+    cluster.allot("window create repair --node n0 --from now --for 1h");
+    assert_has(&cluster.until_written("notices"), "evicted, to clear its node for window repair");
+}
+
+#[test]
 fn a_wrong_window_is_refused() {
     let cluster = Cluster::with_cpus(1, "");
     for (flags, status, cause) in [

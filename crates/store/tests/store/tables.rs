@@ -1,6 +1,6 @@
 //! Tables that another program empties, drops, puts back or locks.
 
-use allot_model::Time;
+use allot_model::{PastFigures, PastUse, Time};
 use allot_store::{Changes, Error};
 use sqlx::Connection;
 
@@ -67,6 +67,23 @@ async fn retention_may_empty_a_table() {
     while lease.forget(Time::ZERO).await.unwrap() {}
     assert_eq!(place.count("environments").await, 0);
     lease.commit(&numbered(2)).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_entry_of_the_past_replaces_its_last_however_long_its_path_is() {
+    let place = Place::new().await;
+    let (store, lease) = place.lead().await;
+    // PostgreSQL would compress a path that repeats itself until it fits an index.
+    let queue = String::from_iter(
+        (1..250u64).map(|it| format!("{:x}", it.wrapping_mul(0x9e37_79b9_7f4a_7c15))),
+    );
+    for spent in [1, 2] {
+        let figures = PastFigures::Spent { cpu: [spent; 5], gpu: [0; 5] };
+        let entry = PastUse { queue: queue.as_str().into(), user: None, time: Time::ZERO, figures };
+        let past = [(entry.key(), entry.clone())].into();
+        lease.commit(&Changes { past, ..numbered(spent) }).await.unwrap();
+        assert_eq!(store.foundation().await.unwrap().past, [entry]);
+    }
 }
 
 /// As when a standby that lagged is promoted.
