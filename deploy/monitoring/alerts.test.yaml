@@ -27,7 +27,7 @@ tests:
       - {series: 'allot_queue_guaranteed{job="allot-well", queue="spent", resource="cpu"}', values: 8x90}
       - {series: 'allot_queue_used{job="allot-well", queue="spent", resource="cpu"}', values: 0x90}
       - {series: 'allot_queue_waiting_tasks{job="allot-well", queue="spent"}', values: 5x90}
-      - {series: 'allot_queue_budget_left_hours{job="allot-well", queue="spent", resource="cpu"}', values: 0x90}
+      - {series: 'allot_queue_budget_left_seconds{job="allot-well", queue="spent", resource="cpu"}', values: 0x90}
       - {series: 'allot_oldest_reservation_age_seconds{job="allot-well"}', values: 0+60x90}
       - {series: 'allot_oldest_reservation_age_seconds{job="allot-ill"}', values: 43200+60x90}
       - {series: 'allot_partition_capacity{job="allot-well"}', values: 100x90}

@@ -31,7 +31,7 @@ groups:
         expr: |
           max by (job, queue, partition) (allot_queue_used / (allot_queue_guaranteed > 0)) < 0.5
             and on (job, queue, partition) allot_queue_waiting_tasks > 0
-            unless on (job, queue) allot_queue_budget_left_hours == 0
+            unless on (job, queue) allot_queue_budget_left_seconds == 0
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -9,6 +9,7 @@ use crate::readings::{depth, shallowest};
 
 /// Counting a user once in each queue and partition. Those who have had most are kept.
 const MAX_USERS: usize = 512;
+const SECONDS_PER_HOUR: f64 = 3600.0;
 
 struct Budgets {
     total: GaugeVec,
@@ -78,8 +79,8 @@ impl Budgets {
             register(registry, GaugeVec::new(options, labels))
         };
         Self {
-            total: gauge("budget_hours", "Its budget for the period, where it has one."),
-            left: gauge("budget_left_hours", "What is left of that budget."),
+            total: gauge("budget_seconds", "The CPU or GPU seconds of its budget for the period."),
+            left: gauge("budget_left_seconds", "What is left of that budget."),
         }
     }
 
@@ -87,8 +88,8 @@ impl Budgets {
         for (resource, allowance) in [(CPU, budget.cpu_hours), (GPU, budget.gpu_hours)] {
             if let Some(Allowance { total, left, .. }) = allowance {
                 let labels = [whose, &[resource]].concat();
-                self.total.with_label_values(&labels).set(total);
-                self.left.with_label_values(&labels).set(left);
+                self.total.with_label_values(&labels).set(total * SECONDS_PER_HOUR);
+                self.left.with_label_values(&labels).set(left * SECONDS_PER_HOUR);
             }
         }
     }

@@ -82,7 +82,7 @@ async fn a_spent_budget_outlives_its_server_and_counts_what_ran_meanwhile_once()
     assert_eq!(cluster.job(second).await.summary.reason, Some(ReasonCode::Budget));
     let worded = cluster.of_first_release().job(second).await.summary.reason;
     assert_eq!(worded, Some(ReasonCode::QueueMax));
-    until_metric(&cluster, r#"allot_queue_budget_left_hours{queue="a",resource="cpu"} 0"#).await;
+    until_metric(&cluster, r#"allot_queue_budget_left_seconds{queue="a",resource="cpu"} 0"#).await;
 }
 
 #[tokio::test]
@@ -96,7 +96,7 @@ async fn the_metrics_name_users_only_to_the_bearer_of_a_token() {
         let request = cluster.http.get(format!("{}/metrics", cluster.url)).bearer_auth(token);
         request.send().await.unwrap().text().await.unwrap()
     };
-    let line = r#"allot_user_budget_hours{queue="root",resource="cpu",user="ada"} 100"#;
+    let line = r#"allot_user_budget_seconds{queue="root",resource="cpu",user="ada"} 360000"#;
     assert!(scrape(&ada.token).await.contains(line));
     let public = scrape("allot_guess").await;
     assert!(public.contains("allot_queue_recent_use") && !public.contains("\"ada\""), "{public}");
