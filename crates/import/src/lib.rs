@@ -3,6 +3,7 @@
 //! Internal to allot. Its Rust API may change in any release.
 
 pub mod config;
+mod slurm_conf;
 mod source;
 pub mod trace;
 

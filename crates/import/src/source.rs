@@ -39,9 +39,18 @@ impl Source {
 
     /// The lines that are not blank, trimmed and numbered from 1, whatever their line ends.
     pub(crate) fn lines(&self) -> impl Iterator<Item = (usize, &[u8])> {
-        let end = if self.bytes.contains(&b'\n') { b'\n' } else { b'\r' };
-        let lines = self.bytes.split(move |byte| *byte == end).map(<[u8]>::trim_ascii);
+        let lines = self.untrimmed_lines().map(<[u8]>::trim_ascii);
         (1..).zip(lines).filter(|(_, line)| !line.is_empty())
+    }
+
+    /// Every line, numbered from 1. Bytes that are not UTF-8, as in an old comment, are replaced.
+    pub(crate) fn text_lines(&self) -> impl Iterator<Item = (usize, Cow<'_, str>)> {
+        (1..).zip(self.untrimmed_lines().map(String::from_utf8_lossy))
+    }
+
+    fn untrimmed_lines(&self) -> impl Iterator<Item = &[u8]> {
+        let end = if self.bytes.contains(&b'\n') { b'\n' } else { b'\r' };
+        self.bytes.split(move |byte| *byte == end)
     }
 
     /// As much of its beginning as it takes to tell its format.

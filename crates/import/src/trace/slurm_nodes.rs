@@ -6,6 +6,7 @@ use allot_model::{FileError, NodeSpec};
 
 use super::{MAX_NODES, Partitions, node};
 use crate::Source;
+use crate::slurm_conf::{Statement, statements};
 
 mod hardware;
 mod hosts;
@@ -35,21 +36,35 @@ struct Reader {
     membership: Membership,
 }
 
+/// The nodes, each with its line, and their partitions.
+type Layout = (Vec<(usize, NodeSpec)>, Partitions);
+
 pub(super) fn recognises(source: &Source) -> bool {
     source.lines().any(|(_, line)| begins_with(line, "NodeName="))
 }
 
-pub(super) fn read(source: &Source) -> Result<(Vec<(usize, NodeSpec)>, Partitions), FileError> {
-    let mut reader = Reader::default();
-    for (line, kind, keys) in entries(source) {
-        reader.read(line, kind, keys).map_err(|cause| source.error_at(line, cause))?;
-    }
-    let is_whole = !source.lines().any(|(_, line)| begins_with(line, "Include "));
-    let mut partitions = reader.membership.assign(&mut reader.nodes, is_whole);
-    if !is_whole {
+pub(super) fn read(source: &Source) -> Result<Layout, FileError> {
+    let statements = statements(source.text_lines());
+    let (nodes, mut partitions) =
+        lay_out(&statements).map_err(|(line, cause)| source.error_at(line, cause))?;
+    if !is_whole(&statements) {
         partitions.notes.push(format!("The files that {} includes are not read.", source.name));
     }
+    Ok((nodes, partitions))
+}
+
+/// An error is a line and a cause.
+pub(crate) fn lay_out(statements: &[Statement]) -> Result<Layout, (usize, String)> {
+    let mut reader = Reader::default();
+    for (line, kind, keys) in entries(statements) {
+        reader.read(line, kind, keys).map_err(|cause| (line, cause))?;
+    }
+    let partitions = reader.membership.assign(&mut reader.nodes, is_whole(statements));
     Ok((reader.nodes, partitions))
+}
+
+fn is_whole(statements: &[Statement]) -> bool {
+    statements.iter().all(|statement| statement.include.is_none())
 }
 
 fn begins_with(line: &[u8], word: &str) -> bool {
@@ -57,20 +72,15 @@ fn begins_with(line: &[u8], word: &str) -> bool {
 }
 
 /// An entry may go on over several lines, and the settings between entries have other keys.
-fn entries(source: &Source) -> Vec<(usize, &'static str, Keys)> {
+fn entries(statements: &[Statement]) -> Vec<(usize, &'static str, Keys)> {
     let mut entries = Vec::new();
-    for (line, text) in source.lines() {
-        let text = String::from_utf8_lossy(text);
-        // `scontrol --oneliner` has the kernel's `#1 SMP` in the middle of a node's line.
-        let is_shown = text.starts_with("NodeName=") && text.contains(" CPUTot=");
-        let text = if is_shown { &text } else { text.split('#').next().unwrap_or_default() };
-        let pairs = text.split_whitespace().filter_map(|word| word.split_once('='));
-        for (index, (key, value)) in pairs.enumerate() {
-            let key = key.to_lowercase();
+    for statement in statements {
+        for (index, pair) in statement.pairs.iter().enumerate() {
+            let key = pair.key.to_lowercase();
             let kind = KINDS.into_iter().find(|kind| index == 0 && *kind == key);
-            entries.extend(kind.map(|kind| (line, kind, Keys::new())));
+            entries.extend(kind.map(|kind| (statement.line, kind, Keys::new())));
             if let Some((.., keys)) = entries.last_mut() {
-                keys.entry(key).or_insert_with(|| value.trim_matches(['"', '\\']).to_owned());
+                keys.entry(key).or_insert_with(|| pair.value.clone());
             }
         }
     }
