@@ -21,7 +21,10 @@ pub(crate) fn yaml(bytes: &[u8]) {
 }
 
 pub(crate) fn queues(bytes: &[u8]) {
-    if let Ok(imported) = config::import("queues", bytes, None).inspect_err(show) {
+    // Slurm's files may be several, so a form feed begins another.
+    let source = |(name, part): (char, &[u8])| Source { name: name.into(), bytes: part.to_vec() };
+    let sources = Vec::from_iter(('a'..='z').zip(bytes.split(|byte| *byte == 0x0c)).map(source));
+    if let Ok(imported) = config::import_all(&sources, None).inspect_err(show) {
         survives_yaml(&imported.config);
     }
 }

@@ -44,7 +44,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Translate the queues of YARN, YuniKorn or YTsaurus
+    /// Translate the queues of YARN, YuniKorn, YTsaurus or Slurm
     Import(import::Arguments),
 }
 

@@ -76,6 +76,7 @@ config apply --dry-run cluster.yaml  See who would be evicted
 config apply cluster.yaml  Put it in force
 config show  The server's, with defaults
 config import capacity-scheduler.xml  Print YARN's queues as ours
+config import slurm.conf hpc.cfg  Slurm's partitions, and the accounts of `sacctmgr dump hpc`
 token create --user ada --group vision  Let a user in
 token create --agent  Let machines join
 token create --login  Let a login machine vouch for its users

@@ -14,10 +14,13 @@ mod capacity;
 mod draft;
 mod entry;
 mod fair;
+mod files;
 mod hadoop;
 mod merge;
 mod names;
 mod notes;
+mod periods;
+mod slurm;
 mod values;
 mod weights;
 mod write;
@@ -26,7 +29,9 @@ mod yaml;
 mod ytsaurus;
 mod yunikorn;
 
+use crate::Source;
 use entry::{Entry, Fault, Shape};
+use files::Files;
 pub use notes::Note;
 use notes::Notes;
 
@@ -38,6 +43,7 @@ pub enum Format {
     YarnFair,
     Yunikorn,
     Ytsaurus,
+    Slurm,
 }
 
 /// A valid configuration, and how it differs from the file that it was made from.
@@ -50,14 +56,38 @@ pub struct Imported {
 
 /// Translates a file, which errors and notes call `name`. With no `format`, its contents decide.
 pub fn import(name: &str, bytes: &[u8], format: Option<Format>) -> Result<Imported, FileError> {
-    let mut notes = Notes::default();
-    match translate(bytes, format, &mut notes) {
-        Ok(config) => Ok(Imported { config, notes: notes.finish(name) }),
-        Err(Fault { line: None, cause }) => Err(FileError::new(name, cause)),
-        Err(Fault { line: Some(line), cause }) => {
-            Err(FileError::new(&format!("{name}:{line}"), cause))
-        }
+    import_all(&[Source { name: name.to_owned(), bytes: bytes.to_vec() }], format)
+}
+
+/// As [`import`]. Only Slurm's files may be several.
+pub fn import_all(sources: &[Source], format: Option<Format>) -> Result<Imported, FileError> {
+    if let Some(large) = sources.iter().find(|source| source.bytes.len() > MAX_MEBIBYTES << 20) {
+        return Err(large.error(format_args!("is larger than {MAX_MEBIBYTES} MiB")));
     }
+    // A ConfigMap beside YuniKorn's may hold any text.
+    let is_slurms = |source: &Source| {
+        format == Some(Format::Slurm) || slurm::recognises(source) && !is_yunikorn(&source.bytes)
+    };
+    let (mut files, mut notes) = (Files::default(), Notes::default());
+    let config = match sources {
+        [only] if !is_slurms(only) => {
+            files = Files::one(&only.name);
+            translate(&only.bytes, format, &mut notes)
+        }
+        [first, ..] if !sources.iter().any(is_slurms) => {
+            return Err(first.error("only Slurm's files can be imported together; name one file"));
+        }
+        _ => {
+            if let Some(given) = format.filter(|given| *given != Format::Slurm)
+                && let Some(source) = sources.iter().find(|source| is_slurms(source))
+            {
+                return Err(source.error(format_args!("is in the format slurm, not {given}")));
+            }
+            slurm::read(sources, &mut files, &mut notes).and_then(|draft| draft.finish(&mut notes))
+        }
+    };
+    let config = config.map_err(|fault| files.error(fault))?;
+    Ok(Imported { config, notes: notes.finish(&files) })
 }
 
 /// Whether this is YuniKorn's `queues.yaml`, bare or wrapped. No valid file of ours is.
@@ -100,12 +130,14 @@ fn translate(bytes: &[u8], format: Option<Format>, notes: &mut Notes) -> Result<
         Format::YarnFair => fair::read(only(), notes),
         Format::Ytsaurus => ytsaurus::read(only(), notes),
         Format::Yunikorn => yunikorn::read(documents, &text, notes),
+        Format::Slurm => Err(Fault::general(UNKNOWN_FORMAT)),
     };
     draft?.finish(notes)
 }
 
 const UNKNOWN_FORMAT: &str = "is not YARN's capacity-scheduler.xml or fair-scheduler.xml, \
-    YuniKorn's queues.yaml, or a YTsaurus pool tree; name its format with --from";
+    YuniKorn's queues.yaml, a YTsaurus pool tree, a slurm.conf or what `sacctmgr dump` writes; \
+    name its format with --from";
 
 fn text_of(bytes: &[u8]) -> Result<String, Fault> {
     if bytes.len() > MAX_MEBIBYTES << 20 {
@@ -129,7 +161,8 @@ impl Imported {
 }
 
 impl Format {
-    pub const ALL: [Self; 4] = [Self::YarnCapacity, Self::YarnFair, Self::Yunikorn, Self::Ytsaurus];
+    pub const ALL: [Self; 5] =
+        [Self::YarnCapacity, Self::YarnFair, Self::Yunikorn, Self::Ytsaurus, Self::Slurm];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -137,6 +170,7 @@ impl Format {
             Self::YarnFair => "yarn-fair",
             Self::Yunikorn => "yunikorn",
             Self::Ytsaurus => "ytsaurus",
+            Self::Slurm => "slurm",
         }
     }
 

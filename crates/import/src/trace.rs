@@ -21,7 +21,9 @@ mod swf;
 mod table;
 
 pub use partitions::Partitions;
+pub(crate) use sacct::values as slurm_values;
 pub use slurm_json::refuse_slurm_json;
+pub(crate) use slurm_nodes::lay_out as lay_out_slurm;
 
 /// The user of a job that names none.
 pub const NOBODY: &str = "nobody";

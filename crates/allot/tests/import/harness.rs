@@ -20,7 +20,7 @@ pub(crate) struct Imported {
     file: NamedTempFile,
 }
 
-fn saved(contents: impl AsRef<[u8]>) -> NamedTempFile {
+pub(crate) fn saved(contents: impl AsRef<[u8]>) -> NamedTempFile {
     let mut file = NamedTempFile::new().unwrap();
     file.write_all(contents.as_ref()).unwrap();
     file
@@ -39,6 +39,25 @@ fn allot(command: &[&str], file: &NamedTempFile, flags: &[&str]) -> (bool, Strin
 pub(crate) fn import(contents: impl AsRef<[u8]>) -> Imported {
     let (succeeded, yaml, notes) = allot(&["config", "import"], &saved(contents), &[]);
     assert!(succeeded, "{notes}");
+    checked(yaml, notes)
+}
+
+/// As [`import`], for several files with their names.
+pub(crate) fn import_all(files: &[(&str, &str)]) -> Imported {
+    let (folder, mut allot) =
+        (tempfile::tempdir().unwrap(), Command::new(env!("CARGO_BIN_EXE_allot")));
+    allot.args(["config", "import"]).current_dir(&folder);
+    for (name, text) in files {
+        std::fs::write(folder.path().join(name), text).unwrap();
+        allot.arg(name);
+    }
+    let Output { status, stdout, stderr } = allot.output().unwrap();
+    let notes = String::from_utf8(stderr).unwrap();
+    assert!(status.success(), "{notes}");
+    checked(String::from_utf8(stdout).unwrap(), notes)
+}
+
+fn checked(yaml: String, notes: String) -> Imported {
     let file = saved(&yaml);
     let (is_valid, _, error) = allot(&["config", "check"], &file, &[]);
     assert!(is_valid, "{yaml}\n{error}");
@@ -55,9 +74,14 @@ pub(crate) fn refusal(contents: impl AsRef<[u8]>, flags: &[&str]) -> String {
 impl Imported {
     fn simulate(&self, nodes: &str, jobs: &[String], output: &[&str]) -> String {
         let jobs = jobs.join(", ");
-        let scenario = saved(format!("nodes: [{nodes}]\nusers: [{USERS}]\njobs: [{jobs}]"));
-        let flags = [&["--config", self.file.path().to_str().unwrap(), "--until", "20m"], output];
-        let (succeeded, stdout, error) = allot(&["sim"], &scenario, &flags.concat());
+        let scenario = format!("nodes: [{nodes}]\nusers: [{USERS}]\njobs: [{jobs}]");
+        self.replay(&scenario, output)
+    }
+
+    /// What the simulator prints for the first 20 minutes of a scenario or a log.
+    pub(crate) fn replay(&self, workload: &str, flags: &[&str]) -> String {
+        let flags = [&["--config", self.file.path().to_str().unwrap(), "--until", "20m"], flags];
+        let (succeeded, stdout, error) = allot(&["sim"], &saved(workload), &flags.concat());
         assert!(succeeded, "{error}");
         stdout
     }

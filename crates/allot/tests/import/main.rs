@@ -5,5 +5,6 @@ mod capacity;
 mod fair;
 mod files;
 mod harness;
+mod slurm;
 mod ytsaurus;
 mod yunikorn;

@@ -62,7 +62,9 @@ impl Draft {
         inherit.shorten(|queue| &mut queue.submitters, Some(everyone()));
         inherit.shorten(|queue| &mut queue.preempt_for, Some(vec![PreemptFor::Guarantee]));
         inherit.shorten(|queue| &mut queue.preemption_delay, Some(scheduling.preemption_delay));
+        inherit.shorten(|queue| &mut queue.share_among_users, Some(false));
         inherit.may_hoist = false;
+        inherit.shorten(|queue| &mut queue.default_memory_per_cpu, None);
         inherit.shorten(|queue| &mut queue.allowed_partitions, None);
         inherit.shorten(|queue| &mut queue.default_partition, Some(DEFAULT.to_owned()));
         inherit.shorten(|queue| &mut queue.max_time_limit, None);

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use allot_model::printable;
 
 use super::entry::{Entry, Shape};
+use super::files::Files;
 
 const PLACES_SHOWN: usize = 6;
 const CHARACTERS_QUOTED: usize = 160;
@@ -91,18 +92,31 @@ impl Notes {
         }
     }
 
-    pub(super) fn finish(self, file: &str) -> Vec<Note> {
-        let place = |(line, queue): Place| match queue.as_deref() {
-            Some("") => (line, "root".to_owned()),
-            path => (line, path.unwrap_or_default().to_owned()),
+    pub(super) fn finish(self, files: &Files) -> Vec<Note> {
+        let place = |(line, queue): &Place| match queue.as_deref() {
+            Some("") => (files.locate(*line).1, "root".to_owned()),
+            path => (files.locate(*line).1, path.unwrap_or_default().to_owned()),
         };
-        let note = |((key, effect), places): (_, BTreeSet<_>)| {
-            let places = places.into_iter().map(place).collect();
-            Note { file: file.to_owned(), key, effect, places }
-        };
-        let mut notes: Vec<_> = self.0.into_iter().map(note).collect();
-        notes.sort_by_key(|note| note.places.first().map(|(line, _)| *line));
-        notes
+        let file = |places: &[Place]| files.locate(places.first().map_or(0, |(line, _)| *line)).0;
+        let mut notes = Vec::new();
+        for ((key, effect), places) in self.0 {
+            let places = Vec::from_iter(places);
+            let is_same_file = |(one, _): &Place, (other, _): &Place| {
+                files.locate(*one).0 == files.locate(*other).0
+            };
+            let general = places.is_empty().then_some(&places[..]);
+            for places in places.chunk_by(is_same_file).chain(general) {
+                let note = Note {
+                    file: file(places).to_owned(),
+                    key: key.clone(),
+                    effect: effect.clone(),
+                    places: places.iter().map(place).collect(),
+                };
+                notes.push((places.first().map(|(line, _)| *line), note));
+            }
+        }
+        notes.sort_by_key(|(line, _)| *line);
+        notes.into_iter().map(|(_, note)| note).collect()
     }
 }
 

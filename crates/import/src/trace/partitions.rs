@@ -26,6 +26,14 @@ impl Partitions {
         self.notes.extend(other.notes);
     }
 
+    pub(crate) fn is_merged(&self, name: &str) -> bool {
+        self.merged.contains(name)
+    }
+
+    pub(crate) fn default_name(&self) -> Option<&str> {
+        self.default.as_deref()
+    }
+
     /// Makes the list's default partition the root's, unless `config` has its own or forbids it.
     pub fn apply(&self, config: &mut Config) {
         let Some(name) = self.default.as_deref().map(str::to_owned) else { return };

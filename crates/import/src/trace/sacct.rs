@@ -13,7 +13,7 @@ mod columns;
 mod cut;
 mod plain;
 mod request;
-pub(super) mod values;
+pub(crate) mod values;
 
 pub(super) const COMMAND: &str = "sacct --parsable2 --allusers --allocations --starttime now-30days \
     --format \

@@ -1,5 +1,7 @@
 //! A site's own names.
 
+use allot_model::api::Identity;
+
 use super::Slurm;
 
 #[test]
@@ -30,4 +32,34 @@ features: {rome: {cpu: amd}, skylake: {cpu: intel}}",
 
     slurm.write("site.yaml", "acounts: {}");
     slurm.try_out("squeue").failed(1, "site.yaml:1:1");
+}
+
+#[test]
+fn under_an_imported_configuration_scripts_keep_their_accounts_and_partitions() {
+    let slurm = Slurm::new("{}");
+    let me = slurm.json::<Identity>("whoami").user;
+    slurm.write(
+        "slurm.conf",
+        "PartitionName=batch Nodes=n1 Default=YES\nPartitionName=gpu Nodes=n2",
+    );
+    let accounts = format!(
+        "Parent - root\nAccount - lab\nParent - lab\nAccount - vision\nUser - {me}\n\
+         Parent - vision\nUser - {me}:DefaultAccount=vision"
+    );
+    slurm.write("hpc.cfg", &accounts);
+    slurm.write("ours.yaml", &slurm.allot("config import slurm.conf hpc.cfg"));
+    for line in
+        ["config apply ours.yaml", "node set n1 --partition batch", "node set n2 --partition gpu"]
+    {
+        slurm.allot(line);
+    }
+    let cases = [
+        ("", "n1", "lab.vision"),
+        ("-A lab", "n1", "lab.lab"),
+        ("-A vision -p gpu", "n2", "lab.vision"),
+    ];
+    for (id, (options, node, queue)) in (1..).zip(cases) {
+        assert_eq!(slurm.batch(options, "echo $SLURMD_NODENAME").trim(), node, "{options}");
+        assert_eq!(&*slurm.job(allot_model::JobId(id)).summary.queue, queue, "{options}");
+    }
 }

@@ -55,7 +55,7 @@ fn calendar_time(text: &str) -> Parsed<Option<Timestamp>> {
 }
 
 /// `[DAYS-]HH:MM:SS`, or `MM:SS` with any fraction.
-pub(super) fn duration(text: &str) -> Parsed<Span> {
+pub(crate) fn duration(text: &str) -> Parsed<Span> {
     let number = |part: &str| part.parse::<u32>().ok().map(u64::from);
     let seconds = || {
         let (days, clock) = text.split_once('-').map_or((None, text), |(d, c)| (Some(d), c));
@@ -85,7 +85,7 @@ pub(super) fn limit_in_minutes(text: &str) -> Parsed<Option<Span>> {
 
 /// A number with an optional `K`, `M`, `G`, `T` or `P`, each 1024 times the one before. With none it
 /// counts in `unit`.
-pub(in crate::trace) fn size(text: &str, unit: u64) -> Parsed<u64> {
+pub(crate) fn size(text: &str, unit: u64) -> Parsed<u64> {
     let upper = text.to_uppercase();
     let suffixed = "KMGTP".chars().zip(1..).find_map(|(suffix, power)| {
         Some(upper.strip_suffix(suffix)?.parse::<f64>().ok()? * 1024f64.powi(power))

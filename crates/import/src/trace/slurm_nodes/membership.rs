@@ -70,7 +70,9 @@ impl Membership {
                 notes
                     .push(format!("The partition `{partition}` lists `{name}`, which is no node."));
             }
-            for name in found {
+            // Nodes that another file describes can be shared too.
+            let elsewhere = if is_whole && !known.is_empty() { Vec::new() } else { missing };
+            for name in found.into_iter().chain(elsewhere) {
                 if let Some(other) = homes.insert(name, partition) {
                     merged.extend([other.clone(), partition.clone()]);
                 }
