@@ -237,3 +237,33 @@ fn what_yarn_took_otherwise_is_noted() {
     let mixed = format!("{absolute}; root.a.maximum-capacity=50; legacy-queue-mode.enabled=false");
     assert!(!capacity(&mixed).notes.contains(ignored));
 }
+
+#[test]
+fn users_share_a_leaf_that_has_a_minimum_user_limit_below_the_whole() {
+    let users = ["a", "b", "c", "d"].map(|user| format!("queue: bio, user: {user}"));
+    for (setting, expected) in [
+        ("minimum-user-limit-percent=25", [25; 4]),
+        ("root.lab.bio.minimum-user-limit-percent=25", [25; 4]),
+        ("root.lab.minimum-user-limit-percent=25", [100, 0, 0, 0]),
+        (
+            "minimum-user-limit-percent=25; root.lab.bio.minimum-user-limit-percent=100",
+            [100, 0, 0, 0],
+        ),
+    ] {
+        let imported = capacity(&format!("{NESTED}; user-limit-factor=-1; {setting}"));
+        assert_eq!(
+            imported.divide(HUNDRED, users.each_ref().map(String::as_str)),
+            expected,
+            "{setting}"
+        );
+    }
+}
+
+#[test]
+fn the_highest_priority_that_anyone_had_is_the_cap() {
+    let list = "[user=ann max_priority=5 default_priority=2] [group=dev max_priority=3]";
+    capacity(&format!("{NESTED}; root.web.acl_application_max_priority={list}")).assert_routes(&[
+        ("queue: web, priority: 5", Some("web")),
+        ("queue: web, priority: 6", None),
+    ]);
+}

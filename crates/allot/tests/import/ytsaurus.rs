@@ -100,17 +100,45 @@ fn each_tree_is_a_partition() {
     imported.assert_says(&["put the nodes that it matches in the partition `fast`"]);
 }
 
-#[test]
-fn a_busy_integral_pool_gets_its_flow() {
+fn integral_pool(kind: &str) -> Value {
     let integral = json!({
-        "guarantee_type": "burst",
-        "resource_flow": {"cpu": 70},
-        "burst_guarantee_resources": {"cpu": 90},
+        "guarantee_type": kind,
+        "resource_flow": {"cpu": 60},
+        "burst_guarantee_resources": {"cpu": 80},
     });
-    let imported =
-        tree(json!({}), json!({"a": pool(json!({"integral_guarantees": integral})), "b": {}}));
-    assert_eq!(imported.divide(HUNDRED, ["queue: a", "queue: b"]), [70, 30]);
-    imported.assert_says(&["burst_guarantee_resources in a: beyond its flow"]);
+    pool(json!({"integral_guarantees": integral, "strong_guarantee_resources": {"cpu": 10}}))
+}
+
+#[test]
+fn a_burst_is_guaranteed_within_a_budget_of_the_flow() {
+    let pools = json!({"a": integral_pool("burst"), "b": {}});
+    let imported = tree(json!({}), pools.clone());
+    assert_eq!(imported.divide(HUNDRED, ["queue: a", "queue: b"]), [90, 10]);
+    imported.assert_says(&["budget: {cpu_hours: 1680, per: day}", "then the pool starts nothing"]);
+    let weekly = json!({"integral_guarantees": {"pool_capacity_saturation_period": 604_800_000}});
+    tree(weekly, pools).assert_says(&["budget: {cpu_hours: 11760, per: week}"]);
+}
+
+#[test]
+fn a_pool_that_can_have_no_budget_gets_its_flow() {
+    let with = |a: Value| node(json!({"config": {}}), json!({"a": a, "b": {}}));
+    let two_trees = json!({"default": with(integral_pool("burst")), "other": with(json!({}))});
+    for file in [with(integral_pool("relaxed")), two_trees] {
+        let imported = import(file.to_string());
+        assert_eq!(imported.divide(HUNDRED, ["queue: a", "queue: b"]), [70, 30]);
+        imported.assert_says(&["burst_guarantee_resources in a: beyond its flow"]);
+        assert!(!imported.yaml.contains("budget"), "{}", imported.yaml);
+    }
+}
+
+#[test]
+fn a_pool_that_took_the_fewest_jobs_first_takes_short_work_first() {
+    let sorted = |keys: [&str; 2]| pool(json!({"mode": "fifo", "fifo_sort_parameters": keys}));
+    let pools = json!({
+        "a": sorted(["weight", "pending_job_count"]),
+        "b": sorted(["start_time", "pending_job_count"]),
+    });
+    tree(json!({}), pools).assert_says(&["{name: a, order: short}", "{name: b}"]);
 }
 
 #[test]

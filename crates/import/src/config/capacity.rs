@@ -32,14 +32,13 @@ const MAX_SHARES: usize = 500_000;
 const MONITOR: &str = "yarn.resourcemanager.scheduler.monitor.enable";
 const LOCALITY: &str = "allot waits a time for a preferred node, `scheduling.locality_wait`";
 const HEARTBEATS: &str = "allot considers every node for each task, and needs no heartbeats";
-const PRIORITIES: &str = "a job gives its own priority, which is 0 by default and has no cap";
+const PRIORITIES: &str = "a job gives its own priority, which is 0 by default";
 
 /// For the keys of queues, and those of the whole scheduler.
 const EFFECTS: &Effects = &[
     ("*maximum-am-resource-percent", NO_MASTERS),
     ("maximum-allocation*", NO_TASK_CAP),
     ("default-application-priority", PRIORITIES),
-    ("acl_application_max_priority", PRIORITIES),
     ("workflow-priority-mappings*", PRIORITIES),
     ("acl_administer_jobs", "had no effect, as YARN calls it `acl_administer_queue`"),
     (

@@ -20,7 +20,7 @@ pub(super) const NEVER_SECONDS: u64 = 10 * 365 * 24 * 3600;
 pub(super) const NOT_FOR_THE_ROOT: &str = "holds for each queue but the root; in YARN a root with \
     no count of its own had it too";
 pub(super) const NO_MASTERS: &str = "allot has no application masters, so there is nothing to cap";
-pub(super) const NO_BOOKING: &str = "allot has no advance booking";
+pub(super) const NO_BOOKING: &str = "only an admin books nodes ahead, with `allot window create`";
 pub(super) const NO_TASK_CAP: &str = "only the nodes and the queue's max limit a task's size";
 pub(super) const MEMORY_ONLY: &str =
     "YARN shared by memory alone; allot shares by the resource that each queue uses most of";

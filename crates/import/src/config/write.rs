@@ -125,3 +125,23 @@ fn quoted(text: &str) -> String {
     };
     format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_about_time_and_users_read_back_the_same() {
+        let text = "
+            scheduling: {fairness: past, usage_half_life: 3d, backfill: evictable}
+            root: {share_among_users: true, min_run_time: 10m, user_budget: {gpu_hours: 0.5, per: day}}
+            queues:
+              - name: lab
+                budget: {cpu_hours: 50000, gpu_hours: 0, per: quarter}
+                limits: {ann: {budget: {cpu_hours: 9, per: year}}}
+                allow_non_preemptible: within_guarantee
+                template: {order: short, share_among_users: false, min_run_time: 0s}";
+        let read = |text: &str| YamlFile::read("file", text.as_bytes()).unwrap().config().unwrap();
+        assert_eq!(read(&compactly(&read(text)).unwrap()), read(text));
+    }
+}

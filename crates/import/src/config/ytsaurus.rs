@@ -1,7 +1,10 @@
 //! A YTsaurus pool tree, or the directory of all trees, as JSON.
 
+use std::collections::BTreeSet;
+
 use allot_model::{DEFAULT, PlacementRule, PreemptFor, QueueConfig, Span};
 
+mod integral;
 mod node;
 mod pool;
 mod resources;
@@ -11,6 +14,7 @@ use super::entry::{Entry, Fault, Shape, join};
 use super::merge::reconcile;
 use super::notes::{Effects, Kind, NO_BEARING, Notes};
 use super::values::{COUNT, FLAG, number, partition_name};
+use integral::{Savings, pools_in_several};
 use node::Node;
 use pool::Pools;
 
@@ -44,7 +48,6 @@ const EFFECTS: &Effects = &[
     ("enable_lightweight_operations", "every job counts toward `max_running_jobs`"),
     ("max_ephemeral_pools_per_user", "a user may have any number of queues made on demand"),
     ("main_resource", "a guarantee covers just the resources that it names"),
-    ("integral_guarantees", "allot keeps no account of past use"),
     ("acl", "is left out, and anyone may submit; write its subjects as `submitters`"),
     ("inherit_acl", NO_BEARING),
     ("effective_acl", NO_BEARING),
@@ -97,10 +100,11 @@ pub(super) fn read(document: Entry, notes: &mut Notes) -> Result<Draft, Fault> {
     let names: Vec<_> = [DEFAULT.to_owned()].into_iter().chain(names).collect();
     let (mut draft, mut roots) = (Draft::default(), Vec::new());
     draft.add_rule(rule("$requested_leaf", false), &Entry::default());
-    let mut last_rules = Vec::new();
+    let (mut last_rules, repeated) = (Vec::new(), pools_in_several(&trees));
     for (name, tree) in names.iter().zip(trees) {
         draft.partitions.push(partition(name));
-        roots.push((name.as_str(), read_tree(name, tree, &mut draft, &mut last_rules, notes)?));
+        let root = read_tree(name, tree, &repeated, &mut draft, &mut last_rules, notes)?;
+        roots.push((name.as_str(), root));
     }
     let effect =
         "a pool may evict as soon as it is below its fair share, and only from other pools";
@@ -113,6 +117,7 @@ pub(super) fn read(document: Entry, notes: &mut Notes) -> Result<Draft, Fault> {
 fn read_tree(
     partition: &str,
     mut tree: Node,
+    in_several_trees: &BTreeSet<String>,
     draft: &mut Draft,
     last_rules: &mut Vec<(PlacementRule, Entry)>,
     notes: &mut Notes,
@@ -147,9 +152,10 @@ fn read_tree(
     // No job of ours can ask for the root.
     notes.take(settings, "forbid_immediate_operations_in_root", FLAG);
     let nursery = settings.take("default_parent_pool").unwrap_or_else(|| settings.about("pool"));
+    let savings = Savings::take(settings, in_several_trees, notes)?;
     notes.rest(settings, EFFECTS);
 
-    let mut pools = Pools::new(per_pool, nursery.text.trim(), draft, notes);
+    let mut pools = Pools::new(per_pool, savings, nursery.text.trim(), draft, notes);
     pools.fill(&mut root, tree, None)?;
     let Pools { nursery_path, closed, .. } = pools;
     if nursery_path.is_none() && !matches!(nursery.text.trim(), "" | "<Root>") {

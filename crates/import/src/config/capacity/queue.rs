@@ -69,7 +69,7 @@ impl Defaults {
         running.iter().for_each(|running| notes.add(running, NOT_FOR_THE_ROOT));
         Self {
             user_factor: notes.take(global, FACTOR_KEY, FACTOR).unwrap_or(1.0),
-            user_floor: take_user_floor(global, notes).unwrap_or(100.0),
+            user_floor: take_user_floor(global, true, notes).unwrap_or(100.0),
             max_running_jobs: notes.read(&running, COUNT),
             calculator: Calculator::take(global, notes),
             created_levels: notes.take(global, DEPTH_KEY, COUNT).unwrap_or(2),
@@ -122,7 +122,8 @@ pub(super) fn read(
         maxima: take_by_label(&mut entry, "maximum-capacity", labels, notes),
         labels: parent.and_then(|parent| parent.labels.clone()),
         user_factor: notes.take(&mut entry, FACTOR_KEY, FACTOR).unwrap_or(defaults.user_factor),
-        user_floor: take_user_floor(&mut entry, notes).unwrap_or(defaults.user_floor),
+        user_floor: take_user_floor(&mut entry, children.is_empty(), notes)
+            .unwrap_or(defaults.user_floor),
         user_weights: parent.map(|parent| parent.user_weights.clone()).unwrap_or_default(),
         priority: 0,
         orders_by_priority: false,
@@ -140,6 +141,7 @@ pub(super) fn read(
         queue.config.max_running_jobs = queue.config.max_running_jobs.or(defaults.max_running_jobs);
     }
     let is_leaf = parent.is_some() && children.is_empty() && queue.creation.is_none();
+    queue.config.share_among_users = (is_leaf && queue.user_floor < 100.0).then_some(true);
     take_order(&mut entry, &mut queue, parent, is_leaf, notes);
     for (user, own) in take_by_user(&mut entry, ["user-settings.", ".weight"], notes) {
         queue.user_weights.extend(notes.read(&own, NUMBER).map(|weight| (user, weight)));
@@ -233,12 +235,15 @@ fn take_labels(
     }
 }
 
-fn take_user_floor(entry: &mut Entry, notes: &mut Notes) -> Option<f64> {
+/// `counts` is false on a parent, since YARN's leaves do not inherit it.
+fn take_user_floor(entry: &mut Entry, counts: bool, notes: &mut Notes) -> Option<f64> {
     let written = entry.take(FLOOR_KEY)?;
     let floor = notes.read(&written, NUMBER)?;
-    if floor < 100.0 {
-        let effect = "YARN shared the queue among its users, but here the first may fill it while \
-            the others wait; `order: fair` is nearest, and shares among jobs";
+    if floor < 100.0 && !counts {
+        notes.add(&written, "had no effect on a parent; each leaf has its own");
+    } else if floor < 100.0 {
+        let effect = "YARN shared the queue among its users, but left the first ones this much each; \
+            here all who wait share it equally, and priorities order only one user's jobs";
         notes.add(&written, effect);
     }
     Some(floor)

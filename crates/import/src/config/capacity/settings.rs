@@ -26,6 +26,7 @@ pub(super) fn take_settings(
     grant_acls(config, above.and_then(|above| above.submitters.as_ref()), acls, notes);
     config.max_running_jobs = notes.take(entry, "max-parallel-apps", COUNT);
     config.stopped = notes.take(entry, "state", IS_STOPPED).unwrap_or(false);
+    config.max_priority = take_max_priority(entry, notes);
 
     let is_exempt_above = above.is_some_and(|above| above.preemption_exempt);
     let written = entry.take("disable_preemption");
@@ -57,4 +58,20 @@ pub(super) fn take_settings(
             for more than the maximum is rejected, not cut short";
         notes.general("application lifetimes", effect);
     }
+}
+
+/// The highest in a list such as `[user=ann max_priority=5] [group=dev max_priority=3]`.
+fn take_max_priority(entry: &mut Entry, notes: &mut Notes) -> Option<i32> {
+    let list =
+        entry.take("acl_application_max_priority").filter(|list| !list.text.trim().is_empty())?;
+    let words = list.text.split(|c: char| c.is_whitespace() || "[]".contains(c));
+    let highest = words.filter_map(|word| word.strip_prefix("max_priority=")?.parse().ok()).max();
+    match highest {
+        Some(_) => {
+            notes.add(&list, "the highest `max_priority` is everyone's, and no default is set")
+        }
+        None if list.text.trim() == "*" => {}
+        None => notes.unreadable(&list, "a list such as [user=ann max_priority=5]"),
+    }
+    highest
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use allot_model::{Order, PlacementRule, QueueConfig, Quota};
 
+use super::integral::Savings;
 use super::node::Node;
 use super::resources::{take_guarantee, take_max};
 use super::{EFFECTS, MILLISECONDS, TIMEOUT_KEYS};
@@ -14,6 +15,7 @@ use crate::config::values::{COUNT, FLAG, name_queue};
 use crate::config::weights;
 
 const RUNNING: &str = "max_running_operation_count";
+const SORTING: &str = "fifo_sort_parameters";
 const RUNNING_IN_EPHEMERAL_POOL: u32 = 10;
 
 const MODE: Kind<Order> = Kind {
@@ -28,6 +30,7 @@ const MODE: Kind<Order> = Kind {
 pub(super) struct Pools<'a> {
     /// The running operations of a pool that gives no count.
     per_pool: Option<u32>,
+    savings: Savings<'a>,
     /// The pool under which others are made on demand.
     nursery: &'a str,
     pub(super) nursery_path: Option<String>,
@@ -40,11 +43,12 @@ pub(super) struct Pools<'a> {
 impl<'a> Pools<'a> {
     pub(super) fn new(
         per_pool: Option<u32>,
+        savings: Savings<'a>,
         nursery: &'a str,
         draft: &'a mut Draft,
         notes: &'a mut Notes,
     ) -> Self {
-        Self { per_pool, nursery, nursery_path: None, closed: Vec::new(), draft, notes }
+        Self { per_pool, savings, nursery, nursery_path: None, closed: Vec::new(), draft, notes }
     }
 
     /// Gives `parent` the subpools of `node`. `max` is the nearest one at or above it.
@@ -88,11 +92,12 @@ impl<'a> Pools<'a> {
             queue.weight = weights::read(&written, self.notes);
         }
         queue.max = take_max(attributes, max_above, self.notes)?;
-        take_guarantee(attributes, queue, self.notes)?;
+        take_guarantee(pool, queue, self.savings, self.notes)?;
+        let attributes = &mut pool.attributes;
         queue.max_running_jobs = self.notes.take(attributes, RUNNING, COUNT).or(self.per_pool);
         let delay = self.notes.read(&attributes.take_any(TIMEOUT_KEYS), MILLISECONDS);
         queue.preemption_delay = delay.or(queue.preemption_delay);
-        let order = self.notes.take(attributes, "mode", MODE).unwrap_or(Order::Fair);
+        let order = self.take_order(attributes);
 
         let is_closed =
             self.notes.take(attributes, "forbid_immediate_operations", FLAG) == Some(true);
@@ -123,6 +128,21 @@ impl<'a> Pools<'a> {
         }
         self.notes.rest(attributes, EFFECTS);
         Ok(())
+    }
+
+    fn take_order(&mut self, attributes: &mut Entry) -> Order {
+        let order = self.notes.take(attributes, "mode", MODE).unwrap_or(Order::Fair);
+        // A pool's weights play the part of our priorities, which always go first.
+        let parameters = attributes.get(SORTING).into_iter().flat_map(|list| &list.children);
+        let first = parameters.map(|own| own.text.as_str()).find(|own| *own != "weight");
+        if order != Order::Fifo || first != Some("pending_job_count") {
+            return order;
+        }
+        let effect = "`order: short` takes the least expected work first, not the fewest tasks";
+        if let Some(written) = attributes.take(SORTING) {
+            self.notes.add(&written, effect);
+        }
+        Order::Short
     }
 
     fn ephemeral(&mut self, mut config: Entry) -> Result<QueueConfig, Fault> {

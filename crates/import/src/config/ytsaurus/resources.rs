@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use allot_model::{CPU, GPU, MEMORY, Portion, QueueConfig, Quota, parse_amount};
 
+use super::integral::Savings;
+use super::node::Node;
 use crate::config::entry::{Entry, Fault};
 use crate::config::notes::Notes;
-use crate::config::values::{MAX_AMOUNT, NUMBER, fit_guarantee, is_zero, percent, quota};
+use crate::config::values::{NUMBER, fit_guarantee, is_zero, percent, quota};
 
-type Amounts = BTreeMap<String, u64>;
+pub(super) type Amounts = BTreeMap<String, u64>;
 
-fn take_amounts(mut entry: Entry, notes: &mut Notes) -> Amounts {
+pub(super) fn take_amounts(mut entry: Entry, notes: &mut Notes) -> Amounts {
     let mut amounts = Amounts::new();
     for own in entry.take_all(|key| [CPU, GPU, MEMORY].contains(&key)) {
         let Some(number) = notes.read(&own, NUMBER) else { continue };
@@ -69,31 +71,19 @@ pub(super) fn take_max(
     Ok(quota(limits))
 }
 
-/// Sets the queue's `guaranteed`, within its `max`.
+/// Sets the queue's `guaranteed`, within its `max`, and its `budget`.
 pub(super) fn take_guarantee(
-    attributes: &mut Entry,
+    pool: &mut Node,
     queue: &mut QueueConfig,
+    savings: Savings<'_>,
     notes: &mut Notes,
 ) -> Result<(), Fault> {
+    let attributes = &mut pool.attributes;
     let written = attributes.take_any(&["strong_guarantee_resources", "min_share_resources"]);
     let written = written.unwrap_or_else(|| attributes.about("integral_guarantees")).into_map()?;
     let place = written.about(&written.key);
     let mut amounts = take_amounts(written, notes);
-
-    let mut integral = attributes.take_map("integral_guarantees")?;
-    let flow = take_amounts(integral.take_map("resource_flow")?, notes);
-    if !flow.is_empty() {
-        let effect = "its flow is added to the guarantee, which is what a busy pool gets over a \
-            day; none is saved up for later";
-        notes.add(&integral, effect);
-    }
-    for (resource, amount) in flow {
-        let sum = amounts.entry(resource).or_default();
-        *sum = (*sum + amount).min(MAX_AMOUNT);
-    }
-    integral.take("guarantee_type");
-    let burst = "beyond its flow the pool has only its weight";
-    notes.rest(&mut integral, &[("burst_guarantee_resources", burst)]);
+    queue.budget = savings.take_guarantee(pool, &mut amounts, notes)?;
 
     let mut guaranteed = portions(amounts);
     guaranteed.retain(|_, portion| !is_zero(*portion));
