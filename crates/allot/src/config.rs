@@ -2,6 +2,7 @@
 
 mod dry_run;
 mod import;
+mod init;
 mod overbooking;
 
 use std::collections::BTreeSet;
@@ -20,6 +21,11 @@ use crate::words;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Write a commented starting file, with the settings that suit most labs
+    Init {
+        /// A file that does not exist yet [default: stdout]
+        file: Option<PathBuf>,
+    },
     /// Check a configuration file; needs no server
     Check {
         /// A YAML or JSON file, or `-` for stdin [default: stdin, unless it is a terminal]
@@ -67,6 +73,7 @@ pub(crate) async fn run(command: Command) -> Result<()> {
         Command::Apply { file, dry_run, format } => {
             apply(&YamlFile::open(&file)?, dry_run, &format).await
         }
+        Command::Init { file } => init::run(file.as_deref()),
         Command::Import(arguments) => import::run(&arguments),
         Command::Show { file, format } => {
             let config = match file {

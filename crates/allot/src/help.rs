@@ -71,6 +71,7 @@ window create repair --node n1 n2 --from 18:00 --for 2h  Have them empty then
 window create lab --selector rack=r1 --from 2h --for 3h --queue course  Book a rack
 window list  With the work that is in their way
 window delete repair  End it, or call it off
+config init cluster.yaml  Start from advised settings
 config check cluster.yaml  Needs no server
 config apply --dry-run cluster.yaml  See who would be evicted
 config apply cluster.yaml  Put it in force

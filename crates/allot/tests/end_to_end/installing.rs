@@ -2,7 +2,7 @@
 
 use std::os::unix::net::UnixDatagram;
 
-use allot_model::Config;
+use allot_model::{Backfill, Config, Fairness, Order};
 
 use crate::harness::{Cluster, Process, User, assert_has, eventually, own_host};
 
@@ -37,6 +37,48 @@ fn a_first_configuration_never_undoes_an_applied_one() {
     admin.write("first.yaml", "queues: [{a slip");
     let _server = serve(&admin, flags);
     assert_eq!(first_queue(&admin), "applied");
+}
+
+#[test]
+fn a_first_configuration_leaves_a_cluster_that_has_run_under_the_defaults_alone() {
+    let admin = User::new();
+    admin.allot("config init first.yaml");
+    let server = serve(&admin, "");
+    admin.submit("", "true");
+    drop(server);
+    for file in ["home/token", "home/address"] {
+        std::fs::remove_file(admin.path(file)).unwrap();
+    }
+    let _server = serve(&admin, "--first-config first.yaml");
+    assert_eq!(admin.json::<Config>("config show"), Config::default());
+}
+
+#[test]
+fn the_starting_file_is_valid_with_and_without_its_examples_and_replaces_no_file() {
+    let admin = User::new();
+    admin.allot("config init cluster.yaml");
+    let text = admin.read("cluster.yaml");
+    assert_eq!(admin.allot("config init"), text);
+    let Config { scheduling, root, queues, .. } = admin.json("config check cluster.yaml");
+    assert_eq!((scheduling.backfill, scheduling.fairness), (Backfill::Evictable, Fairness::Past));
+    assert_eq!(
+        (root.share_among_users, queues.len(), queues[0].order),
+        (Some(true), 1, Order::Short)
+    );
+
+    let uncomment = |line: &str| match line.trim_start().strip_prefix('#') {
+        Some(rest) if !rest.is_empty() && !rest.starts_with(' ') => line.replacen('#', "", 1),
+        _ => line.to_owned(),
+    };
+    let edited = Vec::from_iter(text.lines().map(uncomment)).join("\n");
+    admin.write("cluster.yaml", &edited);
+    let checked = admin.attempt("config check cluster.yaml");
+    assert_eq!(checked.stderr, "");
+    assert_has(&checked.succeeded(), "is valid: 4 queues");
+
+    admin.attempt("config init cluster.yaml").failed(1, "cluster.yaml exists");
+    assert_eq!(admin.read("cluster.yaml"), edited);
+    admin.attempt("config init no/folder.yaml").failed(1, "cannot create no/folder.yaml");
 }
 
 #[test]
