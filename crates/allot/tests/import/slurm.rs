@@ -128,7 +128,7 @@ fn where_slurm_enforced_no_accounts_strangers_share_an_open_queue() {
 fn a_budgets_period_follows_how_slurm_forgot_use() {
     let accounts = dump("Account - a:GrpTRESMins=billing=90,mem=5; Parent - a; User - u");
     for (half_life, reset, period, note) in [
-        ("0", "Quarterly", "quarter", "its half-life is half a quarter"),
+        ("0", "Quarterly", "quarter", "its half-life is about half a quarter"),
         ("0", "NONE", "year", "Slurm never gave it anew"),
         ("7-0", "NONE", "week", "allowed 69% of that"),
         ("30-0", "NONE", "month", "allowed 70% of that"),
@@ -229,6 +229,8 @@ fn a_qos_that_all_have_counts_a_users_jobs_in_all_accounts_together() {
     assert_eq!(imported.divide(HUNDRED, jobs), [5, 5]);
     let conf = "PartitionName=p Nodes=ALL QOS=own Default=YES\nQOS - own:MaxTRESPerUser=cpu=8\n";
     assert_eq!(import(format!("{conf}{accounts}")).divide(HUNDRED, jobs), [4, 4]);
+    import(format!("{conf}QOS - normal:MaxTRESPerUser=cpu=4,gres/gpu=1\n{accounts}"))
+        .assert_says(&["partitions: {default: {user_max: {cpu: 8, gpu: 1}}}"]);
 }
 
 #[test]

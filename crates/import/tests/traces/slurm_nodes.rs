@@ -134,3 +134,18 @@ fn a_broken_list_is_refused_with_place_and_cause() {
     refuses(read_nodes("NodeName=n[1-x]"), "list:1: \"n[1-x]\" is not a list of nodes");
     refuses(read_nodes("NodeName=r[1-999]n[1-999]"), "list:1: a cluster has at most 200000");
 }
+
+#[test]
+fn a_value_may_go_on_over_a_backslash_and_stand_apart_from_its_key() {
+    let conf = "NodeName=a,\\\nb CPUs = 2 Reason=\"was CPUs=9\" Gres= RealMemory=1024";
+    assert_eq!(described(conf), ["a default cpu=2,memory=1Gi", "b default cpu=2,memory=1Gi"]);
+}
+
+#[test]
+fn short_lines_cannot_list_nodes_without_bound() {
+    let lists = "PartitionName=p Nodes=n[1-200000]\n".repeat(26);
+    refuses(
+        read_nodes(&format!("NodeName=n\n{lists}")),
+        "list:27: partitions and sets list at most",
+    );
+}

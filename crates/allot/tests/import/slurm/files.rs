@@ -46,6 +46,10 @@ fn a_broken_file_is_refused_with_its_line() {
         ("My cluster\nKillWait=5".to_owned(), "F:1: expected Key=Value"),
         ("KillWait=5\nNodeName=n CPUs=six".to_owned(), "F:2: CPUs \"six\" is not"),
         ("PartitionName=p\nPartitionName=p".to_owned(), "F:2: the partition \"p\" is listed twice"),
+        (
+            "PartitionName=\"p MaxTime=5\"".to_owned(),
+            "F:1: \"p MaxTime=5\" is not a partition's name",
+        ),
         ("Cluster - c\nUser - u".to_owned(), "F:2: a line such as Parent - 'root' must come first"),
         ("Cluster - c".to_owned(), "F: has no account and no user"),
         (dump("Parent - x"), "F:3: no line above makes the account \"x\""),

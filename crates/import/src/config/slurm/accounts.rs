@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use allot_model::{DEFAULT, QueueConfig, Span, check_queue_path};
+use allot_model::{DEFAULT, QueueConfig, Quota, Span, check_queue_path};
 
 use super::dump::{Account, Dump};
 use super::keys::{self, LIMITS};
@@ -83,6 +83,7 @@ pub(super) fn read(
     };
     let open = walk.root(&mut draft.root)?;
     let Walk { leaves, common_qos, .. } = walk;
+    drop_implied_defaults(&mut draft.root);
     if let Some(limits) = common_qos.flatten() {
         span_accounts(&mut draft.root, &limits);
     }
@@ -246,7 +247,7 @@ fn set_terms(
 ) {
     let most = tighter(access.max_time, wall);
     let usual = tighter(tighter(access.default_time, usual_wall), most);
-    (queue.max_time_limit, queue.default_time_limit) = (most, usual.filter(|_| usual != most));
+    (queue.max_time_limit, queue.default_time_limit) = (most, usual);
     queue.default_memory_per_cpu = access.memory_per_cpu;
     queue.allowed_partitions.clone_from(&access.allowed);
     queue.default_partition.clone_from(&access.default);
@@ -264,6 +265,14 @@ fn adopt(parent: &mut QueueConfig, children: Vec<Weighed>) {
     }
 }
 
+/// With no default time limit here or above, the longest is the default.
+fn drop_implied_defaults(queue: &mut QueueConfig) {
+    queue.default_time_limit.take_if(|usual| Some(*usual) == queue.max_time_limit);
+    if queue.default_time_limit.is_none() {
+        queue.queues.iter_mut().for_each(drop_implied_defaults);
+    }
+}
+
 /// A QOS counts a user's jobs in all accounts together, and so does the root.
 fn span_accounts(root: &mut QueueConfig, limits: &Limits) {
     fn drop_repeats(queues: &mut [QueueConfig], limits: &Limits) {
@@ -275,6 +284,15 @@ fn span_accounts(root: &mut QueueConfig, limits: &Limits) {
     }
     (root.user_max, root.user_max_running_jobs) = (limits.quota(), limits.jobs());
     drop_repeats(&mut root.queues, limits);
+    // A partition's QOS overrides only the resources that it names.
+    for partition in root.partitions.values_mut() {
+        if let (Some(Quota::Each(own)), Some(Quota::Each(mut all))) =
+            (&mut partition.user_max, limits.quota())
+        {
+            all.append(own);
+            *own = all;
+        }
+    }
 }
 
 fn has_quotas(queue: &QueueConfig) -> bool {

@@ -192,7 +192,7 @@ impl Partitions {
             if own.ours == DEFAULT {
                 note(
                     "Nodes",
-                    "a node is in only one partition, so those that overlap are merged into `default`",
+                    "a node is in only one partition, so those that overlap or have ALL are merged into `default`",
                 );
             } else {
                 note("Nodes", &format!("start their agents with `--partition {}`", own.ours));
@@ -224,8 +224,8 @@ fn with_defaults(lines: Vec<Entry>) -> Result<Vec<Entry>, Fault> {
             return Err(line.fault(format!("a partition has at most {MAX_KEYS} settings")));
         } else if line.text.eq_ignore_ascii_case("DEFAULT") {
             defaults = line.children;
-        } else if line.text.is_empty() {
-            return Err(line.fault("PartitionName is empty"));
+        } else if line.text.is_empty() || line.text.contains(char::is_whitespace) {
+            return Err(line.fault(format!("{:?} is not a partition's name", line.text)));
         } else if !names.insert(line.text.clone()) {
             return Err(line.fault(format!("the partition {:?} is listed twice", line.text)));
         } else if names.len() > MAX_PARTITIONS {

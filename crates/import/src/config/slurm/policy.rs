@@ -173,7 +173,10 @@ fn take_memory_of_use(
     draft.scheduling.usage_half_life =
         half_life.unwrap_or(Span::from_seconds((hours_in(period) / 48.0).ceil() as u64 * 86_400));
     if let Some(written) = written.filter(|_| half_life.is_none()) {
-        notes.add(&written, format!("recent use always fades; its half-life is half a {period}"));
+        notes.add(
+            &written,
+            format!("recent use always fades; its half-life is about half a {period}"),
+        );
     }
     (
         period,

@@ -12,6 +12,8 @@ use crate::trace::{MAX_NODES, Partitions};
 
 /// Stands for every node in a list of them.
 const ALL: &str = "ALL";
+/// A few bytes can list every node, so the size of a file is no bound on this.
+const MAX_LISTED: usize = 5_000_000;
 
 #[derive(Default)]
 pub(super) struct Membership {
@@ -25,6 +27,8 @@ pub(super) struct Membership {
     default: Option<String>,
     /// Some nodes are yet to come, so it is no fault if a partition lists one that is missing.
     expects_more: bool,
+    /// How many names the partitions and sets list together.
+    listed: usize,
 }
 
 impl Membership {
@@ -32,13 +36,24 @@ impl Membership {
         if entry.is("Default", &["YES", "TRUE", "UP", "1"]) {
             self.default = Some(name.clone());
         }
-        self.partitions.entry(name).or_default().extend(listed(entry)?);
+        let listed = self.list(entry)?;
+        self.partitions.entry(name).or_default().extend(listed);
         Ok(())
     }
 
     pub(super) fn add_set(&mut self, name: String, entry: Entry<'_>) -> Result<(), String> {
-        self.sets.insert(name, (listed(entry)?, entry.text("Feature").map(str::to_owned)));
+        let listed = self.list(entry)?;
+        self.sets.insert(name, (listed, entry.text("Feature").map(str::to_owned)));
         Ok(())
+    }
+
+    fn list(&mut self, entry: Entry<'_>) -> Result<Vec<String>, String> {
+        let names = hosts::expand(entry.text("Nodes").unwrap_or_default(), MAX_NODES)?;
+        self.listed += names.len();
+        if self.listed > MAX_LISTED {
+            return Err(format!("partitions and sets list at most {MAX_LISTED} nodes in all"));
+        }
+        Ok(names)
     }
 
     pub(super) fn add_nodes(&mut self, names: Vec<String>, entry: Entry<'_>) {
@@ -113,10 +128,6 @@ impl Membership {
         }
         members
     }
-}
-
-fn listed(entry: Entry<'_>) -> Result<Vec<String>, String> {
-    hosts::expand(entry.text("Nodes").unwrap_or_default(), MAX_NODES)
 }
 
 /// The partition with the most CPUs, and of several the first by name.
