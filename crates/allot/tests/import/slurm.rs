@@ -90,7 +90,7 @@ fn settings_are_kept_and_the_rest_is_listed_under_its_own_file() {
         "budget: {cpu_hours: 10000, gpu_hours: 1000, per: month}",
         "bob: {max: {cpu: 10, gpu: 6}, budget: {cpu_hours: 100, per: month}}",
         "max: {cpu: 40, memory: 500Gi}",
-        "user_max_running_jobs: 2\n    max_time_limit: 2h",
+        "user_max_running_jobs: 2\n    default_time_limit: 2h\n    max_time_limit: 2h",
         "admins: [pat]",
         "`partitions: {batch: default, debug: default}`",
         "slurm.conf:2: daemons: these set up Slurm's own programs, and are left out: AuthType, ",
