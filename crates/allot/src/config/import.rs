@@ -11,8 +11,8 @@ use crate::print;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// capacity-scheduler.xml, fair-scheduler.xml, queues.yaml or a pool tree; or any of slurm.conf,
-    /// the files that it includes and what `sacctmgr dump` wrote. `-` is stdin
+    /// capacity-scheduler.xml, fair-scheduler.xml, queues.yaml or a pool tree; or any of
+    /// slurm.conf, the files that it includes and what `sacctmgr dump` wrote. `-` is stdin
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The file's format [default: told from its contents]

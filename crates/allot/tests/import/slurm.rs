@@ -205,7 +205,8 @@ fn those_who_may_choose_a_qos_have_the_loosest_limits_of_them() {
         qos.to_owned()
             + &dump(
                 "Account - a; Account - b:QOS=normal,big,old; Account - c; Parent - b; User - w
-                 Parent - c; User - x; Parent - a; User - t; User - u:QOS+=big; User - v:QOS='+free'",
+                 Parent - c; User - x; Parent - a; User - t
+                 User - u:QOS+=big; User - v:QOS='+free'",
             ),
     );
     assert_eq!(imported.divide(HUNDRED, ["user: t", "user: u", "user: v"]), [10, 30, 60]);
@@ -237,7 +238,8 @@ fn a_qos_that_all_have_counts_a_users_jobs_in_all_accounts_together() {
 fn an_account_with_its_parents_share_weighs_as_its_members_do() {
     let imported = import(dump(
         "Account - a:Fairshare=parent; Account - b:Fairshare=50; Parent - b; User - w; Parent - a
-         Account - a1:Fairshare=20; Account - a2:Fairshare=30; Parent - a1; User - u; Parent - a2; User - v",
+         Account - a1:Fairshare=20; Account - a2:Fairshare=30
+         Parent - a1; User - u; Parent - a2; User - v",
     ));
     assert_eq!(imported.divide(HUNDRED, ["user: u", "user: v", "user: w"]), [20, 30, 50]);
 }
@@ -247,7 +249,8 @@ fn a_users_own_limits_replace_the_accounts_and_common_ones_are_written_once() {
     let imported = import(dump(
         "Account - a:MaxJobs=1; Account - b; Parent - a; User - u; User - v:MaxJobs=5:Fairshare=9
          User - w:Partition=p:GrpTRES=cpu=0; User - w:Partition=q:GrpTRES=cpu=1; Parent - b
-         User - x:GrpTRES=gres/gpu:a100=1,cpu=3,node=2:GrpTRESMins=cpu=60; User - y:GrpTRES=cpu=3:GrpTRESMins=cpu=60",
+         User - x:GrpTRES=gres/gpu:a100=1,cpu=3,node=2:GrpTRESMins=cpu=60
+         User - y:GrpTRES=cpu=3:GrpTRESMins=cpu=60",
     ));
     assert_eq!(imported.divide(HUNDRED, ["user: w", "user: x"]), [97, 3]);
     imported.assert_says(&[

@@ -134,7 +134,10 @@ mod tests {
     fn settings_about_time_and_users_read_back_the_same() {
         let text = "
             scheduling: {fairness: past, usage_half_life: 3d, backfill: evictable}
-            root: {share_among_users: true, min_run_time: 10m, user_budget: {gpu_hours: 0.5, per: day}}
+            root:
+              share_among_users: true
+              min_run_time: 10m
+              user_budget: {gpu_hours: 0.5, per: day}
             queues:
               - name: lab
                 budget: {cpu_hours: 50000, gpu_hours: 0, per: quarter}

@@ -242,8 +242,9 @@ fn take_user_floor(entry: &mut Entry, counts: bool, notes: &mut Notes) -> Option
     if floor < 100.0 && !counts {
         notes.add(&written, "had no effect on a parent; each leaf has its own");
     } else if floor < 100.0 {
-        let effect = "YARN shared the queue among its users, but left the first ones this much each; \
-            here all who wait share it equally, and priorities order only one user's jobs";
+        let effect = "YARN shared the queue among its users, but left the first ones this \
+            much each; here all who wait share it equally, and priorities order only one \
+            user's jobs";
         notes.add(&written, effect);
     }
     Some(floor)

@@ -163,7 +163,8 @@ impl Partitions {
                     );
                 }
                 if own.accounts != members[0].accounts {
-                    let effect = "an account that may use one of the merged partitions may use all their nodes";
+                    let effect = "an account that may use one of the merged partitions may \
+                        use all their nodes";
                     notes.add(&own.place.about("AllowAccounts"), effect);
                 }
             }
@@ -192,7 +193,8 @@ impl Partitions {
             if own.ours == DEFAULT {
                 note(
                     "Nodes",
-                    "a node is in only one partition, so those that overlap or have ALL are merged into `default`",
+                    "a node is in only one partition, so those that overlap or have ALL are \
+                     merged into `default`",
                 );
             } else {
                 note("Nodes", &format!("start their agents with `--partition {}`", own.ours));
@@ -200,7 +202,8 @@ impl Partitions {
             if own.max_time != longest {
                 note(
                     "MaxTime",
-                    "a time limit is a queue's, which has the longest of the partitions that it may use",
+                    "a time limit is a queue's, which has the longest of the partitions \
+                     that it may use",
                 );
             }
             let by_default = "a queue has that of its default partition, also for jobs in another";

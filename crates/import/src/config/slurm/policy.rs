@@ -114,7 +114,8 @@ fn take_preemption(settings: &mut Entry, draft: &mut Draft, notes: &mut Notes) {
         draft.root.preempt_for = Some(vec![PreemptFor::Guarantee, PreemptFor::Priority]);
     }
     let effect = "a job evicts for its priority only within its queue, and there only its own \
-        user's jobs under `share_among_users`; give a queue `guaranteed` so that it may evict others";
+        user's jobs under `share_among_users`; give a queue `guaranteed` so that it may \
+        evict others";
     notes.add(&kind, effect);
 }
 

@@ -43,7 +43,9 @@ impl Roles {
                 "none" | "" => {}
                 "administrator" | "admin" | "operator" | "superuser" => {
                     roles.admins.entry(ROOT.to_owned()).or_default().insert(user.text.clone());
-                    notes.add(&level, "is an admin of all queues' jobs; the cluster itself takes an admin's token");
+                    let effect = "is an admin of all queues' jobs; the cluster itself takes an \
+                        admin's token";
+                    notes.add(&level, effect);
                 }
                 _ => notes.unreadable(&level, "None, Operator or Administrator"),
             }

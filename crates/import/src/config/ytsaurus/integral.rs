@@ -83,8 +83,9 @@ impl<'a> Savings<'a> {
             );
             notes.add(&integral, effect);
         } else if !flow.is_empty() && !keeps_burst {
-            let effect = "its flow is added to the guarantee, which is what a busy pool gets over a \
-                day; none is saved up, and it has no budget, which would keep it from idle room";
+            let effect = "its flow is added to the guarantee, which is what a busy pool \
+                gets over a day; none is saved up, and it has no budget, which would keep it \
+                from idle room";
             notes.add(&integral, effect);
         }
         if !keeps_burst && !burst.is_empty() {
