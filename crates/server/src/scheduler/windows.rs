@@ -48,7 +48,7 @@ impl Scheduler {
         self.inform(Input::RemoveWindow(name));
         self.audit(by, format!("deleted window {name}"));
         let from = window.from;
-        let ended = (from < self.now).then(|| Window { until: self.now, ..window });
+        let ended = (from < self.now).then_some(Window { until: self.now, ..window });
         self.round.changes.windows.insert((name.clone(), from), ended);
         Ok(())
     }
