@@ -12,7 +12,11 @@ schedulerName: allot
 # Queues in allot's format or YuniKorn's. Empty: a queue for each namespace.
 config: {}
 
-# A ConfigMap of your own to read in place of `config`, such as yunikorn-configs.
+# Nodes that are kept for a span of time, such as
+# {name: repair, nodes: [gpu-1], from: 2027-01-31T14:00Z, until: 2027-01-31T18:00Z}.
+windows: []
+
+# A ConfigMap of your own to read in place of `config` and `windows`, such as yunikorn-configs.
 configMap: ""
 
 # A Secret of your own, whose key `token` lets a reader in. Empty: the chart makes one.

@@ -23,10 +23,14 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
+  # Whether a Job would outlive the eviction of its pods.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods/binding, pods/eviction, events]
     verbs: [create]
-  # Conditions and nominated nodes, and claims that wait for their first consumer.
+  # Conditions, nominated nodes and trial marks, and claims that wait for their first consumer.
   - apiGroups: [""]
     resources: [pods/status, persistentvolumeclaims, persistentvolumes]
     verbs: [patch]
@@ -54,7 +58,12 @@ rules:
     resources: [configmaps]
     resourceNames: [{{ include "allot.configMap" . | quote }}]
     verbs: [list, watch]
-  # RBAC cannot limit `create` to a name.
+  # Recent use and budgets. Server-side apply makes it, so `create` is limited to this name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ printf "%s-past" .Values.schedulerName | quote }}]
+    verbs: [create, patch]
+  # RBAC cannot limit a POST to a name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

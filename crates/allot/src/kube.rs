@@ -17,7 +17,10 @@ pub(crate) struct Arguments {
     /// queue for each namespace]
     #[arg(long, value_name = "FILE", conflicts_with = "config_map")]
     config: Option<PathBuf>,
-    /// The same from a ConfigMap in the scheduler's namespace
+    /// A list of windows, read again when the file changes
+    #[arg(long, value_name = "FILE", conflicts_with = "config_map")]
+    windows: Option<PathBuf>,
+    /// Both from a ConfigMap in the scheduler's namespace
     #[arg(long, value_name = "NAME")]
     config_map: Option<String>,
     /// Schedule the pods that have this schedulerName
@@ -47,8 +50,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let signals = Signals::listen()?;
     let home = home::create()?;
     let given = std::env::var("ALLOT_TOKEN").ok().map(|token| token.trim().to_owned());
-    let source = arguments.config.map(ConfigSource::File);
-    let source = source.or(arguments.config_map.map(ConfigSource::ConfigMap));
+    let files = ConfigSource::Files { config: arguments.config, windows: arguments.windows };
     let options = Options {
         settings: Settings {
             name: arguments.scheduler_name,
@@ -57,7 +59,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
             scheduled_events: !arguments.no_scheduled_events,
         },
         kubeconfig: arguments.kubeconfig,
-        config: source.unwrap_or(ConfigSource::Default),
+        config: arguments.config_map.map_or(files, ConfigSource::ConfigMap),
         listen: arguments.listen,
         token: given.filter(|token| !token.is_empty()),
         lease_duration: arguments.lease_duration,

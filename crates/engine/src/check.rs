@@ -28,6 +28,11 @@ pub trait Check: Debug + Send + Sync {
     /// Whether all of these may be evicted at once. Some may have been told already.
     fn lets_go(&self, attempts: &[AttemptId]) -> bool;
 
+    /// Whether such a task may start on trial: it would be let go when its room is needed.
+    fn may_try(&self, _: Class) -> bool {
+        true
+    }
+
     /// An attempt of a job with classes has entered the ledger. It may leave again unannounced
     /// within the round, so this is no order to run it.
     fn entered(&self, attempt: AttemptId, class: Class, node: &Name);
@@ -124,6 +129,9 @@ impl State {
         let Some((check, class)) = self.check_of(shape, group) else { return Ok(()) };
         let name = |node: NodeKey| &*self.nodes[node].spec.name;
         check.admits(class, name(node))?;
+        if matches!(purpose, Purpose::Trial) && !check.may_try(class) {
+            return Err("reserved, and it could not be evicted there".into());
+        }
         let classed = |job: JobKey, (group, node): Place| {
             Some((*self.jobs[job].shape.classes.get(group)?, name(node)))
         };

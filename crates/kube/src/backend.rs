@@ -5,7 +5,8 @@ use std::sync::{Arc, Weak};
 
 use allot_api::{Caller, Metrics, Person, View, no_such_job, select_jobs};
 use allot_model::api::{
-    Attempt, Concern, Error, ErrorCode, Explanation, JobFilter, JobSummary, Node, WindowStatus,
+    Attempt, Concern, ConcernCode, Error, ErrorCode, Explanation, JobFilter, JobSummary, Node,
+    WindowStatus,
 };
 use allot_model::{Config, JobId, JobSpec, QueueStatus, UserStatus};
 use ring::digest::{SHA256, digest};
@@ -21,18 +22,21 @@ pub(crate) struct Backend {
     pub(crate) metrics: Arc<Metrics>,
     /// The way to the scheduler, while this replica leads and has read the cluster.
     pub(crate) scheduler_inbox: watch::Sender<Weak<Sender<Message>>>,
+    /// What keeps the past from outliving this leader.
+    pub(crate) past_fault: watch::Sender<Option<String>>,
 }
 
 impl Backend {
     pub(crate) fn new(token: String, config: Current, metrics: Arc<Metrics>) -> Self {
-        Self { token, config, metrics, scheduler_inbox: watch::Sender::default() }
+        let (scheduler_inbox, past_fault) = Default::default();
+        Self { token, config, metrics, scheduler_inbox, past_fault }
     }
 
     fn inbox(&self) -> Result<Arc<Sender<Message>>, Error> {
         self.scheduler_inbox.borrow().upgrade().ok_or_else(not_leading)
     }
 
-    async fn ask<T: Send + 'static>(
+    pub(crate) async fn ask<T: Send + 'static>(
         &self,
         question: impl FnOnce(&mut Scheduler) -> T + Send + 'static,
     ) -> Result<T, Error> {
@@ -128,6 +132,13 @@ impl View for Backend {
 
     async fn windows(&self) -> Result<Vec<WindowStatus>, Error> {
         self.ask(|scheduler| scheduler.windows()).await
+    }
+
+    async fn concerns(&self) -> Result<Vec<Concern>, Error> {
+        // Clients of earlier releases know no code of its own, and the server's faults have this.
+        let code = ConcernCode::JobCannotStart;
+        let concern = |message| Concern { code, message, node: None, queue: None, job: None };
+        Ok(Vec::from_iter(self.past_fault.borrow().clone().map(concern)))
     }
 
     async fn advice(&self) -> Result<Vec<Concern>, Error> {

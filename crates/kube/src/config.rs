@@ -1,131 +1,34 @@
-//! The configuration, from a file or a ConfigMap, as it changes. A bad one changes nothing.
+//! The configuration and the windows, from files or a ConfigMap.
+
+mod follow;
+mod windows;
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+use std::path::PathBuf;
 
 use allot_import::config::{Format, import, is_yunikorn};
 use allot_model::{Config, FileError, GPU, PlacementRule, PreemptFor, YamlFile};
 use flate2::read::GzDecoder;
-use kube::Client;
 use serde_json::Value;
-use tokio::sync::watch;
-use tokio::task::JoinSet;
 
-use crate::object::{Change, ConfigMap, NVIDIA_GPU, Table};
-use crate::write::{Event, Target, post_event};
+use crate::object::{ConfigMap, NVIDIA_GPU};
+pub(crate) use follow::{Current, follow};
+pub(crate) use windows::Windows;
 
-const POLL: Duration = Duration::from_secs(1);
 /// A little more than either parser accepts, so that a large file gets the parser's own error.
 const MAX_BYTES: u64 = 65 << 20;
 
 pub enum ConfigSource {
-    /// A queue for each namespace.
-    Default,
-    File(PathBuf),
+    /// With no `config`, each namespace has a queue.
+    Files { config: Option<PathBuf>, windows: Option<PathBuf> },
     /// In the scheduler's own namespace.
     ConfigMap(String),
-}
-
-/// Absent until there has been a valid one.
-pub(crate) type Current = watch::Receiver<Option<Arc<Config>>>;
-type Publisher = watch::Sender<Option<Arc<Config>>>;
-
-/// A file has to be valid now. A ConfigMap is waited for.
-pub(crate) fn follow(
-    source: ConfigSource,
-    client: &Client,
-    scheduler: &str,
-    tasks: &mut JoinSet<()>,
-) -> Result<Current, FileError> {
-    let (publisher, current) = watch::channel(None);
-    match source {
-        ConfigSource::Default => {
-            publisher.send_replace(Some(Arc::new(parse("", &[])?)));
-            tasks.spawn(async move { publisher.closed().await });
-        }
-        ConfigSource::File(path) => {
-            let bytes = read_file(&path)?;
-            publisher.send_replace(Some(Arc::new(parse(&path.to_string_lossy(), &bytes)?)));
-            tasks.spawn(follow_file(path, bytes, publisher));
-        }
-        ConfigSource::ConfigMap(name) => {
-            tasks.spawn(follow_config_map(client.clone(), name, scheduler.to_owned(), publisher));
-        }
-    }
-    Ok(current)
-}
-
-/// Reads it anew each time, since a kubelet replaces a mounted ConfigMap by moving a link.
-async fn follow_file(path: PathBuf, bytes: Vec<u8>, publisher: Publisher) {
-    let (mut applied, mut last) = (Ok(bytes.clone()), Ok(bytes));
-    loop {
-        tokio::time::sleep(POLL).await;
-        let seen = read_file(&path).map_err(|error| describe(&error));
-        // A file that is being written may be valid, and yet lack half its queues.
-        if seen == last && seen != applied {
-            let name = path.to_string_lossy();
-            let parsed = |bytes: Vec<u8>| parse(&name, &bytes).map_err(|error| describe(&error));
-            publish(&publisher, seen.clone().and_then(parsed));
-            applied = seen.clone();
-        }
-        last = seen;
-    }
-}
-
-async fn follow_config_map(client: Client, name: String, scheduler: String, publisher: Publisher) {
-    let namespace = client.default_namespace().to_owned();
-    let path = format!("/api/v1/namespaces/{namespace}/configmaps");
-    let (mut maps, fields) = (Table::new(), format!("metadata.name={name}"));
-    let reporter = client.clone();
-    let on_change = |change: Change<ConfigMap>| {
-        let is_news = !change.apply(&mut maps).is_empty();
-        let Some(map) = maps.values().next() else {
-            publish(&publisher, Err(format!("there is no ConfigMap {namespace}/{name}")));
-            return;
-        };
-        let config = is_news.then(|| read_config_map(map).map_err(|error| describe(&error)));
-        if let Some(message) = config.and_then(|config| publish(&publisher, config)) {
-            let event = Event { is_warning: true, reason: "InvalidConfiguration", message };
-            let (client, by, about) =
-                (reporter.clone(), scheduler.clone(), Target::of(&map.metadata));
-            tokio::spawn(async move { post_event(&client, &by, "ConfigMap", &about, event).await });
-        }
-    };
-    crate::watch::watch(client, path, Some(fields), on_change).await;
-}
-
-/// Returns the complaint that it has logged, if any.
-fn publish(publisher: &Publisher, config: Result<Config, String>) -> Option<String> {
-    let cause = match config {
-        Ok(config) => {
-            tracing::info!("has read the configuration");
-            publisher.send_replace(Some(Arc::new(config)));
-            return None;
-        }
-        Err(cause) => cause,
-    };
-    let complaint = match *publisher.borrow() {
-        Some(_) => format!("{cause}; the last valid configuration stays"),
-        None => format!("{cause}; nothing is scheduled until there is a valid configuration"),
-    };
-    tracing::error!("{complaint}");
-    Some(complaint)
-}
-
-fn describe(error: &FileError) -> String {
-    error.to_string()
 }
 
 fn read_all(name: &str, reader: std::io::Result<impl Read>) -> Result<Vec<u8>, FileError> {
     let mut bytes = Vec::new();
     let read = reader.and_then(|reader| reader.take(MAX_BYTES).read_to_end(&mut bytes));
     read.map(|_| bytes).map_err(|error| FileError::new(name, error))
-}
-
-fn read_file(path: &Path) -> Result<Vec<u8>, FileError> {
-    read_all(&path.to_string_lossy(), std::fs::File::open(path))
 }
 
 fn read_config_map(map: &ConfigMap) -> Result<Config, FileError> {
@@ -203,7 +106,7 @@ mod tests {
             )
         };
         let mut map = ConfigMap::default();
-        assert!(describe(&read_config_map(&map).unwrap_err()).contains("none of the keys"));
+        assert!(read_config_map(&map).unwrap_err().to_string().contains("none of the keys"));
         map.data.insert("queues.yaml".into(), yunikorn("plain"));
         assert_eq!(read_config_map(&map).unwrap().queues[0].name, "plain");
         let mut packer = GzEncoder::new(Vec::new(), Default::default());
@@ -215,7 +118,7 @@ mod tests {
 
     #[test]
     fn a_fault_is_named_with_its_place() {
-        let fault = |text: &str| describe(&parse("allot.yaml", text.as_bytes()).unwrap_err());
+        let fault = |text: &str| parse("allot.yaml", text.as_bytes()).unwrap_err().to_string();
         let unknown = fault("queues:\n  - name: a\n    maks: 1\n");
         assert!(unknown.contains("allot.yaml:3") && unknown.contains("maks"), "{unknown}");
         assert!(fault("queues: [{name: a, max: {nvidia.com/gpu: 1}}]").contains("write `gpu`"));

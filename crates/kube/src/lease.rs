@@ -22,6 +22,20 @@ pub(crate) struct Lease {
     renewed: Instant,
 }
 
+/// Lets a term ask whether the lease is still its own.
+pub(crate) struct Tenure {
+    api: Api<Record>,
+    name: String,
+    identity: String,
+}
+
+impl Tenure {
+    pub(crate) async fn is_current(&self) -> kube::Result<bool> {
+        let holder = self.api.get(&self.name).await?.spec.and_then(|spec| spec.holder_identity);
+        Ok(holder.as_ref() == Some(&self.identity))
+    }
+}
+
 impl Lease {
     pub(crate) fn new(client: &Client, name: &str, duration: Span) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| name.to_owned());
@@ -33,6 +47,10 @@ impl Lease {
             seen: None,
             renewed: Instant::now(),
         }
+    }
+
+    pub(crate) fn tenure(&self) -> Tenure {
+        Tenure { api: self.api.clone(), name: self.name.clone(), identity: self.identity.clone() }
     }
 
     fn pause(&self) -> Duration {

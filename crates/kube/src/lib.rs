@@ -9,13 +9,15 @@
 //! | `scheduler` | From objects to the engine's inputs, and from its decisions to writes. No I/O |
 //! | `watch`, `write` | What comes from the API server, and what goes to it |
 //! | `lease`, `term` | Who leads, and the tasks and the thread that a leader runs |
-//! | `config` | The queues, from a file or a ConfigMap |
+//! | `config` | The queues and the windows, from files or a ConfigMap |
+//! | `past` | Recent use and budgets, as one leader leaves them to the next |
 //! | `backend` | The read routes |
 
 mod backend;
 mod config;
 mod lease;
 mod object;
+mod past;
 mod rules;
 mod scheduler;
 mod term;
@@ -29,6 +31,7 @@ use std::time::Duration;
 
 use allot_api::Shared;
 use allot_model::{FileError, Span};
+use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use kube::Client;
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -39,6 +42,7 @@ use backend::Backend;
 pub use config::ConfigSource;
 use lease::Lease;
 pub use scheduler::Settings;
+use term::Replica;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -67,10 +71,8 @@ pub enum Error {
 
 /// A replica that serves the read routes, and has yet to stand for leader.
 pub struct Driver {
-    client: Client,
-    settings: Settings,
+    replica: Replica,
     lease: Lease,
-    backend: Arc<Backend>,
     address: SocketAddr,
     _tasks: JoinSet<()>,
 }
@@ -86,7 +88,7 @@ impl Driver {
         let client =
             connect(kubeconfig).await.map_err(|error| Error::NoCluster(error.to_string()))?;
         let mut tasks = JoinSet::new();
-        let config = config::follow(config, &client, &settings.name, &mut tasks)?;
+        let (config, windows) = config::follow(config, &client, &settings.name, &mut tasks)?;
         let refuse = |cause| Error::Listen { address: listen, cause };
         let socket = TcpListener::bind(listen).await.map_err(refuse)?;
         let address = socket.local_addr().map_err(refuse)?;
@@ -96,7 +98,8 @@ impl Driver {
         let routes = allot_api::view_router(backend.clone(), shared);
         tasks.spawn(allot_api::serve(socket, None, routes, Default::default()));
         let lease = Lease::new(&client, &settings.name, lease_duration);
-        Ok(Self { client, settings, lease, backend, address, _tasks: tasks })
+        let replica = Replica { client, settings, backend, windows };
+        Ok(Self { replica, lease, address, _tasks: tasks })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -104,7 +107,7 @@ impl Driver {
     }
 
     pub fn token(&self) -> &str {
-        &self.backend.token
+        &self.replica.backend.token
     }
 
     /// Schedules whenever it holds the lease, until `stop`.
@@ -113,18 +116,17 @@ impl Driver {
     }
 
     async fn schedule(mut self, stop: LocalBoxFuture<'_, ()>) -> Result<(), Error> {
-        let lead = async {
-            loop {
-                self.lease.acquire().await;
-                tokio::select! {
-                    () = self.lease.hold() => tracing::warn!("lost the lease, and stopped scheduling"),
-                    () = term::run(&self.client, &self.settings, &self.backend) => return Error::Failed,
-                }
+        let stop = stop.shared();
+        let outcome = loop {
+            tokio::select! {
+                () = self.lease.acquire() => {}
+                () = stop.clone() => break Ok(()),
             }
-        };
-        let outcome = tokio::select! {
-            error = lead => Err(error),
-            () = stop => Ok(()),
+            let term = term::run(&self.replica, self.lease.tenure(), stop.clone());
+            tokio::select! {
+                () = self.lease.hold() => tracing::warn!("lost the lease, and stopped scheduling"),
+                outcome = term => break outcome,
+            }
         };
         self.lease.release().await;
         outcome

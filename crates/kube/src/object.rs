@@ -3,6 +3,7 @@
 //! A whole pod is many times larger, and most of the time spent on it would go into reading it.
 //! Operators and kinds stay text, so that a value from a later Kubernetes fails no list.
 
+mod batch;
 mod constraints;
 mod node;
 mod pod;
@@ -20,6 +21,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
+pub(crate) use batch::BatchJob;
 pub(crate) use constraints::{Constraints, Port, RawConstraints, Spread, Term};
 pub(crate) use node::{Node, Taint};
 pub(crate) use pod::{Condition, Pod};
@@ -29,12 +31,21 @@ pub(crate) use selector::{LabelSelector, NodeSelector};
 pub(crate) use storage::{CsiNode, SELECTED_NODE, StorageClass, Volume, VolumeClaim};
 
 /// No other annotation is kept. Some hold a copy of their whole object.
-const ANNOTATIONS: [&str; 5] =
-    ["allot/", "yunikorn.apache.org/", "volume.", "pv.kubernetes.io/", "kubernetes.io/config.m"];
+const ANNOTATIONS: [&str; 6] = [
+    "allot/",
+    "yunikorn.apache.org/",
+    "volume.",
+    "pv.kubernetes.io/",
+    "kubernetes.io/config.m",
+    batch::INDEX_FAILURES,
+];
 
 pub(crate) trait Kind:
     DeserializeOwned + Clone + Debug + PartialEq + Send + 'static
 {
+    /// For a kind that allot can do without: what follows if it may not read it.
+    const IF_FORBIDDEN: Option<&str> = None;
+
     fn meta(&self) -> &Meta;
 }
 
@@ -74,6 +85,7 @@ pub(crate) struct Meta {
 #[serde(default)]
 pub(crate) struct Owner {
     pub(crate) kind: Name,
+    pub(crate) name: Name,
     pub(crate) uid: Name,
     controller: bool,
 }
@@ -103,6 +115,12 @@ impl Meta {
 
     pub(crate) fn label_or_annotation(&self, key: &str) -> Option<&str> {
         self.label(key).or_else(|| self.annotation(key))
+    }
+
+    /// The key of the Job that controls it.
+    pub(crate) fn batch_job(&self) -> Option<Name> {
+        let job = self.controller.as_ref().filter(|owner| &*owner.kind == "Job")?;
+        Some(key(&self.namespace, &job.name))
     }
 
     pub(crate) fn is_deleted(&self) -> bool {

@@ -142,6 +142,10 @@ impl Check for SharedRules {
         self.lock().lets_go(attempts)
     }
 
+    fn may_try(&self, class: Class) -> bool {
+        self.lock().may_try(class)
+    }
+
     fn entered(&self, attempt: AttemptId, class: Class, node: &Name) {
         let mut rules = self.lock();
         if let Some(presence) = rules.profiles.get(class).map(|profile| profile.presence.clone()) {

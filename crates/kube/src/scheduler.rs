@@ -11,15 +11,19 @@ mod gangs;
 mod job_header;
 mod jobs;
 mod nodes;
+mod past;
 mod pods;
 mod queue_rights;
 mod report;
+mod restarts;
 mod resume;
 mod seats;
 mod task_list;
 #[cfg(test)]
 mod tests;
+mod trials;
 mod view;
+mod windows;
 mod writing;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -28,12 +32,13 @@ use std::sync::Arc;
 
 use allot_api::Metrics;
 use allot_engine::{Engine, Input, Steps};
-use allot_model::{Config, Event, JobId, Name, Span, Time};
+use allot_model::{Config, Event, JobId, Name, PastUse, Span, Time, Window};
 
 use crate::object::{
-    Budget, Change, CsiNode, Namespace, Node, Pod, PodGroup, PriorityClass, StorageClass, Table,
-    Volume, VolumeClaim,
+    BatchJob, Budget, Change, CsiNode, Namespace, Node, Pod, PodGroup, PriorityClass, StorageClass,
+    Table, Volume, VolumeClaim,
 };
+use crate::past::Past;
 use crate::rules::{SharedRules, Storage};
 use crate::write::{Refusal, Write};
 use gang_shape::GangKey;
@@ -43,10 +48,14 @@ use jobs::Job;
 use nodes::Usage;
 pub(crate) use pods::PodId;
 use pods::Tracked;
+use restarts::Controllers;
+use trials::LostTrials;
+pub(crate) use trials::ON_TRIAL;
+use windows::Windows;
 
 const ROUND: Steps = Steps(2000);
 /// The kinds of [`News`] that have to come before anything is decided: all but `Written`.
-const SOURCES: usize = 11;
+const SOURCES: usize = 13;
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -71,7 +80,10 @@ pub(crate) enum News {
     Volumes(Change<Volume>),
     StorageClasses(Change<StorageClass>),
     CsiNodes(Change<CsiNode>),
+    BatchJobs(Change<BatchJob>),
     Config(Arc<Config>),
+    /// Absent while there has been no valid list.
+    Windows(Option<Vec<Window>>),
     Written(Box<Write>, Result<(), Refusal>),
 }
 
@@ -118,6 +130,13 @@ pub(crate) struct Scheduler {
     metrics: Arc<Metrics>,
     pod_groups: Table<PodGroup>,
     priority_classes: Table<PriorityClass>,
+    controllers: Controllers,
+    windows: Windows,
+    lost_trials: LostTrials,
+    /// What the last leader left, until the engine can be told.
+    recalled: Vec<PastUse>,
+    /// Windows or lost trials have changed since the past was last asked for.
+    has_news_of_past: bool,
 
     /// Pods and jobs are numbered together. A pod that is a job of its own has that job's id.
     numbered: u64,
@@ -136,7 +155,7 @@ pub(crate) struct Scheduler {
 }
 
 impl Scheduler {
-    pub(crate) fn new(settings: Settings, metrics: Arc<Metrics>) -> Self {
+    pub(crate) fn new(settings: Settings, metrics: Arc<Metrics>, past: Past) -> Self {
         let rules = Arc::new(SharedRules::default());
         Self {
             settings,
@@ -149,6 +168,11 @@ impl Scheduler {
             metrics,
             pod_groups: Table::new(),
             priority_classes: Table::new(),
+            controllers: Controllers::default(),
+            windows: Windows::recalled(past.windows),
+            lost_trials: LostTrials::recalled(past.lost_trials),
+            recalled: past.uses,
+            has_news_of_past: false,
             numbered: 0,
             ids_by_uid: HashMap::new(),
             pods: BTreeMap::new(),
@@ -177,9 +201,12 @@ impl Scheduler {
         let changed = match news {
             News::Pods(change) => return self.hear_of_pods(change),
             News::Written(write, outcome) => return self.hear_of_write(*write, outcome),
+            News::BatchJobs(change) => return self.hear_of_batch_jobs(change),
+            News::Windows(declared) => return self.windows.declare(declared),
             News::Config(config) => {
                 self.tell(Input::Configure(&config));
                 self.config = config;
+                self.doubt_restarts();
                 return self.wake_awaiting_objects();
             }
             News::Nodes(change) => {
@@ -241,6 +268,7 @@ impl Scheduler {
         }
         self.pass_timers();
         self.attend();
+        self.attend_to_windows();
         self.run_round(ROUND);
         self.attend();
         self.run_round(Steps(0));
@@ -262,14 +290,24 @@ impl Scheduler {
 
     fn recover(&mut self) {
         self.phase = Phase::Recovering;
-        let is_under_way = |id: &PodId| {
-            let pod = self.pods.get(id).map(|tracked| &tracked.pod);
-            pod.is_some_and(|pod| pod.node.is_some() || pod.nominated.is_some())
+        self.recall();
+        let pod = |id: &PodId| self.pods.get(id).map(|tracked| &tracked.pod);
+        let (trials, others): (BTreeSet<_>, _) = take(&mut self.agenda.pods)
+            .into_iter()
+            .partition(|id| pod(id).is_some_and(trials::is_marked));
+        // No reservation is recorded. So all that waits has to be ahead of the trials before the
+        // first round, or they would be promoted in the room that it is about to reserve again.
+        let goes_first = |id: &PodId| {
+            !trials.is_empty()
+                || pod(id).is_some_and(|pod| pod.node.is_some() || pod.nominated.is_some())
         };
-        let (first, rest) = take(&mut self.agenda.pods).into_iter().partition(is_under_way);
+        let (first, rest) = others.into_iter().partition(goes_first);
         self.agenda.pods = first;
         self.agenda.gangs.clear();
         self.attend();
+        self.agenda.pods = trials;
+        self.attend();
+        self.attend_to_windows();
         self.run_round(Steps(u64::MAX));
         self.agenda.pods.extend(rest);
         self.phase = Phase::Scheduling;

@@ -9,11 +9,15 @@ use allot_model::Time;
 use kube::Client;
 use tokio::task::JoinSet;
 
+use crate::Error;
 use crate::backend::Backend;
+use crate::config::{Current, Windows};
+use crate::lease::Tenure;
 use crate::object::{Change, Kind};
+use crate::past::{Archive, Past};
 use crate::scheduler::{News, Scheduler, Settings};
 use crate::watch::watch;
-use crate::write::Outbox;
+use crate::write::{Outbox, Target};
 
 /// A pod that has ended takes no room, and to this watch it is gone.
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
@@ -25,8 +29,41 @@ pub(crate) enum Message {
     Question(Box<dyn FnOnce(&mut Scheduler) + Send>),
 }
 
-/// Ends only if something has failed. Dropping it stops all writes.
-pub(crate) async fn run(client: &Client, settings: &Settings, backend: &Backend) {
+/// What each term begins with.
+pub(crate) struct Replica {
+    pub(crate) client: Client,
+    pub(crate) settings: Settings,
+    pub(crate) backend: Arc<Backend>,
+    pub(crate) windows: Current<Windows>,
+}
+
+/// Ends at `stop`, or if something has failed. Dropping it stops all writes.
+pub(crate) async fn run(
+    replica: &Replica,
+    tenure: Tenure,
+    mut stop: impl Future<Output = ()> + Unpin,
+) -> Result<(), Error> {
+    let mut archive =
+        Archive::new(&replica.client, &replica.backend, &replica.settings.name, tenure);
+    let mut past = tokio::select! {
+        past = archive.recall() => past,
+        () = &mut stop => return Ok(()),
+    };
+    loop {
+        let mut term = begin(replica, past);
+        past = tokio::select! {
+            past = archive.keep() => past,
+            _ = term.tasks.join_next() => return Err(Error::Failed),
+            () = &mut stop => {
+                archive.close().await;
+                return Ok(());
+            }
+        };
+        tracing::info!("has found the past, and begins again with it");
+    }
+}
+
+fn begin(Replica { client, settings, backend, windows }: &Replica, past: Past) -> Term<'_> {
     let (inbox, messages) = channel();
     let mut term = Term { client, inbox: Arc::new(inbox), tasks: JoinSet::new() };
     term.watch("/api/v1/pods", Some(UNFINISHED), News::Pods);
@@ -39,31 +76,48 @@ pub(crate) async fn run(client: &Client, settings: &Settings, backend: &Backend)
     term.watch("/apis/policy/v1/poddisruptionbudgets", None, News::Budgets);
     term.watch("/apis/scheduling.k8s.io/v1/priorityclasses", None, News::PriorityClasses);
     term.watch("/apis/scheduling.x-k8s.io/v1alpha1/podgroups", None, News::PodGroups);
+    term.watch("/apis/batch/v1/jobs", None, News::BatchJobs);
+    term.tasks.spawn(relay(backend.config.clone(), windows.clone(), term.teller()));
 
-    let (mut config, tell) = (backend.config.clone(), term.teller());
-    term.tasks.spawn(async move {
-        config.mark_changed();
-        while config.changed().await.is_ok() {
-            let latest = config.borrow_and_update().clone();
-            if let Some(latest) = latest {
-                tell(News::Config(latest));
-            }
-        }
-    });
     let tell = term.teller();
     let (outbox, writing) =
         Outbox::new(client.clone(), settings.name.clone(), move |write, outcome| {
             tell(News::Written(Box::new(write), outcome));
         });
     term.tasks.spawn(writing);
+    let (windows, lease) = (windows.clone(), Target::named(client, &settings.name));
+    // Windows from a file have no object of their own.
+    let subject = move || match windows.borrow().as_ref().and_then(|it| it.source.clone()) {
+        Some(map) => ("ConfigMap", map),
+        None => ("Lease", lease.clone()),
+    };
 
     backend.metrics.forget_reservations();
     let (metrics, scheduler_inbox) = (backend.metrics.clone(), backend.scheduler_inbox.clone());
     let (scheduler, inbox) =
-        (Scheduler::new(settings.clone(), metrics.clone()), Arc::downgrade(&term.inbox));
+        (Scheduler::new(settings.clone(), metrics.clone(), past), Arc::downgrade(&term.inbox));
     let open = move || _ = scheduler_inbox.send_replace(inbox.clone());
-    std::thread::spawn(move || decide(scheduler, &messages, &outbox, &metrics, open));
-    term.tasks.join_next().await;
+    std::thread::spawn(move || decide(scheduler, &messages, &outbox, &metrics, subject, open));
+    term
+}
+
+/// Windows are told before the configuration that came with them, with which scheduling begins.
+async fn relay(mut config: Current, mut windows: Current<Windows>, tell: impl Fn(News)) {
+    config.mark_changed();
+    loop {
+        let (changed, is_config) = tokio::select! {
+            changed = config.changed() => (changed, true),
+            changed = windows.changed() => (changed, false),
+        };
+        if changed.is_err() {
+            return;
+        }
+        let latest = if is_config { config.borrow_and_update().clone() } else { None };
+        tell(News::Windows(windows.borrow_and_update().as_ref().map(|it| it.list.clone())));
+        if let Some(latest) = latest {
+            tell(News::Config(latest));
+        }
+    }
 }
 
 struct Term<'a> {
@@ -86,12 +140,13 @@ impl Term<'_> {
     }
 }
 
-/// Calls `open` once every list has come.
+/// Calls `open` once every list has come. `subject` is the object that a window's Event is about.
 fn decide(
     mut scheduler: Scheduler,
     messages: &Receiver<Message>,
     outbox: &Outbox,
     metrics: &Metrics,
+    subject: impl Fn() -> (&'static str, Target),
     open: impl FnOnce(),
 ) {
     let (epoch, begun) = (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), Instant::now());
@@ -114,6 +169,10 @@ fn decide(
         let step_begun = Instant::now();
         for write in scheduler.step() {
             outbox.send(write);
+        }
+        for notice in scheduler.take_notices() {
+            let (kind, about) = subject();
+            outbox.announce(kind, about, notice);
         }
         metrics.round(step_begun.elapsed());
         for question in questions {

@@ -28,6 +28,7 @@ pub(crate) async fn watch<K: Kind>(
     let config = watcher::Config { field_selector: fields, ..Default::default() };
     let mut events = pin!(watcher::watcher(api, config.timeout(WATCH_SECONDS)));
     let (mut listed, mut pause) = (Vec::new(), PAUSE.0);
+    let mut if_forbidden = K::IF_FORBIDDEN;
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => listed.clear(),
@@ -49,6 +50,14 @@ pub(crate) async fn watch<K: Kind>(
                     watcher::Error::InitialListFailed(kube::Error::Api(status))
                         if status.code == 404 =>
                     {
+                        tell(Change::All(Vec::new()));
+                    }
+                    watcher::Error::InitialListFailed(kube::Error::Api(status))
+                        if status.code == 403 && K::IF_FORBIDDEN.is_some() =>
+                    {
+                        if let Some(outcome) = if_forbidden.take() {
+                            tracing::warn!("lacks the right to list and watch {path}, {outcome}");
+                        }
                         tell(Change::All(Vec::new()));
                     }
                     _ => tracing::warn!("{path}: {error}"),

@@ -1,8 +1,9 @@
 //! The requests that change something, and the lanes in which they go out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use allot_model::{EvictionReason, JobId, Name, Span};
+use allot_model::{EvictionReason, JobId, Labels, Name, Span, Window};
 use futures_util::StreamExt;
 use futures_util::stream::poll_fn;
 use http::{Method, Request, header};
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::object::{Condition, Meta, SELECTED_NODE, key};
-use crate::scheduler::{NEXT_IN_GANG, PodId};
+use crate::scheduler::{NEXT_IN_GANG, ON_TRIAL, PodId};
 
 /// How many requests of each sort are under way at once. Reports and Events have their own lanes,
 /// so they never hold up a binding.
@@ -43,14 +44,22 @@ pub(crate) struct Target {
 
 #[derive(Debug, Clone)]
 pub(crate) enum Action {
-    Bind { node: Name, next: Option<Name> },
+    Bind { node: Name, next: Option<Name>, on_trial: bool },
+    MarkTrial(bool),
     Nominate(Option<Name>),
-    Evict { claimant: JobId, reason: EvictionReason, grace: Span },
+    Evict { claimant: Claimant, reason: EvictionReason, grace: Span },
     Delete,
     Fail { reason: &'static str, message: String },
     SelectNode { claim: Box<Target>, node: Name },
     KeepVolume { claim: Box<Target>, volume: Box<Target> },
     Report { condition: Condition, is_first: bool },
+}
+
+/// Whom a pod is evicted for.
+#[derive(Debug, Clone)]
+pub(crate) enum Claimant {
+    Job(JobId),
+    Window(Arc<Window>),
 }
 
 #[derive(Debug, Clone)]
@@ -73,6 +82,12 @@ impl Target {
         Self { namespace, name, uid, version: meta.resource_version.0.clone() }
     }
 
+    /// An object of the scheduler's own that has not been read.
+    pub(crate) fn named(client: &Client, name: &str) -> Self {
+        let (namespace, (uid, version)) = (client.default_namespace().into(), Default::default());
+        Self { namespace, name: name.into(), uid, version }
+    }
+
     pub(crate) fn key(&self) -> Name {
         key(&self.namespace, &self.name)
     }
@@ -83,7 +98,8 @@ impl Target {
 
     fn reference(&self, kind: &str) -> Value {
         let Self { namespace, name, uid, .. } = self;
-        json!({"apiVersion": "v1", "kind": kind, "namespace": namespace, "name": name, "uid": uid})
+        let version = if kind == "Lease" { "coordination.k8s.io/v1" } else { "v1" };
+        json!({"apiVersion": version, "kind": kind, "namespace": namespace, "name": name, "uid": uid})
     }
 }
 
@@ -91,12 +107,23 @@ impl Action {
     pub(crate) fn verb(&self) -> &'static str {
         match self {
             Self::Bind { .. } => "bind",
+            Self::MarkTrial(_) => "change the trial mark of",
             Self::Nominate(_) => "nominate a node for",
             Self::Evict { .. } => "evict",
             Self::Delete => "delete",
             Self::Fail { .. } | Self::Report { .. } => "set the status of",
             Self::SelectNode { .. } | Self::KeepVolume { .. } => "ask for a volume for",
         }
+    }
+
+    /// What it adds to the pod's annotations, if it is a binding.
+    pub(crate) fn annotations(&self) -> Labels {
+        let Self::Bind { next, on_trial, .. } = self else { return Labels::new() };
+        let marks = [(NEXT_IN_GANG, next.as_deref()), (ON_TRIAL, on_trial.then_some("true"))];
+        marks
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned())))
+            .collect()
     }
 
     fn request(&self, pod: &Target) -> (Method, String, Value) {
@@ -106,12 +133,17 @@ impl Action {
             (Method::PATCH, path("/status"), json!({"metadata": metadata, "status": status}))
         };
         match self {
-            Self::Bind { node, next } => {
-                let annotations = next.as_ref().map(|next| json!({NEXT_IN_GANG: next}));
+            Self::Bind { node, .. } => {
+                let annotations = self.annotations();
                 let metadata = json!({"name": name, "uid": uid, "annotations": annotations});
                 let target = json!({"kind": "Node", "name": node});
                 let body = json!({"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target});
                 (Method::POST, path("/binding"), body)
+            }
+            Self::MarkTrial(on_trial) => {
+                // This route takes annotations too, so no right to patch a pod's spec is needed.
+                let annotations = json!({ON_TRIAL: on_trial.then_some("true")});
+                set_status(json!({"uid": uid, "annotations": annotations}), json!({}))
             }
             Self::Nominate(node) => {
                 set_status(json!({"uid": uid}), json!({"nominatedNodeName": node}))
@@ -215,6 +247,8 @@ pub(crate) async fn post_event(
 pub(crate) struct Outbox {
     actions: mpsc::UnboundedSender<Write>,
     reports: mpsc::UnboundedSender<Write>,
+    /// Each with the kind of its object.
+    events: mpsc::Sender<(&'static str, Target, Event)>,
 }
 
 impl Outbox {
@@ -227,30 +261,36 @@ impl Outbox {
     ) -> (Self, impl Future<Output = ()> + Send) {
         let (actions, waiting_actions) = mpsc::unbounded_channel();
         let (reports, waiting_reports) = mpsc::unbounded_channel();
+        let (events, mut waiting_events) = mpsc::channel(MAX_WAITING_EVENTS);
+        let outbox = Self { actions, reports, events: events.clone() };
         let work = async move {
-            let (events, mut waiting_events) = mpsc::channel(MAX_WAITING_EVENTS);
             let (client, scheduler, events, tell) = (&client, &scheduler, &events, &tell);
             let lane = |mut waiting: mpsc::UnboundedReceiver<Write>, width: usize| {
                 let writes = poll_fn(move |context| waiting.poll_recv(context));
                 writes.for_each_concurrent(width, move |mut write| async move {
                     let outcome = send(client, write.action.request(&write.target)).await;
                     if let Some(event) = write.event.take().filter(|_| outcome.is_ok()) {
-                        _ = events.try_send((write.target.clone(), event));
+                        _ = events.try_send(("Pod", write.target.clone(), event));
                     }
                     tell(write, outcome);
                 })
             };
             let waiting_events = poll_fn(|context| waiting_events.poll_recv(context));
-            let record = waiting_events.for_each_concurrent(EVENTS, |(pod, event)| async move {
-                post_event(client, scheduler, "Pod", &pod, event).await;
-            });
+            let record =
+                waiting_events.for_each_concurrent(EVENTS, |(kind, about, event)| async move {
+                    post_event(client, scheduler, kind, &about, event).await;
+                });
             tokio::select! {
                 () = lane(waiting_actions, ACTIONS) => {}
                 () = lane(waiting_reports, REPORTS) => {}
                 () = record => {}
             }
         };
-        (Self { actions, reports }, work)
+        (outbox, work)
+    }
+
+    pub(crate) fn announce(&self, kind: &'static str, about: Target, event: Event) {
+        _ = self.events.try_send((kind, about, event));
     }
 
     /// After the term has ended, a write is dropped.

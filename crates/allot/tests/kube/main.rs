@@ -11,4 +11,7 @@ mod harness;
 mod kubelet;
 mod manifests;
 mod operation;
+mod past;
 mod pods;
+mod trials;
+mod windows;

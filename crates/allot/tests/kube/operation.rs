@@ -23,8 +23,7 @@ fn one_replica_leads_and_another_takes_over() {
     first.logs("lost the lease");
     assert_eq!([&first, &second].map(|it| it.fetch(&cluster, "/healthz").0), [503, 200]);
 
-    second.process.signal(Signal::SIGTERM);
-    second.process.finish().succeeded();
+    second.stop();
     cluster.api.create([pod("b", 1)]);
     cluster.node_of("b");
 }
@@ -102,8 +101,7 @@ fn a_new_configuration_applies_and_a_bad_one_does_not() {
     cluster.waits_for("b", "QueueLimit");
     set(ours(2).to_string());
     cluster.node_of("b");
-    allot.process.signal(Signal::SIGTERM);
-    allot.process.finish().succeeded();
+    allot.stop();
 
     let yunikorns = |max: u32| {
         let leaf = json!({"name": "default", "resources": {"max": {"vcore": max}}});

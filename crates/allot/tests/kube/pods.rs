@@ -54,7 +54,15 @@ fn pods_are_bound_or_told_why_not_and_the_commands_show_them() {
     cluster.api.remove([pod("resident", 2)]);
     assert_eq!(cluster.node_of("large"), "n0");
 
-    for rights in ["get secrets", "list configmaps", "create pods", "patch pods", "patch nodes"] {
+    for rights in [
+        "get secrets",
+        "list configmaps",
+        "create configmaps",
+        "patch configmaps/allot",
+        "create pods",
+        "patch pods",
+        "patch nodes",
+    ] {
         let line = format!("kubectl --kubeconfig account auth can-i {rights}");
         assert_eq!(Process::start(&mut cluster.command(&line)).finish().stdout, "no\n", "{rights}");
     }

@@ -46,6 +46,9 @@ impl Engine {
         progress.tasks.sort_by_key(|task| task.task);
         let attempts: Vec<_> =
             progress.tasks.into_iter().filter_map(|task| self.restore_task(key, task)).collect();
+        for attempt in &attempts {
+            self.backdate(*attempt, progress.charged_until);
+        }
         let job = self.state.jobs.change(key, &mut self.changes);
         if progress.cancelled {
             self.state.jobs.cancel(key, &mut self.changes);
@@ -75,7 +78,6 @@ impl Engine {
             TaskState::Running(running) => {
                 let attempt = self.resume(key, task, history, running);
                 self.state.ledger.set_followers(attempt, followers);
-                self.backdate(attempt);
                 return Some(attempt);
             }
             TaskState::Ended(Fate::Succeeded) => job.succeeded += 1,
@@ -107,10 +109,15 @@ impl Engine {
     }
 
     /// Charges budgets for the time before the engine had the attempt.
-    fn backdate(&mut self, key: AttemptKey) {
+    fn backdate(&mut self, key: AttemptKey, charged_until: Time) {
         let State { past, queues, ledger, now, .. } = &mut self.state;
         let whose = (queues.path_of(ledger[key].account), &ledger[key].owner.user);
-        past.spending.backdate(whose, ledger[key].ask(), ledger[key].started, *now);
+        past.spending.backdate(
+            whose,
+            ledger[key].ask(),
+            ledger[key].started.max(charged_until),
+            *now,
+        );
     }
 
     fn branch_named(&self, job: JobKey, path: Option<&str>) -> Option<AccountKey> {

@@ -175,6 +175,7 @@ fn waits_alone(state: &State, key: JobKey) -> bool {
     let job = &state.jobs[key];
     job.phase != Phase::Fresh
         || job.rests_until != Time::ZERO
+        || job.lost_trial != allot_model::Span::ZERO
         || !job.shape.prefer.is_empty()
         || state.holds.holds_anything(key)
 }

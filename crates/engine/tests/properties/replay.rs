@@ -121,5 +121,6 @@ fn progress(ledger: &Ledger, job: &Job) -> Progress {
         tasks,
         finished,
         claims: claims.map(|(_, claim)| claim.clone()).collect(),
+        charged_until: Default::default(),
     }
 }

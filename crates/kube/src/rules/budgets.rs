@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
 
+use allot_engine::Class;
 use allot_model::AttemptId;
 
 use super::{Guard, Occupant, Presence, Rules};
@@ -26,6 +27,12 @@ impl Rules {
                 (_, None, _) => true,
             }
         })
+    }
+
+    /// What a budget will allow when the room is needed cannot be known, and a trial that stays
+    /// would delay the reserved pod.
+    pub(super) fn may_try(&self, class: Class) -> bool {
+        self.profiles.get(class).is_some_and(|own| self.budgets_of(&own.presence).next().is_none())
     }
 
     fn budgets_of<'a>(&'a self, pod: &'a Presence) -> impl Iterator<Item = &'a Budget> {

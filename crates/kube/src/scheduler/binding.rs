@@ -45,7 +45,7 @@ impl Scheduler {
             let due = after.iter().chain(before).filter(|seat| seat.is_due).find_map(Seat::pod);
             self.pods[&due.unwrap_or(id)].pod.metadata.uid.clone()
         });
-        Some(Action::Bind { node, next })
+        Some(Action::Bind { node, next, on_trial: its.on_trial })
     }
 
     fn wait_for_volume(&mut self, id: PodId, claim: &str) {

@@ -8,7 +8,8 @@ use allot_model::{AttemptId, CPU, EvictionReason, GPU, JobId, Span};
 use super::Scheduler;
 use super::jobs::Job;
 use super::pods::{PodId, State};
-use crate::write::Action;
+use super::windows::date;
+use crate::write::{Action, Claimant};
 
 impl Scheduler {
     /// Shares out the nodes that a job has claimed among its pods.
@@ -48,17 +49,31 @@ impl Scheduler {
     pub(super) fn evict(
         &mut self,
         attempt: AttemptId,
-        by: JobId,
+        claimant: Claimant,
         reason: EvictionReason,
         grace: Span,
     ) {
-        let task = attempt.task as usize;
-        let victim = self.jobs[&attempt.job].seats[task].pod();
-        let victim = victim.filter(|id| self.pods[id].may_be_bound());
-        let (Some(victim), Some(claimant)) = (victim, self.jobs.get_mut(&by)) else {
+        let (job, task) = (&self.jobs[&attempt.job], attempt.task as usize);
+        let victim = job.seats[task].pod().filter(|id| self.pods[id].may_be_bound());
+        let (Some(victim), Some(message)) = (victim, self.explain_eviction(&claimant, reason))
+        else {
             return self.clear_seat(attempt.job, task);
         };
-        claimant.victims.push(victim);
+        // Now, since the watch may show its replacement before the eviction is answered.
+        if job.on_trial {
+            let ran = self.now - job.started.unwrap_or(self.now);
+            self.lost_trials.note(&self.pods[&victim].pod.metadata, ran, self.now);
+            self.has_news_of_past = true;
+        }
+        if let Claimant::Job(by) = claimant {
+            self.jobs.entry(by).and_modify(|job| job.victims.push(victim));
+        }
+        let grace = grace.min(self.pods[&victim].pod.grace);
+        self.plan_removal(victim, Action::Evict { claimant, reason, grace }, "Preempted", message);
+    }
+
+    /// `None` if the claimant has gone.
+    fn explain_eviction(&self, claimant: &Claimant, reason: EvictionReason) -> Option<String> {
         let right = match reason {
             EvictionReason::Reclaim => "takes back room that its partition lent",
             EvictionReason::Guarantee => "is within its queue's guarantee",
@@ -67,19 +82,31 @@ impl Scheduler {
             EvictionReason::Window => "keeps the node",
             EvictionReason::Priority => "has a higher priority",
         };
-        let (name, queue) = (&claimant.name, &claimant.route.queue);
-        let message = format!("evicted for {name} of queue `{queue}`, which {right}");
-        let grace = grace.min(self.pods[&victim].pod.grace);
-        self.plan_removal(
-            victim,
-            Action::Evict { claimant: by, reason, grace },
-            "Preempted",
-            message,
-        );
+        Some(match claimant {
+            Claimant::Job(job) => {
+                let Job { name, route, .. } = &**self.jobs.get(job)?;
+                format!("evicted for {name} of queue `{}`, which {right}", route.queue)
+            }
+            Claimant::Window(window) => {
+                let (name, from, until) = (&window.name, date(window.from), date(window.until));
+                format!("evicted for window {name}, which {right} from {from} until {until}")
+            }
+        })
     }
 
     /// Whether a victim's eviction is to be asked for now. One that is no longer needed is spared.
-    pub(super) fn is_time_to_evict(&mut self, victim: PodId, claimant: JobId) -> bool {
+    pub(super) fn is_time_to_evict(&mut self, victim: PodId, claimant: &Claimant) -> bool {
+        let claimant = match claimant {
+            Claimant::Job(job) => *job,
+            Claimant::Window(window) => {
+                let stands =
+                    self.windows.get(&window.name) == Some(window) && self.now < window.until;
+                if !stands {
+                    self.spare(victim);
+                }
+                return stands;
+            }
+        };
         let Some(job) = self.jobs.get(&claimant).filter(|job| !job.claims.is_empty()) else {
             self.spare(victim);
             return false;

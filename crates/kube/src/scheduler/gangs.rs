@@ -182,6 +182,8 @@ impl Scheduler {
             Some((id, job)) => {
                 job.waiting = task_list.pods;
                 self.mark_waiting(id);
+                // These pods may differ from the last in whether they would be replaced.
+                self.agenda.jobs.insert(id);
                 id
             }
             None => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use allot_engine::{
-    Claim, Decision, Input, Progress, Rejection, Route, Running, Steps, StopCause, Submission,
+    Decision, Input, Progress, Rejection, Route, Running, Steps, StopCause, Submission,
     TaskProgress, TaskStart, TaskState,
 };
 use allot_model::{AttemptId, JobId, Name, Span, Time};
@@ -17,6 +17,7 @@ use super::seats::Seat;
 use super::task_list::{Group, Placed, TaskList, describe_tasks};
 use super::{Phase, Scheduler};
 use crate::object::Pod;
+use crate::write::Claimant;
 
 pub(super) struct Job {
     pub(super) name: Name,
@@ -42,6 +43,9 @@ pub(super) struct Job {
     pub(super) keep_seats_for: Option<Span>,
     /// For a gang, once its binding has begun: when that has to be complete.
     pub(super) bind_by: Option<Time>,
+    /// What the engine has been told of whether its pods would be replaced.
+    pub(super) restarts: bool,
+    pub(super) on_trial: bool,
 }
 
 impl Scheduler {
@@ -62,22 +66,26 @@ impl Scheduler {
         mut header: JobHeader,
         task_list: TaskList,
     ) -> Result<(), Obstacle> {
-        header.spec.time_limit =
-            longest_limit(task_list.pods.iter().map(|(id, _)| &self.pods[id].pod));
+        let pods = || task_list.pods.iter().map(|(id, _)| &self.pods[id].pod);
+        header.spec.time_limit = longest_limit(pods());
+        header.spec.restart = pods().all(|pod| self.controllers.would_replace(pod));
+        let lost_trial = pods().map(|pod| self.lost_trials.of(&pod.metadata, self.now)).max();
+        let lost_trial = lost_trial.unwrap_or_default();
         let mut job = self.new_job(&mut header, task_list);
         let classes: Vec<_> = job.groups.iter().map(|group| group.class_ref.class).collect();
         let submission = Submission { classes: &classes, ..header.submission(id) };
         let claims =
             if self.phase == Phase::Recovering { self.claims_of(&job) } else { Vec::new() };
         job.claims = claims.iter().map(|claim| (claim.node.clone(), claim.tasks.clone())).collect();
-        let outcome = match claims.is_empty() {
-            true => self.engine.handle(self.now, Input::Submit(submission)),
-            false => self.engine.check(submission).and_then(|_| {
-                // It has waited out its delay before, so it may claim again at once.
-                let made = job.waiting.iter().map(|(pod, _)| self.pods[pod].pod.age().0).min();
-                let progress = progress(&job, made.unwrap_or(self.now), Vec::new(), claims);
-                self.engine.handle(self.now, Input::Restore(submission, progress))
-            }),
+        let outcome = if self.phase == Phase::Recovering || lost_trial > Span::ZERO {
+            // It has waited out its delays under the last leader, so it may claim and reserve at once.
+            let made = job.waiting.iter().map(|(pod, _)| self.pods[pod].pod.age().0).min();
+            let since = made.filter(|_| self.phase == Phase::Recovering).unwrap_or(self.now);
+            let progress = Progress { lost_trial, claims, ..progress(&job, since) };
+            let checked = self.engine.check(submission);
+            checked.and_then(|_| self.engine.handle(self.now, Input::Restore(submission, progress)))
+        } else {
+            self.engine.handle(self.now, Input::Submit(submission))
         };
         outcome
             .map_err(|rejection| Obstacle::new(ObstacleReason::Rejected, rejection.to_string()))?;
@@ -125,7 +133,14 @@ impl Scheduler {
             user: identity.user.clone(),
             priority: spec.priority,
             route: route.clone(),
-            likeness: hasher.hash_one((tasks, place, &identity, &application)),
+            likeness: hasher.hash_one((
+                tasks,
+                place,
+                &identity,
+                &application,
+                spec.preemptible,
+                spec.restart,
+            )),
             gang,
             groups,
             waiting: pods,
@@ -137,6 +152,8 @@ impl Scheduler {
             time_limit,
             keep_seats_for,
             bind_by: None,
+            restarts: spec.restart,
+            on_trial: false,
         }
     }
 
@@ -165,10 +182,21 @@ impl Scheduler {
         let submitted = pods().map(|pod| pod.age().0).fold(self.now, Time::min);
         let started = pods().filter_map(|pod| pod.scheduled).fold(self.now, Time::min);
         header.spec.time_limit = longest_limit(pods());
+        let standings =
+            || tasks.iter().filter_map(|task| Some(self.standing(self.pods.get(&task.pod?)?)));
+        let charged_until = standings().map(|it| it.charged_until).fold(Time::ZERO, Time::max);
+        let on_trial = standings().any(|it| it.on_trial);
+        header.spec.restart = on_trial || pods().all(|pod| self.controllers.would_replace(pod));
+        header.spec.preemptible |= on_trial;
         let grouped = |Placed { group, node, pod }| (task_list.add(group, None), node, pod);
         let mut tasks: Vec<_> = tasks.into_iter().map(grouped).collect();
         tasks.sort_by_key(|(group, ..)| *group);
-        let job = Job { submitted, started: Some(started), ..self.new_job(&mut header, task_list) };
+        let job = Job {
+            submitted,
+            started: Some(started),
+            on_trial,
+            ..self.new_job(&mut header, task_list)
+        };
         let running = (0..).zip(&tasks).map(|(task, (_, node, _))| {
             let (node, gpus) = (node.clone(), Default::default());
             let running = Running {
@@ -176,7 +204,7 @@ impl Scheduler {
                 gpus,
                 started,
                 time_limit: None,
-                on_trial: false,
+                on_trial,
                 shield: None,
                 won_for: None,
                 stopping: None,
@@ -189,7 +217,8 @@ impl Scheduler {
                 followers: 0..0,
             }
         });
-        let progress = progress(&job, submitted, running.collect(), Vec::new());
+        let progress =
+            Progress { charged_until, tasks: running.collect(), ..progress(&job, submitted) };
         let classes: Vec<_> = job.groups.iter().map(|group| group.class_ref.class).collect();
         let submission = Submission { classes: &classes, ..header.submission(id) };
         self.engine.handle(self.now, Input::Restore(submission, progress))?;
@@ -219,18 +248,25 @@ impl Scheduler {
         let id = decision.job();
         let Some(job) = self.jobs.get_mut(&id) else { return };
         match decision {
-            Decision::Start { tasks, .. } => {
+            Decision::Start { tasks, on_trial, .. } => {
+                job.on_trial = on_trial;
                 for task in tasks {
                     self.start_task(task);
                 }
             }
+            Decision::Promoted(_) => self.promote(id),
             Decision::Stop {
                 attempt,
-                cause: StopCause::Evicted { claimant: Some(claimant), reason },
+                cause: StopCause::Evicted { claimant, reason },
+                window,
                 grace,
                 ..
             } => {
-                self.evict(attempt, claimant, reason, grace);
+                let window = window.and_then(|name| self.windows.get(&name).cloned());
+                match claimant.map(Claimant::Job).or(window.map(Claimant::Window)) {
+                    Some(claimant) => self.evict(attempt, claimant, reason, grace),
+                    None => self.tell(Input::Spare(attempt)),
+                }
             }
             Decision::Claimed { claim, .. } => {
                 job.claims.insert(claim.node, claim.tasks);
@@ -267,7 +303,7 @@ fn longest_limit<'a>(pods: impl Iterator<Item = &'a Pod>) -> Option<Span> {
     pods.map(|pod| pod.time_limit).reduce(|one, other| Some(one?.max(other?)))?
 }
 
-fn progress(job: &Job, submitted: Time, tasks: Vec<TaskProgress>, claims: Vec<Claim>) -> Progress {
+fn progress(job: &Job, submitted: Time) -> Progress {
     let (queue, partition) = (job.route.queue.clone(), job.route.partition.clone());
-    Progress { waits_since: submitted, queue, partition, tasks, claims, ..Progress::default() }
+    Progress { waits_since: submitted, queue, partition, ..Progress::default() }
 }

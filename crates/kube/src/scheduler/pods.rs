@@ -8,9 +8,10 @@ use allot_model::{JobId, Name, Time};
 use super::gang_shape::{GangKey, NEXT_IN_GANG};
 use super::report::{Obstacle, ObstacleReason, Reporting};
 use super::writing::Removal;
-use super::{Scheduler, Timer};
+use super::{Scheduler, Timer, trials};
 use crate::object::{Change, Pod, covers};
 use crate::rules::{Guard, Occupant};
+use crate::write::Action;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct PodId(pub(super) u64);
@@ -33,6 +34,18 @@ pub(super) struct Tracked {
     /// Why it was not bound when it last had a seat.
     pub(super) last_error: Option<String>,
     pub(super) reporting: Reporting,
+    /// Its trial mark is not written again before this.
+    pub(super) next_mark: Time,
+    /// The seat that it has given up in this term, if any.
+    last_seat: Option<Standing>,
+}
+
+/// What a pod brings along when the engine is told that it runs.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Standing {
+    /// This leader has charged budgets for it up to this time.
+    pub(super) charged_until: Time,
+    pub(super) on_trial: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -111,12 +124,25 @@ impl Scheduler {
             self.release(id);
             self.change_gang(id, gang);
         }
+        if self.pods[&id].pod.metadata.controller != pod.metadata.controller {
+            self.controllers.remove(id, &self.pods[&id].pod);
+            self.controllers.add(id, &pod);
+        }
+        // Its Job may have come into sight while it was being bound.
+        if self.pods[&id].pod.node.is_none()
+            && pod.node.is_some()
+            && pod.metadata.batch_job().is_some()
+            && self.pods[&id].gang.is_none()
+        {
+            self.doubt_restarts_of(vec![id]);
+        }
         self.change_pod(id, |tracked| tracked.pod = pod);
     }
 
     fn add_pod(&mut self, pod: Pod, gang: Option<GangKey>) {
         let id = PodId(self.next_number());
         self.ids_by_uid.insert(pod.metadata.uid.clone(), id);
+        self.controllers.add(id, &pod);
         let tracked = Tracked {
             pod,
             state: State::New,
@@ -129,6 +155,8 @@ impl Scheduler {
             backs_off_until: Time::ZERO,
             last_error: None,
             reporting: Reporting::default(),
+            next_mark: Time::ZERO,
+            last_seat: None,
         };
         self.pods.insert(id, Box::new(tracked));
         self.agenda.pods.insert(id);
@@ -140,7 +168,9 @@ impl Scheduler {
         self.count_if_evicted(id);
         self.release(id);
         self.change_gang(id, None);
-        self.pods.remove(&id);
+        if let Some(tracked) = self.pods.remove(&id) {
+            self.controllers.remove(id, &tracked.pod);
+        }
         self.awaiting_objects.remove(&id);
     }
 
@@ -174,8 +204,36 @@ impl Scheduler {
         self.pods.entry(id).and_modify(|tracked| tracked.state = state);
     }
 
+    pub(super) fn standing(&self, tracked: &Tracked) -> Standing {
+        let seat = match tracked.state {
+            State::Seated { job, .. } => self.jobs.get(&job),
+            _ => None,
+        };
+        let present = seat.map(|job| Standing { charged_until: self.now, on_trial: job.on_trial });
+        let shown =
+            Standing { charged_until: Time::ZERO, on_trial: trials::is_marked(&tracked.pod) };
+        present.or(tracked.last_seat).unwrap_or(shown)
+    }
+
+    /// Tells the engine that a pod of its own leaves its seat with its work undone, so that the
+    /// time it has run is not learnt as a run time.
+    fn cut_short(&mut self, id: PodId, job: JobId) {
+        let tracked = &self.pods[&id];
+        let has_ended = !self.ids_by_uid.contains_key(&tracked.pod.metadata.uid);
+        let is_evicted =
+            tracked.removal.as_ref().is_some_and(|it| matches!(it.action, Action::Evict { .. }));
+        if (is_evicted || !has_ended) && self.jobs.get(&job).is_some_and(|job| job.gang.is_none()) {
+            self.tell(Input::Cancel(job));
+        }
+    }
+
     /// Takes a pod out of whatever job, seat or total it is in, to be decided on again.
     pub(super) fn release(&mut self, id: PodId) {
+        if let Some(&State::Seated { job, .. }) = self.pods.get(&id).map(|its| &its.state) {
+            let standing = self.standing(&self.pods[&id]);
+            self.change_pod(id, |tracked| tracked.last_seat = Some(standing));
+            self.cut_short(id, job);
+        }
         let Some(tracked) = self.pods.get_mut(&id) else { return };
         self.agenda.pods.insert(id);
         self.agenda.gangs.extend(tracked.gang.clone());

@@ -17,7 +17,7 @@ const QUIET: Span = Span::from_seconds(300);
 /// Each explanation walks all nodes, so a step makes only a few.
 const EXPLANATIONS_PER_STEP: usize = 32;
 /// The API server refuses an Event's note beyond this.
-const MAX_MESSAGE: usize = 1024;
+pub(super) const MAX_MESSAGE: usize = 1024;
 
 /// Why a pod is kept from the engine.
 #[derive(Debug, Clone, PartialEq)]
@@ -130,6 +130,7 @@ impl Scheduler {
             ReasonCode::WaitingForEviction => "WaitingForEviction",
             ReasonCode::LocalityWait => "WaitingForPreferredNode",
             _ if self.engine.is_limited(job) => "QueueLimit",
+            ReasonCode::Window => "WaitingForWindow",
             _ => "Unschedulable",
         };
         let mut message = Vec::from_iter(why.reasons.into_iter().map(|one| one.message)).join("; ");

@@ -140,7 +140,10 @@ impl Scheduler {
     }
 
     pub(super) fn attend_to_job(&mut self, id: JobId) {
-        let Some(job) = self.jobs.get(&id) else { return };
+        if !self.jobs.contains_key(&id) || self.review_restart(id) {
+            return;
+        }
+        let job = &self.jobs[&id];
         self.agenda.pods.extend(&job.victims);
         let (time_limit, keep_seats_for) = (job.time_limit, job.keep_seats_for);
         let Some(started) = job.started else { return self.nominate(id) };

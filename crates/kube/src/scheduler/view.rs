@@ -132,7 +132,7 @@ impl Scheduler {
             let message = tracked.map(|tracked| format!("pod {}", tracked.pod.metadata.name));
             Attempt {
                 steps: 0,
-                on_trial: false,
+                on_trial: job.on_trial,
                 time_limit: None,
                 task: seat.attempt.task,
                 attempt: seat.attempt.attempt,
@@ -157,7 +157,10 @@ impl Scheduler {
         let state = self.summary(id)?.state;
         let why = match self.held(id) {
             Some((_, obstacle)) => Why { reasons: vec![obstacle.as_reason()], ..Why::default() },
-            None => self.engine.why(self.now, id)?,
+            None => Why {
+                estimated_start: self.engine.estimated_start(self.now, id),
+                ..self.engine.why(self.now, id)?
+            },
         };
         Some(Explanation { state, why, evicted: Vec::new(), message: None })
     }

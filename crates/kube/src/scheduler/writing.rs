@@ -2,7 +2,6 @@
 
 use allot_model::Span;
 
-use super::gang_shape::NEXT_IN_GANG;
 use super::pods::{PodId, State};
 use super::{Scheduler, Timer};
 use crate::write::{Action, Event, Refusal, Target, Write};
@@ -56,13 +55,14 @@ impl Scheduler {
             }
             (Some(Removal { action, .. }), _) => {
                 Some(action.clone()).filter(|action| match action {
-                    Action::Evict { claimant, .. } => self.is_time_to_evict(id, *claimant),
+                    Action::Evict { claimant, .. } => self.is_time_to_evict(id, claimant),
                     _ => true,
                 })
             }
             (None, &State::Seated { job, task, .. }) if tracked.pod.node.is_none() => {
                 self.toward_binding(id, job, task)
             }
+            (None, &State::Seated { job, .. }) => self.toward_true_mark(id, job),
             (None, State::Waiting(_) | State::Blocked(_)) => {
                 let differs = tracked.nomination != tracked.pod.nominated;
                 differs.then(|| Action::Nominate(tracked.nomination.clone()))
@@ -104,13 +104,13 @@ impl Scheduler {
     fn hear_of_success(&mut self, id: PodId, action: Action) {
         self.change_pod(id, |its| (its.failures, its.last_error) = (0, None));
         match action {
-            Action::Bind { node, next } if self.pods[&id].pod.node.is_none() => {
+            Action::Bind { ref node, .. } if self.pods[&id].pod.node.is_none() => {
                 let mut pod = self.pods[&id].pod.clone();
-                (pod.node, pod.scheduled) = (Some(node), Some(self.now));
-                let mark = next.map(|next| (NEXT_IN_GANG.to_owned(), next.to_string()));
-                pod.metadata.annotations.extend(mark);
+                (pod.node, pod.scheduled) = (Some(node.clone()), Some(self.now));
+                pod.metadata.annotations.extend(action.annotations());
                 self.put_pod(pod);
             }
+            Action::MarkTrial(on_trial) => self.hear_of_mark(id, Some(on_trial)),
             Action::Nominate(node) => {
                 self.change_pod(id, |tracked| tracked.pod.nominated = node);
                 if let State::Waiting(job) = self.pods[&id].state {
@@ -154,6 +154,7 @@ impl Scheduler {
                     self.release(id);
                 }
             }
+            Action::MarkTrial(_) => self.hear_of_mark(id, None),
             _ => self.note_failure(id, None),
         }
     }

@@ -176,6 +176,7 @@ fn progress(record: &JobRecord, launch: &Launch, attempts: &[AttemptRecord]) -> 
             failed: summary.counts.failed,
         },
         claims: record.claims.iter().map(|claim| claim.0.clone()).collect(),
+        charged_until: Time::ZERO,
     }
 }
 

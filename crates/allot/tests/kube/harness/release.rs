@@ -66,6 +66,12 @@ impl Scheduler {
         assert_eq!(self.process.finish().status, None);
     }
 
+    /// A clean stop.
+    pub(crate) fn stop(self) {
+        self.process.signal(Signal::SIGTERM);
+        self.process.finish().succeeded();
+    }
+
     /// What a command such as `why default/a` prints.
     #[track_caller]
     pub(crate) fn ask(&self, line: &str) -> String {

@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use allot_model::{Config, Span, Time};
+use allot_model::{Config, Span, Time, Window, YamlFile};
 use serde_json::{Value, from_value, json};
 
 use super::objects::{Edit, namespace, node};
 use crate::object::{Change, Kind, SELECTED_NODE};
-use crate::scheduler::{NEXT_IN_GANG, News, Scheduler, Settings};
+use crate::past::Past;
+use crate::scheduler::{News, ON_TRIAL, Scheduler, Settings};
 use crate::write::{Action, Refusal, Write};
 
 pub(super) const NOTHING: [&str; 0] = [];
-const KINDS: [&str; 10] = [
+const KINDS: [&str; 11] = [
     "Pod",
     "Node",
     "Namespace",
@@ -23,12 +24,17 @@ const KINDS: [&str; 10] = [
     "PersistentVolume",
     "StorageClass",
     "CSINode",
+    "Job",
 ];
 
 pub(super) struct Cluster {
     pub(super) scheduler: Scheduler,
     pub(super) now: Time,
     config: Arc<Config>,
+    /// Absent: they cannot be read.
+    pub(super) windows: Option<Vec<Window>>,
+    /// The past, as it was last saved.
+    saved: Option<Vec<u8>>,
     /// By name, which no two objects share.
     pub(super) objects: BTreeMap<String, Value>,
     made: u64,
@@ -36,10 +42,14 @@ pub(super) struct Cluster {
     pub(super) changes: VecDeque<News>,
     pub(super) writes: Vec<Write>,
     pub(super) answers: Vec<News>,
+    /// How many writes have reached the API server.
+    pub(super) requests: usize,
     /// Writes that are refused for good, such as `bind a`.
     pub(super) forbidden: BTreeSet<String>,
     done: Vec<String>,
     pub(super) events: Vec<String>,
+    /// That of each pod's last Event.
+    messages: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy)]
@@ -53,17 +63,21 @@ impl Cluster {
     /// Nodes `n0`, `n1` and so on, with so many CPUs.
     pub(super) fn new(config: &str, cpus: &[u32]) -> Self {
         let mut cluster = Self {
-            scheduler: new_scheduler(),
+            scheduler: new_scheduler(Past::default()),
             now: Time::from_milliseconds(1_000_000),
             config: Arc::new(crate::config::parse("", config.as_bytes()).unwrap()),
+            windows: Some(Vec::new()),
+            saved: None,
             objects: BTreeMap::new(),
             made: 0,
             changes: VecDeque::new(),
             writes: Vec::new(),
             answers: Vec::new(),
+            requests: 0,
             forbidden: BTreeSet::new(),
             done: Vec::new(),
             events: Vec::new(),
+            messages: BTreeMap::new(),
         };
         cluster.store(namespace("default"));
         for (index, cpu) in cpus.iter().enumerate() {
@@ -76,14 +90,39 @@ impl Cluster {
 
     /// A new leader. All that was on its way is lost.
     pub(super) fn restart(&mut self) {
-        (self.scheduler, self.writes, self.answers) = (new_scheduler(), Vec::new(), Vec::new());
+        let past = self.saved.as_ref().map(|bytes| Past::unpack(bytes).unwrap());
+        self.scheduler = new_scheduler(past.unwrap_or_default());
+        (self.writes, self.answers) = (Vec::new(), Vec::new());
         self.relist();
+        self.changes.push_back(News::Windows(self.windows.clone()));
         self.changes.push_back(News::Config(self.config.clone()));
+    }
+
+    /// Saves the past, if the scheduler says that it has changed.
+    pub(super) fn save(&mut self) {
+        self.scheduler.set_time(self.now);
+        if self.scheduler.is_ready() && self.scheduler.take_news_of_past() {
+            self.saved = Some(self.scheduler.past().pack(&self.config).unwrap().bytes);
+        }
+    }
+
+    /// A clean stop, and a new leader.
+    pub(super) fn hand_over(&mut self) {
+        self.save();
+        self.restart();
+        self.settle();
+    }
+
+    /// Their times are spans since 1970, as in a scenario. A cluster begins at 1000s.
+    pub(super) fn declare(&mut self, windows: &str) {
+        self.windows = YamlFile::read("windows", windows.as_bytes()).unwrap().parse().unwrap();
+        self.changes.push_back(News::Windows(self.windows.clone()));
+        self.settle();
     }
 
     /// The watches lose what they had yet to deliver, and list again.
     pub(super) fn relist(&mut self) {
-        self.changes.retain(|news| matches!(news, News::Config(_)));
+        self.changes.retain(|news| matches!(news, News::Config(_) | News::Windows(_)));
         for kind in KINDS {
             let all = self.objects.values().filter(|object| object["kind"] == kind);
             self.changes.push_back(news(kind, Seen::All, all.cloned().collect()));
@@ -172,6 +211,7 @@ impl Cluster {
         let refuse =
             |is_final, message: &str| Err(Refusal { is_final, message: message.to_owned() });
         let name = &*target.name;
+        self.requests += 1;
         if !self.objects.contains_key(name) {
             return refuse(false, "not found");
         } else if self.forbidden.contains(&format!("{} {name}", action.verb())) {
@@ -182,14 +222,21 @@ impl Cluster {
             Action::Bind { .. } | Action::Report { .. } if is_bound => {
                 return refuse(false, "conflict");
             }
-            Action::Bind { node, next } => {
+            Action::Bind { node, .. } => {
                 let mut pod = self.objects[name].clone().spec(json!({"nodeName": node}));
-                pod = next.iter().fold(pod, |pod, next| pod.annotate(NEXT_IN_GANG, next));
+                pod = action
+                    .annotations()
+                    .iter()
+                    .fold(pod, |pod, (key, value)| pod.annotate(key, value));
                 let at =
                     k8s_openapi::jiff::Timestamp::from_millisecond(self.now.milliseconds() as i64);
                 let met = json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": at.unwrap()});
                 self.store(pod.with(json!({"status": {"phase": "Running", "conditions": [met]}})));
                 Some(format!("bind {name} {node}"))
+            }
+            Action::MarkTrial(on_trial) => {
+                self.patch(name, json!({}).annotate(ON_TRIAL, if *on_trial { "true" } else { "" }));
+                Some(format!("{} {name}", if *on_trial { "mark" } else { "unmark" }))
             }
             Action::Nominate(node) => {
                 self.patch(name, json!({"status": {"nominatedNodeName": node}}));
@@ -224,7 +271,14 @@ impl Cluster {
         };
         self.done.extend(line);
         self.events.extend(event.iter().map(|event| format!("{name} {}", event.reason)));
+        if let Some(event) = event {
+            self.messages.insert(name.to_owned(), event.message.clone());
+        }
         Ok(())
+    }
+
+    pub(super) fn last_message(&self, pod: &str) -> &str {
+        &self.messages[pod]
     }
 
     /// The writes since the last call, such as `bind a n0`, without those of conditions.
@@ -252,14 +306,14 @@ impl Cluster {
     }
 }
 
-fn new_scheduler() -> Scheduler {
+fn new_scheduler(past: Past) -> Scheduler {
     let settings = Settings {
         name: "allot".to_owned(),
         partition_label: "allot/partition".to_owned(),
         bind_timeout: Span::from_seconds(60),
         scheduled_events: true,
     };
-    Scheduler::new(settings, Arc::default())
+    Scheduler::new(settings, Arc::default(), past)
 }
 
 fn news(kind: &str, seen: Seen, objects: Value) -> News {
@@ -282,6 +336,7 @@ fn news(kind: &str, seen: Seen, objects: Value) -> News {
         "PersistentVolume" => News::Volumes(change(seen, objects)),
         "StorageClass" => News::StorageClasses(change(seen, objects)),
         "CSINode" => News::CsiNodes(change(seen, objects)),
+        "Job" => News::BatchJobs(change(seen, objects)),
         _ => panic!("no watch shows a {kind}"),
     }
 }

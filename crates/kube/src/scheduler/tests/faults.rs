@@ -10,7 +10,7 @@ use super::cluster::Cluster;
 use super::gangs::driver;
 use super::objects::{Edit, node, pod};
 use super::placement::{toward, with_port};
-use crate::scheduler::News;
+use crate::scheduler::{News, ON_TRIAL};
 use crate::write::{Action, Refusal};
 
 const NODES: [&str; 3] = ["n0", "n1", "n2"];
@@ -30,9 +30,15 @@ fn no_node_is_overfilled_and_all_ends_well() {
     let seeds = std::env::var("ALLOT_TEST_SEEDS").map_or(30, |seeds| seeds.parse().unwrap());
     for seed in 0..seeds {
         let reservations = seed % 2 * 8;
-        let config =
-            format!("scheduling: {{preemption_delay: 1s, max_reservations: {reservations}}}");
-        let cluster = Cluster::new(&config, &[CPUS; NODES.len()]);
+        let has_trials = seed % 4 == 3;
+        let more = if has_trials { "backfill: evictable, reservation_delay: 0s" } else { "" };
+        let config = format!(
+            "scheduling: {{preemption_delay: 1s, max_reservations: {reservations}, {more}}}"
+        );
+        let mut cluster = Cluster::new(&config, &[CPUS; NODES.len()]);
+        if seed % 3 == 2 {
+            cluster.declare("[{name: repair, nodes: [n0], from: 1150s, until: 1250s}]");
+        }
         let mut run = Run { seed, cluster, random: Rng::with_seed(seed), thinned: BTreeSet::new() };
         for turn in 0..400 {
             run.take_turn(turn);
@@ -40,6 +46,7 @@ fn no_node_is_overfilled_and_all_ends_well() {
         }
         run.heal();
         run.assert_all_is_counted();
+        run.assert_marks_are_true();
         run.assert_gangs_are_whole();
         if reservations == 0 {
             run.assert_nothing_that_fits_waits();
@@ -55,8 +62,9 @@ impl Run {
             8..11 => self.remove(|_| true),
             11..17 => self.remove(is_terminating),
             17 => cluster.restart(),
+            19 => cluster.save(),
             18 => cluster.relist(),
-            19..26 => cluster.now = cluster.now + Span::from_milliseconds(random.u64(0..3000)),
+            20..26 => cluster.now = cluster.now + Span::from_milliseconds(random.u64(0..3000)),
             26 => cluster.now = cluster.now + Span::from_seconds(70),
             27 => {
                 let name = NODES[random.usize(..NODES.len())];
@@ -97,7 +105,9 @@ impl Run {
     fn create(&mut self, turn: u32) {
         let (name, cpu) = (format!("p{turn}"), self.random.u32(1..=3));
         let named = |name: &str| json!({"metadata": {"name": name}});
-        let one = pod(&name, cpu).spec(json!({"priority": self.random.u32(0..3)}));
+        let one = pod(&name, cpu)
+            .controlled_by("ReplicaSet", &name)
+            .spec(json!({"priority": self.random.u32(0..3)}));
         let pods = match self.random.u32(0..8) {
             0 => vec![with_port(one)],
             1 => vec![one.label("app", "loner").spec(toward("podAntiAffinity", "loner"))],
@@ -160,6 +170,19 @@ impl Run {
                 shown.status.running_tasks as usize,
                 self.pods_on(name).count(),
                 "on {name}"
+            );
+        }
+    }
+
+    fn assert_marks_are_true(&self) {
+        let scheduler = &self.cluster.scheduler;
+        for attempt in scheduler.summaries().flat_map(|job| scheduler.attempts(job.id)) {
+            let message = attempt.message.unwrap();
+            let pod = &self.cluster.objects[message.trim_start_matches("pod ")];
+            assert_eq!(
+                pod["metadata"]["annotations"][ON_TRIAL] == "true",
+                attempt.on_trial,
+                "{pod}"
             );
         }
     }

@@ -28,6 +28,12 @@ pub(crate) trait Edit: Sized {
         self.label("allot/gang", gang).label("allot/gang-size", &size.to_string())
     }
 
+    /// Its controller's name is also its uid.
+    fn controlled_by(self, kind: &str, name: &str) -> Value {
+        let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": true});
+        self.with(json!({"metadata": {"ownerReferences": [owner]}}))
+    }
+
     fn mounting(self, claim: &str) -> Value {
         self.spec(
             json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": claim}}]}),
@@ -68,6 +74,11 @@ pub(crate) fn pod(name: &str, cpu: u32) -> Value {
     let containers = json!([{"name": "main", "image": "work", "resources": resources}]);
     let spec = json!({"schedulerName": "allot", "containers": containers});
     object("v1", "Pod", name).within("default").spec(spec)
+}
+
+/// A pod that the ReplicaSet `set` would replace.
+pub(crate) fn replica(name: &str, cpu: u32) -> Value {
+    pod(name, cpu).controlled_by("ReplicaSet", "set")
 }
 
 /// A disruption budget for the pods whose `app` is its name.
