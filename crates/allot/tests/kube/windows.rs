@@ -15,9 +15,9 @@ fn a_window_evicts_and_outlives_a_bad_edit_and_the_leader() {
     let mut release =
         Release::install(&cluster, "allot", json!({"windows": window("far", "2200-01-01T00:00Z")}));
     let allot = release.lead(&cluster);
-    assert_has(&allot.fetch(&cluster, "/api/v1/windows").1, "\"far\"");
     cluster.api.create([node("n0", 4), replica("a", 1)]);
     cluster.node_of("a");
+    assert_has(&allot.ask("window list"), "far");
 
     set(window("repair", "2020-01-01T00:00Z").to_string());
     allot.logs("it will evict default/a");
