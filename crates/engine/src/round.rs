@@ -243,9 +243,10 @@ impl Engine {
         }
         budget.spend(seats.len() as u64);
         if !place::is_clear_of_trials(&self.state, job, &seats) {
-            self.take_from_trials(lane, job, &seats);
+            let has_advanced = self.take_from_trials(lane, job, &seats);
             budget.spend_work(self.state.work.get() - began);
-            return None;
+            // A claimant that is not reported as blocked would be given its turn again and again.
+            return (!has_advanced).then_some(job);
         }
         *streak = seats.first().map(|seat| Streak { job, node: seat.node });
         let claim =

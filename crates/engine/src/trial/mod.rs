@@ -76,24 +76,29 @@ impl Engine {
         }
     }
 
-    /// The turn of a job that could start in these seats but for trials.
-    pub(crate) fn take_from_trials(&mut self, lane: LaneKey, job: JobKey, seats: &[Seat]) {
+    /// The turn of a job that could start in these seats but for trials. Returns whether it has
+    /// got anywhere. If not, its lane sleeps.
+    pub(crate) fn take_from_trials(&mut self, lane: LaneKey, job: JobKey, seats: &[Seat]) -> bool {
         let ledger = &self.state.ledger;
         let nodes = BTreeSet::from_iter(seats.iter().map(|seat| seat.node));
         let near =
             Vec::from_iter(nodes.iter().flat_map(|node| &ledger.on_node(*node).trials).copied());
         if self.promote_ahead_of(job, &near) {
-            return;
+            return true;
         }
         self.state.reindex();
         let request = Request::of_seats(&self.state.jobs[job].shape, seats);
         match evict::plan_against_trials(&self.state, job, &request, seats) {
-            Some(plan) if !self.is_too_soon_for(&plan) => return self.carry_out(job, plan),
+            Some(plan) if !self.is_too_soon_for(&plan) => {
+                self.carry_out(job, plan);
+                return true;
+            }
             Some(_) => self.waiting.wake_at(self.state.now + Span::from_milliseconds(1), job),
             // The driver spares them, or they are out of its reach. So forecasts have to count them.
-            None if self.promote_all(&near) => return,
+            None if self.promote_all(&near) => return true,
             None => {}
         }
         self.waiting.put_to_sleep(&self.state, lane, &[crate::place::Blocker::Room], None);
+        false
     }
 }
