@@ -188,6 +188,10 @@ impl Scheduler {
         let on_trial = standings().any(|it| it.on_trial);
         header.spec.restart = on_trial || pods().all(|pod| self.controllers.would_replace(pod));
         header.spec.preemptible |= on_trial;
+        // The API server's clock may be ahead. A trial that seemed to start in this instant could
+        // not be evicted in the first round, which would promote it instead.
+        let started =
+            if on_trial { started.min(self.now - Span::from_milliseconds(1)) } else { started };
         let grouped = |Placed { group, node, pod }| (task_list.add(group, None), node, pod);
         let mut tasks: Vec<_> = tasks.into_iter().map(grouped).collect();
         tasks.sort_by_key(|(group, ..)| *group);

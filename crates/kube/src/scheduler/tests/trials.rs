@@ -7,7 +7,7 @@ use crate::scheduler::ON_TRIAL;
 /// Half of `n0` is idle, and reserved for these pods until `a` ends.
 fn reserved_for(waiting: impl IntoIterator<Item = Value>) -> Cluster {
     let mut cluster = Cluster::new("scheduling: {backfill: evictable}", &[4]);
-    cluster.add([pod("a", 2)]);
+    cluster.add([pod("a", 2).spec(json!({"priority": 1}))]);
     cluster.add(waiting);
     cluster.wait("1m");
     cluster.done();
@@ -148,4 +148,14 @@ fn a_trial_that_a_disruption_budget_comes_to_cover_is_not_evicted() {
     cluster.remove("a");
     cluster.wait("5m");
     assert_eq!(cluster.done(), ["unmark tried"]);
+}
+
+#[test]
+fn a_new_leader_evicts_a_trial_that_seems_to_have_only_just_begun() {
+    let mut cluster = reserved_for([pod("large", 4).spec(json!({"priority": 1}))]);
+    cluster.add([replica("tried", 2)]);
+    cluster.erase("a");
+    cluster.restart();
+    cluster.wait("1s");
+    assert_eq!(cluster.done(), ["bind tried n0", "nominate large n0", "evict tried"]);
 }
