@@ -12,6 +12,9 @@ use crate::state::ledger::{Attempt, Life};
 use crate::state::{AttemptKey, NodeKey, PartitionKey, State};
 use crate::{Engine, StopCause};
 
+/// How long it is until the driver's check is asked again about work that it has spared.
+const REFUSAL_PAUSE: Span = Span::from_seconds(5);
+
 impl Engine {
     pub(crate) fn add_window(&mut self, window: &Window) -> Result<(), Invalid> {
         self.pass_windows();
@@ -113,9 +116,6 @@ impl Engine {
         effect
     }
 }
-
-/// How long it is until the driver's check is asked again about work that it has spared.
-pub(crate) const REFUSAL_PAUSE: Span = Span::from_seconds(5);
 
 fn would_stay(attempt: &Attempt, window: &Window) -> bool {
     attempt.life == Life::Running && attempt.deadline > window.from

@@ -256,7 +256,7 @@ impl Engine {
     }
 
     /// The first lane that would reserve, if it comes before the job.
-    pub(crate) fn first_overtaken(&self, partition: PartitionKey, job: JobKey) -> Option<LaneKey> {
+    fn first_overtaken(&self, partition: PartitionKey, job: JobKey) -> Option<LaneKey> {
         let first = self.waiting.first_to_reserve(&self.state, partition)?;
         self.waiting.precedes(&self.state, self.waiting[first].head(), job).then_some(first)
     }

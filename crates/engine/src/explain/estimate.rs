@@ -13,7 +13,6 @@ use crate::place::{self, Limit};
 use crate::state::holds::Layout;
 use crate::state::job::Job;
 use crate::state::ledger::Attempt;
-use crate::state::past::Kind;
 use crate::state::shape::Request;
 use crate::state::{JobKey, State};
 
@@ -50,7 +49,7 @@ impl Pool {
 }
 
 fn expected(state: &State, job: &Job) -> Option<Span> {
-    state.past.run_times.expected(&job.owner.user, Kind::of(&job.shape))
+    state.past.run_times.expected(&job.owner, &job.shape)
 }
 
 impl Engine {

@@ -115,7 +115,7 @@ impl Engine {
                 format!("one has to end, or `allot update {} --max-running` raise it", job.id);
             Some(reason(ReasonCode::MaxRunning, message, remedy))
         } else if !job.shape.is_gang() || !self.state.ledger.of_job(key).is_running() {
-            self.explain_claims(key)
+            self.explain_claims(key).or_else(|| self.explain_trials_in_the_way(key))
         } else {
             let stopping = count(self.state.ledger.of_job(key).running(), "task");
             let message = format!("the gang restarts together, and is still stopping {stopping}");
@@ -148,6 +148,21 @@ impl Engine {
             format!("it has claimed room on {}, where work is stopping", list(nodes.iter()));
         let remedy = format!("the grace period ends within {}", self.time_until(due));
         Some(reason(ReasonCode::WaitingForEviction, message, remedy))
+    }
+
+    /// It lasts only until its next turn, or for a moment if they have only just started.
+    fn explain_trials_in_the_way(&self, key: JobKey) -> Option<Reason> {
+        let state = &self.state;
+        if !state.ledger.has_trials()
+            || place::is_clear_of_trials(state, key, &place::find_start(state, key, None).ok()?)
+        {
+            return None;
+        }
+        Some(reason(
+            ReasonCode::WaitingForEviction,
+            "work on trial has its room",
+            "that is about to be evicted",
+        ))
     }
 
     /// In whole seconds, rounded up.

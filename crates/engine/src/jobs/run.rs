@@ -8,7 +8,6 @@ use crate::change::Change;
 use crate::state::holds::{Cause, ClaimKey};
 use crate::state::job::Phase;
 use crate::state::ledger::{Attempt, KILL_WAIT, Life};
-use crate::state::past::Kind;
 use crate::state::shape::{Seat, Seats};
 use crate::state::tasks::Tasks;
 use crate::state::{AttemptKey, JobKey, State};
@@ -187,7 +186,7 @@ impl Engine {
         } else if (has_failed || ending == Ending::Finished)
             && (attempt.task == 0 || !job.shape.is_gang())
         {
-            self.state.past.run_times.learn(&attempt.owner.user, Kind::of(&attempt.shape), ran);
+            self.state.past.run_times.learn(&attempt.owner, &attempt.shape, ran);
         }
         let is_by_design =
             matches!(attempt.stop_cause(), Some(StopCause::GangBroken | StopCause::Requeued));

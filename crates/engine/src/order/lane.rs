@@ -102,6 +102,10 @@ impl Lane {
         self.head.1.job
     }
 
+    pub(crate) fn account(&self) -> AccountKey {
+        self.account
+    }
+
     /// By arrival.
     pub(super) fn jobs(&self) -> impl Iterator<Item = JobKey> {
         [self.head()].into_iter().chain(self.behind.values().map(|member| member.job))

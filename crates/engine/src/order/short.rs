@@ -5,11 +5,24 @@ use allot_model::{Order, Span};
 use crate::base::amounts::Amounts;
 use crate::state::State;
 use crate::state::job::Job;
-use crate::state::past::Kind;
+use crate::state::ledger::Attempt;
+
+/// A job counts as having come later by so many times the span for which its expected work would
+/// fill the partition, up to the bound. `docs/performance.md` has the logs that these suit.
+const WEIGHT_OF_WORK: f64 = 100.0;
+const LONGEST_HANDICAP: Span = Span::from_seconds(30 * 3600);
+/// Each second that a trial has run weighs as much as so many of another job's wait.
+const WEIGHT_OF_PROGRESS: u64 = 30;
+/// For a job with no time limit, before any task has ended.
+const FIRST_GUESS: Span = Span::from_seconds(3600);
+
+fn is_short(state: &State, job: &Job) -> bool {
+    state.queues.queue_of(job.account).config.order == Order::Short
+}
 
 /// How much later than it did a job counts as having come. It is worked out once, on arrival.
 pub(crate) fn handicap(state: &State, job: &Job) -> Span {
-    if state.queues.queue_of(job.account).config.order != Order::Short {
+    if !is_short(state, job) {
         return Span::ZERO;
     }
     let mut total = Amounts::default();
@@ -17,8 +30,16 @@ pub(crate) fn handicap(state: &State, job: &Job) -> Span {
         total.add_times(ask, tasks.waiting().into());
     }
     let measure = &state.nodes.partition(state.queues.account(job.account).partition).measure;
-    let expected = state.past.run_times.expected(&job.owner.user, Kind::of(&job.shape));
-    let share = total.dominant_share(measure, 1).ratio();
-    let work = share * expected.unwrap_or(Span::from_seconds(3600)).milliseconds() as f64;
-    Span::from_milliseconds((work * 30.0) as u64).min(Span::from_seconds(3600 * 24))
+    let expected = state.past.run_times.expected(&job.owner, &job.shape).unwrap_or(FIRST_GUESS);
+    let work = total.dominant_share(measure, 1).ratio() * expected.milliseconds() as f64;
+    Span::from_milliseconds((work * WEIGHT_OF_WORK) as u64).min(LONGEST_HANDICAP)
+}
+
+/// Whether a trial has come so far that it goes before a waiting job, whatever their places.
+/// Otherwise each wide job in turn would evict the same long trials, and the work would never end.
+pub(crate) fn has_earned_its_place(state: &State, trial: &Attempt, job: &Job) -> bool {
+    let progress = (state.now - trial.started).milliseconds().saturating_mul(WEIGHT_OF_PROGRESS);
+    is_short(state, job)
+        && is_short(state, &state.jobs[trial.job])
+        && progress > (state.now - job.since).milliseconds()
 }

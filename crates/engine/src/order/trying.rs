@@ -86,9 +86,9 @@ impl Waiting {
         lane.shape.is_gang() && lane.family.is_some_and(|family| too_wide.0.contains(family))
     }
 
-    /// The lane's partition, if it is still there and sleeps.
-    pub(crate) fn sleeps_in(&self, lane: LaneKey) -> Option<PartitionKey> {
-        self.lanes.get(lane).filter(|lane| !lane.is_awake()).map(|lane| lane.partition)
+    /// Whether the lane is still there, and sleeps.
+    pub(crate) fn is_asleep(&self, lane: LaneKey) -> bool {
+        self.lanes.get(lane).is_some_and(|lane| !lane.is_awake())
     }
 }
 

@@ -9,7 +9,6 @@ use crate::base::room::Room;
 use crate::check::Purpose;
 use crate::state::holds::{Asker, Departure, Layout, Usable};
 use crate::state::ledger::Attempt;
-use crate::state::past::Kind;
 use crate::state::shape::Seat;
 use crate::state::{JobKey, NodeKey, State};
 
@@ -104,7 +103,7 @@ pub(crate) fn layout_estimate(state: &State, job: JobKey, layout: &Layout) -> Ti
 /// A task that has outlasted what was expected of it is taken to be half done.
 pub(crate) fn expected_end(state: &State, attempt: &Attempt) -> Time {
     state.work.raise();
-    let expected = state.past.run_times.expected(&attempt.owner.user, Kind::of(&attempt.shape));
+    let expected = state.past.run_times.expected(&attempt.owner, &attempt.shape);
     let end = attempt.started + expected.unwrap_or(Span::ZERO);
     attempt.deadline.min(if end > state.now {
         end

@@ -4,6 +4,7 @@
 //! would have started by now are promoted, and the room that is still free is offered for new ones.
 
 mod begin;
+mod fit;
 mod promote;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -11,6 +12,7 @@ use std::collections::{BTreeSet, VecDeque};
 use allot_model::Span;
 
 use crate::order::TooWide;
+use crate::place::Blocker;
 use crate::round::Budget;
 use crate::state::shape::{Request, Seat};
 use crate::state::{AccountKey, AttemptKey, JobKey, LaneKey, NodeKey, PartitionKey};
@@ -33,14 +35,11 @@ impl Engine {
     /// Notes that more may fit on a node, or that it has been reserved.
     pub(crate) fn note_for_trials(&mut self, key: NodeKey) {
         let partition = self.state.nodes[key].partition;
-        let has_trials = !self.state.ledger.on_node(key).trials.is_empty();
-        if has_trials || self.may_try_in(partition) {
-            let is_open = self.may_try_in(partition);
-            let agenda = &mut self.agenda.of(partition).trials;
-            agenda.due.extend(&self.state.ledger.on_node(key).trials);
-            if is_open {
-                agenda.nodes.insert(key);
-            }
+        if self.state.ledger.has_trials() {
+            self.agenda.of(partition).trials.due.extend(&self.state.ledger.on_node(key).trials);
+        }
+        if self.may_try_in(partition) {
+            self.agenda.of(partition).trials.nodes.insert(key);
         }
     }
 
@@ -98,7 +97,7 @@ impl Engine {
             None if self.promote_all(&near) => return true,
             None => {}
         }
-        self.waiting.put_to_sleep(&self.state, lane, &[crate::place::Blocker::Room], None);
+        self.waiting.put_to_sleep(&self.state, lane, &[Blocker::Room], None);
         false
     }
 }

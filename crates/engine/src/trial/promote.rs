@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::base::amounts::Amounts;
+use crate::order::has_earned_its_place;
 use crate::place;
 use crate::round::Budget;
 use crate::state::holds::{Asker, Usable};
 use crate::state::ledger::{Attempt, Life};
-use crate::state::{AttemptKey, JobKey, PartitionKey, State};
+use crate::state::{AttemptKey, JobKey, LaneKey, PartitionKey, State};
 use crate::{Decision, Engine};
 
 /// The attempt, if it is on trial and has not been told to stop.
@@ -39,15 +40,19 @@ fn fits_for_good(state: &State, key: AttemptKey) -> bool {
 }
 
 impl Engine {
+    fn goes_before(&self, trial: &Attempt, job: JobKey) -> bool {
+        trial.job == job
+            || self.waiting.precedes(&self.state, trial.job, job)
+            || has_earned_its_place(&self.state, trial, &self.state.jobs[job])
+    }
+
     /// Promotes those of `trials` whose turn would have come before the job's. Returns whether any was.
     pub(super) fn promote_ahead_of(&mut self, job: JobKey, trials: &[AttemptKey]) -> bool {
         let (mut has_promoted, mut gangs) = (false, BTreeSet::new());
         for &key in trials {
             let Some(trial) = running_trial(&self.state, key) else { continue };
             let is_new = !trial.shape.is_gang() || gangs.insert(trial.job);
-            let is_ahead =
-                || trial.job == job || self.waiting.precedes(&self.state, trial.job, job);
-            if is_new && is_ahead() && fits_for_good(&self.state, key) {
+            if is_new && self.goes_before(trial, job) && fits_for_good(&self.state, key) {
                 has_promoted |= self.promote_all(&[key]);
             }
         }
@@ -77,7 +82,11 @@ impl Engine {
             has_changed = true;
             self.wake_and_rank();
             // As with any start, whoever it would overtake reserves first.
-            if let Some(first) = self.first_overtaken(partition, job) {
+            let first = self.waiting.first_to_reserve(&self.state, partition);
+            let is_overtaken = |first: &LaneKey| {
+                !self.goes_before(&self.state.ledger[key], self.waiting[*first].head())
+            };
+            if let Some(first) = first.filter(is_overtaken) {
                 let left = due.iter().map(|(_, key)| *key).chain([key]);
                 self.agenda.of(partition).trials.due.extend(left);
                 self.reserve(first);

@@ -9,7 +9,7 @@ mod unsaved;
 use allot_model::{PastFigures, PastUse, Time};
 
 pub(crate) use self::recent::Recent;
-pub(crate) use self::run_times::{Kind, RunTimes};
+use self::run_times::RunTimes;
 pub(crate) use self::spending::Spending;
 
 #[derive(Debug, Clone, Default)]
