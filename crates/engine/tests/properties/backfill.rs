@@ -18,24 +18,35 @@ fn backfill_never_delays_a_reservation() {
 
 fn check_delay(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
     let newcomer = &ledger.jobs[&decisions[0].job()];
-    let started = ledger.runs_of(&decisions[0]);
+    let mut started = ledger.runs_of(&decisions[0]);
+    started.retain(|run| !run.state.on_trial);
+    // A trial that the driver's check has put in somebody's way is promoted, whatever that delays.
+    if let Decision::Promoted(attempt) = &decisions[0]
+        && !ledger.setup.has_check
+    {
+        started.push(ledger.runs[attempt].clone());
+    }
     // Claims come before reservations.
     if started.is_empty() || !ledger.claims.is_empty() {
         return Ok(());
     }
-    let before = ledger.all_runs();
+    let before = ledger.ordinary_runs();
     let after: Vec<_> = before.iter().copied().chain(&started).collect();
     for holder in ledger.waiting_jobs().filter(|holder| holder.id != newcomer.id) {
         let held =
             ledger.holds().filter(|(job, _)| job.id == holder.id).filter_map(|(_, node)| node);
         let (nodes, tasks) = (Vec::from_iter(held), ledger.next_tasks(holder));
         let outranks =
-            holder.queue == newcomer.queue && holder.spec.priority < newcomer.spec.priority;
+            ledger.are_peers(holder, newcomer) && holder.spec.priority < newcomer.spec.priority;
         // Decisions do not say which group a reservation is for, nor how many tasks a node takes.
         let is_known =
             holder.spec.groups.is_empty() && (nodes.len() == 1 || nodes.len() == tasks.len());
         // A reservation keeps room, and nothing that only the driver's check knows of.
         if nodes.is_empty() || !is_known || outranks || ledger.needs_port(holder) {
+            continue;
+        }
+        // A window decides for itself who has its nodes, and when their work leaves.
+        if nodes.iter().any(|node| ledger.windows_on(&ledger.nodes[*node]).next().is_some()) {
             continue;
         }
         let start = |runs| {

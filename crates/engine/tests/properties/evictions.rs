@@ -9,7 +9,7 @@ use proptest::test_runner::{TestCaseError, TestCaseResult};
 
 use crate::amounts::Amounts;
 use crate::hold;
-use crate::ledger::{Job, Ledger, Run};
+use crate::ledger::{Job, Ledger, Node, Run};
 use crate::rules::{Room, branch, is_under, lineage, sum};
 use crate::story::stories;
 use crate::world::{Property, World, claimant};
@@ -107,19 +107,30 @@ impl Case<'_> {
                 && !(is_fenced_off || is_exempt)
         };
         let is_lent = |run: &&Run| ledger.nodes[&run.state.node].spec.partition == job.partition;
+        let least = ledger.inherited(&other.queue, |it| it.min_run_time).unwrap_or_default();
+        let is_young = victim.iter().any(|run| ledger.now < run.state.started + least);
+        let on_trial = victim.iter().all(|run| run.state.on_trial);
         (other.spec.preemptible && victim.iter().all(|run| run.state.started < ledger.now))
             && match reason {
+                EvictionReason::Backfill => on_trial,
+                _ if on_trial => false,
                 EvictionReason::Reclaim => {
                     other.partition != job.partition && victim.iter().any(is_lent)
                 }
+                _ if is_young => false,
                 EvictionReason::Priority => {
                     let is_lower = other.spec.priority < job.spec.priority;
-                    asks_for(PreemptFor::Priority) && other.queue == job.queue && is_lower
+                    asks_for(PreemptFor::Priority) && ledger.are_peers(other, job) && is_lower
+                }
+                EvictionReason::FairShare if other.queue == job.queue => {
+                    asks_for(PreemptFor::FairShare)
+                        && !ledger.are_peers(other, job)
+                        && self.is_fair(other)
                 }
                 _ if other.queue == job.queue || self.is_victim_guaranteed(other) => false,
                 EvictionReason::Guarantee => asks_for(PreemptFor::Guarantee) && self.is_owed(other),
                 EvictionReason::FairShare => asks_for(PreemptFor::FairShare) && self.is_fair(other),
-                EvictionReason::Backfill | EvictionReason::Window => false,
+                EvictionReason::Window => false,
             }
     }
 
@@ -143,12 +154,20 @@ impl Case<'_> {
 
     fn is_fair(&self, other: &Job) -> bool {
         let Self { ledger, job, asked, after, .. } = *self;
-        let share = |queue, runs: &[&Run], more| {
-            let used = ledger.used(queue, &job.partition, runs) + more;
-            ledger.weighted_share(queue, &job.partition, used)
+        let share = |of: &Job, beside: &Job, runs: &[&Run], more| match branch(
+            &of.queue,
+            &beside.queue,
+        )[..]
+        {
+            [queue, ..] => ledger.weighted_share(
+                queue,
+                &job.partition,
+                ledger.used(queue, &job.partition, runs) + more,
+            ),
+            [] => (sum(&ledger.of_user(of, runs)) + more).share_of(ledger.measure(&job.partition)),
         };
-        let own = share(branch(&job.queue, &other.queue)[0], after, asked);
-        let theirs = |runs| share(branch(&other.queue, &job.queue)[0], runs, Amounts::default());
+        let own = share(job, other, after, asked);
+        let theirs = |runs| share(other, job, runs, Amounts::default());
         own <= theirs(after) && own < theirs(&ledger.staying())
     }
 }
@@ -189,13 +208,15 @@ fn claimed(ledger: &Ledger) -> Vec<Run> {
 
 fn check_rights(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
     let Some((job, stopped)) = plan(ledger, decisions) else { return Ok(()) };
-    prop_assert!(ledger.now >= job.submitted + ledger.config.scheduling.preemption_delay);
+    let has_waited = ledger.now >= job.submitted + ledger.config.scheduling.preemption_delay;
+    prop_assert!(has_waited || stopped.iter().all(|run| run.state.on_trial), "it claims too soon");
     prop_assert!(stopped.iter().all(|run| run.deadline.is_none()), "it is stopping already");
     let (claimed, staying) = (claimed(ledger), without(&ledger.staying(), &stopped));
     let own = claimed.iter().filter(|run| run.id.job == job.id).map(|run| run.asked);
     prop_assert!(own.clone().count() > 0, "job {} has claimed nothing", job.id);
     // Decisions do not say for which of its groups a victim goes.
     let asks: Vec<_> = if job.spec.gang { vec![own.sum()] } else { own.collect() };
+    prop_assert!(asks.iter().any(|asked| ledger.budgets_allow(job, *asked)), "its budget is spent");
 
     for victim in victims(ledger, &stopped) {
         let id = victim[0].id;
@@ -273,7 +294,8 @@ fn check_trespass(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
 fn search_for_a_plan(World { ledger, .. }: &mut World) -> TestCaseResult {
     let (scheduling, runs) = (&ledger.config.scheduling, ledger.all_runs());
     let is_steady = |run: &&Run| run.deadline.is_none() && run.state.started < ledger.now;
-    if !ledger.claims.is_empty() || !runs.iter().all(is_steady) {
+    // A trial counts for its own queue's claims, and gives nobody a right against that queue.
+    if !ledger.claims.is_empty() || !runs.iter().all(|run| is_steady(run) && !run.state.on_trial) {
         return Ok(());
     }
     let delay = scheduling.preemption_delay.max(scheduling.locality_wait);
@@ -291,9 +313,13 @@ fn search_for_a_plan(World { ledger, .. }: &mut World) -> TestCaseResult {
 fn brute_force(ledger: &Ledger, job: &Job, tasks: &[Amounts], runs: &[&Run]) -> Option<String> {
     use EvictionReason::{FairShare, Guarantee, Priority, Reclaim};
     let asked = tasks.iter().copied().sum();
+    let grace = ledger.config.scheduling.grace_period;
+    let is_open = |node: &&Node| {
+        node.spec.partition == job.partition && !ledger.is_kept_off(job, node, grace)
+    };
     let can_start = |after: &[&Run]| {
         let mut seats = BTreeMap::<_, usize>::new();
-        for node in ledger.nodes.values().filter(|node| node.spec.partition == job.partition) {
+        for node in ledger.nodes.values().filter(is_open) {
             let domain = job.spec.same.as_ref().map(|label| node.spec.labels.get(label));
             *seats.entry(domain).or_default() += ledger.fit(job, tasks[0], node, after);
         }
@@ -307,7 +333,10 @@ fn brute_force(ledger: &Ledger, job: &Job, tasks: &[Amounts], runs: &[&Run]) -> 
         &[Reclaim, Guarantee, FairShare, Priority]
     };
     // Eviction makes room. It is no way past `max_running_jobs`.
-    if can_start(runs) || !ledger.limits_allow(job, Amounts::default(), runs) {
+    if can_start(runs)
+        || !ledger.budgets_allow(job, asked)
+        || !ledger.limits_allow(job, Amounts::default(), runs)
+    {
         return None;
     }
     let is_allowed = |victim: &Victim<'_>, after: &[&Run], reason| {

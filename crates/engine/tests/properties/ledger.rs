@@ -8,10 +8,11 @@ use allot_engine::{
 use allot_model::EvictionReason::{FairShare, Guarantee};
 use allot_model::{
     AttemptId, Config, Dependency, JobId, JobSpec, JobState, Name, NodeSpec, TaskCounts, TaskSet,
-    Time,
+    Time, Window,
 };
 
 use crate::amounts::Amounts;
+use crate::past::{BEGINNING, Past};
 use crate::story::Setup;
 
 #[derive(Default)]
@@ -27,6 +28,8 @@ pub(crate) struct Ledger {
     pub(crate) reservations: BTreeSet<(JobId, Option<Name>)>,
     pub(crate) claims: BTreeMap<(JobId, Name), Claim>,
     pub(crate) evictions: usize,
+    pub(crate) windows: BTreeMap<Name, Window>,
+    pub(crate) past: Past,
     /// Jobs that another branch has evicted, and those that have claimed room.
     pub(crate) ousted: BTreeSet<JobId>,
     pub(crate) claimants: BTreeSet<JobId>,
@@ -148,7 +151,7 @@ impl Job {
 
 impl Ledger {
     pub(crate) fn new(setup: Setup) -> Self {
-        Self { setup, ..Self::default() }
+        Self { setup, now: BEGINNING, ..Self::default() }
     }
 
     pub(crate) fn job_of(&self, run: &Run) -> &Job {
@@ -187,6 +190,10 @@ impl Ledger {
         self.runs.values().collect()
     }
 
+    pub(crate) fn ordinary_runs(&self) -> Vec<&Run> {
+        self.runs.values().filter(|run| !run.state.on_trial).collect()
+    }
+
     /// The runs that have not been told to stop.
     pub(crate) fn staying(&self) -> Vec<&Run> {
         self.runs.values().filter(|run| run.deadline.is_none()).collect()
@@ -216,6 +223,10 @@ impl Ledger {
             Input::NodeDown { node } => self.node(node).up = false,
             Input::NodeDrain { node, draining } => self.node(node).draining = draining,
             Input::NodeRemove { node } => drop(self.nodes.remove(node)),
+            Input::AddWindow(window) => {
+                drop(self.windows.insert(window.name.clone(), window.clone()))
+            }
+            Input::RemoveWindow(name) => drop(self.windows.remove(name)),
             Input::Submit(submission) => {
                 let job = Job {
                     id: submission.id,
@@ -275,7 +286,7 @@ impl Ledger {
         for run in runs.values_mut() {
             let partition = &self.job_of(run).partition;
             let mut others = self.staying();
-            others.retain(|other| other.id != run.id);
+            others.retain(|other| other.id != run.id && !other.state.on_trial);
             run.state.shield.take_if(|queue| {
                 let used = self.used(queue, partition, &others);
                 !self.guaranteed(queue, partition).cover(used, run.asked)
@@ -300,8 +311,10 @@ impl Ledger {
                 return;
             }
             Decision::Claimed { job, .. } => {
-                let is_other = |loser: &&JobId| self.jobs[*loser].queue != self.jobs[job].queue;
-                self.ousted.extend(self.letting_go.iter().filter(is_other));
+                let is_other =
+                    |loser: &&JobId| !self.are_peers(&self.jobs[*loser], &self.jobs[job]);
+                self.ousted
+                    .extend(Vec::from_iter(self.letting_go.iter().filter(is_other).copied()));
             }
             _ => {}
         }

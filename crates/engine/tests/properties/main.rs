@@ -11,12 +11,14 @@ mod backfill;
 mod evictions;
 mod ledger;
 mod order;
+mod past;
 mod ports;
 mod progress;
 mod recount;
 mod replay;
 mod rules;
 mod story;
+mod windows;
 mod world;
 
 use proptest::prelude::*;

@@ -3,14 +3,15 @@
 use std::cmp::{Ordering, Reverse};
 
 use allot_engine::{Decision, TaskStart};
-use allot_model::{Order, Placement};
+use allot_model::{Fairness, Order, Placement, Span};
 use proptest::prop_assert;
 use proptest::test_runner::TestCaseResult;
 
 use crate::amounts::{Amounts, Share};
 use crate::hold;
 use crate::ledger::{Job, Ledger, Node};
-use crate::rules::{Room, branch, is_under};
+use crate::past::Whose;
+use crate::rules::{Room, branch, is_under, sum};
 use crate::story::stories_without_holds;
 use crate::world::Property;
 
@@ -40,18 +41,36 @@ fn check_job(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
 }
 
 fn goes_before(ledger: &Ledger, one: &Job, other: &Job) -> bool {
-    if one.queue == other.queue {
+    if ledger.are_peers(one, other) {
         return rank_in_leaf(ledger, one) < rank_in_leaf(ledger, other);
     }
-    let queues = [branch(&one.queue, &other.queue)[0], branch(&other.queue, &one.queue)[0]];
-    let [first, second] = queues.map(|queue| rank_among_siblings(ledger, queue, &one.partition));
-    if first.partial_cmp(&second) != Some(Ordering::Equal) {
+    let sides = [(one, other), (other, one)].map(|(job, beside)| {
+        match branch(&job.queue, &beside.queue)[..] {
+            [queue, ..] => (queue.to_owned(), None),
+            [] => (job.queue.to_string(), Some(job.user.clone())),
+        }
+    });
+    let [(first, first_recent), (second, second_recent)] = [(one, &sides[0]), (other, &sides[1])]
+        .map(|(job, whose)| rank_among_siblings(ledger, job, whose));
+    // The engine follows time in steps of a thousandth of a half-life.
+    let is_clearly_less = |less: f64, more: f64, present: Share| {
+        less + (more + present.ratio()) / 500.0 + 1e-9 < more
+    };
+    if ledger.config.scheduling.fairness == Fairness::Past && first.0 && second.0 {
+        let sums = [(first, first_recent), (second, second_recent)]
+            .map(|(it, recent)| it.1.ratio() + recent);
+        return is_clearly_less(sums[0], sums[1], first.1);
+    } else if first.partial_cmp(&second) != Some(Ordering::Equal) {
         return first < second;
+    } else if first_recent > 0.0 || second_recent > 0.0 {
+        return is_clearly_less(first_recent, second_recent, first.1);
     }
     // Whichever job's wait stands for a queue's, the first queue has waited longer.
-    let [first, second] = queues.map(|queue| {
+    let [first, second] = sides.each_ref().map(|(queue, user)| {
         let jobs = ledger.waiting_jobs().filter(|job| job.partition == one.partition);
-        jobs.filter(move |job| is_under(&job.queue, queue))
+        jobs.filter(move |job| {
+            is_under(&job.queue, queue) && user.as_ref().is_none_or(|user| *user == job.user)
+        })
     });
     first.map(|job| job.touched).max() < second.map(|job| job.submitted).min()
 }
@@ -63,15 +82,23 @@ fn rank_in_leaf(ledger: &Ledger, job: &Job) -> impl PartialOrd {
     (Reverse(job.spec.priority), share, job.id)
 }
 
-/// Whether the queue has reached its guarantee, and then how full it is.
-fn rank_among_siblings(ledger: &Ledger, queue: &str, partition: &str) -> (bool, Share) {
+/// Whether the job's queue or user has reached its guarantee, and then how full it is. With that
+/// comes its recent use, over its weight or its guaranteed share.
+fn rank_among_siblings(ledger: &Ledger, job: &Job, whose: &Whose) -> ((bool, Share), f64) {
+    let (queue, partition) = (&*whose.0, &*job.partition);
+    let (recent, measure) =
+        (ledger.recent_use(whose.clone(), partition), ledger.measure(partition));
+    if whose.1.is_some() {
+        return ((true, sum(&ledger.of_user(job, &ledger.all_runs())).share_of(measure)), recent);
+    }
     let used = ledger.used(queue, partition, &ledger.all_runs());
     let guaranteed = Amounts(ledger.guaranteed(queue, partition).0.map(Option::unwrap_or_default));
     let filled = used.share_of(guaranteed);
     if guaranteed != Amounts::default() && filled < Share(1, 1) {
-        (false, filled)
+        ((false, filled), recent / guaranteed.share_of(measure).ratio().max(f64::EPSILON))
     } else {
-        (true, ledger.weighted_share(queue, partition, used))
+        let weight = ledger.quotas(queue, partition).weight.unwrap_or_default().thousandths();
+        ((true, ledger.weighted_share(queue, partition, used)), recent / f64::from(weight))
     }
 }
 
@@ -91,7 +118,10 @@ fn check_node(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
         let used = capacity.zip(free(node), u64::saturating_sub);
         (used.share_of(capacity), gpu, Reverse((cpu, memory)))
     };
-    let fits = |node: &&Node| ledger.fit(job, job.asked(attempt.task), node, &runs) > 0;
+    let fits = |node: &&Node| {
+        ledger.fit(job, job.asked(attempt.task), node, &runs) > 0
+            && !ledger.is_kept_off(job, node, Span::ZERO)
+    };
     for other in ledger.nodes.values().filter(|it| it.spec.partition == *partition).filter(fits) {
         let is_better = match ledger.partition(partition).placement {
             Placement::Pack => free(other) < free(chosen),

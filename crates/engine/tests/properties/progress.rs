@@ -6,7 +6,7 @@ use proptest::test_runner::TestCaseResult;
 use proptest::{prop_assert, prop_assert_eq};
 
 use crate::hold;
-use crate::ledger::{Job, Ledger, Node};
+use crate::ledger::{Job, Ledger, Node, Run};
 use crate::rules::{is_under, lineage};
 use crate::story::stories;
 use crate::world::{Property, World};
@@ -61,8 +61,31 @@ fn check_no_idle_room(World { ledger, .. }: &mut World) -> TestCaseResult {
                         && node.spec.partition == job.partition)
         };
         prop_assert!(!ledger.can_start(job, is_open), "job {} waits although it fits", job.id);
+        let grace = ledger.config.scheduling.grace_period;
+        let is_open = |node: &Node| {
+            is_open(node)
+                && node.spec.partition == job.partition
+                && !ledger.is_kept_off(job, node, grace)
+        };
+        let fits = ledger.can_start_beside(job, is_open, &but_for_trials(ledger, job));
+        let has_claimed = ledger.claims.keys().any(|(own, _)| *own == job.id);
+        prop_assert!(has_claimed || !fits, "job {} waits only for trials", job.id);
     }
     Ok(())
+}
+
+/// All runs but the trials that give way to the job.
+fn but_for_trials<'a>(ledger: &'a Ledger, job: &Job) -> Vec<&'a Run> {
+    let counts_jobs = |queue| ledger.queue(queue).is_some_and(|it| it.max_running_jobs.is_some());
+    // An eviction makes room. It lifts no limit on running jobs, and no rule of the driver's.
+    let needs_only_room = !lineage(&job.queue).any(counts_jobs) && !ledger.needs_port(job);
+    let has_just_started = ledger.runs.values().any(|run| run.state.started == ledger.now);
+    let gives_way = |run: &Run| run.state.on_trial && run.id.job != job.id;
+    ledger
+        .runs
+        .values()
+        .filter(|run| !needs_only_room || has_just_started || !gives_way(run))
+        .collect()
 }
 
 /// A job's claim for a task of one group keeps that room from its other groups too.
@@ -79,6 +102,7 @@ fn is_behind_a_hold(ledger: &Ledger, job: &Job) -> bool {
         let counts_jobs = ledger.queue(queue).is_some_and(|it| it.max_running_jobs.is_some());
         quotas.max.is_some() || quotas.user_max.is_some() || counts_jobs
     };
+    let is_limited = |queue: &&str| is_limited(queue) || ledger.has_to_stay_within_guarantee(job);
     lineage(&job.queue).filter(is_limited).any(|queue| {
         let mut holds = ledger.holds().filter(|(holder, _)| is_under(&holder.queue, queue));
         holds.any(|(holder, _)| holder.id != job.id || claims_for_a_group(ledger, job))
@@ -90,6 +114,9 @@ fn heal_and_drain(world: &mut World) -> TestCaseResult {
     for spec in &nodes {
         world.bring_up(spec)?;
         world.tell(Input::NodeDrain { node: &spec.name, draining: false })?;
+    }
+    for name in Vec::from_iter(world.ledger.windows.keys().cloned()) {
+        world.tell(Input::RemoveWindow(&name))?;
     }
     loop {
         let decided = world.history.len();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use allot_engine::{Decision, Ending, Fate, Running};
-use allot_model::{JobState, NodeState, Resources, WHOLE};
+use allot_model::{Backfill, JobState, NodeState, Resources, Span, WHOLE};
 use proptest::test_runner::TestCaseResult;
 use proptest::{prop_assert, prop_assert_eq};
 
@@ -140,6 +140,7 @@ fn check_move(ledger: &Ledger, decisions: &[Decision]) -> TestCaseResult {
             let is_complete = counts.waiting == 0 && counts.failed == 0;
             prop_assert!(*state != JobState::Succeeded || is_complete, "it has {counts:?}");
         }
+        Decision::Promoted(attempt) => prop_assert!(ledger.runs[attempt].state.on_trial),
         Decision::Released { node, .. } => {
             let mut holds = ledger.holds().filter(|(holder, _)| holder.id == job.id);
             prop_assert!(holds.any(|(_, held)| held == node.as_ref()), "it does not hold that");
@@ -160,6 +161,12 @@ fn check_starts(ledger: &Ledger, job: &Job, starts: Vec<Run>) -> TestCaseResult 
         prop_assert!(id.attempt > job.tasks.get(&id.task).map_or(0, |task| task.attempt));
         prop_assert!(ledger.fit(job, asked, place, &runs) > 0, "it does not fit on {node}");
         prop_assert!(ledger.limits_allow(job, asked, &runs), "it passes a limit");
+        prop_assert!(!ledger.is_kept_off(job, place, Span::ZERO), "it runs into a window");
+        let has_claimed = ledger.claims.keys().any(|(own, _)| *own == job.id);
+        prop_assert!(has_claimed || ledger.budgets_allow(job, asked), "its budget is spent");
+        let may_try =
+            ledger.is_evictable(job) && ledger.config.scheduling.backfill == Backfill::Evictable;
+        prop_assert!(may_try || !run.state.on_trial, "it may not go on trial");
 
         let left = Room::beside(place, &runs).devices;
         let has_room =

@@ -25,7 +25,7 @@ fn questions_change_nothing() {
 #[test]
 fn a_restored_engine_holds_the_same_state() {
     let when_settled = |World { engine, ledger, .. }: &mut World| {
-        let mut restored = restore(ledger)?;
+        let mut restored = restore(ledger, engine)?;
         prop_assert_eq!(restored.schedule(ledger.now, Steps(0)).decisions, []);
         prop_assert_eq!(stored_of_nodes(&restored), stored_of_nodes(engine));
         prop_assert_eq!(restored.queues(ledger.now), engine.queues(ledger.now));
@@ -70,8 +70,10 @@ fn stored_of_nodes(engine: &Engine) -> Vec<NodeStatus> {
 }
 
 /// A new engine, told what a server would have stored.
-pub(crate) fn restore(ledger: &Ledger) -> Result<Engine, TestCaseError> {
-    let mut inputs = vec![Input::Configure(&ledger.config)];
+pub(crate) fn restore(ledger: &Ledger, old: &Engine) -> Result<Engine, TestCaseError> {
+    let (mut inputs, past) = (vec![Input::Configure(&ledger.config)], old.past(ledger.now));
+    inputs.extend(past.iter().map(Input::Recall));
+    inputs.extend(ledger.windows.values().map(Input::AddWindow));
     for (name, node) in &ledger.nodes {
         inputs.push(Input::NodeUp { spec: &node.spec, ready_slots: node.ready_slots });
         inputs.push(Input::NodeDrain { node: name, draining: node.draining });

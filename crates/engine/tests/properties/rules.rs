@@ -4,7 +4,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use allot_model::{DEFAULT, PartitionConfig, PartitionQuotas, QueueConfig, WHOLE};
+use allot_model::{
+    DEFAULT, NonPreemptible, PartitionConfig, PartitionQuotas, QueueConfig, Span, WHOLE,
+};
 
 use crate::amounts::{Amounts, Bounds, Share};
 use crate::ledger::{Job, Ledger, Node, Run};
@@ -97,6 +99,38 @@ impl Ledger {
         siblings.iter().find(|queue| queue.name == name).or_else(on_demand)
     }
 
+    /// The setting of the queue, or of the nearest above it that has one.
+    pub(crate) fn inherited<T>(
+        &self,
+        queue: &str,
+        setting: impl Fn(&QueueConfig) -> Option<T>,
+    ) -> Option<T> {
+        lineage(queue).filter_map(|queue| setting(self.queue(queue)?)).last()
+    }
+
+    pub(crate) fn shares_among_users(&self, queue: &str) -> bool {
+        self.inherited(queue, |it| it.share_among_users) == Some(true)
+    }
+
+    /// Whether the priorities and places of two jobs are compared with each other.
+    pub(crate) fn are_peers(&self, one: &Job, other: &Job) -> bool {
+        one.queue == other.queue && (one.user == other.user || !self.shares_among_users(&one.queue))
+    }
+
+    /// The runs of the job's user in its queue and partition.
+    pub(crate) fn of_user<'a>(&self, job: &Job, runs: &[&'a Run]) -> Vec<&'a Run> {
+        let mut runs = self.within(&job.queue, &job.partition, runs);
+        runs.retain(|run| self.job_of(run).user == job.user);
+        runs
+    }
+
+    pub(crate) fn has_to_stay_within_guarantee(&self, job: &Job) -> bool {
+        let setting =
+            |queue: &QueueConfig| Some(queue.allow_non_preemptible).filter(|it| !it.is_refused());
+        !job.spec.preemptible
+            && self.inherited(&job.queue, setting) == Some(NonPreemptible::WithinGuarantee)
+    }
+
     pub(crate) fn quotas(&self, queue: &str, partition: &str) -> PartitionQuotas {
         self.queue(queue).map(|queue| queue.quotas_in(partition)).unwrap_or_default()
     }
@@ -159,6 +193,13 @@ impl Ledger {
 
     /// Whether `job` may have `asked` more under every limit above it.
     pub(crate) fn limits_allow(&self, job: &Job, asked: Amounts, runs: &[&Run]) -> bool {
+        if self.has_to_stay_within_guarantee(job) && asked != Amounts::default() {
+            let mut protected = self.within(&job.queue, &job.partition, runs);
+            protected.retain(|run| !self.job_of(run).spec.preemptible);
+            if !self.guaranteed(&job.queue, &job.partition).cover(sum(&protected), asked) {
+                return false;
+            }
+        }
         lineage(&job.queue).all(|queue| {
             let all = self.within(queue, &job.partition, runs);
             let own = all.iter().filter(|run| self.job_of(run).user == job.user);
@@ -218,7 +259,16 @@ impl Ledger {
     ///
     /// Unlike tasks of a gang all count as the largest, which any order of placing would fit.
     pub(crate) fn can_start(&self, job: &Job, is_open: impl Fn(&Node) -> bool) -> bool {
-        let (tasks, runs) = (self.next_tasks(job), self.all_runs());
+        self.can_start_beside(job, is_open, &self.all_runs())
+    }
+
+    pub(crate) fn can_start_beside(
+        &self,
+        job: &Job,
+        is_open: impl Fn(&Node) -> bool,
+        runs: &[&Run],
+    ) -> bool {
+        let tasks = self.next_tasks(job);
         let Some(mut largest) = tasks.iter().copied().reduce(|a, b| a.zip(b, u64::max)) else {
             return false;
         };
@@ -226,12 +276,17 @@ impl Ledger {
             largest.0[0] = largest.gpu().next_multiple_of(WHOLE);
         }
         let mut places = BTreeMap::<_, usize>::new();
-        for node in self.nodes.values().filter(|node| is_open(node)) {
+        for node in self
+            .nodes
+            .values()
+            .filter(|node| is_open(node) && !self.is_kept_off(job, node, Span::ZERO))
+        {
             let label = job.spec.same.as_ref().map(|label| node.spec.labels.get(label));
             *places.entry((&node.spec.partition, label)).or_default() +=
-                self.fit(job, largest, node, &runs);
+                self.fit(job, largest, node, runs);
         }
         places.into_values().any(|fit| fit >= tasks.len())
-            && self.limits_allow(job, tasks.into_iter().sum(), &runs)
+            && self.limits_allow(job, tasks.iter().copied().sum(), runs)
+            && self.budgets_allow(job, tasks.into_iter().sum())
     }
 }

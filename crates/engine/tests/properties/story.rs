@@ -4,7 +4,7 @@
 
 use allot_engine::Outcome;
 use allot_model::api::NewTerms;
-use allot_model::{Config, JobSpec, NodeSpec, Span, TaskSet};
+use allot_model::{Config, JobSpec, NodeSpec, Span, TaskSet, Window};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -55,6 +55,9 @@ pub(crate) enum Step {
     SlotsReady(usize, u32),
     Configure(Box<Config>),
     Restart,
+    /// Its times count from now.
+    AddWindow(Window),
+    RemoveWindow(usize),
     /// A lost attempt turns out to be running.
     Adopt(usize),
 }
@@ -133,6 +136,7 @@ fn step(holds: Holds) -> impl Strategy<Value = Step> {
         3 => (pick(), outcome).prop_map(|(attempt, outcome)| Step::End(attempt, outcome)),
         3 => rare,
         2 => change,
+        1 => prop_oneof![3 => window().prop_map(Step::AddWindow), 1 => pick().prop_map(Step::RemoveWindow)],
     ]
 }
 
@@ -173,6 +177,24 @@ fn node() -> impl Strategy<Value = NodeSpec> {
         sometimes(0.2, "withdrawn_gpus", json!([[0], [0, 1]])),
     ])
     .prop_map(|node| from_value(node).unwrap())
+}
+
+fn window() -> impl Strategy<Value = Window> {
+    let places = json!([
+        {"nodes": ["n0"]}, {"nodes": ["n0", "n1", "n2"]}, {"selector": {"rack": "a"}}
+    ]);
+    let settings = object(vec![
+        sometimes(1.0, "name", json!(["w0", "w1", "w2"])),
+        sometimes(0.5, "queues", json!([["b"], ["a", "users"]])),
+    ]);
+    let times = (select(&[0, 5, 15, 50][..]), select(&[4, 30][..]));
+    (select(places.as_array().unwrap().clone()), settings, times).prop_map(
+        |(mut window, settings, (from, span))| {
+            window.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+            (window["from"], window["until"]) = (json!(from), json!(from + span));
+            from_value(window).unwrap()
+        },
+    )
 }
 
 fn request() -> BoxedStrategy<Value> {
@@ -237,6 +259,8 @@ fn queue(name: &str, holds: Holds) -> Vec<Setting> {
         Holds::On => json!([{"cpu": 2}, {"cpu": 4}, "25%", {"cpu": 3, "gpu": 1}, {"gpu": 1}]),
         Holds::Off => json!([{"cpu": 2}, {"cpu": 4}, {"cpu": "25%"}]),
     };
+    // They also leave open what work a job is expected to be.
+    let orders = if holds == Holds::On { json!(["fair", "short"]) } else { json!(["fair"]) };
     let reasons =
         json!([["priority"], ["fair_share"], ["guarantee", "fair_share", "priority"], []]);
     vec![
@@ -246,11 +270,19 @@ fn queue(name: &str, holds: Holds) -> Vec<Setting> {
         sometimes(0.25, "max", json!([{"cpu": 4}, {"cpu": 6, "gpu": 1}, "50%"])),
         sometimes(0.1, "user_max", json!([{"cpu": 3}, {"gpu": 1}])),
         sometimes(0.1, "max_running_jobs", json!([1, 2])),
-        sometimes(0.3, "order", json!(["fair"])),
+        sometimes(0.4, "order", orders),
+        sometimes(0.25, "share_among_users", json!([true, true, false])),
+        sometimes(0.1, "min_run_time", json!([4, 20])),
+        sometimes(
+            0.06,
+            "budget",
+            json!([{"cpu_hours": 0.02, "per": "day"}, {"gpu_hours": 0.003, "per": "day"}]),
+        ),
+        sometimes(0.04, "user_budget", json!([{"cpu_hours": 0.01, "per": "day"}])),
         sometimes(0.5, "preempt_for", reasons),
         sometimes(0.05, "preemption_fence", json!([true])),
         sometimes(0.05, "preemption_exempt", json!([true])),
-        sometimes(0.8, "allow_non_preemptible", json!([true])),
+        sometimes(0.8, "allow_non_preemptible", json!([true, true, true, "within_guarantee"])),
         sometimes(0.1, "partitions", json!([{"extra": {"max": "50%", "weight": 4}}])),
     ]
 }
@@ -284,6 +316,9 @@ fn config(holds: Holds) -> impl Strategy<Value = Config> {
         sometimes(1.0, "reservation_delay", json!([0, 5])),
         sometimes(0.3, "reservation_timeout", json!([30])),
         sometimes(1.0, "preemption_delay", preemption_delay),
+        sometimes(0.5, "backfill", json!(["evictable"])),
+        sometimes(0.3, "fairness", json!(["past"])),
+        sometimes(0.6, "usage_half_life", json!([20, 300])),
         sometimes(1.0, "grace_period", json!([2, 0, 10])),
     ]);
     object(vec![

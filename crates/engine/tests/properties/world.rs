@@ -6,12 +6,13 @@ use allot_engine::{
     Decision, Engine, Input, Outcome, Requester, Steps, StopCause, Submission, Thresholds, Update,
 };
 use allot_model::api::NewTerms;
-use allot_model::{AttemptId, Awaited, Dependency, JobId, JobSpec, NodeSpec, Span, Time};
+use allot_model::{AttemptId, Awaited, Dependency, JobId, JobSpec, NodeSpec, Span, Time, Window};
 use proptest::prop_assert;
 use proptest::test_runner::{TestCaseError, TestCaseResult};
 use serde_json::{Value, json};
 
 use crate::ledger::{Ledger, Run};
+use crate::past::BEGINNING;
 use crate::ports::{Ports, classes};
 use crate::story::{Setup, Step, Story};
 
@@ -86,10 +87,19 @@ impl World {
         let live: Vec<_> = live.collect();
         let attempts: Vec<_> = ledger.runs.keys().copied().collect();
         let nodes: Vec<_> = ledger.nodes.keys().cloned().collect();
+        let windows: Vec<_> = ledger.windows.keys().cloned().collect();
         let is_up = |node: &&_| ledger.nodes[*node].up;
         let input = match *step {
             Step::Wait(span) => return self.wait(span),
             Step::Restart => return self.restart(),
+            Step::AddWindow(ref window) => {
+                let [from, until] =
+                    [window.from, window.until].map(|at| ledger.now + (at - Time::ZERO));
+                return self.tell(Input::AddWindow(&Window { from, until, ..window.clone() }));
+            }
+            Step::RemoveWindow(index) => {
+                pick(&windows, index).map(|name| Input::RemoveWindow(name))
+            }
             Step::NodeUp(ref spec) => return self.bring_up(spec),
             Step::Submit { ref spec, user, after } => {
                 let id = JobId(ledger.jobs.len() as u64 + 1);
@@ -168,7 +178,7 @@ impl World {
                         | Input::Release { tasks: Some(_), .. }
                         | Input::CancelTasks { .. }
                         | Input::Update(_, Update { moved: Some(_), .. })
-                );
+                ) || refusal.to_string().contains("window `");
                 prop_assert!(may_be, "a sound input is refused: {refusal}");
             }
         }
@@ -195,14 +205,14 @@ impl World {
             let end = end.min_by_key(|(at, ..)| *at);
             let next = end.map(|(at, ..)| at).into_iter().chain(self.engine.next_deadline()).min();
             let Some(next) = next.filter(|next| *next <= until) else { break };
-            self.ledger.now = self.ledger.now.max(next);
+            self.ledger.advance(next);
             if let Some((_, attempt, outcome)) = end.filter(|(at, ..)| *at == next) {
                 self.tell(Input::Ended { attempt, outcome })?;
             }
             self.settle()?;
         }
         // The engine has named no deadline up to here, so it must still be settled.
-        self.ledger.now = until;
+        self.ledger.advance(until);
         (self.property.when_settled)(self)
     }
 
@@ -216,7 +226,7 @@ impl World {
     /// Reservations are not stored, so they are made anew.
     fn restart(&mut self) -> TestCaseResult {
         self.say(|| "restart".to_owned());
-        self.engine = crate::replay::restore(&self.ledger)?;
+        self.engine = crate::replay::restore(&self.ledger, &self.engine)?;
         self.ledger.reservations.clear();
         self.round(Steps(0)).map(drop)
     }
@@ -237,7 +247,7 @@ impl World {
 
     fn say(&self, line: impl FnOnce() -> String) {
         if self.aloud {
-            println!("{:>8} {}", self.ledger.now - Time::ZERO, line());
+            println!("{:>8} {}", self.ledger.now - BEGINNING, line());
         }
     }
 }

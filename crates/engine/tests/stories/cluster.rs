@@ -119,6 +119,24 @@ impl Cluster {
         victims.map(|(name, _)| self.end(name, 0, Outcome::Stopped)).count()
     }
 
+    pub(crate) fn window(&mut self, window: Value) {
+        self.tell(Input::AddWindow(&from_value(window).unwrap()));
+    }
+
+    /// In seconds from now.
+    pub(crate) fn estimate(&mut self, name: &str) -> Option<u64> {
+        let start = self.engine.estimated_start(self.now, self.id(name))?;
+        Some((start - self.now).milliseconds() / 1000)
+    }
+
+    /// Runs a job from start to end, so that its run time is learnt.
+    pub(crate) fn teach(&mut self, name: &str, spec: Value, run_time: &str) {
+        self.submit(name, spec);
+        self.wait(run_time);
+        self.end(name, 0, Outcome::Succeeded);
+        self.events();
+    }
+
     pub(crate) fn why(&mut self, name: &str) -> Why {
         self.engine.why(self.now, self.id(name)).unwrap()
     }
@@ -157,6 +175,9 @@ impl Cluster {
             Decision::Stop { attempt, .. } => {
                 events.push(json!({"event": "stop", "task": attempt.task}));
             }
+            Decision::Promoted(attempt) => {
+                events.push(json!({"event": "promoted", "task": attempt.task}));
+            }
             Decision::Final { state, .. } => events.push(json!({"event": state})),
             _ => {}
         }
@@ -165,6 +186,7 @@ impl Cluster {
             line.extend(event.get("task").map(|task| format!("/{task}")));
             let details = ["node", "reason"].iter().filter_map(|key| event[key].as_str());
             line.extend(details.map(|detail| format!(" {detail}")));
+            line.extend(event.get("on_trial").map(|_| " on trial"));
             line
         };
         events.iter().map(line).collect()

@@ -1,5 +1,5 @@
 use allot_engine::Submission;
-use allot_model::{JobId, ReasonCode};
+use allot_model::{JobId, ReasonCode, Span};
 use serde_json::json;
 
 use crate::cluster::{Cluster, NOTHING};
@@ -45,7 +45,8 @@ fn a_dry_run_names_nodes_and_victims_and_leaves_no_trace() {
     cluster.submit("borrower", json!({"queue": "b", "tasks": 3}));
     cluster.wait("1m");
     cluster.events();
-    let before = (cluster.engine.nodes(), cluster.engine.queues(cluster.now));
+    let later = cluster.now + Span::from_seconds(3600);
+    let before = (cluster.engine.nodes(), cluster.engine.queues(later));
     let spec = serde_json::from_value(json!({"queue": "a", "tasks": 4})).unwrap();
     let job = Submission::new(JobId(9), "user", &spec);
     let plan = cluster.engine.dry_run(cluster.now, job).unwrap();

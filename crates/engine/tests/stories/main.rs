@@ -2,11 +2,13 @@
 
 #![cfg(test)]
 
+mod budgets;
 mod changes;
 mod checks;
 mod cluster;
 mod evictions;
 mod explanations;
+mod fairness;
 mod jobs;
 mod packing;
 mod queues;
@@ -14,4 +16,6 @@ mod ranges;
 mod reservations;
 mod retries;
 mod shortcuts;
+mod trials;
+mod windows;
 mod work;
