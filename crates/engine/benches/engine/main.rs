@@ -27,12 +27,13 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 fn main() -> Result<()> {
     type Work = fn() -> Result<()>;
     // Memory goes first, while the process has freed none that it could use again.
-    let all: [(&str, Work); 6] = [
+    let all: [(&str, Work); 7] = [
         ("blocked", blocked),
         ("like", like),
         ("mixed", || mixed(Variant::Plain)),
         ("unlike", || mixed(Variant::Unlike)),
         ("contended", contended),
+        ("everything", everything),
         ("eviction", eviction),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
@@ -137,32 +138,49 @@ fn mixed(variant: Variant) -> Result<()> {
 }
 
 fn contended() -> Result<()> {
-    let (cluster, mut churn) = run(5000, Variant::Contended)?;
-    report("contended: placements", churn.rate(), "per second");
-    let evictions = 100.0 * churn.evictions as f64 / churn.placements as f64;
-    report("contended: evictions", evictions, "for 100 placements");
-    report("contended: longest round", percentile(&mut churn.rounds, 100) * 1e3, "ms");
-    report("contended: CPUs in use", cluster.percent_of_cpus_in_use(), "%");
-    single_steps(cluster)?;
+    let rate = contend("contended", Variant::Contended)?;
     let (_, plain) = run(50_000, Variant::Plain)?;
-    report("contended: cost over Mixed", plain.rate() / churn.rate(), "times");
+    report("contended: cost over Mixed", plain.rate() / rate, "times");
     Ok(())
 }
 
+fn everything() -> Result<()> {
+    let rate = contend("everything", Variant::Everything)?;
+    let (_, contended) = run(5000, Variant::Contended)?;
+    report("everything: cost over Contended", contended.rate() / rate, "times");
+    Ok(())
+}
+
+/// Returns the placements a second.
+fn contend(name: &str, variant: Variant) -> Result<f64> {
+    let (cluster, mut churn) = run(5000, variant)?;
+    let what = |figure| format!("{name}: {figure}");
+    report(&what("placements"), churn.rate(), "per second");
+    let evictions = 100.0 * churn.evictions as f64 / churn.placements as f64;
+    report(&what("evictions"), evictions, "for 100 placements");
+    report(&what("longest round"), percentile(&mut churn.rounds, 100) * 1e3, "ms");
+    report(&what("CPUs in use"), cluster.percent_of_cpus_in_use(), "%");
+    single_steps(name, variant, cluster)?;
+    Ok(churn.rate())
+}
+
 /// What a driver cannot break into steps.
-fn single_steps(mut cluster: Cluster) -> Result<()> {
-    fn time<T>(what: &str, step: impl FnOnce() -> T) -> T {
+fn single_steps(name: &str, variant: Variant, mut cluster: Cluster) -> Result<()> {
+    fn time<T>(what: String, step: impl FnOnce() -> T) -> T {
         let began = Instant::now();
         let outcome = step();
-        report(&format!("contended: {what}"), began.elapsed().as_secs_f64() * 1e3, "ms");
+        report(&what, began.elapsed().as_secs_f64() * 1e3, "ms");
         outcome
     }
     let (now, last) = (cluster.now, JobId(cluster.jobs - 1));
-    time("why the last job waits", || cluster.engine.why(now, last));
-    time("listing nodes", || cluster.engine.nodes());
-    time("a copy for a dry run", || cluster.engine.clone());
-    let config = from_value(mixed::config(5000, Variant::Contended))?;
-    time("a new configuration", || cluster.tell(Input::Configure(&config)))
+    let what = |step| format!("{name}: {step}");
+    time(what("why the last job waits"), || cluster.engine.why(now, last));
+    time(what("an estimate of its start"), || cluster.engine.estimated_start(now, last));
+    time(what("what needs attention"), || cluster.engine.concerns(now));
+    time(what("listing nodes"), || cluster.engine.nodes());
+    time(what("a copy for a dry run"), || cluster.engine.clone());
+    let config = from_value(mixed::config(5000, variant))?;
+    time(what("a new configuration"), || cluster.tell(Input::Configure(&config)))
 }
 
 /// A queue takes its guarantee back from ten borrowers, one job of one to eight CPUs at a time.

@@ -28,7 +28,10 @@ const NODE_KINDS: [(u32, u32, u32, &str); 10] = [
 const SHAPES: usize = 200;
 const USERS_PER_LEAF: u32 = 3;
 const JOBS_PER_URGENT_JOB: u32 = 20;
+const JOBS_PER_PROTECTED_JOB: u64 = 50;
 const JOBS_PER_WIDE_GANG: u32 = 1000;
+/// Each keeps one rack for a minute, for nobody or for one queue.
+const WINDOWS: usize = 6;
 /// The ends within this span come in one round.
 const TICK: Span = Span::from_milliseconds(500);
 
@@ -39,6 +42,15 @@ pub(crate) enum Variant {
     Unlike,
     /// With guarantees, maxes, user limits, priorities, all preemption, and some wide gangs.
     Contended,
+    /// That, with trials, short work first, past fairness among users, budgets, a minimum run time,
+    /// protected work and windows.
+    Everything,
+}
+
+impl Variant {
+    fn is_contended(self) -> bool {
+        matches!(self, Self::Contended | Self::Everything)
+    }
 }
 
 /// What some time of [`Mixed::churn`] brought.
@@ -85,6 +97,14 @@ impl Mixed {
         for index in 0..nodes {
             mixed.cluster.add_node(node(index))?;
         }
+        for rack in (0..WINDOWS).filter(|_| variant == Variant::Everything) {
+            let (from, queues) = (60 + 30 * rack, &mixed.leaves[..rack % 2]);
+            let window = json!({
+                "name": format!("w{rack}"), "selector": {"rack": format!("r{rack}")},
+                "from": from, "until": from + 60, "queues": queues,
+            });
+            mixed.cluster.tell(Input::AddWindow(&from_value(window)?))?;
+        }
         mixed.add_waiting(nodes * 8)?;
         // As in a cluster that has long been running, the first tasks are part of the way through.
         for attempt in mixed.cluster.schedule() {
@@ -101,9 +121,11 @@ impl Mixed {
             let leaf = self.random.usize(..self.leaves.len());
             spec.queue = Some(self.leaves[leaf].clone());
             let mut user = "user".to_owned();
-            if self.variant == Variant::Contended {
+            if self.variant.is_contended() {
                 user = format!("u{leaf}-{}", self.random.u32(..USERS_PER_LEAF));
                 spec.priority = (self.random.u32(..JOBS_PER_URGENT_JOB) == 0).into();
+                spec.preemptible = self.variant != Variant::Everything
+                    || !self.cluster.jobs.is_multiple_of(JOBS_PER_PROTECTED_JOB);
                 if self.random.u32(..JOBS_PER_WIDE_GANG) == 0 {
                     (spec.gang, spec.tasks, spec.same) = (true, 16 << self.random.u32(..6), None);
                     spec.resources = from_value(json!({"cpu": 4, "memory": "16Gi"}))?;
@@ -164,7 +186,7 @@ impl Mixed {
 }
 
 pub(crate) fn config(nodes: usize, variant: Variant) -> Value {
-    let is_contended = variant == Variant::Contended;
+    let is_contended = variant.is_contended();
     let level = |count: usize, limits: Value, beneath: Vec<Value>| {
         let queue = |at| {
             let mut queue = if is_contended { limits.clone() } else { json!({}) };
@@ -174,11 +196,23 @@ pub(crate) fn config(nodes: usize, variant: Variant) -> Value {
         };
         (0..count).map(queue).collect::<Vec<_>>()
     };
-    let leaves = level(10, json!({"guaranteed": "0.4%", "max": {"cpu": "2%"}}), Vec::new());
+    let (mut leaf, mut config) = (json!({"guaranteed": "0.4%", "max": {"cpu": "2%"}}), json!({}));
+    if variant == Variant::Everything {
+        (leaf["order"], leaf["budget"]) = (json!("short"), json!({"cpu_hours": 400, "per": "day"}));
+        config["scheduling"] = json!({"backfill": "evictable", "fairness": "past"});
+        config["root"] = json!({
+            "share_among_users": true,
+            "min_run_time": "1m",
+            "allow_non_preemptible": "within_guarantee",
+            "user_budget": {"gpu_hours": 5, "per": "week"},
+        });
+    }
+    let leaves = level(10, leaf, Vec::new());
     let teams = level(10, json!({"max": {"cpu": "11%"}}), leaves);
     let reasons = ["guarantee", "fair_share", "priority"];
     let top = json!({"user_max": {"cpu": "0.6%"}, "preempt_for": reasons});
-    json!({"queues": level(nodes / 5000, top, teams)})
+    config["queues"] = json!(level(nodes / 5000, top, teams));
+    config
 }
 
 /// Racks of 40 like nodes, in five zones. The GPU nodes are tainted.

@@ -30,11 +30,20 @@ pub(crate) enum Feature {
     Selectors,
     /// Some jobs that no node could run.
     Misfits,
+    Trials,
+    ShortFirst,
+    PastFairness,
+    UserSharing,
+    MinRunTime,
+    /// One for each user, which the busier ones use up.
+    Budgets,
+    /// A third of the nodes are kept for nobody for a while.
+    Windows,
 }
 
 use Feature::*;
 
-const ALL: [Feature; 18] = [
+const ALL: [Feature; 25] = [
     QueuePerUser,
     Guarantees,
     FairShare,
@@ -53,6 +62,13 @@ const ALL: [Feature; 18] = [
     Gangs,
     Selectors,
     Misfits,
+    Trials,
+    ShortFirst,
+    PastFairness,
+    UserSharing,
+    MinRunTime,
+    Budgets,
+    Windows,
 ];
 
 const NODES_PER_RACK: u32 = 10;
@@ -80,10 +96,15 @@ pub(crate) fn workload(features: &[Feature], nodes: u32) -> Workload {
         (0..nodes * JOBS_PER_NODE).map(|_| arrival(features, nodes, &mut random)).collect();
     jobs.sort_by_key(|job| job.at);
     let config = from_value(config(features, nodes)).unwrap();
+    let window = || {
+        from_value(json!({"name": "w", "selector": {"zone": "z0"}, "from": 500, "until": 800}))
+            .unwrap()
+    };
     Workload {
         config,
         nodes: (0..nodes).map(node).collect(),
         jobs,
+        windows: Vec::from_iter(features.contains(&Windows).then(window)),
         until: Time::ZERO + Span::from_seconds(2 * ARRIVALS),
     }
 }
@@ -114,12 +135,28 @@ fn config(features: &[Feature], nodes: u32) -> Value {
     if has(FairOrder) {
         leaf["order"] = json!("fair");
     }
+    if has(ShortFirst) {
+        leaf["order"] = json!("short");
+    }
+    parent["share_among_users"] = json!(has(UserSharing));
+    if has(MinRunTime) {
+        parent["min_run_time"] = json!("2m");
+    }
+    if has(Budgets) {
+        parent["user_budget"] = json!({"cpu_hours": 3, "per": "day"});
+    }
     let reasons =
         [(Guarantees, "guarantee"), (FairShare, "fair_share"), (PriorityPreemption, "priority")];
     parent["preempt_for"] =
         reasons.iter().filter(|(feature, _)| has(*feature)).map(|it| it.1).collect();
     let mut config =
         json!({"scheduling": {"max_reservations": if has(NoReservations) { 0 } else { 64 }}});
+    if has(Trials) {
+        config["scheduling"]["backfill"] = json!("evictable");
+    }
+    if has(PastFairness) {
+        config["scheduling"]["fairness"] = json!("past");
+    }
     if has(QueuePerUser) {
         parent["template"] = leaf;
         config["placement_rules"] = json!([{"queue": "all.$user", "create": true}]);

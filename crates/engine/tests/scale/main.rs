@@ -81,6 +81,17 @@ fn claims_that_cannot_be_made_cost_little() {
 }
 
 #[test]
+fn trials_cost_no_more_on_more_nodes() {
+    assert_scales(&[Trials, ShortFirst, Unlike, Gangs], LARGE, 300.0);
+    assert_scales(&[Trials, ParentMax, TimeLimits, ManyTasks], LARGE, 300.0);
+}
+
+#[test]
+fn users_budgets_and_windows_cost_no_more_on_more_nodes() {
+    assert_scales(&[UserSharing, PastFairness, Budgets, Windows, Unlike], LARGE, 300.0);
+}
+
+#[test]
 fn no_mix_of_features_costs_much() {
     for seed in 0..6 {
         assert!(work_per_event(&features(seed), 30) <= MOST_PER_EVENT);

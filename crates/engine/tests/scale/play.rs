@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use allot_engine::{Decision, Engine, Input, Outcome, Steps, Submission};
-use allot_model::{AttemptId, Config, JobId, JobSpec, NodeSpec, Span, Time};
+use allot_model::{AttemptId, Config, JobId, JobSpec, NodeSpec, Span, Time, Window};
 
 pub(crate) struct Workload {
     pub(crate) config: Config,
     pub(crate) nodes: Vec<NodeSpec>,
     /// In the order of arrival.
     pub(crate) jobs: Vec<Arrival>,
+    pub(crate) windows: Vec<Window>,
     /// What has not ended by then is left, such as jobs that fit nowhere.
     pub(crate) until: Time,
 }
@@ -44,6 +45,9 @@ impl Workload {
         engine.handle(Time::ZERO, Input::Configure(&self.config)).unwrap();
         for spec in &self.nodes {
             engine.handle(Time::ZERO, Input::NodeUp { spec, ready_slots: u32::MAX }).unwrap();
+        }
+        for window in &self.windows {
+            engine.handle(Time::ZERO, Input::AddWindow(window)).unwrap();
         }
         let mut arrivals = (0..).map(JobId).zip(&self.jobs).peekable();
         // An attempt that was told to stop is there twice, and its second end is ignored.
