@@ -47,7 +47,10 @@ impl Engine {
                 self.room_changed(node);
                 self.offer_later(node);
             }
-            Change::CalendarChanged(node) => self.offer_later(node),
+            Change::CalendarChanged(node) => {
+                self.state.nodes.fall_behind(node);
+                self.offer_later(node);
+            }
             Change::UsageFell(account, owner) => {
                 waiting.ease_maxes(state, account, &owner);
                 let items = agenda.of(state.queues.account(account).partition);

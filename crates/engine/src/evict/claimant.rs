@@ -18,7 +18,7 @@ use crate::base::room::Room;
 use crate::place::Way;
 use crate::state::holds::{Cause, ClaimKey};
 use crate::state::ledger::Life;
-use crate::state::nodes::Scope;
+use crate::state::nodes::{Reach, Scope};
 use crate::state::shape::{Request, Shape};
 use crate::state::{AccountKey, AttemptKey, JobKey, NodeKey, State};
 
@@ -162,7 +162,9 @@ impl<'a> Claimant<'a> {
             Scope::Listed(listed) => _ = listed.into_iter().filter(may_have_room).any(is_enough),
             Scope::Masked(masks) => {
                 if index
-                    .find(&masks, &ask.outline(), &mut |node| is_enough(node).then_some(()))
+                    .find(&masks, (&ask.outline(), Reach::All), &mut |node| {
+                        is_enough(node).then_some(())
+                    })
                     .is_none()
                 {
                     let vacating = state.vacating.fitting(ask.outline(), None);

@@ -57,7 +57,10 @@ impl Engine {
     /// Drops the changes so far, which will be undone, and lets only the index follow them.
     fn reindex_only(&mut self) {
         for change in self.changes.drain(..) {
-            if let Change::RoomTaken(node) | Change::RoomFreed(node) = change {
+            if let Change::RoomTaken(node)
+            | Change::RoomFreed(node)
+            | Change::CalendarChanged(node) = change
+            {
                 self.state.nodes.fall_behind(node);
             }
         }

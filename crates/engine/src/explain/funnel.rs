@@ -10,6 +10,7 @@ use crate::base::labels::Word;
 use crate::check::Purpose;
 use crate::place::Way;
 use crate::state::holds::{Asker, Usable};
+use crate::state::nodes::Reach;
 use crate::state::{JobKey, NodeKey};
 use crate::{Engine, place};
 
@@ -59,11 +60,19 @@ impl Engine {
         ask.set(&Resource::SLOT, 0);
         let mut nodes = Vec::new();
         for partition in place::partitions_for(&self.state, job) {
-            self.state.nodes.partition(partition).index.find(&[], &ask.outline(), &mut |node| {
-                nodes.push(node);
-                None::<()>
-            });
+            self.state.nodes.partition(partition).index.find(
+                &[],
+                (&ask.outline(), Reach::All),
+                &mut |node| {
+                    nodes.push(node);
+                    None::<()>
+                },
+            );
         }
+        // A window that is open comes before a lack of room, so one node of it has to be there.
+        let is_kept = |node: &NodeKey| self.stage(job, group, *node).window().is_some();
+        nodes
+            .extend(self.state.nodes_closed_to(job).find(is_kept).filter(|it| !nodes.contains(it)));
         self.funnel_of(job, group, nodes.into_iter())
     }
 
@@ -91,6 +100,8 @@ impl Engine {
     fn stage(&self, job: JobKey, group: usize, key: NodeKey) -> Stage<'_> {
         let (shape, node) = (&self.state.jobs[job].shape, &self.state.nodes[key]);
         let (ask, free) = (&shape.asks[group], &self.state.ledger.on_node(key).free);
+        let now = self.state.now;
+        let window = self.state.window_in_the_way(job, key, (now, now));
         if place::partitions_for(&self.state, job).all(|partition| partition != node.partition) {
             Stage::OtherPartition
         } else if !node.is_open() {
@@ -109,13 +120,13 @@ impl Engine {
             Stage::Unadmitted(refusal)
         } else if let Some(resource) = node.capacity.lacks(ask).next() {
             Stage::TooSmall(resource)
+        } else if let Some(window) = window.filter(|window| window.from <= now) {
+            Stage::Window(&window.name)
         } else if place::seats_left(&self.state, job, key) == 0 {
             Stage::AtMaxPerNode
         } else if !free.fits(ask) {
             free.lacks(ask).find(|r| *r != Resource::SLOT).map_or(Stage::NoSlot, Stage::Short)
-        } else if let Some(window) =
-            self.state.window_in_the_way(job, key, (self.state.now, self.state.now))
-        {
+        } else if let Some(window) = window {
             Stage::Window(&window.name)
         } else if !Way::Ordinary.room(&self.state, job, key).fits(ask) {
             let id = |holder: JobKey| self.state.jobs[holder].id;

@@ -247,7 +247,7 @@ impl Engine {
         let window =
             names.filter_map(|name| self.state.windows.get(name)).min_by_key(|it| it.until)?;
         let nodes = self.describe_stages(job, group, funnel, |stage| stage.window().is_some());
-        let message = format!("it would run into a window on the nodes with room: {nodes}");
+        let message = format!("it would run into a window: {nodes}");
         let mut remedy = format!("{} ends in {}", window.name, self.time_until(window.until));
         let left = Span::from_seconds((window.from - self.state.now).milliseconds() / 1000);
         if left > Span::ZERO {

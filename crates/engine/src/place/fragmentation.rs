@@ -2,6 +2,7 @@
 
 use super::search::{Candidates, Search};
 use crate::base::room::Room;
+use crate::state::nodes::Reach;
 use crate::state::nodes::mix::ALL_WEIGHT;
 use crate::state::shape::Seat;
 
@@ -17,7 +18,7 @@ impl Search<'_> {
         let (mut best, mut least, mut seen) = (None, i64::MAX, 0);
         // Like nodes are neighbours in the index, and the first of them stands for the rest.
         let mut judged = (Room::default(), 0);
-        self.walk(scope, group, &mut |node| {
+        self.walk(scope, (group, Reach::All), &mut |node| {
             let room = self.way().room(state, self.job, node);
             let kinds = mix.kinds_on(&state.nodes[node].labels);
             if (&*room, kinds) != (&judged.0, judged.1) && room.fits(ask) {

@@ -13,7 +13,7 @@ use crate::check::places_of;
 use crate::order::Offered;
 use crate::state::State;
 use crate::state::holds::{Asker, Usable};
-use crate::state::nodes::Scope;
+use crate::state::nodes::{Reach, Scope};
 use crate::state::shape::{Request, Seat, Seats, Shape};
 use crate::state::{JobKey, NodeKey, PartitionKey};
 
@@ -84,7 +84,9 @@ pub(crate) fn has_seats_for(state: &State, shape: &Shape, partition: PartitionKe
             *seats = seats.saturating_add(count.min(shape.max_per_node.unwrap_or(u32::MAX)));
             *seats >= *tasks
         };
-        search.walk(&scope, group, &mut |node| is_enough(node).then_some(())).is_some()
+        search
+            .walk(&scope, (group, Reach::Spare), &mut |node| is_enough(node).then_some(()))
+            .is_some()
     })
 }
 
@@ -105,11 +107,23 @@ impl Search<'_> {
         Candidates::Indexed(index.scope(selectors, !self.shape.constraints.tolerate.is_empty()))
     }
 
+    /// Most work has to leave every hold alone, and so need not look at nodes that are held whole.
+    fn reach(&self) -> Reach {
+        let State { holds, jobs, windows, .. } = self.state;
+        let may_pass = self.way() == Way::OnTrial
+            || holds.holds_anything(self.job)
+            || holds.in_partition(self.partition).has_lower_than(&jobs[self.job])
+            || !windows.is_empty();
+        if may_pass { Reach::All } else { Reach::Spare }
+    }
+
     fn one_task(&self, scope: &Candidates<'_>, group: usize) -> Option<Seat> {
         if self.state.nodes.partition(self.partition).placement == Placement::LeastFragmentation {
             return self.least_fragmenting(scope, group);
         }
-        self.walk(scope, group, &mut |node| self.way().seat(self.state, self.job, group, node))
+        self.walk(scope, (group, self.reach()), &mut |node| {
+            self.way().seat(self.state, self.job, group, node)
+        })
     }
 
     fn arrangement<'r>(&'r self, request: &'r Request) -> Arrangement<'r> {
@@ -133,7 +147,7 @@ impl Search<'_> {
         let is_checked = self.state.is_checked(self.shape);
         for (group, _) in &request.parts {
             let mut add = |node| gathered.add(self.shape, *group, self.bin(node)) && !is_checked;
-            self.walk(scope, *group, &mut |node| add(node).then_some(()));
+            self.walk(scope, (*group, self.reach()), &mut |node| add(node).then_some(()));
         }
         arrangement.seats_in(gathered.bins, placement)
     }
@@ -148,7 +162,7 @@ impl Search<'_> {
         let index = &self.state.nodes.partition(self.partition).index;
         let arrangement = self.arrangement(request);
         let mut seen = IndexSet::<_, FxBuildHasher>::default();
-        self.walk(scope, request.parts.first()?.0, &mut |node| {
+        self.walk(scope, (request.parts.first()?.0, Reach::All), &mut |node| {
             let value = self.state.nodes[node].labels.get(label).filter(|v| seen.insert(*v))?;
             let nodes = Vec::from_iter(index.domain(label, value)?.iter().copied());
             if !arrangement.may_fit_in(nodes.iter().map(|it| &self.state.ledger.on_node(*it).free))
@@ -187,7 +201,7 @@ impl Search<'_> {
     pub(super) fn walk<T>(
         &self,
         scope: &Candidates<'_>,
-        group: usize,
+        (group, reach): (usize, Reach),
         visit: &mut impl FnMut(NodeKey) -> Option<T>,
     ) -> Option<T> {
         let (nodes, ask) = (&self.state.nodes, &self.shape.asks[group]);
@@ -203,7 +217,7 @@ impl Search<'_> {
         match scope {
             Candidates::Indexed(Scope::Masked(masks)) => {
                 let index = &self.state.nodes.partition(self.partition).index;
-                index.find(masks, &ask.outline(), &mut visit_if_matching)
+                index.find(masks, (&ask.outline(), reach), &mut visit_if_matching)
             }
             Candidates::Offered(offered) => {
                 let mut visit = |key: NodeKey| {

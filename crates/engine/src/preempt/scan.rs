@@ -16,6 +16,7 @@ use crate::base::outline::Outline;
 use crate::evict::{self, Reaches, Rights};
 use crate::order::{Claiming, Demand, Waiting};
 use crate::place;
+use crate::state::nodes::Reach;
 use crate::state::queues::Account;
 use crate::state::{AccountKey, JobKey, LaneKey, PartitionKey, State};
 
@@ -272,7 +273,7 @@ impl ClaimScan {
 
 fn has_free_room(state: &State, account: AccountKey, ask: &Outline) -> bool {
     let index = &state.nodes.partition(state.queues.account(account).partition).index;
-    index.find(&[], ask, &mut Some).is_some()
+    index.find(&[], (ask, Reach::All), &mut Some).is_some()
 }
 
 /// What each guarantee above the account still has room for.

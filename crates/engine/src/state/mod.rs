@@ -123,11 +123,22 @@ impl State {
 
     /// Brings the index of nodes up to date, as a search through it needs.
     pub(crate) fn reindex(&mut self) {
-        for &node in self.nodes.behind() {
-            let room = self.room_coming(node);
-            self.vacating.set(node, room);
+        while let Some(&node) = self.nodes.behind().last() {
+            let (coming, spare) = (self.room_coming(node), self.spare_on(node));
+            self.vacating.set(node, coming);
+            self.nodes.catch_up(&self.ledger, spare);
         }
-        self.nodes.reindex(&self.ledger);
+    }
+
+    /// No less than work that holds nothing may use, if any of the node's room is held.
+    fn spare_on(&self, node: NodeKey) -> Option<Outline> {
+        self.nodes.get(node).filter(|_| !self.holds.calendar(node).is_empty())?;
+        let usable = Usable::on(self, node, Asker::Anyone);
+        Some(if usable.until().is_some() {
+            usable.now().outline()
+        } else {
+            usable.spare().outline()
+        })
     }
 
     /// What a further claim could count on, if any work is leaving the node.
@@ -168,7 +179,7 @@ impl State {
     pub(crate) fn check_invariants(&self) {
         self.jobs.check_invariants();
         self.queues.check_invariants(&self.jobs);
-        self.nodes.check_invariants(&self.ledger);
+        self.nodes.check_invariants(&self.ledger, |node| self.spare_on(node));
         self.ledger.check_invariants(&self.nodes, &self.queues, &self.jobs);
         self.holds.check_invariants(self);
         self.check_shares();

@@ -162,6 +162,13 @@ impl State {
         })
     }
 
+    /// Among them is every node that an open window keeps from the job.
+    pub(crate) fn nodes_closed_to(&self, job: JobKey) -> impl Iterator<Item = NodeKey> {
+        let path = self.queues.path_of(self.jobs[job].account);
+        let is_any = self.windows.iter().any(|it| it.from <= self.now && !it.is_for(path));
+        self.windows.by_node.keys().take_while(move |_| is_any)
+    }
+
     /// The first window that keeps the job off a node, if it starts at some time in `starts`.
     pub(crate) fn window_in_the_way(
         &self,

@@ -70,7 +70,9 @@ fn a_plan_that_backs_up_on_many_nodes_stays_within_a_round() {
 #[test]
 fn more_families_than_bits_cost_little() {
     let features = [FairShare, Priorities, QueueMax, Unlike, GpuShares, Gangs];
-    assert!(work_per_event(&features, 600) <= 700.0);
+    // One run's figure halves or doubles with the order of a few ties.
+    let costs = [590, 600, 610].map(|nodes| work_per_event(&features, nodes));
+    assert!(costs.iter().sum::<f64>() / 3.0 <= 600.0);
 }
 
 #[test]
@@ -82,13 +84,19 @@ fn claims_that_cannot_be_made_cost_little() {
 
 #[test]
 fn trials_cost_no_more_on_more_nodes() {
-    assert_scales(&[Trials, ShortFirst, Unlike, Gangs], LARGE, 300.0);
-    assert_scales(&[Trials, ParentMax, TimeLimits, ManyTasks], LARGE, 300.0);
+    assert_scales(&[Trials, ShortFirst, Unlike], LARGE, 200.0);
+    assert_scales(&[Trials, ParentMax, TimeLimits, ManyTasks], LARGE, 60.0);
+}
+
+/// They look at the nodes that are reserved, of which a large cluster has the most that it may.
+#[test]
+fn gangs_among_trials_cost_some_hundreds() {
+    assert!(work_per_event(&[Trials, ShortFirst, Unlike, Gangs], 10 * LARGE) <= 900.0);
 }
 
 #[test]
 fn users_budgets_and_windows_cost_no_more_on_more_nodes() {
-    assert_scales(&[UserSharing, PastFairness, Budgets, Windows, Unlike], LARGE, 300.0);
+    assert_scales(&[UserSharing, PastFairness, Budgets, Windows, Unlike], LARGE, 100.0);
 }
 
 #[test]

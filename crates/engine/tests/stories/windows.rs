@@ -36,6 +36,19 @@ fn it_names_what_it_will_evict_and_what_it_cannot_move() {
 }
 
 #[test]
+fn a_node_that_is_booked_and_full_is_explained_by_its_window() {
+    let mut cluster = cluster(1);
+    let window =
+        json!({"name": "w", "nodes": ["n0"], "from": 0, "until": "2h", "queues": ["course"]});
+    cluster.window(window);
+    cluster.submit("class", json!({"queue": "course", "tasks": 4}));
+    cluster.submit("other", json!({}));
+    assert_eq!(cluster.code("other"), ReasonCode::Window);
+    let [reason] = &cluster.why("other").reasons[..] else { panic!("not one reason") };
+    assert_eq!(reason.message, "it would run into a window: 1 kept by the window w");
+}
+
+#[test]
 fn work_starts_when_it_is_deleted() {
     let mut cluster = cluster(1);
     cluster.window(json!({"name": "w", "nodes": ["n0"], "from": "1h", "until": "2h"}));

@@ -45,14 +45,35 @@ pub(crate) struct NodeOrder(u128, NodeKey);
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct Supply {
     room: Outline,
+    /// See [`Reach::Spare`].
+    spare: Outline,
     signature: u64,
 }
 
+/// How much of a node's free room a search may use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    All,
+    /// None that is claimed, or reserved for a time that is unknown.
+    Spare,
+}
+
+impl Supply {
+    fn of(node: &Node, free: &Room, spare: Option<Outline>) -> Self {
+        let room = free.outline();
+        Self { room, spare: spare.unwrap_or(room), signature: node.signature }
+    }
+}
+
 impl Summary for Supply {
-    const EMPTY: Self = Self { room: Outline::NOTHING, signature: 0 };
+    const EMPTY: Self = Self { room: Outline::NOTHING, spare: Outline::NOTHING, signature: 0 };
 
     fn join(&self, other: &Self) -> Self {
-        Self { room: self.room.most(&other.room), signature: self.signature | other.signature }
+        Self {
+            room: self.room.most(&other.room),
+            spare: self.spare.most(&other.spare),
+            signature: self.signature | other.signature,
+        }
     }
 }
 
@@ -143,11 +164,11 @@ impl NodeIndex {
         &mut self,
         key: NodeKey,
         node: &mut Node,
-        free: &Room,
+        (free, spare): (&Room, Option<Outline>),
         placement: Placement,
     ) {
         let order = NodeOrder::of(key, node, free, placement);
-        let supply = Supply { room: free.outline(), signature: node.signature };
+        let supply = Supply::of(node, free, spare);
         self.by_room.replace(node.order.replace(order), Some((order, supply)));
     }
 
@@ -216,11 +237,12 @@ impl NodeIndex {
     pub(crate) fn find<T>(
         &self,
         masks: &[u64],
-        ask: &Outline,
+        (ask, reach): (&Outline, Reach),
         visit: &mut impl FnMut(NodeKey) -> Option<T>,
     ) -> Option<T> {
         let promising = |supply: &Supply| {
-            supply.room.covers(ask) && masks.iter().all(|mask| supply.signature & mask != 0)
+            let room = if reach == Reach::All { &supply.room } else { &supply.spare };
+            room.covers(ask) && masks.iter().all(|mask| supply.signature & mask != 0)
         };
         self.by_room.find(&promising, &mut |order| visit(order.1))
     }
@@ -228,7 +250,7 @@ impl NodeIndex {
     pub(super) fn check_invariants(
         &self,
         open: &[(NodeKey, &Node)],
-        ledger: &Ledger,
+        (ledger, spare_on): (&Ledger, &impl Fn(NodeKey) -> Option<Outline>),
         placement: Placement,
     ) {
         assert_eq!(self.members, open.iter().map(|(key, _)| *key).collect());
@@ -246,7 +268,7 @@ impl NodeIndex {
             if !node.is_behind {
                 let free = &ledger.on_node(key).free;
                 let order = NodeOrder::of(key, node, free, placement);
-                let supply = Supply { room: free.outline(), signature: node.signature };
+                let supply = Supply::of(node, free, spare_on(key));
                 assert_eq!((node.order, by_room.get(&order)), (Some(order), Some(&supply)));
             }
         }

@@ -11,7 +11,7 @@ use std::ops::Index;
 use allot_model::{Config, DEFAULT, Name, NodeSpec, Placement};
 use slotmap::SlotMap;
 
-pub(crate) use self::index::{NodeOrder, Scope, in_turn};
+pub(crate) use self::index::{NodeOrder, Reach, Scope, in_turn};
 pub(crate) use self::node::Node;
 pub(crate) use self::partition::Partition;
 use super::job::Job;
@@ -19,6 +19,7 @@ use super::ledger::Ledger;
 use super::{NodeKey, PartitionKey};
 use crate::base::amounts::Amounts;
 use crate::base::labels::Words;
+use crate::base::outline::Outline;
 use crate::change::{Change, Changes};
 use crate::{Rejection, Thresholds};
 
@@ -202,9 +203,10 @@ impl Nodes {
         changes.extend([Change::PartitionChanged(at), Change::RoomFreed(key)]);
     }
 
-    /// Notes that a node's free room has changed. Many changes cost one update of the index.
+    /// Notes that a node's free or spare room has changed. Many changes cost one update of the index.
     pub(crate) fn fall_behind(&mut self, key: NodeKey) {
-        if !std::mem::replace(&mut self.nodes[key].is_behind, true) {
+        if self.nodes.get_mut(key).is_some_and(|node| !std::mem::replace(&mut node.is_behind, true))
+        {
             self.behind.push(key);
         }
     }
@@ -214,14 +216,15 @@ impl Nodes {
         &self.behind
     }
 
-    pub(super) fn reindex(&mut self, ledger: &Ledger) {
-        for key in self.behind.drain(..) {
-            let Some(node) = self.nodes.get_mut(key) else { continue };
-            node.is_behind = false;
-            if node.is_open() {
-                let partition = &mut self.partitions[node.partition];
-                partition.index.update(key, node, &ledger.on_node(key).free, partition.placement);
-            }
+    /// Indexes the node that fell behind last, with the room that is free and spare on it.
+    pub(super) fn catch_up(&mut self, ledger: &Ledger, spare: Option<Outline>) {
+        let Some(key) = self.behind.pop() else { return };
+        let Some(node) = self.nodes.get_mut(key) else { return };
+        node.is_behind = false;
+        if node.is_open() {
+            let (partition, free) =
+                (&mut self.partitions[node.partition], &ledger.on_node(key).free);
+            partition.index.update(key, node, (free, spare), partition.placement);
         }
     }
 
@@ -233,7 +236,11 @@ impl Nodes {
         }
     }
 
-    pub(super) fn check_invariants(&self, ledger: &Ledger) {
+    pub(super) fn check_invariants(
+        &self,
+        ledger: &Ledger,
+        spare_on: impl Fn(NodeKey) -> Option<Outline>,
+    ) {
         assert_eq!(self.keys.len(), self.nodes.len(), "nodes by name");
         let behind = BTreeSet::from_iter(&self.behind);
         for (key, node) in self.iter() {
@@ -248,7 +255,7 @@ impl Nodes {
                 total += &node.capacity.amounts;
             }
             assert_eq!(partition.total, total, "total of partition {}", partition.name);
-            partition.index.check_invariants(&open, ledger, partition.placement);
+            partition.index.check_invariants(&open, (ledger, &spare_on), partition.placement);
         }
     }
 }
