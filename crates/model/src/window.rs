@@ -28,6 +28,9 @@ pub struct Window {
     /// It is for these and all beneath them. With none, it is for nobody.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub queues: Vec<String>,
+    /// Work that started before this time knew nothing of it. Absent: it was always known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<Time>,
 }
 
 impl Window {
@@ -41,6 +44,8 @@ impl Window {
             return Err(Invalid::new(format!("more than {MAX_QUEUES}")).at("queues"));
         } else if self.until <= self.from {
             return Err(Invalid::new("must be after `from`").at("until"));
+        } else if self.created > Some(self.from) {
+            return Err(Invalid::new("must not be after `from`").at("created"));
         }
         let mut nodes = self.nodes.iter();
         nodes.try_for_each(|node| check_word(node, ".")).map_err(|error| error.at("nodes"))?;

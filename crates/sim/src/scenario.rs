@@ -170,6 +170,8 @@ impl Scenario {
         })?;
         workload.changes =
             each("events", &self.events, |_, event| event.resolve(&workload, &nodes))?;
+        let creation = |(index, it): (_, &Window)| Some((it.created?, Change::CreateWindow(index)));
+        workload.changes.extend(windows.iter().enumerate().filter_map(creation));
         workload.changes.sort_by_key(|(at, _)| *at);
         workload.windows = windows;
         Ok(workload)

@@ -92,7 +92,7 @@ impl<'a> Simulation<'a> {
         for node in 0..workload.nodes.len() {
             simulation.switch(node, true)?;
         }
-        for window in &workload.windows {
+        for window in workload.windows.iter().filter(|window| window.created.is_none()) {
             simulation.tell(Input::AddWindow(window))?;
         }
         Ok(simulation)
@@ -224,6 +224,7 @@ impl<'a> Simulation<'a> {
     fn apply(&mut self, change: &'a Change) -> Result<(), Rejection> {
         match *change {
             Change::Configure(ref config) => self.configure(config),
+            Change::CreateWindow(at) => self.tell(Input::AddWindow(&self.workload.windows[at])),
             Change::NodeDown(node) => self.switch(node, false),
             Change::NodeUp(node) => self.switch(node, true),
             Change::Cancel(job) => self.cancel(job),

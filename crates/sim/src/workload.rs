@@ -49,7 +49,7 @@ enum Origin {
 #[derive(Debug, Clone, Copy)]
 pub struct Load(f64);
 
-/// Nodes are given by their index.
+/// Nodes and windows are given by their index.
 #[derive(Debug)]
 pub(crate) enum Change {
     NodeDown(usize),
@@ -58,6 +58,7 @@ pub(crate) enum Change {
     Hold(JobId),
     Release(JobId),
     Configure(Box<Config>),
+    CreateWindow(usize),
 }
 
 impl Workload {
@@ -153,6 +154,7 @@ impl Workload {
             // It keeps its length, as jobs keep their run times.
             let from = drawn(window.from);
             (window.from, window.until) = (from, from + (window.until - window.from));
+            window.created = window.created.map(drawn);
         }
         self.jobs.iter_mut().for_each(|job| job.at = drawn(job.at));
     }

@@ -99,6 +99,26 @@ fn a_victim_takes_its_whole_grace_period_unless_it_finishes() {
 }
 
 #[test]
+fn a_victim_stops_as_soon_as_its_job_says_but_never_later_than_it_must() {
+    let quick = events(&EVICTION.replace("RUNTIME", "16, stops_after: 2"));
+    assert!(quick.contains("7 evicted victim, 7 started claimant"), "{quick}");
+    let slow = events(&EVICTION.replace("RUNTIME", "16, stops_after: 1h"));
+    assert!(slow.contains("15 evicted victim, 15 started claimant"), "{slow}");
+}
+
+#[test]
+fn a_window_counts_from_when_it_was_created() {
+    let with = |created: &str| {
+        let window = format!("{{name: w, nodes: [n], {created}from: 100, until: 200}}");
+        events(&format!("{ONE_NODE}windows: [{window}]\njobs: [{{name: a, runtime: 150}}]"))
+    };
+    let rest = "200 started a, 350 finished a";
+    assert_eq!(with(""), format!("0 started a, 70 evicting a, 100 evicted a, {rest}"));
+    let late = with("created: 100, ");
+    assert_eq!(late, format!("0 started a, 100 evicting a, 130 evicted a, {rest}"));
+}
+
+#[test]
 fn a_victim_stops_at_once_if_it_is_cancelled_or_its_gang_loses_a_node() {
     for event in ["cancel: victim", "node_down: n-0", "node_down: n-1"] {
         let text = format!("{}events: [{{at: 7, {event}}}]", EVICTION.replace("RUNTIME", "99"));
@@ -191,6 +211,8 @@ fn a_bad_scenario_is_refused_at_its_line() {
         ("jobs:\n- {name: a, repeat: 2}\n- name: a-1", "f:4:3: jobs[1].name: two jobs are named"),
         ("jobs:\n- {name: load, after: [laod]}", "f:3:24: jobs[0].after[0]: there is no job"),
         ("events:\n- {at: 1, node_up: m}", "f:3:11: events[0].node_up: there is no node `m`"),
+        ("windows:\n- {name: w, nodes: [m], from: 1, until: 2}", "f:3:13: windows[0].nodes: there"),
+        ("windows:\n- {name: w, nodes: [n], from: 2, until: 2}", "f:3:34: windows[0].until: must"),
         ("events:\n- {at: 1}", "f:3:3: events[0]: an event has exactly one of"),
         ("config:\n  queues: [{name: a.b}]", "f:3:13: config.queues[0].name: the name"),
     ] {

@@ -26,7 +26,11 @@ pub(super) fn lines(windows: Vec<Window>, start: Time, nodes: &BTreeSet<&Name>) 
             let stem = &window.name[..window.name.floor_char_boundary(MAX_STEM_BYTES)];
             name = format!("{stem}.{number}");
         }
+        let created = window.created.take().filter(|created| *created > start);
         let mut keys = json!(window);
+        if let Some(created) = created {
+            keys["created"] = json!(created - start);
+        }
         keys["name"] = json!(name);
         keys["from"] = json!(window.from.max(start) - start);
         keys["until"] = json!(window.until - start);
@@ -43,14 +47,14 @@ mod tests {
     fn they_are_cut_to_the_scenarios_time_and_nodes_and_each_gets_a_name_of_its_own() {
         let windows = json!([
             {"name": "w", "nodes": ["n"], "from": 1, "until": 5},
-            {"name": "w", "nodes": ["n", "gone"], "from": 8, "until": 12},
+            {"name": "w", "nodes": ["n", "gone"], "created": 7, "from": 8, "until": 12},
             {"name": "x", "nodes": ["gone"], "from": 11, "until": 12},
-            {"name": "w", "nodes": ["n"], "from": 13, "until": 14, "queues": ["a"]},
+            {"name": "w", "nodes": ["n"], "created": 11, "from": 13, "until": 14, "queues": ["a"]},
         ]);
         let (start, node) = (Time::from_milliseconds(10_000), Name::from("n"));
         let expected = [
             r#"{"from":"0s","name":"w","nodes":["n"],"until":"2s"}"#,
-            r#"{"from":"3s","name":"w.2","nodes":["n"],"queues":["a"],"until":"4s"}"#,
+            r#"{"created":"1s","from":"3s","name":"w.2","nodes":["n"],"queues":["a"],"until":"4s"}"#,
         ];
         assert_eq!(
             lines(serde_json::from_value(windows).unwrap(), start, &[&node].into()),

@@ -69,7 +69,7 @@ impl Written {
             return Err(Invalid::new(format!("there is already a window `{name}`")).at("name"));
         }
         let (from, until) = (fixed(from, "from")?, fixed(until, "until")?);
-        let window = Window { name, nodes, selector, from, until, queues };
+        let window = Window { name, nodes, selector, from, until, queues, created: None };
         window.validate().map(|()| window)
     }
 }

@@ -66,7 +66,7 @@ impl NewWindow {
         }
         let queues = queues.iter().map(|written| queue_path(written).to_owned()).collect();
         let (from, until) = (from.max(now), from + length);
-        let window = Window { name, nodes, selector, from, until, queues };
+        let window = Window { name, nodes, selector, from, until, queues, created: Some(now) };
         window.validate()?;
         Ok(window)
     }
