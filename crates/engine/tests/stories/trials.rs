@@ -45,6 +45,22 @@ fn a_trial_costs_the_reserved_job_only_the_grace_period() {
 }
 
 #[test]
+fn a_claimant_waits_a_moment_for_a_trial_that_has_only_just_begun() {
+    let mut config = config(json!({"name": "default", "guaranteed": "100%"}));
+    config["queues"].as_array_mut().unwrap().push(json!({"name": "other"}));
+    let mut cluster = Cluster::new(config, 1, json!({"cpu": 8}));
+    cluster.submit("base", cpus(4));
+    cluster.submit("wide", cpus(8));
+    cluster.wait("1m");
+    cluster.submit("guest", json!({"queue": "other"}));
+    cluster.end("base", 0, Outcome::Succeeded);
+    assert_eq!(cluster.code("wide"), ReasonCode::WaitingForEviction);
+    cluster.events();
+    cluster.wait("1s");
+    assert_eq!(cluster.events().last().unwrap(), "evicting guest/0 n0 backfill");
+}
+
+#[test]
 fn a_safe_backfill_evicts_the_fewest_trials_and_moves_no_forecast() {
     let mut cluster = behind(limited(4, "1000s"));
     cluster.submit("old", cpus(2));
