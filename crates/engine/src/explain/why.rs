@@ -44,16 +44,12 @@ impl Engine {
             let group = request.parts[0].0;
             let funnel = self.funnel(key, group);
             let never = self.explain_misfit(key, &request);
-            let lacks_room = never.is_none()
-                && place::partitions_for(&self.state, key).all(|at| {
-                    place::search(&self.state, key, &request, at, Narrowing::default(), None)
-                        .is_none()
-                });
+            let lacks_room = never.is_none() && !self.has_room_but_for_trials(key, &request);
             let is_moot = never.is_some() && matches!(blocker, Blocker::Locality { .. });
             is_in_line |= never.is_none() && self.state.holds.claims_of(key).is_empty();
             why.reasons.extend(never);
             if !is_moot {
-                why.reasons.extend(self.explain_blocker(key, &blocker));
+                why.reasons.extend(self.explain_blocker(key, &request, &blocker));
             }
             if lacks_room {
                 let outlook = self.outlook(key, &request);
@@ -81,7 +77,7 @@ impl Engine {
                 self.explain_lack_of_room(key, &request, &funnel, String::new()).into_iter().next()
             };
             self.explain_misfit(key, &request)
-                .or_else(|| self.explain_blocker(key, &blocker).into_iter().next())
+                .or_else(|| self.explain_blocker(key, &request, &blocker).into_iter().next())
                 .or_else(lack_of_room)
         };
         let mut requests = job.requests().filter(|_| self.state.has_request(key));
@@ -183,7 +179,12 @@ impl Engine {
             .map(|start| start.max(self.state.now))
     }
 
-    fn explain_blocker(&self, job: JobKey, blocker: &Blocker) -> Vec<Reason> {
+    fn has_room_but_for_trials(&self, job: JobKey, request: &Request) -> bool {
+        let search = |at| place::search(&self.state, job, request, at, Narrowing::default(), None);
+        place::partitions_for(&self.state, job).any(|at| search(at).is_some())
+    }
+
+    fn explain_blocker(&self, job: JobKey, request: &Request, blocker: &Blocker) -> Vec<Reason> {
         match blocker {
             Blocker::Limits(limits) => limits.iter().map(|l| self.explain_limit(l)).collect(),
             Blocker::Locality { until } => {
@@ -191,6 +192,13 @@ impl Engine {
                 let message = format!("no node with its preferred {prefer} has room");
                 let remedy = format!("it takes any node in {}", self.time_until(*until));
                 vec![reason(ReasonCode::LocalityWait, message, remedy)]
+            }
+            Blocker::Room
+                if self.state.ledger.has_trials() && self.has_room_but_for_trials(job, request) =>
+            {
+                let message = "work on trial has its room, and after the grace period which evicting that takes, it could not start there";
+                let remedy = "a trial has to end, or other room come free";
+                vec![reason(ReasonCode::InsufficientResources, message, remedy)]
             }
             Blocker::Room => Vec::new(),
         }

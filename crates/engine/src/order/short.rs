@@ -29,9 +29,9 @@ pub(crate) fn handicap(state: &State, job: &Job) -> Span {
     for (ask, tasks) in job.shape.asks.iter().zip(&job.groups) {
         total.add_times(ask, tasks.waiting().into());
     }
-    let measure = &state.nodes.partition(state.queues.account(job.account).partition).measure;
+    let all = &state.nodes.partition(state.queues.account(job.account).partition).total;
     let expected = state.past.run_times.expected(&job.owner, &job.shape).unwrap_or(FIRST_GUESS);
-    let work = total.dominant_share(measure, 1).ratio() * expected.milliseconds() as f64;
+    let work = total.dominant_share(all, 1).ratio() * expected.milliseconds() as f64;
     Span::from_milliseconds((work * WEIGHT_OF_WORK) as u64).min(LONGEST_HANDICAP)
 }
 

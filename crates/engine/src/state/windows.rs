@@ -166,7 +166,8 @@ impl State {
     pub(crate) fn nodes_closed_to(&self, job: JobKey) -> impl Iterator<Item = NodeKey> {
         let path = self.queues.path_of(self.jobs[job].account);
         let is_any = self.windows.iter().any(|it| it.from <= self.now && !it.is_for(path));
-        self.windows.by_node.keys().take_while(move |_| is_any)
+        let nodes = self.windows.by_node.keys().take_while(move |_| is_any);
+        nodes.filter(|node| self.nodes.get(*node).is_some())
     }
 
     /// The first window that keeps the job off a node, if it starts at some time in `starts`.

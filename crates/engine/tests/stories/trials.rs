@@ -74,6 +74,7 @@ fn a_safe_backfill_evicts_the_fewest_trials_and_moves_no_forecast() {
     // It would end in time only if it had no grace period to wait for.
     cluster.submit("late", limited(2, "945s"));
     assert_eq!(cluster.events(), NOTHING);
+    assert!(cluster.why("late").reasons[0].message.starts_with("work on trial has its room"));
 }
 
 #[test]
