@@ -277,3 +277,36 @@ fn a_renamed_account_keeps_its_jobs_and_takes_no_others_name() {
         ("user: v, queue: a.b", None),
     ]);
 }
+
+#[test]
+fn suspended_accounts_and_users_stay_shut() {
+    let imported = import(dump(
+        "Account - grp:GrpSubmitJobs=0; Account - max:MaxSubmitJobs=0; Account - held:GrpJobs=0
+         Account - each:MaxJobs=0; Account - but:MaxSubmit=0; Account - open:MaxSubmitJobs=9
+         Parent - grp; User - a:MaxSubmitJobs=5; Parent - max; Account - sub; User - b
+         Parent - sub; User - c; Parent - held; User - d; Parent - each; User - e
+         Parent - but; User - f; User - g:MaxSubmitJobs=5
+         Parent - open; User - h:MaxSubmitJobs=0; User - i:GrpSubmitJobs=0; User - j:MaxJobs=0
+         User - k:GrpJobs=0; User - l",
+    ));
+    imported.assert_routes(&[("user: a", None), ("user: b", None), ("user: c", None)]);
+    let waiting = ["user: d", "user: e", "user: f", "user: h", "user: i", "user: j", "user: k"];
+    assert_eq!(imported.divide(HUNDRED, waiting), [0; 7]);
+    assert_eq!(imported.divide(HUNDRED, ["user: g", "user: l"]), [50, 50]);
+    imported.assert_says(&["stopped: true", "User in but: a user who could submit no job"]);
+}
+
+#[test]
+fn a_partition_that_is_not_up_lifts_no_time_limit() {
+    let with = |state| {
+        import(format!(
+            "PartitionName=new Nodes=a MaxTime=60 Default=YES
+             PartitionName=old Nodes=b MaxTime=INFINITE State={state}"
+        ))
+    };
+    for state in ["DOWN", "inactive", "DRAIN"] {
+        with(state).assert_says(&["max_time_limit: 1h", "MaxTime in old: the partition is not up"]);
+    }
+    with("UP").assert_says(&["\"old\" has none, so no limit is left"]);
+    import("PartitionName=p MaxTime=60 State=DOWN").assert_says(&["max_time_limit: 1h"]);
+}

@@ -15,7 +15,7 @@ use super::partitions::{Access, Partitions};
 use super::policy::Policy;
 use super::qos::{Catalogue, Choice};
 use super::rules::Roles;
-use super::users::{Inherited, Members, take_shares};
+use super::users::{Inherited, Members, take_shares, take_suspension};
 use super::values::tighter;
 use crate::config::access::everyone;
 use crate::config::draft::Draft;
@@ -104,7 +104,8 @@ impl Walk<'_> {
             self.notes.add(&limit, "the root has the whole cluster, so this is left out");
         }
         account.entry.take("Fairshare");
-        let usual = Inherited { jobs: None, wall: None, choice: Choice::usual() };
+        let usual =
+            Inherited { jobs: None, is_suspended: false, wall: None, choice: Choice::usual() };
         let access = self.partitions.common_access(self.policy);
         let mut children = self.fill(root, account, &usual, &access)?;
         let mut open = None;
@@ -161,6 +162,7 @@ impl Walk<'_> {
         let own = above.take(&mut entry, self.notes)?;
         let mut limits = Limits::take(&mut entry, ["GrpTRES", "GrpJobs"], self.policy, self.notes);
         queue.budget = take_budget(&mut entry, self.policy, self.notes);
+        queue.stopped = take_suspension(&mut entry, "GrpSubmitJobs") == Some(true);
         queue.admins = self.roles.admins_of(&entry.text);
         self.notes.rest(&mut entry, LIMITS);
 
@@ -200,6 +202,7 @@ impl Walk<'_> {
         (own, access): (&Inherited, &Access),
     ) -> Limits {
         let qos = self.catalogue.loosest(&own.choice, own.wall);
+        leaf.stopped |= members.are_suspended_with(own);
         if self.has_users {
             members.configure(leaf, qos.per_user.and(&Limits::of_jobs(own.jobs)), self.notes);
         }

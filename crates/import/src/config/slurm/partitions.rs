@@ -10,7 +10,7 @@ use super::keys::SETTINGS;
 use super::limits::Limits;
 use super::policy::Policy;
 use super::qos::Catalogue;
-use super::values::{MEBIBYTES, TIME_LIMIT, YES, is_unlimited, looser, tighter, words};
+use super::values::{MEBIBYTES, TIME_LIMIT, YES, is_unlimited, tighter, words};
 use crate::config::draft::{Draft, partition};
 use crate::config::entry::{Entry, Fault};
 use crate::config::notes::Notes;
@@ -32,6 +32,8 @@ struct Partition {
     per_user: Limits,
     spreads: bool,
     is_default: bool,
+    /// Its `State` lets it both take jobs and start them.
+    is_up: bool,
     /// The accounts that it lists, and whether they are the only ones that may use it.
     accounts: (BTreeSet<String>, bool),
 }
@@ -129,7 +131,7 @@ impl Partitions {
             is_listed,
             allowed: (!self.listed.is_empty()).then(|| Vec::from_iter(allowed)),
             default: open.first().map(|own| own.ours.clone()),
-            max_time: open.iter().map(|own| own.max_time).reduce(looser).flatten(),
+            max_time: most_lenient(open.iter().copied()).and_then(|own| own.max_time),
             default_time: open.first().and_then(|own| own.default_time),
             memory_per_cpu: open.first().and_then(|own| own.memory_per_cpu),
         }
@@ -177,7 +179,7 @@ impl Partitions {
 
     fn note_differences(&self, notes: &mut Notes) {
         let Some(first) = self.all.first() else { return };
-        let longest = self.all.iter().map(|own| own.max_time).reduce(looser).flatten();
+        let lenient = most_lenient(self.all.iter()).unwrap_or(first);
         let renamed = self.all.iter().filter(|own| own.ours != own.place.text);
         let renamed =
             Vec::from_iter(renamed.map(|own| format!("{}: {}", own.place.text, own.ours)));
@@ -199,12 +201,8 @@ impl Partitions {
             } else {
                 note("Nodes", &format!("start their agents with `--partition {}`", own.ours));
             }
-            if own.max_time != longest {
-                note(
-                    "MaxTime",
-                    "a time limit is a queue's, which has the longest of the partitions \
-                     that it may use",
-                );
+            if own.max_time != lenient.max_time {
+                note("MaxTime", &own.fate_of_max_time(lenient));
             }
             let by_default = "a queue has that of its default partition, also for jobs in another";
             if own.default_time != first.default_time {
@@ -215,6 +213,12 @@ impl Partitions {
             }
         }
     }
+}
+
+/// The one with the longest time limit. One that is not up counts only if none is, or a retired
+/// partition with no limit would lift the limits of those that are in use.
+fn most_lenient<'a>(partitions: impl Iterator<Item = &'a Partition>) -> Option<&'a Partition> {
+    partitions.max_by_key(|own| (own.is_up, own.max_time.is_none(), own.max_time))
 }
 
 /// Gives each partition what `PartitionName=DEFAULT` has set before it.
@@ -278,6 +282,8 @@ impl Partition {
         let (is_default, spreads) =
             (notes.take(&mut line, "Default", YES), notes.take(&mut line, "LLN", YES));
         let accounts = take_accounts(&mut line, notes);
+        let state = line.get("State").map(|state| state.text.to_uppercase());
+        let is_up = !matches!(state.as_deref(), Some("DOWN" | "DRAIN" | "INACTIVE"));
         line.children.retain(|setting| !changes_nothing(setting));
         notes.rest(&mut line, SETTINGS);
         Self {
@@ -289,7 +295,23 @@ impl Partition {
             per_user: qos.per_user,
             spreads: policy.spreads || spreads == Some(true),
             is_default: is_default == Some(true),
+            is_up,
             accounts,
+        }
+    }
+
+    /// The note for a `MaxTime` that differs from that of the most `lenient` partition.
+    fn fate_of_max_time(&self, lenient: &Self) -> String {
+        let rule =
+            "a time limit is a queue's, which has the longest of the partitions that it may use";
+        if lenient.is_up && !self.is_up {
+            "the partition is not up, so this counts only for a queue that may use none that is"
+                .to_owned()
+        } else if lenient.max_time.is_none() {
+            let name = &lenient.place.text;
+            format!("{rule}; {name:?} has none, so no limit is left for the queues that may use it")
+        } else {
+            rule.to_owned()
         }
     }
 }

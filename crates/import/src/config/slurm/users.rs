@@ -31,6 +31,8 @@ const SHARES: Kind<Option<f64>> = Kind {
 #[derive(Clone)]
 pub(super) struct Inherited {
     pub(super) jobs: Option<u32>,
+    /// Its `MaxSubmitJobs` is 0.
+    pub(super) is_suspended: bool,
     pub(super) wall: Option<Span>,
     pub(super) choice: Rc<Choice>,
 }
@@ -45,6 +47,7 @@ struct Member {
     /// What their QOS allow them in all accounts together.
     by_qos: Limits,
     wall: Option<Span>,
+    is_suspended: bool,
 }
 
 pub(super) struct Members(Vec<Member>);
@@ -53,10 +56,22 @@ pub(super) fn take_shares(association: &mut Entry, notes: &mut Notes) -> Option<
     notes.take(association, "Fairshare", SHARES).unwrap_or(Some(1.0))
 }
 
+/// Whether the cap on submitted jobs under `key` is 0, if there is a cap. Any other number stays
+/// in the association, and so gets the note that it is left out.
+pub(super) fn take_suspension(association: &mut Entry, key: &str) -> Option<bool> {
+    let cap = (JOBS.parse)(association.get(key)?.text.trim()).flatten()?;
+    if cap == 0 {
+        association.take(key);
+    }
+    Some(cap == 0)
+}
+
 impl Inherited {
     pub(super) fn take(&self, association: &mut Entry, notes: &mut Notes) -> Result<Self, Fault> {
         Ok(Self {
             jobs: notes.take(association, "MaxJobs", JOBS).flatten().or(self.jobs),
+            is_suspended: take_suspension(association, "MaxSubmitJobs")
+                .unwrap_or(self.is_suspended),
             wall: notes.take(association, "MaxWall", TIME_LIMIT).flatten().or(self.wall),
             choice: self.choice.take(association)?,
         })
@@ -90,11 +105,37 @@ impl Members {
             let limits = limits.and(&Limits::of_jobs(own.jobs)).and(&qos.per_user);
             let shares = take_shares(&mut line, notes);
             let budget = take_budget(&mut line, policy, notes);
+            let is_suspended =
+                take_suspension(&mut line, "GrpSubmitJobs") == Some(true) || own.is_suspended;
             notes.rest(&mut line, LIMITS);
             let (by_qos, wall) = (qos.per_user, qos.wall);
-            members.push(Member { party, who, place: line, shares, limits, budget, by_qos, wall });
+            members.push(Member {
+                party,
+                who,
+                place: line,
+                shares,
+                limits,
+                budget,
+                by_qos,
+                wall,
+                is_suspended,
+            });
         }
-        Ok(Self(members))
+        let mut members = Self(members);
+        if !members.are_suspended_with(above) {
+            for member in members.0.iter_mut().filter(|member| member.is_suspended) {
+                member.limits = Limits::of_jobs(Some(0)).and(&member.limits);
+                let effect = "a user who could submit no job may run none; their jobs are \
+                    accepted, and wait";
+                notes.add(&member.place.about("User"), effect);
+            }
+        }
+        Ok(members)
+    }
+
+    /// Whether their account is suspended, and none of them has a cap of their own that lifts that.
+    pub(super) fn are_suspended_with(&self, account: &Inherited) -> bool {
+        account.is_suspended && self.0.iter().all(|member| member.is_suspended)
     }
 
     pub(super) fn is_empty(&self) -> bool {
