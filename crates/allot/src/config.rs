@@ -1,6 +1,7 @@
 //! `allot config`
 
 mod dry_run;
+mod futile;
 mod import;
 mod init;
 mod overbooking;
@@ -93,7 +94,7 @@ pub(crate) fn read(path: &Path) -> Result<Config> {
 
 fn checked(file: &YamlFile) -> Result<Config> {
     let config = file.config()?;
-    for warning in overbooking::warnings(&config) {
+    for warning in overbooking::warnings(&config).into_iter().chain(futile::warnings(&config)) {
         print::note(format_args!("warning: {warning}"));
     }
     Ok(config)
