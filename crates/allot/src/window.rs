@@ -2,7 +2,8 @@
 
 use allot_client::{Client, Failure};
 use allot_model::api::{NewWindow, WindowFilter, WindowStatus};
-use allot_model::{Invalid, Name, Span, When, Window, WindowedJob};
+use allot_model::{Invalid, Name, Span, Time, When, Window, WindowedJob};
+use clap::error::ErrorKind;
 use jiff::tz::TimeZone;
 use miette::{IntoDiagnostic, Result};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -37,9 +38,13 @@ pub(crate) enum Command {
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("nodes").required(true))]
+#[command(group = clap::ArgGroup::new("end").required(true))]
+#[command(override_usage = "allot window create <NAME> <--node <NODE>...|--selector <KEY=VALUE>> \
+    --from <WHEN> <--for <SPAN>|--until <WHEN>> [OPTIONS]")]
 pub(crate) struct Creation {
-    /// A word to know it by, such as repair
-    name: Name,
+    /// A word to know it by, such as repair. It is needed, and goes before the flags
+    // Optional only so that `create` can say why it is missing from `--node n1 repair`.
+    name: Option<Name>,
     /// These nodes
     #[arg(long, group = "nodes", value_delimiter = ',', num_args = 1..)]
     node: Vec<Name>,
@@ -47,11 +52,14 @@ pub(crate) struct Creation {
     #[arg(long, group = "nodes", value_name = "KEY=VALUE", value_parser = pair)]
     selector: Vec<(String, String)>,
     /// When it opens: now, 2h (from now), 18:00, 2027-01-31 or '2027-01-31 14:00'
-    #[arg(long, value_name = "WHEN", value_parser = opening)]
+    #[arg(long, value_name = "WHEN", value_parser = parse_when)]
     from: When,
     /// How long it lasts, such as 90m or 2d
-    #[arg(long = "for", value_name = "SPAN")]
-    length: Span,
+    #[arg(long = "for", group = "end", value_name = "SPAN", value_parser = parse_length)]
+    length: Option<Span>,
+    /// When it ends, written as for --from. A time of day is the first such after it opens
+    #[arg(long, group = "end", value_name = "WHEN", value_parser = parse_when)]
+    until: Option<When>,
     /// It is for these queues and those under them [default: for nobody]
     #[arg(short, long, value_delimiter = ',', num_args = 1..)]
     queue: Vec<String>,
@@ -93,17 +101,61 @@ pub(crate) fn phase(window: &Window) -> String {
     }
 }
 
-fn opening(text: &str) -> Result<When, Invalid> {
-    if text.trim() == "now" { Ok(When::In(Span::ZERO)) } else { text.parse() }
+/// The seconds that a number with no unit would stand for, unless it is 0. Whoever types `18` more
+/// likely means 18:00, and a window that opened in 18 seconds would evict at once.
+fn bare_seconds(text: &str) -> Option<Span> {
+    let has_unit = text.trim().ends_with(char::is_alphabetic);
+    text.parse().ok().filter(|span| !has_unit && *span != Span::ZERO)
+}
+
+fn parse_when(text: &str) -> Result<When, Invalid> {
+    if text.trim() == "now" {
+        Ok(When::In(Span::ZERO))
+    } else if bare_seconds(text).is_some_and(|span| Time::ZERO + span < When::LEAST_UNIX_TIME) {
+        Err(Invalid::new(
+            "a bare number is ambiguous; write it like now, 2h (from now), 18:00, 2027-01-31 or \
+             '2027-01-31 14:00'",
+        ))
+    } else {
+        text.parse()
+    }
+}
+
+fn parse_length(text: &str) -> Result<Span, Invalid> {
+    match bare_seconds(text) {
+        Some(_) => Err(Invalid::new("a bare number is ambiguous; write it like 90m, 2h or 2d")),
+        None => text.parse(),
+    }
+}
+
+fn length_between(from: When, until: When, now: Time, zone: &TimeZone) -> Result<Span, Invalid> {
+    let opens = from.in_zone(now, zone)?.time(now)?;
+    let ends = until.in_zone(opens, zone)?.time(now)?;
+    if ends <= opens {
+        let [opens, ends] = [opens, ends].map(moment::show);
+        return Err(Invalid::new(format!("--until ({ends}) must be after --from ({opens})")));
+    }
+    Ok(ends - opens)
 }
 
 async fn create(client: &Client, creation: Creation) -> Result<()> {
-    let Creation { name, node, selector: labels, from, length, queue, dry_run, format } = creation;
+    let Creation { name, node, selector: labels, from, length, until, queue, dry_run, format } =
+        creation;
+    let Some(name) = name else {
+        let message = "the window has no name. --node and --queue take every word that follows \
+            them, so put it first: allot window create NAME --node …\n";
+        clap::Error::raw(ErrorKind::MissingRequiredArgument, message).exit()
+    };
+    let (now, zone) = (words::now(), TimeZone::system());
+    let length = match until {
+        Some(until) => length_between(from, until, now, &zone).into_diagnostic()?,
+        None => length.unwrap_or_default(),
+    };
     let request = NewWindow {
         name,
         nodes: node.into_iter().collect(),
         selector: selector(&labels).unwrap_or_default(),
-        from: from.in_zone(words::now(), &TimeZone::system()).into_diagnostic()?,
+        from: from.in_zone(now, &zone).into_diagnostic()?,
         length,
         queues: queue,
         dry_run,
@@ -182,4 +234,27 @@ fn table(windows: &[WindowStatus]) -> Table {
         ]);
     }
     table
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn until_gives_the_length_from_the_opening() {
+        // Noon on 1 January 2027.
+        let now = Time::ZERO + Span::from_seconds(1_798_804_800);
+        for (from, until, expected) in [
+            ("now", "18:00", Some("6h")),
+            ("0", "1798808400", Some("1h")),
+            ("22:00", "06:00", Some("8h")),
+            ("2027-01-31 14:00", "18:00", Some("4h")),
+            ("1h", "3h", Some("2h")),
+            ("3h", "1h", None),
+        ] {
+            let [from, until] = [from, until].map(|text| parse_when(text).unwrap());
+            let length = length_between(from, until, now, &TimeZone::UTC).ok();
+            assert_eq!(length.map(|it| it.to_string()).as_deref(), expected, "{from} {until}");
+        }
+    }
 }

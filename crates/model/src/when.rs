@@ -10,9 +10,6 @@ use serde::{Serialize, Serializer};
 use crate::scalar::deserialize_from_text;
 use crate::{Invalid, Span, Time};
 
-/// In 2001. Whoever types a smaller number means seconds from now.
-const LEAST_UNIX_TIME: Time = Time::from_milliseconds(1_000_000_000_000);
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum When {
     /// A bare number of seconds, or a date and time with an offset.
@@ -25,6 +22,9 @@ pub enum When {
 }
 
 impl When {
+    /// In 2001. A smaller number is read as seconds from now.
+    pub const LEAST_UNIX_TIME: Time = Time::from_milliseconds(1_000_000_000_000);
+
     /// The same time in a form that needs no zone. A time of day is the next such after `now`.
     pub fn in_zone(self, now: Time, zone: &TimeZone) -> Result<Self, Invalid> {
         let next = |time| {
@@ -34,7 +34,9 @@ impl When {
             zone.to_timestamp(day.date().to_datetime(time))
         };
         let found = match self {
-            Self::At(time) if time < LEAST_UNIX_TIME => return Ok(Self::In(time - Time::ZERO)),
+            Self::At(time) if time < Self::LEAST_UNIX_TIME => {
+                return Ok(Self::In(time - Time::ZERO));
+            }
             Self::At(_) | Self::In(_) => return Ok(self),
             Self::Date(date) => zone.to_timestamp(date),
             Self::TimeOfDay(time) => next(time),

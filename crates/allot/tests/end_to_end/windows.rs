@@ -42,7 +42,7 @@ fn a_notice_names_the_window() {
     let mut cluster = Cluster::with_flags("", "--notify 'cat >> notices'");
     cluster.join("n0", "--resources cpu=1 --slots 2");
     cluster.until_running(cluster.submit("--notify evicted", "sh hold never"), 1);
-    cluster.allot("window create repair --node n0 --from now --for 1h");
+    cluster.allot("window create repair --node n0 --from now --until 1h");
     assert_has(&cluster.until_written("notices"), "evicted, to clear its node for window repair");
 }
 
@@ -53,11 +53,18 @@ fn a_wrong_window_is_refused() {
         ("--from now --for 1h", 2, "--node"),
         ("--node n0 --selector a=b --from now --for 1h", 2, "cannot be used with"),
         ("--node n0 --from soon --for 1h", 2, "is not a time"),
+        ("--node n0 --from 18 --for 2h", 2, "2h (from now), 18:00"),
+        ("--node n0 --from 18:00 --for 2", 2, "like 90m, 2h or 2d"),
+        ("--node n0 --from now --until 20", 2, "a bare number"),
+        ("--node n0 --from now", 2, "--until"),
+        ("--node n0 --from now --for 1h --until 2h", 2, "cannot be used with"),
+        ("--node n0 --from 2h --until 1h", 1, "must be after"),
         ("--node n00 --from now --for 1h", 1, "did you mean `n0`?"),
         ("--node n0 --from 2020-01-01 --for 1h", 1, "ended already"),
     ] {
         cluster.attempt(&format!("window create repair {flags}")).failed(status, cause);
     }
+    cluster.attempt("window create --from 1h --for 1h --node n0 repair").failed(2, "put it first");
 }
 
 #[test]
