@@ -27,6 +27,7 @@ groups:
           summary: Nodes of partition {{ $labels.partition }} have problems. `allot nodes` names them.
 
       # It has under half of each resource that it is guaranteed. A fuller queue may rightly wait.
+      # Keep `for` above the longest min_run_time plus preemption_delay and grace_period.
       - alert: AllotQueueWaitsUnderItsGuarantee
         expr: |
           max by (job, queue, partition) (allot_queue_used / (allot_queue_guaranteed > 0)) < 0.5

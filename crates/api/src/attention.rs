@@ -22,10 +22,14 @@ pub(crate) fn concerns(
     if nodes.is_empty() {
         return vec![concern(ConcernCode::NoNodes, "no node has joined".to_owned())];
     }
-    // A claim is made after the delay, and served once its victims have had their grace.
-    let patience = config.longest_preemption_delay();
-    let is_overdue =
-        |job: &&JobSummary| job.submitted + patience + config.scheduling.grace_period < now;
+    // A claim is made after the delay, once its victims have run for their `min_run_time`. It is
+    // served when they have had their grace.
+    let delay = config.longest_preemption_delay();
+    let min_run_time =
+        config.all_queues().filter_map(|queue| queue.min_run_time).max().unwrap_or_default();
+    let is_overdue = |job: &&JobSummary| {
+        job.submitted + delay + min_run_time + config.scheduling.grace_period < now
+    };
     let overdue: Vec<_> = pending.iter().filter(is_overdue).collect();
     let closed = Closed::at(now, windows, nodes);
     [
@@ -194,6 +198,20 @@ mod tests {
             let (now, window) = ("2h".parse().unwrap(), from_value(window).unwrap());
             let found = concerns(now, &Config::default(), &queues, &nodes, &[&window], &jobs);
             assert_eq!(found.len(), expected, "{window:?}");
+        }
+    }
+
+    #[test]
+    fn a_wait_for_the_victims_min_run_time_is_expected() {
+        let (queues, jobs) =
+            ([from_value(queue(0)).unwrap()], [from_value(job("insufficient_resources")).unwrap()]);
+        let nodes = [from_value(node("n", "up")).unwrap()];
+        let config = json!({"root": {"min_run_time": "1m"},
+            "queues": [{"name": "a"}, {"name": "b", "min_run_time": "10m"}]});
+        let config = from_value(config).unwrap();
+        for (now, expected) in [("10m59s", 0), ("11m1s", 1)] {
+            let found = concerns(now.parse().unwrap(), &config, &queues, &nodes, &[], &jobs);
+            assert_eq!(found.len(), expected, "{now}");
         }
     }
 
