@@ -64,11 +64,11 @@ pub(crate) fn print_reasons(why: &Why, now: Time, indent: &str) -> Result<()> {
         print::text(format_args!("{indent}{funnel}"))?;
     }
     if let Some(start) = why.latest_start {
-        let left = words::span(start - now);
+        let left = words::wait(start - now);
         print::text(format_args!("{indent}it starts within {left}"))?;
     }
     if let Some(start) = why.estimated_start.filter(|start| Some(*start) != why.latest_start) {
-        let left = words::span(start - now);
+        let left = words::wait(start - now);
         print::text(format_args!(
             "{indent}it may start in about {left} (an estimate, and no promise)"
         ))?;

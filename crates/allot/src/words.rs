@@ -41,6 +41,20 @@ pub(crate) fn span(span: Span) -> String {
     Span::from_milliseconds(span.milliseconds() / step * step).to_string()
 }
 
+/// A wait that lies ahead. It is rounded up, so that a bound stays true, and more coarsely the
+/// longer it is.
+pub(crate) fn wait(span: Span) -> String {
+    let seconds = span.milliseconds().div_ceil(1000).max(1);
+    let step = match seconds {
+        ..60 => 1,
+        60..600 => 10,
+        600..10_800 => 60,
+        10_800..86_400 => 600,
+        86_400.. => 3600,
+    };
+    Span::from_seconds(seconds.next_multiple_of(step)).to_string()
+}
+
 pub(crate) fn ago(time: Time) -> String {
     format!("{} ago", span(now() - time))
 }
@@ -172,6 +186,20 @@ mod tests {
             [("250ms", "0.2s"), ("61.5s", "1m1s"), ("1h2m3s", "1h2m"), ("50h10m", "2d2h")]
         {
             assert_eq!(span(exact.parse().unwrap()), shown);
+        }
+    }
+
+    #[test]
+    fn rounds_a_wait_up() {
+        for (exact, shown) in [
+            ("0s", "1s"),
+            ("4.5s", "5s"),
+            ("61s", "1m10s"),
+            ("20m1s", "21m"),
+            ("5h1m", "5h10m"),
+            ("2d1m", "2d1h"),
+        ] {
+            assert_eq!(wait(exact.parse().unwrap()), shown);
         }
     }
 
