@@ -47,5 +47,30 @@ pub(crate) fn table<'a>(budgets: impl Iterator<Item = &'a Owned>) -> Table {
 }
 
 fn part(Allowance { total, left, .. }: Allowance) -> String {
-    format!("{} of {total}", words::hours(left))
+    // A total may have three decimals, and what is left could then round to more with two.
+    let left = if format!("{total:.3}").ends_with('0') {
+        words::hours(left)
+    } else if left > 0.0 && left < 0.0005 {
+        "<0.001".to_owned()
+    } else {
+        format!("{left:.3}")
+    };
+    format!("{left} of {total}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_left_never_shows_as_more_than_the_budget() {
+        for (left, total, shown) in [
+            (0.005, 0.005, "0.005 of 0.005"),
+            (0.0001, 0.005, "<0.001 of 0.005"),
+            (1.6659, 1.666, "1.666 of 1.666"),
+            (120.5, 2000.0, "120.50 of 2000"),
+        ] {
+            assert_eq!(part(Allowance { total, spent: total - left, left }), shown);
+        }
+    }
 }
