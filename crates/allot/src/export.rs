@@ -49,7 +49,7 @@ pub(crate) async fn run(Arguments { since }: Arguments) -> Result<()> {
     }
 
     let windows = window::list(&client, true).await?.into_iter().map(|status| status.window);
-    let windows = Vec::from_iter(windows);
+    let windows = Vec::from_iter(windows.map(|window| windows::within(&config, window)));
     let has_budgets = config.all_queues().any(|queue| queue.budgets().next().is_some());
     let config = config.to_yaml().into_diagnostic()?;
     let config: String = config.lines().map(|line| format!("  {line}\n")).collect();

@@ -305,6 +305,19 @@ impl Config {
         delays.fold(self.scheduling.preemption_delay, Span::max)
     }
 
+    /// Whether the queue at `path` is configured, or could come to be made on demand.
+    pub fn provides_for(&self, path: &str) -> bool {
+        let path = queue_path(path);
+        let Some((depth, nearest)) = self.lineage(path).enumerate().last() else { return false };
+        let could_make = |rule: &PlacementRule| {
+            rule.create && rule.queue.as_ref().is_some_and(|pattern| pattern.could_reach(path))
+        };
+        depth == path.split('.').count()
+            || path == DEFAULT && self.queues.is_empty()
+            || nearest.template.is_some()
+            || (depth == 0 || nearest.is_parent()) && self.placement_rules.iter().any(could_make)
+    }
+
     /// The root, and then the configured queues on the way down to `path`.
     pub fn lineage<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a QueueConfig> {
         let below = queue_path(path).split('.').scan(&self.queues, |siblings, name| {

@@ -7,7 +7,7 @@ use allot_import::Source;
 use allot_import::trace::{Arrival, MAX_NODES, NOBODY, refuse_slurm_json};
 use allot_model::{
     Awaited, Config, DEFAULT, FileError, Invalid, JobSpec, Labels, MAX_WINDOWS, Name, NodeSpec,
-    Resources, Span, Time, Window, YamlFile, nearest,
+    QueueConfig, Resources, Span, Time, Window, YamlFile, nearest, queue_path,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -103,8 +103,8 @@ pub(crate) fn read(
     nodes: Vec<Node>,
 ) -> Result<Workload, FileError> {
     let (file, mut scenario) = open(source, "a log of Slurm, SLS, SWF or Alibaba's pods")?;
-    scenario.config = config.unwrap_or(scenario.config);
-    scenario.expand(nodes).map_err(|invalid| file.locate(&invalid))
+    let replaced = config.map(|config| std::mem::replace(&mut scenario.config, config));
+    scenario.expand(nodes, replaced.as_ref()).map_err(|invalid| file.locate(&invalid))
 }
 
 /// The nodes of a scenario that need have nothing else.
@@ -143,7 +143,8 @@ impl Scenario {
         each("nodes", nodes, |_, node| node.expand(&mut names)).map(flatten)
     }
 
-    fn expand(self, nodes: Vec<Node>) -> Result<Workload, Invalid> {
+    /// `replaced` is the configuration that it was written for, if it now has another.
+    fn expand(self, nodes: Vec<Node>, replaced: Option<&Config>) -> Result<Workload, Invalid> {
         self.config.validate().map_err(|error| error.at("config"))?;
         let nodes = if nodes.is_empty() { self.expand_nodes()? } else { nodes };
         let mut names = Names::new("users", "name", MAX_JOBS);
@@ -163,9 +164,12 @@ impl Scenario {
         })?;
         let nodes = workload.nodes.iter().map(|node| &*node.spec.name).zip(0..).collect();
         let mut names = Names::new("windows", "name", MAX_WINDOWS);
+        let later = self.events.iter().filter_map(|event| event.config.as_ref());
+        let configs = Vec::from_iter(later.chain([&workload.config]).chain(replaced));
         let windows = each("windows", &self.windows, |_, window| {
             window.validate()?;
             names.take(&window.name, None)?;
+            check_queues(window, &configs)?;
             check_nodes(window, &workload, &nodes).map(|()| window.clone())
         })?;
         workload.changes =
@@ -188,6 +192,25 @@ fn check_nodes(
     };
     let known = workload.nodes.iter().map(|node| &*node.spec.name);
     Err(Invalid::new(unknown("node", name, known)).at("nodes"))
+}
+
+/// It is enough that one of `configs` provides for a queue.
+fn check_queues(window: &Window, configs: &[&Config]) -> Result<(), Invalid> {
+    let is_unknown = |path: &&String| !configs.iter().any(|config| config.provides_for(path));
+    let Some(path) = window.queues.iter().find(is_unknown) else { return Ok(()) };
+    let known = Vec::from_iter(configs.iter().flat_map(|config| paths(&config.queues)));
+    let known = known.iter().map(String::as_str);
+    Err(Invalid::new(unknown("queue", queue_path(path), known)).at("queues"))
+}
+
+/// Of these queues and all beneath them.
+fn paths(queues: &[QueueConfig]) -> Vec<String> {
+    let mut all = Vec::new();
+    for QueueConfig { name, queues, .. } in queues {
+        all.push(name.clone());
+        all.extend(paths(queues).iter().map(|below| format!("{name}.{below}")));
+    }
+    all
 }
 
 /// Converts every item of the list under `key`, and says in an error which one failed.

@@ -225,3 +225,33 @@ fn a_bad_scenario_is_refused_at_its_line() {
     let error = read("nodes: [{name: n, resources: {}, slot_init: 1}]").unwrap_err();
     assert!(error.starts_with("f:1:34: nodes[0].slot_init: needs `slots`"), "{error}");
 }
+
+#[test]
+fn a_window_is_only_for_queues_that_can_exist() {
+    let with = |queue: &str, rest: &str| {
+        let window = format!("{{name: w, nodes: [n], from: 1, until: 2, queues: [{queue}]}}");
+        read(&format!("{ONE_NODE}windows: [{window}]\n{rest}")).map(drop)
+    };
+    let tree = "config: {queues: [{name: lab, queues: [{name: course}]}, {name: t, template: {}}]}";
+    let rule = "config: {placement_rules: [{queue: users.$user, create: true}]}";
+    let later = "events: [{at: 1, config: {queues: [{name: new}]}}]";
+    for (queue, rest) in [
+        ("default", ""),
+        ("lab", tree),
+        ("root.lab.course", tree),
+        ("t.any", tree),
+        ("users", rule),
+        ("users.ann", rule),
+        ("new", later),
+    ] {
+        assert_eq!(with(queue, rest), Ok(()));
+    }
+    for (queue, rest, cause) in [
+        ("nope", "", "windows[0].queues: there is no queue `nope`"),
+        ("lab.corse", tree, "did you mean `lab.course`?"),
+        ("user.ann", rule, "there is no queue `user.ann`"),
+    ] {
+        let error = with(queue, rest).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}

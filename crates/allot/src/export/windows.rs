@@ -2,13 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use allot_model::{MAX_WINDOWS, Name, Time, Window};
+use allot_model::{Config, MAX_WINDOWS, Name, Time, Window};
 use serde_json::json;
 
 use super::line;
 
 /// Leaves room for a number within the longest name.
 const MAX_STEM_BYTES: usize = 200;
+
+/// Leaves out the queues that have been removed since, as a scenario with them would be refused.
+pub(super) fn within(config: &Config, mut window: Window) -> Window {
+    window.queues.retain(|path| config.provides_for(path));
+    window
+}
 
 /// A line for each of `windows`, which are earliest first, that had not ended at `start`.
 ///
@@ -42,6 +48,13 @@ pub(super) fn lines(windows: Vec<Window>, start: Time, nodes: &BTreeSet<&Name>) 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_queue_that_is_gone_is_left_out() {
+        let window = json!({"name": "w", "from": 1, "until": 5, "queues": ["default", "gone"]});
+        let window = within(&Config::default(), serde_json::from_value(window).unwrap());
+        assert_eq!(window.queues, ["default"]);
+    }
 
     #[test]
     fn they_are_cut_to_the_scenarios_time_and_nodes_and_each_gets_a_name_of_its_own() {

@@ -168,11 +168,20 @@ impl QueuePattern {
 
     /// Whether some job could get this path from it.
     pub fn could_give(&self, path: &str) -> bool {
-        let is_free = |part: &Part| matches!(part, Part::Requested | Part::Tag(_));
+        self.could_reach(path)
+            && (self.has_any_depth() || self.parts.len() == path.split('.').count())
+    }
+
+    /// Whether some job could get this path from it, or one beneath.
+    pub(super) fn could_reach(&self, path: &str) -> bool {
         let fits = |(part, word): (&Part, &str)| !matches!(part, Part::Fixed(own) if own != word);
-        self.parts.iter().any(is_free)
-            || self.parts.len() == path.split('.').count()
+        self.has_any_depth()
+            || self.parts.len() >= path.split('.').count()
                 && self.parts.iter().zip(path.split('.')).all(fits)
+    }
+
+    fn has_any_depth(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Requested | Part::Tag(_)))
     }
 
     /// Its one path, if it has no variable.
