@@ -54,6 +54,11 @@ fn jobs_come_alone_in_lists_and_in_documents() {
 fn a_bad_configuration_is_refused_at_its_line() {
     for (text, expected) in [
         ("queues:\n- name: a\n  wieght: 2", "f:3:3: unknown key `wieght`; did you mean `weight`?"),
+        (
+            "queues:\n- fairness: past",
+            "f:2:3: `fairness` is set for the whole cluster, and belongs",
+        ),
+        ("backfill: safe", "f:1:1: `backfill` is set for the whole cluster, and belongs under"),
         ("queues:\n- order: Fair", "f:2:10: unknown value `Fair`; did you mean `fair`?"),
         ("queues:\n- name: a\n- name: a", "f:3:3: queues[1].name: `a` is listed twice"),
         ("queues:\n- name: a\n- weight: 1", "f:3:3: queues[1].name: a name cannot be empty"),

@@ -13,6 +13,18 @@ use crate::{CPU, GPU, MEMORY, nearest, printable};
 const MAX_MESSAGE_CHARACTERS: usize = 600;
 /// Longer lines, as in minified JSON, would flood the terminal.
 const MAX_QUOTED_LINE_BYTES: usize = 400;
+const SCHEDULING_KEYS: [&str; 10] = [
+    "backfill",
+    "fairness",
+    "grace_period",
+    "locality_wait",
+    "max_reservations",
+    "node_timeout",
+    "preemption_delay",
+    "reservation_delay",
+    "reservation_timeout",
+    "usage_half_life",
+];
 
 /// Displays as `file:line:column: cause`. As a diagnostic it also quotes the line.
 #[derive(Debug, thiserror::Error)]
@@ -50,6 +62,13 @@ impl FileError {
             }
             "queues" if known.contains(&"command") || known.contains(&"jobs") => {
                 "`queues` is a key of a configuration, and this is not the place for one".to_owned()
+            }
+            // Only a queue and the top of a configuration have `queues` beside `partitions`.
+            _ if SCHEDULING_KEYS.contains(&key)
+                && known.contains(&"queues")
+                && known.contains(&"partitions") =>
+            {
+                format!("`{key}` is set for the whole cluster, and belongs under `scheduling`")
             }
             _ => unknown("key", key, known),
         }
