@@ -22,6 +22,9 @@ use crate::state::nodes::{Reach, Scope};
 use crate::state::shape::{Request, Shape};
 use crate::state::{AccountKey, AttemptKey, JobKey, NodeKey, State};
 
+/// Where the rules forbid enough victims together on so many nodes, they probably do on all.
+const MOST_WORK_IN_VAIN: u64 = 20_000;
+
 pub(super) struct Claimant<'a> {
     pub(super) state: &'a State,
     pub(super) job: JobKey,
@@ -31,6 +34,8 @@ pub(super) struct Claimant<'a> {
     /// It uses none of its rights: it evicts only trials, and only where it could start but for them.
     pub(super) is_backfill: bool,
     pub(super) work_in_retreats: Counter,
+    /// On nodes that have enough victims, of which it may not take enough together.
+    pub(super) work_in_vain: Counter,
     few_nodes: OnceCell<Option<BTreeSet<NodeKey>>>,
     /// These are worked out once, since a gang's plan comes back to a node for each task.
     on_nodes: RefCell<BTreeMap<NodeKey, Rc<[Victim]>>>,
@@ -106,6 +111,7 @@ impl<'a> Claimant<'a> {
             rights,
             is_backfill: true,
             work_in_retreats: Counter::default(),
+            work_in_vain: Counter::default(),
             few_nodes,
             on_nodes,
             excesses,
@@ -126,7 +132,8 @@ impl<'a> Claimant<'a> {
     pub(super) fn has_compared_enough(&self, plans: usize, began: u64) -> bool {
         let state = self.state;
         let is_large = state.is_large(state.partition_of(self.job));
-        state.thresholds.has_compared_enough(plans, state.work.get() - began, is_large)
+        self.work_in_vain.get() > MOST_WORK_IN_VAIN
+            || state.thresholds.has_compared_enough(plans, state.work.get() - began, is_large)
     }
 
     /// Every node that has a victim for it, if those are few.
@@ -206,11 +213,17 @@ impl<'a> Claimant<'a> {
         state.work.raise();
         let right = match attempt.on_trial {
             true => Right::Backfill,
-            // Most attempts are ruled out here, without a look at their jobs.
-            false if self.rights.over(state, attempt.account, attempt.priority).is_none() => {
-                return None;
+            false => {
+                self.rights.over(state, attempt.account, attempt.priority).filter(|right| {
+                    !self.is_backfill
+                        && !self.is_protected(
+                            *right,
+                            &attempt.shape,
+                            attempt.account,
+                            [attempt.shield, attempt.won_for],
+                        )
+                })?
             }
-            false => self.right_over(attempt.job, attempt.shield, attempt.won_for)?,
         };
         if attempt.life != Life::Running || right.must_wait_for(state, attempt) {
             return None;
@@ -227,8 +240,16 @@ impl<'a> Claimant<'a> {
     fn yielding_claim(&self, key: ClaimKey) -> Option<Victim> {
         let claim = &self.state.holds[key];
         let holder = &self.state.jobs[claim.job];
-        let right = self.right_over(claim.job, claim.cause.shield, claim.cause.won_for)?;
-        if right.least_run_time(self.state, holder.account) > Span::ZERO {
+        let right = self.rights.over(self.state, holder.account, holder.priority)?;
+        if self.is_backfill
+            || self.is_protected(
+                right,
+                &holder.shape,
+                holder.account,
+                [claim.cause.shield, claim.cause.won_for],
+            )
+            || right.least_run_time(self.state, holder.account) > Span::ZERO
+        {
             return None;
         }
         let amounts = claim.total.clone();
@@ -236,27 +257,24 @@ impl<'a> Claimant<'a> {
         self.rate(Unit::Claim(key), (claim.job, 0), taking, Span::default())
     }
 
-    /// Its right over a job's ordinary work, unless that is protected.
-    fn right_over(
+    /// Whether ordinary work is safe from a right over it.
+    fn is_protected(
         &self,
-        job: JobKey,
-        shield: Option<AccountKey>,
-        won_for: Option<AccountKey>,
-    ) -> Option<Right> {
-        let (state, job) = (self.state, &self.state.jobs[job]);
-        let right =
-            self.rights.over(state, job.account, job.priority).filter(|_| !self.is_backfill)?;
+        right: Right,
+        shape: &Shape,
+        account: AccountKey,
+        [shield, won_for]: [Option<AccountKey>; 2],
+    ) -> bool {
+        let state = self.state;
         let is_ours = |branch| state.queues.is_within(self.rights.account(), branch);
         // A job that was ousted as a borrower must not come back through room that a smaller job of
         // its branch has won. It would be ousted again, that job would win again, and so on for ever.
         let would_loop = state.jobs[self.job].ousted
             && !matches!(right, Right::Guarantee { .. })
             && won_for.is_some_and(is_ours);
-        let is_exempt = state.queues.queue_of(job.account).config.preemption_exempt;
+        let is_exempt = state.queues.queue_of(account).config.preemption_exempt;
         let is_shielded = shield.is_some_and(|by| !is_ours(by));
-        let is_protected = !job.shape.preemptible
-            || right != Right::Reclaim && (is_exempt || is_shielded || would_loop);
-        (!is_protected).then_some(right)
+        !shape.preemptible || right != Right::Reclaim && (is_exempt || is_shielded || would_loop)
     }
 
     fn rate(

@@ -83,7 +83,15 @@ impl Victims<'_> {
             };
             candidates.extend(elsewhere.iter().filter(is_new));
         }
-        let by_size = search.run(&candidates, local)?;
+        let Claimant { state, rights, work_in_vain, .. } = search.victims.claimant();
+        let began = state.work.get();
+        let Some(by_size) = search.run(&candidates, local) else {
+            // A guarantee is worth a look at every node, unless each look takes in a whole queue.
+            if node.is_some() && (candidates.len() > local || !rights.has_guarantee()) {
+                work_in_vain.add(state.work.get() - began);
+            }
+            return None;
+        };
         // Many small victims can lose more work than one large one that is younger.
         if by_size.len() < 2 || candidates.is_sorted_by_key(youth) {
             return Some(by_size);
@@ -203,7 +211,10 @@ impl Search<'_, '_> {
     }
 
     fn helps(&self, victim: &Victim, lacking: &[Resource]) -> bool {
-        let relieves = |limit| self.victims.relief(limit, victim) > 0;
+        let relieves = |limit| {
+            self.victims.claimant().state.work.raise();
+            self.victims.relief(limit, victim) > 0
+        };
         victim.seats.iter().any(|(ask, _)| lacking.iter().any(|resource| ask.get(resource) > 0))
             || self.goal.limits.is_some() && self.victims.overruns().any(relieves)
     }

@@ -224,6 +224,8 @@ impl Families {
         let measures = measures_of(shape);
         let mut rough = Shape {
             prefer: Selector::default(),
+            preemptible: true,
+            restarts: true,
             may_evict: true,
             classes: Box::default(),
             ..shape.clone()

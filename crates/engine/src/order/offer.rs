@@ -162,10 +162,9 @@ impl Waiting {
         let mut families =
             own.families.with_task_in(&room).within(&among.unwrap_or_else(admitting));
         let window = state.windows.on(key).first();
-        if let Some(window) = window {
+        if window.is_some() {
             families = own.families.select(families, |Family { easiest, standing, .. }| {
-                standing.is_booked
-                    || state.clear_by(easiest, easiest.is_evictable(), state.now) <= window.from
+                standing.is_booked || state.is_open_to(easiest, key)
             });
         }
         // A window may evict any task before the reservation starts.
@@ -195,7 +194,9 @@ impl Waiting {
         }
         let is_spent = |family: &Family| {
             let has_seats = |at| place::has_seats_for(state, &family.easiest, at);
+            // Others of its family may borrow where it may not.
             family.easiest.is_gang()
+                && (state.jobs[job].shape.preemptible || state.nodes.lenders().is_empty())
                 && !family.is_privileged()
                 && !place::partitions_for(state, job).any(has_seats)
         };

@@ -77,8 +77,7 @@ impl Waiting {
             state.queues.ancestry(lane.account).any(|(_, it)| it.limits_running_jobs)
                 && (lane.alone().is_some() || state.jobs[job].owner.application.is_some());
         let holds_room = is_smaller || state.holds.holds_anything(job);
-        let is_booked =
-            state.windows.iter().any(|it| it.is_for(state.queues.path_of(lane.account)));
+        let is_booked = state.is_booked(job);
         let standing = Standing { outranks, holds_room, may_be_running, is_booked };
         let families = &mut self.partitions.of(lane.partition).families;
         let is_right =

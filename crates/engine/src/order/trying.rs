@@ -32,7 +32,7 @@ impl Waiting {
         // One task that fits on a node which nobody has reserved needs no trial.
         let is_reserved = state.holds.calendar(key).reserved_by().is_some();
         let families = all.select(fitting, |Family { easiest, .. }| {
-            easiest.is_evictable() && (is_reserved || easiest.is_gang()) && easiest.admits(node)
+            (is_reserved || easiest.is_gang()) && easiest.admits(node)
         });
         (families != FamilySet::NONE).then_some(TrialRoom { room, families })
     }

@@ -68,7 +68,8 @@ pub(crate) fn search(
     .or_else(|| search.on_reserved_nodes())
 }
 
-/// Whether each group of a gang that holds nothing would find enough room, were it alone.
+/// Whether each group of a gang that holds nothing, and that no window is for, would find enough
+/// room, were it alone.
 pub(crate) fn has_seats_for(state: &State, shape: &Shape, partition: PartitionKey) -> bool {
     let search =
         Search { state, job: JobKey::default(), shape, partition, narrowing: Narrowing::default() };
@@ -85,7 +86,9 @@ pub(crate) fn has_seats_for(state: &State, shape: &Shape, partition: PartitionKe
             *seats >= *tasks
         };
         search
-            .walk(&scope, (group, Reach::Spare), &mut |node| is_enough(node).then_some(()))
+            .walk(&scope, (group, Reach::Spare), &mut |node| {
+                (state.is_open_to(shape, node) && is_enough(node)).then_some(())
+            })
             .is_some()
     })
 }
@@ -109,11 +112,11 @@ impl Search<'_> {
 
     /// Most work has to leave every hold alone, and so need not look at nodes that are held whole.
     fn reach(&self) -> Reach {
-        let State { holds, jobs, windows, .. } = self.state;
+        let State { holds, jobs, .. } = self.state;
         let may_pass = self.way() == Way::OnTrial
             || holds.holds_anything(self.job)
             || holds.in_partition(self.partition).has_lower_than(&jobs[self.job])
-            || !windows.is_empty();
+            || self.state.is_booked(self.job);
         if may_pass { Reach::All } else { Reach::Spare }
     }
 

@@ -162,6 +162,17 @@ impl State {
         })
     }
 
+    /// Whether evictable work of this shape, which no window is for, could start on the node.
+    pub(crate) fn is_open_to(&self, shape: &Shape, node: NodeKey) -> bool {
+        let first = self.windows.on(node).first();
+        first.is_none_or(|it| self.clear_by(shape, true, self.now) <= it.from)
+    }
+
+    /// Whether some window is for the job's queue.
+    pub(crate) fn is_booked(&self, job: JobKey) -> bool {
+        self.windows.iter().any(|it| it.is_for(self.queues.path_of(self.jobs[job].account)))
+    }
+
     /// Among them is every node that an open window keeps from the job.
     pub(crate) fn nodes_closed_to(&self, job: JobKey) -> impl Iterator<Item = NodeKey> {
         let path = self.queues.path_of(self.jobs[job].account);

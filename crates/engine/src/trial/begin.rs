@@ -15,6 +15,8 @@ use crate::state::{LaneKey, NodeKey, PartitionKey};
 /// at only until there are `LANES_IN_ALL`.
 const LANES_OF_ONE_QUEUE: usize = 128;
 const LANES_IN_ALL: usize = 8;
+/// Of work that may not be evicted, which a family does not tell apart.
+const LANES_PASSED: usize = 512;
 
 impl Engine {
     pub(super) fn may_try_in(&self, partition: PartitionKey) -> bool {
@@ -77,7 +79,13 @@ impl Engine {
         let room = Usable::on(state, node, Asker::Anyone).beside_trials().outline();
         let too_wide = self.agenda.of(partition).trials.too_wide;
         if let Some(room) = waiting.trial_room_on(state, node, room, too_wide) {
+            let mut passed = 0;
             waiting.find_for_trial(root, &room, &mut |lane| {
+                if !state.is_evictable(&state.jobs[waiting[lane].head()]) {
+                    state.work.raise();
+                    passed += 1;
+                    return (passed >= LANES_PASSED).then_some(());
+                }
                 lanes.push(lane);
                 let is_one_queue = waiting[lanes[0]].account() == waiting[lane].account();
                 (lanes.len() >= if is_one_queue { LANES_OF_ONE_QUEUE } else { LANES_IN_ALL })
