@@ -25,6 +25,8 @@ pub enum Decision {
         queue: Name,
         partition: Name,
         terms: Terms,
+        /// Where `order: short` goes by it, and it is therefore to be stored.
+        handicap: Option<Span>,
     },
     /// The whole job, or these of its tasks, here and in the next.
     Held {

@@ -251,6 +251,8 @@ pub struct Progress {
     pub ousted: bool,
     /// The longest that a task has run on a trial that it then lost.
     pub lost_trial: Span,
+    /// From `Decision::Accepted`. Without it, the job's place is judged anew.
+    pub handicap: Option<Span>,
     /// For work that this engine has held before: budgets have been charged for it up to this time.
     pub charged_until: Time,
     /// The latest attempt of each task that has had one, unless it is among the `finished`.

@@ -63,6 +63,9 @@ pub struct JobRecord {
     /// The longest that one of its tasks has run on a trial that it then lost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost_trial: Option<Span>,
+    /// How much later than it did it counts as having come, under `order: short`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handicap: Option<Span>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -405,6 +408,7 @@ impl JobRecord {
             released: None,
             is_held_by_admin: false,
             lost_trial: None,
+            handicap: None,
         }
     }
 

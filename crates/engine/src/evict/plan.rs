@@ -40,10 +40,6 @@ pub(crate) fn plan_against_trials(
     request: &Request,
     seats: &[Seat],
 ) -> Option<Plan> {
-    let is_lent = |seat: &Seat| state.nodes[seat.node].partition != state.partition_of(job);
-    if seats.iter().any(is_lent) {
-        return None;
-    }
     let claimant = Claimant::against_trials(state, job, request);
     let anywhere = if seats.len() > 1 { plan_for(&claimant, None) } else { None };
     anywhere.or_else(|| plan_for(&claimant, Some(&seats.iter().map(|seat| seat.node).collect())))

@@ -1,6 +1,6 @@
 //! How a limit holds a job back.
 
-use allot_model::{Party, Reason, ReasonCode};
+use allot_model::{Hours, Party, Reason, ReasonCode};
 
 use super::{count, reason};
 use crate::Engine;
@@ -62,11 +62,16 @@ impl Engine {
                 let rule = format!(
                     "queue `{path}` runs work that may not be evicted only within its guarantee"
                 );
-                let message = match excess.bound {
-                    0 => format!("{rule}, which has none of what it asks for"),
-                    _ => format!("{rule} of {}", figures(excess)),
+                let (message, remedy) = match excess.bound {
+                    0 => (
+                        format!("{rule}, and is guaranteed no {}", excess.resource.name()),
+                        "the guarantee has to be raised".to_owned(),
+                    ),
+                    _ => (
+                        format!("{rule} of {}", figures(excess)),
+                        remedy(excess, "such", "guarantee"),
+                    ),
                 };
-                let remedy = remedy(excess, "such", "guarantee");
                 reason(
                     ReasonCode::BeyondGuarantee,
                     message,
@@ -90,11 +95,14 @@ impl Engine {
             None => format!("queue `{queue}`"),
         };
         let hours = if *resource == Resource::GPU { budget.gpu_hours } else { budget.cpu_hours };
-        let (hours, per) = (hours.map(|hours| hours.to_string()).unwrap_or_default(), budget.per);
+        let (hours, per) = (hours.unwrap_or(Hours::from_thousandths(0)), budget.per);
         let message =
             format!("{whose} has spent its budget of {hours} {} hours a {per}", resource.name());
         let renewal = self.time_until(per.end(self.state.now));
-        let remedy = format!("the next {per} begins in {renewal}, or the budget has to be raised");
+        let remedy = match hours.thousandths() {
+            0 => "the budget has to be raised".to_owned(),
+            _ => format!("the next {per} begins in {renewal}, or the budget has to be raised"),
+        };
         reason(ReasonCode::Budget, message, remedy)
     }
 }

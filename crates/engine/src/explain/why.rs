@@ -196,7 +196,8 @@ impl Engine {
             Blocker::Room
                 if self.state.ledger.has_trials() && self.has_room_but_for_trials(job, request) =>
             {
-                let message = "work on trial has its room, and after the grace period which evicting that takes, it could not start there";
+                let message =
+                    "work on trial has its room, and evicting that would not let it start";
                 let remedy = "a trial has to end, or other room come free";
                 vec![reason(ReasonCode::InsufficientResources, message, remedy)]
             }
@@ -255,7 +256,7 @@ impl Engine {
         let window =
             names.filter_map(|name| self.state.windows.get(name)).min_by_key(|it| it.until)?;
         let nodes = self.describe_stages(job, group, funnel, |stage| stage.window().is_some());
-        let message = format!("it would run into a window: {nodes}");
+        let message = format!("a window is in its way: {nodes}");
         let mut remedy = format!("{} ends in {}", window.name, self.time_until(window.until));
         let left = Span::from_seconds((window.from - self.state.now).milliseconds() / 1000);
         if left > Span::ZERO {

@@ -16,6 +16,7 @@ pub(crate) use self::admit::{admit_new, find_route};
 pub(crate) use self::run::Basis;
 pub use self::terms::{Requester, Terms};
 pub use self::update::Update;
+use crate::order::is_short;
 use crate::state::{AccountKey, JobKey, PartitionKey, QueueKey, State};
 use crate::{Decision, Engine, OwnQuotas, Rejection, Submission};
 
@@ -26,6 +27,7 @@ impl Engine {
         self.log.push(Decision::Accepted {
             job: job.id,
             queue: state.queues.path_of(job.account).clone(),
+            handicap: is_short(state, job).then_some(job.handicap),
             partition: state.nodes.partition(state.partition_of(key)).name.clone(),
             terms,
         });

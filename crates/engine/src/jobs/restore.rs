@@ -30,6 +30,7 @@ impl Engine {
         let mut job = new_job(&mut self.state, submission, account, shape);
         (job.since, job.ousted) = (progress.waits_since, progress.ousted);
         job.lost_trial = progress.lost_trial;
+        job.handicap = progress.handicap.unwrap_or(job.handicap);
         (job.succeeded, job.failed) = (progress.finished.succeeded, progress.finished.failed);
         if let (Some(tasks), [only]) = (progress.scaled_to, &mut job.groups[..]) {
             only.resize(tasks);
@@ -105,7 +106,15 @@ impl Engine {
         let attempt = Attempt::new((job, &self.state.jobs[job]), (task, history), seat, started);
         let (on_trial, won_for) =
             (running.on_trial && attempt.shape.is_evictable(), won_for.or(shield));
-        self.charge(Attempt { deadline, life, on_trial, shield, won_for, ..attempt })
+        self.charge(Attempt {
+            deadline,
+            life,
+            on_trial,
+            is_resumed: true,
+            shield,
+            won_for,
+            ..attempt
+        })
     }
 
     /// Charges budgets for the time before the engine had the attempt.

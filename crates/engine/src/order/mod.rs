@@ -35,7 +35,7 @@ pub(crate) use self::offer::Offered;
 use self::offer::Offers;
 use self::rank::Line;
 pub(crate) use self::reserving::{Depths, Refusal, ToReserve};
-pub(crate) use self::short::{handicap, has_earned_its_place};
+pub(crate) use self::short::{handicap, has_earned_its_place, is_short};
 pub(crate) use self::trying::TooWide;
 use crate::base::outline::Outline;
 use crate::base::tree::Summary;

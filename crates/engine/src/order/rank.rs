@@ -189,7 +189,10 @@ impl Waiting {
         let is_listed = self.lines.get(own).is_some_and(|line| !line.lanes.is_empty());
         let (Some(root), mut count) = (root.filter(|_| is_listed), 0) else { return 0 };
         self.find_account(root, &|_| true, &mut |account| {
-            count += usize::from(account != own);
+            // Work that only a limit holds back is in nobody's way.
+            let demand = self.lines[account].lanes.summary();
+            count +=
+                usize::from(account != own && (demand.awake || demand.families != FamilySet::NONE));
             (account == own || count == most).then_some(())
         });
         count

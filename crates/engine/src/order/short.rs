@@ -16,15 +16,13 @@ const WEIGHT_OF_PROGRESS: u64 = 30;
 /// For a job with no time limit, before any task has ended.
 const FIRST_GUESS: Span = Span::from_seconds(3600);
 
-fn is_short(state: &State, job: &Job) -> bool {
+pub(crate) fn is_short(state: &State, job: &Job) -> bool {
     state.queues.queue_of(job.account).config.order == Order::Short
 }
 
-/// How much later than it did a job counts as having come. It is worked out once, on arrival.
+/// How much later than it did a job counts as having come. It is worked out once, on arrival, and in
+/// any queue, since the order may change while it waits.
 pub(crate) fn handicap(state: &State, job: &Job) -> Span {
-    if !is_short(state, job) {
-        return Span::ZERO;
-    }
     let mut total = Amounts::default();
     for (ask, tasks) in job.shape.asks.iter().zip(&job.groups) {
         total.add_times(ask, tasks.waiting().into());

@@ -126,7 +126,9 @@ fn find_seats_off(
         return search_in(state.partition_of(job), true);
     }
     let prefers = !state.jobs[job].shape.prefer.is_empty();
-    partitions_for(state, job).find_map(|partition| {
+    // It has no right against the trials of a partition that only lends it room.
+    let partitions = if way == Way::AfterTrials { 1 } else { usize::MAX };
+    partitions_for(state, job).take(partitions).find_map(|partition| {
         let preferred = if prefers { search_in(partition, true) } else { None };
         preferred.or_else(|| search_in(partition, false))
     })

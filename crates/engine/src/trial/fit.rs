@@ -59,18 +59,18 @@ fn may_try(state: &State, key: JobKey) -> bool {
         && !has_gathered
         && state.holds.claims_of(key).is_empty()
         && place::locality_wait_of(state, key).is_none()
-        && !takes_last_place(state, key)
+        && !takes_scarce_place(state, key)
 }
 
-/// No eviction lifts a limit on running jobs, so a trial leaves a place for the reserved job.
-fn takes_last_place(state: &State, key: JobKey) -> bool {
+/// No eviction lifts a limit on running jobs, so trials leave half its places to ordinary starts.
+fn takes_scarce_place(state: &State, key: JobKey) -> bool {
     let job = &state.jobs[key];
     let mut limited = state.queues.ancestry(job.account).filter(|(_, it)| it.limits_running_jobs);
     !state.ledger.of_job(key).is_active()
         && limited.any(|(_, account)| {
             state.queues[account.queue].running_job_limits(&job.owner).any(|(party, most)| {
-                state.ledger.census(account.queue, party.as_ref()).map_or(0, Census::count) + 2
-                    > most
+                state.ledger.census(account.queue, party.as_ref()).map_or(0, Census::count)
+                    >= most / 2
             })
         })
 }

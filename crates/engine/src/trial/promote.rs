@@ -41,9 +41,13 @@ fn fits_for_good(state: &State, key: AttemptKey) -> bool {
 
 impl Engine {
     fn goes_before(&self, trial: &Attempt, job: JobKey) -> bool {
+        let (state, waiting) = (&self.state, &self.state.jobs[job]);
+        // Whoever waited when it began may be the one in whose reserved room it did.
+        let may_have_held = trial.is_resumed && waiting.since <= trial.started;
         trial.job == job
-            || self.waiting.precedes(&self.state, trial.job, job)
-            || has_earned_its_place(&self.state, trial, &self.state.jobs[job])
+            || !may_have_held
+                && (self.waiting.precedes(state, trial.job, job)
+                    || has_earned_its_place(state, trial, waiting))
     }
 
     /// Promotes those of `trials` whose turn would have come before the job's. Returns whether any was.

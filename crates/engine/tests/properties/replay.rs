@@ -119,6 +119,7 @@ fn progress(ledger: &Ledger, job: &Job) -> Progress {
         cancelled: job.end == Some(JobState::Cancelled),
         ousted: false,
         lost_trial: Default::default(),
+        handicap: None,
         set_aside: job.set_aside.clone(),
         tasks,
         finished,

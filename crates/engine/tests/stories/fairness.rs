@@ -17,6 +17,17 @@ fn running(cluster: &Cluster, name: &str) -> u32 {
 }
 
 #[test]
+fn jobs_that_wait_already_are_reordered_when_short_work_comes_to_go_first() {
+    let mut cluster = Cluster::new(json!({}), 1, json!({"cpu": 1}));
+    for (name, time_limit) in [("running", "1h"), ("long", "10h"), ("brief", "1m")] {
+        cluster.submit(name, json!({"time_limit": time_limit}));
+    }
+    cluster.configure(json!({"queues": [{"name": "default", "order": "short"}]}));
+    cluster.end("running", 0, Outcome::Succeeded);
+    assert_eq!(cluster.events().last().unwrap(), "started brief/0 n0");
+}
+
+#[test]
 fn recent_use_is_a_half_after_one_half_life_of_everything() {
     let mut cluster =
         Cluster::new(json!({"scheduling": {"usage_half_life": "1h"}}), 1, json!({"cpu": 2}));

@@ -150,14 +150,31 @@ fn room_that_is_reserved_under_a_max_is_used_too() {
 }
 
 #[test]
-fn a_trial_leaves_a_place_under_a_limit_on_running_jobs() {
-    let queue = json!({"name": "default", "max_running_jobs": 3});
+fn trials_leave_half_the_places_under_a_limit_on_running_jobs() {
+    let queue = json!({"name": "default", "max_running_jobs": 5});
     let mut cluster = Cluster::new(config(queue), 1, json!({"cpu": 8}));
     cluster.submit("base", cpus(4));
     cluster.submit("wide", cpus(8));
     cluster.submit("first", cpus(1));
     cluster.submit("second", cpus(1));
     assert_eq!(cluster.events()[1..], ["reserved wide n0", "started first/0 n0 on trial"]);
+}
+
+#[test]
+fn a_borrower_neither_evicts_a_lenders_trial_nor_makes_it_ordinary() {
+    let mut config = config(json!({"name": "default"}));
+    config["partitions"] = json!([{"name": "lender", "exclusive": false}]);
+    let mut cluster = Cluster::new(config, 1, json!({"cpu": 1}));
+    cluster.node(json!({"name": "lent", "partition": "lender", "resources": {"cpu": 8}}));
+    for (name, mut spec) in [("base", limited(4, "1h")), ("wide", cpus(8)), ("guest", cpus(4))] {
+        spec["partition"] = json!("lender");
+        cluster.submit(name, spec);
+    }
+    assert_eq!(cluster.events().last().unwrap(), "started guest/0 lent on trial");
+    cluster.wait("1s");
+    cluster.submit("borrower", limited(2, "10s"));
+    assert_eq!(cluster.events(), NOTHING);
+    assert_eq!(cluster.code("borrower"), ReasonCode::InsufficientResources);
 }
 
 #[test]

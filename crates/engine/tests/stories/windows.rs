@@ -45,7 +45,7 @@ fn a_node_that_is_booked_and_full_is_explained_by_its_window() {
     cluster.submit("other", json!({}));
     assert_eq!(cluster.code("other"), ReasonCode::Window);
     let [reason] = &cluster.why("other").reasons[..] else { panic!("not one reason") };
-    assert_eq!(reason.message, "it would run into a window: 1 kept by the window w");
+    assert_eq!(reason.message, "a window is in its way: 1 kept by the window w");
 }
 
 #[test]

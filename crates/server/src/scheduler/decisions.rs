@@ -54,9 +54,10 @@ impl Scheduler {
 
     fn apply_one(&mut self, decision: Decision) -> Result<(), Unknown> {
         match decision {
-            Decision::Accepted { job, queue, partition, .. } => {
-                let summary = &mut self.touch_known(job)?.record.summary;
-                (summary.queue, summary.partition) = (queue, partition);
+            Decision::Accepted { job, queue, partition, handicap, .. } => {
+                let record = &mut self.touch_known(job)?.record;
+                (record.summary.queue, record.summary.partition) = (queue, partition);
+                record.handicap = handicap;
             }
             Decision::Held { job, .. } | Decision::Unheld { job, .. } => self.note_set_aside(job),
             Decision::Updated { job, queue, time_limit } => {

@@ -154,6 +154,7 @@ fn progress(record: &JobRecord, launch: &Launch, attempts: &[AttemptRecord]) -> 
     let not_before = launch.spec.not_before.and_then(|when| when.time(summary.submitted).ok());
     Progress {
         lost_trial: record.lost_trial.unwrap_or_default(),
+        handicap: record.handicap,
         waits_since: not_before
             .into_iter()
             .chain(record.released)

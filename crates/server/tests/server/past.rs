@@ -55,6 +55,26 @@ async fn recent_use_outlives_its_server_and_still_breaks_a_tie() {
 }
 
 #[tokio::test]
+async fn a_place_that_rests_on_learnt_run_times_outlives_its_server() {
+    let config = json!({"queues": [{"name": "default", "order": "short"}]});
+    let mut cluster = Cluster::with_config(config).await;
+    let mut agent = Agent::join(&cluster, hello("n1", 1)).await;
+    cluster.submit(json!({"time_limit": "2m"})).await;
+    let running = agent.started().await.attempt;
+    // Nothing has been learnt yet, so each is expected to need all its time.
+    cluster.submit(json!({"time_limit": "1m"})).await;
+    cluster.submit(json!({"time_limit": "30s"})).await;
+    agent.exit(running, 0).await;
+    let running = agent.started().await.attempt;
+    let learnt = cluster.try_submit(json!([{"time_limit": "1h"}])).await.unwrap()[0];
+
+    cluster.replace_server().await;
+    let mut agent = Agent::join(&cluster, Hello { running: vec![running], ..hello("n1", 1) }).await;
+    agent.exit(running, 0).await;
+    assert_eq!(agent.started().await.attempt.job, learnt);
+}
+
+#[tokio::test]
 async fn a_spent_budget_outlives_its_server_and_counts_what_ran_meanwhile_once() {
     let budget = json!({"cpu_hours": 0.05, "per": "year"});
     let queues = json!([{"name": "a", "budget": budget, "user_budget": budget}]);

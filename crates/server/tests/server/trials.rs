@@ -20,13 +20,17 @@ struct Scene {
 }
 
 impl Scene {
-    async fn new() -> Self {
+    async fn new(order: &str) -> Self {
         let scheduling = json!({"backfill": "evictable", "reservation_delay": 0});
-        let cluster = Cluster::with_config(json!({"scheduling": scheduling})).await;
+        let queues = json!([{"name": "default", "order": order}]);
+        let cluster =
+            Cluster::with_config(json!({"scheduling": scheduling, "queues": queues})).await;
         let mut agent = Agent::join(&cluster, hello("n1", 2)).await;
         cluster.submit(json!({})).await;
         let ordinary = agent.started().await.attempt;
-        let large = cluster.try_submit(json!([{"resources": {"cpu": 2}}, {}])).await.unwrap()[0];
+        // By its time limit, the second has more work than the first.
+        let jobs = json!([{"resources": {"cpu": 2}, "time_limit": "1m"}, {"time_limit": "1h"}]);
+        let large = cluster.try_submit(jobs).await.unwrap()[0];
         let trial = agent.started().await.attempt;
         assert!(first_attempt(&cluster, trial).await.on_trial);
         until_metric(&cluster, "allot_trials_started_total 1").await;
@@ -45,7 +49,7 @@ async fn first_attempt(client: &Client, id: AttemptId) -> Attempt {
 
 #[tokio::test]
 async fn a_trial_outlives_its_server_and_so_does_its_loss() {
-    let mut scene = Scene::new().await;
+    let mut scene = Scene::new("fifo").await;
     let Scene { large, ordinary, trial, .. } = scene;
     let mut agent = scene.replace_server(vec![ordinary, trial]).await;
     assert!(agent.is_idle().await);
@@ -78,8 +82,17 @@ async fn a_trial_outlives_its_server_and_so_does_its_loss() {
 }
 
 #[tokio::test]
+async fn a_trial_that_has_earned_its_place_still_delays_no_reservation_after_a_restart() {
+    let mut scene = Scene::new("short").await;
+    let Scene { ordinary, trial, .. } = scene;
+    let mut agent = scene.replace_server(vec![ordinary, trial]).await;
+    assert!(agent.is_idle().await);
+    assert!(first_attempt(&scene.cluster, trial).await.on_trial);
+}
+
+#[tokio::test]
 async fn a_promotion_outlives_its_server() {
-    let mut scene = Scene::new().await;
+    let mut scene = Scene::new("fifo").await;
     let Scene { large, ordinary, trial, .. } = scene;
     scene.cluster.act(&format!("/jobs/{large}/cancel")).await;
     eventually(async || (!first_attempt(&scene.cluster, trial).await.on_trial).then_some(())).await;

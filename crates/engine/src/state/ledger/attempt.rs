@@ -35,6 +35,8 @@ pub(crate) struct Attempt {
     pub(crate) life: Life,
     /// It runs in room that others may count on, so the totals keep it apart.
     pub(crate) on_trial: bool,
+    /// It began under an earlier engine, whose reservations are gone.
+    pub(crate) is_resumed: bool,
     /// The account whose guarantee it claimed its room under.
     pub(crate) shield: Option<AccountKey>,
     /// The branch for which it won its room from another, by guarantee or fair share.
@@ -82,6 +84,7 @@ impl Attempt {
             shield: None,
             won_for: None,
             logged: None,
+            is_resumed: false,
         }
     }
 
