@@ -7,6 +7,7 @@ mod estimate;
 mod funnel;
 mod limits;
 mod outlook;
+mod room;
 mod status;
 mod why;
 
