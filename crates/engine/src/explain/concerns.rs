@@ -7,10 +7,11 @@ use allot_model::{Backfill, Span, Time};
 
 use super::count;
 use crate::Engine;
+use crate::base::outline::Outline;
 use crate::order::TooWide;
 use crate::place::{self, Blocker, Way};
 use crate::state::holds::{Asker, Usable};
-use crate::state::{AccountKey, JobKey, PartitionKey};
+use crate::state::{AccountKey, JobKey, NodeKey, PartitionKey};
 
 /// Shorter waits are no concern.
 const PATIENCE: Span = Span::from_seconds(5 * 60);
@@ -49,7 +50,6 @@ impl Engine {
     /// Reserved room that a waiting job could have had on trial.
     fn idle_room_in(&self, partition: PartitionKey) -> Option<Concern> {
         let state = &self.state;
-        let root = state.queues.root_account(partition)?;
         let old = state.holds.reservations_in(partition).filter(|(_, held)| {
             state.scheduling.backfill == Backfill::Safe && held.made + PATIENCE <= state.now
         });
@@ -57,16 +57,9 @@ impl Engine {
             old.flat_map(|(job, held)| held.nodes.keys().map(move |node| (job, held, *node)));
         nodes.take(LOOKS).find_map(|(holder, held, node)| {
             let free = Usable::on(state, node, Asker::Anyone).beside_trials();
-            let room = self.waiting.trial_room_on(state, node, free.outline(), TooWide::default())?;
-            let first = self.waiting.find_for_trial(root, &room, &mut |lane| {
-                Some(self.waiting[lane].head()).filter(|job| *job != holder)
-            })?;
-            let request = state.jobs[first].requests().next()?;
-            let could_run = self.has_waited_long(first)
-                && state.is_evictable(&state.jobs[first])
-                && place::limits_on_start(state, first, &request).is_empty()
-                && place::search(state, first, &request, partition, Way::OnTrial.into(), None).is_some();
-            let (name, [holder, first]) = (&state.nodes[node].spec.name, [holder, first].map(|it| state.jobs[it].id));
+            let first = self.first_for_trial(node, free.outline(), holder)?;
+            let name = &state.nodes[node].spec.name;
+            let [holder, first] = [holder, first].map(|job| state.jobs[job].id);
             let message = format!(
                 "{name} has been reserved for job {holder} for {}, and has {} idle that job {first} \
                  could use; `backfill: evictable` would lend it until it is needed",
@@ -74,8 +67,27 @@ impl Engine {
                 free.amounts.to_resources(),
             );
             let (code, node) = (ConcernCode::IdleReservation, Some(name.clone()));
-            could_run.then_some(Concern { code, message, node, queue: None, job: Some(holder) })
+            Some(Concern { code, message, node, queue: None, job: Some(holder) })
         })
+    }
+
+    /// The first evictable job that a node's `free` room may serve, if it has long waited and could run.
+    fn first_for_trial(&self, node: NodeKey, free: Outline, holder: JobKey) -> Option<JobKey> {
+        let (state, partition, mut looks) = (&self.state, self.state.nodes[node].partition, 0);
+        let room = self.waiting.trial_room_on(state, node, free, TooWide::default())?;
+        let root = state.queues.root_account(partition)?;
+        let first = self.waiting.find_for_trial(root, &room, &mut |lane| {
+            let job = self.waiting[lane].head();
+            let is_fit = job != holder && state.is_evictable(&state.jobs[job]);
+            looks += 1;
+            (is_fit || looks >= LOOKS).then_some(is_fit.then_some(job))
+        })??;
+        let request = state.jobs[first].requests().next()?;
+        let could_run = self.has_waited_long(first)
+            && place::limits_on_start(state, first, &request).is_empty()
+            && place::search(state, first, &request, partition, Way::OnTrial.into(), None)
+                .is_some();
+        could_run.then_some(first)
     }
 
     /// A job that has long waited for room behind many tasks of another user.

@@ -4,10 +4,10 @@ use allot_model::{Backfill, Reason, ReasonCode, Span};
 
 use super::funnel::{Funnel, Stage};
 use super::{count, reason};
-use crate::Engine;
 use crate::base::amounts::Resource;
 use crate::state::JobKey;
 use crate::state::shape::Request;
+use crate::{Engine, place};
 
 impl Engine {
     fn explain_windows(&self, job: JobKey, group: usize, funnel: &Funnel<'_>) -> Option<Reason> {
@@ -22,6 +22,18 @@ impl Engine {
             remedy += &format!("; with a time limit under {left} it would end before that begins");
         }
         Some(reason(ReasonCode::Window, message, remedy))
+    }
+
+    /// Whether each of its tasks would have a node that no window keeps from it.
+    fn has_nodes_beside_windows(&self, job: JobKey, request: &Request) -> bool {
+        let (state, shape, group) = (&self.state, &self.state.jobs[job].shape, request.parts[0].0);
+        let index = &state.nodes.partition(state.partition_of(job)).index;
+        let nodes = index.around(&shape.constraints.selector, shape.asks[group].outline(), None);
+        let mut free = nodes.filter(|node| {
+            place::could_serve(state, shape, group, *node)
+                && state.window_in_the_way(job, *node, (state.now, state.now)).is_none()
+        });
+        free.nth(request.task_count().saturating_sub(1) as usize).is_some()
     }
 
     /// Why it does not use reserved room on trial, where other work may.
@@ -52,7 +64,10 @@ impl Engine {
         outlook: String,
     ) -> Vec<Reason> {
         let (group, tasks) = (request.parts[0].0, request.task_count());
-        let mut reasons = Vec::from_iter(self.explain_windows(job, group, funnel));
+        let mut window = self.explain_windows(job, group, funnel);
+        // One node under repair is not why a busy cluster's jobs wait.
+        let mut reasons =
+            Vec::from_iter(window.take_if(|_| !self.has_nodes_beside_windows(job, request)));
         if funnel.count(|stage| stage.is_held()) > 0 {
             let nodes = self.describe_stages(job, group, funnel, |stage| stage.is_held());
             let message = format!("the nodes with room are kept for others: {nodes}");
@@ -107,6 +122,7 @@ impl Engine {
             };
             reasons.push(reason(ReasonCode::InsufficientResources, message, outlook));
         }
+        reasons.extend(window);
         reasons
     }
 }

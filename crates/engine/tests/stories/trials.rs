@@ -214,6 +214,7 @@ fn idle_reserved_room_names_the_key_that_would_use_it() {
     cluster.submit("base", cpus(4));
     cluster.submit("wide", cpus(8));
     cluster.wait("1m");
+    cluster.submit("fixed", json!({"resources": {"cpu": 4}, "restart": false}));
     cluster.submit("guest", cpus(4));
     assert_eq!(cluster.code("guest"), ReasonCode::ReservedForOther);
     assert_eq!(cluster.engine.concerns(cluster.now), []);

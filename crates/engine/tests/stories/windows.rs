@@ -49,6 +49,15 @@ fn a_node_that_is_booked_and_full_is_explained_by_its_window() {
 }
 
 #[test]
+fn a_window_on_one_node_of_a_busy_cluster_is_the_lesser_reason() {
+    let mut cluster = cluster(2);
+    cluster.window(json!({"name": "w", "nodes": ["n0"], "from": 0, "until": "2h"}));
+    cluster.submit("many", json!({"tasks": 5}));
+    let codes = Vec::from_iter(cluster.why("many").reasons.iter().map(|reason| reason.code));
+    assert_eq!(codes, [ReasonCode::InsufficientResources, ReasonCode::Window]);
+}
+
+#[test]
 fn work_starts_when_it_is_deleted() {
     let mut cluster = cluster(1);
     cluster.window(json!({"name": "w", "nodes": ["n0"], "from": "1h", "until": "2h"}));
