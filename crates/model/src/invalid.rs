@@ -23,6 +23,17 @@ impl Invalid {
     }
 }
 
+/// Comparing a misspelt name with millions of others would take longer than it saves.
+const MAX_NAMES_COMPARED: usize = 10_000;
+
+/// Says that there is no such node, job or the like, and which was probably meant.
+pub fn no_such<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    match nearest(name, known.take(MAX_NAMES_COMPARED)) {
+        Some(meant) => format!("there is no {kind} `{name}`; did you mean `{meant}`?"),
+        None => format!("there is no {kind} `{name}`"),
+    }
+}
+
 /// The known word that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();

@@ -49,7 +49,7 @@ pub use inheritance::{
     LIMITS, STOOD_IN_FOR, TASK_HOST_PREFIX, TASK_SERVER, TASK_TOKEN, UMASK, disinherit,
     is_for_launchers,
 };
-pub use invalid::{Invalid, nearest};
+pub use invalid::{Invalid, nearest, no_such};
 pub use job::{
     AttemptId, DEFAULT_DETACHED_LIMIT, GroupSpec, JobId, JobReference, JobSpec, JobState,
     MAX_GANG_TASKS, MAX_INDEX_WITH_ID, MAX_TASKS, Milestone, OnDisconnect,

@@ -7,7 +7,7 @@ use allot_import::Source;
 use allot_import::trace::{Arrival, MAX_NODES, NOBODY, refuse_slurm_json};
 use allot_model::{
     Awaited, Config, DEFAULT, FileError, Invalid, JobSpec, Labels, MAX_WINDOWS, Name, NodeSpec,
-    QueueConfig, Resources, Span, Time, Window, YamlFile, nearest, queue_path,
+    QueueConfig, Resources, Span, Time, Window, YamlFile, no_such, queue_path,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -22,8 +22,6 @@ use job::WrittenJob;
 const KEYS: [&str; 6] = ["config", "nodes", "users", "windows", "jobs", "events"];
 const MAX_JOBS: usize = 2_000_000;
 const MAX_SLOTS_ONE_BY_ONE: u32 = 100_000;
-/// Comparing a misspelt name with millions of others would take longer than it saves.
-const MAX_NAMES_COMPARED: usize = 10_000;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a scenario with `nodes` and `jobs`")]
@@ -191,7 +189,7 @@ fn check_nodes(
         return Ok(());
     };
     let known = workload.nodes.iter().map(|node| &*node.spec.name);
-    Err(Invalid::new(unknown("node", name, known)).at("nodes"))
+    Err(Invalid::new(no_such("node", name, known)).at("nodes"))
 }
 
 /// It is enough that one of `configs` provides for a queue.
@@ -200,7 +198,7 @@ fn check_queues(window: &Window, configs: &[&Config]) -> Result<(), Invalid> {
     let Some(path) = window.queues.iter().find(is_unknown) else { return Ok(()) };
     let known = Vec::from_iter(configs.iter().flat_map(|config| paths(&config.queues)));
     let known = known.iter().map(String::as_str);
-    Err(Invalid::new(unknown("queue", queue_path(path), known)).at("queues"))
+    Err(Invalid::new(no_such("queue", queue_path(path), known)).at("queues"))
 }
 
 /// Of these queues and all beneath them.
@@ -227,13 +225,6 @@ fn each<T, U>(
 
 fn flatten<T>(lists: Vec<Vec<T>>) -> Vec<T> {
     lists.into_iter().flatten().collect()
-}
-
-pub(crate) fn unknown<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    match nearest(name, known.take(MAX_NAMES_COMPARED)) {
-        Some(meant) => format!("there is no {kind} `{name}`; did you mean `{meant}`?"),
-        None => format!("there is no {kind} `{name}`"),
-    }
 }
 
 /// Gives out the names of nodes or of jobs, each once.
@@ -342,7 +333,7 @@ impl WrittenEvent {
     ) -> Result<(Time, Change), Invalid> {
         let node = |key, name: &str| {
             let names = workload.nodes.iter().map(|node| &*node.spec.name);
-            let refuse = || Invalid::new(unknown("node", name, names)).at(key);
+            let refuse = || Invalid::new(no_such("node", name, names)).at(key);
             nodes.get(name).copied().ok_or_else(refuse)
         };
         let job =

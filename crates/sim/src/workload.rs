@@ -9,7 +9,7 @@ use allot_import::Source;
 use allot_import::trace::{self, Arrival, Partitions, Skipped, Trace};
 use allot_model::{
     Config, DEFAULT, Dependency, FileError, JobId, JobReference, JobSpec, Name, PlacementRule,
-    Span, Time, Window,
+    Span, Time, Window, no_such,
 };
 
 use crate::cluster::{Cluster, Node};
@@ -167,7 +167,7 @@ impl Workload {
     /// The id of the job of this name, or advice that names the nearest.
     pub fn find(&self, name: &str) -> Result<JobId, String> {
         let names = self.jobs.iter().map(|job| &*job.name);
-        self.ids.get(name).copied().ok_or_else(|| scenario::unknown("job", name, names))
+        self.ids.get(name).copied().ok_or_else(|| no_such("job", name, names))
     }
 
     pub(crate) fn job(&self, id: JobId) -> &Arrival {

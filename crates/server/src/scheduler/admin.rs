@@ -6,7 +6,7 @@ use allot_api::{NodeCommand, Person};
 use allot_engine::Input;
 use allot_model::api::{Concern, Error, ErrorCode, NewDrain, NewToken, Token};
 use allot_model::protocol::Order;
-use allot_model::{Config, ConfigDryRun, Name, QueueStatus, Span, UserStatus, nearest};
+use allot_model::{Config, ConfigDryRun, Name, QueueStatus, Span, UserStatus, no_such};
 use allot_store::{ActionRecord, Digest, DrainRecord, TokenDetails, TokenRecord, UserRecord};
 
 use super::health::Health;
@@ -140,11 +140,6 @@ impl Scheduler {
     }
 
     pub(super) fn no_such_node(&self, name: &str) -> Error {
-        Error::new(ErrorCode::NotFound, unknown("node", name, self.nodes.keys().map(|it| &**it)))
+        Error::new(ErrorCode::NotFound, no_such("node", name, self.nodes.keys().map(|it| &**it)))
     }
-}
-
-pub(super) fn unknown<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let hint = nearest(name, known).map(|meant| format!("; did you mean `{meant}`?"));
-    format!("there is no {kind} `{name}`{}", hint.unwrap_or_default())
 }

@@ -1,9 +1,8 @@
 //! Warnings about a job that is accepted, and may not be what its user meant.
 
-use allot_model::{JobId, JobSpec, nearest, queue_path};
+use allot_model::{JobId, JobSpec, nearest, no_such, queue_path};
 
 use super::Scheduler;
-use super::admin::unknown;
 
 /// Comparing each of many wrong names with every node's would hold the scheduler up.
 const MAX_NAMES_COMPARED: usize = 1000;
@@ -53,6 +52,6 @@ impl Scheduler {
         let mut named = spec.only_nodes.iter().chain(&spec.avoid_nodes);
         let name = named.find(|name| !self.nodes.contains_key(name.as_str()))?;
         let known = self.nodes.keys().map(|name| &**name).take(MAX_NAMES_COMPARED);
-        Some(unknown("node", name, known))
+        Some(no_such("node", name, known))
     }
 }

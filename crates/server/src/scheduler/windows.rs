@@ -3,10 +3,9 @@
 use allot_api::Person;
 use allot_engine::Input;
 use allot_model::api::{Error, ErrorCode, NewWindow, WindowStatus};
-use allot_model::{Invalid, Name, Span, Window};
+use allot_model::{Invalid, Name, Span, Window, no_such};
 use allot_store::{Damage, Subject};
 
-use super::admin::unknown;
 use super::{Scheduler, refusal};
 
 impl Scheduler {
@@ -43,7 +42,7 @@ impl Scheduler {
         let windows = || self.engine.windows(self.now);
         let Some(window) = windows().find(|window| window.name == *name).cloned() else {
             let known = windows().map(|window| &*window.name);
-            return Err(Error::new(ErrorCode::NotFound, unknown("window", name, known)));
+            return Err(Error::new(ErrorCode::NotFound, no_such("window", name, known)));
         };
         self.inform(Input::RemoveWindow(name));
         self.audit(by, format!("deleted window {name}"));
@@ -83,7 +82,7 @@ impl Scheduler {
         let queues = self.queues();
         let known = || queues.iter().map(|queue| &*queue.name);
         match others.into_iter().find(|path| !known().any(|name| name == *path)) {
-            Some(path) => Err(Invalid::new(unknown("queue", path, known()))),
+            Some(path) => Err(Invalid::new(no_such("queue", path, known()))),
             None => Ok(()),
         }
     }
