@@ -33,6 +33,7 @@ use std::sync::Arc;
 use allot_api::Metrics;
 use allot_engine::{Engine, Input, Steps};
 use allot_model::{Config, Event, JobId, Name, PastUse, Span, Time, Window};
+use strum::EnumCount;
 
 use crate::object::{
     BatchJob, Budget, Change, CsiNode, Namespace, Node, Pod, PodGroup, PriorityClass, StorageClass,
@@ -55,7 +56,7 @@ use windows::Windows;
 
 const ROUND: Steps = Steps(2000);
 /// The kinds of [`News`] that have to come before anything is decided: all but `Written`.
-const SOURCES: usize = 13;
+const SOURCES: usize = News::COUNT - 1;
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -69,6 +70,7 @@ pub struct Settings {
     pub scheduled_events: bool,
 }
 
+#[derive(EnumCount)]
 pub(crate) enum News {
     Pods(Change<Pod>),
     Nodes(Change<Node>),
