@@ -25,7 +25,7 @@ tokenSecret: ""
 # More flags of `allot kube`, such as --bind-timeout=2m.
 extraArgs: []
 
-# One leads, and only that one is ready.
+# One leads. The others stand by, and pass readers on to it.
 replicas: 2
 
 resources:
@@ -33,6 +33,11 @@ resources:
     cpu: 200m
     memory: 256Mi
 
+# The level of API Priority and Fairness for allot's requests; this one is kube-scheduler's.
+# Empty: no FlowSchemas.
+priorityLevel: workload-high
+
+# A system class comes with a ResourceQuota for it, which GKE asks for.
 priorityClassName: system-cluster-critical
 nodeSelector: {}
 tolerations: []

@@ -29,3 +29,15 @@ labels: {{- include "allot.labels" . | nindent 2 }}
   name: {{ .Release.Name | quote }}
   namespace: {{ .Release.Namespace | quote }}
 {{- end }}
+
+{{- define "allot.flowSubjects" -}}
+- kind: ServiceAccount
+  serviceAccount:
+    name: {{ .Release.Name | quote }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+
+{{/* As allot.clusterName, for the kinds whose names take no colon. */}}
+{{- define "allot.dottedName" -}}
+allot.{{ .Release.Namespace }}.{{ .Release.Name }}
+{{- end }}

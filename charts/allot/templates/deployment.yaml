@@ -3,10 +3,10 @@ kind: Deployment
 metadata: {{- include "allot.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
-  # Only the leader is ready, so an update must not wait for a new replica to be.
+  # An update must not need room for one more replica.
   strategy:
     rollingUpdate:
-      maxUnavailable: 100%
+      maxUnavailable: 1
   selector:
     matchLabels: {{- include "allot.selector" . | nindent 6 }}
   template:
@@ -47,6 +47,10 @@ spec:
           env:
             - name: ALLOT_HOME
               value: /var/lib/allot
+            - name: ALLOT_ADVERTISE
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
             - name: ALLOT_TOKEN
               valueFrom:
                 secretKeyRef:
@@ -57,7 +61,7 @@ spec:
               containerPort: 7420
           readinessProbe:
             httpGet:
-              path: /healthz
+              path: /readyz
               port: http
             periodSeconds: 2
           livenessProbe:

@@ -1,6 +1,6 @@
 //! `allot kube`
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use allot_client::home::{self, Contact};
@@ -32,6 +32,9 @@ pub(crate) struct Arguments {
     /// Where to serve the read routes and the page, in plain HTTP; port 0 takes any that is free
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7420")]
     listen: SocketAddr,
+    /// The address at which other replicas reach this one, to pass readers on while it leads
+    #[arg(long, value_name = "IP", env = "ALLOT_ADVERTISE")]
+    advertise: Option<IpAddr>,
     /// The label that names a node's partition
     #[arg(long, value_name = "LABEL", default_value = "allot/partition")]
     partition_label: String,
@@ -61,6 +64,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
         kubeconfig: arguments.kubeconfig,
         config: arguments.config_map.map_or(files, ConfigSource::ConfigMap),
         listen: arguments.listen,
+        advertise: arguments.advertise,
         token: given.filter(|token| !token.is_empty()),
         lease_duration: arguments.lease_duration,
     };

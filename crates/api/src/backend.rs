@@ -64,6 +64,7 @@ pub trait View: Send + Sync + 'static {
     /// In the order of their names.
     fn nodes(&self) -> impl Answer<Vec<Node>>;
     fn config(&self) -> Result<Arc<Config>, Error>;
+    fn dry_run_config(&self, config: Config) -> impl Answer<ConfigDryRun>;
     /// By the clock that dates its jobs.
     fn now(&self) -> Time {
         crate::now()
@@ -118,7 +119,6 @@ pub trait Control: View {
     fn create_window(&self, by: Person, request: NewWindow) -> impl Answer<WindowStatus>;
     fn delete_window(&self, by: Person, name: Name) -> impl Answer<()>;
     fn configure(&self, by: Person, config: Config) -> impl Answer<()>;
-    fn dry_run_config(&self, config: Config) -> impl Answer<ConfigDryRun>;
     fn create_token(&self, by: Person, request: NewToken) -> impl Answer<IssuedToken>;
     fn revoke_token(&self, by: Person, token: u64) -> impl Answer<()>;
     fn tokens(&self, after: u64, limit: u32) -> impl Answer<Vec<Token>>;

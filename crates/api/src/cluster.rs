@@ -111,7 +111,7 @@ pub(crate) async fn replace_config<B: Control>(
     Ok(NoContent)
 }
 
-pub(crate) async fn dry_run_config<B: Control>(
+pub(crate) async fn dry_run_config<B: View>(
     State(backend): State<Arc<B>>,
     Admin(person): Admin,
     rate: RateLimit,

@@ -49,7 +49,7 @@ pub use blocking::{BodySize, off_runtime};
 pub use channels::Upgrade;
 pub use failure::{Failure, no_such_job};
 pub use listener::serve;
-pub use metrics::Metrics;
+pub use metrics::{KubeMetrics, Metrics};
 pub use select::select_jobs;
 pub use session::SessionKey;
 

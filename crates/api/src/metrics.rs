@@ -2,10 +2,11 @@
 
 mod fairness;
 mod gauges;
+mod kube;
 mod reservations;
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use allot_model::api::{Error, ErrorCode};
@@ -20,6 +21,7 @@ use prometheus::{
     TextEncoder,
 };
 
+pub use self::kube::KubeMetrics;
 use self::reservations::Reservations;
 use crate::readings::{Age, in_units};
 use crate::{Context, Failure, Person, View};
@@ -59,6 +61,7 @@ pub struct Metrics {
     set_aside: IntCounter,
     disagreements: IntCounter,
     reservations: Mutex<Reservations>,
+    kube: OnceLock<KubeMetrics>,
 }
 
 impl Default for Metrics {
@@ -115,6 +118,7 @@ impl Default for Metrics {
                 "Times that the server and its engine were found to disagree.",
             ),
             reservations: Mutex::new(Reservations::new(&registry)),
+            kube: OnceLock::new(),
             registry: registry.clone(),
         };
         // A rate misses the first rise of a series that did not begin at zero.
@@ -196,6 +200,11 @@ impl Metrics {
 
     pub fn disagreed(&self) {
         self.disagreements.inc();
+    }
+
+    /// They are shown from the first call on.
+    pub fn kube(&self) -> &KubeMetrics {
+        self.kube.get_or_init(|| KubeMetrics::new(&self.registry))
     }
 
     /// The engine is gone, and its reservations with it.

@@ -8,7 +8,7 @@ use allot_model::api::{
     Attempt, Concern, ConcernCode, Error, ErrorCode, Explanation, JobFilter, JobSummary, Node,
     WindowStatus,
 };
-use allot_model::{Config, JobId, JobSpec, QueueStatus, UserStatus};
+use allot_model::{Config, ConfigDryRun, JobId, JobSpec, QueueStatus, UserStatus};
 use ring::digest::{SHA256, digest};
 use tokio::sync::{oneshot, watch};
 
@@ -139,6 +139,11 @@ impl View for Backend {
         let code = ConcernCode::JobCannotStart;
         let concern = |message| Concern { code, message, node: None, queue: None, job: None };
         Ok(Vec::from_iter(self.past_fault.borrow().clone().map(concern)))
+    }
+
+    async fn dry_run_config(&self, config: Config) -> Result<ConfigDryRun, Error> {
+        allot_api::off_runtime(self.ask(|scheduler| scheduler.dry_run_config(config)).await?)
+            .await?
     }
 
     async fn advice(&self) -> Result<Vec<Concern>, Error> {

@@ -1,5 +1,6 @@
 //! Leader election, by a Lease that has the scheduler's name.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use allot_model::Span;
@@ -8,11 +9,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::PostParams;
 use kube::{Api, Client};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub(crate) struct Lease {
     api: Api<Record>,
     name: String,
+    /// It ends in `@ADDRESS` if this replica advertises one.
     identity: String,
     duration: Duration,
     /// Another replica's record, and since when it has been unchanged by our clock. Its own clock
@@ -20,6 +23,31 @@ pub(crate) struct Lease {
     seen: Option<(LeaseSpec, Instant)>,
     /// When the last successful renewal was begun.
     renewed: Instant,
+    /// When the next one will be overdue.
+    fresh_until: watch::Sender<Instant>,
+    /// Present while another replica holds the lease.
+    leader: watch::Sender<Option<Leader>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Leader {
+    pub(crate) address: Option<SocketAddr>,
+}
+
+/// Lets writes make way for a renewal that is overdue.
+#[derive(Clone)]
+pub(crate) struct Freshness(watch::Receiver<Instant>);
+
+impl From<watch::Receiver<Instant>> for Freshness {
+    fn from(fresh_until: watch::Receiver<Instant>) -> Self {
+        Self(fresh_until)
+    }
+}
+
+impl Freshness {
+    pub(crate) async fn wait(&self) {
+        _ = self.0.clone().wait_for(|until| Instant::now() < *until).await;
+    }
 }
 
 /// Lets a term ask whether the lease is still its own.
@@ -37,20 +65,36 @@ impl Tenure {
 }
 
 impl Lease {
-    pub(crate) fn new(client: &Client, name: &str, duration: Span) -> Self {
+    pub(crate) fn new(
+        client: &Client,
+        name: &str,
+        duration: Span,
+        address: Option<SocketAddr>,
+    ) -> Self {
+        let at = address.map(|address| format!("@{address}")).unwrap_or_default();
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| name.to_owned());
         Self {
             api: Api::default_namespaced(client.clone()),
             name: name.to_owned(),
-            identity: format!("{host}_{}", uuid::Uuid::new_v4()),
+            identity: format!("{host}_{}{at}", uuid::Uuid::new_v4()),
             duration: Duration::from_secs(duration.milliseconds().div_ceil(1000).max(1)),
             seen: None,
             renewed: Instant::now(),
+            fresh_until: watch::Sender::new(Instant::now()),
+            leader: watch::Sender::new(None),
         }
     }
 
     pub(crate) fn tenure(&self) -> Tenure {
         Tenure { api: self.api.clone(), name: self.name.clone(), identity: self.identity.clone() }
+    }
+
+    pub(crate) fn freshness(&self) -> Freshness {
+        self.fresh_until.subscribe().into()
+    }
+
+    pub(crate) fn leader(&self) -> watch::Receiver<Option<Leader>> {
+        self.leader.subscribe()
     }
 
     fn pause(&self) -> Duration {
@@ -71,15 +115,19 @@ impl Lease {
 
     /// Ends when it can no longer be sure of the lease.
     pub(crate) async fn hold(&mut self) {
+        let mut pause = self.pause();
         loop {
-            let (pause, deadline) = (self.pause(), self.renewed + self.patience());
+            let deadline = self.renewed + self.patience();
             let renewal = async {
                 sleep(pause).await;
                 self.try_to_take().await
             };
-            if let Err(_) | Ok(Some(false)) = timeout_at(deadline, renewal).await {
-                return;
-            }
+            pause = match timeout_at(deadline, renewal).await {
+                Ok(Some(true)) => self.pause(),
+                // Several tries have to fit in the time for which writes make way.
+                Ok(None) => self.pause() / 2,
+                Ok(Some(false)) | Err(_) => return,
+            };
         }
     }
 
@@ -95,7 +143,9 @@ impl Lease {
         let spec = record.spec.get_or_insert_default();
         let now = Some(MicroTime(Timestamp::now()));
         if spec.holder_identity.as_ref() != Some(&self.identity) {
-            if self.is_held(spec) {
+            let leader = self.is_held(spec).then(|| Leader { address: address_of(spec) });
+            self.leader.send_replace(leader);
+            if leader.is_some() {
                 return Ok(false);
             }
             spec.lease_transitions =
@@ -110,6 +160,7 @@ impl Lease {
             None => self.api.create(&PostParams::default(), &record).await?,
         };
         self.renewed = begun;
+        self.fresh_until.send_replace(begun + self.patience() / 2);
         Ok(true)
     }
 
@@ -134,4 +185,8 @@ impl Lease {
         };
         _ = timeout(self.pause(), release).await;
     }
+}
+
+fn address_of(spec: &LeaseSpec) -> Option<SocketAddr> {
+    spec.holder_identity.as_ref()?.rsplit_once('@')?.1.parse().ok()
 }

@@ -11,7 +11,7 @@
 //! | `lease`, `term` | Who leads, and the tasks and the thread that a leader runs |
 //! | `config` | The queues and the windows, from files or a ConfigMap |
 //! | `past` | Recent use and budgets, as one leader leaves them to the next |
-//! | `backend` | The read routes |
+//! | `backend`, `standby` | The read routes, on the leader and on the other replicas |
 
 mod backend;
 mod config;
@@ -20,11 +20,12 @@ mod object;
 mod past;
 mod rules;
 mod scheduler;
+mod standby;
 mod term;
 mod watch;
 mod write;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -52,6 +53,8 @@ pub struct Options {
     pub kubeconfig: Option<PathBuf>,
     pub config: ConfigSource,
     pub listen: SocketAddr,
+    /// Where other replicas reach this one, to pass readers on while it leads.
+    pub advertise: Option<IpAddr>,
     /// What a reader has to show. Absent: a new one.
     pub token: Option<String>,
     pub lease_duration: Span,
@@ -84,7 +87,8 @@ impl Driver {
     }
 
     async fn open(options: Options) -> Result<Self, Error> {
-        let Options { settings, kubeconfig, config, listen, token, lease_duration } = options;
+        let Options { settings, kubeconfig, config, listen, advertise, token, lease_duration } =
+            options;
         let client =
             connect(kubeconfig).await.map_err(|error| Error::NoCluster(error.to_string()))?;
         let mut tasks = JoinSet::new();
@@ -95,10 +99,12 @@ impl Driver {
         let shared = Shared::default();
         let token = token.unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
         let backend = Arc::new(Backend::new(token, config, shared.metrics.clone()));
+        let advertised = advertise.map(|ip| SocketAddr::new(ip, address.port()));
+        let lease = Lease::new(&client, &settings.name, lease_duration, advertised);
         let routes = allot_api::view_router(backend.clone(), shared);
+        let routes = standby::wrap(routes, backend.clone(), lease.leader());
         tasks.spawn(allot_api::serve(socket, None, routes, Default::default()));
-        let lease = Lease::new(&client, &settings.name, lease_duration);
-        let replica = Replica { client, settings, backend, windows };
+        let replica = Replica { client, settings, backend, windows, freshness: lease.freshness() };
         Ok(Self { replica, lease, address, _tasks: tasks })
     }
 

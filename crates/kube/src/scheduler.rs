@@ -5,6 +5,7 @@
 //! so a repeated, late or lost message does no harm and a restart is no special case.
 
 mod binding;
+mod configuring;
 mod evictions;
 mod gang_shape;
 mod gangs;
@@ -205,12 +206,7 @@ impl Scheduler {
             News::Written(write, outcome) => return self.hear_of_write(*write, outcome),
             News::BatchJobs(change) => return self.hear_of_batch_jobs(change),
             News::Windows(declared) => return self.windows.declare(declared),
-            News::Config(config) => {
-                self.tell(Input::Configure(&config));
-                self.config = config;
-                self.doubt_restarts();
-                return self.wake_awaiting_objects();
-            }
+            News::Config(config) => return self.configure(config),
             News::Nodes(change) => {
                 let changed = change.apply(&mut self.rules.lock().nodes);
                 self.agenda.nodes.extend(changed.iter().cloned());

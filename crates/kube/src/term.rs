@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use crate::Error;
 use crate::backend::Backend;
 use crate::config::{Current, Windows};
-use crate::lease::Tenure;
+use crate::lease::{Freshness, Tenure};
 use crate::object::{Change, Kind};
 use crate::past::{Archive, Past};
 use crate::scheduler::{News, Scheduler, Settings};
@@ -35,6 +35,7 @@ pub(crate) struct Replica {
     pub(crate) settings: Settings,
     pub(crate) backend: Arc<Backend>,
     pub(crate) windows: Current<Windows>,
+    pub(crate) freshness: Freshness,
 }
 
 /// Ends at `stop`, or if something has failed. Dropping it stops all writes.
@@ -63,7 +64,10 @@ pub(crate) async fn run(
     }
 }
 
-fn begin(Replica { client, settings, backend, windows }: &Replica, past: Past) -> Term<'_> {
+fn begin(
+    Replica { client, settings, backend, windows, freshness }: &Replica,
+    past: Past,
+) -> Term<'_> {
     let (inbox, messages) = channel();
     let mut term = Term { client, inbox: Arc::new(inbox), tasks: JoinSet::new() };
     term.watch("/api/v1/pods", Some(UNFINISHED), News::Pods);
@@ -80,10 +84,15 @@ fn begin(Replica { client, settings, backend, windows }: &Replica, past: Past) -
     term.tasks.spawn(relay(backend.config.clone(), windows.clone(), term.teller()));
 
     let tell = term.teller();
-    let (outbox, writing) =
-        Outbox::new(client.clone(), settings.name.clone(), move |write, outcome| {
+    let (outbox, writing) = Outbox::new(
+        client.clone(),
+        settings.name.clone(),
+        freshness.clone(),
+        backend.metrics.clone(),
+        move |write, outcome| {
             tell(News::Written(Box::new(write), outcome));
-        });
+        },
+    );
     term.tasks.spawn(writing);
     let (windows, lease) = (windows.clone(), Target::named(client, &settings.name));
     // Windows from a file have no object of their own.

@@ -1,6 +1,8 @@
 //! The requests that change something.
 
+mod answer;
 mod outbox;
+mod pace;
 
 use std::sync::Arc;
 
@@ -39,6 +41,7 @@ pub(crate) enum Action {
     Nominate(Option<Name>),
     Evict { claimant: Claimant, reason: EvictionReason, grace: Span },
     Delete,
+    Disrupt { reason: &'static str },
     Fail { reason: &'static str, message: String },
     SelectNode { claim: Box<Target>, node: Name },
     KeepVolume { claim: Box<Target>, volume: Box<Target> },
@@ -100,7 +103,7 @@ impl Action {
             Self::MarkTrial(_) => "change the trial mark of",
             Self::Nominate(_) => "nominate a node for",
             Self::Evict { .. } => "evict",
-            Self::Delete => "delete",
+            Self::Delete | Self::Disrupt { .. } => "delete",
             Self::Fail { .. } | Self::Report { .. } => "set the status of",
             Self::SelectNode { .. } | Self::KeepVolume { .. } => "ask for a volume for",
         }
@@ -114,6 +117,20 @@ impl Action {
             .into_iter()
             .filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned())))
             .collect()
+    }
+
+    /// What goes before its request. [`Self::Disrupt`] deletes a pod through no fault of its own,
+    /// which a Job's `podFailurePolicy` learns from this condition.
+    fn preparation(&self, pod: &Target) -> Option<(Method, String, Value)> {
+        let Self::Disrupt { reason } = self else { return None };
+        let condition = json!({
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": reason,
+            "lastTransitionTime": Timestamp::now(),
+        });
+        let patch = json!({"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}});
+        Some((Method::PATCH, pod.path("pods") + "/status", patch))
     }
 
     fn request(&self, pod: &Target) -> (Method, String, Value) {
@@ -148,7 +165,9 @@ impl Action {
                 });
                 (Method::POST, path("/eviction"), body)
             }
-            Self::Delete => (Method::DELETE, path(""), json!({"preconditions": {"uid": uid}})),
+            Self::Delete | Self::Disrupt { .. } => {
+                (Method::DELETE, path(""), json!({"preconditions": {"uid": uid}}))
+            }
             Self::Fail { reason, message } => {
                 let status = json!({"phase": "Failed", "reason": reason, "message": message});
                 set_status(json!({"uid": uid}), status)

@@ -211,6 +211,12 @@ impl View for Backend {
         self.term()?.scheduler.read(|scheduler| scheduler.concerns()).await
     }
 
+    async fn dry_run_config(&self, config: Config) -> Result<ConfigDryRun, Error> {
+        let play =
+            self.term()?.scheduler.read(|scheduler| scheduler.dry_run_config(config)).await?;
+        off_runtime(play).await?
+    }
+
     async fn advice(&self) -> Result<Vec<Concern>, Error> {
         self.term()?.scheduler.read(|scheduler| scheduler.settings_to_try()).await
     }
@@ -374,12 +380,6 @@ impl Control for Backend {
             Ok(())
         });
         applied.await
-    }
-
-    async fn dry_run_config(&self, config: Config) -> Result<ConfigDryRun, Error> {
-        let play =
-            self.term()?.scheduler.read(|scheduler| scheduler.dry_run_config(config)).await?;
-        off_runtime(play).await?
     }
 
     async fn create_token(&self, by: Person, request: NewToken) -> Result<IssuedToken, Error> {

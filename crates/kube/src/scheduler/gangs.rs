@@ -244,9 +244,10 @@ impl Scheduler {
             seat.is_due = false;
         }
         for pod in Vec::from_iter(job.seats.iter().filter_map(|seat| seat.pod())) {
+            let reason = "GangRolledBack";
             let message = format!("not all pods of gang {} could be bound", key.name);
             match self.pods[&pod].may_be_bound() {
-                true => self.plan_removal(pod, Action::Delete, "GangRolledBack", message),
+                true => self.plan_removal(pod, Action::Disrupt { reason }, reason, message),
                 false => self.release(pod),
             }
         }

@@ -120,7 +120,10 @@ impl Scheduler {
             Action::SelectNode { claim, .. } | Action::KeepVolume { claim, .. } => {
                 self.rules.lock().storage.note_written(&claim.key());
             }
-            Action::Evict { .. } | Action::Delete | Action::Fail { .. } => {
+            Action::Evict { .. }
+            | Action::Delete
+            | Action::Disrupt { .. }
+            | Action::Fail { .. } => {
                 let removal = self.pods.get_mut(&id).and_then(|tracked| tracked.removal.as_mut());
                 if let Some(removal) = removal {
                     removal.is_done = true;

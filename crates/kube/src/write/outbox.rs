@@ -1,16 +1,21 @@
 //! The lanes in which writes go out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use allot_api::Metrics;
 use futures_util::StreamExt;
 use futures_util::stream::poll_fn;
-use http::{Method, Request, header};
+use http::Method;
 use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+use super::answer::{Answer, send};
+use super::pace::Pace;
 use super::{Action, Event, Refusal, Target, Write};
+use crate::lease::Freshness;
 
 /// How many requests of each sort are under way at once. Reports and Events have their own lanes,
 /// so they never hold up a binding.
@@ -19,35 +24,8 @@ const REPORTS: usize = 8;
 const EVENTS: usize = 4;
 /// Beyond this, Events are dropped.
 const MAX_WAITING_EVENTS: usize = 20_000;
-const TIMEOUT: Duration = Duration::from_secs(30);
-
-async fn send(
-    client: &Client,
-    (method, path, body): (Method, String, Value),
-) -> Result<(), Refusal> {
-    let format = match method {
-        Method::PATCH => "application/strategic-merge-patch+json",
-        _ => "application/json",
-    };
-    let for_now = |message: String| Refusal { is_final: false, message };
-    let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, format);
-    let request = request.body(body.to_string().into_bytes());
-    let answer = client.request_text(request.map_err(|error| for_now(error.to_string()))?);
-    match tokio::time::timeout(TIMEOUT, answer).await {
-        Ok(Ok(_)) => Ok(()),
-        Ok(Err(kube::Error::Api(status))) => {
-            // The watch will show what became of an object that is gone or has changed.
-            let is_final = (400..500).contains(&status.code)
-                && ![401, 404, 408, 409, 429].contains(&status.code)
-                || ["disruption budget", "PodDisruptionBudget"]
-                    .iter()
-                    .any(|it| status.message.contains(it));
-            Err(Refusal { is_final, message: status.message })
-        }
-        Ok(Err(error)) => Err(for_now(error.to_string())),
-        Err(_) => Err(for_now("the API server did not answer".to_owned())),
-    }
-}
+/// The wait after a 429 that names none.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// An Event that cannot be written is only logged.
 pub(crate) async fn post_event(
@@ -57,6 +35,16 @@ pub(crate) async fn post_event(
     about: &Target,
     event: Event,
 ) {
+    log_if_lost(about, send(client, &event_request(by, kind, about, event)).await);
+}
+
+fn log_if_lost(about: &Target, answer: Answer) {
+    if let Err(Refusal { message, .. }) = answer.outcome() {
+        tracing::warn!("cannot record an Event for {}: {message:?}", about.key());
+    }
+}
+
+fn event_request(by: &str, kind: &str, about: &Target, event: Event) -> (Method, String, Value) {
     let now = Timestamp::now();
     let stem = about.name[..about.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
     let body = json!({
@@ -70,9 +58,63 @@ pub(crate) async fn post_event(
         "lastTimestamp": now,
         "count": 1,
     });
-    let path = format!("/api/v1/namespaces/{}/events", about.namespace);
-    if let Err(Refusal { message, .. }) = send(client, (Method::POST, path, body)).await {
-        tracing::warn!("cannot record an Event for {}: {message:?}", about.key());
+    (Method::POST, format!("/api/v1/namespaces/{}/events", about.namespace), body)
+}
+
+/// What the lanes share.
+struct Courier {
+    client: Client,
+    pace: Pace,
+}
+
+impl Courier {
+    async fn deliver(&self, Write { action, target, .. }: &Write) -> Result<(), Refusal> {
+        if let Some(preparation) = action.preparation(target) {
+            match self.send_until_served(&preparation).await {
+                // Were it forbidden, the pod would still have to go.
+                Ok(()) | Err(Refusal { is_final: true, .. }) => {}
+                Err(refusal) => return Err(refusal),
+            }
+        }
+        let request = action.request(target);
+        match action {
+            // The scheduler asks again, if the room is still needed by then.
+            Action::Evict { .. } => self.send_once(&request).await.outcome(),
+            _ => self.send_until_served(&request).await,
+        }
+    }
+
+    /// So to the scheduler, a write that is throttled is only slow.
+    async fn send_until_served(&self, request: &(Method, String, Value)) -> Result<(), Refusal> {
+        loop {
+            match self.send_once(request).await {
+                Answer::Throttled(_) => {}
+                answer => return answer.outcome(),
+            }
+        }
+    }
+
+    /// After a 429, it returns only when the request may be sent again.
+    async fn send_once(&self, request: &(Method, String, Value)) -> Answer {
+        let turn = self.pace.turn().await;
+        let answer = send(&self.client, request).await;
+        if let Answer::Throttled(retry_after) = answer {
+            turn.throttled(retry_after);
+            tokio::time::sleep(retry_after.unwrap_or(RETRY_AFTER)).await;
+        } else {
+            turn.served();
+        }
+        answer
+    }
+
+    /// A limit on one namespace's Events names no time, and must not hold up those of others.
+    async fn record(&self, request: &(Method, String, Value)) -> Answer {
+        loop {
+            match self.send_once(request).await {
+                Answer::Throttled(Some(_)) => {}
+                answer => return answer,
+            }
+        }
     }
 }
 
@@ -89,18 +131,22 @@ impl Outbox {
     pub(crate) fn new(
         client: Client,
         scheduler: String,
+        lease: Freshness,
+        metrics: Arc<Metrics>,
         tell: impl Fn(Write, Result<(), Refusal>) + Send + Sync,
     ) -> (Self, impl Future<Output = ()> + Send) {
         let (actions, waiting_actions) = mpsc::unbounded_channel();
         let (reports, waiting_reports) = mpsc::unbounded_channel();
         let (events, mut waiting_events) = mpsc::channel(MAX_WAITING_EVENTS);
         let outbox = Self { actions, reports, events: events.clone() };
+        let courier =
+            Courier { client, pace: Pace::new(ACTIONS + REPORTS + EVENTS, lease, metrics) };
         let work = async move {
-            let (client, scheduler, events, tell) = (&client, &scheduler, &events, &tell);
+            let (courier, scheduler, events, tell) = (&courier, &scheduler, &events, &tell);
             let lane = |mut waiting: mpsc::UnboundedReceiver<Write>, width: usize| {
                 let writes = poll_fn(move |context| waiting.poll_recv(context));
                 writes.for_each_concurrent(width, move |mut write| async move {
-                    let outcome = send(client, write.action.request(&write.target)).await;
+                    let outcome = courier.deliver(&write).await;
                     if let Some(event) = write.event.take().filter(|_| outcome.is_ok()) {
                         _ = events.try_send(("Pod", write.target.clone(), event));
                     }
@@ -110,7 +156,8 @@ impl Outbox {
             let waiting_events = poll_fn(|context| waiting_events.poll_recv(context));
             let record =
                 waiting_events.for_each_concurrent(EVENTS, |(kind, about, event)| async move {
-                    post_event(client, scheduler, kind, &about, event).await;
+                    let request = event_request(scheduler, kind, &about, event);
+                    log_if_lost(&about, courier.record(&request).await);
                 });
             tokio::select! {
                 () = lane(waiting_actions, ACTIONS) => {}

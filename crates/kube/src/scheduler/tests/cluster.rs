@@ -242,7 +242,7 @@ impl Cluster {
                 self.patch(name, json!({"status": {"nominatedNodeName": node}}));
                 Some(format!("nominate {name} {}", node.as_deref().unwrap_or("none")))
             }
-            Action::Evict { .. } | Action::Delete => {
+            Action::Evict { .. } | Action::Delete | Action::Disrupt { .. } => {
                 self.patch(
                     name,
                     json!({"metadata": {"deletionTimestamp": "1970-01-02T00:00:00Z"}}),
