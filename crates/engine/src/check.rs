@@ -25,6 +25,11 @@ pub trait Check: Debug + Send + Sync {
     /// Whether it can take one now. Asked only of nodes that admit it and would have the room.
     fn allows(&self, class: Class, node: &str, supposed: Supposition<'_>) -> Result<(), Name>;
 
+    /// The same for a reservation: whether it could take one as the work that runs there ends.
+    fn will_allow(&self, class: Class, node: &str, supposed: Supposition<'_>) -> Result<(), Name> {
+        self.allows(class, node, supposed)
+    }
+
     /// Whether all of these may be evicted at once. Some may have been told already.
     fn lets_go(&self, attempts: &[AttemptId]) -> bool;
 
@@ -85,8 +90,9 @@ pub(crate) type Place = (usize, NodeKey);
 /// What a place is asked about for, with the attempts that will have gone by then.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Purpose<'a> {
-    /// A start or a reservation.
     Start,
+    /// A start that waits for work to end.
+    Reservation,
     /// A start that must not bar the node's reservation, whose room it takes.
     Trial,
     /// It comes after all claims that there are, the job's own too.
@@ -139,7 +145,9 @@ impl State {
         let own = added.len();
         // A claim yields only to older ones, or two could bar each other.
         let (first_own, removed) = match purpose {
-            Purpose::Start | Purpose::Trial => (self.holds.claims_of(job).first(), &[][..]),
+            Purpose::Start | Purpose::Reservation | Purpose::Trial => {
+                (self.holds.claims_of(job).first(), &[][..])
+            }
             Purpose::OldClaim(removed) => (self.holds.claims_of(job).first(), removed),
             Purpose::NewClaim(removed) => (None, removed),
         };
@@ -155,7 +163,12 @@ impl State {
                     .filter_map(|at| classed(holder, at)),
             );
         }
-        let ask = |added| check.allows(class, name(node), Supposition { added, removed });
+        let ask = |added| match purpose {
+            Purpose::Reservation => {
+                check.will_allow(class, name(node), Supposition { added, removed })
+            }
+            _ => check.allows(class, name(node), Supposition { added, removed }),
+        };
         ask(&added[..own])
             .and_then(|()| if added.len() > own { ask(&added) } else { Ok(()) })
             .inspect_err(|_| self.checker.refusals.raise())

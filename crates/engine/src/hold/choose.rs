@@ -130,7 +130,9 @@ fn soonest_layout(
         for _ in 0..*count {
             let mut best_first = std::iter::from_fn(|| best.pop()).map(|Reverse(next)| next.node);
             let node = best_first.find(|node| {
-                state.check_allows(job, (*group, *node), places_in(&layout), Purpose::Start).is_ok()
+                state
+                    .check_allows(job, (*group, *node), places_in(&layout), Purpose::Reservation)
+                    .is_ok()
             })?;
             layout.entry(node).or_default().push(*group);
             best.extend(prospect(&layout, node));
@@ -155,7 +157,8 @@ fn any_layout(
         |node: &NodeKey| Bin { node: *node, room: state.nodes[*node].capacity.clone(), seats };
     let bins = nodes.iter().filter(|node| could_use(state, job, **node)).map(bin).collect();
     let mut layout = Layout::new();
-    let arrangement = Arrangement::new(state, shape, request, Supposing::For(job, Purpose::Start));
+    let arrangement =
+        Arrangement::new(state, shape, request, Supposing::For(job, Purpose::Reservation));
     for seat in arrangement.seats_in(bins, Placement::Pack)? {
         layout.entry(seat.node).or_default().push(seat.group);
     }

@@ -28,7 +28,11 @@ impl Engine {
             let is_barred = |held: &Reservation| {
                 !held.nodes.is_empty()
                     && !place::limits_on_start(&self.state, job, &held.request).is_empty()
-                    || !self.state.check_allows_all(job, places_in(&held.nodes), Purpose::Start)
+                    || !self.state.check_allows_all(
+                        job,
+                        places_in(&held.nodes),
+                        Purpose::Reservation,
+                    )
             };
             if self.state.holds.reservation(job).is_some_and(is_barred) {
                 self.reserve_layout(job, Layout::new());
