@@ -9,6 +9,9 @@ image:
 # The schedulerName of the pods to schedule. Also the name of the Lease.
 schedulerName: allot
 
+# More names to answer to, such as [volcano, yunikorn]. Stop the schedulers that had them.
+otherSchedulerNames: []
+
 # Queues in allot's format or YuniKorn's. Empty: a queue for each namespace.
 config: {}
 

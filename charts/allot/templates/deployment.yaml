@@ -40,6 +40,9 @@ spec:
             - kube
             - --listen=0.0.0.0:7420
             - {{ printf "--scheduler-name=%s" .Values.schedulerName | quote }}
+            {{- range .Values.otherSchedulerNames }}
+            - {{ printf "--scheduler-name=%s" . | quote }}
+            {{- end }}
             - {{ printf "--config-map=%s" (include "allot.configMap" .) | quote }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}

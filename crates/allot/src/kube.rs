@@ -23,9 +23,9 @@ pub(crate) struct Arguments {
     /// Both from a ConfigMap in the scheduler's namespace
     #[arg(long, value_name = "NAME")]
     config_map: Option<String>,
-    /// Schedule the pods that have this schedulerName
-    #[arg(long, value_name = "NAME", default_value = "allot")]
-    scheduler_name: String,
+    /// Schedule the pods that have this schedulerName. Of several, the first names the Lease
+    #[arg(long, value_name = "NAME", default_value = "allot", value_delimiter = ',')]
+    scheduler_name: Vec<String>,
     /// [default: KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -54,9 +54,11 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let home = home::create()?;
     let given = std::env::var("ALLOT_TOKEN").ok().map(|token| token.trim().to_owned());
     let files = ConfigSource::Files { config: arguments.config, windows: arguments.windows };
+    let mut names = arguments.scheduler_name.into_iter();
     let options = Options {
         settings: Settings {
-            name: arguments.scheduler_name,
+            name: names.next().unwrap_or_default(),
+            other_names: names.collect(),
             partition_label: arguments.partition_label,
             bind_timeout: arguments.bind_timeout.max(Span::from_seconds(1)),
             scheduled_events: !arguments.no_scheduled_events,

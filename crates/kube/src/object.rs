@@ -12,6 +12,7 @@ mod quantity;
 mod request;
 mod selector;
 mod storage;
+mod unsupported;
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -138,7 +139,9 @@ fn time<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Time>, D::Error> {
 }
 
 fn annotations<'de, D: Deserializer<'de>>(from: D) -> Result<Labels, D::Error> {
-    let is_kept = |(key, _): &(String, _)| ANNOTATIONS.iter().any(|start| key.starts_with(start));
+    let is_kept = |(key, _): &(String, _)| {
+        ANNOTATIONS.iter().any(|start| key.starts_with(start)) || unsupported::is_listed(key)
+    };
     Ok(Labels::deserialize(from)?.into_iter().filter(is_kept).collect())
 }
 

@@ -4,6 +4,7 @@
 //! in need of attention. What is then done follows from how things stand, not from what happened,
 //! so a repeated, late or lost message does no harm and a restart is no special case.
 
+mod applications;
 mod binding;
 mod configuring;
 mod evictions;
@@ -43,9 +44,11 @@ use crate::object::{
 use crate::past::Past;
 use crate::rules::{SharedRules, Storage};
 use crate::write::{Refusal, Write};
+use applications::Applications;
 use gang_shape::GangKey;
 pub(crate) use gang_shape::NEXT_IN_GANG;
 use gangs::Gang;
+pub(crate) use job_header::QUEUE;
 use jobs::Job;
 use nodes::Usage;
 pub(crate) use pods::PodId;
@@ -61,14 +64,22 @@ const SOURCES: usize = News::COUNT - 1;
 
 #[derive(Debug, Clone)]
 pub struct Settings {
-    /// The `schedulerName` of the pods to schedule.
+    /// The `schedulerName` of the pods to schedule. It also names the Lease.
     pub name: String,
+    /// More values of `schedulerName` to answer to.
+    pub other_names: Vec<String>,
     /// The label that names a node's partition.
     pub partition_label: String,
     /// How long a gang may be bound only in part.
     pub bind_timeout: Span,
     /// Whether each pod gets an Event when it is bound.
     pub scheduled_events: bool,
+}
+
+impl Settings {
+    fn answers_to(&self, name: &str) -> bool {
+        self.name == name || self.other_names.iter().any(|other| other == name)
+    }
 }
 
 #[derive(EnumCount)]
@@ -134,6 +145,7 @@ pub(crate) struct Scheduler {
     pod_groups: Table<PodGroup>,
     priority_classes: Table<PriorityClass>,
     controllers: Controllers,
+    applications: Applications,
     windows: Windows,
     lost_trials: LostTrials,
     /// What the last leader left, until the engine can be told.
@@ -172,6 +184,7 @@ impl Scheduler {
             pod_groups: Table::new(),
             priority_classes: Table::new(),
             controllers: Controllers::default(),
+            applications: Applications::default(),
             windows: Windows::recalled(past.windows),
             lost_trials: LostTrials::recalled(past.lost_trials),
             recalled: past.uses,
@@ -336,6 +349,7 @@ impl Scheduler {
     }
 
     fn attend(&mut self) {
+        self.attend_to_applications();
         self.reclassify_by_new_labels();
         while !self.agenda.is_clear() {
             for node in &take(&mut self.agenda.nodes) {

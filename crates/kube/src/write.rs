@@ -13,7 +13,7 @@ use kube::Client;
 use serde_json::{Value, json};
 
 use crate::object::{Condition, Meta, SELECTED_NODE, key};
-use crate::scheduler::{NEXT_IN_GANG, ON_TRIAL, PodId};
+use crate::scheduler::{NEXT_IN_GANG, ON_TRIAL, PodId, QUEUE};
 pub(crate) use outbox::{Outbox, post_event};
 
 #[derive(Debug, Clone)]
@@ -36,7 +36,7 @@ pub(crate) struct Target {
 
 #[derive(Debug, Clone)]
 pub(crate) enum Action {
-    Bind { node: Name, next: Option<Name>, on_trial: bool },
+    Bind { node: Name, next: Option<Name>, on_trial: bool, queue: Option<String> },
     MarkTrial(bool),
     Nominate(Option<Name>),
     Evict { claimant: Claimant, reason: EvictionReason, grace: Span },
@@ -111,8 +111,12 @@ impl Action {
 
     /// What it adds to the pod's annotations, if it is a binding.
     pub(crate) fn annotations(&self) -> Labels {
-        let Self::Bind { next, on_trial, .. } = self else { return Labels::new() };
-        let marks = [(NEXT_IN_GANG, next.as_deref()), (ON_TRIAL, on_trial.then_some("true"))];
+        let Self::Bind { next, on_trial, queue, .. } = self else { return Labels::new() };
+        let marks = [
+            (NEXT_IN_GANG, next.as_deref()),
+            (ON_TRIAL, on_trial.then_some("true")),
+            (QUEUE, queue.as_deref()),
+        ];
         marks
             .into_iter()
             .filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned())))

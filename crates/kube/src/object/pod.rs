@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 
 use super::constraints::{Affinity, Toleration};
 use super::request::{Container, ContainerStatus, Parts, Requests};
-use super::{Constraints, Meta, Quantities, RawConstraints, Spread, key, to_request};
+use super::{Constraints, Meta, Quantities, RawConstraints, Spread, key, to_request, unsupported};
 
 /// The priority of `system-cluster-critical`. No class of a user's reaches it.
 const CRITICAL: i32 = 2_000_000_000;
@@ -176,7 +176,7 @@ impl From<RawPod> for Pod {
             request,
             preference,
             ephemeral_claims: ephemeral.filter_map(|mount| mount.claim(&metadata)).collect(),
-            unsupported: spec.unsupported().or(operator),
+            unsupported: spec.unsupported().or(operator).or_else(|| unsupported::key_of(&metadata)),
             constraints,
             metadata,
             scheduler: spec.scheduler_name,

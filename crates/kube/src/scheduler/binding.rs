@@ -45,7 +45,8 @@ impl Scheduler {
             let due = after.iter().chain(before).filter(|seat| seat.is_due).find_map(Seat::pod);
             self.pods[&due.unwrap_or(id)].pod.metadata.uid.clone()
         });
-        Some(Action::Bind { node, next, on_trial: its.on_trial })
+        let queue = self.inherited_queue(&self.pods[&id].pod.metadata);
+        Some(Action::Bind { node, next, on_trial: its.on_trial, queue })
     }
 
     fn wait_for_volume(&mut self, id: PodId, claim: &str) {

@@ -4,7 +4,8 @@ use allot_model::{CPU, Labels, Name, Span};
 use serde::Deserialize;
 
 use super::Scheduler;
-use super::job_header::{application, unreadable};
+use super::applications::application;
+use super::job_header::unreadable;
 use super::pods::PodId;
 use super::report::{Obstacle, ObstacleReason};
 use super::task_list::{Group, TaskList};
@@ -67,11 +68,12 @@ impl GangKey {
         let meta = &pod.metadata;
         let has_task_group = [TASK_GROUPS, TASK_GROUP].iter().any(|k| meta.annotation(k).is_some());
         // To YuniKorn, all pods of a namespace that name no application are one.
-        let declared = has_task_group.then(|| application(meta).unwrap_or(&meta.namespace));
+        let declared =
+            has_task_group.then(|| application(meta).unwrap_or((*meta.namespace).into()));
         let (name, source) = [
             (meta.label_or_annotation(GANG), Source::Own),
             (POD_GROUP.iter().find_map(|key| meta.label(key)), Source::PodGroup),
-            (declared, Source::TaskGroups),
+            (declared.as_deref(), Source::TaskGroups),
         ]
         .into_iter()
         .find_map(|(name, source)| Some((name?, source)))?;

@@ -5,26 +5,29 @@ use allot_model::{DEFAULT, JobId, JobSpec, Name, People};
 use serde::Deserialize;
 
 use super::Scheduler;
+use super::applications::ID_KEYS;
 use super::report::{Obstacle, ObstacleReason};
 use crate::object::{Meta, Pod};
 
-const QUEUE: &str = "allot/queue";
+pub(crate) const QUEUE: &str = "allot/queue";
 const PARTITION: &str = "allot/partition";
-const APPLICATION: &str = "allot/application";
 const USER: &str = "allot/user";
 const PREEMPTIBLE: &str = "allot/preemptible";
 /// On a namespace: the users and groups that its pods may name.
 const USERS: &str = "allot/users";
 
 const YUNIKORN_QUEUE: &str = "yunikorn.apache.org/queue";
-const YUNIKORN_APPLICATION: &str = "yunikorn.apache.org/app-id";
 const YUNIKORN_USER: &str = "yunikorn.apache.org/user.info";
 const YUNIKORN_PREEMPTIBLE: &str = "yunikorn.apache.org/allow-preemption";
 pub(super) const PARENT_QUEUE: &str = "yunikorn.apache.org/parentqueue";
 
-/// The keys by which a pod chooses its user, its partition and its queue.
-const CHOICES: [&[&str]; 3] =
-    [&[USER, YUNIKORN_USER], &[PARTITION], &[QUEUE, YUNIKORN_QUEUE, "queue"]];
+/// The keys by which a pod chooses its user, its partition and its queue. Its application has a
+/// say in the first and the last.
+const CHOICES: [&[&str]; 3] = [
+    &[USER, YUNIKORN_USER, ID_KEYS[0], ID_KEYS[1], ID_KEYS[2]],
+    &[PARTITION],
+    &[QUEUE, YUNIKORN_QUEUE, "queue"],
+];
 /// Where a pod that runs is counted if no queue would take it today.
 const RECOVERY_QUEUE: &str = "@recovery";
 const MAX_NAME: usize = 253;
@@ -44,6 +47,27 @@ pub(super) struct Identity {
     pub(super) user: Name,
     #[serde(default)]
     groups: Vec<Name>,
+}
+
+/// The queue and the user that a pod names.
+#[derive(Default, PartialEq)]
+pub(super) struct Choice {
+    queue: Option<String>,
+    user: Option<String>,
+    /// YuniKorn's JSON.
+    user_info: Option<String>,
+}
+
+impl Choice {
+    pub(super) fn of(pod: &Meta) -> Self {
+        let of_yunikorn = || pod.label_or_annotation(YUNIKORN_QUEUE).or(pod.label("queue"));
+        let queue = pod.label_or_annotation(QUEUE).map(str::to_owned);
+        Self {
+            queue: queue.or_else(|| of_yunikorn().map(str::to_lowercase)),
+            user: pod.label_or_annotation(USER).map(str::to_owned),
+            user_info: pod.annotation(YUNIKORN_USER).map(str::to_owned),
+        }
+    }
 }
 
 impl JobHeader {
@@ -68,8 +92,8 @@ impl Identity {
     }
 
     /// The namespace itself, unless the pod names someone whom the namespace may speak for.
-    fn of(pod: &Meta, namespace: &Meta) -> Result<Self, String> {
-        let named: Self = match (pod.label_or_annotation(USER), pod.annotation(YUNIKORN_USER)) {
+    fn of(choice: &Choice, namespace: &Meta) -> Result<Self, String> {
+        let named: Self = match (choice.user.as_deref(), &choice.user_info) {
             (Some(user), _) => Self { user: user.into(), groups: Vec::new() },
             (None, Some(text)) => serde_json::from_str(text).map_err(unreadable(YUNIKORN_USER))?,
             (None, None) => Self { user: namespace.name.clone(), groups: Vec::new() },
@@ -101,9 +125,8 @@ impl Scheduler {
     fn try_job_header(&self, pod: &Pod, name: &str) -> Result<JobHeader, String> {
         let meta = &pod.metadata;
         let namespace = self.namespace(&meta.namespace).ok_or("its namespace is not known yet")?;
-        let identity = Identity::of(meta, &namespace)?;
-        let of_yunikorn = || meta.label_or_annotation(YUNIKORN_QUEUE).or(meta.label("queue"));
-        let queue = meta.label_or_annotation(QUEUE).map(str::to_owned);
+        let choice = self.choice_of(meta);
+        let identity = Identity::of(&choice, &namespace)?;
         let parent = namespace.annotation(PARENT_QUEUE).map(|path| ("namespace.parentqueue", path));
         let tags = [("namespace", &*meta.namespace)].into_iter().chain(parent);
         // A pod that selects a partition's nodes could run nowhere else.
@@ -111,7 +134,7 @@ impl Scheduler {
         let partition = meta.label_or_annotation(PARTITION).or(selected.map(String::as_str));
         let mut spec = JobSpec {
             name: Some(job_name(&meta.namespace, name)),
-            queue: queue.or_else(|| of_yunikorn().map(str::to_lowercase)),
+            queue: choice.queue,
             partition: partition.map(str::to_owned),
             tags: tags.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
             priority: pod.priority,
@@ -124,11 +147,28 @@ impl Scheduler {
         Ok(JobHeader {
             spec,
             identity,
-            application: application(meta).map(|id| format!("{}/{id}", meta.namespace)),
+            application: self.counts_as(pod, &namespace),
             may_evict: pod.may_evict,
             quotas,
             route,
         })
+    }
+
+    /// In an application the first pod chooses, except where this one has a key of allot's.
+    fn choice_of(&self, pod: &Meta) -> Choice {
+        let Some(first) = self.applications.choice_for(pod) else { return Choice::of(pod) };
+        let own = |key| pod.label_or_annotation(key).map(str::to_owned);
+        Choice {
+            queue: own(QUEUE).or_else(|| first.queue.clone()),
+            user: own(USER).or_else(|| first.user.clone()),
+            user_info: first.user_info.clone(),
+        }
+    }
+
+    /// The queue that another object names for this pod. Its binding records that, since a later
+    /// leader may find the other object changed or gone.
+    pub(super) fn inherited_queue(&self, pod: &Meta) -> Option<String> {
+        self.choice_of(pod).queue.filter(|queue| Choice::of(pod).queue.as_ref() != Some(queue))
     }
 
     pub(super) fn namespace(&self, name: &str) -> Option<Meta> {
@@ -188,11 +228,6 @@ pub(super) fn job_name(namespace: &str, name: &str) -> String {
     let mut name = format!("{namespace}/{name}");
     name.truncate(name.floor_char_boundary(MAX_NAME));
     name
-}
-
-pub(super) fn application(pod: &Meta) -> Option<&str> {
-    let named = [APPLICATION, YUNIKORN_APPLICATION].iter().find_map(|k| pod.label_or_annotation(k));
-    named.or_else(|| ["applicationId", "spark-app-selector"].iter().find_map(|key| pod.label(key)))
 }
 
 pub(super) fn unreadable<E: ToString>(annotation: &str) -> impl Fn(E) -> String {

@@ -104,7 +104,7 @@ impl Scheduler {
     }
 
     fn is_ours(&self, pod: &Pod) -> bool {
-        *pod.scheduler == self.settings.name
+        self.settings.answers_to(&pod.scheduler)
     }
 
     pub(super) fn put_pod(&mut self, pod: Pod) {
@@ -136,6 +136,10 @@ impl Scheduler {
         {
             self.doubt_restarts_of(vec![id]);
         }
+        if self.is_ours(&pod) {
+            self.applications.remove(id, &self.pods[&id].pod.metadata);
+            self.applications.add(id, &pod.metadata);
+        }
         self.change_pod(id, |tracked| tracked.pod = pod);
     }
 
@@ -143,6 +147,9 @@ impl Scheduler {
         let id = PodId(self.next_number());
         self.ids_by_uid.insert(pod.metadata.uid.clone(), id);
         self.controllers.add(id, &pod);
+        if self.is_ours(&pod) {
+            self.applications.add(id, &pod.metadata);
+        }
         let tracked = Tracked {
             pod,
             state: State::New,
@@ -170,6 +177,7 @@ impl Scheduler {
         self.change_gang(id, None);
         if let Some(tracked) = self.pods.remove(&id) {
             self.controllers.remove(id, &tracked.pod);
+            self.applications.remove(id, &tracked.pod.metadata);
         }
         self.awaiting_objects.remove(&id);
     }

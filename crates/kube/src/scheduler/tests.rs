@@ -1,5 +1,6 @@
 //! Stories on a stand-in for the API server, in virtual time.
 
+mod applications;
 mod cluster;
 mod evictions;
 mod faults;

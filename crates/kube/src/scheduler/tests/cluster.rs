@@ -309,6 +309,7 @@ impl Cluster {
 fn new_scheduler(past: Past) -> Scheduler {
     let settings = Settings {
         name: "allot".to_owned(),
+        other_names: ["yunikorn", "volcano"].map(str::to_owned).into(),
         partition_label: "allot/partition".to_owned(),
         bind_timeout: Span::from_seconds(60),
         scheduled_events: true,
