@@ -42,6 +42,7 @@ mod wake;
 pub use check::{Check, Class, Supposition};
 pub use decision::{Batch, Claim, Decision, Devices, Ending, Fate, StopCause, TaskStart};
 pub use engine::{Engine, Steps};
+pub use explain::{Demand, Prospect};
 pub use input::{
     Finished, Input, Outcome, OwnQuotas, Progress, Rejection, Route, Running, SetAside, Submission,
     TaskProgress, TaskState,

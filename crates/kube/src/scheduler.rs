@@ -5,6 +5,7 @@
 //! so a repeated, late or lost message does no harm and a restart is no special case.
 
 mod applications;
+mod asking;
 mod binding;
 mod configuring;
 mod evictions;
@@ -45,6 +46,7 @@ use crate::past::Past;
 use crate::rules::{SharedRules, Storage};
 use crate::write::{Refusal, Write};
 use applications::Applications;
+use asking::Asking;
 use gang_shape::GangKey;
 pub(crate) use gang_shape::NEXT_IN_GANG;
 use gangs::Gang;
@@ -146,6 +148,7 @@ pub(crate) struct Scheduler {
     priority_classes: Table<PriorityClass>,
     controllers: Controllers,
     applications: Applications,
+    asking: Asking,
     windows: Windows,
     lost_trials: LostTrials,
     /// What the last leader left, until the engine can be told.
@@ -185,6 +188,7 @@ impl Scheduler {
             priority_classes: Table::new(),
             controllers: Controllers::default(),
             applications: Applications::default(),
+            asking: Asking::default(),
             windows: Windows::recalled(past.windows),
             lost_trials: LostTrials::recalled(past.lost_trials),
             recalled: past.uses,

@@ -2,6 +2,7 @@
 
 mod concerns;
 mod config_dry_run;
+mod demand;
 mod dry_run;
 mod estimate;
 mod funnel;
@@ -12,6 +13,8 @@ mod status;
 mod why;
 
 use allot_model::{Reason, ReasonCode};
+
+pub use demand::{Demand, Prospect};
 
 /// How many jobs or nodes a message names.
 const NAMED: usize = 5;

@@ -238,6 +238,7 @@ impl Scheduler {
     /// Takes back a job that waits.
     pub(super) fn withdraw(&mut self, id: JobId) {
         let Some(job) = self.jobs.remove(&id) else { return };
+        self.asking.withdraw(id, &job.route.queue);
         self.tell(Input::Cancel(id));
         // The id may be submitted again, so take the decisions about this job out of the engine
         // now.
@@ -254,6 +255,7 @@ impl Scheduler {
         match decision {
             Decision::Start { tasks, on_trial, .. } => {
                 job.on_trial = on_trial;
+                self.asking.note_start(id, &job.route.queue);
                 for task in tasks {
                     self.start_task(task);
                 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use allot_engine::Prospect;
 use allot_model::{JobId, ReasonCode, Span, Time};
 
 use super::pods::{PodId, State};
@@ -10,6 +11,7 @@ use crate::object::Condition;
 use crate::rules::Readiness;
 use crate::write::{Action, Event};
 
+pub(super) const UNSCHEDULABLE: &str = "Unschedulable";
 /// A pod's reason is looked at within a second, and then ever less often, up to this.
 const MAX_GAP_SECONDS: u64 = 64;
 /// For this long, a reason whose figures alone have changed is not written again, nor is an Event.
@@ -50,6 +52,13 @@ pub(super) struct Reporting {
 /// With the engine's code, if the reason is the engine's.
 type Explained = (Condition, Option<ReasonCode>);
 
+/// Why a job waits, in the engine's words. Jobs that wait alike share one.
+struct Cause {
+    code: ReasonCode,
+    message: String,
+    funnel: Option<String>,
+}
+
 impl Obstacle {
     pub(super) fn new(reason: ObstacleReason, message: impl Into<String>) -> Self {
         Self { reason, message: message.into() }
@@ -80,8 +89,9 @@ impl Scheduler {
     }
 
     pub(super) fn report(&mut self) {
-        let (mut by_likeness, mut explanations) = (HashMap::new(), 0);
-        while explanations < EXPLANATIONS_PER_STEP
+        self.review_asking();
+        let (mut by_likeness, mut by_job) = (HashMap::new(), HashMap::new());
+        while by_likeness.len() < EXPLANATIONS_PER_STEP
             && let Some(id) = self.agenda.reports.pop_first()
         {
             let Some(tracked) = self.pods.get_mut(&id) else { continue };
@@ -95,11 +105,9 @@ impl Scheduler {
                 State::Waiting(job) => {
                     let its = &self.jobs[&job];
                     let likeness = (its.likeness, (!its.claims.is_empty()).then_some(job));
-                    let explained = by_likeness.entry(likeness).or_insert_with(|| {
-                        explanations += 1;
-                        self.explain(job)
-                    });
-                    explained.clone()
+                    let cause = by_likeness.entry(likeness).or_insert_with(|| self.cause(job));
+                    let explain = || Some(self.explain(job, cause.as_ref()?));
+                    by_job.entry(job).or_insert_with(explain).clone()
                 }
                 State::Seated { job, task, .. } => {
                     let error = last_error
@@ -122,23 +130,34 @@ impl Scheduler {
         Some(Obstacle::new(ObstacleReason::WaitingForVolumes, message))
     }
 
-    fn explain(&mut self, job: JobId) -> Option<Explained> {
+    fn cause(&mut self, job: JobId) -> Option<Cause> {
         let why = self.engine.why(self.now, job)?;
         let code = why.reasons.first()?.code;
-        // Autoscalers add nodes for `Unschedulable`, so it is kept for where that would help.
-        let reason = match code {
-            ReasonCode::WaitingForEviction => "WaitingForEviction",
-            ReasonCode::LocalityWait => "WaitingForPreferredNode",
-            _ if self.engine.is_limited(job) => "QueueLimit",
-            ReasonCode::Window => "WaitingForWindow",
-            _ => "Unschedulable",
+        let message = Vec::from_iter(why.reasons.into_iter().map(|one| one.message)).join("; ");
+        let funnel = why.funnel.filter(|funnel| !message.contains(funnel));
+        Some(Cause { code, message, funnel })
+    }
+
+    /// Autoscalers add nodes for `Unschedulable`, so it is kept for where that would help.
+    fn explain(&mut self, job: JobId, Cause { code, message, funnel }: &Cause) -> Explained {
+        let (reason, message) = match code {
+            ReasonCode::WaitingForEviction => ("WaitingForEviction", message.clone()),
+            ReasonCode::LocalityWait => ("WaitingForPreferredNode", message.clone()),
+            _ => match (self.ask_for_nodes(job), funnel) {
+                (Prospect::Limited, _) => ("QueueLimit", message.clone()),
+                (Prospect::Outnumbered(limit), _) => ("QueueLimit", format!("{limit}; {message}")),
+                _ if *code == ReasonCode::Window => ("WaitingForWindow", message.clone()),
+                (Prospect::NodesToRaiseMax, _) => {
+                    (UNSCHEDULABLE, format!("{message}; more nodes would raise that max"))
+                }
+                (Prospect::Nodes, Some(funnel)) => (UNSCHEDULABLE, format!("{message} ({funnel})")),
+                (Prospect::Nodes, None) => (UNSCHEDULABLE, message.clone()),
+            },
         };
-        let mut message = Vec::from_iter(why.reasons.into_iter().map(|one| one.message)).join("; ");
-        let adds_to_it = |funnel: &String| reason == "Unschedulable" && !message.contains(funnel);
-        if let Some(funnel) = why.funnel.filter(adds_to_it) {
-            message = format!("{message} ({funnel})");
+        if reason != UNSCHEDULABLE {
+            self.asking.withdraw(job, &self.jobs[&job].route.queue);
         }
-        Some((Condition { reason: reason.into(), message }, Some(code)))
+        (Condition { reason: reason.into(), message }, Some(*code))
     }
 
     fn write_report(&mut self, id: PodId, (mut condition, code): Explained) {

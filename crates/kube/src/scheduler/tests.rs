@@ -1,6 +1,7 @@
 //! Stories on a stand-in for the API server, in virtual time.
 
 mod applications;
+mod asking;
 mod cluster;
 mod evictions;
 mod faults;
