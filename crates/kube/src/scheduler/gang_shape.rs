@@ -1,15 +1,16 @@
 //! Which gang a pod belongs to, and what that gang needs.
 
-use allot_model::{CPU, Labels, Name, Span};
-use serde::Deserialize;
+mod task_groups;
+
+use allot_model::{Name, Span};
 
 use super::Scheduler;
 use super::applications::application;
-use super::job_header::unreadable;
 use super::pods::PodId;
 use super::report::{Obstacle, ObstacleReason};
-use super::task_list::{Group, TaskList};
-use crate::object::{Meta, Pod, Quantities, RawConstraints, key, to_request};
+use super::task_list::TaskList;
+use crate::object::{Pod, key};
+use task_groups::{TASK_GROUP, TASK_GROUPS, TaskGroup};
 
 const GANG: &str = "allot/gang";
 const GANG_SIZE: &str = "allot/gang-size";
@@ -18,9 +19,6 @@ const GANG_SIZE: &str = "allot/gang-size";
 pub(crate) const NEXT_IN_GANG: &str = "allot/next-in-gang";
 
 const POD_GROUP: [&str; 2] = ["scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io"];
-const TASK_GROUPS: &str = "yunikorn.apache.org/task-groups";
-const TASK_GROUP: &str = "yunikorn.apache.org/task-group-name";
-const PARAMETERS: &str = "yunikorn.apache.org/schedulingPolicyParameters";
 const DEFAULT_TIMEOUT: Span = Span::from_seconds(900);
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,17 +50,6 @@ pub(super) struct Declaration {
     pub(super) is_hard: bool,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct TaskGroup {
-    name: Name,
-    min_member: u32,
-    min_resource: Quantities,
-    labels: Option<Labels>,
-    #[serde(flatten)]
-    constraints: RawConstraints,
-}
-
 impl GangKey {
     pub(super) fn of(pod: &Pod) -> Option<Self> {
         let meta = &pod.metadata;
@@ -88,32 +75,6 @@ impl GangKey {
     pub(super) fn role_of<'a>(&self, pod: &'a Pod) -> &'a str {
         let role = pod.metadata.annotation(TASK_GROUP);
         role.filter(|_| self.source == Source::TaskGroups).unwrap_or_default()
-    }
-}
-
-impl Declaration {
-    fn read(by: PodId, pod: &Meta, text: &str) -> Result<Self, String> {
-        let groups: Vec<TaskGroup> = serde_json::from_str(text).map_err(unreadable(TASK_GROUPS))?;
-        let names = std::collections::BTreeSet::from_iter(groups.iter().map(|group| &group.name));
-        if names.len() < groups.len() {
-            return Err(unreadable(TASK_GROUPS)("two task groups have the same name"));
-        }
-        let mut declaration = Self { by, groups, timeout: DEFAULT_TIMEOUT, is_hard: false };
-        let parameters = pod.annotation(PARAMETERS).unwrap_or_default().split_whitespace();
-        for parameter in parameters.filter_map(|parameter| parameter.split_once('=')) {
-            match parameter {
-                ("placeholderTimeoutInSeconds", seconds) => {
-                    let seconds: u32 = seconds.parse().map_err(unreadable(PARAMETERS))?;
-                    let asked = (seconds > 0).then(|| Span::from_seconds(seconds.into()));
-                    declaration.timeout = asked.unwrap_or(DEFAULT_TIMEOUT);
-                }
-                ("gangSchedulingStyle", style) => {
-                    declaration.is_hard = style.eq_ignore_ascii_case("hard");
-                }
-                _ => {}
-            }
-        }
-        Ok(declaration)
     }
 }
 
@@ -175,52 +136,12 @@ impl Scheduler {
                 return Some(task_list);
             }
         };
-        for group in &declaration.groups {
-            let plays_it = |id: &&PodId| gang.role_of(&self.pods[*id].pod) == &*group.name;
-            let seated = active.iter().filter(plays_it).count() as u32;
-            let mut missing = group.min_member.saturating_sub(seated);
-            let mut model = None;
-            for pod in ready.iter().filter(plays_it).take(missing as usize) {
-                let task = self.task_for(gang, group, Some(&self.pods[pod].pod));
-                // Pods that are yet to come most likely resemble this one, unless it has its own
-                // volumes.
-                let is_typical = task.class_ref.profile.constraints.claims.is_empty();
-                model = model.or_else(|| is_typical.then(|| task.clone()));
-                task_list.add(task, Some(*pod));
-                missing -= 1;
-            }
-            if missing > 0 {
-                let model = model.unwrap_or_else(|| self.task_for(gang, group, None));
-                task_list.add(Group { count: missing, ..model }, None);
-            }
-        }
+        self.list_task_groups(gang, &declaration.groups, (ready, active), &mut task_list);
         // A driver need not be in any task group, and the others still depend on it.
         if active.is_empty() && task_list.pods.is_empty() {
             let driver = *ready.iter().find(|pod| **pod == declaration.by)?;
             task_list.add(self.group_for(driver, ""), Some(driver));
         }
         Some(task_list)
-    }
-
-    /// A task that meets both its task group and its pod, if that exists.
-    fn task_for(&self, gang: &GangKey, group: &TaskGroup, pod: Option<&Pod>) -> Group {
-        let labels = group.labels.clone().unwrap_or_default();
-        let declared = Meta { namespace: gang.namespace.clone(), labels, ..Meta::default() };
-        let mut constraints = group.constraints.clone().resolve(&gang.namespace, &declared.labels);
-        let mut request = to_request(&group.min_resource);
-        request.set(CPU, request.get(CPU).unwrap_or(0));
-        if let Some(pod) = pod {
-            let mut selector = constraints.node_selector;
-            constraints = pod.constraints.clone();
-            selector.append(&mut constraints.node_selector);
-            constraints.node_selector = selector;
-            for (name, amount) in pod.request.iter() {
-                request.set(name, amount.max(request.get(name).unwrap_or(0)));
-            }
-        }
-        let profiles = &mut self.rules.lock().profiles;
-        profiles.track_keys_of(constraints.pod_selectors());
-        let class_ref = profiles.classify(pod.map_or(&declared, |pod| &pod.metadata), constraints);
-        Group { role: group.name.clone(), class_ref, request, count: 1 }
     }
 }
