@@ -25,6 +25,12 @@ configMap: ""
 # A Secret of your own, whose key `token` lets a reader in. Empty: the chart makes one.
 tokenSecret: ""
 
+autoscaler:
+  # Show it the pods that a waiting gang has yet to make. allot may then make pods in its namespace.
+  placeholderPods: false
+  # Tell it to leave the nodes on which room is kept. allot may then patch nodes.
+  annotateNodes: false
+
 # More flags of `allot kube`, such as --bind-timeout=2m.
 extraArgs: []
 

@@ -44,6 +44,12 @@ spec:
             - {{ printf "--scheduler-name=%s" . | quote }}
             {{- end }}
             - {{ printf "--config-map=%s" (include "allot.configMap" .) | quote }}
+            {{- if (.Values.autoscaler).placeholderPods }}
+            - --placeholder-pods
+            {{- end }}
+            {{- if (.Values.autoscaler).annotateNodes }}
+            - --annotate-nodes
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -54,6 +60,11 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: status.podIP
+            # The owner of its placeholder pods.
+            - name: ALLOT_POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: ALLOT_POD_UID
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
             - name: ALLOT_TOKEN
               valueFrom:
                 secretKeyRef:

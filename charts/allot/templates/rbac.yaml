@@ -38,6 +38,11 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
+  {{- if (.Values.autoscaler).annotateNodes }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -63,6 +68,11 @@ rules:
     resources: [configmaps]
     resourceNames: [{{ printf "%s-past" .Values.schedulerName | quote }}]
     verbs: [create, patch]
+  {{- if (.Values.autoscaler).placeholderPods }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
+  {{- end }}
   # RBAC cannot limit a POST to a name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

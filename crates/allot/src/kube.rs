@@ -47,6 +47,12 @@ pub(crate) struct Arguments {
     /// Record no Event for a pod that is bound
     #[arg(long)]
     no_scheduled_events: bool,
+    /// Show autoscalers the pods that a waiting gang has yet to make, by pods that never run
+    #[arg(long)]
+    placeholder_pods: bool,
+    /// Tell autoscalers to leave the nodes on which room is kept
+    #[arg(long)]
+    annotate_nodes: bool,
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
@@ -62,6 +68,10 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
             partition_label: arguments.partition_label,
             bind_timeout: arguments.bind_timeout.max(Span::from_seconds(1)),
             scheduled_events: !arguments.no_scheduled_events,
+            makes_placeholders: arguments.placeholder_pods,
+            annotates_nodes: arguments.annotate_nodes,
+            namespace: String::new(),
+            own_pod: std::env::var("ALLOT_POD_NAME").ok().zip(std::env::var("ALLOT_POD_UID").ok()),
         },
         kubeconfig: arguments.kubeconfig,
         config: arguments.config_map.map_or(files, ConfigSource::ConfigMap),

@@ -87,10 +87,11 @@ impl Driver {
     }
 
     async fn open(options: Options) -> Result<Self, Error> {
-        let Options { settings, kubeconfig, config, listen, advertise, token, lease_duration } =
+        let Options { mut settings, kubeconfig, config, listen, advertise, token, lease_duration } =
             options;
         let client =
             connect(kubeconfig).await.map_err(|error| Error::NoCluster(error.to_string()))?;
+        settings.namespace = client.default_namespace().to_owned();
         let mut tasks = JoinSet::new();
         let (config, windows) = config::follow(config, &client, &settings.name, &mut tasks)?;
         let refuse = |cause| Error::Listen { address: listen, cause };

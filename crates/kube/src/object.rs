@@ -24,7 +24,7 @@ use serde::{Deserialize, Deserializer};
 
 pub(crate) use batch::BatchJob;
 pub(crate) use constraints::{Constraints, Port, RawConstraints, Spread, Term};
-pub(crate) use node::{Node, Taint};
+pub(crate) use node::{Node, SPARE_NODE, Taint};
 pub(crate) use pod::{Condition, Pod};
 pub(crate) use policy::{Budget, ConfigMap, Namespace, PodGroup, PriorityClass};
 pub(crate) use quantity::{MAX_ON_NODE, NVIDIA_GPU, Quantities, covers, to_request, to_resources};
@@ -32,7 +32,9 @@ pub(crate) use selector::{LabelSelector, NodeSelector};
 pub(crate) use storage::{CsiNode, SELECTED_NODE, StorageClass, Volume, VolumeClaim};
 
 /// No other annotation is kept. Some hold a copy of their whole object.
-const ANNOTATIONS: [&str; 6] = [
+const ANNOTATIONS: &[&str] = &[
+    SPARE_NODE[0],
+    SPARE_NODE[1],
     "allot/",
     "yunikorn.apache.org/",
     "volume.",

@@ -12,8 +12,8 @@ use allot_engine::{Check, Class, Supposition};
 use allot_model::{AttemptId, Name};
 
 use crate::object::{Budget, Namespace, Node, Table, Taint};
-pub(crate) use profile::ClassRef;
-use profile::{Presence, Profile, Profiles};
+pub(crate) use profile::{ClassRef, Profile};
+use profile::{Presence, Profiles};
 use residents::Residents;
 pub(crate) use residents::{Guard, Occupant};
 use survey::Survey;

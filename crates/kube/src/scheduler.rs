@@ -8,13 +8,16 @@ mod applications;
 mod asking;
 mod binding;
 mod configuring;
+mod errands;
 mod evictions;
 mod gang_shape;
 mod gangs;
 mod job_header;
 mod jobs;
+mod kept_nodes;
 mod nodes;
 mod past;
+mod placeholders;
 mod pods;
 mod queue_rights;
 mod report;
@@ -44,15 +47,18 @@ use crate::object::{
 };
 use crate::past::Past;
 use crate::rules::{SharedRules, Storage};
-use crate::write::{Refusal, Write};
+use crate::write::{Refusal, Subject, Write};
 use applications::Applications;
 use asking::Asking;
+use errands::Errands;
 use gang_shape::GangKey;
 pub(crate) use gang_shape::NEXT_IN_GANG;
 use gangs::Gang;
 pub(crate) use job_header::QUEUE;
 use jobs::Job;
+use kept_nodes::KeptNodes;
 use nodes::Usage;
+use placeholders::Placeholders;
 pub(crate) use pods::PodId;
 use pods::Tracked;
 use restarts::Controllers;
@@ -61,8 +67,8 @@ pub(crate) use trials::ON_TRIAL;
 use windows::Windows;
 
 const ROUND: Steps = Steps(2000);
-/// The kinds of [`News`] that have to come before anything is decided: all but `Written`.
-const SOURCES: usize = News::COUNT - 1;
+/// The kinds of [`News`] that have to come before anything is decided: all but `Written` and `Ran`.
+const SOURCES: usize = News::COUNT - 2;
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -76,6 +82,14 @@ pub struct Settings {
     pub bind_timeout: Span,
     /// Whether each pod gets an Event when it is bound.
     pub scheduled_events: bool,
+    /// Whether autoscalers are shown the pods that a waiting gang has yet to make.
+    pub makes_placeholders: bool,
+    /// Whether autoscalers are told to leave the nodes on which room is kept.
+    pub annotates_nodes: bool,
+    /// The scheduler's own. The driver fills it in.
+    pub namespace: String,
+    /// The name and uid of the pod in which it runs, if it does.
+    pub own_pod: Option<(String, String)>,
 }
 
 impl Settings {
@@ -101,6 +115,7 @@ pub(crate) enum News {
     /// Absent while there has been no valid list.
     Windows(Option<Vec<Window>>),
     Written(Box<Write>, Result<(), Refusal>),
+    Ran(Subject, Result<(), Refusal>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -109,6 +124,8 @@ enum Timer {
     Gang(GangKey),
     Job(JobId),
     Report(PodId),
+    Errand(Subject),
+    KeptNodes,
     /// A volume claim, the first name, may try this node again.
     RetryVolumeOn(Name, Name),
 }
@@ -149,6 +166,9 @@ pub(crate) struct Scheduler {
     controllers: Controllers,
     applications: Applications,
     asking: Asking,
+    placeholders: Placeholders,
+    kept_nodes: KeptNodes,
+    errands: Errands,
     windows: Windows,
     lost_trials: LostTrials,
     /// What the last leader left, until the engine can be told.
@@ -189,6 +209,9 @@ impl Scheduler {
             controllers: Controllers::default(),
             applications: Applications::default(),
             asking: Asking::default(),
+            placeholders: Placeholders::default(),
+            kept_nodes: KeptNodes::default(),
+            errands: Errands::default(),
             windows: Windows::recalled(past.windows),
             lost_trials: LostTrials::recalled(past.lost_trials),
             recalled: past.uses,
@@ -221,12 +244,16 @@ impl Scheduler {
         let changed = match news {
             News::Pods(change) => return self.hear_of_pods(change),
             News::Written(write, outcome) => return self.hear_of_write(*write, outcome),
+            News::Ran(subject, outcome) => return self.hear_of_errand(subject, outcome),
             News::BatchJobs(change) => return self.hear_of_batch_jobs(change),
             News::Windows(declared) => return self.windows.declare(declared),
             News::Config(config) => return self.configure(config),
             News::Nodes(change) => {
                 let changed = change.apply(&mut self.rules.lock().nodes);
                 self.agenda.nodes.extend(changed.iter().cloned());
+                for node in &changed {
+                    self.errands.review(Subject::Node(node.clone()));
+                }
                 changed
             }
             News::Namespaces(change) => {
@@ -290,6 +317,7 @@ impl Scheduler {
         if !self.agenda.round {
             self.report();
         }
+        self.plan_errands();
         take(&mut self.writes)
     }
 
@@ -335,6 +363,8 @@ impl Scheduler {
                 Some(Timer::Gang(gang)) => _ = self.agenda.gangs.insert(gang),
                 Some(Timer::Job(job)) => _ = self.agenda.jobs.insert(job),
                 Some(Timer::Report(pod)) => _ = self.agenda.reports.insert(pod),
+                Some(Timer::Errand(subject)) => self.errands.review(subject),
+                Some(Timer::KeptNodes) => self.survey_kept_nodes(),
                 Some(Timer::RetryVolumeOn(claim, node)) => {
                     self.agenda.recheck |=
                         self.rules.lock().storage.refusals.remove(&(claim, node));
@@ -367,6 +397,7 @@ impl Scheduler {
             }
             for job in take(&mut self.agenda.jobs) {
                 self.attend_to_job(job);
+                self.note_seats(job);
             }
             self.reclassify_by_new_labels();
         }
@@ -385,6 +416,7 @@ impl Scheduler {
         });
         self.metrics.observe(&Vec::from_iter(events));
         for decision in batch.decisions {
+            self.note_holds(&decision);
             self.follow(decision);
         }
     }

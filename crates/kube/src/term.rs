@@ -83,7 +83,7 @@ fn begin(
     term.watch("/apis/batch/v1/jobs", None, News::BatchJobs);
     term.tasks.spawn(relay(backend.config.clone(), windows.clone(), term.teller()));
 
-    let tell = term.teller();
+    let (tell, tell_of_errand) = (term.teller(), term.teller());
     let (outbox, writing) = Outbox::new(
         client.clone(),
         settings.name.clone(),
@@ -92,6 +92,7 @@ fn begin(
         move |write, outcome| {
             tell(News::Written(Box::new(write), outcome));
         },
+        move |subject, outcome| tell_of_errand(News::Ran(subject, outcome)),
     );
     term.tasks.spawn(writing);
     let (windows, lease) = (windows.clone(), Target::named(client, &settings.name));
@@ -178,6 +179,9 @@ fn decide(
         let step_begun = Instant::now();
         for write in scheduler.step() {
             outbox.send(write);
+        }
+        for errand in scheduler.take_errands() {
+            outbox.run(errand);
         }
         for notice in scheduler.take_notices() {
             let (kind, about) = subject();

@@ -1,6 +1,7 @@
 //! The requests that change something.
 
 mod answer;
+mod errand;
 mod outbox;
 mod pace;
 
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 
 use crate::object::{Condition, Meta, SELECTED_NODE, key};
 use crate::scheduler::{NEXT_IN_GANG, ON_TRIAL, PodId, QUEUE};
+pub(crate) use errand::{Errand, Subject};
 pub(crate) use outbox::{Outbox, post_event};
 
 #[derive(Debug, Clone)]

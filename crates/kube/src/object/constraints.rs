@@ -1,7 +1,8 @@
 //! What a pod requires of a node and of its neighbours.
 
 use allot_model::{Labels, Name, Selector};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::selector::{NodeTerm, Requirement, has_all};
 use super::{LabelSelector, Meta, NodeSelector, Taint};
@@ -53,7 +54,7 @@ pub(crate) struct Port {
     protocol: String,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default)]
 pub(super) struct Toleration {
     key: String,
@@ -159,6 +160,14 @@ impl Constraints {
 
     pub(crate) fn untolerated<'a>(&self, taints: &'a [Taint]) -> Option<&'a Taint> {
         taints.iter().find(|taint| !self.tolerations.iter().any(|own| own.tolerates(taint)))
+    }
+
+    /// Adds what it requires of a node's labels and taints to a pod's `spec`.
+    pub(crate) fn write_node_rules(&self, spec: &mut Value) {
+        spec["nodeSelector"] = json!(self.node_selector);
+        spec["tolerations"] = json!(self.tolerations);
+        spec["affinity"]["nodeAffinity"] =
+            json!({"requiredDuringSchedulingIgnoredDuringExecution": self.node_affinity});
     }
 
     /// All by which it picks out other pods.

@@ -5,6 +5,10 @@ use serde::Deserialize;
 
 use super::{Meta, Quantities, to_resources};
 
+/// Annotations for which, when `true`, Cluster Autoscaler and Karpenter leave a node.
+pub(crate) const SPARE_NODE: [&str; 2] =
+    ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
+
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(from = "RawNode")]
 pub(crate) struct Node {

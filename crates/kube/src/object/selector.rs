@@ -1,7 +1,7 @@
 //! Selectors of labels and of nodes.
 
 use allot_model::Labels;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Meta;
 
@@ -13,20 +13,20 @@ pub(crate) struct LabelSelector {
 }
 
 /// A node has to match one of its terms.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct NodeSelector {
     pub(super) node_selector_terms: Vec<NodeTerm>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct NodeTerm {
     pub(super) match_expressions: Vec<Requirement>,
     pub(super) match_fields: Vec<Requirement>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default)]
 pub(crate) struct Requirement {
     pub(super) key: String,

@@ -35,6 +35,12 @@ pub(crate) struct ClassRef {
     pub(crate) profile: Arc<Profile>,
 }
 
+impl Profile {
+    pub(crate) fn is_selected_by(&self, selector: &LabelSelector) -> bool {
+        selector.matches(&self.presence.labels)
+    }
+}
+
 impl PartialEq for ClassRef {
     fn eq(&self, other: &Self) -> bool {
         self.class == other.class

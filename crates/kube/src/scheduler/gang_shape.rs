@@ -21,14 +21,14 @@ pub(crate) const NEXT_IN_GANG: &str = "allot/next-in-gang";
 const POD_GROUP: [&str; 2] = ["scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io"];
 const DEFAULT_TIMEOUT: Span = Span::from_seconds(900);
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct GangKey {
     pub(super) namespace: Name,
     pub(super) name: Name,
     source: Source,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Source {
     Own,
     PodGroup,

@@ -239,6 +239,7 @@ impl Scheduler {
     pub(super) fn withdraw(&mut self, id: JobId) {
         let Some(job) = self.jobs.remove(&id) else { return };
         self.asking.withdraw(id, &job.route.queue);
+        self.drop_placeholders(id);
         self.tell(Input::Cancel(id));
         // The id may be submitted again, so take the decisions about this job out of the engine
         // now.
@@ -256,6 +257,7 @@ impl Scheduler {
             Decision::Start { tasks, on_trial, .. } => {
                 job.on_trial = on_trial;
                 self.asking.note_start(id, &job.route.queue);
+                self.drop_placeholders(id);
                 for task in tasks {
                     self.start_task(task);
                 }

@@ -86,6 +86,7 @@ impl Tracked {
 
 impl Scheduler {
     pub(super) fn hear_of_pods(&mut self, change: Change<Pod>) {
+        self.hear_of_placeholders(&change);
         match change {
             Change::Put(pod) => self.put_pod(*pod),
             Change::Gone(pod) => self.remove_pod(&pod.metadata.uid),

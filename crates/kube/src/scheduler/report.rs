@@ -154,8 +154,11 @@ impl Scheduler {
                 (Prospect::Nodes, None) => (UNSCHEDULABLE, message.clone()),
             },
         };
-        if reason != UNSCHEDULABLE {
+        if reason == UNSCHEDULABLE {
+            self.want_placeholders(job);
+        } else {
             self.asking.withdraw(job, &self.jobs[&job].route.queue);
+            self.drop_placeholders(job);
         }
         (Condition { reason: reason.into(), message }, Some(*code))
     }

@@ -2,7 +2,9 @@
 
 mod applications;
 mod asking;
+mod autoscalers;
 mod cluster;
+mod errands;
 mod evictions;
 mod faults;
 mod gangs;

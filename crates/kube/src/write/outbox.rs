@@ -14,14 +14,15 @@ use tokio::sync::mpsc;
 
 use super::answer::{Answer, send};
 use super::pace::Pace;
-use super::{Action, Event, Refusal, Target, Write};
+use super::{Action, Errand, Event, Refusal, Subject, Target, Write};
 use crate::lease::Freshness;
 
-/// How many requests of each sort are under way at once. Reports and Events have their own lanes,
-/// so they never hold up a binding.
+/// How many requests of each sort are under way at once. Reports, Events and errands have their own
+/// lanes, so they never hold up a binding.
 const ACTIONS: usize = 64;
 const REPORTS: usize = 8;
 const EVENTS: usize = 4;
+const ERRANDS: usize = 4;
 /// Beyond this, Events are dropped.
 const MAX_WAITING_EVENTS: usize = 20_000;
 /// The wait after a 429 that names none.
@@ -121,6 +122,7 @@ impl Courier {
 pub(crate) struct Outbox {
     actions: mpsc::UnboundedSender<Write>,
     reports: mpsc::UnboundedSender<Write>,
+    errands: mpsc::UnboundedSender<Errand>,
     /// Each with the kind of its object.
     events: mpsc::Sender<(&'static str, Target, Event)>,
 }
@@ -134,13 +136,17 @@ impl Outbox {
         lease: Freshness,
         metrics: Arc<Metrics>,
         tell: impl Fn(Write, Result<(), Refusal>) + Send + Sync,
+        tell_of_errand: impl Fn(Subject, Result<(), Refusal>) + Send + Sync,
     ) -> (Self, impl Future<Output = ()> + Send) {
         let (actions, waiting_actions) = mpsc::unbounded_channel();
         let (reports, waiting_reports) = mpsc::unbounded_channel();
         let (events, mut waiting_events) = mpsc::channel(MAX_WAITING_EVENTS);
-        let outbox = Self { actions, reports, events: events.clone() };
-        let courier =
-            Courier { client, pace: Pace::new(ACTIONS + REPORTS + EVENTS, lease, metrics) };
+        let (errands, mut waiting_errands) = mpsc::unbounded_channel();
+        let outbox = Self { actions, reports, errands, events: events.clone() };
+        let courier = Courier {
+            client,
+            pace: Pace::new(ACTIONS + REPORTS + EVENTS + ERRANDS, lease, metrics),
+        };
         let work = async move {
             let (courier, scheduler, events, tell) = (&courier, &scheduler, &events, &tell);
             let lane = |mut waiting: mpsc::UnboundedReceiver<Write>, width: usize| {
@@ -159,7 +165,13 @@ impl Outbox {
                     let request = event_request(scheduler, kind, &about, event);
                     log_if_lost(&about, courier.record(&request).await);
                 });
+            let tell_of_errand = &tell_of_errand;
+            let waiting_errands = poll_fn(|context| waiting_errands.poll_recv(context));
+            let run = waiting_errands.for_each_concurrent(ERRANDS, |errand: Errand| async move {
+                tell_of_errand(errand.subject, courier.send_until_served(&errand.request).await);
+            });
             tokio::select! {
+                () = run => {}
                 () = lane(waiting_actions, ACTIONS) => {}
                 () = lane(waiting_reports, REPORTS) => {}
                 () = record => {}
@@ -170,6 +182,10 @@ impl Outbox {
 
     pub(crate) fn announce(&self, kind: &'static str, about: Target, event: Event) {
         _ = self.events.try_send((kind, about, event));
+    }
+
+    pub(crate) fn run(&self, errand: Errand) {
+        _ = self.errands.send(errand);
     }
 
     /// After the term has ended, a write is dropped.

@@ -29,6 +29,8 @@ const KINDS: [&str; 11] = [
 
 pub(super) struct Cluster {
     pub(super) scheduler: Scheduler,
+    /// For the next leader.
+    pub(super) has_autoscaler: bool,
     pub(super) now: Time,
     config: Arc<Config>,
     /// Absent: they cannot be read.
@@ -63,7 +65,8 @@ impl Cluster {
     /// Nodes `n0`, `n1` and so on, with so many CPUs.
     pub(super) fn new(config: &str, cpus: &[u32]) -> Self {
         let mut cluster = Self {
-            scheduler: new_scheduler(Past::default()),
+            scheduler: new_scheduler(Past::default(), false),
+            has_autoscaler: false,
             now: Time::from_milliseconds(1_000_000),
             config: Arc::new(crate::config::parse("", config.as_bytes()).unwrap()),
             windows: Some(Vec::new()),
@@ -91,7 +94,7 @@ impl Cluster {
     /// A new leader. All that was on its way is lost.
     pub(super) fn restart(&mut self) {
         let past = self.saved.as_ref().map(|bytes| Past::unpack(bytes).unwrap());
-        self.scheduler = new_scheduler(past.unwrap_or_default());
+        self.scheduler = new_scheduler(past.unwrap_or_default(), self.has_autoscaler);
         (self.writes, self.answers) = (Vec::new(), Vec::new());
         self.relist();
         self.changes.push_back(News::Windows(self.windows.clone()));
@@ -174,6 +177,9 @@ impl Cluster {
             self.scheduler.handle(news);
         }
         self.writes.extend(self.scheduler.step());
+        for errand in self.scheduler.take_errands() {
+            self.run(errand);
+        }
     }
 
     /// Until nothing is on its way, and the scheduler waits.
@@ -182,6 +188,7 @@ impl Cluster {
             let news = Vec::from_iter(self.answers.drain(..).chain(self.changes.drain(..)));
             self.step(news);
             if self.writes.is_empty()
+                && self.answers.is_empty()
                 && self.scheduler.next_deadline().is_none_or(|at| at > self.now)
             {
                 return;
@@ -306,13 +313,17 @@ impl Cluster {
     }
 }
 
-fn new_scheduler(past: Past) -> Scheduler {
+fn new_scheduler(past: Past, has_autoscaler: bool) -> Scheduler {
     let settings = Settings {
         name: "allot".to_owned(),
         other_names: ["yunikorn", "volcano"].map(str::to_owned).into(),
         partition_label: "allot/partition".to_owned(),
         bind_timeout: Span::from_seconds(60),
         scheduled_events: true,
+        makes_placeholders: has_autoscaler,
+        annotates_nodes: has_autoscaler,
+        namespace: "allot".to_owned(),
+        own_pod: None,
     };
     Scheduler::new(settings, Arc::default(), past)
 }

@@ -1,0 +1,84 @@
+//! Keeps the objects that allot writes for others to read as they should be.
+//!
+//! Each write follows from what the watch shows. So an object rests after one, until the watch can
+//! have caught up, and a write that is repeated all the same does no harm.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+
+use allot_model::{Span, Time};
+
+use super::{Scheduler, Timer};
+use crate::write::{Errand, Refusal, Subject};
+
+/// An object's rest doubles from the first to the second while it needs the same write.
+const REST_SECONDS: (u64, u64) = (1, 64);
+/// A new leader takes this long to find out what of the last one's is still wanted.
+const SETTLING: Span = Span::from_seconds(5);
+
+#[derive(Default)]
+pub(super) struct Errands {
+    to_review: BTreeSet<Subject>,
+    /// For each object that has not been seen to be right since.
+    latest: BTreeMap<Subject, Attempt>,
+    settled: Option<Time>,
+    ready: Vec<Errand>,
+}
+
+struct Attempt {
+    errand: Errand,
+    rest_seconds: u64,
+    /// `NEVER` while it is under way.
+    rests_until: Time,
+}
+
+impl Errands {
+    /// Call this when an object has changed, or what it should be.
+    pub(super) fn review(&mut self, subject: Subject) {
+        self.to_review.insert(subject);
+    }
+}
+
+impl Scheduler {
+    /// Call this after each step.
+    pub(crate) fn take_errands(&mut self) -> Vec<Errand> {
+        take(&mut self.errands.ready)
+    }
+
+    pub(super) fn plan_errands(&mut self) {
+        self.errands.settled.get_or_insert(self.now + SETTLING);
+        for subject in take(&mut self.errands.to_review) {
+            if self.errands.latest.get(&subject).is_some_and(|last| self.now < last.rests_until) {
+                continue;
+            }
+            let request = match &subject {
+                Subject::Node(name) => self.toward_node_annotations(name),
+                Subject::Placeholder(name) => self.toward_placeholder(name),
+            };
+            let last = self.errands.latest.remove(&subject);
+            let Some(request) = request else { continue };
+            let errand = Errand { subject: subject.clone(), request };
+            let (first, most) = REST_SECONDS;
+            let repeated = last.filter(|last| last.errand == errand);
+            let rest_seconds = repeated.map_or(first, |last| most.min(2 * last.rest_seconds));
+            self.errands.ready.push(errand.clone());
+            let attempt = Attempt { errand, rest_seconds, rests_until: Time::NEVER };
+            self.errands.latest.insert(subject, attempt);
+        }
+    }
+
+    /// Whether what seems no longer wanted may be undone. If not, it is reviewed again when it may.
+    pub(super) fn may_undo(&mut self, subject: Subject) -> bool {
+        self.has_come(self.errands.settled.unwrap_or(self.now), Timer::Errand(subject))
+    }
+
+    pub(super) fn hear_of_errand(&mut self, subject: Subject, outcome: Result<(), Refusal>) {
+        if let Err(Refusal { message, .. }) = outcome {
+            tracing::warn!("cannot {}: {message:?}", subject.purpose());
+        }
+        if let Some(attempt) = self.errands.latest.get_mut(&subject) {
+            attempt.rests_until = self.now + Span::from_seconds(attempt.rest_seconds);
+            self.timers.insert((attempt.rests_until, Timer::Errand(subject)));
+        }
+    }
+}
