@@ -22,7 +22,7 @@ windows: []
 # A ConfigMap of your own to read in place of `config` and `windows`, such as yunikorn-configs.
 configMap: ""
 
-# A Secret of your own, whose key `token` lets a reader in. Empty: the chart makes one.
+# A Secret of your own, whose key `token` is the admin's. Empty: the chart makes one.
 tokenSecret: ""
 
 autoscaler:

@@ -34,6 +34,13 @@ rules:
   - apiGroups: [""]
     resources: [pods/status, persistentvolumeclaims, persistentvolumes]
     verbs: [patch]
+  # Whom a reader's token stands for, and in which namespaces they may list pods.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   # Gangs that are rolled back, and pods past their queue's time limit.
   - apiGroups: [""]
     resources: [pods]

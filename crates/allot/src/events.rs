@@ -3,14 +3,14 @@
 use std::cell::Cell;
 use std::io::{self, IsTerminal};
 
-use allot_client::{Client, Stream};
-use allot_model::api::{EventFilter, NewTerms, NumberedEvent, Page};
+use allot_client::{Client, Failure, Stream};
+use allot_model::api::{ErrorCode, EventFilter, NewTerms, NumberedEvent, Page};
 use allot_model::{Event, EventKind, EvictionReason, Name, TaskSet, Time};
 use miette::Result;
 use reqwest::Method;
 
 use crate::which::Which;
-use crate::{moment, print, words};
+use crate::{moment, print, records, words};
 
 const DEFAULT_SINCE: &str = "1h";
 
@@ -41,6 +41,10 @@ pub(crate) async fn run(Arguments { follow, job, since, after, json }: Arguments
         None if after.is_none() => filter.since = since.or(moment::parse(DEFAULT_SINCE).ok()),
         None => {}
     }
+    let begins = records::begin(&client).await.map(|it| it.events);
+    if after.is_none() && filter.job.is_none() {
+        records::note_lack("events", filter.since, begins);
+    }
     let (last, json) = (Cell::new(after), json || !io::stdout().is_terminal());
     let rest = || EventFilter { after: last.get(), ..filter.clone() };
     let show = |event: NumberedEvent| {
@@ -62,7 +66,18 @@ pub(crate) async fn run(Arguments { follow, job, since, after, json }: Arguments
     let route = "/events/stream".to_owned();
     let mut stream = Stream::new(&client, Method::GET, route, |request| request.query(&rest()));
     loop {
-        show(stream.next().await?)?;
+        match stream.next().await {
+            // A server with no store loses its events with its leader. Job ids change then too.
+            Err(Failure::Refused(error))
+                if error.code == ErrorCode::Conflict
+                    && begins.is_some()
+                    && filter.job.is_none() =>
+            {
+                print::note("some events may be missing here; going on with those that are kept");
+                last.set(None);
+            }
+            event => show(event?)?,
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use miette::Result;
 
 use crate::choice::Filter;
 use crate::print::{self, Format, Table};
-use crate::{moment, words};
+use crate::{moment, records, words};
 
 const HEADINGS: [&str; 13] = [
     ">ID", "NAME", "QUEUE", "USER", "STATE", ">RUNNING", ">DONE", ">AGE", ">TIME", ">LEFT",
@@ -41,7 +41,12 @@ pub(crate) async fn run(Arguments { all, since, wide, format, filter }: Argument
     let filter = JobFilter::from(filter);
     let is_narrowed = filter != JobFilter::default();
     let filter = JobFilter { all, since, ..filter };
-    let jobs: Vec<JobSummary> = Client::default().list("/jobs", &filter).await?;
+    let client = Client::default();
+    let jobs: Vec<JobSummary> = client.list("/jobs", &filter).await?;
+    if filter.includes_final() {
+        let begins = records::begin(&client).await.map(|it| it.ended_jobs);
+        records::note_lack("ended jobs", since, begins);
+    }
     format.print(&jobs, || {
         print::line(table_of(&jobs, wide || has_room(&jobs)))?;
         let none = if is_narrowed { "no job matches" } else { "none waits or runs" };

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use allot_client::home::{self, Contact};
 use allot_kube::{ConfigSource, Driver, Error, Options, Settings};
 use allot_model::Span;
+use clap::builder::NonEmptyStringValueParser;
 use miette::{IntoDiagnostic, Report, Result, miette};
 
 use crate::print;
@@ -35,6 +36,9 @@ pub(crate) struct Arguments {
     /// The address at which other replicas reach this one, to pass readers on while it leads
     #[arg(long, value_name = "IP", env = "ALLOT_ADVERTISE")]
     advertise: Option<IpAddr>,
+    /// Let people in who show a Kubernetes token for this audience
+    #[arg(long, value_name = "AUDIENCE", default_value = "allot", value_parser = NonEmptyStringValueParser::new())]
+    token_audience: String,
     /// The label that names a node's partition
     #[arg(long, value_name = "LABEL", default_value = "allot/partition")]
     partition_label: String,
@@ -78,6 +82,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
         listen: arguments.listen,
         advertise: arguments.advertise,
         token: given.filter(|token| !token.is_empty()),
+        token_audience: arguments.token_audience,
         lease_duration: arguments.lease_duration,
     };
     let driver = Driver::start(options).await.map_err(|error| match error {

@@ -39,6 +39,7 @@ mod print;
 mod progress;
 mod question;
 mod queues;
+mod records;
 mod relay;
 mod rsh;
 mod run;

@@ -91,6 +91,7 @@ fn notes(node: &Node) -> Vec<String> {
     let others =
         status.spec.resources.iter().filter(|(name, _)| ![CPU, MEMORY, GPU].contains(name));
     notes.extend(others.filter_map(|(name, _)| Some(format!("{name} {}", load(status, name)?))));
+    notes.extend(node.other_schedulers.as_ref().map(words::other_use));
     notes.extend(status.spec.taints.iter().map(|taint| format!("taint {taint}")));
     notes.extend(status.claimed_for.iter().map(|job| format!("claimed for job {job}")));
     notes.extend(status.reserved_for.map(|job| format!("reserved for job {job}")));

@@ -120,6 +120,10 @@ fn partition_table(partitions: &[PartitionStatus]) -> Table {
         };
         let loads =
             words::list(partition.capacity.iter().filter(|(_, whole)| *whole > 0).map(load));
+        let loads = match &partition.other_schedulers {
+            Some(others) => format!("{loads}; {}", words::other_use(others)),
+            None => loads,
+        };
         table.row(&[
             &partition.name,
             &nodes,

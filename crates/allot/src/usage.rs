@@ -14,7 +14,7 @@ use serde::Serialize;
 use self::standing::Standing;
 use crate::budgets::{self, Owned};
 use crate::print::{self, BadUsage, Format, Table};
-use crate::{moment, words};
+use crate::{moment, records, words};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -70,6 +70,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let filter = UsageFilter { since: Some(since), until, queue, user, ..UsageFilter::default() };
     let client = Client::default();
     let mut rows = add_up(client.list("/usage", &filter).await?, by);
+    records::note_lack("usage", Some(since), records::begin(&client).await.map(|it| it.usage));
     let keys: &[_] = match by {
         Some(Key::Queue) => &["queue"],
         Some(Key::User) => &["user"],

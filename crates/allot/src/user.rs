@@ -67,9 +67,13 @@ pub(crate) async fn whoami(format: Format) -> Result<()> {
     let identity: Identity = client.get("/identity").await?;
     let server = client.server().await?;
     format.print(&identity, || {
-        let Identity { user, groups, admin, .. } = &identity;
+        let Identity { user, groups, admin, namespaces, .. } = &identity;
         let role = if *admin { "an admin" } else { "a user" };
-        print::text(format_args!("{user}, {role} of {server}, in {}", groups_in_words(groups)))
+        print::text(format_args!("{user}, {role} of {server}, in {}", groups_in_words(groups)))?;
+        match namespaces {
+            Some(own) => print::text(format_args!("sees the namespaces {}", words::list(own))),
+            None => Ok(()),
+        }
     })
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 pub(crate) use allot_client::now;
-use allot_model::api::{Attempt, Eviction, JobSummary};
+use allot_model::api::{Attempt, Eviction, JobSummary, OtherUse};
 use allot_model::{DEFAULT, EvictionReason, MEMORY, Name, Resources, Span, Time, format_amount};
 use serde::Serialize;
 
@@ -144,6 +144,15 @@ pub(crate) fn ending(attempt: &Attempt) -> Option<String> {
     let code = attempt.exit_code.filter(|code| *code != 0).map(|code| format!("status {code}"));
     let signal = attempt.signal.map(|signal| format!("signal {signal}"));
     eviction.or_else(|| attempt.message.clone()).or(code).or(signal)
+}
+
+/// As in `other schedulers take cpu=2 in 3 pods`.
+pub(crate) fn other_use(OtherUse { pods, used }: &OtherUse) -> String {
+    let pods = count(*pods, "pod");
+    match used.iter().any(|(_, amount)| amount > 0) {
+        true => format!("other schedulers take {} in {pods}", in_use(used)),
+        false => format!("other schedulers have {pods}"),
+    }
 }
 
 /// `None` if every limit is enforced.

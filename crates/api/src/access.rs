@@ -12,7 +12,7 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 
 use crate::session::is_session;
-use crate::{Context, Failure, View, now};
+use crate::{Context, Failure, Sight, View, no_such_job, now};
 
 /// The bearer of a valid token.
 #[derive(Debug, Clone)]
@@ -35,6 +35,7 @@ pub struct Person {
     pub is_admin: bool,
     /// Present if it is one of their tasks that asks, with its own token.
     pub task: Option<TaskRights>,
+    pub sight: Sight,
 }
 
 /// A task sees its own job, and those that tasks of that job have submitted.
@@ -50,7 +51,7 @@ pub struct TaskRights {
 pub(crate) struct Actor(pub(crate) Person);
 
 /// A person, or a task with `may_list`.
-pub(crate) struct Lister;
+pub(crate) struct Lister(pub(crate) Sight);
 
 pub(crate) struct Admin(pub(crate) Person);
 
@@ -59,15 +60,22 @@ pub struct Bearer(pub String);
 
 impl Person {
     pub(crate) fn may_see(&self, job: &JobSummary) -> bool {
-        self.sees_all_jobs() || self.task.is_some_and(|task| task.is_or_has_submitted(job))
+        self.sight.covers_job(&job.name)
+            && self.task.is_none_or(|task| task.may_list || task.is_or_has_submitted(job))
     }
 
     pub(crate) fn sees_all_jobs(&self) -> bool {
-        self.task.is_none_or(|task| task.may_list)
+        !self.sight.is_limited() && self.task.is_none_or(|task| task.may_list)
     }
 
     pub(crate) fn check_sight(&self, job: &JobSummary) -> Result<(), Error> {
-        if self.may_see(job) { Ok(()) } else { Err(beyond_a_task()) }
+        if self.may_see(job) {
+            Ok(())
+        } else if self.task.is_some() {
+            Err(beyond_a_task())
+        } else {
+            Err(no_such_job(job.id))
+        }
     }
 
     /// Output and environments can hold secrets, so even a queue's admins do not see them.
@@ -202,7 +210,7 @@ impl<B: View> FromRequestParts<Arc<B>> for Lister {
 
     async fn from_request_parts(parts: &mut Parts, backend: &Arc<B>) -> Result<Self, Failure> {
         match Actor::from_request_parts(parts, backend).await? {
-            Actor(person) if person.sees_all_jobs() => Ok(Self),
+            Actor(person) if person.task.is_none_or(|task| task.may_list) => Ok(Self(person.sight)),
             _ => Err(beyond_a_task().into()),
         }
     }

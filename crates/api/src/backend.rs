@@ -9,8 +9,8 @@ use allot_model::api::channel::Purpose;
 use allot_model::api::{
     Action, Attempt, Change, Changed, Concern, Error, EventFilter, Explanation, IssuedToken,
     JobDetails, JobFilter, JobSummary, LogFilter, LogLine, Login, NewDrain, NewLogin, NewStep,
-    NewToken, NewWindow, Node, NodeChange, NumberedEvent, Page, QueueUsage, Step, StepEnd, StepId,
-    Submit, Submitted, Token, UsageFilter, User, WindowStatus,
+    NewToken, NewWindow, Node, NodeChange, NumberedEvent, Page, QueueUsage, RecordsBegin, Step,
+    StepEnd, StepId, Submit, Submitted, Token, UsageFilter, User, WindowStatus,
 };
 use allot_model::{
     Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, TaskSet, Time, UserStatus,
@@ -20,7 +20,7 @@ use axum::extract::ws::WebSocket;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 
-use crate::{BodySize, Caller, Person};
+use crate::{Belongings, BodySize, Caller, Person, Sight};
 
 /// A stream that meets a fault just ends, and its reader comes again.
 pub type Lines<T> = BoxStream<'static, T>;
@@ -39,6 +39,20 @@ pub trait View: Send + Sync + 'static {
     fn authenticate(&self, token: &str) -> impl Answer<Caller>;
     /// With `newest_first`, the jobs after an id are those below it.
     fn jobs(&self, filter: &JobFilter, after: JobId, limit: u32) -> impl Answer<Vec<JobSummary>>;
+    /// The same, of those in sight. A driver that limits anybody's sight has to give this.
+    fn jobs_in(
+        &self,
+        _: &Sight,
+        filter: &JobFilter,
+        after: JobId,
+        limit: u32,
+    ) -> impl Answer<Vec<JobSummary>> {
+        self.jobs(filter, after, limit)
+    }
+    /// Is asked only of a sight that is limited.
+    fn belongings(&self, _: &Sight) -> impl Answer<Belongings> {
+        async { Ok(Belongings::default()) }
+    }
     fn job(&self, job: JobId) -> impl Answer<JobSummary>;
     fn spec(&self, job: JobId) -> impl Answer<JobSpec>;
     fn submitter(&self, _: JobId) -> impl Answer<Submitter> {
@@ -75,6 +89,20 @@ pub trait View: Send + Sync + 'static {
     }
     /// Waits that another setting would shorten.
     fn advice(&self) -> impl Answer<Vec<Concern>>;
+    /// These three give only what is in sight, and ignore the filter's `page` and `limit`.
+    fn events(
+        &self,
+        sight: &Sight,
+        filter: EventFilter,
+        limit: u32,
+    ) -> impl Answer<Vec<NumberedEvent>>;
+    fn follow_events(&self, by: &Person, filter: EventFilter) -> impl Answer<Lines<NumberedEvent>>;
+    /// All of it, by queue and then user.
+    fn usage(&self, sight: &Sight, filter: &UsageFilter) -> impl Answer<Vec<QueueUsage>>;
+    /// For a driver that has no store.
+    fn records_begin(&self) -> impl Answer<Option<RecordsBegin>> {
+        async { Ok(None) }
+    }
 }
 
 /// A change is stored by the time its method returns.
@@ -83,11 +111,6 @@ pub trait Control: View {
     fn dry_run(&self, by: Person, request: Submit) -> impl Answer<Vec<DryRun>>;
     fn watch(&self, user: Name, jobs: Vec<JobId>) -> impl Answer<Lines<JobSummary>>;
     fn logs(&self, user: Name, job: JobId, filter: LogFilter) -> impl Answer<Lines<LogLine>>;
-    /// Both ignore the filter's `page` and `limit`.
-    fn events(&self, filter: EventFilter, limit: u32) -> impl Answer<Vec<NumberedEvent>>;
-    fn follow_events(&self, user: Name, filter: EventFilter) -> impl Answer<Lines<NumberedEvent>>;
-    /// All of it, by queue and then user.
-    fn usage(&self, filter: &UsageFilter) -> impl Answer<Vec<QueueUsage>>;
     /// The jobs that wait, run or are stopping, oldest first. It is quicker than [`View::jobs`].
     fn unsettled(&self, user: Option<Name>, after: JobId, limit: u32) -> impl Answer<Vec<JobId>>;
     /// Where the jobs are large, it covers only the first few, and has a `next`.

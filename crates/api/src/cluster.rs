@@ -10,7 +10,7 @@ use axum::extract::State;
 use axum::response::NoContent;
 use axum::{Extension, Json};
 
-use crate::access::{Admin, Lister};
+use crate::access::{Admin, Lister, forbidden};
 use crate::page::Window;
 use crate::rate_limit::{READS_PER_SECOND, RateLimit};
 use crate::request::{Body, Path, Query};
@@ -31,11 +31,15 @@ pub(crate) async fn list_queues<B: View>(
 pub(crate) async fn list_queue_users<B: View>(
     State(backend): State<Arc<B>>,
     Extension(context): Extension<Arc<Context>>,
-    _: Lister,
+    Lister(sight): Lister,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<UserStatus>>, Failure> {
     let window = Window::new(paging.page.as_deref(), paging.limit)?;
-    let users = context.readings.users(&*backend, window.age()).await?;
+    let mut users = context.readings.users(&*backend, window.age()).await?;
+    if sight.is_limited() {
+        let own = backend.belongings(&sight).await?.users;
+        users = users.iter().filter(|status| own.contains(&status.user)).cloned().collect();
+    }
     Ok(Json(window.cut_by_position(&users)))
 }
 
@@ -96,8 +100,13 @@ pub(crate) async fn remove_node<B: Control>(
 
 pub(crate) async fn get_config<B: View>(
     State(backend): State<Arc<B>>,
-    _: Lister,
+    Lister(sight): Lister,
 ) -> Result<Json<Arc<Config>>, Failure> {
+    if sight.is_limited() {
+        let message = "the configuration names other tenants' users, so it is only for those who \
+            may list pods in all namespaces; `allot queues` shows the limits";
+        return Err(forbidden(message).into());
+    }
     Ok(Json(backend.config()?))
 }
 

@@ -46,7 +46,7 @@ pub(crate) async fn matching(
     let (after, reach) = (window.after.unwrap_or(start), window.reach());
     match person.task.filter(|task| !task.may_list) {
         Some(task) => jobs_seen_from(task.job, backend, person, filter, (after, reach)).await,
-        None => Ok(backend.jobs(&filter, after, reach).await?),
+        None => Ok(backend.jobs_in(&person.sight, &filter, after, reach).await?),
     }
 }
 
@@ -85,7 +85,7 @@ pub(crate) async fn get_job<B: View>(
     if !person.may_look_inside(&summary) {
         (spec.env, spec.script) = Default::default();
     }
-    let page = page_of_attempts(&*backend, id, AttemptFilter::default()).await?;
+    let page = page_of_attempts(&*backend, &person, id, AttemptFilter::default()).await?;
     let may_manage = person.may_manage(&summary, &*backend.config()?);
     let Submitter { groups, is_admin: by_admin, indexes } = backend.submitter(id).await?;
     let Page { items: attempts, next: next_attempts } = page;
@@ -101,7 +101,7 @@ pub(crate) async fn list_attempts<B: View>(
     Query(filter): Query<AttemptFilter>,
 ) -> Result<Json<Page<Attempt>>, Failure> {
     person.check_sight(&backend.job(id).await?)?;
-    let Page { items, next } = page_of_attempts(&*backend, id, filter).await?;
+    let Page { items, next } = page_of_attempts(&*backend, &person, id, filter).await?;
     Ok(Json(Page { items: vintage.suit(items), next }))
 }
 
@@ -114,7 +114,9 @@ pub(crate) async fn explain_job<B: View>(
 ) -> Result<Json<Explanation>, Failure> {
     rate.admit(&person, 1).await?;
     check_sight(&*backend, &person, &[id]).await?;
-    Ok(Json(vintage.suit(backend.why(id).await?)))
+    let mut explanation = backend.why(id).await?;
+    person.sight.hide_claimants(&mut explanation.evicted);
+    Ok(Json(vintage.suit(explanation)))
 }
 
 pub(crate) async fn watch_jobs<B: Control>(
@@ -185,9 +187,9 @@ async fn authorize(backend: &impl View, person: &Person, id: JobId) -> Result<()
     Ok(person.check_change(&backend.job(id).await?, &Change::Cancel, &*backend.config()?)?)
 }
 
-/// People see every job, so the jobs are read only for a task.
+/// Most people see every job, and then none has to be read.
 async fn check_sight(backend: &impl View, person: &Person, jobs: &[JobId]) -> Result<(), Failure> {
-    if person.task.is_some() {
+    if person.task.is_some() || person.sight.is_limited() {
         for id in jobs {
             person.check_sight(&backend.job(*id).await?)?;
         }
@@ -197,12 +199,14 @@ async fn check_sight(backend: &impl View, person: &Person, jobs: &[JobId]) -> Re
 
 async fn page_of_attempts(
     backend: &impl View,
+    person: &Person,
     id: JobId,
     filter: AttemptFilter,
 ) -> Result<Page<Attempt>, Failure> {
     let window = Window::<AttemptKey>::new(filter.page.as_deref(), filter.limit)?;
     let after = window.after.as_ref().map_or((0, 0), |key| (key.task, key.attempt));
-    let attempts = backend.attempts(id, filter.task, after, window.reach()).await?;
+    let mut attempts = backend.attempts(id, filter.task, after, window.reach()).await?;
+    person.sight.hide_claimants(&mut attempts);
     Ok(window.cut(attempts, |last| AttemptKey { task: last.task, attempt: last.attempt }))
 }
 

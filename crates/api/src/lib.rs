@@ -27,6 +27,7 @@ mod request;
 mod routes;
 mod select;
 mod session;
+mod sight;
 mod steps;
 mod stream;
 mod submit;
@@ -52,6 +53,7 @@ pub use listener::serve;
 pub use metrics::{KubeMetrics, Metrics};
 pub use select::select_jobs;
 pub use session::SessionKey;
+pub use sight::{Belongings, Sight};
 
 use crate::history::Samples;
 use crate::openapi::Routes;

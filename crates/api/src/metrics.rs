@@ -235,7 +235,7 @@ impl Metrics {
 }
 
 /// A server that does not lead has no gauges of the cluster to give, and still answers. Anybody
-/// may scrape, so users' names are given only to the bearer of a user's token.
+/// may scrape, so users' names are given only to a user who sees everything.
 pub(crate) async fn expose<B: View>(
     State(backend): State<Arc<B>>,
     Extension(context): Extension<Arc<Context>>,
@@ -248,8 +248,10 @@ pub(crate) async fn expose<B: View>(
     let mut families = gauges::of(cluster).gather();
     if let Some((queues, _)) = cluster {
         let users = match bearer {
-            Ok(_) => context.readings.users(&*backend, Age::Recent).await.unwrap_or_default(),
-            Err(_) => Arc::default(),
+            Ok(person) if !person.sight.is_limited() => {
+                context.readings.users(&*backend, Age::Recent).await.unwrap_or_default()
+            }
+            _ => Arc::default(),
         };
         families.extend(fairness::of(queues, &users).gather());
     }

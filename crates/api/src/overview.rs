@@ -15,7 +15,7 @@ use crate::{Context, Failure, Person, View, attention};
 pub(crate) async fn get_overview<B: View>(
     State(backend): State<Arc<B>>,
     Extension(context): Extension<Arc<Context>>,
-    _: Person,
+    Person { sight, .. }: Person,
     vintage: Vintage,
 ) -> Result<Json<Overview>, Failure> {
     let queues = context.readings.queues(&*backend, Age::Recent).await?;
@@ -23,9 +23,14 @@ pub(crate) async fn get_overview<B: View>(
     let windows = context.readings.windows(&*backend, Age::Recent).await?;
     let windows = Vec::from_iter(windows.iter().map(|status| &status.window));
     let pending = JobFilter { state: Some(JobState::Pending), ..JobFilter::default() };
-    let oldest = backend.jobs(&pending, JobId(0), MAX_PAGE).await?;
-    let (time, own) = (backend.now(), backend.concerns().await?.into_iter());
-    let mut attention = attention::first_few(own, "faults are in the server's log");
+    let oldest = backend.jobs_in(&sight, &pending, JobId(0), MAX_PAGE).await?;
+    // These are for those who run the cluster, and may name anybody's work.
+    let (faults, advice) = match sight.is_limited() {
+        true => Default::default(),
+        false => (backend.concerns().await?, backend.advice().await?),
+    };
+    let time = backend.now();
+    let mut attention = attention::first_few(faults.into_iter(), "faults are in the server's log");
     attention.extend(attention::concerns(
         time,
         &*backend.config()?,
@@ -34,7 +39,7 @@ pub(crate) async fn get_overview<B: View>(
         &windows,
         &oldest,
     ));
-    attention.extend(backend.advice().await?);
+    attention.extend(advice);
     Ok(Json(Overview {
         time,
         partitions: partitions(&queues, &nodes),
@@ -44,7 +49,7 @@ pub(crate) async fn get_overview<B: View>(
 
 pub(crate) fn partitions(queues: &[QueueStatus], nodes: &[Node]) -> Vec<PartitionStatus> {
     let mut partitions = BTreeMap::<&Name, PartitionStatus>::new();
-    for Node { status, .. } in nodes {
+    for Node { status, other_schedulers, .. } in nodes {
         let partition = partitions.entry(&status.spec.partition).or_default();
         match status.state {
             NodeState::Up => partition.nodes_up += 1,
@@ -58,6 +63,11 @@ pub(crate) fn partitions(queues: &[QueueStatus], nodes: &[Node]) -> Vec<Partitio
         add(&mut partition.used, &status.used);
         partition.running_tasks += u64::from(status.running_tasks);
         partition.ready_slots += status.spec.slots.map_or(0, |_| u64::from(status.ready_slots));
+        if let Some(others) = other_schedulers {
+            let sum = partition.other_schedulers.get_or_insert_default();
+            sum.pods += others.pods;
+            add(&mut sum.used, &others.used);
+        }
     }
     for queue in queues.iter().filter(|queue| depth(&queue.name) == 1 && is_active(queue)) {
         partitions.entry(&queue.partition).or_default().waiting_tasks += queue.waiting_tasks;

@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use allot_model::api::{Error, ErrorCode, Identity, Session, SignIn};
 use allot_model::{Name, Span, Time};
+use axum::extract::State;
 use axum::response::NoContent;
 use axum::{Extension, Json};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -22,7 +23,7 @@ use serde::Deserialize;
 
 use crate::access::{Actor, Bearer};
 use crate::request::Body;
-use crate::{Context, Failure, Person, now};
+use crate::{Context, Failure, Person, View, now};
 
 mod ended;
 
@@ -64,12 +65,22 @@ struct Code {
     expires: Time,
 }
 
-pub(crate) async fn get_identity(
+pub(crate) async fn get_identity<B: View>(
+    State(backend): State<Arc<B>>,
     Extension(context): Extension<Arc<Context>>,
-    Actor(Person { user, groups, is_admin, .. }): Actor,
+    Actor(Person { user, groups, is_admin, sight, .. }): Actor,
 ) -> Result<Json<Identity>, Failure> {
     let (read_only, version) = (context.read_only, env!("CARGO_PKG_VERSION").to_owned());
-    Ok(Json(Identity { user, groups, admin: is_admin, read_only, version }))
+    let (namespaces, records_begin) = (sight.namespaces(), backend.records_begin().await?);
+    Ok(Json(Identity {
+        user,
+        groups,
+        admin: is_admin,
+        read_only,
+        version,
+        namespaces,
+        records_begin,
+    }))
 }
 
 pub(crate) async fn create_code(

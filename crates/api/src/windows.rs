@@ -16,11 +16,18 @@ use crate::{Context, Control, Failure, View, page};
 pub(crate) async fn list_windows<B: View>(
     State(backend): State<Arc<B>>,
     Extension(context): Extension<Arc<Context>>,
-    _: Lister,
+    Lister(sight): Lister,
     Query(filter): Query<WindowFilter>,
 ) -> Result<Json<Page<WindowStatus>>, Failure> {
     let part = page::Window::new(filter.page.as_deref(), filter.limit)?;
     let mut windows = context.readings.windows(&*backend, part.age()).await?.to_vec();
+    if sight.is_limited() {
+        let own = backend.belongings(&sight).await?.jobs;
+        for WindowStatus { effect, .. } in &mut windows {
+            effect.evicts.retain(|work| own.contains(&work.job));
+            effect.cannot_move.retain(|work| own.contains(&work.job));
+        }
+    }
     if filter.all {
         let ended = backend.ended_windows().await?.into_iter();
         windows

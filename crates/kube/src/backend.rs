@@ -1,23 +1,28 @@
 //! What the read routes ask of the scheduler.
 
+mod following;
+
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Weak};
 
-use allot_api::{Caller, Metrics, Person, View, no_such_job, select_jobs};
+use allot_api::{Belongings, Caller, Lines, Metrics, Person, Sight, View, no_such_job};
 use allot_model::api::{
-    Attempt, Concern, ConcernCode, Error, ErrorCode, Explanation, JobFilter, JobSummary, Node,
-    WindowStatus,
+    Attempt, Concern, ConcernCode, Error, ErrorCode, EventFilter, Explanation, JobFilter,
+    JobSummary, Node, NumberedEvent, QueueUsage, RecordsBegin, UsageFilter, WindowStatus,
 };
 use allot_model::{Config, ConfigDryRun, JobId, JobSpec, QueueStatus, UserStatus};
-use ring::digest::{SHA256, digest};
 use tokio::sync::{oneshot, watch};
 
+use crate::access::Access;
 use crate::config::Current;
+use crate::records::Found;
 use crate::scheduler::Scheduler;
 use crate::term::Message;
+use following::{Follower, Followers};
 
 pub(crate) struct Backend {
-    pub(crate) token: String,
+    pub(crate) access: Access,
+    followers: Followers,
     pub(crate) config: Current,
     pub(crate) metrics: Arc<Metrics>,
     /// The way to the scheduler, while this replica leads and has read the cluster.
@@ -27,9 +32,9 @@ pub(crate) struct Backend {
 }
 
 impl Backend {
-    pub(crate) fn new(token: String, config: Current, metrics: Arc<Metrics>) -> Self {
-        let (scheduler_inbox, past_fault) = Default::default();
-        Self { token, config, metrics, scheduler_inbox, past_fault }
+    pub(crate) fn new(access: Access, config: Current, metrics: Arc<Metrics>) -> Self {
+        let (followers, scheduler_inbox, past_fault) = Default::default();
+        Self { access, followers, config, metrics, scheduler_inbox, past_fault }
     }
 
     fn inbox(&self) -> Result<Arc<Sender<Message>>, Error> {
@@ -40,10 +45,37 @@ impl Backend {
         &self,
         question: impl FnOnce(&mut Scheduler) -> T + Send + 'static,
     ) -> Result<T, Error> {
-        let (reply, answer) = oneshot::channel();
-        let question = Box::new(|scheduler: &mut Scheduler| _ = reply.send(question(scheduler)));
-        self.inbox()?.send(Message::Question(question)).map_err(|_| not_leading())?;
-        answer.await.map_err(|_| not_leading())
+        let inbox = self.scheduler_inbox.borrow().clone();
+        ask(&inbox, question).await
+    }
+}
+
+/// Of the scheduler of one term.
+async fn ask<T: Send + 'static>(
+    inbox: &Weak<Sender<Message>>,
+    question: impl FnOnce(&mut Scheduler) -> T + Send + 'static,
+) -> Result<T, Error> {
+    let (reply, answer) = oneshot::channel();
+    let question = Box::new(|scheduler: &mut Scheduler| _ = reply.send(question(scheduler)));
+    inbox
+        .upgrade()
+        .ok_or_else(not_leading)?
+        .send(Message::Question(question))
+        .map_err(|_| not_leading())?;
+    answer.await.map_err(|_| not_leading())
+}
+
+/// Fails if the filter names a job that is not in sight.
+fn find_events(
+    scheduler: &Scheduler,
+    sight: &Sight,
+    filter: &EventFilter,
+    limit: u32,
+) -> Result<Found, Error> {
+    let is_seen = |job| scheduler.records().get(job).is_some_and(|it| sight.covers(it.namespace()));
+    match filter.job {
+        Some(job) if !is_seen(job) => Err(no_such_job(job)),
+        _ => scheduler.records().events().find(sight, filter, limit),
     }
 }
 
@@ -61,18 +93,8 @@ impl View for Backend {
     }
 
     async fn authenticate(&self, token: &str) -> Result<Caller, Error> {
-        // Comparing digests takes a time that says nothing of the token.
-        let [shown, own] = [token, &self.token].map(|token| digest(&SHA256, token.as_bytes()));
-        if shown.as_ref() != own.as_ref() {
-            return Err(Error::new(ErrorCode::Unauthenticated, "this token is not valid"));
-        }
-        Ok(Caller::Person(Person {
-            task: None,
-            token: 0,
-            user: "admin".into(),
-            groups: Vec::new(),
-            is_admin: true,
-        }))
+        let namespaces = self.ask(|scheduler| scheduler.namespaces());
+        self.access.authenticate(token, namespaces).await.map(Caller::Person)
     }
 
     async fn jobs(
@@ -81,23 +103,27 @@ impl View for Backend {
         after: JobId,
         limit: u32,
     ) -> Result<Vec<JobSummary>, Error> {
-        let mut filter = filter.clone();
-        let list = move |scheduler: &mut Scheduler| {
-            filter.name = filter.name.map(|name| scheduler.resolve_name(&name).unwrap_or(name));
-            let mut jobs = select_jobs(&filter, after, limit, scheduler.summaries());
-            scheduler.add_reasons(&mut jobs);
-            jobs
-        };
-        self.ask(list).await
+        self.jobs_in(&Sight::Everything, filter, after, limit).await
+    }
+
+    async fn jobs_in(
+        &self,
+        sight: &Sight,
+        filter: &JobFilter,
+        after: JobId,
+        limit: u32,
+    ) -> Result<Vec<JobSummary>, Error> {
+        let (sight, filter) = (sight.clone(), filter.clone());
+        self.ask(move |scheduler| scheduler.list_jobs(&sight, filter, after, limit)).await
+    }
+
+    async fn belongings(&self, sight: &Sight) -> Result<Belongings, Error> {
+        let sight = sight.clone();
+        self.ask(move |scheduler| scheduler.belongings(&sight)).await
     }
 
     async fn job(&self, job: JobId) -> Result<JobSummary, Error> {
-        let find = move |scheduler: &mut Scheduler| {
-            let mut summary = scheduler.summary(job);
-            scheduler.add_reasons(summary.as_mut_slice());
-            summary
-        };
-        self.ask(find).await?.ok_or_else(|| no_such_job(job))
+        self.ask(move |scheduler| scheduler.summary(job)).await?.ok_or_else(|| no_such_job(job))
     }
 
     async fn spec(&self, job: JobId) -> Result<JobSpec, Error> {
@@ -148,6 +174,41 @@ impl View for Backend {
 
     async fn advice(&self) -> Result<Vec<Concern>, Error> {
         self.ask(|scheduler| scheduler.advice()).await
+    }
+
+    async fn events(
+        &self,
+        sight: &Sight,
+        filter: EventFilter,
+        limit: u32,
+    ) -> Result<Vec<NumberedEvent>, Error> {
+        let sight = sight.clone();
+        Ok(self.ask(move |scheduler| find_events(scheduler, &sight, &filter, limit)).await??.events)
+    }
+
+    async fn follow_events(
+        &self,
+        by: &Person,
+        filter: EventFilter,
+    ) -> Result<Lines<NumberedEvent>, Error> {
+        let (_place, sight) = (self.followers.admit(&by.user)?, by.sight.clone());
+        let inbox = self.scheduler_inbox.borrow().clone();
+        let follower = self.ask(move |scheduler| {
+            find_events(scheduler, &sight, &filter, 0)?;
+            let added = scheduler.records().events().subscribe();
+            Ok::<_, Error>(Follower { inbox, added, sight, filter, _place })
+        });
+        Ok(follower.await??.follow())
+    }
+
+    async fn usage(&self, sight: &Sight, filter: &UsageFilter) -> Result<Vec<QueueUsage>, Error> {
+        let (sight, filter) = (sight.clone(), filter.clone());
+        self.ask(move |scheduler| scheduler.usage(&sight, &filter)).await
+    }
+
+    async fn records_begin(&self) -> Result<Option<RecordsBegin>, Error> {
+        // Who is asking can be told without a leader.
+        Ok(self.ask(|scheduler| scheduler.records().begin()).await.ok())
     }
 
     async fn nodes(&self) -> Result<Vec<Node>, Error> {

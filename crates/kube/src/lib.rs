@@ -10,14 +10,18 @@
 //! | `watch`, `write` | What comes from the API server, and what goes to it |
 //! | `lease`, `term` | Who leads, and the tasks and the thread that a leader runs |
 //! | `config` | The queues and the windows, from files or a ConfigMap |
-//! | `past` | Recent use and budgets, as one leader leaves them to the next |
+//! | `past` | Recent use, budgets and usage, as one leader leaves them to the next |
+//! | `records` | What has become of each pod: jobs as people see them, and events |
+//! | `access` | Whom a token stands for, and which namespaces they see |
 //! | `backend`, `standby` | The read routes, on the leader and on the other replicas |
 
+mod access;
 mod backend;
 mod config;
 mod lease;
 mod object;
 mod past;
+mod records;
 mod rules;
 mod scheduler;
 mod standby;
@@ -39,6 +43,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
+use access::Access;
 use backend::Backend;
 pub use config::ConfigSource;
 use lease::Lease;
@@ -55,8 +60,10 @@ pub struct Options {
     pub listen: SocketAddr,
     /// Where other replicas reach this one, to pass readers on while it leads.
     pub advertise: Option<IpAddr>,
-    /// What a reader has to show. Absent: a new one.
+    /// The admin's. Absent: a new one.
     pub token: Option<String>,
+    /// What a Kubernetes token has to be for.
+    pub token_audience: String,
     pub lease_duration: Span,
 }
 
@@ -87,8 +94,16 @@ impl Driver {
     }
 
     async fn open(options: Options) -> Result<Self, Error> {
-        let Options { mut settings, kubeconfig, config, listen, advertise, token, lease_duration } =
-            options;
+        let Options {
+            mut settings,
+            kubeconfig,
+            config,
+            listen,
+            advertise,
+            token,
+            token_audience,
+            lease_duration,
+        } = options;
         let client =
             connect(kubeconfig).await.map_err(|error| Error::NoCluster(error.to_string()))?;
         settings.namespace = client.default_namespace().to_owned();
@@ -99,7 +114,8 @@ impl Driver {
         let address = socket.local_addr().map_err(refuse)?;
         let shared = Shared::default();
         let token = token.unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
-        let backend = Arc::new(Backend::new(token, config, shared.metrics.clone()));
+        let access = Access::new(client.clone(), token, token_audience);
+        let backend = Arc::new(Backend::new(access, config, shared.metrics.clone()));
         let advertised = advertise.map(|ip| SocketAddr::new(ip, address.port()));
         let lease = Lease::new(&client, &settings.name, lease_duration, advertised);
         let routes = allot_api::view_router(backend.clone(), shared);
@@ -114,7 +130,7 @@ impl Driver {
     }
 
     pub fn token(&self) -> &str {
-        &self.replica.backend.token
+        self.replica.backend.access.admin_token()
     }
 
     /// Schedules whenever it holds the lease, until `stop`.

@@ -5,6 +5,7 @@
 
 mod batch;
 mod constraints;
+mod ending;
 mod node;
 mod pod;
 mod policy;
@@ -24,6 +25,7 @@ use serde::{Deserialize, Deserializer};
 
 pub(crate) use batch::BatchJob;
 pub(crate) use constraints::{Constraints, Port, RawConstraints, Spread, Term};
+pub(crate) use ending::Finish;
 pub(crate) use node::{Node, SPARE_NODE, Taint};
 pub(crate) use pod::{Condition, Pod};
 pub(crate) use policy::{Budget, ConfigMap, Namespace, PodGroup, PriorityClass};

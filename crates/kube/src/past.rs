@@ -1,6 +1,7 @@
 //! What a leader leaves to the next that no other object shows, and its stored form.
 
 mod archive;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -12,6 +13,7 @@ use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use archive::Archive;
+pub(crate) use usage::{Holding, Usage};
 
 /// A ConfigMap holds 1 MiB.
 const MAX_PACKED: usize = 1000 << 10;
@@ -26,6 +28,7 @@ pub(crate) struct Past {
     pub(crate) lost_trials: BTreeMap<Name, LostTrial>,
     /// The last valid ones.
     pub(crate) windows: Vec<Window>,
+    pub(crate) usage: Usage,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -70,14 +73,16 @@ impl Past {
     }
 
     fn entries(&self) -> usize {
-        self.uses.len() + self.lost_trials.len() + self.windows.len()
+        self.uses.len() + self.lost_trials.len() + self.windows.len() + self.usage.points()
     }
 
     /// Keeps this part of the longest list.
     fn shrink(&mut self, config: &Config, part: f64) {
         let kept = |count: usize| (count as f64 * part) as usize;
         let of_windows = self.windows.iter().map(|window| 1 + window.nodes.len()).sum();
-        if self.uses.len() >= self.lost_trials.len().max(of_windows) {
+        if self.usage.points() > self.uses.len().max(self.lost_trials.len()).max(of_windows) {
+            self.usage.shrink_to(kept(self.usage.points()));
+        } else if self.uses.len() >= self.lost_trials.len().max(of_windows) {
             self.uses.sort_by_cached_key(|entry| std::cmp::Reverse(worth(entry, config)));
             self.uses.truncate(kept(self.uses.len()));
         } else if self.lost_trials.len() >= of_windows {
@@ -105,15 +110,11 @@ fn worth(entry: &PastUse, config: &Config) -> (u8, u64) {
 
 /// A queue that was made on demand may be gone by now, so this asks the configuration.
 fn has_budget(entry: &PastUse, config: &Config) -> bool {
-    let (mut queue, mut children, mut template) = (&config.root, &config.queues, None);
-    for name in entry.queue.split('.').filter(|name| !name.is_empty()) {
-        template = queue.template.as_deref().or(template);
-        let Some(child) = children.iter().find(|child| child.name == name).or(template) else {
-            return false;
-        };
-        (queue, children) = (child, &child.queues);
-    }
-    queue.budget_of(entry.user.as_ref()).is_some()
+    let lineage = Vec::from_iter(config.lineage(&entry.queue));
+    let depth = entry.queue.split_terminator('.').count();
+    let template = || lineage.iter().rev().find_map(|queue| queue.template.as_deref());
+    let queue = lineage.get(depth).copied().or_else(template);
+    queue.is_some_and(|queue| queue.budget_of(entry.user.as_ref()).is_some())
 }
 
 #[cfg(test)]

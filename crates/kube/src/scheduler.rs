@@ -13,6 +13,7 @@ mod evictions;
 mod gang_shape;
 mod gangs;
 mod job_header;
+mod job_view;
 mod jobs;
 mod kept_nodes;
 mod nodes;
@@ -20,6 +21,7 @@ mod past;
 mod placeholders;
 mod pods;
 mod queue_rights;
+mod recording;
 mod report;
 mod restarts;
 mod resume;
@@ -61,6 +63,7 @@ use nodes::Usage;
 use placeholders::Placeholders;
 pub(crate) use pods::PodId;
 use pods::Tracked;
+use recording::Recording;
 use restarts::Controllers;
 use trials::LostTrials;
 pub(crate) use trials::ON_TRIAL;
@@ -175,6 +178,7 @@ pub(crate) struct Scheduler {
     recalled: Vec<PastUse>,
     /// Windows or lost trials have changed since the past was last asked for.
     has_news_of_past: bool,
+    recording: Recording,
 
     /// Pods and jobs are numbered together. A pod that is a job of its own has that job's id.
     numbered: u64,
@@ -216,6 +220,7 @@ impl Scheduler {
             lost_trials: LostTrials::recalled(past.lost_trials),
             recalled: past.uses,
             has_news_of_past: false,
+            recording: Recording::new(past.usage),
             numbered: 0,
             ids_by_uid: HashMap::new(),
             pods: BTreeMap::new(),
@@ -318,6 +323,7 @@ impl Scheduler {
             self.report();
         }
         self.plan_errands();
+        self.record();
         take(&mut self.writes)
     }
 
@@ -391,6 +397,7 @@ impl Scheduler {
             }
             for pod in take(&mut self.agenda.pods) {
                 self.attend_to_pod(pod);
+                self.recording.look_at(pod);
             }
             for gang in &take(&mut self.agenda.gangs) {
                 self.attend_to_gang(gang);
@@ -414,7 +421,9 @@ impl Scheduler {
             let kinds = decision.events(|_| Name::default());
             kinds.map(move |kind| Event { time, kind, job: Name::default(), id })
         });
-        self.metrics.observe(&Vec::from_iter(events));
+        let events = Vec::from_iter(events);
+        self.metrics.observe(&events);
+        self.recording.note_holds(&events);
         for decision in batch.decisions {
             self.note_holds(&decision);
             self.follow(decision);

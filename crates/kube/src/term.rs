@@ -19,8 +19,6 @@ use crate::scheduler::{News, Scheduler, Settings};
 use crate::watch::watch;
 use crate::write::{Outbox, Target};
 
-/// A pod that has ended takes no room, and to this watch it is gone.
-const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 /// After so many messages the scheduler has its turn, however many more there are.
 const MESSAGES_PER_STEP: usize = 10_000;
 
@@ -70,7 +68,8 @@ fn begin(
 ) -> Term<'_> {
     let (inbox, messages) = channel();
     let mut term = Term { client, inbox: Arc::new(inbox), tasks: JoinSet::new() };
-    term.watch("/api/v1/pods", Some(UNFINISHED), News::Pods);
+    // Finished pods too: a watch that left them out would show each as it was before it finished.
+    term.watch("/api/v1/pods", None, News::Pods);
     term.watch("/api/v1/nodes", None, News::Nodes);
     term.watch("/api/v1/namespaces", None, News::Namespaces);
     term.watch("/api/v1/persistentvolumeclaims", None, News::Claims);

@@ -4,8 +4,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use allot_api::{
-    BodySize, Caller, Control, Lines, NodeCommand, Person, Relay, SessionKey, Submitter, View,
-    no_such_job, off_runtime,
+    BodySize, Caller, Control, Lines, NodeCommand, Person, Relay, SessionKey, Sight, Submitter,
+    View, no_such_job, off_runtime,
 };
 use allot_model::api::channel::Purpose;
 use allot_model::api::{
@@ -220,6 +220,30 @@ impl View for Backend {
     async fn advice(&self) -> Result<Vec<Concern>, Error> {
         self.term()?.scheduler.read(|scheduler| scheduler.settings_to_try()).await
     }
+
+    async fn events(
+        &self,
+        _: &Sight,
+        filter: EventFilter,
+        limit: u32,
+    ) -> Result<Vec<NumberedEvent>, Error> {
+        Cursor::new(self.term()?, filter).await?.list(limit).await
+    }
+
+    async fn follow_events(
+        &self,
+        by: &Person,
+        filter: EventFilter,
+    ) -> Result<Lines<NumberedEvent>, Error> {
+        let (term, permit) = (self.term()?, self.streams.admit(by.user.clone(), 1)?);
+        Ok(permit.cover(term.clone(), Cursor::new(term, filter).await?.follow()))
+    }
+
+    async fn usage(&self, _: &Sight, filter: &UsageFilter) -> Result<Vec<QueueUsage>, Error> {
+        let term = self.term()?;
+        let now = term.scheduler.read(|scheduler| scheduler.now()).await?;
+        term.store.usage(filter, now).await.map_err(unreadable)
+    }
 }
 
 impl Control for Backend {
@@ -264,25 +288,6 @@ impl Control for Backend {
         let (term, permit) = (self.term()?, self.streams.admit(user, 1)?);
         let lines = logs::logs(term.clone(), job, filter, permit.pages());
         Ok(permit.cover(term, lines))
-    }
-
-    async fn events(&self, filter: EventFilter, limit: u32) -> Result<Vec<NumberedEvent>, Error> {
-        Cursor::new(self.term()?, filter).await?.list(limit).await
-    }
-
-    async fn follow_events(
-        &self,
-        user: Name,
-        filter: EventFilter,
-    ) -> Result<Lines<NumberedEvent>, Error> {
-        let (term, permit) = (self.term()?, self.streams.admit(user, 1)?);
-        Ok(permit.cover(term.clone(), Cursor::new(term, filter).await?.follow()))
-    }
-
-    async fn usage(&self, filter: &UsageFilter) -> Result<Vec<QueueUsage>, Error> {
-        let term = self.term()?;
-        let now = term.scheduler.read(|scheduler| scheduler.now()).await?;
-        term.store.usage(filter, now).await.map_err(unreadable)
     }
 
     async fn unsettled(

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
-use allot_api::{Caller, Person};
+use allot_api::{Caller, Person, Sight};
 use allot_model::api::{Role, Token, User};
 use allot_model::{Name, Time};
 use allot_store::{Digest, TokenRecord, UserRecord};
@@ -58,6 +58,7 @@ impl Roster {
             (Role::Login, _) => Caller::LoginMachine(token.id),
             (Role::Agent, _) | (_, None) => Caller::Agent,
             (role, Some(user)) => Caller::Person(Person {
+                sight: Sight::Everything,
                 token: token.id,
                 user: user.clone(),
                 groups: entries.groups_set_for(user).unwrap_or(&token.groups).to_vec(),
@@ -81,7 +82,14 @@ impl Roster {
                 groups.push(group.clone());
             }
         }
-        Ok(Person { token: voucher, user, groups, is_admin: false, task: None })
+        Ok(Person {
+            token: voucher,
+            user,
+            groups,
+            is_admin: false,
+            task: None,
+            sight: Sight::Everything,
+        })
     }
 
     /// A removed user's tasks run on, but must not submit jobs that would go on doing so for ever.

@@ -230,7 +230,14 @@ mod tests {
     use crate::submission::{PreparedSubmit, States};
 
     fn ada() -> Person {
-        Person { token: 1, user: "ada".into(), groups: Vec::new(), is_admin: false, task: None }
+        Person {
+            token: 1,
+            user: "ada".into(),
+            groups: Vec::new(),
+            is_admin: false,
+            task: None,
+            sight: Default::default(),
+        }
     }
 
     fn submit(scheduler: &mut Scheduler, jobs: Value) {

@@ -50,7 +50,7 @@ impl Endpoint {
     /// An address with no scheme is `https` if the token has a fingerprint, and otherwise `http`.
     /// If it has no port either, it means allot's usual one.
     pub fn new(address: &str, token: &str) -> Result<Self, Error> {
-        let fingerprint = token.split_once(SEPARATOR).map(|(_, fingerprint)| fingerprint);
+        let fingerprint = split(token).map(|(_, fingerprint)| fingerprint);
         let usual = if fingerprint.is_some() { "https" } else { "http" };
         let (scheme, rest) = address.split_once("://").unwrap_or((usual, address));
         let rest = rest.trim_end_matches('/');
@@ -87,7 +87,12 @@ pub fn provider() -> Arc<CryptoProvider> {
 
 /// The part of a token that admits its bearer.
 pub fn secret(token: &str) -> &str {
-    token.split_once(SEPARATOR).map_or(token, |(secret, _)| secret)
+    split(token).map_or(token, |(secret, _)| secret)
+}
+
+/// The secret and the fingerprint. A Kubernetes token has two dots, and no fingerprint.
+fn split(token: &str) -> Option<(&str, &str)> {
+    token.split_once(SEPARATOR).filter(|(_, rest)| !rest.contains(SEPARATOR))
 }
 
 /// A token whose bearer trusts only this certificate, which is in DER.
@@ -121,6 +126,7 @@ mod tests {
         assert_eq!(url("head:7420/", "secret").unwrap(), "http://head:7420");
         assert_eq!(url("head:7420", "secret.print").unwrap(), "https://head:7420");
         assert_eq!(url("http://head:7420", "secret.print"), None);
+        assert_eq!(url("head:7420", "header.claims.signature").unwrap(), "http://head:7420");
         assert_eq!(url("ftp://head", "secret"), None);
         assert_eq!(url("", "secret"), None);
     }

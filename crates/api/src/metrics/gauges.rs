@@ -41,6 +41,10 @@ pub(super) fn of(cluster: Option<(&[QueueStatus], &[Node])>) -> Registry {
     let capacity =
         amounts("allot_partition_capacity", "What its nodes have, unless they are down.");
     let used = amounts("allot_partition_used", "What is in use on those nodes.");
+    let taken = amounts(
+        "allot_partition_used_by_other_schedulers",
+        "What their pods take of those nodes on Kubernetes, beside the capacity.",
+    );
     let states = gauges.new_gauge("allot_nodes", "Nodes by state.", &["partition", "state"]);
     let count = |name, help| gauges.new_gauge(name, help, &["partition"]);
     let troubled = count("allot_nodes_with_problems", "Nodes that are not down, and not well.");
@@ -50,6 +54,8 @@ pub(super) fn of(cluster: Option<(&[QueueStatus], &[Node])>) -> Registry {
         let name = &*partition.name;
         gauges.set_amounts(&capacity, &[name], &partition.capacity, &Resources::default());
         gauges.set_amounts(&used, &[name], &partition.used, &partition.capacity);
+        let others = partition.other_schedulers.clone().unwrap_or_default();
+        gauges.set_amounts(&taken, &[name], &others.used, &partition.capacity);
         for (state, count) in [
             ("up", partition.nodes_up),
             ("draining", partition.nodes_draining),

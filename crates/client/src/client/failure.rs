@@ -88,6 +88,10 @@ impl Diagnostic for Failure {
                 None => "start one with `allot up`, or name another in ALLOT_SERVER",
             },
             Self::Refused(error) if error.code == ErrorCode::Unauthenticated => {
+                // Under Kubernetes, the server has said where tokens come from.
+                if error.message.contains("kubectl") {
+                    return None;
+                }
                 "set ALLOT_TOKEN to a token from an admin's `allot token create --user NAME`"
             }
             Self::Foreign { status: StatusCode::PAYLOAD_TOO_LARGE, .. } => {

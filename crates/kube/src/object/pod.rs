@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::constraints::{Affinity, Toleration};
+use super::ending::{Ending, Finish, Signs};
 use super::request::{Container, ContainerStatus, Parts, Requests};
 use super::{Constraints, Meta, Quantities, RawConstraints, Spread, key, to_request, unsupported};
 
@@ -36,6 +37,7 @@ pub(crate) struct Pod {
     /// Its `PodScheduled` condition while that is false, and else when it turned true.
     pub(crate) condition: Option<Condition>,
     pub(crate) scheduled: Option<Time>,
+    pub(crate) ending: Option<Box<Ending>>,
 }
 
 /// Why a pod is not scheduled.
@@ -105,6 +107,8 @@ struct ClaimName {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
+    reason: String,
+    message: String,
     nominated_node_name: Option<Name>,
     conditions: Vec<RawCondition>,
     container_statuses: Vec<ContainerStatus>,
@@ -118,7 +122,7 @@ pub(super) struct RawCondition {
     pub(super) kind: String,
     pub(super) status: String,
     reason: String,
-    message: String,
+    pub(super) message: String,
     #[serde(deserialize_with = "super::time")]
     last_transition_time: Option<Time>,
 }
@@ -127,6 +131,15 @@ impl Pod {
     /// Older pods come first.
     pub(crate) fn age(&self) -> (Time, &str) {
         (self.metadata.creation_timestamp.unwrap_or_default(), &self.metadata.name)
+    }
+
+    /// Present once it has succeeded or failed. It then takes no room.
+    pub(crate) fn finish(&self) -> Option<&Finish> {
+        self.ending.as_ref()?.finish.as_ref()
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.finish().is_some()
     }
 
     /// The node that it is bound to, or else the one on which its scheduler is making room for it.
@@ -163,6 +176,9 @@ impl From<RawPod> for Pod {
         let ephemeral = spec.volumes.iter().filter(|mount| mount.ephemeral.is_some());
         let operator = constraints.unknown_operator().map(|name| format!("the operator {name}"));
         let request = spec.request(&mut status);
+        let Status { phase, reason, message, conditions, container_statuses, .. } = &status;
+        let ending =
+            Signs { phase, reason, message, conditions, containers: container_statuses }.ending();
         let scheduled = status.conditions.into_iter().find(|each| each.kind == "PodScheduled");
         let (scheduled, condition) = match scheduled {
             Some(met) if met.status == "True" => (met.last_transition_time, None),
@@ -191,6 +207,7 @@ impl From<RawPod> for Pod {
             nominated: status.nominated_node_name.filter(|name| !name.is_empty()),
             condition,
             scheduled,
+            ending,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::ending::ContainerState;
 use super::{Port, Quantities};
 
 #[derive(Default, Deserialize)]
@@ -25,6 +26,7 @@ pub(super) struct ContainerStatus {
     name: String,
     resources: Option<Requests>,
     allocated_resources: Quantities,
+    pub(super) state: ContainerState,
 }
 
 /// All that goes into a pod's request.

@@ -55,7 +55,7 @@ impl Scheduler {
     ) {
         let (job, task) = (&self.jobs[&attempt.job], attempt.task as usize);
         let victim = job.seats[task].pod().filter(|id| self.pods[id].may_be_bound());
-        let (Some(victim), Some(message)) = (victim, self.explain_eviction(&claimant, reason))
+        let (Some(victim), Some(message)) = (victim, self.explain_eviction(job, &claimant, reason))
         else {
             return self.clear_seat(attempt.job, task);
         };
@@ -72,8 +72,13 @@ impl Scheduler {
         self.plan_removal(victim, Action::Evict { claimant, reason, grace }, "Preempted", message);
     }
 
-    /// `None` if the claimant has gone.
-    fn explain_eviction(&self, claimant: &Claimant, reason: EvictionReason) -> Option<String> {
+    /// `None` if the claimant has gone. The victim's namespace reads this, so no other's job is named.
+    fn explain_eviction(
+        &self,
+        victim: &Job,
+        claimant: &Claimant,
+        reason: EvictionReason,
+    ) -> Option<String> {
         let right = match reason {
             EvictionReason::Reclaim => "takes back room that its partition lent",
             EvictionReason::Guarantee => "is within its queue's guarantee",
@@ -85,6 +90,8 @@ impl Scheduler {
         Some(match claimant {
             Claimant::Job(job) => {
                 let Job { name, route, .. } = &**self.jobs.get(job)?;
+                let is_neighbour = name.split('/').next() == victim.name.split('/').next();
+                let name = if is_neighbour { name } else { "a job" };
                 format!("evicted for {name} of queue `{}`, which {right}", route.queue)
             }
             Claimant::Window(window) => {

@@ -1,6 +1,7 @@
 //! Gives the engine each node, less what other schedulers' pods take of it.
 
 use allot_engine::Input;
+use allot_model::api::OtherUse;
 use allot_model::{DEFAULT, GPU, JobId, Name, NodeSpec, Resources, WHOLE};
 
 use super::Scheduler;
@@ -15,6 +16,12 @@ pub(super) struct Usage {
     /// Sums wrap around, so that taking a pod out undoes adding it whatever it asks for.
     amounts: Resources,
     pods: u32,
+}
+
+impl Usage {
+    pub(super) fn shown(&self) -> OtherUse {
+        OtherUse { pods: self.pods, used: self.amounts.clone() }
+    }
 }
 
 impl Scheduler {

@@ -28,6 +28,7 @@ impl Scheduler {
             uses: self.engine.past(self.now),
             lost_trials: self.lost_trials.all(self.now),
             windows: self.engine.windows(self.now).cloned().collect(),
+            usage: self.records().usage().until(self.now),
         }
     }
 }

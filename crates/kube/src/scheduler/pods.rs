@@ -89,11 +89,12 @@ impl Scheduler {
         self.hear_of_placeholders(&change);
         match change {
             Change::Put(pod) => self.put_pod(*pod),
-            Change::Gone(pod) => self.remove_pod(&pod.metadata.uid),
+            Change::Gone(pod) => self.end_pod(&pod),
             Change::All(mut pods) => {
                 let listed: HashSet<_> = pods.iter().map(|pod| &pod.metadata.uid).collect();
                 let gone = self.ids_by_uid.keys().filter(|uid| !listed.contains(uid));
                 for uid in &Vec::from_iter(gone.cloned()) {
+                    self.record_loss(uid);
                     self.remove_pod(uid);
                 }
                 pods.sort_unstable_by(|left, right| left.age().cmp(&right.age()));
@@ -104,13 +105,13 @@ impl Scheduler {
         }
     }
 
-    fn is_ours(&self, pod: &Pod) -> bool {
+    pub(super) fn is_ours(&self, pod: &Pod) -> bool {
         self.settings.answers_to(&pod.scheduler)
     }
 
     pub(super) fn put_pod(&mut self, pod: Pod) {
-        if !self.is_ours(&pod) && pod.room_on().is_none() {
-            return self.remove_pod(&pod.metadata.uid);
+        if pod.is_finished() || !self.is_ours(&pod) && pod.room_on().is_none() {
+            return self.end_pod(&pod);
         }
         self.rules.lock().profiles.track_keys_of(pod.constraints.pod_selectors());
         let gang = GangKey::of(&pod).filter(|_| self.is_ours(&pod));
@@ -169,6 +170,12 @@ impl Scheduler {
         self.pods.insert(id, Box::new(tracked));
         self.agenda.pods.insert(id);
         self.change_gang(id, gang);
+    }
+
+    /// `last` has finished, is gone, or no longer takes room.
+    fn end_pod(&mut self, last: &Pod) {
+        self.record_end(last);
+        self.remove_pod(&last.metadata.uid);
     }
 
     fn remove_pod(&mut self, uid: &Name) {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::name::{check_text, check_word};
-use crate::{Invalid, JobId, Name, NodeSpec, NodeStatus, Span, Time};
+use crate::{Invalid, JobId, Name, NodeSpec, NodeStatus, Resources, Span, Time};
 
 const MAX_GROUPS: usize = 256;
 const MAX_REASON_CHARACTERS: usize = 500;
@@ -35,6 +35,16 @@ pub struct Node {
     /// of 0.1.0 stored has none, and neither has a cordon on Kubernetes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drain: Option<Drain>,
+    /// On Kubernetes, what other schedulers' pods take. `resources` and `slots` are what is left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_schedulers: Option<OtherUse>,
+}
+
+/// Pods that belong to no queue, and what they request together.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct OtherUse {
+    pub pods: u32,
+    pub used: Resources,
 }
 
 /// Who drained a node, when and why.
@@ -143,10 +153,24 @@ pub struct Identity {
     pub user: Name,
     pub groups: Vec<Name>,
     pub admin: bool,
-    /// This server has only the routes that read its present state, as on Kubernetes.
+    /// This server has only the routes that read, as on Kubernetes.
     pub read_only: bool,
     /// The server's.
     pub version: String,
+    /// Present if they see only the jobs of these Kubernetes namespaces.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespaces: Option<Vec<Name>>,
+    /// Present if this server has no store, as on Kubernetes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub records_begin: Option<RecordsBegin>,
+}
+
+/// From when on each kind of record is complete.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RecordsBegin {
+    pub ended_jobs: Time,
+    pub events: Time,
+    pub usage: Time,
 }
 
 impl NewToken {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::MAX_PAGE;
+use super::{MAX_PAGE, OtherUse};
 use crate::{Event, JobId, Name, Resources, Span, Time};
 
 /// Use is kept by the quarter of an hour, on which the days of every time zone begin.
@@ -33,6 +33,9 @@ pub struct PartitionStatus {
     pub ready_slots: u64,
     pub running_tasks: u64,
     pub waiting_tasks: u64,
+    /// On Kubernetes, what other schedulers' pods take of those nodes. `capacity` is what is left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_schedulers: Option<OtherUse>,
 }
 
 /// Something that a person should look at. It names the node, queue or job, if it is about one.
@@ -112,7 +115,8 @@ pub struct EventFilter {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct NumberedEvent {
-    /// Counts all the cluster's events from 1, without a gap.
+    /// Counts all the cluster's events from 1, without a gap. On Kubernetes each leader begins at
+    /// a higher number than the last has reached.
     pub sequence: u64,
     #[serde(flatten)]
     pub event: Event,

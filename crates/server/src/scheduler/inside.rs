@@ -1,6 +1,6 @@
 //! Ways into a running task, and what a task may ask from within.
 
-use allot_api::{Person, TaskRights};
+use allot_api::{Person, Sight, TaskRights};
 use allot_model::api::channel::Purpose;
 use allot_model::api::{Error, ErrorCode};
 use allot_model::protocol::Order;
@@ -65,7 +65,14 @@ impl Scheduler {
         let [may_submit, may_list] = [launch.spec.may_submit, launch.spec.may_list]
             .map(|asks| asks && self.config.allows_may_submit());
         let task = Some(TaskRights { job: id.job, may_submit, may_list });
-        Some(Person { token: 0, user: launch.user, groups: launch.groups, is_admin: false, task })
+        Some(Person {
+            token: 0,
+            user: launch.user,
+            groups: launch.groups,
+            is_admin: false,
+            task,
+            sight: Sight::Everything,
+        })
     }
 
     /// The job's attempts in the ledger, of this task and all higher ones.

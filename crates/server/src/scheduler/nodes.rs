@@ -153,6 +153,7 @@ impl Scheduler {
             version: node.record.release.clone(),
             capabilities: node.record.capabilities.names().map(str::to_owned).collect(),
             drain: node.drain(),
+            other_schedulers: None,
         })
     }
 

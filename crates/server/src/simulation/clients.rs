@@ -1,6 +1,6 @@
 //! What users and admins ask, and the programs that they run.
 
-use allot_api::{NodeCommand, Person};
+use allot_api::{NodeCommand, Person, Sight};
 use allot_model::api::{Change, NewDrain, NewTerms, NewWindow, Submit};
 use allot_model::{Config, JobId, Name, Span, TaskSet};
 use allot_store::JobRecord;
@@ -106,8 +106,14 @@ impl Request {
     }
 
     pub(super) fn make(self, scheduler: &mut Scheduler, store: &Store) -> Answer {
-        let by =
-            Person { token: 1, user: "ada".into(), groups: Vec::new(), is_admin: true, task: None };
+        let by = Person {
+            token: 1,
+            user: "ada".into(),
+            groups: Vec::new(),
+            is_admin: true,
+            task: None,
+            sight: Sight::Everything,
+        };
         // A node may not have joined yet, and a job may have ended or be a gang.
         let _refusal = match self {
             Self::Submit(user, job) => return submit(Person { user, ..by }, job, scheduler, store),

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use allot_model::{Config, Span, Time, Window, YamlFile};
+use allot_api::Sight;
+use allot_model::api::{JobFilter, JobSummary};
+use allot_model::{Config, JobId, Span, Time, Window, YamlFile};
 use serde_json::{Value, from_value, json};
 
 use super::objects::{Edit, namespace, node};
@@ -306,10 +308,16 @@ impl Cluster {
         assert!(condition["reason"] == reason && has_words, "{pod} has {condition}");
     }
 
-    /// Each job as `NAME QUEUE USER`.
+    /// Each of the engine's jobs as `NAME QUEUE USER`.
     pub(super) fn jobs(&self) -> Vec<String> {
-        let jobs = self.scheduler.summaries();
-        jobs.map(|job| format!("{} {} {}", job.name, job.queue, job.user)).collect()
+        let jobs = self.scheduler.jobs.values();
+        jobs.map(|job| format!("{} {} {}", job.name, job.route.queue, job.user)).collect()
+    }
+
+    /// As people see them. With `all`, also those that have ended.
+    pub(super) fn shown_jobs(&mut self, all: bool) -> Vec<JobSummary> {
+        let filter = JobFilter { all, ..JobFilter::default() };
+        self.scheduler.list_jobs(&Sight::Everything, filter, JobId(0), u32::MAX)
     }
 }
 

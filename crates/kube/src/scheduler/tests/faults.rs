@@ -174,9 +174,10 @@ impl Run {
         }
     }
 
-    fn assert_marks_are_true(&self) {
-        let scheduler = &self.cluster.scheduler;
-        for attempt in scheduler.summaries().flat_map(|job| scheduler.attempts(job.id)) {
+    fn assert_marks_are_true(&mut self) {
+        let jobs = self.cluster.shown_jobs(false);
+        let attempts = jobs.iter().flat_map(|job| self.cluster.scheduler.attempts(job.id));
+        for attempt in attempts.filter(|attempt| attempt.ended.is_none()) {
             let message = attempt.message.unwrap();
             let pod = &self.cluster.objects[message.trim_start_matches("pod ")];
             assert_eq!(

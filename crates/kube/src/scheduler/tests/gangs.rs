@@ -42,11 +42,12 @@ fn a_gang_is_found_by_its_own_name_or_by_a_pods() {
     let mut cluster = Cluster::new("", &[4]);
     let [a, b, c] = trio();
     cluster.add([a, b]);
-    assert_eq!(cluster.scheduler.resolve_name("default/g").unwrap(), "default/a");
-    assert_eq!(cluster.scheduler.resolve_name("default/b"), None);
-    cluster.add([c]);
-    assert_eq!(cluster.scheduler.resolve_name("default/g"), None);
-    assert_eq!(cluster.scheduler.resolve_name("default/b").unwrap(), "default/g");
+    for more in [None, Some(c)] {
+        cluster.add(more);
+        for name in ["default/g", "default/b"] {
+            assert_eq!(&*cluster.scheduler.resolve_name(name).unwrap(), "default/g");
+        }
+    }
 }
 
 #[test]

@@ -1,0 +1,195 @@
+//! In which namespaces a user may list pods.
+//!
+//! Kubernetes cannot list them, and only answers for one at a time. So each is asked about once,
+//! and after that a request waits only for those that it is let into. The others are asked about
+//! again beside it, and the more there are, the less often.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use allot_api::Sight;
+use allot_model::Name;
+use allot_model::api::{Error, ErrorCode};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::authentication::v1::UserInfo;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
+};
+use kube::api::PostParams;
+use kube::{Api, Client};
+use tokio::time::{Instant, timeout};
+
+use super::pace::Pace;
+use super::recent::Recent;
+use super::{TRUSTED_FOR, ask};
+
+/// For all users together.
+const REVIEWS_PER_SECOND: u32 = 200;
+/// For each user.
+const AT_ONCE: usize = 8;
+const MAX_USERS: usize = 512;
+/// A denial holds for so long for each namespace of the cluster, or else for `TRUSTED_FOR`.
+const DENIED_FOR_EACH: Duration = Duration::from_millis(300);
+/// How long a request waits for the answers that it needs, and for those that it can do without.
+const PATIENCE: (Duration, Duration) = (Duration::from_secs(20), Duration::from_millis(500));
+/// To Kubernetes, the namespace with no name means all of them.
+const EVERYWHERE: &str = "";
+
+pub(super) struct Namespaces {
+    reviewer: Arc<Reviewer>,
+    /// By all that an authorizer is told of the user.
+    users: Recent<String, Arc<Rights>>,
+}
+
+struct Reviewer {
+    api: Api<SubjectAccessReview>,
+    pace: Pace,
+}
+
+struct Rights {
+    user: Arc<UserInfo>,
+    /// Held while a request asks, so that the same user's other requests use its answers.
+    asking: tokio::sync::Mutex<()>,
+    /// By namespace. They are put here as they come, so a request that gives up loses none.
+    verdicts: Mutex<HashMap<Name, Verdict>>,
+}
+
+#[derive(Clone, Copy)]
+struct Verdict {
+    is_allowed: bool,
+    asked: Instant,
+}
+
+impl Namespaces {
+    pub(super) fn new(client: Client) -> Self {
+        let reviewer = Reviewer { api: Api::all(client), pace: Pace::new(REVIEWS_PER_SECOND) };
+        Self { reviewer: Arc::new(reviewer), users: Recent::new(MAX_USERS) }
+    }
+
+    pub(super) async fn sight_of(
+        &self,
+        user: &Arc<UserInfo>,
+        all: impl Future<Output = Result<Vec<Name>, Error>>,
+    ) -> Result<Sight, Error> {
+        let user = Arc::new(without_token_id(user));
+        let rights = self.users.get_or_put(format!("{user:?}"), || {
+            Arc::new(Rights { user, asking: Default::default(), verdicts: Mutex::default() })
+        });
+        timeout(PATIENCE.0, self.find(&rights, all)).await.unwrap_or_else(|_| {
+            let message = "your namespaces are still being looked for; try again";
+            Err(Error::new(ErrorCode::Unavailable, message))
+        })
+    }
+
+    async fn find(
+        &self,
+        rights: &Arc<Rights>,
+        all: impl Future<Output = Result<Vec<Name>, Error>>,
+    ) -> Result<Sight, Error> {
+        let _asking = rights.asking.lock().await;
+        let everywhere = [Name::from(EVERYWHERE)];
+        let (unsure, denied) = rights.take_due(&everywhere, TRUSTED_FOR);
+        self.reviewer.review(rights, [unsure, denied].concat()).await?;
+        if !rights.allowed(&everywhere).is_empty() {
+            return Ok(Sight::Everything);
+        }
+        let all = all.await?;
+        rights.forget_all_but(&all);
+        let denied_for = TRUSTED_FOR.max(DENIED_FOR_EACH * all.len() as u32);
+        let (unsure, denied) = rights.take_due(&all, denied_for);
+        self.reviewer.review(rights, unsure).await?;
+        if !denied.is_empty() {
+            let (reviewer, rights) = (self.reviewer.clone(), rights.clone());
+            let beside = tokio::spawn(async move { reviewer.review(&rights, denied).await });
+            // Until it has an answer, the denial holds.
+            _ = timeout(PATIENCE.1, beside).await;
+        }
+        let own = rights.allowed(&all);
+        if own.is_empty() {
+            let name = rights.user.username.as_deref().unwrap_or_default();
+            let message = format!("{name} may list pods in no namespace, and so sees nothing here");
+            return Err(Error::new(ErrorCode::Forbidden, message));
+        }
+        Ok(Sight::Namespaces(Arc::new(own)))
+    }
+}
+
+/// With it, each new token of one service account would cost a review of every namespace.
+fn without_token_id(user: &UserInfo) -> UserInfo {
+    let mut user = user.clone();
+    if let Some(extra) = &mut user.extra {
+        extra.remove("authentication.kubernetes.io/credential-id");
+    }
+    user
+}
+
+impl Rights {
+    fn verdicts(&self) -> MutexGuard<'_, HashMap<Name, Verdict>> {
+        self.verdicts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn allowed(&self, among: &[Name]) -> BTreeSet<Name> {
+        let verdicts = self.verdicts();
+        let is_allowed = |name: &&Name| verdicts.get(*name).is_some_and(|it| it.is_allowed);
+        among.iter().filter(is_allowed).cloned().collect()
+    }
+
+    /// `all` is in order.
+    fn forget_all_but(&self, all: &[Name]) {
+        self.verdicts().retain(|name, _| **name == *EVERYWHERE || all.binary_search(name).is_ok());
+    }
+
+    /// Those with no verdict or an old grant, and those with an old denial. The latter count as
+    /// asked from now on.
+    fn take_due(&self, among: &[Name], denied_for: Duration) -> (Vec<Name>, Vec<Name>) {
+        let (mut verdicts, mut unsure, mut denied) = (self.verdicts(), Vec::new(), Vec::new());
+        for name in among {
+            match verdicts.get_mut(name) {
+                Some(Verdict { is_allowed: true, asked }) if asked.elapsed() < TRUSTED_FOR => {}
+                Some(Verdict { is_allowed: false, asked }) => {
+                    if asked.elapsed() >= denied_for {
+                        *asked = Instant::now();
+                        denied.push(name.clone());
+                    }
+                }
+                _ => unsure.push(name.clone()),
+            }
+        }
+        (unsure, denied)
+    }
+}
+
+impl Reviewer {
+    async fn review(&self, rights: &Rights, namespaces: Vec<Name>) -> Result<(), Error> {
+        let review = |namespace: Name| async move {
+            let is_allowed = self.may_list_pods(&rights.user, &namespace).await?;
+            rights.verdicts().insert(namespace, Verdict { is_allowed, asked: Instant::now() });
+            Ok(())
+        };
+        stream::iter(namespaces).map(Ok).try_for_each_concurrent(AT_ONCE, review).await
+    }
+
+    async fn may_list_pods(&self, user: &UserInfo, namespace: &str) -> Result<bool, Error> {
+        self.pace.turn().await;
+        let UserInfo { username, uid, groups, extra } = user.clone();
+        let attributes = ResourceAttributes {
+            verb: Some("list".to_owned()),
+            resource: Some("pods".to_owned()),
+            namespace: Some(namespace.to_owned()),
+            ..Default::default()
+        };
+        let spec = SubjectAccessReviewSpec {
+            user: username,
+            uid,
+            groups,
+            extra,
+            resource_attributes: Some(attributes),
+            non_resource_attributes: None,
+        };
+        let (review, options) =
+            (SubjectAccessReview { spec, ..Default::default() }, PostParams::default());
+        let answer = ask("subjectaccessreviews", self.api.create(&options, &review)).await?;
+        Ok(answer.status.is_some_and(|status| status.allowed))
+    }
+}
