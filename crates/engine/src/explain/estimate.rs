@@ -146,11 +146,8 @@ impl Engine {
 
     /// A pool knows nothing of how room is split among nodes, nor of windows.
     fn first_node_free(&self, key: JobKey, request: &Request) -> Time {
-        let (state, shape, group) = (&self.state, &self.state.jobs[key].shape, request.parts[0].0);
-        let index = &state.nodes.partition(state.partition_of(key)).index;
-        let nodes = index.around(&shape.constraints.selector, shape.asks[group].outline(), None);
-        let able = nodes.filter(|node| place::could_serve(state, shape, group, *node));
-        let times = able
+        let (state, group) = (&self.state, request.parts[0].0);
+        let times = place::nodes_to_serve(state, key, group)
             .take(NODES_COMPARED)
             .map(|node| place::layout_estimate(state, key, &[(node, vec![group])].into()));
         times.min().unwrap_or(state.now)

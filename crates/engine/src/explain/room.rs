@@ -26,13 +26,9 @@ impl Engine {
 
     /// Whether each of its tasks would have a node that no window keeps from it.
     fn has_nodes_beside_windows(&self, job: JobKey, request: &Request) -> bool {
-        let (state, shape, group) = (&self.state, &self.state.jobs[job].shape, request.parts[0].0);
-        let index = &state.nodes.partition(state.partition_of(job)).index;
-        let nodes = index.around(&shape.constraints.selector, shape.asks[group].outline(), None);
-        let mut free = nodes.filter(|node| {
-            place::could_serve(state, shape, group, *node)
-                && state.window_in_the_way(job, *node, (state.now, state.now)).is_none()
-        });
+        let state = &self.state;
+        let mut free = place::nodes_to_serve(state, job, request.parts[0].0)
+            .filter(|node| state.window_in_the_way(job, *node, (state.now, state.now)).is_none());
         free.nth(request.task_count().saturating_sub(1) as usize).is_some()
     }
 

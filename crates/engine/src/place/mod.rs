@@ -24,6 +24,7 @@ pub(crate) use self::limits::{
 };
 pub(crate) use self::possible::{
     are_all_reserved, could_serve, could_use, domains, fits_when_empty, has_nodes_besides,
+    nodes_to_serve,
 };
 pub(crate) use self::search::{Narrowing, has_seats_for, search};
 pub(crate) use self::streak::Streak;

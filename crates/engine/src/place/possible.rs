@@ -24,6 +24,18 @@ pub(crate) fn could_use(state: &State, shape: &Shape, node: NodeKey) -> bool {
     (0..shape.asks.len()).any(|group| could_serve(state, shape, group, node))
 }
 
+/// The nodes of the job's own partition that could serve a task of `group`.
+pub(crate) fn nodes_to_serve(
+    state: &State,
+    job: JobKey,
+    group: usize,
+) -> impl Iterator<Item = NodeKey> {
+    let shape = &state.jobs[job].shape;
+    let index = &state.nodes.partition(state.partition_of(job)).index;
+    let nodes = index.around(&shape.constraints.selector, shape.asks[group].outline(), None);
+    nodes.filter(move |node| could_serve(state, shape, group, *node))
+}
+
 /// The sets of nodes within which a request must stay: one for each value of `same`.
 pub(crate) fn domains<'a>(
     state: &'a State,
