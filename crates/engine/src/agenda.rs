@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use allot_model::Time;
+use allot_model::{JobId, Time};
 
 use crate::hold::HeldBack;
 use crate::preempt::ClaimScan;
@@ -32,6 +32,8 @@ pub(crate) struct Items {
     /// When the first reservation times out.
     pub(crate) next_timeout: Option<Time>,
     pub(crate) claim_scan: ClaimScan,
+    /// Critical jobs that are owed a turn.
+    pub(crate) insisting: BTreeSet<JobId>,
     pub(crate) trials: TrialAgenda,
     /// Nodes that may have work that has to leave for a window.
     pub(crate) to_clear: BTreeSet<NodeKey>,

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use allot_model::{AttemptId, Name};
+use smallvec::SmallVec;
 
 use crate::base::counter::Counter;
 use crate::state::holds::Layout;
@@ -30,8 +31,20 @@ pub trait Check: Debug + Send + Sync {
         self.allows(class, node, supposed)
     }
 
+    /// For each node, how much such a task would rather go to another of them. It is zero only where
+    /// no node at all could suit it better, which spares the engine a comparison.
+    fn dislikes(&self, _: Class, nodes: &[&str], _: Supposition<'_>) -> Vec<u32> {
+        vec![0; nodes.len()]
+    }
+
     /// Whether all of these may be evicted at once. Some may have been told already.
     fn lets_go(&self, attempts: &[AttemptId]) -> bool;
+
+    /// Whether the driver would remove an attempt although `lets_go` refuses, for a job that is
+    /// critical or has reached its [`forces_from`](crate::Submission::forces_from).
+    fn may_force(&self, _: AttemptId) -> bool {
+        false
+    }
 
     /// Whether such a task may start on trial: it would be let go when its room is needed.
     fn may_try(&self, _: Class) -> bool {
@@ -60,6 +73,8 @@ pub(crate) struct Checker {
     check: Option<Arc<dyn Check>>,
     /// How many nodes it has refused in the search for the lane in hand.
     refusals: Counter,
+    /// How many sets of victims it has not let go, ever.
+    vetoes: Counter,
 }
 
 impl Checker {
@@ -80,7 +95,19 @@ impl Checker {
     }
 
     pub(crate) fn lets_go(&self, attempts: impl FnOnce() -> Vec<AttemptId>) -> bool {
-        self.check.as_ref().is_none_or(|check| check.lets_go(&attempts()))
+        let lets_go = self.check.as_ref().is_none_or(|check| check.lets_go(&attempts()));
+        if !lets_go {
+            self.vetoes.raise();
+        }
+        lets_go
+    }
+
+    pub(crate) fn vetoes(&self) -> u64 {
+        self.vetoes.get()
+    }
+
+    pub(crate) fn may_force(&self, attempts: &[AttemptId]) -> bool {
+        self.check.as_ref().is_none_or(|check| attempts.iter().all(|id| check.may_force(*id)))
     }
 }
 
@@ -192,6 +219,39 @@ impl State {
             taken.push(left.swap_remove(next));
         }
         left.is_empty()
+    }
+
+    /// Whether no other node could suit any of these tasks better, each beside those before it.
+    pub(crate) fn check_is_content(
+        &self,
+        shape: &Shape,
+        places: impl IntoIterator<Item = Place>,
+    ) -> bool {
+        let mut added = SmallVec::<[_; 1]>::new();
+        places.into_iter().all(|(group, node)| {
+            let Some((check, class)) = self.check_of(shape, group) else { return true };
+            let name = &*self.nodes[node].spec.name;
+            let dislikes =
+                check.dislikes(class, &[name], Supposition { added: &added, removed: &[] });
+            added.push((class, name));
+            dislikes == [0]
+        })
+    }
+
+    /// For one more task of `group`, on each of the nodes.
+    pub(crate) fn check_dislikes(
+        &self,
+        shape: &Shape,
+        group: usize,
+        nodes: &[NodeKey],
+        beside: &[Seat],
+    ) -> Vec<u32> {
+        let Some((check, class)) = self.check_of(shape, group) else { return vec![0; nodes.len()] };
+        let name = |node: &NodeKey| &*self.nodes[*node].spec.name;
+        let added =
+            Vec::from_iter(beside.iter().map(|it| (shape.classes[it.group], name(&it.node))));
+        let names = Vec::from_iter(nodes.iter().map(name));
+        check.dislikes(class, &names, Supposition { added: &added, removed: &[] })
     }
 
     /// These attempts and all that are stopping, if there is a check to tell.

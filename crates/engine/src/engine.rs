@@ -18,7 +18,7 @@ use crate::state::State;
 use crate::{
     Batch, Check, Input, Rejection, Route, SetAside, StopCause, Submission, Terms, Thresholds,
 };
-use crate::{jobs, place};
+use crate::{evict, jobs, place};
 
 /// A debug build checks its invariants after each step while it has no more records than this.
 const CHECKED_SIZE: usize = 300;
@@ -167,6 +167,7 @@ impl Engine {
                 self.back_off(jobs.live(job)?, task, until, node);
             }
             Input::Avoid { job, nodes } => self.avoid(jobs.live(job)?, nodes),
+            Input::Insist(job) => self.insist(jobs.live(job)?),
             Input::Spare(attempt) => {
                 if let Some(attempt) = self.state.attempt_key(attempt) {
                     self.spare(attempt);
@@ -268,6 +269,14 @@ impl Engine {
                 .requests()
                 .any(|request| !place::limits_on_start(&self.state, job, &request).is_empty())
         })
+    }
+
+    /// Whom the job would evict, for its guarantee or for room that was lent, if neither the check
+    /// nor `preemptible: false` protected anyone. Empty if it can claim room as it is.
+    pub fn victims_but_for_guards(&mut self, job: JobId) -> Vec<AttemptId> {
+        self.prepare_to_explain();
+        let job = self.state.jobs.live(job).ok().filter(|job| self.state.has_request(*job));
+        job.map(|job| evict::victims_but_for_guards(&self.state, job)).unwrap_or_default()
     }
 
     /// A warning if today's nodes and limits could never run the job.

@@ -109,6 +109,9 @@ pub enum Input<'a> {
         job: JobId,
         nodes: Vec<Name>,
     },
+    /// A critical job tries once, ahead of all others in the next round, to start or to claim room
+    /// on one of its `only_nodes`. It may evict any work that is not critical.
+    Insist(JobId),
     /// An attempt that was told to stop for an eviction will run on after all.
     Spare(AttemptId),
     /// Someone else has told this attempt to stop for good, so claims may count on its room.
@@ -170,6 +173,12 @@ pub struct Submission<'a> {
     pub classes: &'a [Class],
     /// When false, it never claims room.
     pub may_evict: bool,
+    /// Its node cannot do without it, so no limit or window binds it, and nobody takes its room.
+    /// See [`Input::Insist`].
+    pub is_critical: bool,
+    /// From this time, if it has no other way to its guarantee or to room that was lent, it may
+    /// evict what the check [`may_force`](crate::Check::may_force).
+    pub forces_from: Time,
     /// It goes only to nodes that have these.
     pub needs: Capabilities,
 }
@@ -191,6 +200,8 @@ impl<'a> Submission<'a> {
             quotas: None,
             classes: &[],
             may_evict: true,
+            is_critical: false,
+            forces_from: Time::NEVER,
             needs: Capabilities::NONE,
         }
     }

@@ -10,6 +10,7 @@ use allot_model::{EvictionReason, Span};
 use smallvec::SmallVec;
 
 use super::exposed::few_nodes;
+use super::force::{Force, Guard};
 use super::rights::{Counting, Right, Rights, Taking};
 use crate::Devices;
 use crate::base::amounts::{Amounts, Share};
@@ -33,6 +34,7 @@ pub(super) struct Claimant<'a> {
     pub(super) rights: Rights,
     /// It uses none of its rights: it evicts only trials, and only where it could start but for them.
     pub(super) is_backfill: bool,
+    pub(super) force: Force,
     pub(super) work_in_retreats: Counter,
     /// On nodes that have enough victims, of which it may not take enough together.
     pub(super) work_in_vain: Counter,
@@ -66,10 +68,11 @@ pub(super) struct Victim {
     pub(super) seats: SmallVec<[(Amounts, Devices); 1]>,
 }
 
-/// Lower goes first: trials, lent room, then the queue that borrows most, and in it the lowest
-/// priority.
+/// Lower goes first: what nothing guards, and of that trials, lent room, then the queue that borrows
+/// most, and in it the lowest priority.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Tier {
+    guard: Guard,
     is_ordinary: bool,
     reason: EvictionReason,
     borrowed: Reverse<[Share; 2]>,
@@ -99,6 +102,17 @@ impl<'a> Claimant<'a> {
         (claimant.shape.may_evict && claimant.rights.exist(state)).then_some(claimant)
     }
 
+    pub(super) fn critical(state: &'a State, key: JobKey, request: &'a Request) -> Self {
+        let plain = Self::against_trials(state, key, request);
+        // It looks only at the nodes that it names.
+        let few_nodes = OnceCell::from(None);
+        Self { rights: plain.rights.made_critical(), is_backfill: false, few_nodes, ..plain }
+    }
+
+    pub(super) fn using(self, force: Force) -> Self {
+        Self { force, ..self }
+    }
+
     pub(super) fn against_trials(state: &'a State, key: JobKey, request: &'a Request) -> Self {
         let job = &state.jobs[key];
         let rights = Rights::of(state, job.account, job.priority, &request.total);
@@ -110,6 +124,7 @@ impl<'a> Claimant<'a> {
             request,
             rights,
             is_backfill: true,
+            force: Force::None,
             work_in_retreats: Counter::default(),
             work_in_vain: Counter::default(),
             few_nodes,
@@ -234,7 +249,10 @@ impl<'a> Claimant<'a> {
         };
         let taking =
             Taking { account: attempt.account, amounts, right, counting: Counting::Running };
-        self.rate(unit, (attempt.job, task), taking, state.now - attempt.started)
+        let mut victim =
+            self.rate(unit, (attempt.job, task), taking, state.now - attempt.started)?;
+        victim.tier.guard = self.guard_to_overrule(key, right)?;
+        Some(victim)
     }
 
     fn yielding_claim(&self, key: ClaimKey) -> Option<Victim> {
@@ -265,6 +283,9 @@ impl<'a> Claimant<'a> {
         account: AccountKey,
         [shield, won_for]: [Option<AccountKey>; 2],
     ) -> bool {
+        if shape.is_critical || right == Right::Critical {
+            return shape.is_critical;
+        }
         let state = self.state;
         let is_ours = |branch| state.queues.is_within(self.rights.account(), branch);
         // A job that was ousted as a borrower must not come back through room that a smaller job of
@@ -274,7 +295,9 @@ impl<'a> Claimant<'a> {
             && won_for.is_some_and(is_ours);
         let is_exempt = state.queues.queue_of(account).config.preemption_exempt;
         let is_shielded = shield.is_some_and(|by| !is_ours(by));
-        !shape.preemptible || right != Right::Reclaim && (is_exempt || is_shielded || would_loop)
+        let is_opted_out =
+            !shape.preemptible && !(self.force == Force::Supposed && right.may_force());
+        is_opted_out || right != Right::Reclaim && (is_exempt || is_shielded || would_loop)
     }
 
     fn rate(
@@ -301,7 +324,13 @@ impl<'a> Claimant<'a> {
             unit,
             job: key,
             taking,
-            tier: Tier { is_ordinary, reason, borrowed: Reverse(borrowed), priority },
+            tier: Tier {
+                guard: Guard::None,
+                is_ordinary,
+                reason,
+                borrowed: Reverse(borrowed),
+                priority,
+            },
             ran,
             lost_work: u128::from(ran.milliseconds()) * u128::from(share.0 >> 16),
             seniority: Reverse((job.arrival, task)),

@@ -2,6 +2,7 @@
 
 mod claimant;
 mod exposed;
+mod force;
 mod opening;
 mod plan;
 mod reach;
@@ -12,7 +13,8 @@ mod victims;
 
 use allot_model::Time;
 
-pub(crate) use self::plan::{Plan, plan, plan_against_trials};
+pub(crate) use self::force::victims_but_for_guards;
+pub(crate) use self::plan::{Plan, critical_plan, plan, plan_against_trials};
 pub(crate) use self::reach::Reaches;
 pub(crate) use self::rights::Rights;
 use crate::place;
@@ -40,9 +42,16 @@ pub(crate) fn unclaimed_requests(state: &State, job: JobKey) -> impl Iterator<It
 /// The plan for a job's gang, or for its next tasks. Those are planned several at a time, since the
 /// victim of a later one may leave room enough for an earlier one too.
 pub(crate) fn next_plan(state: &State, key: JobKey) -> Option<Plan> {
-    let (request, first) = unclaimed_requests(state, key)
-        .find_map(|request| plan(state, key, &request).map(|plan| (request, plan)))?;
-    let (job, group) = (&state.jobs[key], request.parts[0].0);
+    let (job, vetoes) = (&state.jobs[key], state.checker.vetoes());
+    let found = unclaimed_requests(state, key)
+        .find_map(|request| plan(state, key, &request).map(|plan| (request, plan)));
+    let Some((request, first)) = found else {
+        if job.forces_from == Time::NEVER || state.checker.vetoes() == vetoes {
+            return None;
+        }
+        return unclaimed_requests(state, key).find_map(|it| force::plan_by_force(state, key, &it));
+    };
+    let group = request.parts[0].0;
     if job.shape.is_gang() || first.victims.is_empty() {
         return Some(first);
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use allot_model::EvictionReason;
 
 use super::claimant::{Claimant, Unit, Victim};
+use super::force::Force;
 use super::rights::Right;
 use super::search::Goal;
 use super::victims::{Victims, cost};
@@ -45,7 +46,19 @@ pub(crate) fn plan_against_trials(
     anywhere.or_else(|| plan_for(&claimant, Some(&seats.iter().map(|seat| seat.node).collect())))
 }
 
-fn plan_for(claimant: &Claimant<'_>, only: Option<&BTreeSet<NodeKey>>) -> Option<Plan> {
+/// The plan of a critical job, which overrules the driver's check only if it has no other.
+pub(crate) fn critical_plan(state: &State, job: JobKey) -> Option<Plan> {
+    let request = state.jobs[job].requests().next()?;
+    let named = state.jobs[job].shape.constraints.only.iter();
+    let members = state.nodes.partition(state.partition_of(job)).index.members();
+    let nodes = named.filter_map(|name| state.nodes.named(name).ok());
+    let nodes = nodes.filter(|node| members.contains(node)).collect();
+    [Force::None, Force::Allowed].into_iter().find_map(|force| {
+        plan_for(&Claimant::critical(state, job, &request).using(force), Some(&nodes))
+    })
+}
+
+pub(super) fn plan_for(claimant: &Claimant<'_>, only: Option<&BTreeSet<NodeKey>>) -> Option<Plan> {
     let &Claimant { state, job, shape, .. } = claimant;
     let nobody = Victims::new(claimant)?;
     let under_limits = choices_under_limits(nobody.clone())?;

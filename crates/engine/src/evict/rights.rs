@@ -28,6 +28,8 @@ pub(super) enum Right {
     Priority,
     /// Everybody's, over a trial.
     Backfill,
+    /// A critical job's, over all other work.
+    Critical,
 }
 
 impl Right {
@@ -36,7 +38,7 @@ impl Right {
             Self::Reclaim => (EvictionReason::Reclaim, None, None),
             Self::Guarantee { ours, .. } => (EvictionReason::Guarantee, Some(ours), Some(ours)),
             Self::FairShare { ours, .. } => (EvictionReason::FairShare, None, Some(ours)),
-            Self::Priority => (EvictionReason::Priority, None, None),
+            Self::Priority | Self::Critical => (EvictionReason::Priority, None, None),
             Self::Backfill => (EvictionReason::Backfill, None, None),
         };
         Cause { reason, shield, won_for }
@@ -45,7 +47,7 @@ impl Right {
     /// For how long it leaves the account's work alone.
     pub(super) fn least_run_time(self, state: &State, account: AccountKey) -> Span {
         match self {
-            Self::Reclaim | Self::Backfill => Span::ZERO,
+            Self::Reclaim | Self::Backfill | Self::Critical => Span::ZERO,
             _ => state.queues.queue_of(account).config.min_run_time.unwrap_or_default(),
         }
     }
@@ -54,16 +56,21 @@ impl Right {
     pub(super) fn must_wait_for(self, state: &State, attempt: &Attempt) -> bool {
         let until = attempt.started + self.least_run_time(state, attempt.account);
         if until > state.now {
-            state.next_victim.set(Some(state.next_victim.get().map_or(until, |it| it.min(until))));
+            state.expect_victim_at(until);
         }
         until > state.now
+    }
+
+    /// Whether it can be strong enough to overrule the driver's check.
+    pub(super) fn may_force(self) -> bool {
+        matches!(self, Self::Reclaim | Self::Guarantee { .. } | Self::Critical)
     }
 
     /// The branch whose guarantees and share protect the victim.
     pub(super) fn theirs(self) -> Option<AccountKey> {
         match self {
             Self::Guarantee { theirs, .. } | Self::FairShare { theirs, .. } => Some(theirs),
-            Self::Reclaim | Self::Priority | Self::Backfill => None,
+            Self::Reclaim | Self::Priority | Self::Backfill | Self::Critical => None,
         }
     }
 }
@@ -88,6 +95,7 @@ pub(crate) struct Rights {
     priority: Option<i32>,
     /// It would break a max, and has no right to anything under that max.
     is_stuck: bool,
+    is_critical: bool,
 }
 
 impl Rights {
@@ -150,7 +158,11 @@ impl Rights {
             });
         }
         grounds.reverse();
-        Self { account, grounds, guarantor, priority, is_stuck }
+        Self { account, grounds, guarantor, priority, is_stuck, is_critical: false }
+    }
+
+    pub(super) fn made_critical(self) -> Self {
+        Self { is_critical: true, ..self }
     }
 
     pub(crate) fn account(&self) -> AccountKey {
@@ -219,6 +231,9 @@ impl Rights {
 
     /// The right that could apply to work of this account and priority, before it is weighed.
     pub(super) fn over(&self, state: &State, account: AccountKey, priority: i32) -> Option<Right> {
+        if self.is_critical {
+            return Some(Right::Critical);
+        }
         if account == self.account {
             return (Some(priority) < self.priority).then_some(Right::Priority);
         }

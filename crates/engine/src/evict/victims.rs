@@ -88,7 +88,8 @@ impl<'a> Victims<'a> {
     pub(super) fn try_add(&mut self, victim: &Victim) -> bool {
         self.add(victim);
         let is_allowed = self.allow_with(&victim.taking)
-            && self.claimant.state.checker.lets_go(|| self.removed());
+            && (self.claimant.forces(victim.taking.right)
+                || self.claimant.state.checker.lets_go(|| self.removed_without_force()));
         if !is_allowed {
             self.spare(victim);
         }
@@ -195,6 +196,11 @@ impl<'a> Victims<'a> {
         self.claimant
             .state
             .with_leaving(self.chosen.keys().flat_map(|unit| self.attempts_of(*unit)))
+    }
+
+    fn removed_without_force(&self) -> Vec<AttemptId> {
+        let unforced = self.iter().filter(|victim| !self.claimant.forces(victim.taking.right));
+        self.claimant.state.with_leaving(unforced.flat_map(|victim| self.attempts_of(victim.unit)))
     }
 
     /// Whether the driver's check allows one more task, once the victims and `more` have gone.

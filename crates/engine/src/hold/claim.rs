@@ -209,7 +209,9 @@ impl Engine {
         let has_right = match claim.cause.reason {
             EvictionReason::Reclaim | EvictionReason::Backfill | EvictionReason::Window => true,
             EvictionReason::FairShare => queue.preempts_for(PreemptFor::FairShare),
-            EvictionReason::Priority => queue.preempts_for(PreemptFor::Priority),
+            EvictionReason::Priority => {
+                job.shape.is_critical || queue.preempts_for(PreemptFor::Priority)
+            }
             EvictionReason::Guarantee => {
                 queue.preempts_for(PreemptFor::Guarantee)
                     && claim.cause.shield.is_none_or(is_covered)

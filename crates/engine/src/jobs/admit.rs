@@ -209,6 +209,7 @@ pub(super) fn new_job(
         rests_until: Time::ZERO,
         handicap: Span::ZERO,
         lost_trial: Span::ZERO,
+        forces_from: submission.forces_from,
         ousted: false,
         failed_on: Default::default(),
     };

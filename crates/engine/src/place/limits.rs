@@ -128,6 +128,9 @@ pub(crate) fn claim_replaced_by(state: &State, job: JobKey, group: usize) -> Opt
 pub(crate) fn limits(state: &State, key: JobKey, total: &Amounts, outlook: Outlook) -> Limits {
     let job = &state.jobs[key];
     let mut limits = Limits::new();
+    if job.shape.is_critical {
+        return limits;
+    }
     for (at, account) in
         state.queues.ancestry(job.account).take_while(|(_, account)| account.limited)
     {
@@ -330,6 +333,7 @@ fn binds(state: &State, holder: JobKey, job: JobKey) -> bool {
     let age = |job: JobKey| state.holds.reservation(job).map(|held| held.age);
     age(job).is_none_or(|own| age(holder) < Some(own))
         && !state.jobs[holder].yields_to(&state.jobs[job])
+        && !state.jobs[job].shape.is_critical
 }
 
 /// When, no sooner than `from`, `wanted` fits under an account's max by the time limits, and the

@@ -9,6 +9,7 @@ mod possible;
 mod search;
 mod streak;
 mod trials;
+mod weigh;
 
 use allot_model::Time;
 use smallvec::SmallVec;
@@ -119,11 +120,15 @@ fn find_seats_off(
     (way, shunned): (Way, &[NodeKey]),
     offered: Option<Offered<'_>>,
 ) -> Option<Seats> {
+    let holds_out = locality_wait_of(state, job).is_some();
     let search_in = |partition, preferred| {
-        search(state, job, request, partition, Narrowing { preferred, shunned, way }, offered)
+        let narrowing = Narrowing { preferred, shunned, way };
+        let seats = search(state, job, request, partition, narrowing, offered)?;
+        let narrowing = Narrowing { preferred: holds_out, ..narrowing };
+        Some(search::weighed(state, job, seats, narrowing, offered))
     };
     // It borrows only what it would take anywhere, so not while it holds out for a node.
-    if locality_wait_of(state, job).is_some() {
+    if holds_out {
         return search_in(state.partition_of(job), true);
     }
     let prefers = !state.jobs[job].shape.prefer.is_empty();

@@ -68,6 +68,28 @@ pub(crate) fn search(
     .or_else(|| search.on_reserved_nodes())
 }
 
+/// The seats that a search has found, or others in their partition that the driver's check prefers.
+pub(super) fn weighed(
+    state: &State,
+    job: JobKey,
+    found: Seats,
+    narrowing: Narrowing<'_>,
+    offered: Option<Offered<'_>>,
+) -> Seats {
+    let shape = &state.jobs[job].shape;
+    // After trials, other seats could mean more victims.
+    if narrowing.way == Way::AfterTrials || state.check_is_content(shape, places_of(&found)) {
+        return found;
+    }
+    let partition = state.nodes[found[0].node].partition;
+    let search = Search { state, job, shape, partition, narrowing };
+    let scope = match offered {
+        Some(offered) if !shape.is_gang() => Candidates::Offered(offered),
+        _ => search.scope(),
+    };
+    search.better_seats(&scope, &found).unwrap_or(found)
+}
+
 /// Whether each group of a gang that holds nothing, and that no window is for, would find enough
 /// room, were it alone.
 pub(crate) fn has_seats_for(state: &State, shape: &Shape, partition: PartitionKey) -> bool {
@@ -98,6 +120,10 @@ impl Search<'_> {
         self.narrowing.way
     }
 
+    pub(super) fn placement(&self) -> Placement {
+        self.state.nodes.partition(self.partition).placement
+    }
+
     fn scope(&self) -> Candidates<'static> {
         let selectors = [&self.shape.constraints.selector, &self.shape.prefer];
         let selectors = &selectors[..if self.narrowing.preferred { 2 } else { 1 }];
@@ -111,7 +137,7 @@ impl Search<'_> {
     }
 
     /// Most work has to leave every hold alone, and so need not look at nodes that are held whole.
-    fn reach(&self) -> Reach {
+    pub(super) fn reach(&self) -> Reach {
         let State { holds, jobs, .. } = self.state;
         let may_pass = self.way() == Way::OnTrial
             || holds.holds_anything(self.job)
@@ -121,7 +147,7 @@ impl Search<'_> {
     }
 
     fn one_task(&self, scope: &Candidates<'_>, group: usize) -> Option<Seat> {
-        if self.state.nodes.partition(self.partition).placement == Placement::LeastFragmentation {
+        if self.placement() == Placement::LeastFragmentation {
             return self.least_fragmenting(scope, group);
         }
         self.walk(scope, (group, self.reach()), &mut |node| {
@@ -144,7 +170,7 @@ impl Search<'_> {
         request: &Request,
         arrangement: &Arrangement<'_>,
     ) -> Option<Seats> {
-        let placement = self.state.nodes.partition(self.partition).placement;
+        let placement = self.placement();
         let mut gathered = Gathered::new(request, placement);
         // No count of nodes is enough where a check may refuse them.
         let is_checked = self.state.is_checked(self.shape);
@@ -195,7 +221,7 @@ impl Search<'_> {
             .then_some(seats)
     }
 
-    fn bin(&self, node: NodeKey) -> Bin {
+    pub(super) fn bin(&self, node: NodeKey) -> Bin {
         let room = self.way().room(self.state, self.job, node).into_owned();
         Bin { node, room, seats: seats_left(self.state, self.job, node) }
     }

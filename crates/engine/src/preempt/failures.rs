@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use allot_model::Time;
+
 use crate::evict::Rights;
 use crate::place::{self, Limit, Outlook};
 use crate::state::job::Owner;
@@ -22,6 +24,8 @@ struct Failure {
     rights: Rights,
     /// An ousted job has to leave some work alone that others may evict.
     ousted: bool,
+    /// A job that may use force sooner may have a plan sooner.
+    forces_from: Time,
     /// A limit was in its way, which tells nothing about other queues.
     is_limited: bool,
     /// Its owner, if that limit was not a queue's max.
@@ -46,6 +50,7 @@ impl Failures {
             priority: job.priority,
             rights: Rights::of(state, job.account, job.priority, &request.total),
             ousted: job.ousted,
+            forces_from: job.forces_from,
             is_limited: !limits.is_empty(),
             owner: limits.iter().any(Limit::is_firm).then(|| job.owner.clone()),
         });
@@ -80,6 +85,7 @@ impl Failure {
                 && (job.shape.time_limit, job.shape.is_evictable())
                     == (self.shape.time_limit, self.shape.is_evictable());
         (job.ousted || !self.ousted)
+            && self.forces_from <= job.forces_from.max(state.now)
             && meets_windows_alike
             && (self.shape.preemptible || !job.shape.preemptible || self.owner.is_none())
             && job.shape.is_at_least_as_hard_as(&self.shape)

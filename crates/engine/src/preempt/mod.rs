@@ -1,5 +1,6 @@
 //! Preemption: a job that may claim room does so in its turn, before work behind it starts.
 
+mod critical;
 mod failures;
 mod scan;
 mod sweep;

@@ -47,6 +47,8 @@ pub(crate) struct Job {
     pub(crate) handicap: Span,
     /// The longest that a task of it has run on a trial that it then lost.
     pub(crate) lost_trial: Span,
+    /// See [`Submission::forces_from`](crate::Submission::forces_from).
+    pub(crate) forces_from: Time,
     /// Another branch has evicted it, by guarantee or fair share.
     pub(crate) ousted: bool,
     /// Where each unfinished task has failed, the latest last. A gang's are all under task 0.

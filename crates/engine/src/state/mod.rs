@@ -69,7 +69,7 @@ pub(crate) struct State {
     /// for thousands of tasks would otherwise look, for each, at all its victims' nodes.
     pub(crate) vacating: Rooms<NodeKey>,
     pub(crate) checker: Checker,
-    /// When the first of the tasks that searches have spared for their `min_run_time` has had it.
+    /// When the first of the tasks that searches have spared for the time being may be evicted.
     pub(crate) next_victim: Cell<Option<Time>>,
     /// How many nodes, lanes and victims have been looked at: the measure of the engine's work.
     pub(crate) work: Counter,
@@ -102,6 +102,11 @@ impl State {
     /// Whether anything of the job could start, given room.
     pub(crate) fn has_request(&self, key: JobKey) -> bool {
         self.jobs[key].has_tasks_ready() && self.room_under_cap(key) > 0
+    }
+
+    /// Notes that a search has spared a task that it may evict from this time on.
+    pub(crate) fn expect_victim_at(&self, time: Time) {
+        self.next_victim.set(Some(self.next_victim.get().map_or(time, |first| first.min(time))));
     }
 
     /// How many more tasks the job may have running. A gang waits until all of it has ended.

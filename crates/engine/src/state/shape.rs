@@ -28,6 +28,7 @@ pub(crate) struct Shape {
     /// An evicted or lost task has not failed.
     pub(crate) restarts: bool,
     pub(crate) may_evict: bool,
+    pub(crate) is_critical: bool,
     /// What the driver's check knows each group as. Empty if it has no say.
     pub(crate) classes: Box<[Class]>,
 }
@@ -61,7 +62,9 @@ impl Shape {
             time_limit: spec.time_limit,
             preemptible: spec.preemptible,
             restarts: spec.restart,
-            may_evict: submission.may_evict,
+            // A critical job claims in a way of its own.
+            may_evict: submission.may_evict && !submission.is_critical,
+            is_critical: submission.is_critical,
             classes: submission.classes.into(),
         }
     }

@@ -158,7 +158,8 @@ impl State {
     ) -> impl Iterator<Item = &Window> {
         let all = self.windows.on(node).iter().map(|window| &**window);
         all.filter(move |it| {
-            time < it.until && !it.is_for(self.queues.path_of(self.jobs[job].account))
+            let Job { account, shape, .. } = &self.jobs[job];
+            time < it.until && !it.is_for(self.queues.path_of(*account)) && !shape.is_critical
         })
     }
 
