@@ -9,6 +9,7 @@ mod ending;
 mod node;
 mod pod;
 mod policy;
+mod preferences;
 mod quantity;
 mod request;
 mod selector;

@@ -1,6 +1,7 @@
 //! Kubernetes' rules on where a pod may run and whether it may be evicted: the engine's check.
 
 mod budgets;
+mod preferences;
 mod profile;
 mod residents;
 mod survey;
@@ -12,6 +13,7 @@ use allot_engine::{Check, Class, Supposition};
 use allot_model::{AttemptId, Name};
 
 use crate::object::{Budget, Namespace, Node, Table, Taint};
+use preferences::Neighbours;
 pub(crate) use profile::{ClassRef, Profile};
 use profile::{Presence, Profiles};
 use residents::Residents;
@@ -33,6 +35,8 @@ pub(crate) struct Rules {
     residents: Residents,
     /// Cached for the class that was last asked about. Any change to what it counts must clear it.
     survey: Option<(Class, Survey)>,
+    /// The same for the class that was last weighed, except that it follows pods as they come and go.
+    neighbours: Option<Neighbours>,
 }
 
 /// A pod that a supposed adds (1) or takes away (-1), and its node.
@@ -47,20 +51,26 @@ impl SharedRules {
 impl Rules {
     /// Call this when the labels or taints of nodes or namespaces have changed.
     pub(crate) fn forget_survey(&mut self) {
-        self.survey = None;
+        (self.survey, self.neighbours) = (None, None);
     }
 
     /// Records who is on a node, or replaces what was recorded. Returns whether that is news.
     pub(crate) fn record(&mut self, who: Occupant, node: &Name, look: Arc<Presence>) -> bool {
-        let is_news = self.residents.record(who, node, look);
-        if is_news {
-            self.survey = None;
+        let known = self.residents.get(who);
+        if known.is_some_and(|known| (&known.node, &known.presence) == (node, &look)) {
+            return false;
         }
-        is_news
+        let guard = known.map_or(Guard::None, |known| known.guard);
+        self.remove(who);
+        self.recount_neighbours(&look, node, 1);
+        self.residents.add(who, node, look, guard);
+        true
     }
 
     pub(crate) fn remove(&mut self, who: Occupant) {
-        self.residents.remove(who);
+        if let Some(gone) = self.residents.remove(who) {
+            self.recount_neighbours(&gone.presence, &gone.node, -1);
+        }
         self.survey = None;
     }
 
@@ -101,7 +111,8 @@ impl Rules {
         let (profile, node) = self.look_up(class, name)?;
         let own = &profile.presence;
         let is_holder = !own.ports.is_empty() || !own.claims.is_empty();
-        let depends_on_others = is_holder || profile.constraints.pod_selectors().next().is_some();
+        let depends_on_others =
+            is_holder || profile.constraints.required_selectors().next().is_some();
         // In most gangs no rule relates one pod to another, so whole groups can be skipped.
         let added = supposed.added.chunk_by(|one, next| one.0 == next.0).filter_map(|alike| {
             let other = &*self.profiles.get(alike[0].0)?.presence;
@@ -140,6 +151,14 @@ impl Check for SharedRules {
 
     fn lets_go(&self, attempts: &[AttemptId]) -> bool {
         self.lock().lets_go(attempts)
+    }
+
+    fn dislikes(&self, class: Class, nodes: &[&str], supposed: Supposition<'_>) -> Vec<u32> {
+        self.lock().dislikes(class, nodes, supposed)
+    }
+
+    fn may_force(&self, attempt: AttemptId) -> bool {
+        self.lock().may_force(attempt)
     }
 
     fn may_try(&self, class: Class) -> bool {

@@ -13,5 +13,6 @@ mod manifests;
 mod operation;
 mod past;
 mod pods;
+mod preferences;
 mod trials;
 mod windows;

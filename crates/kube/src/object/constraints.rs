@@ -4,6 +4,7 @@ use allot_model::{Labels, Name, Selector};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::preferences::{NodePreference, PodPreference, Preferences};
 use super::selector::{NodeTerm, Requirement, has_all};
 use super::{LabelSelector, Meta, NodeSelector, Taint};
 
@@ -15,6 +16,7 @@ pub(crate) struct Constraints {
     pub(crate) affinity: Vec<Term>,
     pub(crate) anti_affinity: Vec<Term>,
     pub(crate) spread: Vec<Spread>,
+    pub(crate) preferences: Preferences,
     pub(crate) ports: Vec<Port>,
     /// The keys of its volume claims.
     pub(crate) claims: Vec<Name>,
@@ -87,14 +89,7 @@ struct NodeAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     required: Option<NodeSelector>,
     #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
-    preferred: Vec<Preference>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-struct Preference {
-    weight: i64,
-    preference: NodeTerm,
+    preferred: Vec<NodePreference>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -102,12 +97,15 @@ struct Preference {
 struct PodAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     required: Vec<Term>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: Vec<PodPreference>,
 }
 
 impl RawConstraints {
-    /// The weightiest preferred node affinity that only lists values of labels.
+    /// What it waits for during `locality_wait`: the weightiest term of its preferred node affinity
+    /// that only lists values of labels.
     pub(super) fn preference(&self) -> Selector {
-        let is_plain = |each: &&Preference| {
+        let is_plain = |each: &&NodePreference| {
             let NodeTerm { match_expressions, match_fields } = &each.preference;
             match_fields.is_empty() && match_expressions.iter().all(|one| one.operator == "In")
         };
@@ -133,14 +131,24 @@ impl RawConstraints {
             term
         };
         let mut spread = self.topology_spread_constraints.unwrap_or_default();
-        spread.retain(|spread| spread.when_unsatisfiable != "ScheduleAnyway");
         for Spread { label_selector, match_label_keys, .. } in &mut spread {
             let own = |key: String| Some(Requirement::one_of(&key, labels.get(&key)?));
             if let Some(selector) = label_selector {
                 selector.match_expressions.extend(match_label_keys.drain(..).filter_map(own));
             }
         }
+        let (soft_spread, spread) =
+            spread.into_iter().partition(|spread| spread.when_unsatisfiable == "ScheduleAnyway");
+        let signed = |sign: i32| {
+            move |PodPreference { weight, term }| PodPreference {
+                weight: weight.saturating_mul(sign),
+                term: at_home(term),
+            }
+        };
+        let near = pod_affinity.preferred.into_iter().map(signed(1));
+        let pods = near.chain(pod_anti_affinity.preferred.into_iter().map(signed(-1))).collect();
         Constraints {
+            preferences: Preferences { nodes: node_affinity.preferred, pods, spread: soft_spread },
             node_selector: self.node_selector.unwrap_or_default(),
             node_affinity: node_affinity.required,
             tolerations: self.tolerations.unwrap_or_default(),
@@ -159,7 +167,16 @@ impl Constraints {
     }
 
     pub(crate) fn untolerated<'a>(&self, taints: &'a [Taint]) -> Option<&'a Taint> {
-        taints.iter().find(|taint| !self.tolerations.iter().any(|own| own.tolerates(taint)))
+        taints.iter().find(|taint| !self.tolerates(taint))
+    }
+
+    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|own| own.tolerates(taint))
+    }
+
+    /// The one node that its affinity names, as that of a DaemonSet's pod does.
+    pub(crate) fn only_node(&self) -> Option<&str> {
+        self.node_affinity.as_ref()?.only_node()
     }
 
     /// Adds what it requires of a node's labels and taints to a pod's `spec`.
@@ -172,6 +189,11 @@ impl Constraints {
 
     /// All by which it picks out other pods.
     pub(crate) fn pod_selectors(&self) -> impl Iterator<Item = &LabelSelector> {
+        self.required_selectors().chain(self.preferences.pod_selectors())
+    }
+
+    /// Those of them that can rule a node out.
+    pub(crate) fn required_selectors(&self) -> impl Iterator<Item = &LabelSelector> {
         let terms = self.affinity.iter().chain(&self.anti_affinity);
         let spread = self.spread.iter().map(|spread| &spread.label_selector);
         terms.map(|term| &term.label_selector).chain(spread).flatten()
@@ -180,7 +202,7 @@ impl Constraints {
     pub(super) fn unknown_operator(&self) -> Option<&str> {
         let terms = self.node_affinity.iter().flat_map(|own| &own.node_selector_terms);
         let of_nodes = terms.flat_map(|term| &term.match_expressions);
-        let of_pods = self.pod_selectors().flat_map(|selector| &selector.match_expressions);
+        let of_pods = self.required_selectors().flat_map(|selector| &selector.match_expressions);
         let unknown = of_nodes.chain(of_pods).find(|requirement| !requirement.is_known());
         let mut of_taints = self.tolerations.iter().map(|own| own.operator.as_str());
         let of_taint = of_taints.find(|operator| !["", "Equal", "Exists"].contains(operator));

@@ -17,6 +17,8 @@ pub(crate) struct Node {
     pub(crate) max_pods: u32,
     /// Those that keep pods off, a cordon first.
     pub(crate) taints: Vec<Taint>,
+    /// Those that say `PreferNoSchedule`.
+    pub(crate) soft_taints: Vec<Taint>,
     pub(crate) is_cordoned: bool,
     pub(crate) is_ready: bool,
 }
@@ -52,6 +54,10 @@ struct Status {
 }
 
 impl Node {
+    pub(crate) fn has_soft_taints(&self) -> bool {
+        !self.soft_taints.is_empty()
+    }
+
     /// Without the one that stands for its cordon.
     pub(crate) fn own_taints(&self) -> &[Taint] {
         &self.taints[usize::from(self.is_cordoned)..]
@@ -71,13 +77,14 @@ impl From<RawNode> for Node {
             effect: "NoSchedule".to_owned(),
             ..Taint::default()
         });
-        let mut taints: Vec<_> = cordon.into_iter().chain(spec.taints).collect();
-        taints.retain(|taint| taint.effect != "PreferNoSchedule");
+        let (soft_taints, taints) =
+            cordon.into_iter().chain(spec.taints).partition(|it| it.effect == "PreferNoSchedule");
         Self {
             metadata,
             allocatable: all.iter().filter(|(name, n)| *name != "pods" && *n > 0).collect(),
             max_pods: all.get("pods").unwrap_or(0).try_into().unwrap_or(u32::MAX),
             taints,
+            soft_taints,
             is_cordoned: spec.unschedulable,
             is_ready: status.conditions.iter().any(|is| is.kind == "Ready" && is.status == "True"),
         }

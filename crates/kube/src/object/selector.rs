@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Meta;
 
+/// The only field of a node that can be selected by.
+const NAME_FIELD: &str = "metadata.name";
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct LabelSelector {
@@ -83,14 +86,27 @@ impl LabelSelector {
 
 impl NodeSelector {
     pub(crate) fn matches(&self, node: &Meta) -> bool {
+        self.node_selector_terms.iter().any(|term| term.matches(node))
+    }
+
+    /// The one node that it names, in the form in which a DaemonSet's controller writes that.
+    pub(super) fn only_node(&self) -> Option<&str> {
+        let [NodeTerm { match_fields, .. }] = &self.node_selector_terms[..] else { return None };
+        let is_name = |field: &&Requirement| field.key == NAME_FIELD && field.operator == "In";
+        let [name] = &match_fields.iter().find(is_name)?.values[..] else { return None };
+        Some(name)
+    }
+}
+
+impl NodeTerm {
+    pub(super) fn matches(&self, node: &Meta) -> bool {
+        let Self { match_expressions, match_fields } = self;
         let has_field = |field: &Requirement| {
-            field.key == "metadata.name" && field.judge(Some(&node.name)) == Some(true)
+            field.key == NAME_FIELD && field.judge(Some(&node.name)) == Some(true)
         };
-        self.node_selector_terms.iter().any(|NodeTerm { match_expressions, match_fields }| {
-            let is_empty = match_expressions.is_empty() && match_fields.is_empty();
-            !is_empty
-                && match_expressions.iter().all(|requirement| requirement.is_met_by(&node.labels))
-                && match_fields.iter().all(has_field)
-        })
+        let is_empty = match_expressions.is_empty() && match_fields.is_empty();
+        !is_empty
+            && match_expressions.iter().all(|requirement| requirement.is_met_by(&node.labels))
+            && match_fields.iter().all(has_field)
     }
 }

@@ -29,6 +29,11 @@ impl Rules {
         })
     }
 
+    /// A disruption budget can be overruled, and an exemption cannot.
+    pub(super) fn may_force(&self, attempt: AttemptId) -> bool {
+        self.residents.get(Occupant::Attempt(attempt)).is_none_or(|it| it.guard != Guard::Exempt)
+    }
+
     /// What a budget will allow when the room is needed cannot be known, and a trial that stays
     /// would delay the reserved pod.
     pub(super) fn may_try(&self, class: Class) -> bool {

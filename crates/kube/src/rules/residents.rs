@@ -61,11 +61,14 @@ impl Residents {
         all.filter(move |(who, _)| stays(who)).map(|(_, presence)| &**presence)
     }
 
-    pub(super) fn record(&mut self, who: Occupant, node: &Name, presence: Arc<Presence>) -> bool {
-        if self.get(who).is_some_and(|known| (&known.node, &known.presence) == (node, &presence)) {
-            return false;
-        }
-        let guard = self.remove(who).map_or(Guard::None, |known| known.guard);
+    /// For one that is not here yet.
+    pub(super) fn add(
+        &mut self,
+        who: Occupant,
+        node: &Name,
+        presence: Arc<Presence>,
+        guard: Guard,
+    ) {
         let shared = self.census_of(&presence).get_key_value(&presence);
         let presence = shared.map_or(presence, |(shared, _)| shared.clone());
         if !presence.ports.is_empty() || !presence.claims.is_empty() {
@@ -73,7 +76,6 @@ impl Residents {
         }
         self.count(&presence, node, 1);
         self.all.insert(who, Resident { node: node.clone(), presence, guard });
-        true
     }
 
     pub(super) fn remove(&mut self, who: Occupant) -> Option<Resident> {

@@ -40,7 +40,7 @@ impl Survey {
         let constraints = &profile.constraints;
         let skews = constraints.spread.iter().map(|spread| Skew::empty(rules, constraints, spread));
         let mut survey = Self { spread: skews.collect(), ..Self::default() };
-        let depends_on_others = constraints.pod_selectors().next().is_some();
+        let depends_on_others = constraints.required_selectors().next().is_some();
         let others = depends_on_others.then_some(&rules.residents.others).into_iter().flatten();
         for (presence, nodes) in rules.residents.avoiding.iter().chain(others) {
             survey.count(rules, profile, presence, nodes.iter().map(|(node, n)| (&**node, *n)));
@@ -94,12 +94,9 @@ impl Survey {
             count(&mut self.avoiding, term);
         }
         for (spread, skew) in constraints.spread.iter().zip(&mut self.spread) {
-            // To kube-scheduler an empty selector matches no other pod here, unlike elsewhere.
-            let selector = spread.label_selector.as_ref().filter(|by| by.keys().next().is_some());
-            let is_peer = other.namespace == own.namespace && !other.is_terminating;
-            if is_peer && matches(selector, &other.labels) {
+            if is_peer(spread, own, other) {
                 for (node, pods) in nodes.clone() {
-                    if let Some(at) = domain(constraints, spread, node) {
+                    if let Some(at) = domain(constraints, &constraints.spread, spread, node) {
                         skew.add(at, pods);
                     }
                 }
@@ -142,10 +139,23 @@ fn matches(selector: Option<&LabelSelector>, labels: &Labels) -> bool {
     selector.is_some_and(|selector| selector.matches(labels))
 }
 
-/// The domain in which a node's pods count toward a spread, if they do.
-fn domain<'a>(constraints: &Constraints, spread: &Spread, node: &'a Node) -> Option<&'a String> {
+/// Whether another pod counts toward a pod's spread.
+pub(super) fn is_peer(spread: &Spread, own: &Presence, other: &Presence) -> bool {
+    // To kube-scheduler an empty selector matches no other pod here, unlike elsewhere.
+    let selector = spread.label_selector.as_ref().filter(|by| by.keys().next().is_some());
+    other.namespace == own.namespace && !other.is_terminating && matches(selector, &other.labels)
+}
+
+/// The domain in which a node's pods count toward a spread, if they do. `all` are the pod's spreads
+/// that are as binding as this one.
+pub(super) fn domain<'a>(
+    constraints: &Constraints,
+    all: &[Spread],
+    spread: &Spread,
+    node: &'a Node,
+) -> Option<&'a String> {
     let labels = &node.metadata.labels;
-    let counts = constraints.spread.iter().all(|each| labels.contains_key(&each.topology_key))
+    let counts = all.iter().all(|each| labels.contains_key(&each.topology_key))
         && (spread.node_affinity_policy == "Ignore" || constraints.selects(&node.metadata))
         && (spread.node_taints_policy != "Honor"
             || constraints.untolerated(node.own_taints()).is_none());
@@ -153,7 +163,7 @@ fn domain<'a>(constraints: &Constraints, spread: &Spread, node: &'a Node) -> Opt
 }
 
 impl Rules {
-    fn picks(&self, term: &Term, pod: &Presence) -> bool {
+    pub(super) fn picks(&self, term: &Term, pod: &Presence) -> bool {
         let is_selected = || {
             let labels = self.namespaces.get(&pod.namespace).map(|own| &own.metadata.labels);
             matches(term.namespace_selector.as_ref(), labels.unwrap_or(&Labels::new()))
@@ -185,7 +195,10 @@ impl Domains {
 
 impl Skew {
     fn empty(rules: &Rules, constraints: &Constraints, spread: &Spread) -> Self {
-        let domains = rules.nodes.values().filter_map(|node| domain(constraints, spread, node));
+        let domains = rules
+            .nodes
+            .values()
+            .filter_map(|node| domain(constraints, &constraints.spread, spread, node));
         let pods: HashMap<_, _> = domains.map(|domain| (domain.clone(), 0)).collect();
         Self { levels: BTreeMap::from([(0, pods.len())]), pods }
     }

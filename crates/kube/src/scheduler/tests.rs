@@ -11,6 +11,7 @@ mod gangs;
 mod objects;
 mod past;
 mod placement;
+mod preferences;
 mod records;
 mod tenants;
 mod trials;

@@ -115,3 +115,35 @@ pub(crate) fn local_volume(name: &str, class: &str, node: &str) -> Value {
         "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
     }))
 }
+
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+
+/// A pod's preferred node affinity, from weights and terms such as `zone In a`.
+pub(crate) fn preferring(terms: &[(u32, &str)]) -> Value {
+    let terms = terms.iter().map(|(weight, term)| {
+        let words = Vec::from_iter(term.split(' '));
+        let wanted = json!({"key": words[0], "operator": words[1], "values": words[2..]});
+        json!({"weight": weight, "preference": {"matchExpressions": [wanted]}})
+    });
+    json!({"affinity": {"nodeAffinity": {PREFERRED: Vec::from_iter(terms)}}})
+}
+
+/// A pod's preferred `podAffinity` or `podAntiAffinity`.
+pub(crate) fn keeping(kind: &str, app: &str, label: &str) -> Value {
+    let term = json!({"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": label});
+    json!({"affinity": {kind: {PREFERRED: [{"weight": 100, "podAffinityTerm": term}]}}})
+}
+
+pub(crate) fn soft_spread(app: &str, label: &str) -> Value {
+    json!({"topologySpreadConstraints": [{
+        "labelSelector": {"matchLabels": {"app": app}},
+        "topologyKey": label,
+        "maxSkew": 1,
+        "whenUnsatisfiable": "ScheduleAnyway",
+    }]})
+}
+
+/// A patch for a node.
+pub(crate) fn soft_taint() -> Value {
+    json!({"spec": {"taints": [{"key": "spare", "effect": "PreferNoSchedule"}]}})
+}
