@@ -31,6 +31,9 @@ autoscaler:
   # Tell it to leave the nodes on which room is kept. allot may then patch nodes.
   annotateNodes: false
 
+# How long a borrower's disruption budget may delay a guarantee, such as 15m. Empty: for ever.
+disruptionBudgetTimeout: ""
+
 # More flags of `allot kube`, such as --bind-timeout=2m.
 extraArgs: []
 

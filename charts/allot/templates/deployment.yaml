@@ -50,6 +50,9 @@ spec:
             {{- if (.Values.autoscaler).annotateNodes }}
             - --annotate-nodes
             {{- end }}
+            {{- with .Values.disruptionBudgetTimeout }}
+            - {{ printf "--disruption-budget-timeout=%v" . | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -45,6 +45,10 @@ pub(crate) struct Arguments {
     /// How long a gang may be bound only in part before it is rolled back
     #[arg(long, value_name = "DURATION", default_value = "1m")]
     bind_timeout: Span,
+    /// How long a borrower's disruption budget may delay a guarantee, before the borrower's pod is
+    /// deleted [default: for ever]
+    #[arg(long, value_name = "DURATION")]
+    disruption_budget_timeout: Option<Span>,
     /// How long after a leader's last sign of life another replica takes over
     #[arg(long, value_name = "DURATION", default_value = "15s")]
     lease_duration: Span,
@@ -71,6 +75,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
             other_names: names.collect(),
             partition_label: arguments.partition_label,
             bind_timeout: arguments.bind_timeout.max(Span::from_seconds(1)),
+            disruption_budget_timeout: arguments.disruption_budget_timeout,
             scheduled_events: !arguments.no_scheduled_events,
             makes_placeholders: arguments.placeholder_pods,
             annotates_nodes: arguments.annotate_nodes,

@@ -5,6 +5,7 @@
 
 mod batch;
 mod constraints;
+mod criticality;
 mod ending;
 mod node;
 mod pod;

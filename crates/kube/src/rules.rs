@@ -14,8 +14,8 @@ use allot_model::{AttemptId, Name};
 
 use crate::object::{Budget, Namespace, Node, Table, Taint};
 use preferences::Neighbours;
-pub(crate) use profile::{ClassRef, Profile};
-use profile::{Presence, Profiles};
+use profile::Profiles;
+pub(crate) use profile::{ClassRef, Presence, Profile};
 use residents::Residents;
 pub(crate) use residents::{Guard, Occupant};
 use survey::Survey;

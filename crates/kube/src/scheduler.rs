@@ -8,6 +8,7 @@ mod applications;
 mod asking;
 mod binding;
 mod configuring;
+mod critical;
 mod errands;
 mod evictions;
 mod gang_shape;
@@ -17,9 +18,11 @@ mod job_view;
 mod jobs;
 mod kept_nodes;
 mod nodes;
+mod overruling;
 mod past;
 mod placeholders;
 mod pods;
+mod protection;
 mod queue_rights;
 mod recording;
 mod report;
@@ -83,6 +86,8 @@ pub struct Settings {
     pub partition_label: String,
     /// How long a gang may be bound only in part.
     pub bind_timeout: Span,
+    /// How long a borrower's disruption budget may delay a guarantee. Absent: for ever.
+    pub disruption_budget_timeout: Option<Span>,
     /// Whether each pod gets an Event when it is bound.
     pub scheduled_events: bool,
     /// Whether autoscalers are shown the pods that a waiting gang has yet to make.

@@ -43,7 +43,7 @@ pub(crate) enum Action {
     Nominate(Option<Name>),
     Evict { claimant: Claimant, reason: EvictionReason, grace: Span },
     Delete,
-    Disrupt { reason: &'static str },
+    Disrupt { reason: &'static str, grace: Option<Span> },
     Fail { reason: &'static str, message: String },
     SelectNode { claim: Box<Target>, node: Name },
     KeepVolume { claim: Box<Target>, volume: Box<Target> },
@@ -69,6 +69,13 @@ pub(crate) struct Refusal {
     /// The write has had no effect, and would have none if it were repeated now.
     pub(crate) is_final: bool,
     pub(crate) message: String,
+}
+
+impl Refusal {
+    /// Whether a disruption budget forbids the eviction, or the pod has more than one.
+    pub(crate) fn is_for_budget(&self) -> bool {
+        answer::names_budget(&self.message)
+    }
 }
 
 impl Target {
@@ -128,7 +135,7 @@ impl Action {
     /// What goes before its request. [`Self::Disrupt`] deletes a pod through no fault of its own,
     /// which a Job's `podFailurePolicy` learns from this condition.
     fn preparation(&self, pod: &Target) -> Option<(Method, String, Value)> {
-        let Self::Disrupt { reason } = self else { return None };
+        let Self::Disrupt { reason, .. } = self else { return None };
         let condition = json!({
             "type": "DisruptionTarget",
             "status": "True",
@@ -144,6 +151,11 @@ impl Action {
         let path = |part: &str| pod.path("pods") + part;
         let set_status = |metadata: Value, status: Value| {
             (Method::PATCH, path("/status"), json!({"metadata": metadata, "status": status}))
+        };
+        // With no grace period, the pod's own applies.
+        let deletion = |grace: Option<&Span>| {
+            let seconds = grace.map(|grace| grace.milliseconds().div_ceil(1000).max(1));
+            json!({"gracePeriodSeconds": seconds, "preconditions": {"uid": uid}})
         };
         match self {
             Self::Bind { node, .. } => {
@@ -162,18 +174,16 @@ impl Action {
                 set_status(json!({"uid": uid}), json!({"nominatedNodeName": node}))
             }
             Self::Evict { grace, .. } => {
-                let seconds = grace.milliseconds().div_ceil(1000).max(1);
                 let body = json!({
                     "apiVersion": "policy/v1",
                     "kind": "Eviction",
                     "metadata": {"name": name},
-                    "deleteOptions": {"gracePeriodSeconds": seconds, "preconditions": {"uid": uid}},
+                    "deleteOptions": deletion(Some(grace)),
                 });
                 (Method::POST, path("/eviction"), body)
             }
-            Self::Delete | Self::Disrupt { .. } => {
-                (Method::DELETE, path(""), json!({"preconditions": {"uid": uid}}))
-            }
+            Self::Delete => (Method::DELETE, path(""), deletion(None)),
+            Self::Disrupt { grace, .. } => (Method::DELETE, path(""), deletion(grace.as_ref())),
             Self::Fail { reason, message } => {
                 let status = json!({"phase": "Failed", "reason": reason, "message": message});
                 set_status(json!({"uid": uid}), status)

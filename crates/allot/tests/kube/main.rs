@@ -11,6 +11,7 @@ mod harness;
 mod kubelet;
 mod manifests;
 mod operation;
+mod overruling;
 mod past;
 mod pods;
 mod preferences;

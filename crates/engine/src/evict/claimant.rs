@@ -295,8 +295,8 @@ impl<'a> Claimant<'a> {
             && won_for.is_some_and(is_ours);
         let is_exempt = state.queues.queue_of(account).config.preemption_exempt;
         let is_shielded = shield.is_some_and(|by| !is_ours(by));
-        let is_opted_out =
-            !shape.preemptible && !(self.force == Force::Supposed && right.may_force());
+        let heeds_opt_out = self.force != Force::Supposed || !right.may_force();
+        let is_opted_out = !shape.preemptible && heeds_opt_out;
         is_opted_out || right != Right::Reclaim && (is_exempt || is_shielded || would_loop)
     }
 

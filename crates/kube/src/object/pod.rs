@@ -9,9 +9,6 @@ use super::ending::{Ending, Finish, Signs};
 use super::request::{Container, ContainerStatus, Parts, Requests};
 use super::{Constraints, Meta, Quantities, RawConstraints, Spread, key, to_request, unsupported};
 
-/// The priority of `system-cluster-critical`. No class of a user's reaches it.
-const CRITICAL: i32 = 2_000_000_000;
-
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(from = "RawPod")]
 pub(crate) struct Pod {
@@ -145,14 +142,6 @@ impl Pod {
     /// The node that it is bound to, or else the one on which its scheduler is making room for it.
     pub(crate) fn room_on(&self) -> Option<&Name> {
         self.node.as_ref().or(self.nominated.as_ref().filter(|_| !self.metadata.is_deleted()))
-    }
-
-    /// Whether the cluster needs it where it is, so that it is never a victim.
-    pub(crate) fn is_critical(&self) -> bool {
-        let Meta { controller, annotations, .. } = &self.metadata;
-        self.priority >= CRITICAL
-            || controller.as_ref().is_some_and(|owner| &*owner.kind == "DaemonSet")
-            || annotations.contains_key("kubernetes.io/config.mirror")
     }
 }
 

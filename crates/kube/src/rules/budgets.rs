@@ -1,32 +1,43 @@
 //! Whether the API server would let some pods be evicted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Included, Unbounded};
 
 use allot_engine::Class;
-use allot_model::AttemptId;
+use allot_model::{AttemptId, Name};
 
 use super::{Guard, Occupant, Presence, Rules};
 use crate::object::{Budget, key};
 
 impl Rules {
     pub(super) fn lets_go(&self, attempts: &[AttemptId]) -> bool {
-        let mut spent = BTreeMap::new();
+        attempts.iter().all(|attempt| self.may_force(*attempt))
+            && self.budgets_against(attempts).is_empty()
+    }
+
+    /// The keys of the budgets for which the API server would not evict all of these.
+    pub(crate) fn budgets_against(&self, attempts: &[AttemptId]) -> BTreeSet<Name> {
+        let (mut spent, mut against) = (BTreeMap::new(), BTreeSet::new());
         let residents = attempts.iter().filter_map(|id| self.residents.get(Occupant::Attempt(*id)));
-        residents.filter(|resident| resident.guard != Guard::None).all(|resident| {
-            let mut budgets = self.budgets_of(&resident.presence);
-            match (resident.guard, budgets.next(), budgets.next()) {
+        for resident in residents.filter(|resident| resident.guard == Guard::Budgets) {
+            let budgets = Vec::from_iter(self.budgets_of(&resident.presence));
+            for (key, budget) in &budgets {
+                let spent = spent.entry(*key).or_insert(0);
+                *spent += 1;
                 // The API server evicts no pod that has two budgets.
-                (Guard::Exempt, ..) | (_, _, Some(_)) => false,
-                (_, Some(budget), _) => {
-                    let spent = spent.entry((&budget.metadata.namespace, &budget.metadata.name));
-                    let spent = spent.or_insert(0);
-                    *spent += 1;
-                    *spent <= budget.allowance()
+                if *spent > budget.allowance() || budgets.len() > 1 {
+                    against.insert(Name::clone(key));
                 }
-                (_, None, _) => true,
             }
-        })
+        }
+        against
+    }
+
+    /// The keys of the budgets that cover a pod, whatever they allow.
+    pub(crate) fn budgets_over(&self, attempt: AttemptId) -> Vec<Name> {
+        let resident = self.residents.get(Occupant::Attempt(attempt));
+        let budgets = resident.into_iter().flat_map(|resident| self.budgets_of(&resident.presence));
+        budgets.map(|(key, _)| key.clone()).collect()
     }
 
     /// A disruption budget can be overruled, and an exemption cannot.
@@ -40,10 +51,9 @@ impl Rules {
         self.profiles.get(class).is_some_and(|own| self.budgets_of(&own.presence).next().is_none())
     }
 
-    fn budgets_of<'a>(&'a self, pod: &'a Presence) -> impl Iterator<Item = &'a Budget> {
+    fn budgets_of<'a>(&'a self, pod: &'a Presence) -> impl Iterator<Item = (&'a Name, &'a Budget)> {
         let from = self.budgets.range((Included(key(&pod.namespace, "")), Unbounded));
-        from.map(|(_, budget)| budget)
-            .take_while(|budget| budget.metadata.namespace == pod.namespace)
-            .filter(|budget| budget.selector().is_some_and(|by| by.matches(&pod.labels)))
+        from.take_while(|(_, budget)| budget.metadata.namespace == pod.namespace)
+            .filter(|(_, budget)| budget.selector().is_some_and(|by| by.matches(&pod.labels)))
     }
 }

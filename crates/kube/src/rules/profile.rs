@@ -18,7 +18,7 @@ pub(crate) struct Profile {
 }
 
 /// All of a pod that other pods' rules can depend on, once it is on a node.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Presence {
     pub(super) namespace: Name,
     pub(super) labels: Labels,
@@ -26,6 +26,18 @@ pub(crate) struct Presence {
     pub(super) anti_affinity: Vec<Term>,
     pub(super) ports: Vec<Port>,
     pub(super) claims: Vec<Name>,
+}
+
+impl Presence {
+    /// Of a pod that another scheduler is making room for. It keeps others off its ports and away,
+    /// but it may not come, so nobody counts on being near it.
+    pub(crate) fn expected(constraints: &Constraints) -> Arc<Self> {
+        Arc::new(Self {
+            anti_affinity: constraints.anti_affinity.clone(),
+            ports: constraints.ports.clone(),
+            ..Self::default()
+        })
+    }
 }
 
 /// A class, which stays known for as long as one of these exists.

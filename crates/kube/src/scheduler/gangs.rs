@@ -247,7 +247,9 @@ impl Scheduler {
             let reason = "GangRolledBack";
             let message = format!("not all pods of gang {} could be bound", key.name);
             match self.pods[&pod].may_be_bound() {
-                true => self.plan_removal(pod, Action::Disrupt { reason }, reason, message),
+                true => {
+                    self.plan_removal(pod, Action::Disrupt { reason, grace: None }, reason, message)
+                }
                 false => self.release(pod),
             }
         }

@@ -214,14 +214,17 @@ impl Scheduler {
         })
     }
 
-    fn opts_out_of_eviction(&self, pod: &Pod) -> bool {
+    pub(super) fn opts_out_of_eviction(&self, pod: &Pod) -> bool {
         let class = pod.priority_class.as_ref().and_then(|name| self.priority_classes.get(name));
         let sources = [&pod.metadata].into_iter().chain(class.map(|class| &class.metadata));
-        let mut answers = sources.filter_map(|meta| {
-            meta.label_or_annotation(PREEMPTIBLE).or(meta.annotation(YUNIKORN_PREEMPTIBLE))
-        });
+        let mut answers = sources.filter_map(says_preemptible);
         answers.next().is_some_and(|answer| answer.eq_ignore_ascii_case("false"))
     }
+}
+
+/// What a pod or a PriorityClass says of whether it may be evicted.
+pub(super) fn says_preemptible(meta: &Meta) -> Option<&str> {
+    meta.label_or_annotation(PREEMPTIBLE).or(meta.annotation(YUNIKORN_PREEMPTIBLE))
 }
 
 pub(super) fn job_name(namespace: &str, name: &str) -> String {

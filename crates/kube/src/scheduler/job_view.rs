@@ -267,7 +267,8 @@ impl Scheduler {
             why.latest_start = own.latest_start;
             why.estimated_start = self.engine.estimated_start(self.now, job);
         }
-        for Reason { code, message, remedy } in own.reasons {
+        let protected = self.protection(job).map(|it| it.reason(self.jobs[&job].forces_from));
+        for Reason { code, message, remedy } in own.reasons.into_iter().chain(protected) {
             let [message, remedy] = [message, remedy].map(|text| self.with_shown_ids(&text));
             if why.reasons.iter().all(|earlier| earlier.message != message) {
                 why.reasons.push(Reason { code, message, remedy });

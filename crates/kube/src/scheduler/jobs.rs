@@ -46,13 +46,18 @@ pub(super) struct Job {
     /// What the engine has been told of whether its pods would be replaced.
     pub(super) restarts: bool,
     pub(super) on_trial: bool,
+    /// As the engine has been told. Both matter only while it waits.
+    pub(super) is_critical: bool,
+    pub(super) forces_from: Time,
 }
 
 impl Scheduler {
     pub(super) fn submit_alone(&mut self, id: PodId) {
         let outcome = self.obstacle(id).map_or(Ok(()), Err).and_then(|()| {
             let pod = &self.pods[&id].pod;
-            let mut header = self.job_header(pod, &pod.metadata.name)?;
+            let critical = self.header_if_critical(pod);
+            let mut header =
+                critical.map_or_else(|| self.job_header(pod, &pod.metadata.name), Ok)?;
             header.spec.prefer = pod.preference.clone();
             let (groups, pods) = (vec![self.group_for(id, "")], vec![(id, 0)]);
             self.submit(JobId(id.0), header, TaskList { groups, pods, ..TaskList::default() })
@@ -71,13 +76,21 @@ impl Scheduler {
         header.spec.restart = pods().all(|pod| self.controllers.would_replace(pod));
         let lost_trial = pods().map(|pod| self.lost_trials.of(&pod.metadata, self.now)).max();
         let lost_trial = lost_trial.unwrap_or_default();
-        let mut job = self.new_job(&mut header, task_list);
+        let is_critical = task_list.gang.is_none() && pods().all(|pod| pod.needed_on().is_some());
+        let forces_from = self.forces_from(pods());
+        let mut job = Job { is_critical, forces_from, ..self.new_job(&mut header, task_list) };
         let classes: Vec<_> = job.groups.iter().map(|group| group.class_ref.class).collect();
-        let submission = Submission { classes: &classes, ..header.submission(id) };
+        let submission =
+            Submission { classes: &classes, is_critical, forces_from, ..header.submission(id) };
         let claims =
             if self.phase == Phase::Recovering { self.claims_of(&job) } else { Vec::new() };
         job.claims = claims.iter().map(|claim| (claim.node.clone(), claim.tasks.clone())).collect();
-        let outcome = if self.phase == Phase::Recovering || lost_trial > Span::ZERO {
+        let outcome = if is_critical {
+            // No queue may refuse it, and the engine refuses no job that is restored.
+            let progress = Progress { claims, ..progress(&job, self.now) };
+            self.agenda.jobs.insert(id);
+            self.engine.handle(self.now, Input::Restore(submission, progress))
+        } else if self.phase == Phase::Recovering || lost_trial > Span::ZERO {
             // It has waited out its delays under the last leader, so it may claim and reserve at once.
             let made = job.waiting.iter().map(|(pod, _)| self.pods[pod].pod.age().0).min();
             let since = made.filter(|_| self.phase == Phase::Recovering).unwrap_or(self.now);
@@ -154,6 +167,8 @@ impl Scheduler {
             bind_by: None,
             restarts: spec.restart,
             on_trial: false,
+            is_critical: false,
+            forces_from: Time::NEVER,
         }
     }
 

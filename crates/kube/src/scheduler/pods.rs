@@ -10,7 +10,7 @@ use super::report::{Obstacle, ObstacleReason, Reporting};
 use super::writing::Removal;
 use super::{Scheduler, Timer, trials};
 use crate::object::{Change, Pod, covers};
-use crate::rules::{Guard, Occupant};
+use crate::rules::{Guard, Occupant, Presence};
 use crate::write::Action;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -371,8 +371,8 @@ impl Scheduler {
     /// Brings what the rules and the engine know of a pod on a node up to date.
     fn show_to_rules(&mut self, id: PodId) {
         let tracked = &self.pods[&id];
-        let pod = &tracked.pod;
-        let (who, node) = match (&tracked.state, &pod.node) {
+        let (pod, budgets_yield_at) = (&tracked.pod, self.budgets_yield_at(tracked));
+        let (who, node) = match (&tracked.state, pod.room_on()) {
             (State::Foreign, Some(node)) => (Occupant::Foreign(id.0), node),
             (State::Seated { job, task, .. }, _) => {
                 let Some(job) = self.jobs.get_mut(job) else { return };
@@ -383,14 +383,18 @@ impl Scheduler {
             _ => return,
         };
         let mut rules = self.rules.lock();
-        let presence = rules.profiles.presence(&pod.metadata, &pod.constraints);
+        let presence = match (who, &pod.node) {
+            (Occupant::Foreign(_), None) => Presence::expected(&pod.constraints),
+            _ => rules.profiles.presence(&pod.metadata, &pod.constraints),
+        };
         self.agenda.recheck |= rules.record(who, node, presence);
         let Occupant::Attempt(attempt) = who else { return };
         let is_gone =
             pod.metadata.is_deleted() || tracked.removal.as_ref().is_some_and(|d| d.is_done);
         let is_spared =
             pod.node.is_some() && !tracked.is_going() && self.now < tracked.backs_off_until;
-        let guard = match (is_gone, pod.is_critical() || is_spared, pod.is_running) {
+        let heeds_budgets = pod.is_running && self.now < budgets_yield_at;
+        let guard = match (is_gone, pod.is_critical() || is_spared, heeds_budgets) {
             (false, true, _) => Guard::Exempt,
             (false, false, true) => Guard::Budgets,
             _ => Guard::None,

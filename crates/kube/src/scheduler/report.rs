@@ -6,6 +6,7 @@ use allot_engine::Prospect;
 use allot_model::{JobId, ReasonCode, Span, Time};
 
 use super::pods::{PodId, State};
+use super::protection::Protection;
 use super::{Scheduler, Timer};
 use crate::object::Condition;
 use crate::rules::Readiness;
@@ -57,6 +58,7 @@ struct Cause {
     code: ReasonCode,
     message: String,
     funnel: Option<String>,
+    protection: Option<Protection>,
 }
 
 impl Obstacle {
@@ -135,12 +137,13 @@ impl Scheduler {
         let code = why.reasons.first()?.code;
         let message = Vec::from_iter(why.reasons.into_iter().map(|one| one.message)).join("; ");
         let funnel = why.funnel.filter(|funnel| !message.contains(funnel));
-        Some(Cause { code, message, funnel })
+        Some(Cause { code, message, funnel, protection: self.protection(job) })
     }
 
     /// Autoscalers add nodes for `Unschedulable`, so it is kept for where that would help.
-    fn explain(&mut self, job: JobId, Cause { code, message, funnel }: &Cause) -> Explained {
-        let (reason, message) = match code {
+    fn explain(&mut self, job: JobId, cause: &Cause) -> Explained {
+        let Cause { code, message, funnel, protection } = cause;
+        let (reason, mut message) = match code {
             ReasonCode::WaitingForEviction => ("WaitingForEviction", message.clone()),
             ReasonCode::LocalityWait => ("WaitingForPreferredNode", message.clone()),
             _ => match (self.ask_for_nodes(job), funnel) {
@@ -154,13 +157,19 @@ impl Scheduler {
                 (Prospect::Nodes, None) => (UNSCHEDULABLE, message.clone()),
             },
         };
+        if let Some(protection) = protection {
+            let protected = protection.reason(self.jobs[&job].forces_from).message;
+            message = format!("{protected}; {message}");
+        }
         if reason == UNSCHEDULABLE {
             self.want_placeholders(job);
         } else {
             self.asking.withdraw(job, &self.jobs[&job].route.queue);
             self.drop_placeholders(job);
         }
-        (Condition { reason: reason.into(), message }, Some(*code))
+        // A protection that comes or goes is a new cause, and is written at once.
+        let code = if protection.is_some() { ReasonCode::Constraint } else { *code };
+        (Condition { reason: reason.into(), message }, Some(code))
     }
 
     fn write_report(&mut self, id: PodId, (mut condition, code): Explained) {

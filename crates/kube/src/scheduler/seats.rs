@@ -146,7 +146,10 @@ impl Scheduler {
         let job = &self.jobs[&id];
         self.agenda.pods.extend(&job.victims);
         let (time_limit, keep_seats_for) = (job.time_limit, job.keep_seats_for);
-        let Some(started) = job.started else { return self.nominate(id) };
+        let Some(started) = job.started else {
+            self.nominate(id);
+            return self.insist(id);
+        };
         self.oversee_binding(id);
         let mut has_passed = |span: &Span| self.has_come(started + *span, Timer::Job(id));
         let (time_limit, keep_seats_for) =

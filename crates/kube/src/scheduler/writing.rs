@@ -8,14 +8,14 @@ use crate::write::{Action, Event, Refusal, Target, Write};
 
 /// The wait after a failed write doubles from the first to the second.
 const RETRY_MILLISECONDS: (u64, u64) = (500, 10_000);
-/// How long a pod whose eviction was refused is no candidate for another.
-const SPARE_FOR: Span = Span::from_seconds(30);
 
 /// The write that ends a pod, and the Event that says why.
 pub(super) struct Removal {
     pub(super) action: Action,
     pub(super) event: Event,
     pub(super) is_done: bool,
+    /// A disruption budget has refused its eviction, and it is deleted instead.
+    pub(super) overrules_budget: bool,
 }
 
 impl Scheduler {
@@ -28,7 +28,8 @@ impl Scheduler {
     ) {
         if !self.pods[&id].is_going() {
             let event = Event { is_warning: true, reason, message };
-            let removal = Box::new(Removal { action, event, is_done: false });
+            let removal =
+                Box::new(Removal { action, event, is_done: false, overrules_budget: false });
             self.change_pod(id, |tracked| tracked.removal = Some(removal));
         }
     }
@@ -53,9 +54,10 @@ impl Scheduler {
                 self.change_pod(id, |tracked| tracked.removal = None);
                 return self.clear_seat(job, task);
             }
-            (Some(Removal { action, .. }), _) => {
-                Some(action.clone()).filter(|action| match action {
-                    Action::Evict { claimant, .. } => self.is_time_to_evict(id, claimant),
+            (Some(removal), _) => {
+                let (planned, next) = (removal.action.clone(), removal.next_action());
+                Some(next).filter(|_| match planned {
+                    Action::Evict { claimant, .. } => self.is_time_to_evict(id, &claimant),
                     _ => true,
                 })
             }
@@ -134,16 +136,15 @@ impl Scheduler {
     }
 
     fn hear_of_refusal(&mut self, id: PodId, action: &Action, refusal: Refusal) {
-        let Refusal { is_final, message } = refusal;
+        let Refusal { is_final, ref message } = refusal;
         tracing::warn!(
             "cannot {} {}: {message:?}",
             action.verb(),
             self.pods[&id].pod.metadata.key()
         );
         match action {
-            Action::Evict { .. } if is_final => {
-                self.spare(id);
-                self.back_off(id, SPARE_FOR);
+            Action::Evict { .. } | Action::Disrupt { grace: Some(_), .. } if is_final => {
+                self.overrule_or_spare(id, &refusal);
             }
             Action::Bind { .. } | Action::SelectNode { .. } | Action::KeepVolume { .. } => {
                 self.note_failure(id, Some(format!("cannot {} it: {message}", action.verb())));

@@ -43,6 +43,10 @@ async fn exchange(
     Ok(Answer::of(head.status, &head.headers, &body.collect_bytes().await?))
 }
 
+pub(super) fn names_budget(message: &str) -> bool {
+    ["disruption budget", "PodDisruptionBudget"].iter().any(|words| message.contains(words))
+}
+
 impl Answer {
     fn of(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Self {
         if status.is_success() {
@@ -53,8 +57,7 @@ impl Answer {
             Err(_) => String::from_utf8_lossy(body).trim().to_owned(),
         };
         // An eviction that a disruption budget forbids gets a 429 too.
-        let is_for_budget =
-            ["disruption budget", "PodDisruptionBudget"].iter().any(|it| message.contains(it));
+        let is_for_budget = names_budget(&message);
         if status == StatusCode::TOO_MANY_REQUESTS && !is_for_budget {
             return Self::Throttled(retry_after(headers));
         }

@@ -50,6 +50,8 @@ pub(super) struct Cluster {
     pub(super) requests: usize,
     /// Writes that are refused for good, such as `bind a`.
     pub(super) forbidden: BTreeSet<String>,
+    /// Pods whose eviction is refused for a disruption budget.
+    pub(super) guarded: BTreeSet<String>,
     done: Vec<String>,
     pub(super) events: Vec<String>,
     /// That of each pod's last Event.
@@ -80,6 +82,7 @@ impl Cluster {
             answers: Vec::new(),
             requests: 0,
             forbidden: BTreeSet::new(),
+            guarded: BTreeSet::new(),
             done: Vec::new(),
             events: Vec::new(),
             messages: BTreeMap::new(),
@@ -96,7 +99,9 @@ impl Cluster {
     /// A new leader. All that was on its way is lost.
     pub(super) fn restart(&mut self) {
         let past = self.saved.as_ref().map(|bytes| Past::unpack(bytes).unwrap());
+        let timeout = self.scheduler.settings.disruption_budget_timeout;
         self.scheduler = new_scheduler(past.unwrap_or_default(), self.has_autoscaler);
+        self.scheduler.settings.disruption_budget_timeout = timeout;
         (self.writes, self.answers) = (Vec::new(), Vec::new());
         self.relist();
         self.changes.push_back(News::Windows(self.windows.clone()));
@@ -251,6 +256,9 @@ impl Cluster {
                 self.patch(name, json!({"status": {"nominatedNodeName": node}}));
                 Some(format!("nominate {name} {}", node.as_deref().unwrap_or("none")))
             }
+            Action::Evict { .. } if self.guarded.contains(name) => {
+                return refuse(true, "it would violate the pod's disruption budget");
+            }
             Action::Evict { .. } | Action::Delete | Action::Disrupt { .. } => {
                 self.patch(
                     name,
@@ -327,6 +335,7 @@ fn new_scheduler(past: Past, has_autoscaler: bool) -> Scheduler {
         other_names: ["yunikorn", "volcano"].map(str::to_owned).into(),
         partition_label: "allot/partition".to_owned(),
         bind_timeout: Span::from_seconds(60),
+        disruption_budget_timeout: None,
         scheduled_events: true,
         makes_placeholders: has_autoscaler,
         annotates_nodes: has_autoscaler,
