@@ -80,6 +80,11 @@ rules:
     resources: [pods]
     verbs: [create]
   {{- end }}
+  # The last valid configuration, made in the same way.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ printf "%s-last-config" .Values.schedulerName | quote }}]
+    verbs: [get, create, patch]
   # RBAC cannot limit a POST to a name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

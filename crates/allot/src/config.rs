@@ -4,6 +4,7 @@ mod dry_run;
 mod futile;
 mod import;
 mod init;
+mod kube;
 mod overbooking;
 
 use std::collections::BTreeSet;
@@ -11,6 +12,8 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use allot_client::Client;
+use allot_import::Source;
+use allot_kube::Checked;
 use allot_model::YamlFile;
 use allot_model::api::Paging;
 use allot_model::{Config, DEFAULT, QueueConfig, QueueStatus};
@@ -31,6 +34,12 @@ pub(crate) enum Command {
     Check {
         /// A YAML or JSON file, or `-` for stdin [default: stdin, unless it is a terminal]
         file: Option<PathBuf>,
+        /// Read it as `allot kube` does; a ConfigMap or YuniKorn's queues.yaml always is
+        #[arg(long)]
+        kube: bool,
+        /// Check a list of windows for `allot kube`, alone or with the configuration
+        #[arg(long, value_name = "FILE")]
+        windows: Option<PathBuf>,
         #[command(flatten)]
         format: Format,
     },
@@ -57,12 +66,19 @@ pub(crate) enum Command {
 
 pub(crate) async fn run(command: Command) -> Result<()> {
     match command {
+        Command::Check { file: None, windows: Some(windows), format, .. } => {
+            kube::check_windows(&windows, &format)
+        }
         Command::Check { file: None, .. } if io::stdin().is_terminal() => {
             let advice = "name a file, as in `allot config check cluster.yaml`, or pipe one in";
             Err(BadUsage(advice.to_owned()).into())
         }
-        Command::Check { file, format } => {
-            let file = YamlFile::open(file.as_deref().unwrap_or(Path::new("-")))?;
+        Command::Check { file, kube, windows, format } => {
+            let source = Source::open(file.as_deref().unwrap_or(Path::new("-")))?;
+            if kube || windows.is_some() || Checked::is_only_for_kube(&source) {
+                return kube::check(&source, windows.as_deref(), &format);
+            }
+            let file = yaml(&source)?;
             let config = checked(&file)?;
             if file.parse::<Config>()?.is_none() {
                 print::note("warning: the file is empty, and `config apply` would refuse it");
@@ -72,7 +88,7 @@ pub(crate) async fn run(command: Command) -> Result<()> {
             })
         }
         Command::Apply { file, dry_run, format } => {
-            apply(&YamlFile::open(&file)?, dry_run, &format).await
+            apply(&Source::open(&file)?, dry_run, &format).await
         }
         Command::Init { file } => init::run(file.as_deref()),
         Command::Import(arguments) => import::run(&arguments),
@@ -89,23 +105,44 @@ pub(crate) async fn run(command: Command) -> Result<()> {
 }
 
 pub(crate) fn read(path: &Path) -> Result<Config> {
-    checked(&YamlFile::open(path)?)
+    checked(&yaml(&Source::open(path)?)?)
+}
+
+fn yaml(source: &Source) -> Result<YamlFile> {
+    Ok(YamlFile::read(&source.name, &source.bytes[..])?)
 }
 
 fn checked(file: &YamlFile) -> Result<Config> {
     let config = file.config()?;
-    for warning in overbooking::warnings(&config).into_iter().chain(futile::warnings(&config)) {
-        print::note(format_args!("warning: {warning}"));
-    }
+    warn_of(&config);
     Ok(config)
 }
 
-async fn apply(file: &YamlFile, dry_run: bool, format: &Format) -> Result<()> {
+fn warn_of(config: &Config) {
+    for warning in overbooking::warnings(config).into_iter().chain(futile::warnings(config)) {
+        print::note(format_args!("warning: {warning}"));
+    }
+}
+
+async fn apply(source: &Source, dry_run: bool, format: &Format) -> Result<()> {
+    let client = Client::default();
+    if Checked::is_only_for_kube(source) {
+        if !kube::is_behind(&client).await? {
+            let help = "`allot config import` translates YuniKorn's queues";
+            bail!(help = help, "{} is for `allot kube`, and not for a server", source.name);
+        }
+        return kube::apply(&client, source, dry_run, format).await;
+    }
+    let file = &yaml(source)?;
     // A generator that failed leaves an empty file, and applying that would remove every queue.
     if file.parse::<Config>()?.is_none() {
         bail!(help = "for the default configuration, write `{}`", "the file is empty");
     }
-    let (config, client) = (&checked(file)?, Client::default());
+    let config = &file.config()?;
+    if kube::is_behind(&client).await? {
+        return kube::apply(&client, source, dry_run, format).await;
+    }
+    warn_of(config);
     if dry_run {
         return dry_run::run(&client, config, format).await;
     }

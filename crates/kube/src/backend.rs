@@ -14,7 +14,7 @@ use allot_model::{Config, ConfigDryRun, JobId, JobSpec, QueueStatus, UserStatus}
 use tokio::sync::{oneshot, watch};
 
 use crate::access::Access;
-use crate::config::Current;
+use crate::config::{Current, Faults};
 use crate::records::Found;
 use crate::scheduler::Scheduler;
 use crate::term::Message;
@@ -24,6 +24,7 @@ pub(crate) struct Backend {
     pub(crate) access: Access,
     followers: Followers,
     pub(crate) config: Current,
+    config_faults: Faults,
     pub(crate) metrics: Arc<Metrics>,
     /// The way to the scheduler, while this replica leads and has read the cluster.
     pub(crate) scheduler_inbox: watch::Sender<Weak<Sender<Message>>>,
@@ -32,9 +33,14 @@ pub(crate) struct Backend {
 }
 
 impl Backend {
-    pub(crate) fn new(access: Access, config: Current, metrics: Arc<Metrics>) -> Self {
+    pub(crate) fn new(
+        access: Access,
+        config: Current,
+        config_faults: Faults,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         let (followers, scheduler_inbox, past_fault) = Default::default();
-        Self { access, followers, config, metrics, scheduler_inbox, past_fault }
+        Self { access, followers, config, config_faults, metrics, scheduler_inbox, past_fault }
     }
 
     fn inbox(&self) -> Result<Arc<Sender<Message>>, Error> {
@@ -164,7 +170,8 @@ impl View for Backend {
         // Clients of earlier releases know no code of its own, and the server's faults have this.
         let code = ConcernCode::JobCannotStart;
         let concern = |message| Concern { code, message, node: None, queue: None, job: None };
-        Ok(Vec::from_iter(self.past_fault.borrow().clone().map(concern)))
+        let faults = self.config_faults.all().into_iter().chain(self.past_fault.borrow().clone());
+        Ok(faults.map(concern).collect())
     }
 
     async fn dry_run_config(&self, config: Config) -> Result<ConfigDryRun, Error> {

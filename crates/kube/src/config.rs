@@ -1,22 +1,31 @@
 //! The configuration and the windows, from files or a ConfigMap.
 
-mod follow;
+mod check;
+mod config_map;
+mod file;
+mod last_valid;
+mod publisher;
+mod queues;
 mod windows;
 
-use std::io::Read;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use allot_api::Metrics;
+use allot_import::Source;
 use allot_import::config::{Format, import, is_yunikorn};
 use allot_model::{Config, FileError, GPU, PlacementRule, PreemptFor, YamlFile};
-use flate2::read::GzDecoder;
+use kube::Client;
 use serde_json::Value;
+use tokio::task::JoinSet;
 
-use crate::object::{ConfigMap, NVIDIA_GPU};
-pub(crate) use follow::{Current, follow};
+use crate::lease::Freshness;
+use crate::object::NVIDIA_GPU;
+pub use check::Checked;
+use config_map::Follower;
+use publisher::Publisher;
+pub(crate) use publisher::{Current, Faults};
 pub(crate) use windows::Windows;
-
-/// A little more than either parser accepts, so that a large file gets the parser's own error.
-const MAX_BYTES: u64 = 65 << 20;
 
 pub enum ConfigSource {
     /// With no `config`, each namespace has a queue.
@@ -25,45 +34,59 @@ pub enum ConfigSource {
     ConfigMap(String),
 }
 
-fn read_all(name: &str, reader: std::io::Result<impl Read>) -> Result<Vec<u8>, FileError> {
-    let mut bytes = Vec::new();
-    let read = reader.and_then(|reader| reader.take(MAX_BYTES).read_to_end(&mut bytes));
-    read.map(|_| bytes).map_err(|error| FileError::new(name, error))
-}
-
-fn read_config_map(map: &ConfigMap) -> Result<Config, FileError> {
-    let text = |key: &'static str| map.data.get(key).map(|text| parse(key, text.as_bytes()));
-    let packed = |key: &'static str| {
-        let bytes = read_all(key, Ok(GzDecoder::new(&map.binary_data.get(key)?.0[..])));
-        Some(bytes.and_then(|bytes| parse(key, &bytes)))
-    };
-    let found =
-        text("allot.yaml").or_else(|| packed("queues.yaml.gz")).or_else(|| text("queues.yaml"));
-    let cause = "has none of the keys allot.yaml, queues.yaml and queues.yaml.gz";
-    found
-        .unwrap_or_else(|| Err(FileError::new(&format!("ConfigMap {}", map.metadata.key()), cause)))
-}
-
-/// Reads a configuration in allot's format or in YuniKorn's.
-pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Config, FileError> {
-    let config = if is_yunikorn(bytes) {
-        let imported = import(name, bytes, Some(Format::Yunikorn))?;
-        for note in &imported.notes {
-            tracing::warn!("{note}");
+/// Follows both as they change. A bad version changes nothing.
+///
+/// A file has to be valid now. A ConfigMap is waited for.
+pub(crate) fn follow(
+    source: ConfigSource,
+    client: &Client,
+    scheduler: &str,
+    lease: Freshness,
+    metrics: &Arc<Metrics>,
+    tasks: &mut JoinSet<()>,
+) -> Result<(Current, Current<Windows>, Faults), FileError> {
+    let faults = Faults::default();
+    let publishers = (Publisher::new(&faults, metrics), Publisher::new(&faults, metrics));
+    let followed = (publishers.0.subscribe(), publishers.1.subscribe(), faults.clone());
+    match source {
+        ConfigSource::Files { config, windows } => {
+            file::follow(config, publishers.0, tasks)?;
+            file::follow(windows, publishers.1, tasks)?;
         }
-        imported.config
+        ConfigSource::ConfigMap(name) => {
+            let follower = Follower::new(client, name, scheduler, publishers.0, publishers.1);
+            tasks.spawn(follower.run(lease, faults));
+        }
+    }
+    Ok(followed)
+}
+
+/// As [`read`], and logs the notes.
+pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Config, FileError> {
+    let (config, notes) = read(&Source { name: name.to_owned(), bytes: bytes.to_vec() })?;
+    for note in notes {
+        tracing::warn!("{note}");
+    }
+    Ok(config)
+}
+
+/// Reads a configuration in allot's format or in YuniKorn's, with notes on what has no effect.
+fn read(Source { name, bytes }: &Source) -> Result<(Config, Vec<String>), FileError> {
+    let (config, mut notes) = if is_yunikorn(bytes) {
+        let imported = import(name, bytes, Some(Format::Yunikorn))?;
+        (imported.config, imported.notes.iter().map(ToString::to_string).collect())
     } else {
-        with_defaults(YamlFile::read(name, bytes)?.config()?)
+        (with_defaults(YamlFile::read(name, &bytes[..])?.config()?), Vec::new())
     };
     // Either would otherwise be a limit that never applies.
     let tree = serde_json::to_value(&config).map_err(|error| FileError::new(name, error))?;
     if names_resource(&tree, "pods") {
-        tracing::warn!("{name}: a quota of `pods` has no effect; use max_running_jobs");
+        notes.push(format!("{name}: a quota of `pods` has no effect; use max_running_jobs"));
     }
     if names_resource(&tree, NVIDIA_GPU) {
         return Err(FileError::new(name, format_args!("write `{GPU}` for `{NVIDIA_GPU}`")));
     }
-    Ok(config)
+    Ok((config, notes))
 }
 
 /// What Kubernetes' users expect: a pod runs in any namespace, and its priority lets it evict.
@@ -92,29 +115,7 @@ fn names_resource(value: &Value, resource: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
-    use flate2::write::GzEncoder;
-
     use super::*;
-
-    #[test]
-    fn a_config_map_gives_its_packed_queues_before_its_plain_ones() {
-        let yunikorn = |queue| {
-            format!(
-                "partitions: [{{name: default, queues: [{{name: root, queues: [{{name: {queue}}}]}}]}}]"
-            )
-        };
-        let mut map = ConfigMap::default();
-        assert!(read_config_map(&map).unwrap_err().to_string().contains("none of the keys"));
-        map.data.insert("queues.yaml".into(), yunikorn("plain"));
-        assert_eq!(read_config_map(&map).unwrap().queues[0].name, "plain");
-        let mut packer = GzEncoder::new(Vec::new(), Default::default());
-        packer.write_all(yunikorn("packed").as_bytes()).unwrap();
-        map.binary_data
-            .insert("queues.yaml.gz".into(), k8s_openapi::ByteString(packer.finish().unwrap()));
-        assert_eq!(read_config_map(&map).unwrap().queues[0].name, "packed");
-    }
 
     #[test]
     fn a_fault_is_named_with_its_place() {

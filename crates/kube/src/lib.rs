@@ -45,7 +45,7 @@ use tokio::task::JoinSet;
 
 use access::Access;
 use backend::Backend;
-pub use config::ConfigSource;
+pub use config::{Checked, ConfigSource};
 use lease::Lease;
 pub use scheduler::Settings;
 use term::Replica;
@@ -108,16 +108,23 @@ impl Driver {
             connect(kubeconfig).await.map_err(|error| Error::NoCluster(error.to_string()))?;
         settings.namespace = client.default_namespace().to_owned();
         let mut tasks = JoinSet::new();
-        let (config, windows) = config::follow(config, &client, &settings.name, &mut tasks)?;
         let refuse = |cause| Error::Listen { address: listen, cause };
         let socket = TcpListener::bind(listen).await.map_err(refuse)?;
         let address = socket.local_addr().map_err(refuse)?;
-        let shared = Shared::default();
-        let token = token.unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
-        let access = Access::new(client.clone(), token, token_audience);
-        let backend = Arc::new(Backend::new(access, config, shared.metrics.clone()));
         let advertised = advertise.map(|ip| SocketAddr::new(ip, address.port()));
         let lease = Lease::new(&client, &settings.name, lease_duration, advertised);
+        let shared = Shared::default();
+        let (config, windows, faults) = config::follow(
+            config,
+            &client,
+            &settings.name,
+            lease.freshness(),
+            &shared.metrics,
+            &mut tasks,
+        )?;
+        let token = token.unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
+        let access = Access::new(client.clone(), token, token_audience);
+        let backend = Arc::new(Backend::new(access, config, faults, shared.metrics.clone()));
         let routes = allot_api::view_router(backend.clone(), shared);
         let routes = standby::wrap(routes, backend.clone(), lease.leader());
         tasks.spawn(allot_api::serve(socket, None, routes, Default::default()));

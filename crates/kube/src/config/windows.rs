@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use allot_model::{FileError, Invalid, MAX_WINDOWS, Name, Selector, Time, When, Window, YamlFile};
 use serde::Deserialize;
 
-use super::follow::Document;
+use super::publisher::Document;
 use crate::object::ConfigMap;
 use crate::write::Target;
 
-const KEY: &str = "windows";
+pub(super) const KEY: &str = "windows";
 /// In 2001. A smaller number was meant as seconds from now.
 const EARLIEST: Time = Time::from_milliseconds(1_000_000_000_000);
 
@@ -43,7 +43,7 @@ impl Windows {
 }
 
 impl Document for Windows {
-    const NAME: &str = "the windows";
+    const NAME: &str = "windows";
     const STAYS: &str = "the last valid windows stay";
     const LACKS: &str = "the windows that the last leader had stay";
 
