@@ -34,6 +34,19 @@ autoscaler:
 # How long a borrower's disruption budget may delay a guarantee, such as 15m. Empty: for ever.
 disruptionBudgetTimeout: ""
 
+# Policies that keep tenants to their queues. docs/kubernetes-tenants.md advises them.
+admission:
+  # Tenants' namespaces, such as {matchLabels: {allot/tenant: "true"}}. Empty: no policies.
+  namespaceSelector: {}
+  # Gives `schedulerName` to their pods that name no scheduler. Needs MutatingAdmissionPolicy.
+  setSchedulerName: false
+  # [Warn, Audit] only reports what would be refused.
+  actions: [Deny]
+  # Whose requests are let through, such as system:serviceaccount:kube-system:vpa-updater.
+  exemptUsers: []
+  # The longest that a pod may take to stop.
+  maxGracePeriodSeconds: 600
+
 # More flags of `allot kube`, such as --bind-timeout=2m.
 extraArgs: []
 

@@ -45,8 +45,12 @@ tests:
       - {series: 'allot_records_set_aside_total{job="allot-well"}', values: 0x90}
       - {series: 'allot_disagreements_total{job="allot-well"}', values: 0x90}
       - {series: 'allot_records_set_aside_total{job="allot-ill"}', values: 1x90}
+      - {series: 'allot_kube_config_invalid{job="allot-well", part="configuration"}', values: 0x40 1x2 0x46}
+      - {series: 'allot_kube_config_invalid{job="allot-ill", part="configuration"}', values: 1x90}
+      - {series: 'allot_kube_throttled_writes_total{job="allot-well"}', values: 0x40 60x49}
+      - {series: 'allot_kube_throttled_writes_total{job="allot-ill"}', values: 0+60x90}
     promql_expr_test:
       - expr: count by (job, alertstate) (ALERTS)
         eval_time: 90m
         exp_samples:
-          - {labels: '{job="allot-ill", alertstate="firing"}', value: 9}
+          - {labels: '{job="allot-ill", alertstate="firing"}', value: 11}

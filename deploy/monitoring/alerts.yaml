@@ -74,3 +74,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The server has set a stored record aside, or disagreed with its engine. See its log.
+
+      - alert: AllotConfigIsInvalid
+        expr: max by (job, part) (allot_kube_config_invalid) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The latest {{ $labels.part }} of {{ $labels.job }} cannot be used. `allot config check` says why.
+
+      - alert: AllotIsThrottled
+        expr: sum by (job) (rate(allot_kube_throttled_writes_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Kubernetes throttles {{ $labels.job }}, so pods are bound slowly. See its priority level.

@@ -270,6 +270,7 @@ impl Scheduler {
                 let changed = change.apply(&mut self.rules.lock().namespaces);
                 if !changed.is_empty() && self.is_ready() {
                     self.resubmit(|pod| changed.contains(&pod.metadata.namespace));
+                    self.leave_recovery(|pod| changed.contains(&pod.metadata.namespace));
                 }
                 changed
             }

@@ -4,7 +4,10 @@
 
 #![cfg(test)]
 
+mod admission;
 mod agreement;
+mod chart;
+mod configuration;
 mod evictions;
 mod gangs;
 mod harness;
@@ -15,5 +18,6 @@ mod overruling;
 mod past;
 mod pods;
 mod preferences;
+mod throttling;
 mod trials;
 mod windows;

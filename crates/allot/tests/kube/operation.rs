@@ -1,8 +1,8 @@
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::harness::objects::{Edit, node, object, pod};
-use crate::harness::{Cluster, Release, assert_has, eventually, path};
+use crate::harness::objects::{node, pod};
+use crate::harness::{Cluster, Release, assert_has};
 
 #[test]
 #[ignore = "needs Kubernetes"]
@@ -30,7 +30,7 @@ fn one_replica_leads_and_another_takes_over() {
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn restarts_expired_watches_and_429s_are_survived() {
+fn restarts_and_expired_watches_are_survived() {
     let mut cluster = Cluster::start();
     let release =
         Release::install(&cluster, "allot", json!({"extraArgs": ["--lease-duration=10m"]}));
@@ -52,32 +52,6 @@ fn restarts_expired_watches_and_429s_are_survived() {
     allot.process.signal(Signal::SIGCONT);
     allot.logs("the watch of /api/v1/pods has expired");
     assert_ne!(cluster.node_of("c"), cluster.node_of("d"));
-
-    // With one seat and no queue, most requests of a burst get a 429.
-    let kind = |kind| object("flowcontrol.apiserver.k8s.io/v1", kind, "narrow");
-    let limited = json!({"nominalConcurrencyShares": 0, "limitResponse": {"type": "Reject"}});
-    let level =
-        kind("PriorityLevelConfiguration").spec(json!({"type": "Limited", "limited": limited}));
-    let rule = json!({
-        "subjects": [{"kind": "Group", "group": {"name": "system:serviceaccounts"}}],
-        "resourceRules": [{"verbs": ["create"], "apiGroups": [""], "resources": ["*"], "namespaces": ["*"]}],
-    });
-    let flow = kind("FlowSchema").spec(json!({
-        "priorityLevelConfiguration": {"name": "narrow"},
-        "matchingPrecedence": 50,
-        "rules": [rule],
-    }));
-    cluster.api.create([level, flow.clone()]);
-    eventually(
-        || cluster.api.get(&path(&flow))["status"].to_string(),
-        |it| it.contains("\"Found\""),
-    );
-    let names = Vec::from_iter((0..40).map(|index| format!("burst{index}")));
-    cluster.api.create(names.iter().map(|name| pod(name, 1)));
-    cluster.api.create([node("n2", 40)]);
-    allot.logs("Too many requests");
-    cluster.api.remove([flow]);
-    names.iter().for_each(|name| assert_eq!(cluster.node_of(name), "n2"));
 }
 
 #[test]

@@ -7,13 +7,34 @@ use allot_model::api::{Error, ErrorCode};
 use allot_model::{Config, ConfigDryRun};
 
 use super::Scheduler;
+use super::job_header::RECOVERY_QUEUE;
+use super::seats::Seat;
+use crate::object::Pod;
 
 impl Scheduler {
     pub(super) fn configure(&mut self, config: Arc<Config>) {
         self.tell(Input::Configure(&config));
         self.config = config;
         self.doubt_restarts();
+        self.leave_recovery(|_| true);
         self.wake_awaiting_objects();
+    }
+
+    /// Counts anew the running pods that no queue would take, where one now does.
+    pub(super) fn leave_recovery(&mut self, is_affected: impl Fn(&Pod) -> bool) {
+        let mut returning = Vec::new();
+        for job in self.jobs.values().filter(|job| &*job.route.queue == RECOVERY_QUEUE) {
+            let pods = Vec::from_iter(job.seats.iter().filter_map(Seat::pod));
+            // A gang has the queue of its oldest pod.
+            let Some(first) = pods.iter().min().map(|id| &self.pods[id].pod) else { continue };
+            let route = || self.job_header_to_restore(first, &first.metadata.name).route;
+            if is_affected(first) && &*route().queue != RECOVERY_QUEUE {
+                returning.extend(pods);
+            }
+        }
+        for pod in returning {
+            self.release(pod);
+        }
     }
 
     /// Gives the work to be done, on a copy of the engine and away from the scheduler's thread.

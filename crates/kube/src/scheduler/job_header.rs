@@ -29,7 +29,7 @@ const CHOICES: [&[&str]; 3] = [
     &[QUEUE, YUNIKORN_QUEUE, "queue"],
 ];
 /// Where a pod that runs is counted if no queue would take it today.
-const RECOVERY_QUEUE: &str = "@recovery";
+pub(super) const RECOVERY_QUEUE: &str = "@recovery";
 const MAX_NAME: usize = 253;
 
 /// All of a submission but its tasks.

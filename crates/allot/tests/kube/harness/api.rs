@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use reqwest::{Certificate, Client, Method};
+use reqwest::{Certificate, Client, Method, RequestBuilder};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
@@ -28,6 +28,25 @@ impl Api {
         if method == Method::PATCH {
             request = request.header("content-type", "application/merge-patch+json");
         }
+        self.finish(request, body).await.map_err(|error| format!("{method} {path}: {error}"))
+    }
+
+    /// With only this user's rights. A patch is a strategic one, as kubectl's.
+    pub(crate) fn call_as(
+        &self,
+        user: &str,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<Value, String> {
+        let mut request = self.client.request(method.clone(), format!("{}{path}", self.url));
+        if method == Method::PATCH {
+            request = request.header("content-type", "application/strategic-merge-patch+json");
+        }
+        self.runtime.block_on(self.finish(request.header("impersonate-user", user), body))
+    }
+
+    async fn finish(&self, mut request: RequestBuilder, body: &Value) -> Result<Value, String> {
         if !body.is_null() {
             request = request.json(body);
         }
@@ -36,7 +55,7 @@ impl Api {
         let (status, text) = (response.status(), response.text().await.unwrap_or_default());
         match status.is_success() {
             true => Ok(serde_json::from_str(&text).unwrap_or(Value::String(text))),
-            false => Err(format!("{method} {path}: {text}")),
+            false => Err(text),
         }
     }
 

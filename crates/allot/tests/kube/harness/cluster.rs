@@ -22,22 +22,42 @@ pub(crate) struct Cluster {
     port: u16,
     /// Admission plugins.
     disabled: &'static str,
+    /// More flags of the API server.
+    flags: &'static str,
     folder: TempDir,
 }
 
 impl Cluster {
     /// No controller has to make service accounts, or to lift a new node's taint.
     pub(crate) fn start() -> Self {
-        Self::without("ServiceAccount,TaintNodesByCondition")
+        Self::with_flags("", &[])
+    }
+
+    /// `files` are the names and contents of those that the API server's flags name.
+    pub(crate) fn with_flags(flags: &'static str, files: &[(&str, Value)]) -> Self {
+        Self::new("ServiceAccount,TaintNodesByCondition", flags, files)
     }
 
     pub(crate) fn without(disabled: &'static str) -> Self {
+        Self::new(disabled, "", &[])
+    }
+
+    fn new(disabled: &'static str, flags: &'static str, files: &[(&str, Value)]) -> Self {
         let port = NEXT_PORT.fetch_add(3, Ordering::Relaxed);
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let token = uuid::Uuid::new_v4().to_string();
         let api = Api::new(local("https", port), token.clone(), &identity.cert.pem());
-        let mut cluster =
-            Self { api, servers: Vec::new(), port, disabled, folder: tempfile::tempdir().unwrap() };
+        let mut cluster = Self {
+            api,
+            servers: Vec::new(),
+            port,
+            disabled,
+            flags,
+            folder: tempfile::tempdir().unwrap(),
+        };
+        for (name, contents) in files {
+            cluster.write(name, contents);
+        }
         cluster.write("certificate", identity.cert.pem());
         cluster.write("key", identity.signing_key.serialize_pem());
         cluster.write("public", identity.signing_key.public_key_pem());
@@ -56,7 +76,7 @@ impl Cluster {
 
     fn start_api_server(&mut self) {
         let (port, etcd, url) = (self.port, local("http", self.port + 1), &self.api.url);
-        let disabled = self.disabled;
+        let Self { disabled, flags, .. } = self;
         let line = format!(
             "kube-apiserver --etcd-servers {etcd} --secure-port {port} --bind-address 127.0.0.1 \
              --advertise-address 127.0.0.1 --endpoint-reconciler-type none \
@@ -64,7 +84,7 @@ impl Cluster {
              --authorization-mode RBAC --service-account-issuer {url} \
              --service-account-key-file public --service-account-signing-key-file key \
              --service-cluster-ip-range 10.96.0.0/24 --kubelet-preferred-address-types InternalIP \
-             --disable-admission-plugins {disabled}"
+             --disable-admission-plugins {disabled} {flags}"
         );
         self.servers.insert(0, Process::start(&mut self.command(&line)));
         for path in ["/readyz", "/api/v1/namespaces/default"] {

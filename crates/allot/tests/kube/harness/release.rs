@@ -11,6 +11,8 @@ use super::{ALLOT, Cluster, Process, REPOSITORY, eventually, run};
 
 pub(crate) struct Release {
     pub(crate) arguments: Vec<String>,
+    /// Each as `NAME=VALUE`.
+    pub(crate) variables: Vec<String>,
 }
 
 /// One replica. It is killed with SIGKILL when dropped.
@@ -25,6 +27,10 @@ impl Release {
         cluster.write("values", values);
         let line = format!("helm install --create-namespace -n {namespace} --values values allot");
         run(cluster.command(&line).arg(format!("{REPOSITORY}/charts/allot")));
+        Self::installed(cluster, namespace)
+    }
+
+    pub(crate) fn installed(cluster: &Cluster, namespace: &str) -> Self {
         let path = format!("/apis/apps/v1/namespaces/{namespace}/deployments/allot");
         let spec = cluster.api.get(&path)["spec"]["template"]["spec"].take();
         let account = spec["serviceAccountName"].as_str().unwrap();
@@ -33,13 +39,14 @@ impl Release {
         cluster.write_kubeconfig("account", issued["status"]["token"].as_str().unwrap(), namespace);
         let mut arguments: Vec<String> = from_value(spec["containers"][0]["args"].clone()).unwrap();
         arguments.retain(|argument| !argument.starts_with("--listen="));
-        Self { arguments }
+        Self { arguments, variables: Vec::new() }
     }
 
     pub(crate) fn start(&self, cluster: &Cluster) -> Scheduler {
         let home = tempfile::tempdir().unwrap();
         let mut command = cluster.command("env");
         command
+            .args(&self.variables)
             .arg(ALLOT)
             .args(&self.arguments)
             .args(["--listen=127.0.0.1:0", "--kubeconfig=account"]);
@@ -75,7 +82,21 @@ impl Scheduler {
     /// What a command such as `why default/a` prints.
     #[track_caller]
     pub(crate) fn ask(&self, line: &str) -> String {
-        run(Command::new(ALLOT).args(line.split(' ')).env("ALLOT_HOME", self.home.path()))
+        run(&mut self.command(line))
+    }
+
+    pub(crate) fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(ALLOT);
+        command.args(line.split(' ')).env("ALLOT_HOME", self.home.path());
+        command
+    }
+
+    /// The value of a series such as `allot_leader{version="1"}`, by how it begins.
+    #[track_caller]
+    pub(crate) fn metric(&self, cluster: &Cluster, series: &str) -> f64 {
+        let metrics = self.fetch(cluster, "/metrics").1;
+        let line = metrics.lines().find(|line| line.starts_with(series)).unwrap();
+        line.rsplit(' ').next().unwrap().parse().unwrap()
     }
 
     /// The status and the body.
