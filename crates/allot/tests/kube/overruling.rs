@@ -70,7 +70,7 @@ fn a_borrowers_budget_delays_a_guarantee_only_until_its_timeout() {
     assert_eq!(cluster.node_of("owner"), "n0");
 
     cluster.api.create([owner("next")]);
-    let class = "the priority class system-cluster-critical of pod default/vip";
+    let class = "the priority class system-cluster-critical of a pod on n1";
     assert_has(&cluster.waits_for("next", "Unschedulable"), class);
     assert_has(&allot.ask("why default/next"), "system-cluster-critical");
 }
@@ -114,7 +114,7 @@ fn a_critical_daemon_set_gets_its_node_from_either_scheduler() {
     };
 
     cluster.api.create([daemon_set("allot", "n0")]);
-    assert_has(&cluster.event("small", "Preempted"), "for system/allot-");
+    assert_has(&cluster.event("small", "Preempted"), "of queue `system`");
     cluster.api.remove([pod("small", 2)]);
     wait_for("allot", "/spec/nodeName", "n0");
     assert!(!is_deleted(&cluster, "large"));

@@ -76,10 +76,11 @@ pub(crate) fn victims_but_for_guards(state: &State, job: JobKey) -> Vec<AttemptI
     let supposed = |request: Request| {
         let rights = Claimant::new(state, job, &request)?.rights;
         let is_owed = rights.has_guarantee() || state.ledger.has_guests(state.partition_of(job));
-        if !is_owed || plan(state, job, &request).is_some() {
+        if !is_owed {
             return None;
         }
         plan_with(state, job, &request, Force::Supposed)
+            .filter(|_| plan(state, job, &request).is_none())
     };
     let plan = super::unclaimed_requests(state, job).find_map(supposed);
     plan.iter().flat_map(|plan| &plan.victims).map(|(key, _)| state.attempt_id(*key)).collect()

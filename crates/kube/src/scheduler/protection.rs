@@ -9,7 +9,7 @@ use super::job_header::says_preemptible;
 use super::pods::Tracked;
 use super::windows::date;
 
-/// How many budgets and pods a message names.
+/// How many guards a message names.
 const NAMED: usize = 3;
 
 /// What protects the victims of the best plan that a job would otherwise have.
@@ -47,15 +47,16 @@ impl Scheduler {
         let (mut exemptions, mut refused) = (BTreeSet::new(), Vec::new());
         for attempt in &victims {
             let job = self.jobs.get(&attempt.job)?;
-            let Some(pod) = job.seats.get(attempt.task as usize)?.pod() else { continue };
+            let seat = job.seats.get(attempt.task as usize)?;
+            // Another tenant reads this, so the pod goes unnamed.
+            let (Some(pod), node) = (seat.pod(), &seat.node) else { continue };
             let tracked = &self.pods[&pod];
-            let name = || tracked.pod.metadata.key();
             if let Some(exemption) = self.exemption(tracked, job.route.allows_non_preemptible) {
-                exemptions.insert(format!("{exemption} of pod {}", name()));
+                exemptions.insert(format!("{exemption} of a pod on {node}"));
             } else if self.now < tracked.backs_off_until {
                 let budgets = self.rules.lock().budgets_over(*attempt);
                 if budgets.is_empty() {
-                    exemptions.insert(format!("a refusal to evict pod {}", name()));
+                    exemptions.insert(format!("a refusal to evict a pod on {node}"));
                 }
                 refused.extend(budgets);
             }

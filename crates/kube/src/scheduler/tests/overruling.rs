@@ -128,13 +128,13 @@ fn a_refusal_that_is_no_budgets_is_never_overruled() {
     cluster.forbidden.insert("evict a".to_owned());
     arrive(&mut cluster, owner(4));
     cluster.wait("20s");
-    cluster.assert_waits("owner", "Unschedulable", "a refusal to evict pod default/a");
+    cluster.assert_waits("owner", "Unschedulable", "a refusal to evict a pod on n0");
     cluster.wait("10m");
     assert!(cluster.done().iter().all(|write| write.starts_with("nominate")));
 }
 
 #[test]
-fn what_no_timeout_overrules_is_named_with_its_pod() {
+fn what_no_timeout_overrules_is_named_with_its_node() {
     let system = json!({"priority": 2_000_000_000, "priorityClassName": "system-cluster-critical"});
     for (resident, guard) in [
         (pod("a", 4).spec(system), "the priority class system-cluster-critical"),
@@ -150,7 +150,7 @@ fn what_no_timeout_overrules_is_named_with_its_pod() {
         let mut cluster = borrowed(Some("0s"), &[4], [class, resident]);
         arrive(&mut cluster, owner(4));
         cluster.wait("1m");
-        cluster.assert_waits("owner", "Unschedulable", &format!("by {guard} of pod default/a;"));
+        cluster.assert_waits("owner", "Unschedulable", &format!("by {guard} of a pod on n0;"));
         assert_eq!(cluster.done(), NOTHING);
     }
 }
