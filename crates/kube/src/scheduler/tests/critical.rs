@@ -12,7 +12,7 @@ queues:
   - {name: system, max: {cpu: 1}}";
 
 /// As its controller makes it for this node.
-fn daemon(name: &str, cpu: u32, node: &str) -> Value {
+pub(super) fn daemon(name: &str, cpu: u32, node: &str) -> Value {
     let field = json!({"key": "metadata.name", "operator": "In", "values": [node]});
     let terms = json!({"nodeSelectorTerms": [{"matchFields": [field]}]});
     let affinity =

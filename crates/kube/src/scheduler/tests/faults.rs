@@ -7,8 +7,10 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
+use super::critical::daemon;
 use super::gangs::driver;
-use super::objects::{Edit, node, pod};
+use super::objects::{Edit, HOST, budget, namespace, node, pod, soft_spread};
+use super::overruling::guaranteed;
 use super::placement::{toward, with_port};
 use crate::scheduler::{News, ON_TRIAL};
 use crate::write::{Action, Refusal};
@@ -38,6 +40,10 @@ fn no_node_is_overfilled_and_all_ends_well() {
         let mut cluster = Cluster::new(&config, &[CPUS; NODES.len()]);
         if seed % 3 == 2 {
             cluster.declare("[{name: repair, nodes: [n0], from: 1150s, until: 1250s}]");
+        }
+        if is_contested(seed) {
+            cluster.scheduler.settings.disruption_budget_timeout = Some(Span::from_seconds(1100));
+            cluster.add([namespace("team").with(guaranteed(CPUS)), budget("db")]);
         }
         let mut run = Run { seed, cluster, random: Rng::with_seed(seed), thinned: BTreeSet::new() };
         for turn in 0..400 {
@@ -108,9 +114,18 @@ impl Run {
         let one = pod(&name, cpu)
             .controlled_by("ReplicaSet", &name)
             .spec(json!({"priority": self.random.u32(0..3)}));
+        let one = if is_contested(self.seed) { contesting(one, turn) } else { one };
         let pods = match self.random.u32(0..8) {
+            6 if is_contested(self.seed) => vec![
+                daemon(&name, cpu, NODES[turn as usize % NODES.len()])
+                    .annotate("allot/restart", "false"),
+            ],
             0 => vec![with_port(one)],
-            1 => vec![one.label("app", "loner").spec(toward("podAntiAffinity", "loner"))],
+            1 => vec![
+                one.within("default")
+                    .label("app", "loner")
+                    .spec(toward("podAntiAffinity", "loner")),
+            ],
             2 | 3 => {
                 let member = |index| one.clone().with(named(&format!("{name}-{index}")));
                 (0..GANG_SIZE).map(|index| member(index).in_gang(&name, GANG_SIZE)).collect()
@@ -123,6 +138,9 @@ impl Run {
             _ => vec![one],
         };
         for pod in pods {
+            if pod["metadata"]["labels"]["app"] == "db" {
+                self.cluster.guarded.extend(pod["metadata"]["name"].as_str().map(str::to_owned));
+            }
             self.cluster.store(pod);
         }
     }
@@ -212,6 +230,18 @@ impl Drop for Run {
         if std::thread::panicking() {
             println!("with seed {}: {}", self.seed, self.cluster.done().join(", "));
         }
+    }
+}
+
+/// Whether a run has guarantees, disruption budgets, preferences and critical pods.
+fn is_contested(seed: u64) -> bool {
+    seed % 5 >= 3
+}
+
+fn contesting(pod: Value, turn: u32) -> Value {
+    match turn % 3 {
+        0 => pod.within("team"),
+        _ => pod.label("app", "db").spec(soft_spread("db", HOST)),
     }
 }
 

@@ -8,7 +8,7 @@ const CONFIG: &str = "
 scheduling: {preemption_delay: 5s}
 root: {allow_non_preemptible: true, preempt_for: [guarantee, priority, fair_share]}";
 
-fn guaranteed(cpu: u32) -> Value {
+pub(super) fn guaranteed(cpu: u32) -> Value {
     let quota = json!({"cpu": cpu.to_string()}).to_string();
     json!({}).annotate("yunikorn.apache.org/namespace.guaranteed", &quota)
 }
