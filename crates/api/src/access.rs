@@ -11,6 +11,7 @@ use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 
+use crate::rate_limit::RateLimit;
 use crate::session::is_session;
 use crate::{Context, Failure, Sight, View, no_such_job, now};
 
@@ -176,7 +177,15 @@ impl<B: View> FromRequestParts<Arc<B>> for Caller {
                 return Err(forbidden("a browser's session can only read, and cancel jobs").into());
             }
         }
-        Ok(backend.authenticate(&token).await?)
+        let caller = backend.authenticate(&token).await?;
+        // Sifting out a tenant's part makes a search of every read.
+        if let Caller::Person(person) = &caller
+            && person.sight.is_limited()
+            && let Ok(rate) = RateLimit::from_request_parts(parts, backend).await
+        {
+            rate.admit(person, 1).await?;
+        }
+        Ok(caller)
     }
 }
 

@@ -50,6 +50,8 @@ struct Contents {
     nonce: [u8; NONCE_LEN],
     expires: Time,
     token: String,
+    /// Whose limit of ended sessions it counts toward: its token's, or else its user's.
+    owner: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -88,6 +90,8 @@ pub(crate) async fn create_code(
     person: Person,
     Bearer(token): Bearer,
 ) -> Result<Json<SignIn>, Failure> {
+    // A tenant of Kubernetes can make any number of tokens. No header holds a line break.
+    let token = if context.read_only { format!("{token}\n{}", person.user) } else { token };
     Ok(Json(SignIn { code: context.sessions.issue(person.user, token, now()) }))
 }
 
@@ -181,7 +185,9 @@ impl Sessions {
             self.key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), sealed);
         let (expires, token) = plain.ok()?.split_first_chunk()?;
         let expires = Time::from_milliseconds(u64::from_be_bytes(*expires));
-        Some(Contents { nonce: *nonce, expires, token: str::from_utf8(token).ok()?.to_owned() })
+        let text = str::from_utf8(token).ok()?;
+        let (token, owner) = text.split_once('\n').unwrap_or((text, text));
+        Some(Contents { nonce: *nonce, expires, token: token.to_owned(), owner: owner.to_owned() })
     }
 }
 
@@ -236,7 +242,7 @@ mod tests {
             sessions.seal(START + SESSION_LIFE + Span::from_seconds(second), token)
         };
         let (oldest, foreign, newest) = (begin("ada", 0), begin("bob", 0), begin("ada", 9999));
-        let many = Vec::from_iter((0..=ended::MAX_PER_TOKEN as u64).map(|at| begin("ada", at)));
+        let many = Vec::from_iter((0..=ended::MAX_PER_OWNER as u64).map(|at| begin("ada", at)));
         let is_live = |session: &String| sessions.token(session, START).is_ok();
 
         sessions.end(&many[0], START);
@@ -244,6 +250,16 @@ mod tests {
         many.iter().for_each(|session| sessions.end(session, START));
         assert!(!many.iter().any(is_live) && !is_live(&oldest));
         assert!(is_live(&foreign) && is_live(&newest));
+    }
+
+    #[test]
+    fn sessions_that_name_their_user_share_one_limit_whatever_their_tokens() {
+        let sessions = Sessions::new(&SessionKey::default());
+        let begin = |number| sessions.seal(START + SESSION_LIFE, &format!("token{number}\nada"));
+        let first = begin(0);
+        assert_eq!(sessions.token(&first, START).unwrap(), "token0");
+        (0..=ended::MAX_PER_OWNER).for_each(|number| sessions.end(&begin(number + 1), START));
+        assert!(sessions.token(&first, START).is_err());
     }
 
     #[test]

@@ -5,6 +5,8 @@
 mod namespaces;
 mod pace;
 mod recent;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;

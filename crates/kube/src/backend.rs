@@ -1,6 +1,7 @@
 //! What the read routes ask of the scheduler.
 
 mod following;
+mod turns;
 
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Weak};
@@ -19,10 +20,12 @@ use crate::records::Found;
 use crate::scheduler::Scheduler;
 use crate::term::Message;
 use following::{Follower, Followers};
+use turns::Turns;
 
 pub(crate) struct Backend {
     pub(crate) access: Access,
     followers: Followers,
+    turns: Turns,
     pub(crate) config: Current,
     config_faults: Faults,
     pub(crate) metrics: Arc<Metrics>,
@@ -39,8 +42,17 @@ impl Backend {
         config_faults: Faults,
         metrics: Arc<Metrics>,
     ) -> Self {
-        let (followers, scheduler_inbox, past_fault) = Default::default();
-        Self { access, followers, config, config_faults, metrics, scheduler_inbox, past_fault }
+        let (followers, turns, scheduler_inbox, past_fault) = Default::default();
+        Self {
+            access,
+            followers,
+            turns,
+            config,
+            config_faults,
+            metrics,
+            scheduler_inbox,
+            past_fault,
+        }
     }
 
     fn inbox(&self) -> Result<Arc<Sender<Message>>, Error> {
@@ -53,6 +65,15 @@ impl Backend {
     ) -> Result<T, Error> {
         let inbox = self.scheduler_inbox.borrow().clone();
         ask(&inbox, question).await
+    }
+
+    /// The same for a route, which waits its turn.
+    async fn read<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Scheduler) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let inbox = self.scheduler_inbox.borrow().clone();
+        self.turns.ask(&inbox, question).await
     }
 }
 
@@ -99,7 +120,7 @@ impl View for Backend {
     }
 
     async fn authenticate(&self, token: &str) -> Result<Caller, Error> {
-        let namespaces = self.ask(|scheduler| scheduler.namespaces());
+        let namespaces = self.read(|scheduler| scheduler.namespaces());
         self.access.authenticate(token, namespaces).await.map(Caller::Person)
     }
 
@@ -120,20 +141,20 @@ impl View for Backend {
         limit: u32,
     ) -> Result<Vec<JobSummary>, Error> {
         let (sight, filter) = (sight.clone(), filter.clone());
-        self.ask(move |scheduler| scheduler.list_jobs(&sight, filter, after, limit)).await
+        self.read(move |scheduler| scheduler.list_jobs(&sight, filter, after, limit)).await
     }
 
     async fn belongings(&self, sight: &Sight) -> Result<Belongings, Error> {
         let sight = sight.clone();
-        self.ask(move |scheduler| scheduler.belongings(&sight)).await
+        self.read(move |scheduler| scheduler.belongings(&sight)).await
     }
 
     async fn job(&self, job: JobId) -> Result<JobSummary, Error> {
-        self.ask(move |scheduler| scheduler.summary(job)).await?.ok_or_else(|| no_such_job(job))
+        self.read(move |scheduler| scheduler.summary(job)).await?.ok_or_else(|| no_such_job(job))
     }
 
     async fn spec(&self, job: JobId) -> Result<JobSpec, Error> {
-        self.ask(move |scheduler| scheduler.spec(job)).await?.ok_or_else(|| no_such_job(job))
+        self.read(move |scheduler| scheduler.spec(job)).await?.ok_or_else(|| no_such_job(job))
     }
 
     async fn attempts(
@@ -143,7 +164,7 @@ impl View for Backend {
         after: (u32, u32),
         limit: u32,
     ) -> Result<Vec<Attempt>, Error> {
-        let mut attempts = self.ask(move |scheduler| scheduler.attempts(job)).await?;
+        let mut attempts = self.read(move |scheduler| scheduler.attempts(job)).await?;
         attempts
             .retain(|own| (own.task, own.attempt) > after && task.is_none_or(|it| it == own.task));
         attempts.truncate(limit as usize);
@@ -151,19 +172,19 @@ impl View for Backend {
     }
 
     async fn why(&self, job: JobId) -> Result<Explanation, Error> {
-        self.ask(move |scheduler| scheduler.why(job)).await?.ok_or_else(|| no_such_job(job))
+        self.read(move |scheduler| scheduler.why(job)).await?.ok_or_else(|| no_such_job(job))
     }
 
     async fn queues(&self) -> Result<Vec<QueueStatus>, Error> {
-        self.ask(|scheduler| scheduler.queues()).await
+        self.read(|scheduler| scheduler.queues()).await
     }
 
     async fn user_statuses(&self) -> Result<Vec<UserStatus>, Error> {
-        self.ask(|scheduler| scheduler.user_statuses()).await
+        self.read(|scheduler| scheduler.user_statuses()).await
     }
 
     async fn windows(&self) -> Result<Vec<WindowStatus>, Error> {
-        self.ask(|scheduler| scheduler.windows()).await
+        self.read(|scheduler| scheduler.windows()).await
     }
 
     async fn concerns(&self) -> Result<Vec<Concern>, Error> {
@@ -175,12 +196,12 @@ impl View for Backend {
     }
 
     async fn dry_run_config(&self, config: Config) -> Result<ConfigDryRun, Error> {
-        allot_api::off_runtime(self.ask(|scheduler| scheduler.dry_run_config(config)).await?)
+        allot_api::off_runtime(self.read(|scheduler| scheduler.dry_run_config(config)).await?)
             .await?
     }
 
     async fn advice(&self) -> Result<Vec<Concern>, Error> {
-        self.ask(|scheduler| scheduler.advice()).await
+        self.read(|scheduler| scheduler.advice()).await
     }
 
     async fn events(
@@ -190,7 +211,10 @@ impl View for Backend {
         limit: u32,
     ) -> Result<Vec<NumberedEvent>, Error> {
         let sight = sight.clone();
-        Ok(self.ask(move |scheduler| find_events(scheduler, &sight, &filter, limit)).await??.events)
+        Ok(self
+            .read(move |scheduler| find_events(scheduler, &sight, &filter, limit))
+            .await??
+            .events)
     }
 
     async fn follow_events(
@@ -199,27 +223,27 @@ impl View for Backend {
         filter: EventFilter,
     ) -> Result<Lines<NumberedEvent>, Error> {
         let (_place, sight) = (self.followers.admit(&by.user)?, by.sight.clone());
-        let inbox = self.scheduler_inbox.borrow().clone();
-        let follower = self.ask(move |scheduler| {
+        let (inbox, turns) = (self.scheduler_inbox.borrow().clone(), self.turns.clone());
+        let follower = self.read(move |scheduler| {
             find_events(scheduler, &sight, &filter, 0)?;
             let added = scheduler.records().events().subscribe();
-            Ok::<_, Error>(Follower { inbox, added, sight, filter, _place })
+            Ok::<_, Error>(Follower { inbox, turns, added, sight, filter, _place })
         });
         Ok(follower.await??.follow())
     }
 
     async fn usage(&self, sight: &Sight, filter: &UsageFilter) -> Result<Vec<QueueUsage>, Error> {
         let (sight, filter) = (sight.clone(), filter.clone());
-        self.ask(move |scheduler| scheduler.usage(&sight, &filter)).await
+        self.read(move |scheduler| scheduler.usage(&sight, &filter)).await
     }
 
     async fn records_begin(&self) -> Result<Option<RecordsBegin>, Error> {
         // Who is asking can be told without a leader.
-        Ok(self.ask(|scheduler| scheduler.records().begin()).await.ok())
+        Ok(self.read(|scheduler| scheduler.records().begin()).await.ok())
     }
 
     async fn nodes(&self) -> Result<Vec<Node>, Error> {
-        self.ask(|scheduler| scheduler.nodes()).await
+        self.read(|scheduler| scheduler.nodes()).await
     }
 
     fn config(&self) -> Result<Arc<Config>, Error> {

@@ -147,6 +147,16 @@ mod tests {
     }
 
     #[test]
+    fn what_the_last_release_stored_is_read() {
+        let mut packer = GzEncoder::new(Vec::new(), Compression::default());
+        let stored =
+            r#"{"uses": [], "lost_trials": {"set": {"ran": "1m", "latest": 5}}, "windows": []}"#;
+        packer.write_all(stored.as_bytes()).unwrap();
+        let past = Past::unpack(&packer.finish().unwrap()).unwrap();
+        assert_eq!((past.lost_trials.len(), past.usage), (1, Usage::default()));
+    }
+
+    #[test]
     fn damage_is_noticed() {
         let bytes = Past::default().pack(&Config::default()).unwrap().bytes;
         assert_eq!(Past::unpack(&bytes).unwrap(), Past::default());

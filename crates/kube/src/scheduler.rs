@@ -60,6 +60,7 @@ use gang_shape::GangKey;
 pub(crate) use gang_shape::NEXT_IN_GANG;
 use gangs::Gang;
 pub(crate) use job_header::QUEUE;
+pub(crate) use job_header::job_name;
 use jobs::Job;
 use kept_nodes::KeptNodes;
 use nodes::Usage;

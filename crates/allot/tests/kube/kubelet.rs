@@ -69,6 +69,8 @@ fn the_charts_pod_schedules_a_job_that_runs_to_completion() {
     );
     let output = cluster.kubectl("logs --selector job-name=pair");
     assert!(output.contains("task 0 ran") && output.contains("task 1 ran"), "{output}");
+    let jobs = cluster.kubectl("exec -n allot service/allot -- allot jobs --state succeeded");
+    assert!(jobs.contains("default/pair") && jobs.contains("2/2"), "{jobs}");
 }
 
 /// There is no pod network here, no other scheduler, and no image with allot in it.

@@ -4,6 +4,7 @@
 
 #![cfg(test)]
 
+mod access;
 mod admission;
 mod agreement;
 mod chart;

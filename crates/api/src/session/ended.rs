@@ -8,15 +8,15 @@ use ring::digest::{SHA256, digest};
 
 use super::Contents;
 
-/// Past this, the token's oldest sessions end too, so that nobody can fill the server's memory.
-pub(super) const MAX_PER_TOKEN: usize = 256;
+/// Past this, the owner's oldest sessions end too, so that nobody can fill the server's memory.
+pub(super) const MAX_PER_OWNER: usize = 256;
 
-/// By the digest of their token.
+/// By the digest of their owner.
 #[derive(Default)]
-pub(super) struct Ended(HashMap<Vec<u8>, OfToken>);
+pub(super) struct Ended(HashMap<Vec<u8>, OfOwner>);
 
 #[derive(Default)]
-struct OfToken {
+struct OfOwner {
     /// Every session that expires by then has ended.
     up_to: Time,
     /// The expiry and nonce of each later one that has.
@@ -28,7 +28,7 @@ impl Ended {
         self.0.retain(|_, own| own.later.last().is_some_and(|(expires, _)| now < *expires));
         let own = self.0.entry(key(session)).or_default();
         own.later.insert((session.expires, session.nonce));
-        if own.later.len() > MAX_PER_TOKEN
+        if own.later.len() > MAX_PER_OWNER
             && let Some((expires, _)) = own.later.pop_first()
         {
             own.up_to = expires;
@@ -43,5 +43,5 @@ impl Ended {
 }
 
 fn key(session: &Contents) -> Vec<u8> {
-    digest(&SHA256, session.token.as_bytes()).as_ref().to_vec()
+    digest(&SHA256, session.owner.as_bytes()).as_ref().to_vec()
 }

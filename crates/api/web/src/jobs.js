@@ -41,6 +41,8 @@ export async function jobs({ query: { search, state, queue, user, page } }, sign
     { ...filter, page, newest_first: true, limit: PAGE },
     signal,
   );
+  // A new leader has other records, so the identity that was read at first will not do.
+  const known = identity.read_only ? await get("/identity", {}, signal) : identity;
   const id = search?.match(/^\s*#?(\d+)\s*$/)?.[1];
   const nothing =
     search || state || queue || user || page
@@ -62,8 +64,24 @@ export async function jobs({ query: { search, state, queue, user, page } }, sign
     id && h("p.scope", {}, jobLink(Number(id), `Go to job ${id}`)),
     items.length === 0 ? nothing : h("div.card.flush.jobs", { key: "list" }, listing(items)),
     pager(null, { Newest: page && varied({ page: null }), Older: next && varied({ page: next }) }),
+    extent(known),
   ];
   return { title: "Jobs", draw };
+}
+
+/** What the list leaves out on Kubernetes. @param {Identity} identity */
+function extent({ namespaces, records_begin: begin }) {
+  return (
+    begin &&
+    h(
+      "p.faint",
+      {},
+      namespaces && `Your namespaces: ${namespaces.join(", ")}. `,
+      "The record of ended jobs begins ",
+      when(begin.ended_jobs),
+      ".",
+    )
+  );
 }
 
 /** @param {JobSummary[]} jobs */

@@ -203,6 +203,7 @@ function nodeCard(node) {
     node.claimed_for.map((job) => hold("claimed", job)),
     node.drain && drainNote(node.drain),
     node.problems.map((problem) => h("p.refusal", {}, words.sentence(problem))),
+    node.other_schedulers && otherUse(node.other_schedulers),
     node.unenforced && h("p.faint", {}, `Limits not enforced: ${node.unenforced.join(", ")}`),
     node.notes?.map((note) => h("p.faint", {}, words.sentence(note))),
     h(
@@ -215,6 +216,13 @@ function nodeCard(node) {
       ].map((mark) => mark && h("li", {}, mark)),
     ),
   );
+}
+
+/** @param {Schemas["OtherUse"]} use */
+function otherUse({ pods, used }) {
+  const amounts = words.offered(used).map((own) => words.quantity(own, words.amountOf(used, own)));
+  const taken = [words.count(pods, "pod"), ...amounts].join(", ");
+  return h("p.faint", {}, `Other schedulers have the rest of it: ${taken}`);
 }
 
 /** @param {Schemas["Drain"]} drain */

@@ -108,7 +108,7 @@ function total(partitions, which, resource) {
  * @param {string[]} resources
  */
 function tiles(partitions, resources) {
-  const sum = (/** @type {Exclude<keyof Partition, "name" | "capacity" | "used">} */ key) =>
+  const sum = (/** @type {keyof Partition & (`nodes_${string}` | `${string}_tasks`)} */ key) =>
     partitions.reduce((sum, own) => sum + own[key], 0);
   const [up, draining, down] = [sum("nodes_up"), sum("nodes_draining"), sum("nodes_down")];
   const [running, pending] = [sum("running_tasks"), sum("waiting_tasks")];
@@ -131,7 +131,12 @@ function tiles(partitions, resources) {
       total(partitions, "capacity", resource),
     ];
     const share = `${Math.round((100 * used) / whole)}%`;
-    const note = `${words.amount(resource, used)} of ${words.amount(resource, whole)}`;
+    const others = partitions.reduce(
+      (sum, own) => sum + words.amountOf(own.other_schedulers?.used ?? {}, resource),
+      0,
+    );
+    const more = others > 0 ? `; other schedulers take ${words.amount(resource, others)} more` : "";
+    const note = `${words.amount(resource, used)} of ${words.amount(resource, whole)}${more}`;
     const bar = meter(whole, { running: used });
     return tile(
       address("/queues", { resource }),

@@ -82,6 +82,13 @@ impl Namespaces {
         })
     }
 
+    #[cfg(test)]
+    pub(super) fn age_by(&self, span: Duration) {
+        for rights in self.users.values() {
+            rights.verdicts().values_mut().for_each(|verdict| verdict.asked -= span);
+        }
+    }
+
     async fn find(
         &self,
         rights: &Arc<Rights>,

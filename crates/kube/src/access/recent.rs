@@ -46,6 +46,11 @@ impl<K: Clone + Eq + Hash, V: Clone> Recent<K, V> {
         value.clone()
     }
 
+    #[cfg(test)]
+    pub(super) fn values(&self) -> Vec<V> {
+        self.entries().values().map(|(value, _)| value.clone()).collect()
+    }
+
     pub(super) fn remove(&self, key: &K) {
         self.entries().remove(key);
     }

@@ -11,7 +11,7 @@ use allot_model::api::{Error, ErrorCode, EventFilter, MAX_PAGE, NumberedEvent};
 use futures_util::{StreamExt, stream};
 use tokio::sync::watch;
 
-use super::ask;
+use super::turns::Turns;
 use crate::records::Found;
 use crate::term::Message;
 
@@ -26,6 +26,7 @@ pub(super) struct Followers(Mutex<HashMap<Name, Arc<()>>>);
 
 pub(super) struct Follower {
     pub(super) inbox: Weak<Sender<Message>>,
+    pub(super) turns: Turns,
     pub(super) added: watch::Receiver<()>,
     pub(super) sight: Sight,
     pub(super) filter: EventFilter,
@@ -64,8 +65,9 @@ impl Follower {
         self.added.changed().await.ok()?;
         tokio::time::sleep(PAUSE).await;
         let (sight, filter) = (self.sight.clone(), self.filter.clone());
-        let found =
-            ask(&self.inbox, move |it| it.records().events().find(&sight, &filter, 10 * MAX_PAGE));
+        let found = self
+            .turns
+            .ask(&self.inbox, move |it| it.records().events().find(&sight, &filter, 10 * MAX_PAGE));
         let Found { events, reached } = found.await.ok()?.ok()?;
         self.filter.after = Some(reached);
         // There may be more.

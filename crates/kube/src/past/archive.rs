@@ -118,7 +118,7 @@ impl<'a> Archive<'a> {
     async fn read(&mut self) -> Result<Option<Past>, Failure> {
         let packed = self.stamp().await?.binary_data.unwrap_or_default().remove(KEY);
         self.is_read = true;
-        let afresh = "so recent use and budgets begin with the pods that run";
+        let afresh = "so recent use and budgets begin with the pods that run, and usage begins now";
         let past = match packed.map(|packed| Past::unpack(&packed.0)) {
             Some(Ok(past)) => Some(past),
             Some(Err(error)) => {
@@ -215,7 +215,7 @@ impl<'a> Archive<'a> {
 
     fn report_failure(&self, failure: &Failure) {
         self.report(Some(format!(
-            "recent use and budgets will not outlive this leader, since they cannot be kept in ConfigMap {}: {failure}",
+            "recent use, budgets and usage will not outlive this leader, since they cannot be kept in ConfigMap {}: {failure}",
             self.name
         )));
     }

@@ -19,6 +19,7 @@ use curve::{Amounts, Curve};
 const MAX_POINTS: usize = 20_000;
 /// A tenant may be free to make up users and queues. Further ones are counted together.
 const MAX_ACCOUNTS_PER_NAMESPACE: usize = 256;
+const MAX_NAME: usize = 253;
 const OTHER: &str = "(other)";
 
 const HOUR: u64 = 3_600_000;
@@ -54,7 +55,9 @@ pub(crate) struct Holding {
 impl Holding {
     pub(crate) fn new(namespace: &Name, queue: &Name, user: &Name, request: &Resources) -> Self {
         let amounts = [CPU, GPU].map(|resource| request.get(resource).unwrap_or(0));
-        Self { namespace: namespace.clone(), queue: queue.clone(), user: user.clone(), amounts }
+        let [queue, user] =
+            [queue, user].map(|it| if it.len() > MAX_NAME { OTHER.into() } else { it.clone() });
+        Self { namespace: namespace.clone(), queue, user, amounts }
     }
 }
 

@@ -7,11 +7,12 @@ use allot_model::{EventKind, JobId, JobState, Name, Resources, TaskCounts, Time}
 
 use super::run::{Run, end_event};
 use super::{Outcome, Sighting};
-use crate::object::key;
-use crate::scheduler::PodId;
+use crate::scheduler::{PodId, job_name};
 
 /// A gang forgets the oldest beyond so many that have ended. Its counts stay true.
 const MAX_ATTEMPTS: usize = 1000;
+/// A pod may name any number, and its record outlasts it.
+const MAX_RESOURCES: usize = 32;
 
 pub(crate) struct Record {
     id: JobId,
@@ -65,12 +66,12 @@ impl Record {
         let namespace = pod.metadata.namespace.clone();
         Self {
             id,
-            name: key(&namespace, gang.unwrap_or(&pod.metadata.name)),
+            name: job_name(&namespace, gang.unwrap_or(&pod.metadata.name)).into(),
             namespace,
             gang: gang.cloned(),
             place: None,
             priority: pod.priority,
-            request: pod.request.clone(),
+            request: pod.request.iter().take(MAX_RESOURCES).collect(),
             submitted: pod.age().0,
             started: None,
             end: None,
@@ -252,6 +253,8 @@ impl Record {
             }
         };
         self.attempts.shrink_to_fit();
+        // An annotation may have given it any length, and no pod is compared with it any more.
+        self.gang = self.gang.as_ref().map(|_| self.name.clone());
         self.end = Some(Box::new(End { time, state, exit_status, message }));
         true
     }

@@ -227,7 +227,7 @@ pub(super) fn says_preemptible(meta: &Meta) -> Option<&str> {
     meta.label_or_annotation(PREEMPTIBLE).or(meta.annotation(YUNIKORN_PREEMPTIBLE))
 }
 
-pub(super) fn job_name(namespace: &str, name: &str) -> String {
+pub(crate) fn job_name(namespace: &str, name: &str) -> String {
     let mut name = format!("{namespace}/{name}");
     name.truncate(name.floor_char_boundary(MAX_NAME));
     name

@@ -102,6 +102,12 @@ impl Api {
         self.call_many(Method::DELETE, objects.into_iter().map(deletion));
     }
 
+    /// With no token.
+    pub(super) fn post_to(&self, url: &str, body: &Value) -> Value {
+        let answer = async { self.client.post(url).json(body).send().await?.json().await };
+        self.runtime.block_on(answer).unwrap()
+    }
+
     /// Of any server.
     pub(super) fn fetch(&self, url: &str, token: &str) -> (u16, String) {
         self.runtime.block_on(async {

@@ -43,13 +43,26 @@ impl Release {
     }
 
     pub(crate) fn start(&self, cluster: &Cluster) -> Scheduler {
+        self.start_at(cluster, "127.0.0.1:0")
+    }
+
+    /// Stops the leader, and returns once another schedules at its address.
+    pub(crate) fn succeed(&self, cluster: &Cluster, leader: Scheduler) -> Scheduler {
+        let address = leader.address().replace("http://", "");
+        leader.stop();
+        let scheduler = self.start_at(cluster, &address);
+        scheduler.logs("has read the cluster");
+        scheduler
+    }
+
+    fn start_at(&self, cluster: &Cluster, address: &str) -> Scheduler {
         let home = tempfile::tempdir().unwrap();
         let mut command = cluster.command("env");
-        command
-            .args(&self.variables)
-            .arg(ALLOT)
-            .args(&self.arguments)
-            .args(["--listen=127.0.0.1:0", "--kubeconfig=account"]);
+        command.args(&self.variables).arg(ALLOT).args(&self.arguments).args([
+            "--listen",
+            address,
+            "--kubeconfig=account",
+        ]);
         Scheduler { process: Process::start(command.env("ALLOT_HOME", home.path())), home }
     }
 
@@ -97,6 +110,28 @@ impl Scheduler {
         let metrics = self.fetch(cluster, "/metrics").1;
         let line = metrics.lines().find(|line| line.starts_with(series)).unwrap();
         line.rsplit(' ').next().unwrap().parse().unwrap()
+    }
+
+    fn address(&self) -> String {
+        std::fs::read_to_string(self.home.path().join("address")).unwrap().trim().to_owned()
+    }
+
+    /// A command of somebody who has only the address and this token.
+    pub(crate) fn command_as(&self, token: &str, line: &str) -> Command {
+        let mut command = Command::new(ALLOT);
+        command.args(line.split(' ')).env("ALLOT_HOME", self.home.path().join("none"));
+        command.env("ALLOT_SERVER", self.address()).env("ALLOT_TOKEN", token);
+        command
+    }
+
+    /// Trades the code of a link for a session, as the page does.
+    pub(crate) fn sign_in(&self, cluster: &Cluster, code: &str) -> String {
+        let url = format!("{}/api/v1/sessions", self.address());
+        cluster.api.post_to(&url, &json!({"code": code}))["token"].as_str().unwrap().to_owned()
+    }
+
+    pub(crate) fn fetch_as(&self, cluster: &Cluster, token: &str, path: &str) -> (u16, String) {
+        cluster.api.fetch(&format!("{}{path}", self.address()), token)
     }
 
     /// The status and the body.
