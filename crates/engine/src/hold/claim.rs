@@ -196,7 +196,7 @@ impl Engine {
             }
             room.take(ask, devices);
         }
-        self.state.holds.reseat_claim(key, seats);
+        self.state.holds.reseat_claim(key, seats, &mut self.changes);
     }
 
     fn claim_stands(&self, key: ClaimKey) -> bool {

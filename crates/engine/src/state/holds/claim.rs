@@ -121,8 +121,11 @@ impl Holds {
     }
 
     /// Gives a claim other devices on the same nodes.
-    pub(crate) fn reseat_claim(&mut self, key: ClaimKey, seats: Seats) {
+    pub(crate) fn reseat_claim(&mut self, key: ClaimKey, seats: Seats, changes: &mut Changes) {
         if let Some(claim) = self.unindex_claim(key) {
+            // Devices that two claims had both counted on were spare until now.
+            let moved = claim.seats.iter().zip(&seats).filter(|(old, new)| old != new);
+            changes.extend(moved.map(|(_, seat)| Change::RoomFreed(seat.node)));
             let claim = Claim { seats, ..claim };
             self.index_claim(key, &claim);
             self.claims.insert(key, claim);
