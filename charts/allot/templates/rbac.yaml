@@ -23,6 +23,13 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, deviceclasses, resourceclaims]
+    verbs: [list, watch]
+  # A claim's finalizer, allocation and reservations. Kubernetes 1.36 asks for the last of these.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaims/status, resourceclaims/binding]
+    verbs: [patch]
   # Whether a Job would outlive the eviction of its pods.
   - apiGroups: [batch]
     resources: [jobs]

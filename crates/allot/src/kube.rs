@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use allot_client::home::{self, Contact};
-use allot_kube::{ConfigSource, Driver, Error, Options, Settings};
+use allot_kube::{ConfigSource, DeviceResource, Driver, Error, Options, Settings};
 use allot_model::Span;
 use clap::builder::NonEmptyStringValueParser;
 use miette::{IntoDiagnostic, Report, Result, miette};
@@ -52,6 +52,10 @@ pub(crate) struct Arguments {
     /// How long after a leader's last sign of life another replica takes over
     #[arg(long, value_name = "DURATION", default_value = "15s")]
     lease_duration: Span,
+    /// What a driver's devices, or with DRIVER/TYPE those of one type, count as in queues; with no
+    /// resource, as nothing [default: gpu for a driver named gpu.*, else the driver's name]
+    #[arg(long = "device-resource", value_name = "DRIVER=RESOURCE")]
+    device_resources: Vec<DeviceResource>,
     /// Record no Event for a pod that is bound
     #[arg(long)]
     no_scheduled_events: bool,
@@ -76,6 +80,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
             partition_label: arguments.partition_label,
             bind_timeout: arguments.bind_timeout.max(Span::from_seconds(1)),
             disruption_budget_timeout: arguments.disruption_budget_timeout,
+            device_resources: arguments.device_resources,
             scheduled_events: !arguments.no_scheduled_events,
             makes_placeholders: arguments.placeholder_pods,
             annotates_nodes: arguments.annotate_nodes,

@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `object` | The API's objects, cut down to what matters |
 //! | `rules` | Where a pod may run, and whether it may be evicted: the engine's check |
+//! | `devices` | Which devices a pod's resource claims can get |
 //! | `scheduler` | From objects to the engine's inputs, and from its decisions to writes. No I/O |
 //! | `watch`, `write` | What comes from the API server, and what goes to it |
 //! | `lease`, `term` | Who leads, and the tasks and the thread that a leader runs |
@@ -18,6 +19,7 @@
 mod access;
 mod backend;
 mod config;
+mod devices;
 mod lease;
 mod object;
 mod past;
@@ -46,6 +48,7 @@ use tokio::task::JoinSet;
 use access::Access;
 use backend::Backend;
 pub use config::{Checked, ConfigSource};
+pub use devices::DeviceResource;
 use lease::Lease;
 pub use scheduler::Settings;
 use term::Replica;

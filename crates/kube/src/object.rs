@@ -6,6 +6,8 @@
 mod batch;
 mod constraints;
 mod criticality;
+mod device;
+mod device_claim;
 mod ending;
 mod node;
 mod pod;
@@ -27,11 +29,17 @@ use serde::{Deserialize, Deserializer};
 
 pub(crate) use batch::BatchJob;
 pub(crate) use constraints::{Constraints, Port, RawConstraints, Spread, Term};
+pub(crate) use device::{Attribute, Device, DeviceClass, DeviceId, DeviceSelector, Reach, Slice};
+pub(crate) use device_claim::{
+    Allocation, Alternative, ClaimSpec, Consumer, DeviceClaim, DeviceRequest, FINALIZER, PodClaims,
+};
 pub(crate) use ending::Finish;
 pub(crate) use node::{Node, SPARE_NODE, Taint};
 pub(crate) use pod::{Condition, Pod};
 pub(crate) use policy::{Budget, ConfigMap, Namespace, PodGroup, PriorityClass};
-pub(crate) use quantity::{MAX_ON_NODE, NVIDIA_GPU, Quantities, covers, to_request, to_resources};
+pub(crate) use quantity::{
+    MAX_ON_NODE, NVIDIA_GPU, Quantities, Quantity, covers, to_request, to_resources,
+};
 pub(crate) use selector::{LabelSelector, NodeSelector};
 pub(crate) use storage::{CsiNode, SELECTED_NODE, StorageClass, Volume, VolumeClaim};
 

@@ -1,6 +1,7 @@
 //! Kubernetes' rules on where a pod may run and whether it may be evicted: the engine's check.
 
 mod budgets;
+mod devices;
 mod preferences;
 mod profile;
 mod residents;
@@ -12,6 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use allot_engine::{Check, Class, Supposition};
 use allot_model::{AttemptId, Name};
 
+use crate::devices::{Devices, Ended};
 use crate::object::{Budget, Namespace, Node, Table, Taint};
 use preferences::Neighbours;
 use profile::Profiles;
@@ -31,6 +33,7 @@ pub(crate) struct Rules {
     pub(crate) namespaces: Table<Namespace>,
     pub(crate) budgets: Table<Budget>,
     pub(crate) storage: Storage,
+    pub(crate) devices: Devices,
     pub(crate) profiles: Profiles,
     residents: Residents,
     /// Cached for the class that was last asked about. Any change to what it counts must clear it.
@@ -85,11 +88,11 @@ impl Rules {
     }
 
     fn admits(&self, class: Class, node: &str) -> Result<(), Name> {
-        let (Profile { constraints, .. }, node) = self.look_up(class, node)?;
+        let (profile @ Profile { constraints, .. }, node) = self.look_up(class, node)?;
         match constraints.untolerated(&node.taints) {
             Some(taint) if taint.key == Taint::CORDON => Err("cordoned".into()),
             Some(taint) => Err(format!("tainted {}", taint.key).into()),
-            None if constraints.selects(&node.metadata) => Ok(()),
+            None if constraints.selects(&node.metadata) => self.admits_devices(profile, node),
             None => Err("outside its node selector or affinity".into()),
         }
     }
@@ -146,7 +149,15 @@ impl Check for SharedRules {
     }
 
     fn allows(&self, class: Class, node: &str, supposed: Supposition<'_>) -> Result<(), Name> {
-        self.lock().allows(class, node, supposed)
+        let mut rules = self.lock();
+        rules.allows(class, node, supposed)?;
+        rules.allows_devices(class, node, supposed, Ended::These(supposed.removed))
+    }
+
+    fn will_allow(&self, class: Class, node: &str, supposed: Supposition<'_>) -> Result<(), Name> {
+        let mut rules = self.lock();
+        rules.allows(class, node, supposed)?;
+        rules.allows_devices(class, node, supposed, Ended::All)
     }
 
     fn lets_go(&self, attempts: &[AttemptId]) -> bool {
@@ -166,13 +177,16 @@ impl Check for SharedRules {
     }
 
     fn entered(&self, attempt: AttemptId, class: Class, node: &Name) {
-        let mut rules = self.lock();
-        if let Some(presence) = rules.profiles.get(class).map(|profile| profile.presence.clone()) {
+        let rules = &mut *self.lock();
+        if let Some(Profile { presence, constraints }) = rules.profiles.get(class) {
+            rules.devices.enter(attempt, constraints.devices.as_ref(), node);
+            let presence = presence.clone();
             rules.record(Occupant::Attempt(attempt), node, presence);
         }
     }
 
     fn left(&self, attempt: AttemptId) {
         self.lock().remove(Occupant::Attempt(attempt));
+        self.lock().devices.leave(attempt);
     }
 }

@@ -9,6 +9,7 @@ mod asking;
 mod binding;
 mod configuring;
 mod critical;
+mod devices;
 mod errands;
 mod evictions;
 mod gang_shape;
@@ -46,15 +47,17 @@ use allot_engine::{Engine, Input, Steps};
 use allot_model::{Config, Event, JobId, Name, PastUse, Span, Time, Window};
 use strum::EnumCount;
 
+use crate::devices::{DeviceResource, Devices};
 use crate::object::{
-    BatchJob, Budget, Change, CsiNode, Namespace, Node, Pod, PodGroup, PriorityClass, StorageClass,
-    Table, Volume, VolumeClaim,
+    BatchJob, Budget, Change, CsiNode, DeviceClaim, DeviceClass, Namespace, Node, Pod, PodGroup,
+    PriorityClass, Slice, StorageClass, Table, Volume, VolumeClaim,
 };
 use crate::past::Past;
 use crate::rules::{SharedRules, Storage};
 use crate::write::{Refusal, Subject, Write};
 use applications::Applications;
 use asking::Asking;
+use devices::DeviceUsers;
 use errands::Errands;
 use gang_shape::GangKey;
 pub(crate) use gang_shape::NEXT_IN_GANG;
@@ -91,6 +94,8 @@ pub struct Settings {
     pub disruption_budget_timeout: Option<Span>,
     /// Whether each pod gets an Event when it is bound.
     pub scheduled_events: bool,
+    /// What the devices of some drivers count as.
+    pub device_resources: Vec<DeviceResource>,
     /// Whether autoscalers are shown the pods that a waiting gang has yet to make.
     pub makes_placeholders: bool,
     /// Whether autoscalers are told to leave the nodes on which room is kept.
@@ -120,6 +125,9 @@ pub(crate) enum News {
     StorageClasses(Change<StorageClass>),
     CsiNodes(Change<CsiNode>),
     BatchJobs(Change<BatchJob>),
+    Slices(Change<Slice>),
+    DeviceClasses(Change<DeviceClass>),
+    DeviceClaims(Change<DeviceClaim>),
     Config(Arc<Config>),
     /// Absent while there has been no valid list.
     Windows(Option<Vec<Window>>),
@@ -133,6 +141,7 @@ enum Timer {
     Gang(GangKey),
     Job(JobId),
     Report(PodId),
+    DeviceClaim(Name),
     Errand(Subject),
     KeptNodes,
     /// A volume claim, the first name, may try this node again.
@@ -147,6 +156,7 @@ struct Agenda {
     gangs: BTreeSet<GangKey>,
     jobs: BTreeSet<JobId>,
     reports: BTreeSet<PodId>,
+    device_claims: BTreeSet<Name>,
     /// The rules may give other answers than before, so the engine must ask them again.
     recheck: bool,
     /// The engine has more to decide.
@@ -173,6 +183,7 @@ pub(crate) struct Scheduler {
     pod_groups: Table<PodGroup>,
     priority_classes: Table<PriorityClass>,
     controllers: Controllers,
+    device_users: DeviceUsers,
     applications: Applications,
     asking: Asking,
     placeholders: Placeholders,
@@ -205,6 +216,7 @@ pub(crate) struct Scheduler {
 impl Scheduler {
     pub(crate) fn new(settings: Settings, metrics: Arc<Metrics>, past: Past) -> Self {
         let rules = Arc::new(SharedRules::default());
+        rules.lock().devices = Devices::new(settings.device_resources.clone());
         Self {
             settings,
             now: Time::ZERO,
@@ -217,6 +229,7 @@ impl Scheduler {
             pod_groups: Table::new(),
             priority_classes: Table::new(),
             controllers: Controllers::default(),
+            device_users: DeviceUsers::default(),
             applications: Applications::default(),
             asking: Asking::default(),
             placeholders: Placeholders::default(),
@@ -257,6 +270,9 @@ impl Scheduler {
             News::Written(write, outcome) => return self.hear_of_write(*write, outcome),
             News::Ran(subject, outcome) => return self.hear_of_errand(subject, outcome),
             News::BatchJobs(change) => return self.hear_of_batch_jobs(change),
+            News::Slices(change) => return self.hear_of_slices(change),
+            News::DeviceClasses(change) => return self.hear_of_device_classes(change),
+            News::DeviceClaims(change) => return self.hear_of_device_claims(change),
             News::Windows(declared) => return self.windows.declare(declared),
             News::Config(config) => return self.configure(config),
             News::Nodes(change) => {
@@ -347,6 +363,7 @@ impl Scheduler {
     fn recover(&mut self) {
         self.phase = Phase::Recovering;
         self.recall();
+        self.recover_devices();
         let pod = |id: &PodId| self.pods.get(id).map(|tracked| &tracked.pod);
         let (trials, others): (BTreeSet<_>, _) = take(&mut self.agenda.pods)
             .into_iter()
@@ -375,6 +392,7 @@ impl Scheduler {
                 Some(Timer::Pod(pod)) => _ = self.agenda.pods.insert(pod),
                 Some(Timer::Gang(gang)) => _ = self.agenda.gangs.insert(gang),
                 Some(Timer::Job(job)) => _ = self.agenda.jobs.insert(job),
+                Some(Timer::DeviceClaim(claim)) => _ = self.agenda.device_claims.insert(claim),
                 Some(Timer::Report(pod)) => _ = self.agenda.reports.insert(pod),
                 Some(Timer::Errand(subject)) => self.errands.review(subject),
                 Some(Timer::KeptNodes) => self.survey_kept_nodes(),
@@ -405,6 +423,9 @@ impl Scheduler {
             for pod in take(&mut self.agenda.pods) {
                 self.attend_to_pod(pod);
                 self.recording.look_at(pod);
+            }
+            for claim in &take(&mut self.agenda.device_claims) {
+                self.attend_to_device_claim(claim);
             }
             for gang in &take(&mut self.agenda.gangs) {
                 self.attend_to_gang(gang);
@@ -456,5 +477,6 @@ impl Agenda {
             && self.pods.is_empty()
             && self.gangs.is_empty()
             && self.jobs.is_empty()
+            && self.device_claims.is_empty()
     }
 }

@@ -80,6 +80,9 @@ fn begin(
     term.watch("/apis/scheduling.k8s.io/v1/priorityclasses", None, News::PriorityClasses);
     term.watch("/apis/scheduling.x-k8s.io/v1alpha1/podgroups", None, News::PodGroups);
     term.watch("/apis/batch/v1/jobs", None, News::BatchJobs);
+    term.watch("/apis/resource.k8s.io/v1/resourceslices", None, News::Slices);
+    term.watch("/apis/resource.k8s.io/v1/deviceclasses", None, News::DeviceClasses);
+    term.watch("/apis/resource.k8s.io/v1/resourceclaims", None, News::DeviceClaims);
     term.tasks.spawn(relay(backend.config.clone(), windows.clone(), term.teller()));
 
     let (tell, tell_of_errand) = (term.teller(), term.teller());

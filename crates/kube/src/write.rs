@@ -1,6 +1,7 @@
 //! The requests that change something.
 
 mod answer;
+mod device_claim;
 mod errand;
 mod outbox;
 mod pace;
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 
 use crate::object::{Condition, Meta, SELECTED_NODE, key};
 use crate::scheduler::{NEXT_IN_GANG, ON_TRIAL, PodId, QUEUE};
+pub(crate) use device_claim::ClaimChange;
 pub(crate) use errand::{Errand, Subject};
 pub(crate) use outbox::{Outbox, post_event};
 
@@ -47,6 +49,7 @@ pub(crate) enum Action {
     Fail { reason: &'static str, message: String },
     SelectNode { claim: Box<Target>, node: Name },
     KeepVolume { claim: Box<Target>, volume: Box<Target> },
+    ChangeClaim { claim: Box<Target>, change: Box<ClaimChange> },
     Report { condition: Condition, is_first: bool },
 }
 
@@ -115,6 +118,7 @@ impl Action {
             Self::Delete | Self::Disrupt { .. } => "delete",
             Self::Fail { .. } | Self::Report { .. } => "set the status of",
             Self::SelectNode { .. } | Self::KeepVolume { .. } => "ask for a volume for",
+            Self::ChangeClaim { .. } => "change a resource claim of",
         }
     }
 
@@ -202,6 +206,7 @@ impl Action {
                 let path = format!("/api/v1/persistentvolumes/{}", volume.name);
                 (Method::PATCH, path, json!({"metadata": metadata, "spec": spec}))
             }
+            Self::ChangeClaim { claim, change } => change.request(claim),
             Self::Report { condition: Condition { reason, message }, is_first } => {
                 let mut condition = json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": message});
                 if *is_first {

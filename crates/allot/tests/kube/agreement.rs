@@ -1,5 +1,6 @@
 //! allot and kube-scheduler are each asked whether a generated pod fits one generated node.
 
+mod claims;
 mod world;
 
 use std::collections::BTreeMap;
@@ -79,6 +80,17 @@ fn ask(
 ) -> BTreeMap<String, Result<String, String>> {
     let addressed = |probe: &Value| probe.clone().spec(json!({"schedulerName": scheduler}));
     cluster.api.create(probes.iter().map(addressed));
+    let verdicts = verdicts(cluster, scheduler, probes.len());
+    cluster.api.remove(probes.iter().cloned());
+    verdicts
+}
+
+/// Waits until a scheduler has judged so many probes.
+fn verdicts(
+    cluster: &Cluster,
+    scheduler: &str,
+    probes: usize,
+) -> BTreeMap<String, Result<String, String>> {
     let verdict = |pod: &Value| {
         let refusal = || Some(Err(pod["status"]["conditions"][0]["message"].as_str()?.to_owned()));
         let verdict =
@@ -89,7 +101,5 @@ fn ask(
     let has_own = |pod: &&Value| pod["spec"]["schedulerName"] == scheduler;
     let verdicts =
         || BTreeMap::from_iter(cluster.api.list(path).iter().filter(has_own).filter_map(verdict));
-    let verdicts = eventually(verdicts, |verdicts| verdicts.len() == probes.len());
-    cluster.api.remove(probes.iter().cloned());
-    verdicts
+    eventually(verdicts, |verdicts| verdicts.len() == probes)
 }

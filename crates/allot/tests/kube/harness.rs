@@ -3,6 +3,8 @@
 
 mod api;
 mod cluster;
+#[path = "../../../kube/src/scheduler/tests/device_objects.rs"]
+pub(crate) mod device_objects;
 #[path = "../end_to_end/harness/expect.rs"]
 mod expect;
 #[path = "../../../kube/src/scheduler/tests/objects.rs"]

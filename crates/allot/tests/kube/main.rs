@@ -9,6 +9,7 @@ mod admission;
 mod agreement;
 mod chart;
 mod configuration;
+mod devices;
 mod evictions;
 mod gangs;
 mod harness;

@@ -26,7 +26,7 @@ fn pods_are_bound_or_told_why_not_and_the_commands_show_them() {
     assert_has(&cluster.waits_for("large", "Unschedulable"), "3 cpu");
     assert_has(&cluster.event("large", "FailedScheduling"), "3 cpu");
     assert_has(&cluster.waits_for("second", "QueueLimit"), "queue `small` has a max of 1 cpu");
-    assert_has(&cluster.waits_for("devices", "Unsupported"), "spec.resourceClaims");
+    assert_has(&cluster.waits_for("devices", "WaitingForDevices"), "default/gpu does not exist");
 
     assert_has(&allot.ask("why default/second"), "queue `small` has a max of 1 cpu");
     assert_has(&allot.ask("why default/gated"), "scheduling gate");

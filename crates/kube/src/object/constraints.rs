@@ -1,12 +1,15 @@
 //! What a pod requires of a node and of its neighbours.
 
-use allot_model::{Labels, Name, Selector};
+use std::sync::Arc;
+
+use allot_model::{Labels, Name, Resources, Selector};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::preferences::{NodePreference, PodPreference, Preferences};
 use super::selector::{NodeTerm, Requirement, has_all};
 use super::{LabelSelector, Meta, NodeSelector, Taint};
+use crate::devices::Demand;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Constraints {
@@ -20,6 +23,10 @@ pub(crate) struct Constraints {
     pub(crate) ports: Vec<Port>,
     /// The keys of its volume claims.
     pub(crate) claims: Vec<Name>,
+    /// The part of its request that only a device plugin can serve.
+    pub(crate) from_plugins: Resources,
+    /// What its resource claims need. The scheduler fills it in.
+    pub(crate) devices: Option<Arc<Demand>>,
 }
 
 /// Some pods, and the label that says which nodes are near them.

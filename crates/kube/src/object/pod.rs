@@ -1,10 +1,11 @@
 //! A pod.
 
-use allot_model::{CPU, Labels, Name, Resources, Selector, Span, Time};
+use allot_model::{CPU, GPU, Labels, Name, Resources, Selector, Span, Time};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::constraints::{Affinity, Toleration};
+use super::device_claim::{ClaimReference, PodClaims};
 use super::ending::{Ending, Finish, Signs};
 use super::request::{Container, ContainerStatus, Parts, Requests};
 use super::{Constraints, Meta, Quantities, RawConstraints, Spread, key, to_request, unsupported};
@@ -21,6 +22,7 @@ pub(crate) struct Pod {
     pub(crate) preference: Selector,
     /// Those of its claims that it has to own.
     pub(crate) ephemeral_claims: Vec<Name>,
+    pub(crate) device_claims: Option<Box<PodClaims>>,
     /// A requirement that allot does not implement.
     pub(crate) unsupported: Option<String>,
     pub(crate) is_gated: bool,
@@ -67,7 +69,7 @@ struct Spec {
     topology_spread_constraints: Option<Vec<Spread>>,
     volumes: Vec<Mount>,
     scheduling_gates: Vec<IgnoredAny>,
-    resource_claims: Vec<IgnoredAny>,
+    resource_claims: Vec<ClaimReference>,
     workload_ref: Option<IgnoredAny>,
     scheduling_group: Option<IgnoredAny>,
     priority: i32,
@@ -110,6 +112,7 @@ struct Status {
     conditions: Vec<RawCondition>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
+    resource_claim_statuses: Vec<ClaimReference>,
 }
 
 #[derive(Default, Deserialize)]
@@ -165,6 +168,10 @@ impl From<RawPod> for Pod {
         let ephemeral = spec.volumes.iter().filter(|mount| mount.ephemeral.is_some());
         let operator = constraints.unknown_operator().map(|name| format!("the operator {name}"));
         let request = spec.request(&mut status);
+        let is_extended = |(name, _): &(&str, u64)| *name == GPU || name.contains('/');
+        constraints.from_plugins = request.iter().filter(is_extended).collect();
+        let (entries, statuses) = (&spec.resource_claims, &status.resource_claim_statuses);
+        let device_claims = PodClaims::read(&metadata, entries, statuses, &request);
         let Status { phase, reason, message, conditions, container_statuses, .. } = &status;
         let ending =
             Signs { phase, reason, message, conditions, containers: container_statuses }.ending();
@@ -181,6 +188,7 @@ impl From<RawPod> for Pod {
             request,
             preference,
             ephemeral_claims: ephemeral.filter_map(|mount| mount.claim(&metadata)).collect(),
+            device_claims,
             unsupported: spec.unsupported().or(operator).or_else(|| unsupported::key_of(&metadata)),
             constraints,
             metadata,
@@ -222,7 +230,6 @@ impl Spec {
 
     fn unsupported(&self) -> Option<String> {
         let fields = [
-            (!self.resource_claims.is_empty(), "spec.resourceClaims (dynamic resource allocation)"),
             (self.workload_ref.is_some(), "spec.workloadRef"),
             (self.scheduling_group.is_some(), "spec.schedulingGroup"),
         ];

@@ -21,6 +21,19 @@ pub(crate) struct Quantity(pub(super) u128);
 
 pub(crate) type Quantities = BTreeMap<String, Quantity>;
 
+impl Quantity {
+    pub(crate) fn billionths(self) -> i128 {
+        self.0.try_into().unwrap_or(i128::MAX)
+    }
+
+    pub(crate) fn signed_billionths(text: &str) -> Option<i128> {
+        match text.strip_prefix('-').filter(|rest| !rest.starts_with(['+', '-'])) {
+            Some(magnitude) => Some(-parse(magnitude)?.billionths()),
+            None => Some(parse(text)?.billionths()),
+        }
+    }
+}
+
 impl TryFrom<Value> for Quantity {
     type Error = String;
 

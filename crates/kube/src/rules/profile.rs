@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use allot_engine::Class;
-use allot_model::{Labels, Name};
+use allot_model::{Labels, Name, Resources};
 
 use crate::object::{Constraints, LabelSelector, Meta, Port, Term};
 
@@ -26,6 +26,7 @@ pub(crate) struct Presence {
     pub(super) anti_affinity: Vec<Term>,
     pub(super) ports: Vec<Port>,
     pub(super) claims: Vec<Name>,
+    pub(super) from_plugins: Resources,
 }
 
 impl Presence {
@@ -99,6 +100,7 @@ impl Profiles {
             anti_affinity: constraints.anti_affinity.clone(),
             ports: constraints.ports.clone(),
             claims: constraints.claims.clone(),
+            from_plugins: constraints.from_plugins.clone(),
         })
     }
 

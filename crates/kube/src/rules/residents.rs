@@ -41,7 +41,7 @@ pub(super) struct Residents {
     /// Pods with anti-affinity, which can keep any new pod away. `others` has the rest.
     pub(super) avoiding: Census,
     pub(super) others: Census,
-    /// Pods with ports or volume claims, by node.
+    /// Pods with ports, volume claims or a plugin's devices, by node.
     holders: HashMap<Name, BTreeMap<Occupant, Arc<Presence>>>,
     pub(super) claim_users: HashMap<Name, i64>,
 }
@@ -71,7 +71,10 @@ impl Residents {
     ) {
         let shared = self.census_of(&presence).get_key_value(&presence);
         let presence = shared.map_or(presence, |(shared, _)| shared.clone());
-        if !presence.ports.is_empty() || !presence.claims.is_empty() {
+        if !presence.ports.is_empty()
+            || !presence.claims.is_empty()
+            || !presence.from_plugins.is_empty()
+        {
             self.holders.entry(node.clone()).or_default().insert(who, presence.clone());
         }
         self.count(&presence, node, 1);

@@ -19,6 +19,9 @@ impl Scheduler {
     /// The next write for a pod that has a seat and is not bound.
     pub(super) fn toward_binding(&mut self, id: PodId, job: JobId, task: usize) -> Option<Action> {
         let node = self.jobs[&job].seats[task].node.clone();
+        if !self.toward_devices(id) {
+            return None;
+        }
         self.choose_volumes(id, &node);
         match self.readiness(id, &node) {
             Readiness::Ready => {}
@@ -100,8 +103,9 @@ impl Scheduler {
         let pods: Vec<_> = due.iter().filter_map(|seat| seat.pod()).collect();
         let has_lost_a_pod = pods.len() < due.len();
         let is_ready = |seat: &&Seat| {
-            seat.pod()
-                .is_some_and(|pod| matches!(self.readiness(pod, &seat.node), Readiness::Ready))
+            seat.pod().is_some_and(|pod| {
+                self.has_devices(pod) && matches!(self.readiness(pod, &seat.node), Readiness::Ready)
+            })
         };
         match job.bind_by {
             None if has_lost_a_pod => return self.roll_back(&gang, Some(id)),

@@ -30,6 +30,7 @@ impl Obstacle {
         let code = match self.reason {
             ObstacleReason::SchedulingGated
             | ObstacleReason::WaitingForGang
+            | ObstacleReason::WaitingForDevices
             | ObstacleReason::WaitingForVolumes => ReasonCode::Dependency,
             _ => ReasonCode::Constraint,
         };
@@ -282,7 +283,11 @@ fn obstacle_on_seat(tracked: &Tracked) -> Option<Obstacle> {
     if let Some(error) = &tracked.last_error {
         return Some(Obstacle::new(ObstacleReason::SchedulerError, error));
     }
-    let condition =
-        tracked.pod.condition.as_ref().filter(|it| &*it.reason == "WaitingForVolumes")?;
-    Some(Obstacle::new(ObstacleReason::WaitingForVolumes, &condition.message))
+    let condition = tracked.pod.condition.as_ref()?;
+    let reason = match &*condition.reason {
+        "WaitingForVolumes" => ObstacleReason::WaitingForVolumes,
+        "WaitingForDevices" => ObstacleReason::WaitingForDevices,
+        _ => return None,
+    };
+    Some(Obstacle::new(reason, &condition.message))
 }

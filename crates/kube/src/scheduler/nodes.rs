@@ -1,4 +1,4 @@
-//! Gives the engine each node, less what other schedulers' pods take of it.
+//! Gives the engine each node with its drivers' devices, less what other schedulers' pods take of it.
 
 use allot_engine::Input;
 use allot_model::api::OtherUse;
@@ -39,7 +39,7 @@ impl Scheduler {
     }
 
     pub(super) fn attend_to_node(&mut self, name: &Name) {
-        let spec = self.rules.lock().nodes.get(name).map(|node| self.spec_of(node));
+        let spec = self.spec_of(name);
         let Some(spec) = spec else { return self.remove_node(name) };
         self.tell(Input::NodeUp { spec: &spec, ready_slots: spec.slots.unwrap_or(0) });
         self.tell(Input::Recheck { node: Some(name) });
@@ -53,20 +53,23 @@ impl Scheduler {
         node.metadata.label(&self.settings.partition_label).unwrap_or(DEFAULT)
     }
 
-    fn spec_of(&self, node: &Node) -> NodeSpec {
+    fn spec_of(&self, name: &Name) -> Option<NodeSpec> {
+        let rules = self.rules.lock();
+        let node = rules.nodes.get(name)?;
+        let whole = rules.devices.count_on(&node.metadata).added_to(node.allocatable.clone());
         let foreign = self.foreign.get(&node.metadata.name);
         let left = |(name, amount): (&str, u64)| {
             let taken = foreign.and_then(|usage| usage.amounts.get(name)).unwrap_or(0);
             let most = if name == GPU { MAX_GPUS } else { MAX_ON_NODE };
             (name.to_owned(), amount.saturating_sub(taken).min(most))
         };
-        NodeSpec {
+        Some(NodeSpec {
             partition: self.partition_of(node).into(),
-            resources: node.allocatable.iter().map(left).collect(),
+            resources: whole.iter().map(left).collect(),
             labels: node.metadata.labels.clone(),
             slots: Some(node.max_pods.saturating_sub(foreign.map_or(0, |usage| usage.pods))),
             ..NodeSpec::bare(node.metadata.name.clone())
-        }
+        })
     }
 
     /// The seats on a node that are taken or kept, each as its job and task.
@@ -82,7 +85,7 @@ impl Scheduler {
 
     /// Whether its seats take more pods, or more of something in `request`, than it has for them.
     pub(super) fn is_overcommitted(&self, name: &Name, request: &Resources) -> bool {
-        let spec = self.rules.lock().nodes.get(name).map(|node| self.spec_of(node));
+        let spec = self.spec_of(name);
         let (Some(spec), seats) = (spec, self.seats_on(name)) else { return true };
         let is_short = |resource: &str| {
             let amounts = seats.iter().filter_map(|(job, task)| {

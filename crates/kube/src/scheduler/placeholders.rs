@@ -52,8 +52,12 @@ impl Scheduler {
         }
         let mut wanted = Vec::new();
         for (index, group) in job.groups.iter().enumerate().filter(|(at, _)| missing[*at] > 0) {
-            // A new leader finds the same names, and so keeps the pods.
             let constraints = &group.class_ref.profile.constraints;
+            if constraints.devices.is_some() {
+                // A pod of allot's own namespace cannot name the tenant's resource claims.
+                continue;
+            }
+            // A new leader finds the same names, and so keeps the pods.
             let kind = (&job.gang, &job.route.partition, index, &group.request, constraints);
             let kind =
                 format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(kind));

@@ -109,7 +109,7 @@ impl Scheduler {
         self.settings.answers_to(&pod.scheduler)
     }
 
-    pub(super) fn put_pod(&mut self, pod: Pod) {
+    pub(super) fn put_pod(&mut self, mut pod: Pod) {
         if pod.is_finished() || !self.is_ours(&pod) && pod.room_on().is_none() {
             return self.end_pod(&pod);
         }
@@ -122,6 +122,7 @@ impl Scheduler {
         if pod.node.is_none() && self.pods[&id].pod.node.is_some() {
             return;
         }
+        self.device_users.add_to(id, &mut pod);
         if !self.keeps_state(&self.pods[&id], &pod) {
             self.release(id);
             self.change_gang(id, gang);
@@ -183,6 +184,7 @@ impl Scheduler {
         self.count_if_evicted(id);
         self.release(id);
         self.change_gang(id, None);
+        self.forget_device_user(id, uid);
         if let Some(tracked) = self.pods.remove(&id) {
             self.controllers.remove(id, &tracked.pod);
             self.applications.remove(id, &tracked.pod.metadata);
@@ -298,6 +300,7 @@ impl Scheduler {
     }
 
     pub(super) fn attend_to_pod(&mut self, id: PodId) {
+        self.review_devices(id);
         let Some(Tracked { pod, state, .. }) = self.pods.get(&id).map(|its| &**its) else { return };
         match state {
             State::New | State::Blocked(_) => self.place(id),
@@ -350,6 +353,8 @@ impl Scheduler {
             return Some(Obstacle::new(ObstacleReason::Unsupported, message));
         } else if let Some(message) = self.rules.lock().storage.obstacle(pod) {
             return Some(Obstacle::new(ObstacleReason::WaitingForVolumes, message));
+        } else if let Some(obstacle) = self.device_users.obstacle(id) {
+            return Some(obstacle);
         }
         let (obstacle, until) =
             (Obstacle::new(ObstacleReason::SchedulerError, last_error.clone()?), *backs_off_until);

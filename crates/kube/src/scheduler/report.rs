@@ -35,6 +35,7 @@ pub(super) enum ObstacleReason {
     SchedulingGated,
     WaitingForGang,
     WaitingForVolumes,
+    WaitingForDevices,
     Rejected,
     Unsupported,
     SchedulerError,
@@ -114,7 +115,10 @@ impl Scheduler {
                 State::Seated { job, task, .. } => {
                     let error = last_error
                         .map(|message| Obstacle::new(ObstacleReason::SchedulerError, message));
-                    error.or_else(|| self.awaited_volume(id, job, task)).map(Obstacle::explained)
+                    error
+                        .or_else(|| self.awaited_devices(id))
+                        .or_else(|| self.awaited_volume(id, job, task))
+                        .map(Obstacle::explained)
                 }
                 _ => None,
             };

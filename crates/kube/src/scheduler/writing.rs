@@ -94,6 +94,8 @@ impl Scheduler {
         let Write { pod: id, action, .. } = write;
         if let Action::Report { condition, .. } = action {
             self.hear_of_report(id, outcome.is_ok().then_some(condition));
+        } else if let Action::ChangeClaim { claim, .. } = action {
+            self.hear_of_claim_change(&claim.key(), outcome);
         } else if self.pods.contains_key(&id) {
             self.change_pod(id, |tracked| tracked.is_writing = false);
             match outcome {

@@ -16,11 +16,11 @@ const ZONE: &str = "topology.kubernetes.io/zone";
 /// selector would change which nodes count toward a spread.
 pub(super) struct Cell(pub(super) usize);
 
-fn one_of<const N: usize>(random: &mut Rng, choices: [&'static str; N]) -> &'static str {
+pub(super) fn one_of<const N: usize>(random: &mut Rng, choices: [&'static str; N]) -> &'static str {
     choices[random.usize(..N)]
 }
 
-fn is_one_in(random: &mut Rng, cases: u32) -> bool {
+pub(super) fn is_one_in(random: &mut Rng, cases: u32) -> bool {
     random.u32(..cases) == 0
 }
 

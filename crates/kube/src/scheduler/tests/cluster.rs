@@ -15,7 +15,7 @@ use crate::scheduler::{News, ON_TRIAL, Scheduler, Settings};
 use crate::write::{Action, Refusal, Write};
 
 pub(super) const NOTHING: [&str; 0] = [];
-const KINDS: [&str; 11] = [
+const KINDS: [&str; 14] = [
     "Pod",
     "Node",
     "Namespace",
@@ -26,6 +26,9 @@ const KINDS: [&str; 11] = [
     "PersistentVolume",
     "StorageClass",
     "CSINode",
+    "ResourceSlice",
+    "DeviceClass",
+    "ResourceClaim",
     "Job",
 ];
 
@@ -42,6 +45,7 @@ pub(super) struct Cluster {
     /// By name, which no two objects share.
     pub(super) objects: BTreeMap<String, Value>,
     made: u64,
+    version: u64,
     /// What is on its way: from the watches, to the API server, and back from it.
     pub(super) changes: VecDeque<News>,
     pub(super) writes: Vec<Write>,
@@ -77,6 +81,7 @@ impl Cluster {
             saved: None,
             objects: BTreeMap::new(),
             made: 0,
+            version: 0,
             changes: VecDeque::new(),
             writes: Vec::new(),
             answers: Vec::new(),
@@ -147,6 +152,8 @@ impl Cluster {
             let metadata = json!({"uid": self.made.to_string(), "creationTimestamp": created});
             object = object.with(json!({"metadata": metadata}));
         }
+        self.version += 1;
+        object["metadata"]["resourceVersion"] = json!(self.version.to_string());
         let kind = object["kind"].as_str().unwrap();
         self.changes.push_back(news(kind, Seen::Put, json!([object])));
         self.objects.insert(object["metadata"]["name"].as_str().unwrap().to_owned(), object);
@@ -279,6 +286,7 @@ impl Cluster {
                 self.patch(&volume.name, json!({"spec": {"claimRef": reference}}));
                 Some(format!("keep {} {}", claim.name, volume.name))
             }
+            Action::ChangeClaim { claim, change } => Some(self.change_claim(claim, change)?),
             Action::Report { condition, .. } => {
                 let unmet = json!({"type": "PodScheduled", "status": "False"})
                     .with(json!({"reason": condition.reason, "message": condition.message}));
@@ -337,6 +345,7 @@ fn new_scheduler(past: Past, has_autoscaler: bool) -> Scheduler {
         bind_timeout: Span::from_seconds(60),
         disruption_budget_timeout: None,
         scheduled_events: true,
+        device_resources: vec!["gpu.nvidia.com/mig=mig".parse().unwrap()],
         makes_placeholders: has_autoscaler,
         annotates_nodes: has_autoscaler,
         namespace: "allot".to_owned(),
@@ -365,6 +374,9 @@ fn news(kind: &str, seen: Seen, objects: Value) -> News {
         "PersistentVolume" => News::Volumes(change(seen, objects)),
         "StorageClass" => News::StorageClasses(change(seen, objects)),
         "CSINode" => News::CsiNodes(change(seen, objects)),
+        "ResourceSlice" => News::Slices(change(seen, objects)),
+        "DeviceClass" => News::DeviceClasses(change(seen, objects)),
+        "ResourceClaim" => News::DeviceClaims(change(seen, objects)),
         "Job" => News::BatchJobs(change(seen, objects)),
         _ => panic!("no watch shows a {kind}"),
     }

@@ -118,11 +118,11 @@ fn pods_of_one_round_heed_each_other() {
 #[test]
 fn a_requirement_that_is_not_implemented_is_named() {
     let mut cluster = Cluster::new("", &[4]);
-    let devices = pod("devices", 1).spec(json!({"resourceClaims": [{"name": "gpu"}]}));
+    let grouped = pod("grouped", 1).spec(json!({"workloadRef": {"name": "w"}}));
     let disk = pod("disk", 1).spec(json!({"volumes": [{"name": "v", "iscsi": {}}]}));
     let novel = pod("novel", 1).spec(json!({"tolerations": [{"key": "k", "operator": "Gt"}]}));
-    cluster.add([devices, disk, novel]);
-    cluster.assert_waits("devices", "Unsupported", "spec.resourceClaims");
+    cluster.add([grouped, disk, novel]);
+    cluster.assert_waits("grouped", "Unsupported", "spec.workloadRef");
     cluster.assert_waits("disk", "Unsupported", "iscsi");
     cluster.assert_waits("novel", "Unsupported", "the operator Gt");
     assert_eq!(cluster.done(), NOTHING);

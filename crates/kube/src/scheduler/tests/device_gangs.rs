@@ -1,0 +1,164 @@
+//! Devices in gangs, reservations and preemption, and what is undone when a pod is not bound.
+
+use serde_json::{Value, json};
+
+use super::cluster::{Cluster, NOTHING};
+use super::device_objects::*;
+use super::device_server::reserved_for;
+use super::devices::{asking, with_gpus};
+use super::objects::{Edit, pod};
+
+const SOON: &str = "scheduling: {preemption_delay: 1s}";
+
+fn gang(size: usize) -> Vec<Value> {
+    let member = |index| {
+        let [claim, pod] = asking(&format!("m{index}"), some_gpus(1));
+        [claim, pod.in_gang("g", size)]
+    };
+    (0..size).flat_map(member).collect()
+}
+
+fn urgent(exactly: Value) -> [Value; 2] {
+    let [claim, pod] = asking("urgent", exactly);
+    [claim, pod.spec(json!({"priority": 10}))]
+}
+
+impl Cluster {
+    fn allocated_claims(&self) -> usize {
+        self.objects.values().filter(|object| !devices_of(object).is_empty()).count()
+    }
+
+    fn evictions(&mut self) -> Vec<String> {
+        self.done().into_iter().filter(|line| line.starts_with("evict")).collect()
+    }
+}
+
+#[test]
+fn a_gang_of_200_with_a_claim_each_is_one_kind_and_gets_all_or_nothing() {
+    let mut cluster = with_gpus("", &[&["H100"; 8][..]; 25]);
+    cluster.add(asking("first", some_gpus(1)));
+    cluster.add(gang(200));
+    assert_eq!(cluster.allocated_claims(), 1);
+    assert!(cluster.scheduler.jobs.values().all(|job| job.groups.len() == 1));
+    cluster.done();
+    cluster.finish("first");
+    let done = cluster.done();
+    assert_eq!(done.len(), 600);
+    assert!(done[400..].iter().all(|line| line.starts_with("bind")));
+}
+
+#[test]
+fn a_gang_shares_one_claim() {
+    let mut cluster = with_gpus("queues: [{name: default, max: {gpu: 1}}]", &[&[], &["T4"]]);
+    cluster.add([device_claim("one", some_gpus(1))]);
+    cluster.add(["a", "b", "c"].map(|name| using(pod(name, 1), "one").in_gang("g", 3)));
+    let binds = ["bind a n1", "bind b n1", "bind c n1"];
+    assert_eq!(cluster.done(), [&["protect one", "allocate one n1/gpu-0"][..], &binds].concat());
+}
+
+#[test]
+fn a_pod_that_cannot_be_bound_gives_its_devices_back() {
+    let mut cluster = with_gpus("", &[&["T4"]]);
+    cluster.forbidden.insert("bind a".to_owned());
+    cluster.add([asking("a", some_gpus(1)), asking("b", some_gpus(1))].concat());
+    assert_eq!(cluster.devices("b"), "n0/gpu-0");
+    assert_eq!(cluster.allocated_claims(), 1);
+
+    cluster.forbidden.insert("bind c".to_owned());
+    cluster.add([using(pod("c", 1), "b-c")]);
+    assert!(cluster.done().ends_with(&["reserve b-c".to_owned(), "release b-c".to_owned()]));
+    assert_eq!((reserved_for(&cluster.objects["b-c"]).len(), cluster.allocated_claims()), (1, 1));
+}
+
+#[test]
+fn no_member_is_bound_while_one_claim_cannot_be_written() {
+    let mut cluster = with_gpus("", &[&["T4"; 3]]);
+    cluster.forbidden.insert("change a resource claim of m2".to_owned());
+    cluster.add(gang(3));
+    assert_eq!(cluster.allocated_claims(), 0);
+    cluster.assert_waits("m2", "SchedulerError", "cannot reserve claim default/m2-c for it");
+    cluster.wait("100s");
+    assert!(cluster.done().iter().all(|line| !line.starts_with("bind")));
+    cluster.forbidden.clear();
+    cluster.wait("30s");
+    assert!(["m0", "m1", "m2"].iter().all(|pod| cluster.node_of(pod).is_some()));
+}
+
+#[test]
+fn a_new_leader_completes_a_large_gang_whose_claims_were_written() {
+    let mut cluster = with_gpus("", &[&["H100"; 8][..]; 10]);
+    cluster.forbidden.extend((5..80).map(|index| format!("bind m{index}")));
+    cluster.add(gang(80));
+    assert_eq!(cluster.allocated_claims(), 80);
+    cluster.forbidden.clear();
+    for object in asking("rival", some_gpus(1)) {
+        cluster.store(object);
+    }
+    cluster.hand_over();
+    assert!((0..80).all(|index| cluster.node_of(&format!("m{index}")).is_some()));
+    assert_eq!(cluster.node_of("rival"), None);
+}
+
+#[test]
+fn only_the_pod_with_the_right_device_is_evicted_however_late_its_claim_is_freed() {
+    let mut cluster = with_gpus(SOON, &[&["T4", "H100", "T4"], &["H100"]]);
+    cluster.add([asking("a", of_model("T4", 1)), asking("b", of_model("H100", 1))].concat());
+    cluster.add([asking("c", of_model("H100", 1)), asking("d", of_model("T4", 1))].concat());
+    cluster.wait("1s");
+    cluster.add(urgent(of_model("H100", 1)));
+    cluster.wait("2s");
+    let evicted = cluster.evictions();
+    let victim = if evicted == ["evict b"] { "b" } else { "c" };
+    assert_eq!(evicted, [format!("evict {victim}")]);
+    let devices = cluster.devices(victim);
+    cluster.remove(victim);
+    cluster.wait("20s");
+    cluster.hand_over();
+    cluster.wait("20s");
+    assert_eq!((cluster.evictions(), cluster.node_of("urgent")), (Vec::new(), None));
+    cluster.clean_claims();
+    cluster.settle();
+    assert_eq!(cluster.devices("urgent"), devices);
+}
+
+#[test]
+fn nobody_is_evicted_whose_claim_would_stay_allocated() {
+    let mut cluster = with_gpus(SOON, &[&["T4"], &["T4"]]);
+    // The first lacks the finalizer, and the second is shared with a pod that cannot be evicted.
+    cluster.add([device_claim("kept", some_gpus(1)).with(allocated("n0", &[0]))]);
+    cluster.add([device_claim("shared", some_gpus(1))]);
+    cluster.add([using(pod("a", 1), "kept"), using(pod("b", 1), "shared")]);
+    cluster.add([using(pod("c", 1), "shared").spec(json!({"priority": 20}))]);
+    cluster.done();
+    cluster.add(urgent(some_gpus(1)));
+    cluster.wait("30s");
+    assert_eq!(cluster.done(), NOTHING);
+    cluster.finish("c");
+    cluster.wait("2s");
+    assert_eq!(cluster.evictions(), ["evict b"]);
+}
+
+#[test]
+fn a_claim_that_nobody_deallocates_counts_as_taken_after_a_minute() {
+    let mut cluster = with_gpus("", &[&["T4"], &["T4"]]);
+    cluster.add(asking("a", some_gpus(1)));
+    cluster.add([device_claim("theirs", some_gpus(1)).with(allocated("n1", &[0]))]);
+    cluster.remove("a");
+    cluster.add(asking("d", some_gpus(1)));
+    cluster.assert_waits("d", "WaitingForDevices", "it has room on n0");
+    cluster.remove("theirs");
+    cluster.wait("62s");
+    assert_eq!(cluster.devices("d"), "n1/gpu-0");
+}
+
+#[test]
+fn a_large_claim_reserves_a_node_and_is_not_starved() {
+    let mut cluster = with_gpus("scheduling: {reservation_delay: 0s}", &[&["T4"; 2]]);
+    cluster.add([asking("a", some_gpus(1)), asking("b", some_gpus(1))].concat());
+    cluster.add(asking("large", some_gpus(2)));
+    cluster.add(asking("small", some_gpus(1)));
+    cluster.finish("a");
+    assert_eq!(cluster.node_of("small"), None);
+    cluster.finish("b");
+    assert_eq!(cluster.devices("large"), "n0/gpu-0 n0/gpu-1");
+}
