@@ -3,12 +3,12 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use allot_model::{AttemptId, Name};
+use allot_model::{AttemptId, JobId, Name};
 use smallvec::SmallVec;
 
 use crate::base::counter::Counter;
 use crate::state::holds::Layout;
-use crate::state::ledger::Attempt;
+use crate::state::ledger::{Attempt, Life};
 use crate::state::shape::{Seat, Shape};
 use crate::state::{AttemptKey, JobKey, NodeKey, State};
 
@@ -49,6 +49,17 @@ pub trait Check: Debug + Send + Sync {
     /// Whether such a task may start on trial: it would be let go when its room is needed.
     fn may_try(&self, _: Class) -> bool {
         true
+    }
+
+    /// Whether a gang that has started may now lose its tasks one by one. The driver must then end
+    /// each task that is evicted for good, since a gang only starts whole.
+    fn goes_singly(&self, _: JobId) -> bool {
+        false
+    }
+
+    /// The attempts whose work would be lost with this one's.
+    fn dependents(&self, _: AttemptId) -> Vec<AttemptId> {
+        Vec::new()
     }
 
     /// An attempt of a job with classes has entered the ledger. It may leave again unannounced
@@ -252,6 +263,31 @@ impl State {
             Vec::from_iter(beside.iter().map(|it| (shape.classes[it.group], name(&it.node))));
         let names = Vec::from_iter(nodes.iter().map(name));
         check.dislikes(class, &names, Supposition { added: &added, removed: &[] })
+    }
+
+    /// Whether evicting the attempt means evicting all of its job.
+    pub(crate) fn goes_with_its_gang(&self, attempt: &Attempt) -> bool {
+        let goes_singly = |check: &dyn Check| check.goes_singly(self.jobs[attempt.job].id);
+        attempt.shape.is_gang()
+            && (attempt.on_trial || !self.checker.check.as_deref().is_some_and(goes_singly))
+    }
+
+    /// The attempt, or all of its gang that would go with it and has not been told to stop.
+    pub(crate) fn stopping_with(&self, key: AttemptKey) -> Vec<AttemptKey> {
+        let attempt = &self.ledger[key];
+        if !self.goes_with_its_gang(attempt) {
+            return vec![key];
+        }
+        let gang = self.ledger.of_job(attempt.job).attempts();
+        gang.filter(|member| self.ledger[*member].life == Life::Running).collect()
+    }
+
+    /// The running attempts that cannot outlive this one.
+    pub(crate) fn dependents_of(&self, key: AttemptKey) -> impl Iterator<Item = &Attempt> {
+        let check = self.checker.check.as_deref();
+        let named = check.map(|check| check.dependents(self.attempt_id(key))).unwrap_or_default();
+        let known = named.into_iter().filter_map(|id| Some(&self.ledger[self.attempt_key(id)?]));
+        known.filter(|attempt| attempt.life == Life::Running)
     }
 
     /// These attempts and all that are stopping, if there is a check to tell.

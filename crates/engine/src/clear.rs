@@ -72,7 +72,7 @@ impl Engine {
 
     fn evict_for_window(&mut self, key: AttemptKey, window: Name) {
         let (state, attempt) = (&self.state, &self.state.ledger[key]);
-        let (node, victims) = (attempt.seat.node, state.ledger.stopping_with(key));
+        let (node, victims) = (attempt.seat.node, state.stopping_with(key));
         let lets_go = state.checker.lets_go(|| state.with_leaving(victims.iter().copied()));
         if attempt.started >= state.now || !lets_go {
             let pause = if lets_go { Span::from_milliseconds(1) } else { REFUSAL_PAUSE };
@@ -97,15 +97,15 @@ impl Engine {
         for (_, attempt) in nodes.iter().flat_map(|node| state.ledger.all_on(*node)) {
             if would_stay(attempt, window) && !window.is_for(state.queues.path_of(attempt.account))
             {
-                counts.entry(state.jobs[attempt.job].id).or_insert((attempt.job, 0)).1 += 1;
+                counts.entry(state.jobs[attempt.job].id).or_insert((attempt, 0)).1 += 1;
             }
         }
         let mut effect = WindowEffect { nodes: nodes.len() as u32, ..WindowEffect::default() };
-        for (key, tasks) in counts.into_values() {
-            let job = &state.jobs[key];
+        for (attempt, tasks) in counts.into_values() {
+            let job = &state.jobs[attempt.job];
             let (list, tasks) = match state.is_evictable(job) {
-                true if job.shape.is_gang() => {
-                    (&mut effect.evicts, state.ledger.of_job(key).running())
+                true if state.goes_with_its_gang(attempt) => {
+                    (&mut effect.evicts, state.ledger.of_job(attempt.job).running())
                 }
                 true => (&mut effect.evicts, tasks),
                 false => (&mut effect.cannot_move, tasks),

@@ -179,6 +179,9 @@ pub struct Submission<'a> {
     /// From this time, if it has no other way to its guarantee or to room that was lent, it may
     /// evict what the check [`may_force`](crate::Check::may_force).
     pub forces_from: Time,
+    /// It completes work that runs already and is idle without it. So it takes free room before all
+    /// other jobs, their reservations give way to it, and no limit on running jobs holds it back.
+    pub goes_first: bool,
     /// It goes only to nodes that have these.
     pub needs: Capabilities,
 }
@@ -202,6 +205,7 @@ impl<'a> Submission<'a> {
             may_evict: true,
             is_critical: false,
             forces_from: Time::NEVER,
+            goes_first: false,
             needs: Capabilities::NONE,
         }
     }

@@ -6,7 +6,7 @@
 //! | Module | Answers |
 //! |---|---|
 //! | `state` | How things stand: nodes, queues, jobs, the ledger, holds, windows and the past |
-//! | `order` | Who goes next: the waiting list |
+//! | `order`, `first` | Who goes next: the waiting list, and the few jobs that go before it |
 //! | `change`, `wake` | What has happened to those parts, and whom that concerns |
 //! | `place` | Where a job can start now, or what blocks it |
 //! | `evict` | Who would have to make room for it |
@@ -25,6 +25,7 @@ mod decision;
 mod engine;
 mod evict;
 mod explain;
+mod first;
 mod hold;
 mod input;
 mod jobs;

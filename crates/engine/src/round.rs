@@ -132,6 +132,7 @@ impl Engine {
         self.refresh(key);
         self.clear_for_windows(key, budget);
         self.serve_critical_jobs(key, budget);
+        self.serve_those_going_first(key, budget);
         self.review_reservations(key);
         self.post_offers(key, budget);
         // A large job's end frees thousands of nodes, and no lane is tried until all are on offer.

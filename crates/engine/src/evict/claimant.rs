@@ -60,7 +60,7 @@ pub(super) struct Victim {
     pub(super) taking: Taking,
     pub(super) tier: Tier,
     pub(super) ran: Span,
-    /// How long it has run, times its share of the partition.
+    /// How long it has run, times its share of the partition, and the same for its dependents.
     pub(super) lost_work: u128,
     /// Among equals the latest job goes first, and its highest task.
     seniority: Reverse<(u64, u32)>,
@@ -69,12 +69,14 @@ pub(super) struct Victim {
 }
 
 /// Lower goes first: what nothing guards, and of that trials, lent room, then the queue that borrows
-/// most, and in it the lowest priority.
+/// most, and in it the lowest priority. Work that others depend on goes after all that the same
+/// right reaches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Tier {
     guard: Guard,
     is_ordinary: bool,
     reason: EvictionReason,
+    has_dependents: bool,
     borrowed: Reverse<[Share; 2]>,
     priority: i32,
 }
@@ -243,7 +245,7 @@ impl<'a> Claimant<'a> {
         if attempt.life != Life::Running || right.must_wait_for(state, attempt) {
             return None;
         }
-        let (unit, amounts, task) = match attempt.shape.is_gang() {
+        let (unit, amounts, task) = match state.goes_with_its_gang(attempt) {
             true => (Unit::Gang(attempt.job), state.ledger.of_job(attempt.job).staying(), 0),
             false => (Unit::Task(key), attempt.ask().clone(), attempt.task),
         };
@@ -252,7 +254,18 @@ impl<'a> Claimant<'a> {
         let mut victim =
             self.rate(unit, (attempt.job, task), taking, state.now - attempt.started)?;
         victim.tier.guard = self.guard_to_overrule(key, right)?;
+        for dependent in state.dependents_of(key) {
+            if unit != Unit::Gang(dependent.job) {
+                victim.tier.has_dependents = true;
+                victim.lost_work += self.work_of(dependent.ask(), state.now - dependent.started);
+            }
+        }
         Some(victim)
+    }
+
+    fn work_of(&self, amounts: &Amounts, ran: Span) -> u128 {
+        let measure = &self.state.nodes.partition(self.state.partition_of(self.job)).total;
+        u128::from(ran.milliseconds()) * u128::from(amounts.dominant_share(measure, 1).0 >> 16)
     }
 
     fn yielding_claim(&self, key: ClaimKey) -> Option<Victim> {
@@ -318,8 +331,7 @@ impl<'a> Claimant<'a> {
         // Trials go by lost work alone.
         let is_ordinary = taking.right != Right::Backfill;
         let priority = if is_ordinary { job.priority } else { 0 };
-        let measure = &state.nodes.partition(state.partition_of(self.job)).total;
-        let share = taking.amounts.dominant_share(measure, 1);
+        let lost_work = self.work_of(&taking.amounts, ran);
         Some(Victim {
             unit,
             job: key,
@@ -328,11 +340,12 @@ impl<'a> Claimant<'a> {
                 guard: Guard::None,
                 is_ordinary,
                 reason,
+                has_dependents: false,
                 borrowed: Reverse(borrowed),
                 priority,
             },
             ran,
-            lost_work: u128::from(ran.milliseconds()) * u128::from(share.0 >> 16),
+            lost_work,
             seniority: Reverse((job.arrival, task)),
             seats: SmallVec::new(),
         })

@@ -39,12 +39,8 @@ impl Claimant<'_> {
             return Some(Guard::None);
         }
         let (state, attempt) = (self.state, &self.state.ledger[key]);
-        let unit: Vec<_> = match attempt.shape.is_gang() {
-            true => {
-                state.ledger.of_job(attempt.job).attempts().map(|it| state.attempt_id(it)).collect()
-            }
-            false => vec![state.attempt_id(key)],
-        };
+        let unit =
+            Vec::from_iter(state.stopping_with(key).into_iter().map(|it| state.attempt_id(it)));
         let is_opted_out = !attempt.shape.preemptible && right != Right::Critical;
         if !is_opted_out && state.checker.lets_go(|| unit.clone()) {
             Some(Guard::None)

@@ -112,7 +112,7 @@ impl Reach {
             let Some(right) = self.rights.over(state, attempt.account, attempt.priority) else {
                 continue;
             };
-            let amounts = match attempt.shape.is_gang() {
+            let amounts = match state.goes_with_its_gang(attempt) {
                 true => state.ledger.of_job(attempt.job).staying(),
                 false => attempt.ask().clone(),
             };

@@ -164,7 +164,10 @@ fn runners(state: &State, key: JobKey, demand: &Demand) -> Result<Vec<(Census, R
     let (job, mut runners) = (&state.jobs[key], Vec::new());
     let application = job.owner.application.as_ref();
     let runner = application.cloned().map_or(Runner::Job(job.id), Runner::Application);
-    let accounts = state.queues.ancestry(job.account).filter(|(_, it)| it.limits_running_jobs);
+    let accounts = state
+        .queues
+        .ancestry(job.account)
+        .filter(|(_, it)| it.limits_running_jobs && !job.shape.goes_first);
     for (at, account) in accounts {
         for (party, most) in state.queues[account.queue].running_job_limits(&job.owner) {
             let running = state.ledger.census(account.queue, party.as_ref());

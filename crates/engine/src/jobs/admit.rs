@@ -88,8 +88,9 @@ pub(crate) fn find_route(state: &State, submission: Submission<'_>) -> Result<Ro
 
 /// What a job has to meet under any configuration.
 pub(super) fn check_new(state: &State, submission: Submission<'_>) -> Result<(), Invalid> {
-    submission.spec.validate()?;
     let classes = submission.classes.len();
+    // A check may have to tell apart tasks that no user would, such as each by its own volume.
+    submission.spec.validate_with_groups(classes)?;
     if state.jobs.key_of(submission.id).is_some() {
         Err(Invalid::new(format!("there is already a job {}", submission.id)))
     } else if classes > 0 && classes != submission.spec.demands().count() {

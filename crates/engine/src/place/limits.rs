@@ -225,8 +225,9 @@ fn limits_on_running(
         };
         let itself = u32::from(usage.is_active());
         let application = census.zip(owner.application.as_ref());
-        let is_let_in =
-            runs || application.is_some_and(|(census, name)| census.jobs_of(name) > itself);
+        let is_let_in = runs
+            || state.jobs[job].shape.goes_first
+            || application.is_some_and(|(census, name)| census.jobs_of(name) > itself);
         let others = census.map_or(0, |census| census.count() - itself);
         (!is_let_in && others >= most).then_some(Limit::RunningJobs { queue, party, most })
     })

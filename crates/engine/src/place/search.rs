@@ -140,6 +140,7 @@ impl Search<'_> {
     pub(super) fn reach(&self) -> Reach {
         let State { holds, jobs, .. } = self.state;
         let may_pass = self.way() == Way::OnTrial
+            || self.shape.goes_first
             || holds.holds_anything(self.job)
             || holds.in_partition(self.partition).has_lower_than(&jobs[self.job])
             || self.state.is_booked(self.job);

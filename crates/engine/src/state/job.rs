@@ -114,7 +114,8 @@ impl Job {
 
     /// Whether a reservation of this job gives way to `other`.
     pub(crate) fn yields_to(&self, other: &Job) -> bool {
-        self.account == other.account && self.priority < other.priority
+        let is_outranked = self.account == other.account && self.priority < other.priority;
+        !self.shape.goes_first && (is_outranked || other.shape.goes_first)
     }
 
     /// Where the tasks of the request have failed, the latest last.

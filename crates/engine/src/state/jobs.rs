@@ -24,6 +24,8 @@ pub(crate) struct Jobs {
     arrivals: u64,
     /// Each dependency of some job, paired with that job.
     dependents: BTreeSet<(Dependency, JobId)>,
+    /// Those that go first, by arrival.
+    going_first: BTreeSet<(u64, JobKey)>,
     /// The `not_before` of each job that has one.
     postponed: BTreeSet<(Time, JobKey)>,
     /// When each task that backs off returns. The job may have ended or shrunk since.
@@ -57,6 +59,10 @@ impl Jobs {
         self.key_of(id).filter(is_live).ok_or(Rejection::UnknownJob(id))
     }
 
+    pub(crate) fn going_first(&self) -> impl Iterator<Item = JobKey> {
+        self.going_first.iter().map(|(_, key)| *key)
+    }
+
     pub(crate) fn share_shape(&mut self, shape: Shape) -> Arc<Shape> {
         let bytes = shape.bytes();
         self.shapes.share(shape, bytes)
@@ -75,6 +81,9 @@ impl Jobs {
         self.dependents.extend(job.after.iter().map(|dependency| (*dependency, id)));
         let key = self.jobs.insert(job);
         self.keys.insert(id, key);
+        if self.jobs[key].shape.goes_first {
+            self.going_first.insert((self.jobs[key].arrival, key));
+        }
         if not_before != Time::ZERO {
             self.postponed.insert((not_before, key));
         }
@@ -91,6 +100,7 @@ impl Jobs {
         self.drop_dependencies(key);
         let job = self.jobs.remove(key)?;
         self.keys.remove(&job.id);
+        self.going_first.remove(&(job.arrival, key));
         self.postponed.remove(&(job.not_before, key));
         changes.push(Change::JobChanged(key));
         Some(job)
@@ -180,6 +190,8 @@ impl Jobs {
             }
         }
         assert_eq!(self.dependents, dependents);
+        let first = self.jobs.iter().filter(|(_, job)| job.shape.goes_first);
+        assert_eq!(self.going_first, first.map(|(key, job)| (job.arrival, key)).collect());
         let times = self.jobs.iter().map(|(key, job)| (job.not_before, key));
         assert_eq!(self.postponed, times.filter(|(until, _)| *until != Time::ZERO).collect());
     }

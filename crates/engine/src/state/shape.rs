@@ -29,6 +29,7 @@ pub(crate) struct Shape {
     pub(crate) restarts: bool,
     pub(crate) may_evict: bool,
     pub(crate) is_critical: bool,
+    pub(crate) goes_first: bool,
     /// What the driver's check knows each group as. Empty if it has no say.
     pub(crate) classes: Box<[Class]>,
 }
@@ -65,6 +66,7 @@ impl Shape {
             // A critical job claims in a way of its own.
             may_evict: submission.may_evict && !submission.is_critical,
             is_critical: submission.is_critical,
+            goes_first: submission.goes_first,
             classes: submission.classes.into(),
         }
     }

@@ -109,7 +109,7 @@ impl Engine {
         for &key in trials {
             if running_trial(&self.state, key).is_some() {
                 has_promoted = true;
-                for member in self.state.ledger.stopping_with(key) {
+                for member in self.state.stopping_with(key) {
                     self.promote(member);
                 }
             }

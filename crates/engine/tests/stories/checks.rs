@@ -21,6 +21,9 @@ struct Facts {
     running: BTreeMap<AttemptId, (Class, Name)>,
     closed: Option<&'static str>,
     protected: Option<JobId>,
+    going_singly: Option<JobId>,
+    /// An owner, and what depends on it.
+    owning: Option<(AttemptId, AttemptId)>,
     asked_about: Vec<String>,
 }
 
@@ -41,6 +44,15 @@ impl Check for OnePerNode {
     fn lets_go(&self, attempts: &[AttemptId]) -> bool {
         let protected = self.0.lock().unwrap().protected;
         attempts.iter().all(|attempt| Some(attempt.job) != protected)
+    }
+
+    fn goes_singly(&self, job: JobId) -> bool {
+        self.0.lock().unwrap().going_singly == Some(job)
+    }
+
+    fn dependents(&self, attempt: AttemptId) -> Vec<AttemptId> {
+        let owning = self.0.lock().unwrap().owning;
+        Vec::from_iter(owning.filter(|(owner, _)| *owner == attempt).map(|(_, owned)| owned))
     }
 
     fn entered(&self, attempt: AttemptId, class: Class, node: &Name) {
@@ -171,4 +183,20 @@ fn nobody_starts_where_the_check_would_then_refuse_a_claimant() {
     assert_eq!(cluster.events(), NOTHING);
     cluster.end("low", 0, Outcome::Stopped);
     assert_eq!(cluster.events()[1], "started high/0 n0");
+}
+
+#[test]
+fn a_gang_that_goes_singly_loses_one_task_and_its_owner_last() {
+    for (owner, victim) in [(3, "evicting app/2 n0 priority"), (0, "evicting app/3 n0 priority")] {
+        let (mut cluster, check) = checked(1);
+        cluster.submit("app", json!({"gang": true, "tasks": 4}));
+        let task = |task| AttemptId { job: cluster.id("app"), task, attempt: 1 };
+        check.0.lock().unwrap().going_singly = Some(cluster.id("app"));
+        check.0.lock().unwrap().owning = Some((task(owner), task(1)));
+        cluster.submit("urgent", json!({"priority": 1}));
+        cluster.wait("5s");
+        let mut events = cluster.events();
+        events.retain(|event| event.starts_with("evicting"));
+        assert_eq!(events, [victim]);
+    }
 }

@@ -43,12 +43,14 @@ impl Cluster {
     }
 
     /// Submits without a round, so that several jobs can arrive at once.
-    /// Beside a job's keys, `spec` may have `user`, `in` (its groups), `application` and `class`.
+    /// Beside a job's keys, `spec` may have `user`, `in` (its groups), `application`, `class` and
+    /// `goes_first`.
     pub(crate) fn offer(&mut self, name: &str, mut spec: Value) -> Result<(), Rejection> {
         let mut take = |key: &str| spec.as_object_mut().unwrap().remove(key);
         let (user, application) = (take("user").unwrap_or(json!("user")), take("application"));
         let groups: Vec<Name> = from_value(take("in").unwrap_or(json!([]))).unwrap();
         let classes = Vec::from_iter(take("class").and_then(|class| class.as_u64()).map(Class));
+        let goes_first = take("goes_first").is_some();
         let spec: JobSpec = from_value(spec).unwrap();
         let after: Vec<_> = spec
             .dependencies()
@@ -60,6 +62,7 @@ impl Cluster {
             not_before: spec.not_before.map_or(Time::ZERO, |when| when.time(Time::ZERO).unwrap()),
             groups: &groups,
             classes: &classes,
+            goes_first,
             needs: Capabilities::needed_by(&spec),
             application: application.as_ref().and_then(Value::as_str),
             ..Submission::new(id, user.as_str().unwrap(), &spec)

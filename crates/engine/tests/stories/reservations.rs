@@ -237,3 +237,28 @@ fn a_higher_priority_starts_in_room_that_is_reserved_under_a_max() {
     cluster.end("base", 0, Outcome::Succeeded);
     assert_eq!(cluster.events(), ["finished base/0 n0", "started urgent/0 n0"]);
 }
+
+#[test]
+fn a_job_that_goes_first_passes_the_order_and_reservations_and_keeps_what_comes_free() {
+    let config =
+        json!({"scheduling": {"reservation_delay": 0}, "queues": [{"name": "a"}, {"name": "b"}]});
+    let mut cluster = Cluster::new(config, 1, json!({"cpu": 4}));
+    let of = |queue: &str, cpu: u32| json!({"queue": queue, "resources": {"cpu": cpu}});
+    let first = |cpu: u32| json!({"queue": "a", "resources": {"cpu": cpu}, "goes_first": true});
+    cluster.submit("base", json!({"queue": "a", "tasks": 3}));
+    cluster.submit("large", of("b", 4));
+    cluster.submit("small", of("b", 1));
+    assert_eq!(cluster.events().last().unwrap(), "reserved large n0");
+    cluster.submit("fitting", first(1));
+    assert_eq!(cluster.events(), ["started fitting/0 n0"]);
+
+    cluster.submit("lacking", first(2));
+    cluster.end("base", 0, Outcome::Succeeded);
+    cluster.end("base", 1, Outcome::Succeeded);
+    cluster.submit("hopeless", first(5));
+    cluster.submit("homeless", first(4));
+    cluster.node(json!({"name": "n1", "resources": {"cpu": 4}}));
+    let mut events = cluster.events();
+    events.retain(|event| event.starts_with("started"));
+    assert_eq!(events, ["started lacking/0 n0", "started homeless/0 n1"]);
+}

@@ -14,6 +14,11 @@ fn refuse(key: &str, message: &str) -> Result<(), Invalid> {
 impl JobSpec {
     /// Checks all that can be judged without a cluster. A command is the driver's to require.
     pub fn validate(&self) -> Result<(), Invalid> {
+        self.validate_with_groups(MAX_GROUPS)
+    }
+
+    /// The same for a job that a driver has made, which may have so many groups, or as many as any.
+    pub fn validate_with_groups(&self, groups: usize) -> Result<(), Invalid> {
         if let Some(name) = &self.name {
             check_text(name).map_err(|error| error.at("name"))?;
         }
@@ -23,7 +28,7 @@ impl JobSpec {
         if self.comment.as_ref().is_some_and(|text| text.len() > MAX_COMMENT_BYTES) {
             return refuse("comment", &format!("has at most {MAX_COMMENT_BYTES} bytes"));
         }
-        self.validate_groups()?;
+        self.validate_groups(groups.max(MAX_GROUPS))?;
         self.validate_array()?;
         self.validate_nodes()?;
         let most = if self.gang { MAX_GANG_TASKS } else { MAX_TASKS };
@@ -94,9 +99,9 @@ impl JobSpec {
         }
     }
 
-    fn validate_groups(&self) -> Result<(), Invalid> {
-        if self.groups.len() > MAX_GROUPS {
-            return Err(Invalid::new(format!("a job has at most {MAX_GROUPS}")).at("groups"));
+    fn validate_groups(&self, most: usize) -> Result<(), Invalid> {
+        if self.groups.len() > most {
+            return Err(Invalid::new(format!("a job has at most {most}")).at("groups"));
         }
         if !self.groups.is_empty() && self.tasks != 1 {
             return Err(Invalid::new("with `groups`, each group has its own `tasks`").at("tasks"));

@@ -99,17 +99,6 @@ impl Ledger {
         !self.totals.trials.is_empty()
     }
 
-    /// The attempt, or all of its gang that has not been told to stop.
-    pub(crate) fn stopping_with(&self, key: AttemptKey) -> Vec<AttemptKey> {
-        let Attempt { job, shape, .. } = &self.attempts[key];
-        match shape.is_gang() {
-            true => {
-                self.of_job(*job).attempts().filter(|it| self[*it].life == Life::Running).collect()
-            }
-            false => vec![key],
-        }
-    }
-
     pub(crate) fn of_job(&self, job: JobKey) -> &JobUsage {
         self.totals.jobs.get(job).unwrap_or(&self.nothing.0)
     }
