@@ -49,6 +49,9 @@ pub(crate) struct Arguments {
     /// deleted [default: for ever]
     #[arg(long, value_name = "DURATION")]
     disruption_budget_timeout: Option<Span>,
+    /// How long a gang that has lost pods waits for room for their replacements before it lets go
+    #[arg(long, value_name = "DURATION", default_value = "15m")]
+    repair_timeout: Span,
     /// How long after a leader's last sign of life another replica takes over
     #[arg(long, value_name = "DURATION", default_value = "15s")]
     lease_duration: Span,
@@ -81,6 +84,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
             bind_timeout: arguments.bind_timeout.max(Span::from_seconds(1)),
             disruption_budget_timeout: arguments.disruption_budget_timeout,
             device_resources: arguments.device_resources,
+            repair_timeout: arguments.repair_timeout.max(Span::from_seconds(1)),
             scheduled_events: !arguments.no_scheduled_events,
             makes_placeholders: arguments.placeholder_pods,
             annotates_nodes: arguments.annotate_nodes,

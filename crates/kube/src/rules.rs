@@ -6,12 +6,13 @@ mod preferences;
 mod profile;
 mod residents;
 mod survey;
+mod ties;
 mod volumes;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use allot_engine::{Check, Class, Supposition};
-use allot_model::{AttemptId, Name};
+use allot_model::{AttemptId, JobId, Name};
 
 use crate::devices::{Devices, Ended};
 use crate::object::{Budget, Namespace, Node, Table, Taint};
@@ -21,6 +22,7 @@ pub(crate) use profile::{ClassRef, Presence, Profile};
 use residents::Residents;
 pub(crate) use residents::{Guard, Occupant};
 use survey::Survey;
+use ties::Ties;
 pub(crate) use volumes::{Provision, Readiness, Storage};
 
 /// Shared by the engine and its driver, on one thread. Neither holds it while calling the other.
@@ -35,6 +37,7 @@ pub(crate) struct Rules {
     pub(crate) storage: Storage,
     pub(crate) devices: Devices,
     pub(crate) profiles: Profiles,
+    pub(crate) ties: Ties,
     residents: Residents,
     /// Cached for the class that was last asked about. Any change to what it counts must clear it.
     survey: Option<(Class, Survey)>,
@@ -176,6 +179,14 @@ impl Check for SharedRules {
         self.lock().may_try(class)
     }
 
+    fn goes_singly(&self, job: JobId) -> bool {
+        self.lock().ties.goes_singly(job)
+    }
+
+    fn dependents(&self, attempt: AttemptId) -> Vec<AttemptId> {
+        self.lock().ties.dependents(attempt)
+    }
+
     fn entered(&self, attempt: AttemptId, class: Class, node: &Name) {
         let rules = &mut *self.lock();
         if let Some(Profile { presence, constraints }) = rules.profiles.get(class) {
@@ -186,7 +197,9 @@ impl Check for SharedRules {
     }
 
     fn left(&self, attempt: AttemptId) {
-        self.lock().remove(Occupant::Attempt(attempt));
-        self.lock().devices.leave(attempt);
+        let mut rules = self.lock();
+        rules.devices.leave(attempt);
+        rules.ties.remove(attempt);
+        rules.remove(Occupant::Attempt(attempt));
     }
 }

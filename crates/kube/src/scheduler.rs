@@ -12,6 +12,7 @@ mod critical;
 mod devices;
 mod errands;
 mod evictions;
+mod finished;
 mod gang_shape;
 mod gangs;
 mod job_header;
@@ -26,6 +27,7 @@ mod pods;
 mod protection;
 mod queue_rights;
 mod recording;
+mod repair;
 mod report;
 mod restarts;
 mod resume;
@@ -59,6 +61,7 @@ use applications::Applications;
 use asking::Asking;
 use devices::DeviceUsers;
 use errands::Errands;
+use finished::Successes;
 use gang_shape::GangKey;
 pub(crate) use gang_shape::NEXT_IN_GANG;
 use gangs::Gang;
@@ -92,6 +95,8 @@ pub struct Settings {
     pub bind_timeout: Span,
     /// How long a borrower's disruption budget may delay a guarantee. Absent: for ever.
     pub disruption_budget_timeout: Option<Span>,
+    /// How long a gang's replacements may wait before the rest of it lets go of its room.
+    pub repair_timeout: Span,
     /// Whether each pod gets an Event when it is bound.
     pub scheduled_events: bool,
     /// What the devices of some drivers count as.
@@ -184,6 +189,7 @@ pub(crate) struct Scheduler {
     priority_classes: Table<PriorityClass>,
     controllers: Controllers,
     device_users: DeviceUsers,
+    successes: Successes,
     applications: Applications,
     asking: Asking,
     placeholders: Placeholders,
@@ -230,6 +236,7 @@ impl Scheduler {
             priority_classes: Table::new(),
             controllers: Controllers::default(),
             device_users: DeviceUsers::default(),
+            successes: Successes::default(),
             applications: Applications::default(),
             asking: Asking::default(),
             placeholders: Placeholders::default(),

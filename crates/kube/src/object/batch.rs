@@ -1,5 +1,6 @@
 //! A Job of the batch API, and whether it would outlive the eviction of its pods.
 
+use allot_model::TaskSet;
 use serde::Deserialize;
 
 use super::{Kind, Meta};
@@ -10,9 +11,27 @@ const DEFAULT_BACKOFF_LIMIT: i64 = 6;
 /// Those of a container that SIGKILL or SIGTERM has ended.
 const EXIT_CODES: [i64; 2] = [137, 143];
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
+/// It keeps no count of successes, so that most of them are no change.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(from = "RawJob")]
 pub(crate) struct BatchJob {
+    metadata: Meta,
+    spec: Spec,
+    failed: i64,
+    width: Width,
+}
+
+/// How many pods a Job runs at once.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Width {
+    pub(crate) at_first: usize,
+    /// Fewer, when little of its work is left.
+    pub(crate) now: usize,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawJob {
     metadata: Meta,
     spec: Spec,
     status: Status,
@@ -21,17 +40,20 @@ pub(crate) struct BatchJob {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
-    parallelism: Option<i64>,
-    completions: Option<i64>,
+    parallelism: Option<usize>,
+    completions: Option<usize>,
     backoff_limit: Option<i64>,
     backoff_limit_per_index: Option<i64>,
     pod_failure_policy: FailurePolicy,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     failed: i64,
+    succeeded: usize,
+    /// Those that get no more tries, such as `1,3-5`.
+    failed_indexes: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -63,6 +85,18 @@ struct Pattern {
     status: Option<String>,
 }
 
+impl From<RawJob> for BatchJob {
+    fn from(RawJob { metadata, spec, status }: RawJob) -> Self {
+        let parallelism = spec.parallelism.unwrap_or(1);
+        let at_first = parallelism.min(spec.completions.unwrap_or(parallelism));
+        let given_up = status.failed_indexes.parse().map_or(0, |set: TaskSet| set.len() as usize);
+        // With no `completions`, it makes no pod once one has succeeded.
+        let work = spec.completions.unwrap_or(parallelism);
+        let now = at_first.min(work.saturating_sub(status.succeeded + given_up));
+        Self { metadata, spec, failed: status.failed, width: Width { at_first, now } }
+    }
+}
+
 impl Kind for BatchJob {
     const IF_FORBIDDEN: Option<&str> =
         Some("so the pods of Jobs get no trials, and no window evicts them");
@@ -73,11 +107,18 @@ impl Kind for BatchJob {
 }
 
 impl BatchJob {
+    pub(crate) fn owns(&self, pod: &Meta) -> bool {
+        pod.controller.as_ref().is_some_and(|owner| owner.uid == self.metadata.uid)
+    }
+
+    pub(crate) fn width(&self) -> Width {
+        self.width
+    }
+
     /// Whether it would make this pod of its own again, even if all that it runs at once were evicted.
     pub(crate) fn would_replace(&self, pod: &Meta) -> bool {
-        let is_own = pod.controller.as_ref().is_some_and(|owner| owner.uid == self.metadata.uid);
         let mut rules = self.spec.pod_failure_policy.rules.iter();
-        is_own
+        self.owns(pod)
             && match rules.find(|rule| rule.decides_eviction()).map(|rule| &*rule.action) {
                 Some("Ignore") => true,
                 Some("Count") | None => self.has_retries_for(pod),
@@ -86,11 +127,10 @@ impl BatchJob {
     }
 
     fn has_retries_for(&self, pod: &Meta) -> bool {
-        let Spec { parallelism, completions, backoff_limit, backoff_limit_per_index, .. } =
-            self.spec;
-        let at_once = parallelism.unwrap_or(1).min(completions.unwrap_or(i64::MAX));
+        let Spec { backoff_limit, backoff_limit_per_index, .. } = self.spec;
+        let at_once = self.width.at_first as i64;
         let of_index = pod.annotation(INDEX_FAILURES).and_then(|count| count.parse().ok());
-        self.status.failed.saturating_add(at_once) <= backoff_limit.unwrap_or(DEFAULT_BACKOFF_LIMIT)
+        self.failed.saturating_add(at_once) <= backoff_limit.unwrap_or(DEFAULT_BACKOFF_LIMIT)
             && backoff_limit_per_index.is_none_or(|limit| of_index.unwrap_or(0) < limit)
     }
 }

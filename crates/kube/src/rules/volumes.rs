@@ -1,5 +1,6 @@
 //! Which nodes can reach a pod's volumes, and which volume a waiting claim is to get.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::Name;
@@ -26,7 +27,7 @@ struct Assumption {
 }
 
 /// How a claim that waits for its first consumer gets its volume.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Provision {
     Existing { volume: Name },
     New { node: Name },
@@ -63,8 +64,15 @@ impl Rules {
         let here = neighbours.iter().map(|other| (*other, node));
         let elsewhere = changes.iter().filter(|(_, _, sign)| *sign > 0);
         let elsewhere = elsewhere.filter_map(|(other, at, _)| Some((*other, self.nodes.get(*at)?)));
+        // Only one that can reach a volume that this pod could get is a rival for it.
+        let wanted = storage.candidates(&own.claims, &node.metadata);
+        let is_rival = |(_, at): &(&Presence, &Node)| {
+            wanted.iter().any(|volume| volume.is_reachable_from(&at.metadata))
+        };
         let mut plan = BTreeMap::new();
-        for (other, node) in here.chain(elsewhere) {
+        for (other, node) in
+            here.chain(elsewhere).take_while(|_| !wanted.is_empty()).filter(is_rival)
+        {
             let unshared = other.claims.iter().filter(|key| !own.claims.contains(key));
             for key in unshared {
                 storage.plan(key, &node.metadata, &mut plan);
@@ -121,6 +129,15 @@ impl Storage {
         self.shown(claim).or_else(|| Some(self.assumed.get(key)?.provision.clone()))
     }
 
+    /// The volumes in the node's reach that could serve one of these claims which has none yet.
+    fn candidates(&self, keys: &[Name], node: &Meta) -> Vec<&Volume> {
+        let claims = keys.iter().filter_map(|key| Some((key, self.claims.get(key)?)));
+        let open = claims.filter(|(key, claim)| self.promised(key, claim).is_none());
+        let serving =
+            open.flat_map(|(_, claim)| self.volumes.values().filter(|it| it.could_serve(claim)));
+        serving.filter(|volume| volume.is_reachable_from(node)).collect()
+    }
+
     /// Whether the claim has or can get a volume for this node. What it would get joins `plan`.
     fn plan(&self, key: &Name, node: &Meta, plan: &mut BTreeMap<Name, Provision>) -> bool {
         let Some(claim) = self.claims.get(key) else { return false };
@@ -146,10 +163,9 @@ impl Storage {
     ) -> Option<Provision> {
         let existing =
             |volume: &Volume| Provision::Existing { volume: volume.metadata.name.clone() };
-        let is_free = |volume: &&Volume| {
-            let (assumed, own) = (self.assumed.values(), existing(volume));
-            !assumed.map(|each| &each.provision).chain(plan.values()).any(|taken| *taken == own)
-        };
+        let taken = self.assumed.values().map(|each| &each.provision).chain(plan.values());
+        let taken = LazyCell::new(|| BTreeSet::from_iter(taken));
+        let is_free = |volume: &&Volume| !taken.contains(&existing(volume));
         let suits = |volume: &&Volume| volume.could_serve(claim) && volume.is_reachable_from(node);
         let smallest = self.volumes.values().filter(suits).filter(is_free).min_by_key(|v| v.size());
         smallest.map(existing).or_else(|| {

@@ -72,6 +72,11 @@ impl GangKey {
         Some(Self { namespace: namespace.into(), name: name.into(), source: Source::PodGroup })
     }
 
+    /// Whether its members are evicted one by one once it has started, as a driver's executors are.
+    pub(super) fn goes_singly(&self) -> bool {
+        self.source == Source::TaskGroups
+    }
+
     pub(super) fn role_of<'a>(&self, pod: &'a Pod) -> &'a str {
         let role = pod.metadata.annotation(TASK_GROUP);
         role.filter(|_| self.source == Source::TaskGroups).unwrap_or_default()

@@ -6,6 +6,7 @@ use allot_model::{JobId, Time};
 
 use super::gang_shape::{Declaration, GangKey, GangShape};
 use super::pods::{PodId, State};
+use super::repair::Damage;
 use super::report::{Obstacle, ObstacleReason};
 use super::task_list::TaskList;
 use super::{Scheduler, Timer};
@@ -13,15 +14,18 @@ use crate::write::Action;
 
 /// YuniKorn's reason for a gang that has timed out, which operators look for.
 const TIMED_OUT: &str = "ResourceReservationTimeout";
-/// The most groups that a job has.
-const MAX_KINDS: usize = 64;
+/// Placing a gang takes time with the square of its kinds of pod.
+const MAX_KINDS: usize = 1024;
 
 #[derive(Debug, Default)]
 pub(super) struct Gang {
     pub(super) members: BTreeSet<PodId>,
-    /// Its job that has yet to start: the whole gang, or what a resumed one lacks.
+    /// Its job that has yet to start: the whole gang, or what a running one lacks.
     waiting: Option<JobId>,
     pub(super) running: Option<JobId>,
+    /// The most members that it has had at once since it started, up to what it still needs.
+    pub(super) most_members: usize,
+    pub(super) damage: Damage,
     /// Since when it has waited for room.
     since: Option<Time>,
     /// When it was found bound by an earlier leader, while it may still lack something.
@@ -71,40 +75,70 @@ impl Scheduler {
         if let Some(job) = gang.waiting.take_if(|job| self.jobs[job].started.is_some()) {
             (gang.since, gang.resumed) = (None, None);
             if let Some(first) = gang.running.replace(job) {
-                self.merge(key, [first, job]);
+                self.rebuild(key, &[first, job], Vec::new());
             }
         }
         self.resume(key);
         let active = self.active_members(key);
+        let gang = self.gang(key);
+        gang.most_members = gang.most_members.max(active.len());
         if active.is_empty() {
-            self.gang(key).resumed = None;
-            if let Some(job) = self.gang(key).running.take() {
+            (gang.resumed, gang.most_members) = (None, 0);
+            if let Some(job) = gang.running.take() {
                 self.end_awaited_seats(job);
             }
         }
-        // Replacements, and pods that another scheduler has bound, are jobs of their own.
-        let is_under_way = self.gangs[key].members.iter().any(|id| self.pods[id].keeps_a_seat());
-        let ready = self.ready_members(key);
-        let gang = self.gang(key);
-        if gang.members.is_empty() {
+        if self.gangs[key].members.is_empty() {
+            self.end_repair(key);
             self.withdraw_gang(key);
             self.gangs.remove(key);
-            return;
+        } else {
+            self.place_members(key, &active);
         }
-        let shape = if gang.is_dissolved { Ok(None) } else { self.shape_of(key) };
+    }
+
+    /// Decides how the members that have no seat are to get one.
+    fn place_members(&mut self, key: &GangKey, active: &[PodId]) {
+        // Pods beyond its size, and those that were bound by others, are jobs of their own.
+        let staying = self.members(key, |id| self.pods[&id].keeps_a_seat());
+        let shape = if self.gangs[key].is_dissolved { Ok(None) } else { self.shape_of(key) };
+        let (shape, is_to_start, missing) = match shape {
+            Ok(Some(GangShape::Gathered(size))) => {
+                let size = self.size_left(key, size);
+                let is_to_start = active.is_empty() && staying.len() < size;
+                let gang = self.gang(key);
+                gang.most_members = gang.most_members.min(size);
+                let missing = self.missing_members(key, staying.len());
+                (Ok(Some(GangShape::Gathered(size))), is_to_start, missing)
+            }
+            Ok(None) => (shape, false, 0),
+            _ => (shape, staying.is_empty(), 0),
+        };
+        if missing == 0 {
+            self.end_repair(key);
+        }
+        if is_to_start || missing > 0 {
+            for pod in self.members(key, |id| self.pods[&id].state == State::Waiting(JobId(id.0))) {
+                self.release(pod);
+            }
+        }
+        let ready = self.ready_members(key);
         match shape {
-            Ok(Some(shape)) if !is_under_way => self.form(key, &shape, &ready),
-            Ok(Some(shape)) if self.complete(key, &shape, &ready, &active) => {}
-            Err(obstacle) if !is_under_way => self.block_all(key, &ready, &obstacle),
-            _ => {
-                self.withdraw_gang(key);
-                for pod in ready {
-                    let role = key.role_of(&self.pods[&pod].pod).to_owned();
-                    let running = self.gang(key).running;
-                    if !running.is_some_and(|job| self.seat_latecomer(job, pod, &role)) {
-                        self.submit_alone(pod);
-                    }
-                }
+            Ok(Some(shape)) if is_to_start => self.form(key, &shape, &ready, &staying),
+            Err(obstacle) if is_to_start => self.block_all(key, &ready, &obstacle),
+            Ok(Some(shape)) if self.complete(key, &shape, &ready, active) => {}
+            _ if missing > 0 => self.repair(key, missing, &ready),
+            _ => self.admit_latecomers(key, ready),
+        }
+    }
+
+    fn admit_latecomers(&mut self, key: &GangKey, ready: Vec<PodId>) {
+        self.withdraw_gang(key);
+        for pod in ready {
+            let role = key.role_of(&self.pods[&pod].pod).to_owned();
+            let running = self.gang(key).running;
+            if !running.is_some_and(|job| self.seat_latecomer(job, pod, &role)) {
+                self.submit_alone(pod);
             }
         }
     }
@@ -129,22 +163,23 @@ impl Scheduler {
         members
     }
 
-    fn withdraw_gang(&mut self, key: &GangKey) {
+    pub(super) fn withdraw_gang(&mut self, key: &GangKey) {
         self.gang(key).since = None;
         if let Some(job) = self.gang(key).waiting.take() {
             self.withdraw(job);
         }
     }
 
-    fn block_all(&mut self, key: &GangKey, pods: &[PodId], obstacle: &Obstacle) {
+    pub(super) fn block_all(&mut self, key: &GangKey, pods: &[PodId], obstacle: &Obstacle) {
         self.withdraw_gang(key);
         for pod in pods {
             self.block(*pod, obstacle.clone());
         }
     }
 
-    fn form(&mut self, key: &GangKey, shape: &GangShape, ready: &[PodId]) {
-        if let Some(job) = self.enter(key, shape, self.list_tasks(key, shape, ready, &[]), ready)
+    fn form(&mut self, key: &GangKey, shape: &GangShape, ready: &[PodId], staying: &[PodId]) {
+        if let Some(job) =
+            self.enter(key, shape, self.list_tasks(key, shape, ready, staying), ready)
             && let GangShape::Declared(declaration) = shape
         {
             self.check_timeout(key, job, declaration, ready);
@@ -178,7 +213,9 @@ impl Scheduler {
         let listed: BTreeSet<_> = task_list.pods.iter().map(|(pod, _)| *pod).collect();
         let waiting = self.gang(key).waiting;
         let known = waiting.and_then(|id| Some((id, self.jobs.get_mut(&id)?)));
-        let id = match known.filter(|(_, job)| job.groups == task_list.groups) {
+        let id = match known.filter(|(_, job)| {
+            (&job.groups, job.goes_first) == (&task_list.groups, task_list.goes_first)
+        }) {
             Some((id, job)) => {
                 job.waiting = task_list.pods;
                 self.mark_waiting(id);
@@ -237,19 +274,31 @@ impl Scheduler {
         }
     }
 
-    /// Deletes the job's pods that may be bound, and lets the others wait again.
     pub(super) fn roll_back(&mut self, key: &GangKey, id: Option<JobId>) {
+        let message = format!("not all pods of gang {} could be bound", key.name);
+        self.take_down(key, id, "GangRolledBack", &message);
+    }
+
+    /// Deletes the job's pods that may be bound, and lets the others wait again.
+    pub(super) fn take_down(
+        &mut self,
+        key: &GangKey,
+        id: Option<JobId>,
+        reason: &'static str,
+        message: &str,
+    ) {
         let Some((id, job)) = id.and_then(|id| Some((id, self.jobs.get_mut(&id)?))) else { return };
         for seat in &mut job.seats {
             seat.is_due = false;
         }
         for pod in Vec::from_iter(job.seats.iter().filter_map(|seat| seat.pod())) {
-            let reason = "GangRolledBack";
-            let message = format!("not all pods of gang {} could be bound", key.name);
             match self.pods[&pod].may_be_bound() {
-                true => {
-                    self.plan_removal(pod, Action::Disrupt { reason, grace: None }, reason, message)
-                }
+                true => self.plan_removal(
+                    pod,
+                    Action::Disrupt { reason, grace: None },
+                    reason,
+                    message.to_owned(),
+                ),
                 false => self.release(pod),
             }
         }

@@ -7,7 +7,7 @@ use allot_engine::{
     Decision, Input, Progress, Rejection, Route, Running, Steps, StopCause, Submission,
     TaskProgress, TaskStart, TaskState,
 };
-use allot_model::{AttemptId, JobId, Name, Span, Time};
+use allot_model::{AttemptId, JobId, Name, Resources, Span, Time};
 
 use super::gang_shape::GangKey;
 use super::job_header::JobHeader;
@@ -49,6 +49,17 @@ pub(super) struct Job {
     /// As the engine has been told. Both matter only while it waits.
     pub(super) is_critical: bool,
     pub(super) forces_from: Time,
+    pub(super) goes_first: bool,
+}
+
+impl Job {
+    /// Notes that a seat's pod is bound. Returns whether the job then needs attention: it was the
+    /// last that was due, or it asks for less than its seat has.
+    pub(super) fn note_bound(&mut self, task: usize, request: &Resources) -> bool {
+        let was_due = std::mem::take(&mut self.seats[task].is_due);
+        was_due && !self.seats.iter().rev().any(|seat| seat.is_due)
+            || self.groups[self.seats[task].group].request != *request
+    }
 }
 
 impl Scheduler {
@@ -80,8 +91,15 @@ impl Scheduler {
         let forces_from = self.forces_from(pods());
         let mut job = Job { is_critical, forces_from, ..self.new_job(&mut header, task_list) };
         let classes: Vec<_> = job.groups.iter().map(|group| group.class_ref.class).collect();
-        let submission =
-            Submission { classes: &classes, is_critical, forces_from, ..header.submission(id) };
+        let mut submission = Submission {
+            classes: &classes,
+            is_critical,
+            forces_from,
+            goes_first: job.goes_first,
+            ..header.submission(id)
+        };
+        // The replacements that it keeps room for may never come.
+        submission.may_evict &= !(job.goes_first && job.waiting.is_empty());
         let claims =
             if self.phase == Phase::Recovering { self.claims_of(&job) } else { Vec::new() };
         job.claims = claims.iter().map(|claim| (claim.node.clone(), claim.tasks.clone())).collect();
@@ -123,7 +141,7 @@ impl Scheduler {
 
     /// Completes the header's spec with the tasks.
     fn new_job(&self, header: &mut JobHeader, task_list: TaskList) -> Job {
-        let TaskList { groups, pods, gang, keep_seats_for } = task_list;
+        let TaskList { groups, pods, gang, keep_seats_for, goes_first } = task_list;
         let JobHeader { spec, identity, application, route, .. } = header;
         describe_tasks(&groups, gang.is_some(), spec);
         // The rules enforce node selectors too, but the engine finds nodes faster by its index of
@@ -153,6 +171,7 @@ impl Scheduler {
                 &application,
                 spec.preemptible,
                 spec.restart,
+                goes_first,
             )),
             gang,
             groups,
@@ -169,6 +188,7 @@ impl Scheduler {
             on_trial: false,
             is_critical: false,
             forces_from: Time::NEVER,
+            goes_first,
         }
     }
 

@@ -50,7 +50,7 @@ pub(super) struct Standing {
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum State {
-    /// Its state is about to be decided.
+    /// Its state is about to be decided, or it is being removed and was never bound.
     New,
     /// It cannot be given to the engine yet.
     Blocked(Obstacle),
@@ -65,8 +65,6 @@ pub(super) enum State {
     },
     /// It takes room on a node and belongs to no queue.
     Foreign,
-    /// It is being deleted, and was never bound.
-    Leaving,
 }
 
 impl Tracked {
@@ -87,6 +85,7 @@ impl Tracked {
 impl Scheduler {
     pub(super) fn hear_of_pods(&mut self, change: Change<Pod>) {
         self.hear_of_placeholders(&change);
+        self.hear_of_successes(&change);
         match change {
             Change::Put(pod) => self.put_pod(*pod),
             Change::Gone(pod) => self.end_pod(&pod),
@@ -142,6 +141,10 @@ impl Scheduler {
         if self.is_ours(&pod) {
             self.applications.remove(id, &self.pods[&id].pod.metadata);
             self.applications.add(id, &pod.metadata);
+        }
+        // A member that begins to leave is lost to its gang.
+        if pod.metadata.is_deleted() {
+            self.agenda.gangs.extend(self.pods[&id].gang.clone());
         }
         self.change_pod(id, |tracked| tracked.pod = pod);
     }
@@ -206,7 +209,7 @@ impl Scheduler {
                 let fits = *room == new.request || job.gang.is_some() && covers(room, &new.request);
                 fits && new.node.as_ref().map_or(!new.metadata.is_deleted(), |at| *at == seat.node)
             }
-            State::New | State::Leaving => false,
+            State::New => false,
         }
     }
 
@@ -334,9 +337,17 @@ impl Scheduler {
             }
             Some(_) if was_bound_in_gang => {}
             Some(_) => self.restore_alone(id),
-            None if tracked.is_going() => self.set_state(id, State::Leaving),
-            None if gang.is_some() => {}
-            None => self.submit_alone(id),
+            None if tracked.is_going() => self.set_state(id, State::New),
+            None => {
+                // Whatever becomes of it, it is looked at again until it is bound or gone.
+                let (is_new, is_alone) = (tracked.state == State::New, gang.is_none());
+                if is_new {
+                    self.report_soon(id);
+                }
+                if is_alone {
+                    self.submit_alone(id);
+                }
+            }
         }
     }
 
@@ -379,10 +390,12 @@ impl Scheduler {
         let (pod, budgets_yield_at) = (&tracked.pod, self.budgets_yield_at(tracked));
         let (who, node) = match (&tracked.state, pod.room_on()) {
             (State::Foreign, Some(node)) => (Occupant::Foreign(id.0), node),
-            (State::Seated { job, task, .. }, _) => {
-                let Some(job) = self.jobs.get_mut(job) else { return };
-                let seat = &mut job.seats[*task];
-                seat.is_due &= pod.node.is_none();
+            (&State::Seated { job: id, task, .. }, _) => {
+                let Some(job) = self.jobs.get_mut(&id) else { return };
+                if pod.node.is_some() && job.gang.is_some() && job.note_bound(task, &pod.request) {
+                    self.agenda.jobs.insert(id);
+                }
+                let seat = &job.seats[task];
                 (Occupant::Attempt(seat.attempt), &seat.node)
             }
             _ => return,
@@ -394,6 +407,7 @@ impl Scheduler {
         };
         self.agenda.recheck |= rules.record(who, node, presence);
         let Occupant::Attempt(attempt) = who else { return };
+        rules.ties.record(attempt, &pod.metadata);
         let is_gone =
             pod.metadata.is_deleted() || tracked.removal.as_ref().is_some_and(|d| d.is_done);
         let is_spared =

@@ -99,7 +99,10 @@ impl Scheduler {
         {
             let Some(tracked) = self.pods.get_mut(&id) else { continue };
             tracked.reporting.due = None;
-            if tracked.pod.node.is_some() || tracked.is_going() || tracked.pod.is_gated {
+            if tracked.pod.node.is_some()
+                || tracked.pod.metadata.is_deleted()
+                || tracked.pod.is_gated
+            {
                 continue;
             }
             let (gap, last_error) = (tracked.reporting.gap_seconds, tracked.last_error.clone());
@@ -120,13 +123,28 @@ impl Scheduler {
                         .or_else(|| self.awaited_volume(id, job, task))
                         .map(Obstacle::explained)
                 }
-                _ => None,
+                State::New => Some(self.without_a_place(id).explained()),
+                State::Foreign => None,
             };
             if let Some(explained) = explained {
                 self.write_report(id, explained);
             }
             self.report_in(id, MAX_GAP_SECONDS.min(2 * gap));
         }
+    }
+
+    /// For a pending pod that is neither in the engine nor kept from it. Unless it is being removed
+    /// that is a fault of allot's, so it is decided on again.
+    fn without_a_place(&mut self, id: PodId) -> Obstacle {
+        let message = match &self.pods[&id].removal {
+            Some(removal) => format!("it is being removed: {}", removal.event.message),
+            None => {
+                tracing::error!("has lost track of pod {}", self.pods[&id].pod.metadata.key());
+                self.release(id);
+                "allot had lost track of it, and tries again".to_owned()
+            }
+        };
+        Obstacle::new(ObstacleReason::SchedulerError, message)
     }
 
     fn awaited_volume(&self, id: PodId, job: JobId, task: usize) -> Option<Obstacle> {

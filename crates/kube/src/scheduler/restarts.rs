@@ -9,7 +9,7 @@ use allot_model::{Backfill, JobId, Name};
 use super::Scheduler;
 use super::pods::{PodId, State};
 use super::seats::Seat;
-use crate::object::{BatchJob, Change, Pod, Table};
+use crate::object::{BatchJob, Change, Meta, Pod, Table};
 
 /// `true` or `false`, in place of what its controller suggests.
 const RESTART: &str = "allot/restart";
@@ -41,6 +41,10 @@ impl Controllers {
         }
     }
 
+    pub(super) fn job_of(&self, pod: &Meta) -> Option<&BatchJob> {
+        self.jobs.get(&pod.batch_job()?).filter(|job| job.owns(pod))
+    }
+
     pub(super) fn would_replace(&self, pod: &Pod) -> bool {
         let meta = &pod.metadata;
         let by_controller = || match meta.batch_job() {
@@ -57,7 +61,10 @@ impl Scheduler {
     pub(super) fn hear_of_batch_jobs(&mut self, change: Change<BatchJob>) {
         let changed = change.apply(&mut self.controllers.jobs);
         let pods = changed.iter().filter_map(|job| self.controllers.pods.get(job));
-        self.doubt_restarts_of(pods.flatten().copied().collect());
+        let pods = Vec::from_iter(pods.flatten().copied());
+        // A Job that has less work left makes its gang smaller.
+        self.agenda.gangs.extend(pods.iter().filter_map(|pod| self.pods[pod].gang.clone()));
+        self.doubt_restarts_of(pods);
     }
 
     /// Call this when trials or windows may have come into use.

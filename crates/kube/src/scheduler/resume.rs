@@ -1,11 +1,11 @@
-//! Gangs that an earlier leader has bound, wholly or in part.
+//! Gangs that are found bound, wholly or in part, and the one job that holds all of a gang.
 
 use allot_model::JobId;
 
 use super::gang_shape::{GangKey, GangShape, NEXT_IN_GANG};
 use super::gangs::Gang;
 use super::pods::{PodId, State};
-use super::seats::Taker;
+use super::seats::{Seat, Taker};
 use super::task_list::{Group, Placed, TaskList};
 use super::{Scheduler, Timer};
 
@@ -22,12 +22,24 @@ impl Scheduler {
             Some(Placed { group, node: pod.node.clone()?, pod: Some(*id) })
         };
         let tasks = found.iter().filter_map(placed).collect();
-        if self.gangs[key].running.is_none() && self.restore_gang(key, tasks) {
-            self.gang(key).resumed = Some(self.now);
-        } else {
+        let running = self.gangs[key].running;
+        if found.is_empty() {
+            return;
+        } else if !self.rebuild(key, running.as_slice(), tasks) {
             for pod in found {
                 self.restore_alone(pod);
             }
+            return;
+        }
+        if running.is_none() {
+            let next =
+                found.iter().filter_map(|id| self.pods[id].pod.metadata.annotation(NEXT_IN_GANG));
+            let mut next = next.map(|uid| self.ids_by_uid.get(uid));
+            // How many it once had is not recorded, but a gap in the ring shows that it had more.
+            let has_gap = next.any(|id| id.is_none_or(|id| !self.pods[id].keeps_a_seat()));
+            let now = self.now;
+            let gang = self.gang(key);
+            (gang.resumed, gang.most_members) = (Some(now), if has_gap { usize::MAX } else { 0 });
         }
     }
 
@@ -72,29 +84,60 @@ impl Scheduler {
             self.gang(key).resumed = None;
             return false;
         } else if is_in_time {
-            self.enter(key, shape, task_list, ready);
+            let goes_first = was_cut_short;
+            self.enter(key, shape, task_list.map(|tasks| TaskList { goes_first, ..tasks }), ready);
         } else {
             self.roll_back(key, running);
         }
         true
     }
 
-    /// A resumed job and the one that completes it become one, so that they are evicted together.
-    pub(super) fn merge(&mut self, key: &GangKey, jobs: [JobId; 2]) {
-        let (mut seats, mut tasks) = (Vec::new(), Vec::new());
-        for (id, job) in jobs.iter().filter_map(|id| self.jobs.get_key_value(id)) {
-            for (task, seat) in job.seats.iter().enumerate().filter(|(_, s)| s.taker != Taker::Gone)
-            {
-                let group = Group { count: 1, ..job.groups[seat.group].clone() };
+    /// Makes one job of the seats of these `jobs` and of `tasks`, so that they are evicted together.
+    /// Returns whether it has, which it cannot while one of them is being removed.
+    pub(super) fn rebuild(
+        &mut self,
+        key: &GangKey,
+        jobs: &[JobId],
+        mut tasks: Vec<Placed>,
+    ) -> bool {
+        for job in jobs.iter().filter_map(|id| self.jobs.get(id)) {
+            for seat in job.seats.iter().filter(|seat| seat.taker != Taker::Gone) {
+                let mut group = Group { count: 1, ..job.groups[seat.group].clone() };
+                if let Some(pod) = seat.pod() {
+                    group.request = self.pods[&pod].pod.request.clone();
+                }
                 tasks.push(Placed { group, node: seat.node.clone(), pod: seat.pod() });
-                seats.push((*id, task));
             }
         }
         let mut pods = tasks.iter().filter_map(|task| task.pod);
-        if pods.all(|id| self.pods[&id].removal.is_none()) && self.restore_gang(key, tasks) {
-            for (job, task) in seats {
-                self.end_seat(job, task);
+        let is_rebuilt =
+            pods.all(|id| self.pods[&id].removal.is_none()) && self.restore_gang(key, tasks);
+        if is_rebuilt {
+            for job in jobs {
+                self.abandon(*job);
             }
+        }
+        is_rebuilt
+    }
+
+    /// Once no seat is kept any more, frees what the pods do not use of the room that was declared.
+    pub(super) fn shrink_seats(&mut self, id: JobId) {
+        let Some((job, key)) = self.jobs.get(&id).and_then(|job| Some((job, job.gang.clone()?)))
+        else {
+            return;
+        };
+        let pod_of = |seat: &Seat| seat.pod().map(|pod| &self.pods[&pod].pod);
+        let is_settled = |seat: &Seat| {
+            seat.taker == Taker::Gone || pod_of(seat).is_some_and(|pod| pod.node.is_some())
+        };
+        let is_too_large = |seat: &Seat| {
+            pod_of(seat).is_some_and(|pod| pod.request != job.groups[seat.group].request)
+        };
+        if self.gangs.get(&key).is_some_and(|gang| gang.running == Some(id))
+            && job.seats.iter().all(is_settled)
+            && job.seats.iter().any(is_too_large)
+        {
+            self.rebuild(&key, &[id], Vec::new());
         }
     }
 }

@@ -3,6 +3,7 @@
 use allot_engine::{Check, Input, Outcome, Supposition};
 use allot_model::{AttemptId, JobId, Name, Span};
 
+use super::gang_shape::GangKey;
 use super::pods::{PodId, State};
 use super::task_list::Group;
 use super::{Scheduler, Timer};
@@ -119,6 +120,7 @@ impl Scheduler {
         self.agenda.jobs.insert(id);
         if job.seats.iter().all(|seat| seat.taker == Taker::Gone) {
             self.jobs.remove(&id);
+            self.rules.lock().ties.forget(id);
         }
         self.tell(Input::Ended { attempt, outcome: Outcome::Succeeded });
     }
@@ -131,11 +133,38 @@ impl Scheduler {
         self.end_seat(id, task);
     }
 
+    /// Ends all seats of a job whose pods, if it had any, have seats in another.
+    pub(super) fn abandon(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get(&id) else { return };
+        let left = job.seats.iter().enumerate().filter(|(_, seat)| seat.taker != Taker::Gone);
+        let tasks = Vec::from_iter(left.map(|(task, _)| task));
+        // The engine would otherwise learn a run time from it.
+        self.tell(Input::Cancel(id));
+        for task in tasks {
+            self.end_seat(id, task);
+        }
+    }
+
     pub(super) fn end_awaited_seats(&mut self, id: JobId) {
         let seats = self.jobs.get(&id).into_iter().flat_map(|job| job.seats.iter().enumerate());
         let awaited = seats.filter(|(_, seat)| seat.taker == Taker::Awaited).map(|(task, _)| task);
         for task in Vec::from_iter(awaited) {
             self.end_seat(id, task);
+        }
+    }
+
+    /// Lets the members of task groups be evicted one by one, once those that exist are bound.
+    fn part(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get(&id) else { return };
+        let mut rules = self.rules.lock();
+        if job.gang.as_ref().is_some_and(GangKey::goes_singly)
+            && !rules.ties.goes_singly(id)
+            && job.seats.iter().all(|seat| !seat.is_due)
+        {
+            let members = job.seats.iter().filter_map(|seat| Some((seat.pod()?, seat.attempt)));
+            let first = members.min().map(|(_, attempt)| attempt);
+            rules.ties.part(id, first, job.seats.iter().map(|seat| seat.attempt).collect());
+            self.agenda.recheck = true;
         }
     }
 
@@ -151,6 +180,8 @@ impl Scheduler {
             return self.insist(id);
         };
         self.oversee_binding(id);
+        self.part(id);
+        self.shrink_seats(id);
         let mut has_passed = |span: &Span| self.has_come(started + *span, Timer::Job(id));
         let (time_limit, keep_seats_for) =
             (time_limit.filter(&mut has_passed), keep_seats_for.filter(has_passed));

@@ -25,6 +25,8 @@ pub(super) struct TaskList {
     pub(super) pods: Vec<(PodId, usize)>,
     pub(super) gang: Option<GangKey>,
     pub(super) keep_seats_for: Option<Span>,
+    /// It completes a gang that runs.
+    pub(super) goes_first: bool,
 }
 
 /// A task that has its node already.
@@ -69,9 +71,14 @@ pub(super) fn describe_tasks(groups: &[Group], is_gang: bool, spec: &mut JobSpec
 impl Scheduler {
     pub(super) fn group_for(&self, id: PodId, role: &str) -> Group {
         let pod = &self.pods[&id].pod;
-        // Where a pod may go no longer matters once it is bound.
+        // Where a bound pod may go matters only for the room that is kept for its replacement.
         let constraints = match pod.node {
             None => pod.constraints.clone(),
+            Some(_) if self.pods[&id].gang.is_some() => {
+                let mut constraints = pod.constraints.clone();
+                constraints.claims.clear();
+                constraints
+            }
             Some(_) => Constraints::default(),
         };
         let class_ref = self.rules.lock().profiles.classify(&pod.metadata, constraints);

@@ -49,10 +49,14 @@ impl Scheduler {
         }
         let action = match (tracked.removal.as_deref(), &tracked.state) {
             (Some(Removal { is_done: true, .. }), _) => None,
-            // Its binding has failed, so it only has to give up its seat.
-            (Some(_), &State::Seated { job, task, .. }) if !tracked.may_be_bound() => {
-                self.change_pod(id, |tracked| tracked.removal = None);
-                return self.clear_seat(job, task);
+            // Its binding has failed, so it only has to give up its seat, if it still has one.
+            (Some(Removal { action, .. }), state)
+                if !tracked.may_be_bound() && !matches!(action, Action::Fail { .. }) =>
+            {
+                if let State::Seated { job, task, .. } = *state {
+                    self.clear_seat(job, task);
+                }
+                return self.change_pod(id, |tracked| tracked.removal = None);
             }
             (Some(removal), _) => {
                 let (planned, next) = (removal.action.clone(), removal.next_action());

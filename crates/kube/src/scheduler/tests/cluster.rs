@@ -344,6 +344,7 @@ fn new_scheduler(past: Past, has_autoscaler: bool) -> Scheduler {
         partition_label: "allot/partition".to_owned(),
         bind_timeout: Span::from_seconds(60),
         disruption_budget_timeout: None,
+        repair_timeout: Span::from_seconds(900),
         scheduled_events: true,
         device_resources: vec!["gpu.nvidia.com/mig=mig".parse().unwrap()],
         makes_placeholders: has_autoscaler,

@@ -124,3 +124,21 @@ fn a_guarantee_takes_a_whole_gang_back() {
     assert_eq!(cluster.done()[1..], ["evict a", "evict b"]);
     assert!(cluster.events.contains(&"a Preempted".to_owned()));
 }
+
+#[test]
+fn a_victim_whose_binding_is_then_refused_waits_again() {
+    let mut cluster = Cluster::new("scheduling: {preemption_delay: 1s}", &[2]);
+    cluster.store(pod("victim", 2));
+    let news = Vec::from_iter(cluster.changes.drain(..));
+    cluster.step(news);
+    let binding = cluster.writes.remove(0);
+    cluster.add([pod("urgent", 2).spec(json!({"priority": 1}))]);
+    cluster.wait("2s");
+    cluster.forbidden.insert("bind victim".to_owned());
+    cluster.writes.push(binding);
+    cluster.wait("1m");
+    cluster.assert_waits("victim", "Unschedulable", "2 cpu");
+    cluster.forbidden.clear();
+    cluster.remove("urgent");
+    assert_eq!(cluster.done(), ["nominate urgent n0", "bind urgent n0", "bind victim n0"]);
+}

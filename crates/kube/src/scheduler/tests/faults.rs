@@ -12,7 +12,8 @@ use super::gangs::driver;
 use super::objects::{Edit, HOST, budget, namespace, node, pod, soft_spread};
 use super::overruling::guaranteed;
 use super::placement::{toward, with_port};
-use crate::scheduler::{News, ON_TRIAL};
+use crate::scheduler::pods::State;
+use crate::scheduler::{News, ON_TRIAL, Scheduler};
 use crate::write::{Action, Refusal};
 
 const NODES: [&str; 3] = ["n0", "n1", "n2"];
@@ -49,9 +50,11 @@ fn no_node_is_overfilled_and_all_ends_well() {
         for turn in 0..400 {
             run.take_turn(turn);
             run.assert_nodes_hold();
+            run.cluster.scheduler.assert_no_pod_is_lost();
         }
         run.heal();
         run.assert_all_is_counted();
+        run.assert_every_wait_is_explained();
         run.assert_marks_are_true();
         run.assert_gangs_are_whole();
         if reservations == 0 {
@@ -157,7 +160,14 @@ impl Run {
         let meant = Vec::from_iter(self.pods().filter(|pod| is_meant(pod)).cloned());
         if let Some(pod) = self.random.choice(meant) {
             self.thinned.extend(gang_of(&pod).map(str::to_owned));
-            self.cluster.erase(pod["metadata"]["name"].as_str().unwrap());
+            let name = pod["metadata"]["name"].as_str().unwrap();
+            self.cluster.erase(name);
+            if let Some(gang) = gang_of(&pod).filter(|_| self.random.u32(0..4) > 0) {
+                let (spec, metadata) = (&pod["spec"], json!({"name": format!("{name}+")}));
+                let same = json!({"containers": spec["containers"], "priority": spec["priority"]});
+                let new = super::objects::pod("", 0).spec(same).with(json!({"metadata": metadata}));
+                self.cluster.store(new.controlled_by("ReplicaSet", gang).in_gang(gang, GANG_SIZE));
+            }
         }
     }
 
@@ -192,6 +202,17 @@ impl Run {
         }
     }
 
+    fn assert_every_wait_is_explained(&mut self) {
+        let shown = self.cluster.shown_jobs(false);
+        for pod in self.pods().filter(|pod| !is_bound(pod)) {
+            let name =
+                ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap()).join("/");
+            let name = self.cluster.scheduler.resolve_name(&name).unwrap_or(name.into());
+            assert!(shown.iter().any(|job| job.name == name), "{pod}");
+            assert_eq!(pod["status"]["conditions"][0]["status"], "False", "{pod}");
+        }
+    }
+
     fn assert_marks_are_true(&mut self) {
         let jobs = self.cluster.shown_jobs(false);
         let attempts = jobs.iter().flat_map(|job| self.cluster.scheduler.attempts(job.id));
@@ -221,6 +242,17 @@ impl Run {
             for node in NODES.iter().filter(|name| self.cluster.objects.contains_key(**name)) {
                 assert!(!fit_together(self.pods_on(node).chain([pod])), "{pod} fits {node}");
             }
+        }
+    }
+}
+
+impl Scheduler {
+    /// Each pod is in the engine, is kept from it for a reason, or is about to be one of these.
+    fn assert_no_pod_is_lost(&self) {
+        for (id, its) in self.pods.iter().filter(|_| self.is_ready()) {
+            let is_due = !self.agenda.is_clear();
+            let has_place = its.state != State::New || its.is_going() || is_due;
+            assert!(has_place, "{id:?} is lost: {:?}", its.pod);
         }
     }
 }

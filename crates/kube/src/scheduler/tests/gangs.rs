@@ -8,7 +8,7 @@ fn trio() -> [Value; 3] {
     ["a", "b", "c"].map(|name| pod(name, 2).in_gang("g", 3))
 }
 
-fn spark(name: &str, role: &str, cpu: u32) -> Value {
+pub(super) fn spark(name: &str, role: &str, cpu: u32) -> Value {
     let pod = pod(name, cpu).label("spark-app-selector", "pi");
     pod.annotate("yunikorn.apache.org/task-group-name", role)
 }
@@ -156,9 +156,9 @@ fn a_gang_that_cannot_be_read_is_refused_with_the_cause() {
     cluster.assert_waits("driver", "Rejected", "task-groups: missing field `minMember`");
     cluster.add([pod("a", 1).label("allot/gang", "g")]);
     cluster.assert_waits("a", "Rejected", "needs allot/gang-size");
-    let size = 65;
+    let size = 1025;
     cluster.add((0..size).map(|cpu| pod(&format!("p{cpu}"), cpu).in_gang("odd", size as usize)));
-    cluster.assert_waits("p0", "Rejected", "at most 64 kinds of pod");
+    cluster.assert_waits("p0", "Rejected", "at most 1024 kinds of pod");
 }
 
 #[test]

@@ -98,3 +98,29 @@ fn a_pod_or_gang_whose_volume_does_not_come_gives_up_its_room() {
         assert_eq!(cluster.done(), ["bind a n0", "bind b n0"][..count]);
     }
 }
+
+#[test]
+fn a_gang_of_many_pods_with_a_volume_each_starts() {
+    let size = 80;
+    for is_local in [false, true] {
+        let mut cluster = Cluster::new("", &vec![8; size]);
+        let provisioner = if is_local { "kubernetes.io/no-provisioner" } else { "disk" };
+        cluster.store(waiting_class("scratch", provisioner));
+        for index in 0..size {
+            if is_local {
+                cluster.store(available(local_volume(
+                    &format!("v{index}"),
+                    "scratch",
+                    &format!("n{index}"),
+                )));
+            }
+            cluster.store(claim(&format!("c{index}"), "scratch"));
+            cluster.store(
+                pod(&format!("p{index}"), 1).in_gang("g", size).mounting(&format!("c{index}")),
+            );
+        }
+        cluster.settle();
+        assert_eq!(cluster.done().len(), size);
+        cluster.assert_waits("p0", "WaitingForVolumes", "claim default/c0");
+    }
+}

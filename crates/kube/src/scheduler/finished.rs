@@ -1,0 +1,98 @@
+//! A gang needs no pods in place of those that have done their work.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use allot_model::Name;
+
+use super::Scheduler;
+use super::gang_shape::GangKey;
+use crate::object::{Change, Kind, Meta, Pod};
+
+const JOB_SET: &str = "jobset.sigs.k8s.io/jobset-name";
+
+/// The pods of gangs that have succeeded and still exist.
+#[derive(Default)]
+pub(super) struct Successes {
+    /// Each pod's uid with that of its controller. No map is empty.
+    by_run: BTreeMap<Run, BTreeMap<Name, Name>>,
+    runs: HashMap<Name, Run>,
+}
+
+/// A gang with what made its pods, or else with nothing. Another run may use the same name.
+type Run = (GangKey, Name);
+
+impl Successes {
+    fn add(&mut self, gang: GangKey, pod: &Meta) {
+        let run = (gang, maker_of(pod));
+        let controller = pod.controller.as_ref().map(|it| it.uid.clone()).unwrap_or_default();
+        self.by_run.entry(run.clone()).or_default().insert(pod.uid.clone(), controller);
+        self.runs.insert(pod.uid.clone(), run);
+    }
+
+    fn remove(&mut self, uid: &Name) {
+        if let Some(run) = self.runs.remove(uid)
+            && let Some(pods) = self.by_run.get_mut(&run)
+            && pods.remove(uid).is_some()
+            && pods.is_empty()
+        {
+            self.by_run.remove(&run);
+        }
+    }
+
+    /// The controller of each pod.
+    fn of(&self, run: &Run) -> impl Iterator<Item = &Name> + use<'_> {
+        self.by_run.get(run).into_iter().flat_map(BTreeMap::values)
+    }
+}
+
+fn maker_of(pod: &Meta) -> Name {
+    let controller = || Some(pod.controller.as_ref()?.uid.clone());
+    pod.label(JOB_SET).map(Name::from).or_else(controller).unwrap_or_default()
+}
+
+impl Scheduler {
+    pub(super) fn hear_of_successes(&mut self, change: &Change<Pod>) {
+        let pods = match change {
+            Change::Gone(pod) => return self.successes.remove(&pod.metadata.uid),
+            Change::Put(pod) => std::slice::from_ref(&**pod),
+            Change::All(pods) => {
+                self.successes = Successes::default();
+                pods
+            }
+        };
+        for pod in pods.iter().filter(|pod| pod.finish().is_some_and(|it| it.has_succeeded)) {
+            self.successes.remove(&pod.metadata.uid);
+            // One that is told to stop may well exit with 0.
+            if self.is_ours(pod)
+                && !pod.metadata.is_deleted()
+                && let Some(gang) = GangKey::of(pod)
+            {
+                self.agenda.gangs.insert(gang.clone());
+                self.successes.add(gang, &pod.metadata);
+            }
+        }
+    }
+
+    /// What is left of the `size` that a gang has declared.
+    pub(super) fn size_left(&self, key: &GangKey, size: usize) -> usize {
+        let (mut widths, mut makers, mut others) = (BTreeMap::new(), BTreeSet::new(), 0);
+        for member in self.gangs[key].members.iter().map(|id| &self.pods[id]) {
+            makers.insert(maker_of(&member.pod.metadata));
+            match self.controllers.job_of(&member.pod.metadata) {
+                Some(job) => _ = widths.insert(&job.meta().uid, job.width()),
+                None => others += usize::from(!member.is_going()),
+            }
+        }
+        // A Job goes on to new work after a success, so it is asked and its pods are not counted.
+        let mut finished: usize = widths.values().map(|width| width.at_first - width.now).sum();
+        for maker in makers {
+            // Pods with no controller that have all succeeded were an earlier run.
+            let per_run = if maker.is_empty() { size.max(1) } else { usize::MAX };
+            let succeeded = self.successes.of(&(key.clone(), maker));
+            finished += succeeded.filter(|its| !widths.contains_key(its)).count() % per_run;
+        }
+        // There may be more pods than the gang needs, and so still enough.
+        let at_hand = others + widths.values().map(|width| width.now).sum::<usize>();
+        size.saturating_sub(finished).max(at_hand.min(size)).max(1)
+    }
+}

@@ -1,0 +1,146 @@
+//! A running gang that has lost members: it goes first for a while, and then lets go.
+
+use allot_engine::Check;
+use allot_model::{JobId, Span, Time};
+
+use super::gang_shape::{GangKey, GangShape};
+use super::pods::PodId;
+use super::report::{Obstacle, ObstacleReason};
+use super::seats::{Seat, Taker};
+use super::task_list::{Group, TaskList};
+use super::{Scheduler, Timer};
+
+/// How long room is kept for replacements that do not exist, and how long the first waits for the
+/// others. Kubernetes takes about a minute to give up a lost node's pods, and a Job then backs off.
+const WAIT_FOR_REPLACEMENTS: Span = Span::from_seconds(120);
+
+#[derive(Debug, Default)]
+pub(super) struct Damage {
+    /// How many members were missing at the last look, and when one was last lost.
+    missing: usize,
+    latest_loss: Time,
+    /// Since when a replacement has waited.
+    waits_since: Option<Time>,
+    /// The job that keeps room for the replacements until they are all there.
+    keeper: Option<JobId>,
+}
+
+impl Scheduler {
+    /// How many members a running gang has lost that it needs. What it never had is no loss.
+    pub(super) fn missing_members(&self, key: &GangKey, staying: usize) -> usize {
+        let gang = &self.gangs[key];
+        let running = gang.running.and_then(|id| self.jobs.get(&id));
+        // A seat that is still kept goes to the next pod as it is.
+        if running.is_none_or(|job| job.seats.iter().any(|seat| seat.taker == Taker::Awaited)) {
+            return 0;
+        }
+        gang.most_members.saturating_sub(staying)
+    }
+
+    pub(super) fn repair(&mut self, key: &GangKey, missing: usize, ready: &[PodId]) {
+        let now = self.now;
+        let damage = &mut self.gang(key).damage;
+        if std::mem::replace(&mut damage.missing, missing) < missing {
+            damage.latest_loss = now;
+        }
+        damage.waits_since = (!ready.is_empty()).then(|| damage.waits_since.unwrap_or(now));
+        let Damage { latest_loss, waits_since, .. } = *damage;
+        let expected_until = waits_since.unwrap_or(latest_loss) + WAIT_FOR_REPLACEMENTS;
+        if ready.len() < missing && !self.has_come(expected_until, Timer::Gang(key.clone())) {
+            let message = format!(
+                "gang {} has lost {missing} pods, whose replacements start together",
+                key.name
+            );
+            self.block_all(key, ready, &Obstacle::new(ObstacleReason::WaitingForGang, message));
+            return self.keep_room(key, missing);
+        }
+        self.stop_keeping_room(key);
+        let Some(waits_since) = waits_since else { return self.withdraw_gang(key) };
+        let shape = GangShape::Gathered(missing.min(ready.len()));
+        let task_list = self.list_tasks(key, &shape, ready, &[]);
+        let task_list = task_list.map(|tasks| TaskList { goes_first: true, ..tasks });
+        let job = self.enter(key, &shape, task_list, ready);
+        let deadline = waits_since + self.settings.repair_timeout;
+        if !self.has_come(deadline, Timer::Gang(key.clone())) {
+            return;
+        }
+        match job.filter(|job| !self.jobs[job].claims.is_empty()) {
+            // Others are being evicted for it, which must not be in vain.
+            Some(_) => {
+                _ = self.has_come(now + self.settings.bind_timeout, Timer::Gang(key.clone()))
+            }
+            None => self.let_go(key),
+        }
+    }
+
+    /// Call this when a gang lacks nothing that it has had, or no longer runs.
+    pub(super) fn end_repair(&mut self, key: &GangKey) {
+        self.stop_keeping_room(key);
+        self.gang(key).damage = Damage::default();
+    }
+
+    fn keep_room(&mut self, key: &GangKey, missing: usize) {
+        let (Some(pod), task_list) = (self.replaceable_member(key), self.lost_tasks(key, missing))
+        else {
+            return self.stop_keeping_room(key);
+        };
+        let keeper = self.gangs[key].damage.keeper.and_then(|id| self.jobs.get(&id));
+        if keeper.is_some_and(|keeper| keeper.groups == task_list.groups) {
+            return;
+        }
+        self.stop_keeping_room(key);
+        let header = self.job_header(&self.pods[&pod].pod, &key.name);
+        let id = JobId(self.next_number());
+        if !task_list.groups.is_empty()
+            && header.and_then(|header| self.submit(id, header, task_list)).is_ok()
+        {
+            self.gang(key).damage.keeper = Some(id);
+        }
+    }
+
+    fn stop_keeping_room(&mut self, key: &GangKey) {
+        let Some(id) = self.gang(key).damage.keeper.take() else { return };
+        match self.jobs.get(&id).and_then(|job| job.started) {
+            Some(_) => self.abandon(id),
+            None => self.withdraw(id),
+        }
+    }
+
+    /// A member that stays and has a controller, which is then likely to replace the others.
+    fn replaceable_member(&self, key: &GangKey) -> Option<PodId> {
+        self.gangs[key].members.iter().copied().find(|id| {
+            let member = &self.pods[id];
+            member.keeps_a_seat() && member.pod.metadata.controller.is_some()
+        })
+    }
+
+    fn running_seats(&self, key: &GangKey) -> impl Iterator<Item = (&Seat, &Group)> {
+        let job = self.gangs[key].running.and_then(|id| self.jobs.get(&id));
+        job.into_iter().flat_map(|job| job.seats.iter().map(|seat| (seat, &job.groups[seat.group])))
+    }
+
+    fn lost_tasks(&self, key: &GangKey, missing: usize) -> TaskList {
+        let mut task_list =
+            TaskList { gang: Some(key.clone()), goes_first: true, ..TaskList::default() };
+        let is_lost = |seat: &Seat| seat.pod().is_none_or(|pod| self.pods[&pod].is_going());
+        for (_, group) in self.running_seats(key).filter(|(seat, _)| is_lost(seat)).take(missing) {
+            task_list.add(Group { count: 1, ..group.clone() }, None);
+        }
+        task_list
+    }
+
+    /// Deletes what is left of the gang, so that it waits again as a whole. If a disruption budget
+    /// forbids that, it runs on, and its replacements wait like any pod.
+    fn let_go(&mut self, key: &GangKey) {
+        let taken = self.running_seats(key).filter(|(seat, _)| seat.pod().is_some());
+        let attempts = Vec::from_iter(taken.map(|(seat, _)| seat.attempt));
+        self.gang(key).most_members = 0;
+        self.agenda.gangs.insert(key.clone());
+        if self.rules.lets_go(&attempts) {
+            let (running, timeout) = (self.gangs[key].running, self.settings.repair_timeout);
+            let message =
+                format!("gang {} found no room for its replacements within {timeout}", key.name);
+            self.take_down(key, running, "GangDamaged", &message);
+        }
+    }
+}
