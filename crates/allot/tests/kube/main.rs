@@ -10,6 +10,7 @@ mod agreement;
 mod chart;
 mod configuration;
 mod devices;
+mod autoscalers;
 mod evictions;
 mod gangs;
 mod harness;
