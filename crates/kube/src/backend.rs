@@ -248,6 +248,6 @@ impl View for Backend {
 
     fn config(&self) -> Result<Arc<Config>, Error> {
         let none = || Error::new(ErrorCode::Unavailable, "there is no valid configuration yet");
-        self.config.borrow().clone().ok_or_else(none)
+        self.config.borrow().as_ref().map(|parsed| parsed.config.clone()).ok_or_else(none)
     }
 }

@@ -61,13 +61,20 @@ pub(crate) fn follow(
     Ok(followed)
 }
 
+/// A configuration, and the format in which it came.
+#[derive(Debug)]
+pub(crate) struct Parsed {
+    pub(crate) config: Arc<Config>,
+    pub(crate) is_yunikorns: bool,
+}
+
 /// As [`read`], and logs the notes.
-pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Config, FileError> {
+pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Parsed, FileError> {
     let (config, notes) = read(&Source { name: name.to_owned(), bytes: bytes.to_vec() })?;
     for note in notes {
         tracing::warn!("{note}");
     }
-    Ok(config)
+    Ok(Parsed { config: Arc::new(config), is_yunikorns: is_yunikorn(bytes) })
 }
 
 /// Reads a configuration in allot's format or in YuniKorn's, with notes on what has no effect.

@@ -128,7 +128,7 @@ mod tests {
     #[test]
     fn what_is_too_large_keeps_budgets_and_the_largest_recent_uses() {
         let queues = "queues: [{name: free}, {name: lab, template: {user_budget: {cpu_hours: 1, per: day}}}]";
-        let config = crate::config::parse("", queues.as_bytes()).unwrap();
+        let config = crate::config::parse("", queues.as_bytes()).unwrap().config;
         let spent = |amount| PastFigures::Spent { cpu: [amount; 5], gpu: [0; 5] };
         let recent = |mean| PastFigures::Recent { partition: "default".into(), mean, share: 0.0 };
         let (mut past, mut random) = (Past::default(), fastrand::Rng::with_seed(1));

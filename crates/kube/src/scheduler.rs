@@ -50,6 +50,7 @@ use allot_model::{Config, Event, JobId, Name, PastUse, Span, Time, Window};
 use strum::EnumCount;
 
 use crate::devices::{DeviceResource, Devices};
+use crate::config::Parsed;
 use crate::object::{
     BatchJob, Budget, Change, CsiNode, DeviceClaim, DeviceClass, Namespace, Node, Pod, PodGroup,
     PriorityClass, Slice, StorageClass, Table, Volume, VolumeClaim,
@@ -133,7 +134,7 @@ pub(crate) enum News {
     Slices(Change<Slice>),
     DeviceClasses(Change<DeviceClass>),
     DeviceClaims(Change<DeviceClaim>),
-    Config(Arc<Config>),
+    Config(Arc<Parsed>),
     /// Absent while there has been no valid list.
     Windows(Option<Vec<Window>>),
     Written(Box<Write>, Result<(), Refusal>),
@@ -281,7 +282,7 @@ impl Scheduler {
             News::DeviceClasses(change) => return self.hear_of_device_classes(change),
             News::DeviceClaims(change) => return self.hear_of_device_claims(change),
             News::Windows(declared) => return self.windows.declare(declared),
-            News::Config(config) => return self.configure(config),
+            News::Config(config) => return self.configure(&config),
             News::Nodes(change) => {
                 let changed = change.apply(&mut self.rules.lock().nodes);
                 self.agenda.nodes.extend(changed.iter().cloned());

@@ -13,7 +13,9 @@ fn asking(cluster: &Cluster, namespace: &str) -> Vec<Value> {
     let mut pods = cluster.api.list(&format!("/api/v1/namespaces/{namespace}/pods"));
     pods.retain(|pod| {
         let condition = &pod["status"]["conditions"][0];
-        [&pod["spec"]["nodeName"], &pod["status"]["nominatedNodeName"]].iter().all(|it| it.is_null())
+        [&pod["spec"]["nodeName"], &pod["status"]["nominatedNodeName"]]
+            .iter()
+            .all(|it| it.is_null())
             && condition["type"] == "PodScheduled"
             && condition["status"] == "False"
             && condition["reason"] == "Unschedulable"
@@ -58,7 +60,8 @@ fn autoscalers_see_a_gangs_missing_pods_and_its_kept_room_under_any_leader() {
     cluster.api.create([node("small", 1)]);
     let allot = release.lead(&cluster);
     let in_pool = json!({"matchExpressions": [{"key": "pool", "operator": "Exists"}]});
-    let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [in_pool]}});
+    let required =
+        json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [in_pool]}});
     let groups = json!([
         {"name": "driver", "minMember": 1, "minResource": {"cpu": "1"}},
         {
@@ -77,7 +80,10 @@ fn autoscalers_see_a_gangs_missing_pods_and_its_kept_room_under_any_leader() {
     cluster.api.create([driver.annotate("yunikorn.apache.org/task-groups", &groups.to_string())]);
     let placeholders = eventually(|| asking(&cluster, "allot"), |pods| pods.len() == 2);
     let spec = &placeholders[0]["spec"];
-    assert_eq!(spec["containers"][0]["resources"]["requests"], json!({"cpu": "2", "memory": "1073741824"}));
+    assert_eq!(
+        spec["containers"][0]["resources"]["requests"],
+        json!({"cpu": "2", "memory": "1073741824"})
+    );
     assert_eq!(spec["affinity"]["nodeAffinity"], required);
     assert_eq!(spec["tolerations"][0]["key"], "spot");
 

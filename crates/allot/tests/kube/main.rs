@@ -7,10 +7,10 @@
 mod access;
 mod admission;
 mod agreement;
+mod autoscalers;
 mod chart;
 mod configuration;
 mod devices;
-mod autoscalers;
 mod evictions;
 mod gangs;
 mod harness;

@@ -1,9 +1,10 @@
 //! Follows a ConfigMap as it changes, goes or comes.
 
-use allot_model::{Config, FileError};
+use allot_model::FileError;
 use kube::Client;
 use tokio::sync::{mpsc, watch};
 
+use super::Parsed;
 use super::Windows;
 use super::last_valid::{LastValid, Recalled};
 use super::publisher::{Faults, Publisher};
@@ -19,7 +20,7 @@ pub(super) struct Follower {
     client: Client,
     name: String,
     scheduler: String,
-    config: Publisher<Config>,
+    config: Publisher<Parsed>,
     windows: Publisher<Windows>,
     copy: LastValid,
     /// What the configuration in force was read from.
@@ -31,7 +32,7 @@ impl Follower {
         client: &Client,
         name: String,
         scheduler: &str,
-        config: Publisher<Config>,
+        config: Publisher<Parsed>,
         windows: Publisher<Windows>,
     ) -> Self {
         let (copy, in_force) = (LastValid::new(client, scheduler), watch::Sender::new(None));

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use allot_api::Metrics;
-use allot_model::{Config, FileError};
+use allot_model::FileError;
 use tokio::sync::watch;
 
+use super::Parsed;
+
 /// Absent until there has been a valid one.
-pub(crate) type Current<T = Config> = watch::Receiver<Option<Arc<T>>>;
+pub(crate) type Current<T = Parsed> = watch::Receiver<Option<Arc<T>>>;
 
 /// What is followed, and the words for it.
 pub(super) trait Document: Sized + Send + Sync + 'static {
@@ -20,7 +22,7 @@ pub(super) trait Document: Sized + Send + Sync + 'static {
     fn parse(name: &str, bytes: &[u8]) -> Result<Self, FileError>;
 }
 
-impl Document for Config {
+impl Document for Parsed {
     const NAME: &str = "configuration";
     const STAYS: &str = "the last valid configuration stays";
     const LACKS: &str = "nothing is scheduled until there is a valid configuration";

@@ -26,6 +26,7 @@ pub(super) struct Applications {
     all: HashMap<Name, Application>,
     /// Their first pod may have changed, or they may be empty.
     changed: BTreeSet<Name>,
+    has_yunikorns_config: bool,
 }
 
 #[derive(Default)]
@@ -88,6 +89,14 @@ impl Scheduler {
         }
     }
 
+    /// Pods that run already go on counting as they did, until the next leader.
+    pub(super) fn count_as_yunikorn(&mut self, has_its_config: bool) {
+        let had = std::mem::replace(&mut self.applications.has_yunikorns_config, has_its_config);
+        if had != has_its_config {
+            self.resubmit(|pod| application(&pod.metadata).is_none());
+        }
+    }
+
     /// The name under which a pod counts toward `max_running_jobs`. Absent: it counts by itself.
     pub(super) fn counts_as(&self, pod: &Pod, namespace: &Meta) -> Option<String> {
         let meta = &pod.metadata;
@@ -105,7 +114,10 @@ impl Scheduler {
             let mut keys = meta.labels.keys().chain(meta.annotations.keys());
             keys.any(|key| key.starts_with(YUNIKORN_KEYS))
         };
-        &*pod.scheduler == YUNIKORN || has_key(&pod.metadata) || has_key(namespace)
+        self.applications.has_yunikorns_config
+            || &*pod.scheduler == YUNIKORN
+            || has_key(&pod.metadata)
+            || has_key(namespace)
     }
 }
 

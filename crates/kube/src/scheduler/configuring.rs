@@ -1,7 +1,5 @@
 //! What follows from a new configuration, and what would.
 
-use std::sync::Arc;
-
 use allot_engine::Input;
 use allot_model::api::{Error, ErrorCode};
 use allot_model::{Config, ConfigDryRun};
@@ -9,12 +7,14 @@ use allot_model::{Config, ConfigDryRun};
 use super::Scheduler;
 use super::job_header::RECOVERY_QUEUE;
 use super::seats::Seat;
+use crate::config::Parsed;
 use crate::object::Pod;
 
 impl Scheduler {
-    pub(super) fn configure(&mut self, config: Arc<Config>) {
-        self.tell(Input::Configure(&config));
-        self.config = config;
+    pub(super) fn configure(&mut self, parsed: &Parsed) {
+        self.tell(Input::Configure(&parsed.config));
+        self.config = parsed.config.clone();
+        self.count_as_yunikorn(parsed.is_yunikorns);
         self.doubt_restarts();
         self.leave_recovery(|_| true);
         self.wake_awaiting_objects();

@@ -66,6 +66,11 @@ fn pods_with_no_id_are_one_application_only_to_yunikorn() {
         cluster.add(["a", "b", "c", "d"].map(|name| pod(name, 1).with(edit.clone())));
         assert_eq!(cluster.done().len(), bound, "{edit}");
     }
+    let yunikorns = "partitions: [{name: default, queues: [{name: root, submitacl: '*', \
+        queues: [{name: default, maxapplications: 2}]}]}]";
+    let mut cluster = Cluster::new(yunikorns, &[9]);
+    cluster.add(["a", "b", "c", "d"].map(|name| pod(name, 1)));
+    assert_eq!(cluster.done().len(), 4);
 }
 
 #[test]

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use allot_api::Sight;
 use allot_model::api::{JobFilter, JobSummary};
-use allot_model::{Config, JobId, Span, Time, Window, YamlFile};
+use allot_model::{JobId, Span, Time, Window, YamlFile};
 use serde_json::{Value, from_value, json};
 
 use super::objects::{Edit, namespace, node};
+use crate::config::Parsed;
 use crate::object::{Change, Kind, SELECTED_NODE};
 use crate::past::Past;
 use crate::scheduler::{News, ON_TRIAL, Scheduler, Settings};
@@ -37,7 +38,7 @@ pub(super) struct Cluster {
     /// For the next leader.
     pub(super) has_autoscaler: bool,
     pub(super) now: Time,
-    config: Arc<Config>,
+    config: Arc<Parsed>,
     /// Absent: they cannot be read.
     pub(super) windows: Option<Vec<Window>>,
     /// The past, as it was last saved.
@@ -117,7 +118,7 @@ impl Cluster {
     pub(super) fn save(&mut self) {
         self.scheduler.set_time(self.now);
         if self.scheduler.is_ready() && self.scheduler.take_news_of_past() {
-            self.saved = Some(self.scheduler.past().pack(&self.config).unwrap().bytes);
+            self.saved = Some(self.scheduler.past().pack(&self.config.config).unwrap().bytes);
         }
     }
 
