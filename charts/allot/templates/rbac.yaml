@@ -20,7 +20,7 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
-  - apiGroups: [scheduling.x-k8s.io]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
@@ -30,6 +30,15 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims, resourceclaims/status, resourceclaims/binding]
     verbs: [patch]
+  {{- if has "volcano" (prepend (.Values.otherSchedulerNames | default list) .Values.schedulerName) }}
+  # The phase that operators wait for.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [patch]
+  {{- end }}
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [list, watch]
   # Whether a Job would outlive the eviction of its pods.
   - apiGroups: [batch]
     resources: [jobs]

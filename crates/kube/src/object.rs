@@ -9,6 +9,7 @@ mod criticality;
 mod device;
 mod device_claim;
 mod ending;
+mod groups;
 mod node;
 mod pod;
 mod policy;
@@ -34,9 +35,10 @@ pub(crate) use device_claim::{
     Allocation, Alternative, ClaimSpec, Consumer, DeviceClaim, DeviceRequest, FINALIZER, PodClaims,
 };
 pub(crate) use ending::Finish;
+pub(crate) use groups::{GroupNeeds, LeaderWorkerSet, PodGroup};
 pub(crate) use node::{Node, SPARE_NODE, Taint};
 pub(crate) use pod::{Condition, Pod};
-pub(crate) use policy::{Budget, ConfigMap, Namespace, PodGroup, PriorityClass};
+pub(crate) use policy::{Budget, ConfigMap, Namespace, PriorityClass};
 pub(crate) use quantity::{
     MAX_ON_NODE, NVIDIA_GPU, Quantities, Quantity, covers, to_request, to_resources,
 };
@@ -49,6 +51,15 @@ const ANNOTATIONS: &[&str] = &[
     SPARE_NODE[1],
     "allot/",
     "yunikorn.apache.org/",
+    "scheduling.k8s.io/group-name",
+    "scheduling.volcano.sh/",
+    "volcano.sh/preemptable",
+    "volcano.sh/queue-name",
+    "volcano.sh/task-spec",
+    "kueue.x-k8s.io/pod-group-",
+    "alpha.jobset.sigs.k8s.io/",
+    "leaderworkerset.sigs.k8s.io/exclusive-topology",
+    "leaderworkerset.sigs.k8s.io/size",
     "volume.",
     "pv.kubernetes.io/",
     "kubernetes.io/config.m",
@@ -74,7 +85,7 @@ macro_rules! kinds {
     )*};
 }
 
-kinds!(Pod, Node, Namespace, Budget, PodGroup, PriorityClass, ConfigMap);
+kinds!(Pod, Node, Namespace, Budget, PriorityClass, ConfigMap);
 kinds!(VolumeClaim, Volume, StorageClass, CsiNode);
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

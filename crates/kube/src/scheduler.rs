@@ -49,11 +49,11 @@ use allot_engine::{Engine, Input, Steps};
 use allot_model::{Config, Event, JobId, Name, PastUse, Span, Time, Window};
 use strum::EnumCount;
 
-use crate::devices::{DeviceResource, Devices};
 use crate::config::Parsed;
+use crate::devices::{DeviceResource, Devices};
 use crate::object::{
-    BatchJob, Budget, Change, CsiNode, DeviceClaim, DeviceClass, Namespace, Node, Pod, PodGroup,
-    PriorityClass, Slice, StorageClass, Table, Volume, VolumeClaim,
+    BatchJob, Budget, Change, CsiNode, DeviceClaim, DeviceClass, LeaderWorkerSet, Namespace, Node,
+    Pod, PodGroup, PriorityClass, Slice, StorageClass, Table, Volume, VolumeClaim,
 };
 use crate::past::Past;
 use crate::rules::{SharedRules, Storage};
@@ -63,8 +63,8 @@ use asking::Asking;
 use devices::DeviceUsers;
 use errands::Errands;
 use finished::Successes;
-use gang_shape::GangKey;
 pub(crate) use gang_shape::NEXT_IN_GANG;
+use gang_shape::{GangKey, GroupApi, PodGroups};
 use gangs::Gang;
 pub(crate) use job_header::QUEUE;
 pub(crate) use job_header::job_name;
@@ -125,6 +125,9 @@ pub(crate) enum News {
     Namespaces(Change<Namespace>),
     Budgets(Change<Budget>),
     PodGroups(Change<PodGroup>),
+    OlderPodGroups(Change<PodGroup>),
+    VolcanoGroups(Change<PodGroup>),
+    LeaderWorkerSets(Change<LeaderWorkerSet>),
     PriorityClasses(Change<PriorityClass>),
     Claims(Change<VolumeClaim>),
     Volumes(Change<Volume>),
@@ -186,7 +189,8 @@ pub(crate) struct Scheduler {
     config: Arc<Config>,
     rules: Arc<SharedRules>,
     metrics: Arc<Metrics>,
-    pod_groups: Table<PodGroup>,
+    pod_groups: PodGroups,
+    leader_worker_sets: Table<LeaderWorkerSet>,
     priority_classes: Table<PriorityClass>,
     controllers: Controllers,
     device_users: DeviceUsers,
@@ -233,7 +237,8 @@ impl Scheduler {
             config: Arc::default(),
             rules,
             metrics,
-            pod_groups: Table::new(),
+            pod_groups: PodGroups::default(),
+            leader_worker_sets: Table::new(),
             priority_classes: Table::new(),
             controllers: Controllers::default(),
             device_users: DeviceUsers::default(),
@@ -306,11 +311,12 @@ impl Scheduler {
                 rules.profiles.track_keys_of(budgets.filter_map(Budget::selector));
                 changed
             }
-            News::PodGroups(change) => {
-                let changed = change.apply(&mut self.pod_groups);
-                self.agenda.gangs.extend(changed.iter().filter_map(|key| GangKey::of_group(key)));
-                changed
+            News::PodGroups(change) => self.hear_of_pod_groups(GroupApi::Coscheduling, change),
+            News::OlderPodGroups(change) => {
+                self.hear_of_pod_groups(GroupApi::OlderCoscheduling, change)
             }
+            News::VolcanoGroups(change) => self.hear_of_pod_groups(GroupApi::Volcano, change),
+            News::LeaderWorkerSets(change) => change.apply(&mut self.leader_worker_sets),
             News::PriorityClasses(change) => change.apply(&mut self.priority_classes),
             News::Claims(change) => self.change_storage(|all| change.apply(&mut all.claims)),
             News::Volumes(change) => self.change_storage(|all| change.apply(&mut all.volumes)),
@@ -437,6 +443,8 @@ impl Scheduler {
             }
             for gang in &take(&mut self.agenda.gangs) {
                 self.attend_to_gang(gang);
+                self.time_wait_for_owner(gang);
+                self.review_phase(gang);
             }
             for job in take(&mut self.agenda.jobs) {
                 self.attend_to_job(job);

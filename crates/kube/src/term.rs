@@ -79,6 +79,9 @@ fn begin(
     term.watch("/apis/policy/v1/poddisruptionbudgets", None, News::Budgets);
     term.watch("/apis/scheduling.k8s.io/v1/priorityclasses", None, News::PriorityClasses);
     term.watch("/apis/scheduling.x-k8s.io/v1alpha1/podgroups", None, News::PodGroups);
+    term.watch("/apis/scheduling.sigs.k8s.io/v1alpha1/podgroups", None, News::OlderPodGroups);
+    term.watch("/apis/scheduling.volcano.sh/v1beta1/podgroups", None, News::VolcanoGroups);
+    term.watch("/apis/leaderworkerset.x-k8s.io/v1/leaderworkersets", None, News::LeaderWorkerSets);
     term.watch("/apis/batch/v1/jobs", None, News::BatchJobs);
     term.watch("/apis/resource.k8s.io/v1/resourceslices", None, News::Slices);
     term.watch("/apis/resource.k8s.io/v1/deviceclasses", None, News::DeviceClasses);

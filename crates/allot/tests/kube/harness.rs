@@ -9,6 +9,8 @@ pub(crate) mod device_objects;
 mod expect;
 #[path = "../../../kube/src/scheduler/tests/objects.rs"]
 pub(crate) mod objects;
+#[path = "../../../kube/src/scheduler/tests/operators.rs"]
+pub(crate) mod operators;
 #[allow(dead_code)]
 #[path = "../end_to_end/harness/process.rs"]
 mod process;

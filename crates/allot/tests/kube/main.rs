@@ -17,6 +17,7 @@ mod harness;
 mod kubelet;
 mod manifests;
 mod operation;
+mod operators;
 mod overruling;
 mod past;
 mod pods;

@@ -15,6 +15,8 @@ pub(crate) struct Namespace {
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 pub(crate) struct PriorityClass {
     pub(crate) metadata: Meta,
+    #[serde(default)]
+    pub(crate) value: i32,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -23,20 +25,6 @@ pub(crate) struct ConfigMap {
     pub(crate) metadata: Meta,
     pub(crate) data: BTreeMap<String, String>,
     pub(crate) binary_data: BTreeMap<String, ByteString>,
-}
-
-/// Of the coscheduling plugin.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub(crate) struct PodGroup {
-    pub(crate) metadata: Meta,
-    spec: PodGroupSpec,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodGroupSpec {
-    min_member: i64,
 }
 
 /// A PodDisruptionBudget.
@@ -59,12 +47,6 @@ struct BudgetSpec {
 struct BudgetStatus {
     observed_generation: i64,
     disruptions_allowed: i64,
-}
-
-impl PodGroup {
-    pub(crate) fn size(&self) -> usize {
-        usize::try_from(self.spec.min_member).unwrap_or(0).max(1)
-    }
 }
 
 impl Budget {

@@ -5,7 +5,7 @@
 use super::Meta;
 
 /// An annotation or label, and the values with which it asks for nothing.
-const KEYS: [(&str, &[&str]); 13] = [
+const KEYS: [(&str, &[&str]); 12] = [
     // KAI and Run:ai. Such a pod requests no GPU, so any node would seem to do.
     ("gpu-fraction", &[]),
     ("gpu-memory", &[]),
@@ -19,7 +19,6 @@ const KEYS: [(&str, &[&str]); 13] = [
     ("volcano.sh/numa-topology-policy", &["none", "best-effort"]),
     ("volcano.sh/network-topology-mode", &["soft"]),
     ("volcano.sh/revocable-zone", &[]),
-    ("scheduling.volcano.sh/group-min-member", &["1"]),
     // Koordinator.
     ("gang.scheduling.koordinator.sh/name", &[]),
     ("scheduling.koordinator.sh/reservation-affinity", &[]),

@@ -53,6 +53,7 @@ impl Scheduler {
             }
             let request = match &subject {
                 Subject::Node(name) => self.toward_node_annotations(name),
+                Subject::VolcanoGroup(key) => self.toward_phase(key),
                 Subject::Placeholder(name) => self.toward_placeholder(name),
             };
             let last = self.errands.latest.remove(&subject);

@@ -1,24 +1,28 @@
 //! Which gang a pod belongs to, and what that gang needs.
 
+mod pod_groups;
+mod sets;
 mod task_groups;
+mod total;
 
-use allot_model::{Name, Span};
+use allot_model::{JobId, Name, Span};
 
 use super::Scheduler;
 use super::applications::application;
 use super::pods::PodId;
 use super::report::{Obstacle, ObstacleReason};
 use super::task_list::TaskList;
-use crate::object::{Pod, key};
+use crate::object::{Meta, Pod};
+pub(super) use pod_groups::{GroupApi, PodGroups, VOLCANO_GROUP};
+use sets::Followers;
 use task_groups::{TASK_GROUP, TASK_GROUPS, TaskGroup};
+use total::Total;
 
 const GANG: &str = "allot/gang";
 const GANG_SIZE: &str = "allot/gang-size";
 /// Each member is bound with the uid of the next that has to be, in a ring. A later leader that
 /// finds such a pod unbound knows that the gang's binding was cut short.
 pub(crate) const NEXT_IN_GANG: &str = "allot/next-in-gang";
-
-const POD_GROUP: [&str; 2] = ["scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io"];
 const DEFAULT_TIMEOUT: Span = Span::from_seconds(900);
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,8 +35,12 @@ pub(super) struct GangKey {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Source {
     Own,
-    PodGroup,
+    Coscheduling,
     TaskGroups,
+    Volcano,
+    JobSet,
+    LeaderWorkerSet,
+    Kueue,
 }
 
 pub(super) enum GangShape {
@@ -44,42 +52,57 @@ pub(super) enum GangShape {
 
 pub(super) struct Declaration {
     by: PodId,
-    groups: Vec<TaskGroup>,
+    needs: Needs,
+    /// For finding room, and then for the pods to come.
     pub(super) timeout: Span,
     /// At the timeout its pods fail. Otherwise they are then scheduled one by one.
     pub(super) is_hard: bool,
 }
 
+enum Needs {
+    TaskGroups(Vec<TaskGroup>),
+    Total(Total),
+    Followers(Followers),
+}
+
 impl GangKey {
+    fn new(object: &Meta, name: &str, source: Source) -> Self {
+        Self { namespace: object.namespace.clone(), name: name.into(), source }
+    }
+
+    /// A gang that the pod names goes before one that follows from its controller.
     pub(super) fn of(pod: &Pod) -> Option<Self> {
         let meta = &pod.metadata;
+        let named = |name: Option<&str>, source| Some(Self::new(meta, name?, source));
         let has_task_group = [TASK_GROUPS, TASK_GROUP].iter().any(|k| meta.annotation(k).is_some());
         // To YuniKorn, all pods of a namespace that name no application are one.
         let declared =
             has_task_group.then(|| application(meta).unwrap_or((*meta.namespace).into()));
-        let (name, source) = [
-            (meta.label_or_annotation(GANG), Source::Own),
-            (POD_GROUP.iter().find_map(|key| meta.label(key)), Source::PodGroup),
-            (declared.as_deref(), Source::TaskGroups),
-        ]
-        .into_iter()
-        .find_map(|(name, source)| Some((name?, source)))?;
-        Some(Self { namespace: meta.namespace.clone(), name: name.into(), source })
-    }
-
-    pub(super) fn of_group(key: &str) -> Option<Self> {
-        let (namespace, name) = key.split_once('/')?;
-        Some(Self { namespace: namespace.into(), name: name.into(), source: Source::PodGroup })
-    }
-
-    /// Whether its members are evicted one by one once it has started, as a driver's executors are.
-    pub(super) fn goes_singly(&self) -> bool {
-        self.source == Source::TaskGroups
+        // But a larger gang would wait for ever for pods that are made only once this one is bound.
+        let leading = sets::exclusive_topology(meta).filter(|_| !has_task_group);
+        (leading.and_then(|_| sets::set_of(meta)))
+            .or_else(|| named(meta.label_or_annotation(GANG), Source::Own))
+            .or_else(|| named(pod_groups::coscheduling_group(meta), Source::Coscheduling))
+            .or_else(|| named(declared.as_deref(), Source::TaskGroups))
+            .or_else(|| named(pod_groups::volcano_group(meta), Source::Volcano))
+            .or_else(|| sets::set_of(meta))
+            .or_else(|| named(sets::kueue_group(meta), Source::Kueue))
     }
 
     pub(super) fn role_of<'a>(&self, pod: &'a Pod) -> &'a str {
         let role = pod.metadata.annotation(TASK_GROUP);
         role.filter(|_| self.source == Source::TaskGroups).unwrap_or_default()
+    }
+}
+
+impl Declaration {
+    fn new(by: PodId, needs: Needs) -> Self {
+        Self { by, needs, timeout: DEFAULT_TIMEOUT, is_hard: false }
+    }
+
+    /// Whether it stops waiting for room at its timeout.
+    pub(super) fn gives_up(&self) -> bool {
+        !matches!(self.needs, Needs::Followers(Followers { are_known: true, .. }))
     }
 }
 
@@ -90,35 +113,55 @@ impl GangShape {
             Self::Declared(declaration) => Some(declaration.timeout),
         }
     }
+
+    /// What is left of it once it has given up the room for pods that do not exist.
+    pub(super) fn dissolved(self) -> Option<Self> {
+        match self {
+            Self::Declared(Declaration { needs: Needs::Total(total), .. }) => {
+                Some(Self::Gathered(total.members))
+            }
+            Self::Declared(_) => None,
+            Self::Gathered(_) => Some(self),
+        }
+    }
 }
 
 impl Scheduler {
-    /// `None` if no member says what the gang needs, as YuniKorn allows.
+    /// `None` if its pods are to go one by one, as when no member of an application lists task groups.
     pub(super) fn shape_of(&self, gang: &GangKey) -> Result<Option<GangShape>, Obstacle> {
-        let staying = self.gangs[gang].members.iter().filter(|id| !self.pods[id].is_going());
-        let mut members = staying.map(|id| (*id, &self.pods[id].pod.metadata));
-        let shape = match gang.source {
-            Source::Own => {
-                let size = members.find_map(|(_, pod)| pod.label_or_annotation(GANG_SIZE));
-                let size = size.and_then(|size| size.parse().ok()).filter(|size| *size > 0);
-                size.map(|size| Some(GangShape::Gathered(size)))
-                    .ok_or_else(|| format!("{GANG} needs {GANG_SIZE}, a whole number above 0"))
+        let members = self.members(gang, |id| !self.pods[&id].is_going());
+        match gang.source {
+            Source::Own => Ok(Some(GangShape::Gathered(self.size_by(&members, GANG, GANG_SIZE)?))),
+            Source::Coscheduling | Source::Volcano => {
+                self.shape_of_pod_group(gang, &members).map(Some)
             }
-            Source::PodGroup => {
-                let missing = || format!("its PodGroup {} does not exist", gang.name);
-                let group = self.pod_groups.get(&key(&gang.namespace, &gang.name));
-                let group = group
-                    .ok_or_else(|| Obstacle::new(ObstacleReason::WaitingForGang, missing()))?;
-                Ok(Some(GangShape::Gathered(group.size())))
-            }
-            Source::TaskGroups => members
-                .find_map(|(id, pod)| {
+            Source::TaskGroups => {
+                let declaration = members.into_iter().find_map(|id| {
+                    let pod = &self.pods[&id].pod.metadata;
                     Some(Declaration::read(id, pod, pod.annotation(TASK_GROUPS)?))
-                })
-                .transpose()
-                .map(|declaration| declaration.map(GangShape::Declared)),
-        };
-        shape.map_err(|message| Obstacle::new(ObstacleReason::Rejected, message))
+                });
+                let rejected = |message| Obstacle::new(ObstacleReason::Rejected, message);
+                Ok(declaration.transpose().map_err(rejected)?.map(GangShape::Declared))
+            }
+            Source::JobSet | Source::LeaderWorkerSet => self.shape_of_set(gang, &members),
+            Source::Kueue => self.shape_of_kueue_group(&members).map(Some),
+        }
+    }
+
+    /// The number that the first member to have `key` gives.
+    fn size_by(&self, members: &[PodId], what: &str, key: &str) -> Result<usize, Obstacle> {
+        let size =
+            members.iter().find_map(|id| self.pods[id].pod.metadata.label_or_annotation(key));
+        size.and_then(|size| size.parse().ok()).filter(|size| *size > 0).ok_or_else(|| {
+            let message = format!("{what} needs {key}, a whole number above 0");
+            Obstacle::new(ObstacleReason::Rejected, message)
+        })
+    }
+
+    /// Whether its members are evicted one by one once it has started, as a driver's executors are.
+    pub(super) fn goes_singly(&self, gang: &GangKey) -> bool {
+        gang.source == Source::TaskGroups
+            || self.pod_groups.needs_of(gang).is_some_and(|needs| needs.members == 1)
     }
 
     /// The tasks that a gang needs beside its `active` pods. `None` while too few are `ready`.
@@ -132,21 +175,51 @@ impl Scheduler {
         let keep_seats_for = shape.keep_seats_for();
         let mut task_list =
             TaskList { gang: Some(gang.clone()), keep_seats_for, ..TaskList::default() };
-        let declaration = match shape {
+        let Declaration { by, needs, .. } = match shape {
             GangShape::Declared(declaration) => declaration,
             GangShape::Gathered(size) => {
-                for pod in ready.get(..size.saturating_sub(active.len()))? {
-                    task_list.add(self.group_for(*pod, ""), Some(*pod));
+                for pod in self.gather(gang, ready, size.saturating_sub(active.len()))? {
+                    task_list.add(self.group_for(pod, ""), Some(pod));
                 }
                 return Some(task_list);
             }
         };
-        self.list_task_groups(gang, &declaration.groups, (ready, active), &mut task_list);
+        let pods = (ready, active);
+        match needs {
+            Needs::TaskGroups(groups) => self.list_task_groups(gang, groups, pods, &mut task_list),
+            Needs::Followers(followers) => {
+                self.list_followers(*by, followers, pods, &mut task_list)
+            }
+            Needs::Total(total) => return self.list_total(gang, total, pods, task_list),
+        }
         // A driver need not be in any task group, and the others still depend on it.
         if active.is_empty() && task_list.pods.is_empty() {
-            let driver = *ready.iter().find(|pod| **pod == declaration.by)?;
+            let driver = *ready.iter().find(|pod| *pod == by)?;
             task_list.add(self.group_for(driver, ""), Some(driver));
         }
         Some(task_list)
+    }
+
+    /// Gives a member that comes late a seat that its running gang has kept. Returns whether it has.
+    pub(super) fn seat_late_member(&mut self, gang: &GangKey, pod: PodId) -> bool {
+        let running = |scheduler: &Self| scheduler.gangs[gang].running;
+        let keeps_seats =
+            |id: &JobId| self.jobs.get(id).is_some_and(|it| it.keep_seats_for.is_some());
+        // Only task groups say for certain what their pods will be like.
+        let guessed =
+            running(self).filter(|id| gang.source != Source::TaskGroups && keeps_seats(id));
+        if let Some(job) = guessed
+            && matches!(gang.source, Source::Coscheduling | Source::Volcano)
+        {
+            self.recut_seats(gang, job, pod);
+        }
+        let Some(job) = running(self) else { return false };
+        let role = gang.role_of(&self.pods[&pod].pod).to_owned();
+        let is_seated = self.seat_latecomer(job, pod, &role);
+        // Room that was kept on a wrong guess would now only be in its way.
+        if !is_seated && guessed.is_some() {
+            self.end_awaited_seats(job);
+        }
+        is_seated
     }
 }

@@ -101,7 +101,10 @@ impl Scheduler {
     fn place_members(&mut self, key: &GangKey, active: &[PodId]) {
         // Pods beyond its size, and those that were bound by others, are jobs of their own.
         let staying = self.members(key, |id| self.pods[&id].keeps_a_seat());
-        let shape = if self.gangs[key].is_dissolved { Ok(None) } else { self.shape_of(key) };
+        let shape = match self.gangs[key].is_dissolved {
+            true => Ok(self.shape_of(key).ok().flatten().and_then(GangShape::dissolved)),
+            false => self.shape_of(key),
+        };
         let (shape, is_to_start, missing) = match shape {
             Ok(Some(GangShape::Gathered(size))) => {
                 let size = self.size_left(key, size);
@@ -135,9 +138,7 @@ impl Scheduler {
     fn admit_latecomers(&mut self, key: &GangKey, ready: Vec<PodId>) {
         self.withdraw_gang(key);
         for pod in ready {
-            let role = key.role_of(&self.pods[&pod].pod).to_owned();
-            let running = self.gang(key).running;
-            if !running.is_some_and(|job| self.seat_latecomer(job, pod, &role)) {
+            if !self.seat_late_member(key, pod) {
                 self.submit_alone(pod);
             }
         }
@@ -181,6 +182,7 @@ impl Scheduler {
         if let Some(job) =
             self.enter(key, shape, self.list_tasks(key, shape, ready, staying), ready)
             && let GangShape::Declared(declaration) = shape
+            && declaration.gives_up()
         {
             self.check_timeout(key, job, declaration, ready);
         }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::Scheduler;
 use super::applications::ID_KEYS;
+use super::gang_shape::VOLCANO_GROUP;
 use super::report::{Obstacle, ObstacleReason};
 use crate::object::{Meta, Pod};
 
@@ -21,12 +22,27 @@ const YUNIKORN_USER: &str = "yunikorn.apache.org/user.info";
 const YUNIKORN_PREEMPTIBLE: &str = "yunikorn.apache.org/allow-preemption";
 pub(super) const PARENT_QUEUE: &str = "yunikorn.apache.org/parentqueue";
 
+/// Volcano's and KAI's.
+const OTHER_QUEUES: [&str; 3] =
+    ["scheduling.volcano.sh/queue-name", "volcano.sh/queue-name", "kai.scheduler/queue"];
+const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
+const VOLCANO_PREEMPTIBLE: &str = "volcano.sh/preemptable";
+
 /// The keys by which a pod chooses its user, its partition and its queue. Its application has a
 /// say in the first and the last.
 const CHOICES: [&[&str]; 3] = [
     &[USER, YUNIKORN_USER, ID_KEYS[0], ID_KEYS[1], ID_KEYS[2]],
     &[PARTITION],
-    &[QUEUE, YUNIKORN_QUEUE, "queue"],
+    &[
+        QUEUE,
+        YUNIKORN_QUEUE,
+        "queue",
+        VOLCANO_GROUP[0],
+        VOLCANO_GROUP[1],
+        OTHER_QUEUES[0],
+        OTHER_QUEUES[1],
+        OTHER_QUEUES[2],
+    ],
 ];
 /// Where a pod that runs is counted if no queue would take it today.
 pub(super) const RECOVERY_QUEUE: &str = "@recovery";
@@ -134,13 +150,23 @@ impl Scheduler {
         let partition = meta.label_or_annotation(PARTITION).or(selected.map(String::as_str));
         let mut spec = JobSpec {
             name: Some(job_name(&meta.namespace, name)),
-            queue: choice.queue,
+            queue: choice.queue.or_else(|| other_queue(meta)),
             partition: partition.map(str::to_owned),
             tags: tags.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
-            priority: pod.priority,
+            priority: self.priority_of(pod),
             ..JobSpec::default()
         };
-        let route = self.engine.route(identity.submission(JobId(0), &spec));
+        let route_of = |spec: &JobSpec| self.engine.route(identity.submission(JobId(0), spec));
+        // Kueue may be running beside allot, with queues of its own that allot need not have.
+        if let Some(queue) = meta.label(KUEUE_QUEUE).filter(|_| spec.queue.is_none()) {
+            let named = JobSpec { queue: Some(queue.to_owned()), ..spec.clone() };
+            if route_of(&named)
+                .is_ok_and(|route| self.right_to_queue(&namespace, &named, &route).is_ok())
+            {
+                spec = named;
+            }
+        }
+        let route = route_of(&spec);
         let route = route.map_err(|rejection| rejection.to_string())?;
         spec.preemptible = !(route.allows_non_preemptible && self.opts_out_of_eviction(pod));
         let quotas = self.right_to_queue(&namespace, &spec, &route)?;
@@ -154,15 +180,25 @@ impl Scheduler {
         })
     }
 
-    /// In an application the first pod chooses, except where this one has a key of allot's.
+    /// In an application the first pod chooses, except where this one has a key of allot's. Its
+    /// PodGroup may name the queue if neither does.
     fn choice_of(&self, pod: &Meta) -> Choice {
-        let Some(first) = self.applications.choice_for(pod) else { return Choice::of(pod) };
         let own = |key| pod.label_or_annotation(key).map(str::to_owned);
-        Choice {
-            queue: own(QUEUE).or_else(|| first.queue.clone()),
-            user: own(USER).or_else(|| first.user.clone()),
-            user_info: first.user_info.clone(),
-        }
+        let mut choice = match self.applications.choice_for(pod) {
+            Some(first) => Choice {
+                queue: own(QUEUE).or_else(|| first.queue.clone()),
+                user: own(USER).or_else(|| first.user.clone()),
+                user_info: first.user_info.clone(),
+            },
+            None => Choice::of(pod),
+        };
+        choice.queue = choice.queue.or_else(|| self.pod_groups.queue_for(pod).map(str::to_owned));
+        choice
+    }
+
+    fn priority_of(&self, pod: &Pod) -> i32 {
+        let class = self.pod_groups.priority_class_for(&pod.metadata);
+        class.and_then(|name| self.priority_classes.get(name)).map_or(pod.priority, |it| it.value)
     }
 
     /// The queue that another object names for this pod. Its binding records that, since a later
@@ -224,7 +260,15 @@ impl Scheduler {
 
 /// What a pod or a PriorityClass says of whether it may be evicted.
 pub(super) fn says_preemptible(meta: &Meta) -> Option<&str> {
-    meta.label_or_annotation(PREEMPTIBLE).or(meta.annotation(YUNIKORN_PREEMPTIBLE))
+    let of_others =
+        || meta.annotation(YUNIKORN_PREEMPTIBLE).or(meta.label_or_annotation(VOLCANO_PREEMPTIBLE));
+    meta.label_or_annotation(PREEMPTIBLE).or_else(of_others)
+}
+
+/// Volcano writes `default` where no queue was named.
+fn other_queue(pod: &Meta) -> Option<String> {
+    let named = OTHER_QUEUES.iter().find_map(|key| pod.label_or_annotation(key));
+    named.filter(|queue| *queue != DEFAULT).map(str::to_owned)
 }
 
 pub(crate) fn job_name(namespace: &str, name: &str) -> String {

@@ -141,9 +141,10 @@ impl Scheduler {
 
     /// Completes the header's spec with the tasks.
     fn new_job(&self, header: &mut JobHeader, task_list: TaskList) -> Job {
-        let TaskList { groups, pods, gang, keep_seats_for, goes_first } = task_list;
+        let TaskList { groups, pods, gang, keep_seats_for, same, goes_first } = task_list;
         let JobHeader { spec, identity, application, route, .. } = header;
         describe_tasks(&groups, gang.is_some(), spec);
+        spec.same = same;
         // The rules enforce node selectors too, but the engine finds nodes faster by its index of
         // labels.
         let mut selectors =

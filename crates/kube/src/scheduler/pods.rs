@@ -114,6 +114,9 @@ impl Scheduler {
         }
         self.rules.lock().profiles.track_keys_of(pod.constraints.pod_selectors());
         let gang = GangKey::of(&pod).filter(|_| self.is_ours(&pod));
+        if let Some(gang) = &gang {
+            self.review_phase(gang);
+        }
         let Some(&id) = self.ids_by_uid.get(&pod.metadata.uid) else {
             return self.add_pod(pod, gang);
         };

@@ -3,7 +3,6 @@
 use allot_engine::{Check, Input, Outcome, Supposition};
 use allot_model::{AttemptId, JobId, Name, Span};
 
-use super::gang_shape::GangKey;
 use super::pods::{PodId, State};
 use super::task_list::Group;
 use super::{Scheduler, Timer};
@@ -157,7 +156,7 @@ impl Scheduler {
     fn part(&mut self, id: JobId) {
         let Some(job) = self.jobs.get(&id) else { return };
         let mut rules = self.rules.lock();
-        if job.gang.as_ref().is_some_and(GangKey::goes_singly)
+        if job.gang.as_ref().is_some_and(|gang| self.goes_singly(gang))
             && !rules.ties.goes_singly(id)
             && job.seats.iter().all(|seat| !seat.is_due)
         {

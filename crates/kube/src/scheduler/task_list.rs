@@ -25,6 +25,8 @@ pub(super) struct TaskList {
     pub(super) pods: Vec<(PodId, usize)>,
     pub(super) gang: Option<GangKey>,
     pub(super) keep_seats_for: Option<Span>,
+    /// A label of nodes, of which all its tasks need the same value.
+    pub(super) same: Option<String>,
     /// It completes a gang that runs.
     pub(super) goes_first: bool,
 }

@@ -34,6 +34,10 @@ async fn exchange(
     (method, path, body): &(Method, String, Value),
 ) -> kube::Result<Answer> {
     let format = match *method {
+        // Custom resources take no strategic patch.
+        Method::PATCH if path.starts_with("/apis/scheduling.volcano.sh/") => {
+            "application/merge-patch+json"
+        }
         Method::PATCH => "application/strategic-merge-patch+json",
         _ => "application/json",
     };

@@ -16,12 +16,14 @@ pub(crate) struct Errand {
 pub(crate) enum Subject {
     Node(Name),
     Placeholder(Name),
+    VolcanoGroup(Name),
 }
 
 impl Subject {
     pub(crate) fn purpose(&self) -> String {
         match self {
             Self::Node(name) => format!("annotate node {name}"),
+            Self::VolcanoGroup(key) => format!("set the status of PodGroup {key}"),
             Self::Placeholder(name) => format!("write placeholder pod {name}"),
         }
     }

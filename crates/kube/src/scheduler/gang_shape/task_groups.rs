@@ -3,7 +3,7 @@
 use allot_model::{CPU, Labels, Name, Span};
 use serde::Deserialize;
 
-use super::{DEFAULT_TIMEOUT, Declaration, GangKey};
+use super::{DEFAULT_TIMEOUT, Declaration, GangKey, Needs};
 use crate::object::{Meta, Pod, Quantities, RawConstraints, to_request};
 use crate::scheduler::Scheduler;
 use crate::scheduler::job_header::unreadable;
@@ -32,7 +32,7 @@ impl Declaration {
         if names.len() < groups.len() {
             return Err(unreadable(TASK_GROUPS)("two task groups have the same name"));
         }
-        let mut declaration = Self { by, groups, timeout: DEFAULT_TIMEOUT, is_hard: false };
+        let mut declaration = Self::new(by, Needs::TaskGroups(groups));
         let parameters = pod.annotation(PARAMETERS).unwrap_or_default().split_whitespace();
         for parameter in parameters.filter_map(|parameter| parameter.split_once('=')) {
             match parameter {

@@ -16,12 +16,15 @@ use crate::scheduler::{News, ON_TRIAL, Scheduler, Settings};
 use crate::write::{Action, Refusal, Write};
 
 pub(super) const NOTHING: [&str; 0] = [];
-const KINDS: [&str; 14] = [
+const KINDS: &[&str] = &[
     "Pod",
     "Node",
     "Namespace",
     "PodDisruptionBudget",
     "PodGroup",
+    "OlderPodGroup",
+    "VolcanoGroup",
+    "LeaderWorkerSet",
     "PriorityClass",
     "PersistentVolumeClaim",
     "PersistentVolume",
@@ -139,8 +142,8 @@ impl Cluster {
     /// The watches lose what they had yet to deliver, and list again.
     pub(super) fn relist(&mut self) {
         self.changes.retain(|news| matches!(news, News::Config(_) | News::Windows(_)));
-        for kind in KINDS {
-            let all = self.objects.values().filter(|object| object["kind"] == kind);
+        for &kind in KINDS {
+            let all = self.objects.values().filter(|object| kind_of(object) == kind);
             self.changes.push_back(news(kind, Seen::All, all.cloned().collect()));
         }
     }
@@ -155,7 +158,7 @@ impl Cluster {
         }
         self.version += 1;
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
-        let kind = object["kind"].as_str().unwrap();
+        let kind = kind_of(&object);
         self.changes.push_back(news(kind, Seen::Put, json!([object])));
         self.objects.insert(object["metadata"]["name"].as_str().unwrap().to_owned(), object);
     }
@@ -166,7 +169,7 @@ impl Cluster {
 
     pub(super) fn erase(&mut self, name: &str) {
         let object = self.objects.remove(name).unwrap();
-        self.changes.push_back(news(object["kind"].as_str().unwrap(), Seen::Gone, json!([object])));
+        self.changes.push_back(news(kind_of(&object), Seen::Gone, json!([object])));
     }
 
     pub(super) fn add(&mut self, objects: impl IntoIterator<Item = Value>) {
@@ -356,6 +359,15 @@ fn new_scheduler(past: Past, has_autoscaler: bool) -> Scheduler {
     Scheduler::new(settings, Arc::default(), past)
 }
 
+/// Three APIs have a PodGroup.
+fn kind_of(object: &Value) -> &str {
+    match object["apiVersion"].as_str() {
+        Some("scheduling.sigs.k8s.io/v1alpha1") => "OlderPodGroup",
+        Some("scheduling.volcano.sh/v1beta1") => "VolcanoGroup",
+        _ => object["kind"].as_str().unwrap(),
+    }
+}
+
 fn news(kind: &str, seen: Seen, objects: Value) -> News {
     fn change<K: Kind>(seen: Seen, objects: Value) -> Change<K> {
         let mut objects: Vec<K> = from_value(objects).unwrap();
@@ -371,6 +383,9 @@ fn news(kind: &str, seen: Seen, objects: Value) -> News {
         "Namespace" => News::Namespaces(change(seen, objects)),
         "PodDisruptionBudget" => News::Budgets(change(seen, objects)),
         "PodGroup" => News::PodGroups(change(seen, objects)),
+        "OlderPodGroup" => News::OlderPodGroups(change(seen, objects)),
+        "VolcanoGroup" => News::VolcanoGroups(change(seen, objects)),
+        "LeaderWorkerSet" => News::LeaderWorkerSets(change(seen, objects)),
         "PriorityClass" => News::PriorityClasses(change(seen, objects)),
         "PersistentVolumeClaim" => News::Claims(change(seen, objects)),
         "PersistentVolume" => News::Volumes(change(seen, objects)),
