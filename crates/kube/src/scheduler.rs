@@ -153,6 +153,7 @@ enum Timer {
     DeviceClaim(Name),
     Errand(Subject),
     KeptNodes,
+    Asking,
     /// A volume claim, the first name, may try this node again.
     RetryVolumeOn(Name, Name),
 }
@@ -409,6 +410,7 @@ impl Scheduler {
                 Some(Timer::DeviceClaim(claim)) => _ = self.agenda.device_claims.insert(claim),
                 Some(Timer::Report(pod)) => _ = self.agenda.reports.insert(pod),
                 Some(Timer::Errand(subject)) => self.errands.review(subject),
+                Some(Timer::Asking) => self.review_asking(),
                 Some(Timer::KeptNodes) => self.survey_kept_nodes(),
                 Some(Timer::RetryVolumeOn(claim, node)) => {
                     self.agenda.recheck |=

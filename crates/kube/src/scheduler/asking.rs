@@ -4,65 +4,140 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use allot_engine::{Demand, Prospect};
-use allot_model::{JobId, Name};
+use allot_model::{JobId, Name, Span, Time};
 
-use super::Scheduler;
+use super::jobs::Job;
+use super::{Scheduler, Timer};
+
+/// No node may ever come for a job, and it must not keep others from asking for good. Cluster
+/// Autoscaler waits as long for a node.
+const TURN: Span = Span::from_seconds(900);
+const REVIEW_AFTER: Span = Span::from_seconds(1);
 
 #[derive(Default)]
 pub(super) struct Asking {
     demand: Demand,
-    /// The jobs in `demand`. No set is empty.
-    by_queue: BTreeMap<Name, BTreeSet<JobId>>,
+    /// The jobs in `demand`, by the topmost queue on their path. None is empty.
+    branches: BTreeMap<Name, Branch>,
     /// Work that had not asked has started there, so those that have may now be too many.
     overtaken: BTreeSet<Name>,
 }
 
+#[derive(Default)]
+struct Branch {
+    /// No set is empty.
+    by_likeness: BTreeMap<u64, BTreeSet<JobId>>,
+    turn_began: Time,
+    /// The likenesses that have asked in an earlier turn.
+    had_turn: BTreeSet<u64>,
+}
+
 impl Asking {
     /// Returns whether the job had asked under some limit.
-    pub(super) fn withdraw(&mut self, job: JobId, queue: &Name) -> bool {
-        let had_asked = self.demand.withdraw(job);
-        self.unlist(job, queue);
-        had_asked
+    pub(super) fn withdraw(&mut self, id: JobId, job: &Job) -> bool {
+        self.unlist(id, job);
+        self.demand.withdraw(id)
     }
 
-    pub(super) fn note_start(&mut self, job: JobId, queue: &Name) {
-        if !self.withdraw(job, queue) && self.by_queue.contains_key(queue) {
-            self.overtaken.insert(queue.clone());
-        }
-    }
-
-    fn unlist(&mut self, job: JobId, queue: &Name) {
-        if let Some(jobs) = self.by_queue.get_mut(queue)
-            && jobs.remove(&job)
-            && jobs.is_empty()
+    fn unlist(&mut self, id: JobId, job: &Job) {
+        let Some(branch) = self.branches.get_mut(branch_of(job)) else { return };
+        if let Some(alike) = branch.by_likeness.get_mut(&job.likeness)
+            && alike.remove(&id)
+            && alike.is_empty()
         {
-            self.by_queue.remove(queue);
+            branch.by_likeness.remove(&job.likeness);
         }
+        if branch.by_likeness.is_empty() {
+            self.branches.remove(branch_of(job));
+        }
+    }
+
+    /// If it is the turn of jobs like this one, gives the others that ask in its branch.
+    fn begin_turn(&mut self, job: &Job, now: Time) -> Vec<JobId> {
+        let Some(branch) = self.branches.get_mut(branch_of(job)) else { return Vec::new() };
+        // Those that have never asked go first.
+        let delay = if branch.had_turn.contains(&job.likeness) { TURN } else { Span::ZERO };
+        if now < branch.turn_began + TURN + delay {
+            return Vec::new();
+        }
+        let unlike = branch.by_likeness.iter().filter(|(likeness, _)| **likeness != job.likeness);
+        let others = Vec::from_iter(unlike.flat_map(|(_, jobs)| jobs).copied());
+        if !others.is_empty() {
+            branch.turn_began = now;
+            branch.had_turn.extend(branch.by_likeness.keys().chain([&job.likeness]));
+        }
+        others
     }
 }
 
+fn branch_of(job: &Job) -> &str {
+    job.route.queue.split('.').next().unwrap_or_default()
+}
+
 impl Scheduler {
-    pub(super) fn ask_for_nodes(&mut self, job: JobId) -> Prospect {
-        let (asking, queue) = (&mut self.asking, &self.jobs[&job].route.queue);
-        let prospect = self.engine.ask_for_nodes(job, &mut asking.demand);
-        match asking.demand.includes(job) {
-            true => _ = asking.by_queue.entry(queue.clone()).or_default().insert(job),
-            false => asking.unlist(job, queue),
+    pub(super) fn ask_for_nodes(&mut self, id: JobId) -> Prospect {
+        let prospect = self.ask_beside_others(id);
+        if !matches!(prospect, Prospect::Outnumbered(_)) {
+            return prospect;
+        }
+        let others = self.asking.begin_turn(&self.jobs[&id], self.now);
+        if others.is_empty() {
+            return prospect;
+        }
+        for other in &others {
+            self.asking.demand.withdraw(*other);
+        }
+        let prospect = self.ask_beside_others(id);
+        self.ask_again(others);
+        prospect
+    }
+
+    fn ask_beside_others(&mut self, id: JobId) -> Prospect {
+        let (asking, job) = (&mut self.asking, &self.jobs[&id]);
+        let prospect = self.engine.ask_for_nodes(id, &mut asking.demand);
+        if asking.demand.includes(id) {
+            let new = || Branch { turn_began: self.now, ..Branch::default() };
+            let branch = asking.branches.entry(branch_of(job).into()).or_insert_with(new);
+            branch.by_likeness.entry(job.likeness).or_default().insert(id);
+        } else {
+            asking.unlist(id, job);
         }
         prospect
     }
 
-    /// Has the jobs that were overtaken ask again. At most once a second, as that walks them all.
-    pub(super) fn review_asking(&mut self) {
-        for queue in std::mem::take(&mut self.asking.overtaken) {
-            let jobs = self.asking.by_queue.remove(&queue).unwrap_or_default();
-            for job in jobs {
-                self.asking.demand.withdraw(job);
-                let pods = self.jobs.get(&job).map(|job| job.waiting.clone());
-                for (pod, _) in pods.unwrap_or_default() {
+    /// The oldest ask first, and the pods of those that may no longer are told.
+    fn ask_again(&mut self, mut jobs: Vec<JobId>) {
+        jobs.sort();
+        for id in &jobs {
+            self.asking.demand.withdraw(*id);
+        }
+        for id in jobs {
+            self.ask_beside_others(id);
+            if !self.asking.demand.includes(id) {
+                for (pod, _) in self.jobs[&id].waiting.clone() {
                     self.report_soon(pod);
                 }
             }
+        }
+    }
+
+    /// Call this when a job starts.
+    pub(super) fn stop_asking(&mut self, id: JobId) {
+        self.drop_placeholders(id);
+        let (asking, job) = (&mut self.asking, &self.jobs[&id]);
+        if !asking.withdraw(id, job) && asking.branches.contains_key(branch_of(job)) {
+            if asking.overtaken.is_empty() {
+                self.timers.insert((self.now + REVIEW_AFTER, Timer::Asking));
+            }
+            asking.overtaken.insert(branch_of(job).into());
+        }
+    }
+
+    pub(super) fn review_asking(&mut self) {
+        for name in std::mem::take(&mut self.asking.overtaken) {
+            let branch = self.asking.branches.get(&name);
+            let jobs = branch.into_iter().flat_map(|branch| branch.by_likeness.values().flatten());
+            self.ask_again(jobs.copied().collect());
         }
     }
 }

@@ -274,7 +274,7 @@ impl Scheduler {
     /// Takes back a job that waits.
     pub(super) fn withdraw(&mut self, id: JobId) {
         let Some(job) = self.jobs.remove(&id) else { return };
-        self.asking.withdraw(id, &job.route.queue);
+        self.asking.withdraw(id, &job);
         self.drop_placeholders(id);
         self.tell(Input::Cancel(id));
         // The id may be submitted again, so take the decisions about this job out of the engine
@@ -292,8 +292,7 @@ impl Scheduler {
         match decision {
             Decision::Start { tasks, on_trial, .. } => {
                 job.on_trial = on_trial;
-                self.asking.note_start(id, &job.route.queue);
-                self.drop_placeholders(id);
+                self.stop_asking(id);
                 for task in tasks {
                     self.start_task(task);
                 }

@@ -92,7 +92,6 @@ impl Scheduler {
     }
 
     pub(super) fn report(&mut self) {
-        self.review_asking();
         let (mut by_likeness, mut by_job) = (HashMap::new(), HashMap::new());
         while by_likeness.len() < EXPLANATIONS_PER_STEP
             && let Some(id) = self.agenda.reports.pop_first()
@@ -186,7 +185,7 @@ impl Scheduler {
         if reason == UNSCHEDULABLE {
             self.want_placeholders(job);
         } else {
-            self.asking.withdraw(job, &self.jobs[&job].route.queue);
+            self.asking.withdraw(job, &self.jobs[&job]);
             self.drop_placeholders(job);
         }
         // A protection that comes or goes is a new cause, and is written at once.

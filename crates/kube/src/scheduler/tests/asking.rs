@@ -1,4 +1,4 @@
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::objects::{Edit, node, pod};
@@ -55,6 +55,7 @@ fn a_pod_stops_asking_when_other_work_takes_its_part_of_the_max() {
     cluster.wait("10m");
     assert_eq!(asking(&mut cluster), ["large"]);
     cluster.add([pod("small", 2)]);
+    cluster.wait("1s");
     cluster.assert_waits("large", "QueueLimit", "max of 4 cpu");
 }
 
@@ -73,5 +74,21 @@ fn under_a_percentage_those_ask_that_would_then_run() {
         let mut cluster = Cluster::new(HALF, nodes);
         cluster.add([pod("a", 3), pod("b", 4)]);
         assert_eq!(asking(&mut cluster), ["a"]);
+    }
+}
+
+#[test]
+fn pods_for_which_no_node_comes_give_others_a_turn() {
+    let mut cluster = Cluster::new("queues: [{name: default, max: {cpu: 1}}]", &[]);
+    let on = |name, pool| pod(name, 1).spec(json!({"nodeSelector": {"pool": pool}}));
+    cluster.add([on("a1", "a"), on("a2", "a")]);
+    cluster.wait("1h");
+    assert_eq!(asking(&mut cluster), ["a1"]);
+    cluster.add([on("b", "b"), on("c", "c")]);
+    for pool in ["b", "c", "c", "a"] {
+        cluster.wait("2m");
+        let pods = asking(&mut cluster);
+        assert!(matches!(&pods[..], [one] if one.starts_with(pool)), "{pods:?} for {pool}");
+        cluster.wait("14m");
     }
 }
