@@ -22,6 +22,8 @@ mod overruling;
 mod past;
 mod pods;
 mod preferences;
+mod repair;
 mod throttling;
 mod trials;
+mod victims;
 mod windows;

@@ -97,4 +97,10 @@ fn claims_that_wait_for_their_first_consumer_get_volumes() {
     let reference = json!({"claimRef": {"namespace": "default", "name": "new", "uid": uid}});
     cluster.api.create([local_volume("made", "fast", &node).spec(reference)]);
     assert_eq!(cluster.node_of("b"), node);
+
+    let names = || (0..70).map(|index| format!("own-{index}"));
+    cluster.api.create(names().map(|name| local_volume(&name, "local", "n0")));
+    cluster.api.create(names().map(|name| claim(&name, "local")));
+    cluster.api.create(names().map(|name| pod(&name, 0).in_gang("many", 70).mounting(&name)));
+    assert!(names().all(|name| cluster.node_of(&name) == "n0"));
 }

@@ -3,23 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::harness::objects::{Edit, node, object, pod};
-use crate::harness::{Cluster, Release, assert_has, eventually, path};
+use crate::harness::{Cluster, Release, assert_has, eventually, gang_job, path};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 const FLOW_CONTROL: &str = "flowcontrol.apiserver.k8s.io/v1";
-
-/// It fails with its first pod, unless that was disrupted.
-fn gang_job(name: &str, size: usize) -> Value {
-    let member = pod("", 1).in_gang(name, size).spec(json!({"restartPolicy": "Never"}));
-    let ignore = json!({"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]});
-    object("batch/v1", "Job", name).within("default").spec(json!({
-        "parallelism": size,
-        "completions": size,
-        "backoffLimit": 0,
-        "podFailurePolicy": {"rules": [ignore]},
-        "template": {"metadata": {"labels": member["metadata"]["labels"]}, "spec": member["spec"]},
-    }))
-}
 
 fn bound(cluster: &Cluster) -> Vec<Value> {
     cluster.api.list(&format!("{PODS}?fieldSelector=spec.nodeName!="))
