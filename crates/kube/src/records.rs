@@ -226,3 +226,48 @@ impl Records {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use allot_api::Sight;
+    use allot_model::api::EventFilter;
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    /// So many pods are bound and succeed, one in each millisecond. One more of their gang waits.
+    fn after(count: u64, gang: Option<Name>) -> Records {
+        let pod = json!({"spec": {"nodeName": "n"}, "status": {"phase": "Succeeded"}});
+        let (pod, gang): (Pod, _) = (from_value(pod).unwrap(), gang.as_ref());
+        let mut records = Records::new(Time::ZERO, Usage::default());
+        for number in 0..=count {
+            let (id, time) = (PodId::numbered(number), Time::from_milliseconds(number));
+            let request = &pod.request;
+            let seen = Sighting { id, pod: &pod, gang, place: None, request, on_trial: false };
+            records.admit(&seen, JobId(number), time);
+            if number > 0 {
+                records.update(&seen, time);
+                records.end(id, Outcome::of(&pod, None), time);
+            }
+        }
+        records
+    }
+
+    #[test]
+    fn the_oldest_make_way_and_the_records_then_begin_later() {
+        let records = after(30_000, None);
+        assert_eq!(records.all().count(), 1 + MAX_ENDED / 2);
+        assert_eq!(records.begin().ended_jobs, Time::from_milliseconds(20_000));
+        let kept = records.events().find(&Sight::Everything, &EventFilter::default(), u32::MAX);
+        let kept = kept.unwrap().events;
+        assert_eq!((kept.len(), kept[0].event.time), (50_000, records.begin().events));
+    }
+
+    #[test]
+    fn a_gang_that_lasts_forgets_attempts_and_keeps_its_counts() {
+        let records = after(3000, Some("g".into()));
+        let gang = records.get(JobId(0)).unwrap();
+        assert_eq!(gang.ended_attempts().count(), 1000);
+        assert_eq!(gang.summary(None).counts.succeeded, 3000);
+    }
+}

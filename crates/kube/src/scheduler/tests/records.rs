@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::objects::{Edit, namespace, node, pod};
+use crate::scheduler::PodId;
 
 /// As the kubelet writes it.
 fn finished(cluster: &Cluster, code: i32) -> Value {
@@ -199,4 +200,19 @@ fn a_new_leader_has_no_events_from_before_its_time_and_says_so() {
     assert_eq!(events(&cluster), ["a finished"]);
     assert_eq!(cluster.scheduler.records().begin().events, cluster.now);
     assert_eq!(find(&cluster, Some(last)).err().unwrap().code, ErrorCode::Conflict);
+}
+
+#[test]
+fn a_pod_that_is_deleted_at_its_queues_time_limit_has_timed_out() {
+    let mut cluster = Cluster::new("queues: [{name: default, max_time_limit: 1h}]", &[1]);
+    cluster.add([pod("a", 1)]);
+    cluster.wait("1h");
+    finish(&mut cluster, "a", 143);
+    assert_ended(&mut cluster, "a", JobState::Failed, Some(124), "its time limit of 1h");
+}
+
+impl PodId {
+    pub(crate) fn numbered(number: u64) -> Self {
+        Self(number)
+    }
 }
