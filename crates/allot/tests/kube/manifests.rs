@@ -102,8 +102,11 @@ fn yunikorns_example_of_preemption_gets_a_tenant_its_guarantee() {
     let _jobs = cluster.start_controllers("job");
     let values = json!({"schedulerName": "yunikorn", "configMap": "yunikorn-configs"});
     let allot = Release::install(&cluster, "yunikorn", values).start(&cluster);
-    allot.logs("nothing is scheduled until there is a valid configuration");
+    allot.logs("has read the cluster");
+    allot.logs("does not exist, so each namespace has a queue");
+    let default = allot.ask("config show");
     create(&cluster, "yunikorn", "configs/yunikorn/cm-shim-preemption");
+    eventually(|| allot.ask("config show"), |config| *config != default);
     cluster.api.create([node("n0", 8), namespace("normal"), namespace("high")]);
     create(&cluster, "normal", "manifests/preemption-priority-class");
     await_bound(&cluster, "normal", 10);
