@@ -72,7 +72,7 @@ impl Victims<'_> {
         let mut candidates = Vec::from_iter(on_node.iter().filter(|victim| !self.has(victim.unit)));
         let local = candidates.len();
         let room = node.map(|node| self.room_on(node)).unwrap_or_default();
-        let mut search = Search { victims: self, goal, room, picked: Vec::new() };
+        let mut search = Search { victims: self, goal, room, picked: Vec::new(), takes_any: false };
         if !search.could_clear_node(&candidates) {
             return None;
         }
@@ -85,7 +85,13 @@ impl Victims<'_> {
         }
         let Claimant { state, rights, work_in_vain, .. } = search.victims.claimant();
         let began = state.work.get();
-        let Some(by_size) = search.run(&candidates, local) else {
+        let mut found = search.run(&candidates, local);
+        // Those whom the check needs gone may free no room, and so have been passed over.
+        if found.is_none() && !search.lacking().is_empty() && !search.is_allowed([]) {
+            search.takes_any = true;
+            found = search.run(&candidates, local);
+        }
+        let Some(by_size) = found else {
             // A guarantee is worth a look at every node, unless each look takes in a whole queue.
             if node.is_some() && (candidates.len() > local || !rights.has_guarantee()) {
                 work_in_vain.add(state.work.get() - began);
@@ -119,6 +125,8 @@ struct Search<'s, 'a> {
     goal: Goal<'s>,
     room: Room,
     picked: Vec<usize>,
+    /// While the check refuses the node, it takes anyone there, even if room is lacking too.
+    takes_any: bool,
 }
 
 impl Search<'_, '_> {
@@ -135,7 +143,7 @@ impl Search<'_, '_> {
         {
             let lacking = self.lacking();
             // The check does not say who is in the way, so anyone on the node may be.
-            let is_refused = lacking.is_empty() && !self.is_allowed([]);
+            let is_refused = (self.takes_any || lacking.is_empty()) && !self.is_allowed([]);
             let end = if lacking.is_empty() && !is_refused { candidates.len() } else { local };
             let mut goes =
                 |victim| (is_refused || self.helps(victim, &lacking)) && self.try_take(victim);

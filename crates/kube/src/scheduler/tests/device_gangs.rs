@@ -162,3 +162,26 @@ fn a_large_claim_reserves_a_node_and_is_not_starved() {
     cluster.finish("b");
     assert_eq!(cluster.devices("large"), "n0/gpu-0 n0/gpu-1");
 }
+
+#[test]
+fn sharing_a_claim_keeps_no_borrowed_device() {
+    let config = "{scheduling: {preemption_delay: 1s}, \
+        queues: [{name: default}, {name: owner, guaranteed: {gpu: 1}}]}";
+    for cpus in [[1, 2, 3], [3, 2, 1], [2, 1, 3]] {
+        let mut cluster = with_gpus(config, &[&["T4"]]);
+        cluster.add([device_claim("shared", some_gpus(1)), pod("bystander", 1)]);
+        for (name, cpu) in ["a", "b", "c"].into_iter().zip(cpus) {
+            cluster.add([using(pod(name, cpu), "shared")]);
+            cluster.wait("1s");
+        }
+        cluster.add(asking("owner", some_gpus(1)).map(|it| it.label("allot/queue", "owner")));
+        cluster.wait("2s");
+        let mut evictions = cluster.evictions();
+        evictions.sort();
+        assert_eq!(evictions, ["evict a", "evict b", "evict c"]);
+        for victim in ["a", "b", "c"] {
+            cluster.finish(victim);
+        }
+        assert_eq!((&*cluster.devices("owner"), cluster.evictions()), ("n0/gpu-0", Vec::new()));
+    }
+}
