@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `catalog`, `counting` | The devices that there are, and what each counts as |
 //! | `selector`, `selection` | CEL, and which devices its expressions pick |
+//! | `share` | How much of that work one namespace may cause |
 //! | `claims`, `pending` | Who has which device, and who is about to get some |
 //! | `demand`, `quote` | What a pod needs, and what it is charged for that |
 //! | `search`, `grant` | Devices for claims, and the allocation that says so |
@@ -21,6 +22,7 @@ mod quote;
 mod search;
 mod selection;
 mod selector;
+mod share;
 
 use std::sync::Arc;
 
@@ -36,9 +38,11 @@ pub use counting::DeviceResource;
 pub(crate) use demand::{Demand, Hindrance, Stake};
 use demand::{Need, Want};
 use pending::Pending;
+pub(crate) use quote::Lasts;
 use quote::Offers;
 use search::{Shortage, Task, search};
 use selection::Selections;
+use share::Shares;
 
 /// The API server's limit on the pods that one claim is reserved for.
 pub(crate) const MAX_CONSUMERS: usize = 256;
@@ -49,6 +53,7 @@ pub(crate) struct Devices {
     pub(crate) claims: Claims,
     catalog: Catalog,
     selections: Selections,
+    shares: Shares,
     pending: Pending,
     offers: Offers,
 }

@@ -92,7 +92,10 @@ fn verdicts(
     probes: usize,
 ) -> BTreeMap<String, Result<String, String>> {
     let verdict = |pod: &Value| {
-        let refusal = || Some(Err(pod["status"]["conditions"][0]["message"].as_str()?.to_owned()));
+        // That reason tells of work under way.
+        let condition =
+            Some(&pod["status"]["conditions"][0]).filter(|it| it["reason"] != "WaitingForDevices");
+        let refusal = || Some(Err(condition?["message"].as_str()?.to_owned()));
         let verdict =
             pod["spec"]["nodeName"].as_str().map(|node| Ok(node.to_owned())).or_else(refusal);
         Some((pod["metadata"]["name"].as_str()?.to_owned(), verdict?))

@@ -7,7 +7,7 @@ use allot_model::{Name, Time};
 
 use super::Devices;
 use super::counting::Counts;
-use super::selection::{Selection, Unready};
+use super::selection::Selection;
 use crate::object::{
     Alternative, ClaimSpec, DeviceClaim, DeviceRequest, Meta, NodeSelector, PodClaims,
 };
@@ -81,7 +81,7 @@ pub(crate) enum Hindrance {
     /// It follows "it requires".
     Unsupported(String),
     Rejected(String),
-    /// Its selectors have yet to be tried on all devices.
+    /// Its namespace has had its share of the scheduler's time for now.
     Busy,
 }
 
@@ -206,7 +206,7 @@ impl Devices {
         &mut self,
         spec: &ClaimSpec,
         request: &DeviceRequest,
-        asker: (&Name, Time),
+        (namespace, now): (&Name, Time),
         estimate: &mut Estimate,
     ) -> Result<Request, Hindrance> {
         let (mut ways, mut costs, mut failure) = (Vec::new(), BTreeSet::new(), None);
@@ -214,8 +214,9 @@ impl Devices {
         let mut assumed = None;
         for alternative in request.alternatives() {
             let expressions = self.expressions_of(alternative)?;
+            let share = self.shares.of(namespace, now);
             let (selection, overview) =
-                self.selections.prepare(expressions, &self.catalog, asker)?;
+                self.selections.prepare(expressions, &self.catalog, (share, now))?;
             let (count, is_for_admin) = (alternative.count(), alternative.admin_access);
             let cost = |resource: &Option<Name>| {
                 let resource = resource.as_ref().filter(|_| !is_for_admin);
@@ -260,15 +261,6 @@ impl Hindrance {
             Self::Rejected(fault) => Self::Rejected(format!("its resource claim {key} {fault}")),
             Self::Unsupported(what) => Self::Unsupported(format!("{what} in resource claim {key}")),
             Self::Busy => Self::Busy,
-        }
-    }
-}
-
-impl From<Unready> for Hindrance {
-    fn from(unready: Unready) -> Self {
-        match unready {
-            Unready::Unsupported(what) => Self::Unsupported(what),
-            Unready::Busy => Self::Busy,
         }
     }
 }

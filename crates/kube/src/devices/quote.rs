@@ -16,11 +16,21 @@ use super::demand::{Demand, Hindrance, Stake, Want};
 use super::search::{Task, search};
 use crate::object::{Constraints, DeviceId, Meta, Node, Pod, PodClaims, Table, covers};
 
+/// What it takes to try one alternative on one node, in the steps of a namespace's share.
+const STEPS_PER_WAY: usize = 50;
+
 pub(crate) struct Quote {
     pub(crate) demand: Arc<Demand>,
     pub(crate) charge: Counts,
-    /// Another may suit it better once other devices are taken or free.
-    pub(crate) varies: bool,
+    pub(crate) lasts: Lasts,
+}
+
+/// For how long no other amount could suit the pod better.
+pub(crate) enum Lasts {
+    Always,
+    UntilDevicesChange,
+    /// Its namespace has had its share of time, so the pod has kept the amount that it had.
+    ForNow,
 }
 
 /// What like pods were offered. It is kept for a second, since it takes a look at every node.
@@ -47,22 +57,22 @@ impl Devices {
         now: Time,
     ) -> Result<Quote, Hindrance> {
         let (wants, estimate) = self.read_wants((&pod.metadata, claims), stakes, now)?;
-        let mut budget = estimate.open;
-        if estimate.varies {
-            let offers = self.offers_for(&wants, (pod, claims), nodes, now);
-            let present = pod.constraints.devices.as_ref().map(|demand| &demand.budget);
-            let present = offers.iter().find(|offer| Some(&offer.budget) == present);
-            // A new amount costs the pod its place in the queue, so it has to be one that is free.
-            let is_better = |best: &&Offer| {
-                present.is_none_or(|own| best.is_free && !own.is_free && !is_settled)
-            };
-            if let Some(offer) = offers.first().filter(is_better).or(present) {
-                budget = offer.budget.clone();
+        let present = pod.constraints.devices.as_ref().map(|demand| &demand.budget);
+        let (budget, lasts) = if estimate.varies {
+            match (self.offers_for(&wants, (pod, claims), nodes, now), present) {
+                (Ok(offers), _) => {
+                    let offer = choose(offers, present, is_settled);
+                    (offer.map_or(estimate.open, |it| it.budget.clone()), Lasts::UntilDevicesChange)
+                }
+                (Err(_), Some(present)) => (present.clone(), Lasts::ForNow),
+                (Err(hindrance), None) => return Err(hindrance),
             }
-        }
+        } else {
+            (estimate.open, Lasts::Always)
+        };
         let mut charge = estimate.settled;
         charge.add(&budget);
-        Ok(Quote { demand: Arc::new(Demand { wants, budget }), charge, varies: estimate.varies })
+        Ok(Quote { demand: Arc::new(Demand { wants, budget }), charge, lasts })
     }
 
     fn offers_for(
@@ -71,7 +81,7 @@ impl Devices {
         (pod, claims): (&Pod, &PodClaims),
         nodes: &Table<Node>,
         now: Time,
-    ) -> &[Offer] {
+    ) -> Result<&[Offer], Hindrance> {
         let as_of = (now.milliseconds() / 1000, self.catalog.version());
         if std::mem::replace(&mut self.offers.as_of, as_of) != as_of {
             self.offers.by_asker.clear();
@@ -85,14 +95,19 @@ impl Devices {
                     && pod.constraints.untolerated(&node.taints).is_none()
                     && covers(&node.allocatable, &claims.own_request)
             };
-            let offers = self.find_offers(wants, nodes.values().filter(suits));
+            let suited = Vec::from_iter(nodes.values().filter(suits));
+            let requests = wants.iter().filter_map(Want::spec).flat_map(|spec| &spec.requests);
+            let ways: usize = requests.map(|request| request.ways.len()).sum();
+            let steps = nodes.len() + suited.len() * ways * STEPS_PER_WAY;
+            self.shares.of(&pod.metadata.namespace, now).spend(steps as u64)?;
+            let offers = self.find_offers(wants, &suited);
             self.offers.by_asker.insert(asker.clone(), offers);
         }
-        &self.offers.by_asker[&asker]
+        Ok(&self.offers.by_asker[&asker])
     }
 
     /// Those that are free come first, then the preferred alternatives, then those of most nodes.
-    fn find_offers<'a>(&self, wants: &[Want], nodes: impl Iterator<Item = &'a Node>) -> Vec<Offer> {
+    fn find_offers(&self, wants: &[Want], nodes: &[&Node]) -> Vec<Offer> {
         let as_it_is = |device: &DeviceId| self.claims.availability(device, |_| false);
         let mut found = BTreeMap::<_, usize>::new();
         for Node { metadata: node, .. } in nodes {
@@ -127,5 +142,18 @@ impl Devices {
             }
         }
         Some((ways, cost))
+    }
+}
+
+/// A new amount costs the pod its place in the queue, so it has to be one that is free.
+fn choose<'a>(
+    offers: &'a [Offer],
+    present: Option<&Counts>,
+    is_settled: bool,
+) -> Option<&'a Offer> {
+    let best = offers.first()?;
+    match offers.iter().find(|offer| Some(&offer.budget) == present) {
+        Some(own) if own.is_free || !best.is_free || is_settled => Some(own),
+        _ => Some(best),
     }
 }

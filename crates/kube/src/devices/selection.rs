@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use allot_model::{Name, Time};
 
 use super::catalog::{Catalog, Item, Shelf};
+use super::demand::Hindrance;
 use super::selector::{Selector, Subject};
+use super::share::Share;
 
-/// What one namespace's selectors may take in a second, before its pods wait for the next.
-const STEPS_PER_SECOND: u64 = 2_000_000;
 /// Reading a selector, and showing it a device, in steps of its evaluation.
 const STEPS_PER_BYTE: u64 = 200;
 const STEPS_PER_DEVICE: u64 = 50;
@@ -47,9 +47,8 @@ pub(super) struct Overview {
 #[derive(Debug, Default)]
 pub(super) struct Selections {
     by_expressions: HashMap<Vec<Name>, Compiled>,
-    /// The steps that each namespace has taken in this second.
-    spent: HashMap<Name, u64>,
-    second: u64,
+    /// The second in which it was last swept.
+    swept: u64,
 }
 
 #[derive(Debug)]
@@ -58,52 +57,35 @@ struct Compiled {
     last_second: u64,
 }
 
-pub(super) enum Unready {
-    /// What it requires that allot does not implement.
-    Unsupported(String),
-    /// Its namespace has had its share of this second.
-    Busy,
-}
-
 impl Selections {
     /// Tries the expressions on every device that they have not met, within the namespace's share.
     pub(super) fn prepare(
         &mut self,
         expressions: Vec<Name>,
         catalog: &Catalog,
-        (namespace, now): (&Name, Time),
-    ) -> Result<(Arc<Selection>, Arc<Overview>), Unready> {
+        (share, now): (&mut Share, Time),
+    ) -> Result<(Arc<Selection>, Arc<Overview>), Hindrance> {
         let second = now.milliseconds() / 1000;
-        if std::mem::replace(&mut self.second, second) != second {
-            self.spent.clear();
+        if std::mem::replace(&mut self.swept, second) != second {
             self.by_expressions.retain(|_, Compiled { selection, last_second }| {
                 second < *last_second + KEPT_SECONDS
                     || selection.as_ref().is_ok_and(|it| Arc::strong_count(it) > 1)
             });
         }
-        let spent = self.spent.entry(namespace.clone()).or_default();
         let compiled = match self.by_expressions.entry(expressions) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 let bytes: usize = new.key().iter().map(|text| text.len()).sum();
-                spend(spent, bytes as u64 * STEPS_PER_BYTE)?;
+                share.spend(bytes as u64 * STEPS_PER_BYTE)?;
                 let selection = Selection::compile(new.key());
                 new.insert(Compiled { selection, last_second: second })
             }
         };
         compiled.last_second = second;
-        let selection = compiled.selection.clone().map_err(Unready::Unsupported)?;
-        let overview = selection.survey(catalog, spent)?;
+        let selection = compiled.selection.clone().map_err(Hindrance::Unsupported)?;
+        let overview = selection.survey(catalog, share)?;
         Ok((selection, overview))
     }
-}
-
-fn spend(spent: &mut u64, steps: u64) -> Result<(), Unready> {
-    if *spent >= STEPS_PER_SECOND {
-        return Err(Unready::Busy);
-    }
-    *spent += steps;
-    Ok(())
 }
 
 impl Selection {
@@ -117,7 +99,7 @@ impl Selection {
         self.findings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn survey(&self, catalog: &Catalog, spent: &mut u64) -> Result<Arc<Overview>, Unready> {
+    fn survey(&self, catalog: &Catalog, share: &mut Share) -> Result<Arc<Overview>, Hindrance> {
         if let Some((version, overview)) = &self.findings().overview
             && *version == catalog.version()
         {
@@ -127,7 +109,7 @@ impl Selection {
         let (mut overview, mut serials) = (Overview::default(), HashSet::new());
         for shelf in catalog.shelves() {
             if !self.findings().verdicts.contains_key(&shelf.serial()) {
-                spend(spent, steps * shelf.slice.devices.len() as u64)?;
+                share.spend(steps * shelf.slice.devices.len() as u64)?;
             }
             serials.insert(shelf.serial());
             for item in self.picks(shelf).into_iter().filter(|item| !item.device.is_left_alone) {

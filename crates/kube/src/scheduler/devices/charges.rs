@@ -8,7 +8,7 @@ use std::sync::Arc;
 use allot_model::{Name, Span, Time};
 
 use super::{DeviceUsers, Ties};
-use crate::devices::{Counts, Demand, Hindrance, Stake};
+use crate::devices::{Counts, Demand, Hindrance, Lasts, Stake};
 use crate::scheduler::pods::{PodId, State};
 use crate::scheduler::report::{Obstacle, ObstacleReason};
 use crate::scheduler::{Agenda, Scheduler, Timer};
@@ -37,8 +37,14 @@ impl Scheduler {
         let paid = paid.map(|(key, _)| key.clone()).collect();
         let (charge, demand, obstacle) = match quote {
             Ok(quote) => {
-                if quote.varies {
-                    self.device_users.quote_again_on_change(id, self.now, &mut self.timers);
+                match quote.lasts {
+                    Lasts::Always => {}
+                    Lasts::UntilDevicesChange => {
+                        self.device_users.quote_again_on_change(id, self.now, &mut self.timers);
+                    }
+                    Lasts::ForNow => {
+                        _ = self.timers.insert((next_second(self.now), Timer::Pod(id)))
+                    }
                 }
                 (quote.charge, Some(quote.demand), None)
             }
@@ -127,7 +133,7 @@ impl Scheduler {
             }
             Hindrance::Busy => {
                 self.timers.insert((next_second(self.now), Timer::Pod(id)));
-                let message = "its selectors are still being tried on the cluster's devices";
+                let message = "its claims are still being tried on the cluster's devices";
                 Obstacle::new(ObstacleReason::WaitingForDevices, message)
             }
         }

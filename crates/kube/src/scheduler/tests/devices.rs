@@ -199,7 +199,7 @@ fn devices_on_the_network_go_to_pods_on_any_node_that_reaches_them() {
 
 #[test]
 fn a_namespace_with_costly_selectors_holds_up_only_itself() {
-    let mut cluster = with_gpus("", &[&["T4"; 64][..]; 8]);
+    let mut cluster = with_gpus("", &[&["T4"; 64][..]; 40]);
     let twenty = format!("{:?}", Vec::from_iter(0..20));
     let costly = selectors(&format!("{twenty}.exists(a, {twenty}.exists(b, a + b == 0))"));
     cluster.add(asking("slow", some_gpus(1).with(costly)));
@@ -207,6 +207,6 @@ fn a_namespace_with_costly_selectors_holds_up_only_itself() {
     cluster.add([super::objects::namespace("other")]);
     cluster.add(asking("quick", some_gpus(1)).map(|object| object.within("other")));
     assert_eq!((&*cluster.devices("quick"), cluster.node_of("slow")), ("n0/gpu-0", None));
-    cluster.wait("5s");
+    cluster.wait("20s");
     assert_eq!(cluster.devices("slow"), "n0/gpu-1");
 }
