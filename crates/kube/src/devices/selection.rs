@@ -17,6 +17,8 @@ const STEPS_PER_BYTE: u64 = 200;
 const STEPS_PER_DEVICE: u64 = 50;
 /// How long a selection is kept though no pod has it, since like pods tend to follow.
 const KEPT_SECONDS: u64 = 600;
+/// An error may quote a value, which a selector can make large.
+const MAX_ERROR_BYTES: usize = 200;
 
 /// Equal expressions share one, so selections are equal only if they are the same.
 #[derive(Debug)]
@@ -27,11 +29,17 @@ pub(super) struct Selection {
 
 #[derive(Debug, Default)]
 struct Findings {
-    /// By a shelf's serial: whether each of its devices is picked.
-    verdicts: HashMap<u64, Box<[bool]>>,
-    failure: Option<String>,
+    /// By a shelf's serial.
+    verdicts: HashMap<u64, Verdicts>,
     /// With the version of the catalog that it is of.
     overview: Option<(u64, Arc<Overview>)>,
+}
+
+#[derive(Debug)]
+struct Verdicts {
+    /// For each device of the shelf, whether it is picked.
+    are_picked: Box<[bool]>,
+    failure: Option<String>,
 }
 
 /// What a selection picks in the whole cluster.
@@ -116,30 +124,38 @@ impl Selection {
                 overview.resources.insert(item.resource.cloned());
                 overview.has_networked |= shelf.is_networked();
             }
+            let failure = || self.findings().verdicts.get(&shelf.serial())?.failure.clone();
+            overview.failure = overview.failure.or_else(failure);
         }
         let findings = &mut *self.findings();
         findings.verdicts.retain(|serial, _| serials.contains(serial));
-        let overview = Arc::new(Overview { failure: findings.failure.clone(), ..overview });
+        let overview = Arc::new(overview);
         findings.overview = Some((catalog.version(), overview.clone()));
         Ok(overview)
     }
 
     pub(super) fn picks<'a>(&self, shelf: Shelf<'a>) -> Vec<Item<'a>> {
-        let Findings { verdicts, failure, .. } = &mut *self.findings();
-        let judge = |Item { device, .. }: Item<'_>| {
+        let verdicts = &mut self.findings().verdicts;
+        let verdicts = verdicts.entry(shelf.serial()).or_insert_with(|| self.judge(shelf));
+        let picked = shelf.items().zip(&verdicts.are_picked).filter(|(_, is_picked)| **is_picked);
+        picked.map(|(item, _)| item).collect()
+    }
+
+    fn judge(&self, shelf: Shelf<'_>) -> Verdicts {
+        let mut failure = None;
+        let is_picked = |Item { device, .. }: Item<'_>| {
             let subject = Subject::new(device);
             // The class's come first, so a request's own meet only devices of their class.
             self.selectors.iter().all(|selector| {
                 selector.selects(&subject).unwrap_or_else(|error| {
+                    let error = &error[..error.floor_char_boundary(MAX_ERROR_BYTES)];
                     failure
                         .get_or_insert_with(|| format!("fails on device {}: {error}", device.id));
                     false
                 })
             })
         };
-        let verdicts =
-            verdicts.entry(shelf.serial()).or_insert_with(|| shelf.items().map(judge).collect());
-        shelf.items().zip(&**verdicts).filter(|(_, is)| **is).map(|(item, _)| item).collect()
+        Verdicts { are_picked: shelf.items().map(is_picked).collect(), failure }
     }
 }
 

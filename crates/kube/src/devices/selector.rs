@@ -115,7 +115,8 @@ mod tests {
             "GPU.missing == 1 || true",
             "cel.bind(gpu, GPU, gpu.index > 2.5 && gpu.productName.contains('H100'))",
             "GPU.productName.lowerAscii().matches('^.*h100.*$') && !matches('a', 'b')",
-            "GPU.productName.split(' ')[1] == 'H100'",
+            "GPU.productName.split(' ').exists(word, word == 'H100')",
+            "['A.', 'B.', 'C.', 'D.', 'E.', 'F.', 'H.'].exists(it, GPU.productName.matches(it))",
             "['A100', 'H100'].exists(model, GPU.productName.contains(model))",
             "GPU.exists(name, name == 'index') && size(device.attributes) == 2",
             "[1, 2, 3].filter(n, n > 1).map(n, n * 2) == [4, 6]",
@@ -135,6 +136,13 @@ mod tests {
             assert_eq!(judge(text), Ok(true), "{text}");
             assert_eq!(judge(&format!("!({text})")), Ok(false), "{text}");
         }
+    }
+
+    #[test]
+    fn an_ordinary_selector_takes_few_steps() {
+        let text = "device.driver == 'a' && device.attributes['a'].type == 'gpu' \
+            && device.capacity['a'].memory.isGreaterThan(quantity('40Gi'))";
+        assert!(Selector::compile(text).unwrap().steps() < 100);
     }
 
     #[test]

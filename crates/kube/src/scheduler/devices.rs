@@ -34,7 +34,7 @@ pub(super) struct DeviceUsers {
 
 #[derive(Default)]
 struct User {
-    ties: Ties,
+    links: Links,
     seat: Option<Stay>,
     charge: Counts,
     /// Whether the charge is for the devices that it has, and not for those that it asked for.
@@ -45,7 +45,7 @@ struct User {
 
 /// All of a pod that bears on its claims and their other pods.
 #[derive(Debug, Clone, Default, PartialEq)]
-struct Ties {
+struct Links {
     keys: Vec<Name>,
     /// The claims that its charge covers.
     paid: Vec<Name>,
@@ -117,7 +117,7 @@ impl Scheduler {
         }
     }
 
-    /// Brings a pod's ties to its claims, and its charge, up to date.
+    /// Brings a pod's links to its claims, and its charge, up to date.
     pub(super) fn review_devices(&mut self, id: PodId) {
         let Some(tracked) = self.pods.get(&id) else { return };
         let Some(claims) = &tracked.pod.device_claims else { return };
@@ -138,9 +138,9 @@ impl Scheduler {
         if let Some(attempt) = attempt.filter(|_| has_devices) {
             self.rules.lock().devices.leave(attempt);
         }
-        let holds = has_devices || user.ties.holds && tracked.may_be_bound();
-        let (keys, paid) = (claims.keys.clone(), user.ties.paid.clone());
-        self.tie(id, Ties { keys, paid, attempt, is_bound, holds });
+        let holds = has_devices || user.links.holds && tracked.may_be_bound();
+        let (keys, paid) = (claims.keys.clone(), user.links.paid.clone());
+        self.link(id, Links { keys, paid, attempt, is_bound, holds });
 
         self.device_users.changeable.remove(&id);
         self.device_users.waiting.remove(&id);
@@ -156,24 +156,24 @@ impl Scheduler {
     pub(super) fn forget_device_user(&mut self, id: PodId, uid: &Name) {
         let users = &mut self.device_users;
         let Some(user) = users.pods.get(&id) else { return };
-        for key in &user.ties.keys {
+        for key in &user.links.keys {
             users.claims.entry(key.clone()).or_default().note_departure(uid);
         }
-        self.tie(id, Ties::default());
+        self.link(id, Links::default());
         self.device_users.pods.remove(&id);
         self.device_users.waiting.remove(&id);
         self.device_users.changeable.remove(&id);
     }
 
-    /// The one way in which a pod's ties change.
-    fn tie(&mut self, id: PodId, ties: Ties) {
-        let Some(user) = self.device_users.pods.get_mut(&id).filter(|it| it.ties != ties) else {
+    /// The one way in which a pod's links change.
+    fn link(&mut self, id: PodId, links: Links) {
+        let Some(user) = self.device_users.pods.get_mut(&id).filter(|it| it.links != links) else {
             return;
         };
-        let before = std::mem::replace(&mut user.ties, ties.clone());
-        for key in BTreeSet::from_iter(before.keys.iter().chain(&ties.keys)) {
+        let before = std::mem::replace(&mut user.links, links.clone());
+        for key in BTreeSet::from_iter(before.keys.iter().chain(&links.keys)) {
             let claim = self.device_users.claims.entry(key.clone()).or_default();
-            if claim.record(id, Some(&ties).filter(|ties| ties.keys.contains(key)), key) {
+            if claim.record(id, Some(&links).filter(|links| links.keys.contains(key)), key) {
                 self.agenda.pods.extend(claim.users());
             }
             self.review_hold(key);

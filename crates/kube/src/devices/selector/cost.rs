@@ -11,7 +11,7 @@ const MAX_STEPS: u64 = 20_000;
 const MAX_DEPTH: usize = 48;
 const ITEM_BYTES: u64 = 64;
 /// The API server allows a device so many attributes, each of one item.
-const DEVICE_SIZE: u64 = 32;
+const DEVICE: Bound = Bound { size: 32, steps: 0, levels: 3 };
 const REGEX_STEPS: u64 = 100;
 
 /// Their results are of one item.
@@ -27,14 +27,28 @@ const PASSING_FUNCTIONS: &str = "_+_ _?_:_ _[_] _[?_] _?._ bytes dyn lowerAscii 
 struct Bound {
     size: u64,
     steps: u64,
+    /// For `device` and the maps in it: after how many look-ups there is only one item. Else 0.
+    levels: u8,
 }
 
-/// The variables in scope, innermost last, each with its size.
-struct Scope<'a>(Vec<(&'a str, u64)>);
+impl Bound {
+    fn new(size: u64, steps: u64) -> Self {
+        Self { size, steps, levels: 0 }
+    }
+
+    /// Of a field or an element.
+    fn inner(self) -> Self {
+        let size = if self.levels == 1 { 1 } else { self.size };
+        Self { size, steps: self.steps, levels: self.levels.saturating_sub(1) }
+    }
+}
+
+/// The variables in scope, innermost last, each with its bound.
+struct Scope<'a>(Vec<(&'a str, Bound)>);
 
 /// The error follows "it requires".
 pub(super) fn most_steps(expression: &IdedExpr) -> Result<u64, String> {
-    Ok(Scope(vec![("device", DEVICE_SIZE)]).bound(expression, 0)?.steps)
+    Ok(Scope(vec![("device", DEVICE)]).bound(expression, 0)?.steps)
 }
 
 impl<'a> Scope<'a> {
@@ -43,17 +57,20 @@ impl<'a> Scope<'a> {
         if depth > MAX_DEPTH {
             return Err(format!("a selector that is more than {MAX_DEPTH} levels deep"));
         }
-        let (depth, sized) = (depth + 1, |size| Bound { size, steps: 0 });
+        let (depth, sized) = (depth + 1, |size| Bound::new(size, 0));
         let of_bytes = |bytes: usize| sized(1 + bytes as u64 / ITEM_BYTES);
-        let Bound { size, steps } = match &expression.expr {
+        let Bound { size, steps, levels } = match &expression.expr {
             Expr::Literal(LiteralValue::String(text)) => of_bytes(text.inner().len()),
             Expr::Literal(LiteralValue::Bytes(bytes)) => of_bytes(bytes.inner().len()),
             Expr::Literal(_) => sized(1),
             Expr::Ident(name) => {
                 let known = self.0.iter().rev().find(|(known, _)| known == name);
-                sized(known.map_or(1, |(_, size)| *size))
+                known.map_or(sized(1), |(_, bound)| Bound { steps: 0, ..*bound })
             }
-            Expr::Select(select) => self.bound(&select.operand, depth)?,
+            Expr::Select(select) => match self.bound(&select.operand, depth)? {
+                Bound { levels: 3, steps, .. } if select.field == "driver" => Bound::new(1, steps),
+                operand => operand.inner(),
+            },
             Expr::List(list) => self.sum(&list.elements, depth)?,
             Expr::Map(map) => {
                 let parts = map.entries.iter().flat_map(|entry| match &entry.expr {
@@ -71,7 +88,7 @@ impl<'a> Scope<'a> {
         if steps.max(size) > MAX_STEPS {
             return Err(format!("a selector that may take over {MAX_STEPS} steps for each device"));
         }
-        Ok(Bound { size, steps })
+        Ok(Bound { size, steps, levels })
     }
 
     fn sum(
@@ -80,8 +97,8 @@ impl<'a> Scope<'a> {
         depth: usize,
     ) -> Result<Bound, String> {
         parts.into_iter().try_fold(Bound::default(), |sum, part| {
-            let Bound { size, steps } = self.bound(part, depth)?;
-            Ok(Bound { size: sum.size + size.max(1), steps: sum.steps + steps })
+            let Bound { size, steps, .. } = self.bound(part, depth)?;
+            Ok(Bound::new(sum.size + size.max(1), sum.steps + steps))
         })
     }
 
@@ -91,15 +108,19 @@ impl<'a> Scope<'a> {
         if name != "split" && !is_among(SCALAR_FUNCTIONS) && !is_among(PASSING_FUNCTIONS) {
             return Err(format!("the CEL function `{name}`"));
         }
-        let Bound { size, steps } =
+        if let ("_[_]" | "_[?_]" | "_?._", [operand, key]) = (name, &call.args[..]) {
+            let (inner, key) = (self.bound(operand, depth)?.inner(), self.bound(key, depth)?);
+            return Ok(Bound { steps: inner.steps + key.steps, ..inner });
+        }
+        let Bound { size, steps, .. } =
             self.sum(call.target.as_deref().into_iter().chain(&call.args), depth)?;
         Ok(match name {
-            "split" => Bound { size: size * ITEM_BYTES, steps },
-            "matches" => Bound { size: 1, steps: steps + size * REGEX_STEPS },
+            "split" => Bound::new(size * ITEM_BYTES, steps),
+            "matches" => Bound::new(1, steps + size * REGEX_STEPS),
             // These compare at every offset.
-            "indexOf" | "lastIndexOf" => Bound { size: 1, steps: steps + size * size },
-            _ if is_among(SCALAR_FUNCTIONS) => Bound { size: 1, steps },
-            _ => Bound { size, steps },
+            "indexOf" | "lastIndexOf" => Bound::new(1, steps + size * size),
+            _ if is_among(SCALAR_FUNCTIONS) => Bound::new(1, steps),
+            _ => Bound::new(size, steps),
         })
     }
 
@@ -108,15 +129,16 @@ impl<'a> Scope<'a> {
         let range = self.bound(&parts.iter_range, depth)?;
         let first = self.bound(&parts.accu_init, depth)?;
         let outer = self.0.len();
-        self.0.push((&parts.accu_var, first.size));
+        self.0.push((&parts.accu_var, first));
         let items = std::iter::once(&parts.iter_var).chain(&parts.iter_var2);
-        self.0.extend(items.map(|name| (name.as_str(), range.size)));
+        self.0.extend(items.map(|name| (name.as_str(), Bound::new(range.size, 0))));
         let turn = self.sum([&parts.loop_cond, &parts.loop_step], depth)?;
         self.0.truncate(outer);
-        self.0.push((&parts.accu_var, first.size + range.size * turn.size));
+        let last = Bound::new(first.size + range.size * turn.size, 0);
+        self.0.push((&parts.accu_var, if range.size == 0 { first } else { last }));
         let result = self.bound(&parts.result, depth)?;
         self.0.truncate(outer);
         let steps = range.steps + first.steps + range.size * turn.steps + result.steps;
-        Ok(Bound { size: result.size, steps })
+        Ok(Bound { steps, ..result })
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use allot_model::{Name, Span, Time};
 
-use super::{DeviceUsers, Ties};
+use super::{DeviceUsers, Links};
 use crate::devices::{Counts, Demand, Hindrance, Lasts, Stake};
 use crate::scheduler::pods::{PodId, State};
 use crate::scheduler::report::{Obstacle, ObstacleReason};
@@ -84,14 +84,14 @@ impl Scheduler {
         let rules = self.rules.lock();
         let pays_for = |key: &&Name| {
             let mut others = users.claims[*key].payers().filter(|payer| *payer != id);
-            match user.ties.paid.contains(key) {
+            match user.links.paid.contains(key) {
                 // The watch may show its claim deallocated before it shows that the pod has ended.
-                true => !others.any(|other| users.pods[&other].ties.is_bound),
+                true => !others.any(|other| users.pods[&other].links.is_bound),
                 false => others.next().is_none() && rules.devices.claims.allocation(key).is_some(),
             }
         };
-        let paid = Vec::from_iter(user.ties.keys.iter().filter(pays_for).cloned());
-        if user.is_billed && paid == user.ties.paid {
+        let paid = Vec::from_iter(user.links.keys.iter().filter(pays_for).cloned());
+        if user.is_billed && paid == user.links.paid {
             return;
         }
         let mut charge = Counts::default();
@@ -109,8 +109,8 @@ impl Scheduler {
         let Some(user) = self.device_users.pods.get_mut(&id) else { return };
         let is_news = (&user.charge, &user.demand) != (&charge, &demand);
         (user.charge, user.demand) = (charge, demand);
-        let ties = Ties { paid, ..user.ties.clone() };
-        self.tie(id, ties);
+        let links = Links { paid, ..user.links.clone() };
+        self.link(id, links);
         match self.pods.get_mut(&id).filter(|_| is_news) {
             Some(new) if new.state == State::New => self.device_users.add_to(id, &mut new.pod),
             Some(known) => {

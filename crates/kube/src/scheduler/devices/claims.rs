@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::{AttemptId, Name, Span, Time};
 
-use super::Ties;
+use super::Links;
 use crate::devices::{Claims, Hold, MAX_CONSUMERS};
 use crate::object::{Change, Consumer, DeviceClaim, Table};
 use crate::scheduler::pods::PodId;
@@ -73,14 +73,14 @@ impl ClaimUse {
         self.departed.insert(uid.clone());
     }
 
-    /// With no ties the pod is taken out. Returns whether the other pods' charges may change.
-    pub(super) fn record(&mut self, id: PodId, ties: Option<&Ties>, key: &Name) -> bool {
+    /// With no links the pod is taken out. Returns whether the other pods' charges may change.
+    pub(super) fn record(&mut self, id: PodId, links: Option<&Links>, key: &Name) -> bool {
         let outline = |it: &Self| (it.users.len() > 1, it.payers.is_empty());
         let before = outline(self);
         self.users.remove(&id);
         self.holders.remove(&id);
         self.payers.remove(&id);
-        if let Some(Ties { paid, attempt, is_bound, holds, .. }) = ties {
+        if let Some(Links { paid, attempt, is_bound, holds, .. }) = links {
             self.users.insert(id);
             if *holds {
                 self.holders.insert(id, *attempt);
@@ -89,7 +89,7 @@ impl ClaimUse {
                 self.payers.insert(id);
             }
         }
-        outline(self) != before || ties.is_none() && self.payers.is_empty()
+        outline(self) != before || links.is_none() && self.payers.is_empty()
     }
 
     /// Whether it may no longer be reserved for a pod for which the watch shows that it is.
@@ -128,7 +128,7 @@ impl Scheduler {
             // Their seats were found for another claim of this name.
             let is_choosing = |id: &PodId| {
                 let user = &self.device_users.pods[id];
-                user.seat.is_some() && !user.ties.holds
+                user.seat.is_some() && !user.links.holds
             };
             for id in Vec::from_iter(used.users().filter(is_choosing)) {
                 self.release(id);

@@ -2,7 +2,7 @@
 
 use allot_model::{Name, Span};
 
-use super::{Stay, Ties};
+use super::{Links, Stay};
 use crate::devices::Hold;
 use crate::scheduler::pods::PodId;
 use crate::scheduler::report::{Obstacle, ObstacleReason};
@@ -62,12 +62,12 @@ impl Scheduler {
     fn choose_devices(&mut self, id: PodId) -> Result<(), String> {
         let Some(user) = self.device_users.pods.get_mut(&id) else { return Ok(()) };
         let (Some(stay @ Stay { allocated: None, .. }), Some(attempt)) =
-            (&mut user.seat, user.ties.attempt)
+            (&mut user.seat, user.links.attempt)
         else {
             return Ok(());
         };
         let mut guard = self.rules.lock();
-        let (rules, keys) = (&mut *guard, &user.ties.keys);
+        let (rules, keys) = (&mut *guard, &user.links.keys);
         let claims = &rules.devices.claims;
         if keys.iter().any(|key| *claims.hold(key) == Hold::Fading) {
             return Ok(());
@@ -80,8 +80,8 @@ impl Scheduler {
         }
         drop(guard);
         stay.allocated = Some(open.clone());
-        let ties = Ties { holds: true, ..user.ties.clone() };
-        self.tie(id, ties);
+        let links = Links { holds: true, ..user.links.clone() };
+        self.link(id, links);
         for key in &open {
             self.device_users.wake(std::slice::from_ref(key), &mut self.agenda);
         }
@@ -92,7 +92,7 @@ impl Scheduler {
     fn readiness_of_claims(&self, id: PodId) -> Readiness {
         let rules = self.rules.lock();
         let (claims, user) = (&rules.devices.claims, self.device_users.pods.get(&id));
-        let keys = user.map_or(&[][..], |user| &user.ties.keys);
+        let keys = user.map_or(&[][..], |user| &user.links.keys);
         let to_deallocate = |key| format!("claim {key} to give up its devices");
         let Some(Stay { node, allocated: Some(allocated), .. }) = self.stay(id) else {
             let fading = keys.iter().find(|key| *claims.hold(key) == Hold::Fading);

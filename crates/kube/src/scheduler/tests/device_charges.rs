@@ -22,7 +22,7 @@ fn plugin_gpus(count: u32) -> Value {
 
 impl Cluster {
     /// What our pods take of all nodes.
-    fn used(&self, resource: &str) -> u64 {
+    pub(super) fn used(&self, resource: &str) -> u64 {
         let nodes = self.scheduler.nodes();
         nodes.iter().filter_map(|node| node.status.used.get(resource)).sum()
     }

@@ -185,3 +185,46 @@ fn sharing_a_claim_keeps_no_borrowed_device() {
         assert_eq!((&*cluster.devices("owner"), cluster.evictions()), ("n0/gpu-0", Vec::new()));
     }
 }
+
+#[test]
+fn a_gang_runs_on_when_the_member_that_is_charged_for_its_claim_succeeds() {
+    let mut cluster = with_gpus("", &[&["T4"]]);
+    cluster.add([device_claim("one", some_gpus(1))]);
+    cluster.add(["a", "b", "c"].map(|name| using(pod(name, 1), "one").in_gang("g", 3)));
+    cluster.done();
+    cluster.patch("a", json!({"status": {"phase": "Succeeded"}}));
+    cluster.wait("1h");
+    assert_eq!((cluster.done(), cluster.used("gpu")), (Vec::new(), 1000));
+    cluster.hand_over();
+    cluster.wait("1h");
+    assert_eq!((cluster.done(), cluster.used("gpu")), (Vec::new(), 1000));
+}
+
+#[test]
+fn a_gangs_replacement_gets_the_lost_members_device_before_an_older_pod() {
+    let mut cluster = with_gpus("", &[&["T4"; 2]]);
+    cluster.add(gang(2).into_iter().map(|object| object.controlled_by("StatefulSet", "set")));
+    cluster.add(asking("rival", some_gpus(1)));
+    cluster.finish("m0");
+    cluster.add(asking("m2", some_gpus(1)).map(|object| object.in_gang("g", 2)));
+    assert_eq!((&*cluster.devices("m2"), cluster.node_of("rival")), ("n0/gpu-0", None));
+}
+
+#[test]
+fn a_task_groups_seats_keep_gpus_for_pods_that_bring_claims() {
+    let mut cluster = with_gpus("", &[&["T4"; 2]]);
+    let groups =
+        json!([{"name": "work", "minMember": 2, "minResource": {"cpu": 1, "nvidia.com/gpu": 1}}]);
+    let member = |name| {
+        asking(name, some_gpus(1)).map(|object| {
+            let object = object.label("applicationId", "train");
+            let object = object.annotate("yunikorn.apache.org/task-groups", &groups.to_string());
+            object.annotate("yunikorn.apache.org/task-group-name", "work")
+        })
+    };
+    cluster.add(member("first"));
+    cluster.add(asking("rival", some_gpus(1)));
+    cluster.add(member("second"));
+    assert_eq!([cluster.devices("first"), cluster.devices("second")], ["n0/gpu-0", "n0/gpu-1"]);
+    assert_eq!((cluster.used("gpu"), cluster.node_of("rival")), (2000, None));
+}
