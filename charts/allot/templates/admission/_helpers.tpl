@@ -62,9 +62,10 @@ spec:
   "queue" "applicationId" "spark-app-selector"
   "scheduling.x-k8s.io/pod-group" "pod-group.scheduling.sigs.k8s.io"
   "scheduling.k8s.io/group-name" "scheduling.volcano.sh/group-name" "scheduling.volcano.sh/queue-name"
-  "volcano.sh/queue-name" "volcano.sh/preemptable" "kai.scheduler/queue"
-  "kueue.x-k8s.io/queue-name" "kueue.x-k8s.io/pod-group-name" "jobset.sigs.k8s.io/jobset-name"
-  "leaderworkerset.sigs.k8s.io/name" "leaderworkerset.sigs.k8s.io/group-index"
+  "volcano.sh/queue-name" "volcano.sh/task-spec" "volcano.sh/preemptable" "kai.scheduler/queue"
+  "kueue.x-k8s.io/queue-name" "kueue.x-k8s.io/pod-group-name" "kueue.x-k8s.io/pod-group-total-count"
+  "jobset.sigs.k8s.io/jobset-name" "leaderworkerset.sigs.k8s.io/name" "leaderworkerset.sigs.k8s.io/size"
+  "leaderworkerset.sigs.k8s.io/group-index" "leaderworkerset.sigs.k8s.io/group-key"
   "batch.kubernetes.io/job-index-failure-count"
 }}
 {{- printf "'^(%s|(%s)$)'" (join "|" $prefixes) (join "|" $keys) | replace "." "[.]" }}

@@ -131,6 +131,21 @@ fn config_check_reads_stdin_unless_it_is_a_terminal() {
 }
 
 #[test]
+fn config_check_takes_the_files_of_allot_kube_and_a_server_does_not() {
+    let cluster = Cluster::new("");
+    let window = "[{name: w, nodes: [n0], from: 2027-01-31T14:00Z, until: 2027-01-31T17:00Z}]";
+    cluster.write("windows.yaml", window);
+    cluster.write("gpus.yaml", "queues: [{name: a, max: {nvidia.com/gpu: 1}}]");
+    cluster.write("queues.yaml", "partitions: [{name: default, queues: [{name: a}, {name: b}]}]");
+    let check = |flags: &str| cluster.attempt(&format!("config check {flags}"));
+    assert_has(&check("--windows windows.yaml").succeeded(), "for `allot kube`: 1 window");
+    let both = check("queues.yaml --windows windows.yaml").succeeded();
+    assert_has(&both, "2 queues, 1 partition, 1 window");
+    check("--kube gpus.yaml").failed(1, "write `gpu`");
+    cluster.attempt("config apply --dry-run queues.yaml").failed(1, "not for a server");
+}
+
+#[test]
 fn config_check_and_apply_print_the_configuration_as_json() {
     let cluster = Cluster::new("");
     cluster.write("two.yaml", "queues: [{name: a}, {name: b}]");

@@ -105,6 +105,13 @@ const KEYS: &[&str] = &[
     "applicationId",
     "spark-app-selector",
     "scheduling.x-k8s.io/pod-group",
+    "scheduling.k8s.io/group-name",
+    "volcano.sh/queue-name",
+    "kai.scheduler/queue",
+    "kueue.x-k8s.io/queue-name",
+    "kueue.x-k8s.io/pod-group-name",
+    "jobset.sigs.k8s.io/jobset-name",
+    "leaderworkerset.sigs.k8s.io/group-index",
 ];
 
 #[test]
@@ -113,7 +120,8 @@ fn the_policies_close_what_the_edit_role_leaves_open() {
     let cluster = Cluster::with_flags(MUTATING, &[]);
     let _controllers = cluster.start_controllers("clusterrole-aggregation,job");
     let admission = json!({"setSchedulerName": true, "exemptUsers": ["bob"]});
-    let _allot = Release::install(&cluster, "allot", values(admission)).lead(&cluster);
+    let values = values(admission).with(json!({"otherSchedulerNames": ["volcano"]}));
+    let _allot = Release::install(&cluster, "allot", values).lead(&cluster);
     let closed = namespace("closed").label("allot/tenant", "true");
     cluster.api.create([node("n0", 8), namespace("open"), closed]);
     // `edit` lacks the right to resize, but a cluster may add it in this way.
@@ -150,6 +158,7 @@ fn the_policies_close_what_the_edit_role_leaves_open() {
         Request::create(pod("new", 1).label("allot/queue", "closed").in_gang("pair", 2)),
         Request::patch("running", json!({}).label("queued", "x").annotate("my.allot/note", "x")),
         Request::patch("gated", json!({}).label("allot/queue", "x")),
+        Request::create(pod("new", 1).spec(json!({"schedulerName": "volcano"}))),
         Request::resize("500m"),
         Request { method: "DELETE", path: "pods/running".to_owned(), body: deletion },
     ] {

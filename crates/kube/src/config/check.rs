@@ -43,7 +43,10 @@ impl Checked {
         }
         match &maps[..] {
             [map] => Self::of(&source.name, map),
-            [] => Err(FileError::new(&source.name, "holds no ConfigMap with a configuration")),
+            [] => {
+                let cause = "holds no object of `kind: ConfigMap` with queues or windows";
+                Err(FileError::new(&source.name, cause))
+            }
             several => {
                 let names = Vec::from_iter(several.iter().map(|map| &*map.metadata.name));
                 let cause = format!("holds the ConfigMaps {}; give only one", names.join(", "));
@@ -169,7 +172,7 @@ metadata:
             ("allot.yaml: |", "allot.yaml:", "`allot.yaml` under `data` must be text"),
             ("allot.yaml", "allot.yml", "is `allot.yml` misspelt?"),
             ("kind: ConfigMap", "kind: [", "map.yaml:"),
-            ("kind: ConfigMap", "kind: Secret", "holds no ConfigMap"),
+            ("kind: ConfigMap", "kind: Secret", "holds no object of `kind: ConfigMap`"),
         ] {
             let error = check(&PRINTED.replace(good, bad)).unwrap_err();
             assert!(error.contains(words), "{error}");

@@ -232,7 +232,7 @@ impl Scheduler {
             tracing::warn!("pod {} counts toward {RECOVERY_QUEUE}: {cause:?}", pod.metadata.key());
             let rules = self.rules.lock();
             let node = pod.node.as_ref().and_then(|node| rules.nodes.get(node));
-            let name = Some(job_name(&pod.metadata.namespace, &pod.metadata.name));
+            let name = Some(job_name(&pod.metadata.namespace, name));
             JobHeader {
                 spec: JobSpec { name, priority: pod.priority, ..JobSpec::default() },
                 identity: Identity { user: pod.metadata.namespace.clone(), groups: Vec::new() },
