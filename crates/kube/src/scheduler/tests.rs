@@ -4,6 +4,7 @@ mod applications;
 mod asking;
 mod autoscalers;
 mod cluster;
+mod configuring;
 mod critical;
 mod device_charges;
 mod device_faults;

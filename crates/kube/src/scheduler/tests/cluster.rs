@@ -117,6 +117,12 @@ impl Cluster {
         self.changes.push_back(News::Config(self.config.clone()));
     }
 
+    pub(super) fn configure(&mut self, config: &str) {
+        self.config = Arc::new(crate::config::parse("", config.as_bytes()).unwrap());
+        self.changes.push_back(News::Config(self.config.clone()));
+        self.settle();
+    }
+
     /// Saves the past, if the scheduler says that it has changed.
     pub(super) fn save(&mut self) {
         self.scheduler.set_time(self.now);
