@@ -26,7 +26,12 @@ impl Engine {
                 let claim = place::claim_replaced_by(&self.state, job, seats[0].group);
                 self.start(job, seats, Basis::Ordinary(claim));
             }
-            Ok(seats) => _ = self.take_from_trials(lane, job, &seats),
+            // What follows puts the lane to sleep if it fails, and is tried again when it is woken.
+            _ if !self.waiting[lane].is_awake() => {}
+            Ok(seats) => {
+                budget.spend(1);
+                self.take_from_trials(lane, job, &seats);
+            }
             Err(_) if self.may_reserve_at_once(lane, job) => {
                 budget.spend(1);
                 self.reserve(lane);
@@ -35,13 +40,11 @@ impl Engine {
         }
     }
 
-    /// A lane that sleeps has been refused a reservation already, and is woken when that may change.
     /// It takes over nobody's place among the reservations, since that job could take it back.
     fn may_reserve_at_once(&self, lane: LaneKey, job: JobKey) -> bool {
         let state = &self.state;
         let holders = state.holds.in_partition(state.partition_of(job)).jobs.len();
-        self.waiting[lane].is_awake()
-            && self.waiting[lane].head() == job
+        self.waiting[lane].head() == job
             && !state.holds.holds_anything(job)
             && state.jobs[job].rests_until <= state.now
             && holders < state.scheduling.max_reservations as usize
