@@ -62,9 +62,11 @@ impl Scheduler {
     /// `members` are those that stay, oldest first, here and below.
     pub(super) fn shape_of_kueue_group(&self, members: &[PodId]) -> Result<GangShape, Obstacle> {
         let size = self.size_by(members, KUEUE_GROUP, KUEUE_SIZE)?;
-        // Kueue admits a group only when it is whole, so any that are missing have finished.
-        let is_managed = |id: &PodId| self.pods[id].pod.metadata.label(KUEUE_MANAGES).is_some();
-        let is_whole = members.iter().all(is_managed);
+        // Kueue admits a group only when it is whole, so any that are missing before it runs have
+        // finished. Those that go missing while it runs may be lost.
+        let is_whole = members.iter().map(|id| &self.pods[id]).all(|member| {
+            member.pod.metadata.label(KUEUE_MANAGES).is_some() && member.pod.node.is_none()
+        });
         Ok(GangShape::Gathered(if is_whole { size.min(members.len()) } else { size }))
     }
 

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::cluster::{Cluster, NOTHING};
 use super::objects::{Edit, budget, node, object, pod, pod_group};
+use super::operators::kueue_pod;
 
 const JOB_SET: &str = "jobset.sigs.k8s.io/jobset-name";
 const TEAMS: &str =
@@ -95,6 +96,17 @@ fn a_new_node_goes_to_the_damaged_gang_whether_or_not_the_replacement_is_there()
         assert_eq!(cluster.done(), ["bind d n3"]);
         assert_eq!(cluster.jobs(), ["default/rival other default", "default/g default default"]);
     }
+}
+
+#[test]
+fn kueues_group_is_repaired_too() {
+    let member = |name| kueue_pod(name, 2).label("kueue.x-k8s.io/managed", "true");
+    let mut cluster = Cluster::new(TEAMS, &[2, 2]);
+    cluster.add(["a", "b"].map(member));
+    lose(&mut cluster, "b");
+    cluster.add([rival("rival", 2), member("c")]);
+    cluster.add([node("n2", 2)]);
+    assert_eq!(cluster.done(), ["bind a n0", "bind b n1", "bind c n2"]);
 }
 
 #[test]
