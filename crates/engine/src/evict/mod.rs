@@ -9,6 +9,7 @@ mod reach;
 mod rights;
 mod search;
 mod spare;
+mod victim;
 mod victims;
 
 use allot_model::Time;

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::claimant::{Claimant, Unit, Victim};
+use super::claimant::Claimant;
 use super::plan::Draft;
 use super::search::Goal;
+use super::victim::{Unit, Victim};
 use super::victims::{Cost, cost};
 use crate::state::NodeKey;
 

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use allot_model::EvictionReason;
 
-use super::claimant::{Claimant, Unit, Victim};
+use super::claimant::Claimant;
 use super::force::Force;
 use super::rights::Right;
 use super::search::Goal;
+use super::victim::{Unit, Victim};
 use super::victims::{Victims, cost};
 use crate::check::{Purpose, places_in};
 use crate::place::{self, Limit, all_fit};

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 
 use allot_model::Span;
 
-use super::claimant::{Claimant, Tier, Unit, Victim};
+use super::claimant::Claimant;
 use super::exposed::Exposed;
+use super::victim::{Tier, Unit, Victim};
 use super::victims::{Victims, cost};
 use crate::base::amounts::Resource;
 use crate::base::room::Room;

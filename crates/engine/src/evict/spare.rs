@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::Placement;
 
-use super::claimant::{Claimant, Victim};
+use super::claimant::Claimant;
 use super::plan::Draft;
+use super::victim::Victim;
 use crate::check::Purpose;
 use crate::place::{self, Arrangement, Bin, Supposing, all_fit};
 use crate::state::NodeKey;

@@ -6,8 +6,9 @@ use allot_model::{AttemptId, Party};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::claimant::{Claimant, Tier, Unit, Victim};
+use super::claimant::Claimant;
 use super::rights::{Counting, Taking};
+use super::victim::{Tier, Unit, Victim};
 use crate::base::amounts::Amounts;
 use crate::base::room::Room;
 use crate::base::sign::Sign;
