@@ -10,6 +10,7 @@ use super::cluster::Cluster;
 use super::critical::daemon;
 use super::gangs::driver;
 use super::objects::{Edit, HOST, budget, namespace, node, pod, soft_spread};
+use super::operators::{leader_worker_set, set_member, volcano_group, volcano_pod};
 use super::overruling::guaranteed;
 use super::placement::{toward, with_port};
 use crate::scheduler::pods::State;
@@ -38,7 +39,16 @@ fn no_node_is_overfilled_and_all_ends_well() {
         let config = format!(
             "scheduling: {{preemption_delay: 1s, max_reservations: {reservations}, {more}}}"
         );
-        let mut cluster = Cluster::new(&config, &[CPUS; NODES.len()]);
+        // The max keeps out nothing that fits, but pods ask for nodes under it.
+        let max =
+            if has_operators(seed) { "queues: [{name: default, max: {cpu: 18}}]" } else { "" };
+        let mut cluster = Cluster::new(&format!("{config}\n{max}"), &[CPUS; NODES.len()]);
+        if has_operators(seed) {
+            cluster.has_autoscaler = true;
+            cluster.add([leader_worker_set("LeaderReady")]);
+            cluster.add([volcano_group("etl", json!({"minResources": {"cpu": 7}}))]);
+            cluster.hand_over();
+        }
         if seed % 3 == 2 {
             cluster.declare("[{name: repair, nodes: [n0], from: 1150s, until: 1250s}]");
         }
@@ -119,6 +129,8 @@ impl Run {
             .spec(json!({"priority": self.random.u32(0..3)}));
         let one = if is_contested(self.seed) { contesting(one, turn) } else { one };
         let pods = match self.random.u32(0..8) {
+            0..3 if has_operators(self.seed) => vec![volcano_pod(&name, cpu, "etl")],
+            7 if has_operators(self.seed) => vec![set_member(&name, cpu, "0")],
             6 if is_contested(self.seed) => vec![
                 daemon(&name, cpu, NODES[turn as usize % NODES.len()])
                     .annotate("allot/restart", "false"),
@@ -149,7 +161,8 @@ impl Run {
     }
 
     fn pods(&self) -> impl Iterator<Item = &Value> {
-        self.cluster.objects.values().filter(|object| object["kind"] == "Pod")
+        let is_placeholder = |pod: &Value| pod["metadata"]["namespace"] == "allot";
+        self.cluster.objects.values().filter(move |it| it["kind"] == "Pod" && !is_placeholder(it))
     }
 
     fn pods_on(&self, node: &str) -> impl Iterator<Item = &Value> {
@@ -172,11 +185,13 @@ impl Run {
     }
 
     fn heal(&mut self) {
+        // Longer than seats are kept.
+        let a_while = if has_operators(self.seed) { "1000s" } else { "100s" };
         for _ in 0..20 {
-            self.cluster.wait("100s");
+            self.cluster.wait(a_while);
             self.assert_nodes_hold();
             if !self.pods().any(is_terminating) {
-                return self.cluster.wait("100s");
+                return self.cluster.wait(a_while);
             }
             while self.pods().any(is_terminating) {
                 self.remove(is_terminating);
@@ -268,6 +283,11 @@ impl Drop for Run {
 /// Whether a run has guarantees, disruption budgets, preferences and critical pods.
 fn is_contested(seed: u64) -> bool {
     seed % 5 >= 3
+}
+
+/// Whether a run has gangs whose later pods are guessed, and signals for autoscalers.
+fn has_operators(seed: u64) -> bool {
+    seed % 5 == 2
 }
 
 fn contesting(pod: Value, turn: u32) -> Value {
