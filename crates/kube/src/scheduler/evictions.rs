@@ -1,6 +1,6 @@
 //! A claim is recorded in `nominatedNodeName`, and only then are its victims evicted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use allot_engine::{Claim, Input};
 use allot_model::{AttemptId, CPU, EvictionReason, GPU, JobId, Span};
@@ -115,7 +115,10 @@ impl Scheduler {
             }
         };
         let Some(job) = self.jobs.get(&claimant).filter(|job| !job.claims.is_empty()) else {
-            self.spare(victim);
+            match self.heir_of(claimant, victim) {
+                Some(heir) => self.hand_victim_to(heir, victim),
+                None => self.spare(victim),
+            }
             return false;
         };
         let is_recorded = |(pod, _): &(PodId, usize)| {
@@ -124,6 +127,29 @@ impl Scheduler {
         };
         // While the claimant is on the agenda, its nominations may be those of an earlier claim.
         !self.agenda.jobs.contains(&claimant) && job.waiting.iter().all(is_recorded)
+    }
+
+    /// The job to which a claim has yielded, with its victims. Sparing those would undo the heir's
+    /// claim, and the first job would claim and yield again without end.
+    fn heir_of(&self, claimant: JobId, victim: PodId) -> Option<JobId> {
+        let first = self.jobs.get(&claimant).filter(|job| job.started.is_none())?;
+        let State::Seated { job, .. } = self.pods[&victim].state else { return None };
+        let nodes = BTreeSet::from_iter(self.jobs[&job].seats.iter().map(|seat| &seat.node));
+        let takes_over = |other: &Job| {
+            (other.priority > first.priority || other.route.queue != first.route.queue)
+                && other.claims.keys().any(|node| nodes.contains(node))
+        };
+        self.jobs.iter().find(|(_, other)| takes_over(other)).map(|(id, _)| *id)
+    }
+
+    fn hand_victim_to(&mut self, heir: JobId, victim: PodId) {
+        self.jobs.entry(heir).and_modify(|job| job.victims.push(victim));
+        self.change_pod(victim, |tracked| {
+            let action = tracked.removal.as_mut().map(|removal| &mut removal.action);
+            if let Some(Action::Evict { claimant, .. }) = action {
+                *claimant = Claimant::Job(heir);
+            }
+        });
     }
 
     pub(super) fn spare(&mut self, victim: PodId) {
