@@ -39,15 +39,14 @@ pub(super) struct Victim {
 }
 
 /// Lower goes first: what nothing guards, and of that trials, lent room, then the queue that borrows
-/// most, and in it the lowest priority. Work that others depend on goes after all that the same
-/// right reaches.
+/// most, and in it what nothing depends on and then the lowest priority.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Tier {
     guard: Guard,
     is_ordinary: bool,
     reason: EvictionReason,
-    has_dependents: bool,
     borrowed: Reverse<[Share; 2]>,
+    has_dependents: bool,
     priority: i32,
 }
 

@@ -13,35 +13,43 @@ const JOB_SET: &str = "jobset.sigs.k8s.io/jobset-name";
 /// The pods of gangs that have succeeded and still exist.
 #[derive(Default)]
 pub(super) struct Successes {
-    /// Each pod's uid with that of its controller. No map is empty.
-    by_run: BTreeMap<Run, BTreeMap<Name, Name>>,
-    runs: HashMap<Name, Run>,
+    /// By the uid of their controller, how many there are. No map is empty, and no count is 0.
+    by_run: BTreeMap<Run, BTreeMap<Name, usize>>,
+    /// By its uid, where each is counted.
+    pods: HashMap<Name, (Run, Name)>,
 }
 
 /// A gang with what made its pods, or else with nothing. Another run may use the same name.
 type Run = (GangKey, Name);
 
 impl Successes {
+    pub(super) fn includes(&self, uid: &str) -> bool {
+        self.pods.contains_key(uid)
+    }
+
     fn add(&mut self, gang: GangKey, pod: &Meta) {
         let run = (gang, maker_of(pod));
         let controller = pod.controller.as_ref().map(|it| it.uid.clone()).unwrap_or_default();
-        self.by_run.entry(run.clone()).or_default().insert(pod.uid.clone(), controller);
-        self.runs.insert(pod.uid.clone(), run);
+        *self.by_run.entry(run.clone()).or_default().entry(controller.clone()).or_default() += 1;
+        self.pods.insert(pod.uid.clone(), (run, controller));
     }
 
     fn remove(&mut self, uid: &Name) {
-        if let Some(run) = self.runs.remove(uid)
-            && let Some(pods) = self.by_run.get_mut(&run)
-            && pods.remove(uid).is_some()
-            && pods.is_empty()
-        {
+        let Some((run, controller)) = self.pods.remove(uid) else { return };
+        let Some(counts) = self.by_run.get_mut(&run) else { return };
+        match counts.get_mut(&controller) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => _ = counts.remove(&controller),
+        }
+        if counts.is_empty() {
             self.by_run.remove(&run);
         }
     }
 
-    /// The controller of each pod.
-    fn of(&self, run: &Run) -> impl Iterator<Item = &Name> + use<'_> {
-        self.by_run.get(run).into_iter().flat_map(BTreeMap::values)
+    /// Those of the controllers that `is_counted` picks.
+    fn count(&self, run: &Run, is_counted: impl Fn(&Name) -> bool) -> usize {
+        let counts = self.by_run.get(run).into_iter().flatten();
+        counts.filter(|(controller, _)| is_counted(controller)).map(|(_, count)| count).sum()
     }
 }
 
@@ -67,6 +75,13 @@ impl Scheduler {
                 && !pod.metadata.is_deleted()
                 && let Some(gang) = GangKey::of(pod)
             {
+                // The pod that follows a success replaces nothing that was lost.
+                let member = self.ids_by_uid.get(&pod.metadata.uid).map(|id| &self.pods[id]);
+                if member.is_some_and(|member| member.keeps_a_seat())
+                    && let Some(gang) = self.gangs.get_mut(&gang)
+                {
+                    gang.most_members = gang.most_members.saturating_sub(1);
+                }
                 self.agenda.gangs.insert(gang.clone());
                 self.successes.add(gang, &pod.metadata);
             }
@@ -88,8 +103,8 @@ impl Scheduler {
         for maker in makers {
             // Pods with no controller that have all succeeded were an earlier run.
             let per_run = if maker.is_empty() { size.max(1) } else { usize::MAX };
-            let succeeded = self.successes.of(&(key.clone(), maker));
-            finished += succeeded.filter(|its| !widths.contains_key(its)).count() % per_run;
+            let run = (key.clone(), maker);
+            finished += self.successes.count(&run, |its| !widths.contains_key(its)) % per_run;
         }
         // There may be more pods than the gang needs, and so still enough.
         let at_hand = others + widths.values().map(|width| width.now).sum::<usize>();

@@ -100,6 +100,15 @@ impl Declaration {
         Self { by, needs, timeout: DEFAULT_TIMEOUT, is_hard: false }
     }
 
+    /// How many pods it cannot do without. Task groups go on with any number.
+    pub(super) fn least_members(&self) -> Option<usize> {
+        match &self.needs {
+            Needs::TaskGroups(_) => None,
+            Needs::Total(total) => Some(total.members),
+            Needs::Followers(followers) => Some(followers.size),
+        }
+    }
+
     /// Whether it stops waiting for room at its timeout.
     pub(super) fn gives_up(&self) -> bool {
         !matches!(self.needs, Needs::Followers(Followers { are_known: true, .. }))

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use allot_engine::Prospect;
 use allot_model::{JobId, Time};
 
 use super::gang_shape::{Declaration, GangKey, GangShape};
+use super::job_header::JobHeader;
 use super::pods::{PodId, State};
 use super::repair::Damage;
 use super::report::{Obstacle, ObstacleReason};
 use super::task_list::TaskList;
 use super::{Scheduler, Timer};
+use crate::object::Pod;
 use crate::write::Action;
 
 /// YuniKorn's reason for a gang that has timed out, which operators look for.
@@ -23,6 +26,11 @@ pub(super) struct Gang {
     /// Its job that has yet to start: the whole gang, or what a running one lacks.
     waiting: Option<JobId>,
     pub(super) running: Option<JobId>,
+    /// Replacements that have started. They join `running` once they are bound, so that a binding
+    /// that fails undoes only them.
+    pub(super) joining: Vec<JobId>,
+    /// The pod that gave it its queue and user, as it was then. No later pod or label changes those.
+    pub(super) founder: Option<Box<Pod>>,
     /// The most members that it has had at once since it started, up to what it still needs.
     pub(super) most_members: usize,
     pub(super) damage: Damage,
@@ -73,11 +81,15 @@ impl Scheduler {
         let Some(gang) = self.gangs.get_mut(key) else { return };
         gang.waiting.take_if(|job| !self.jobs.contains_key(job));
         if let Some(job) = gang.waiting.take_if(|job| self.jobs[job].started.is_some()) {
-            (gang.since, gang.resumed) = (None, None);
-            if let Some(first) = gang.running.replace(job) {
+            gang.since = None;
+            let completes_start = gang.resumed.take().is_some();
+            if gang.running.is_some() && !completes_start {
+                gang.joining.push(job);
+            } else if let Some(first) = gang.running.replace(job) {
                 self.rebuild(key, &[first, job], Vec::new());
             }
         }
+        self.take_in_replacements(key);
         self.resume(key);
         let active = self.active_members(key);
         let gang = self.gang(key);
@@ -109,13 +121,16 @@ impl Scheduler {
             Ok(Some(GangShape::Gathered(size))) => {
                 let size = self.size_left(key, size);
                 let is_to_start = active.is_empty() && staying.len() < size;
-                let gang = self.gang(key);
-                gang.most_members = gang.most_members.min(size);
-                let missing = self.missing_members(key, staying.len());
+                let missing = self.missing_members(key, size, staying.len());
                 (Ok(Some(GangShape::Gathered(size))), is_to_start, missing)
             }
+            Ok(Some(GangShape::Declared(ref declaration))) => {
+                let size = declaration.least_members();
+                let missing = size.map_or(0, |size| self.missing_members(key, size, staying.len()));
+                (shape, staying.is_empty(), missing)
+            }
             Ok(None) => (shape, false, 0),
-            _ => (shape, staying.is_empty(), 0),
+            Err(_) => (shape, staying.is_empty(), 0),
         };
         if missing == 0 {
             self.end_repair(key);
@@ -230,7 +245,7 @@ impl Scheduler {
                     self.withdraw(job);
                 }
                 let first = listed.first().or(self.gangs[key].members.first())?;
-                let header = self.job_header(&self.pods[first].pod, &key.name);
+                let header = self.gang_header(key, *first);
                 let id = JobId(self.next_number());
                 if let Err(obstacle) = header.and_then(|header| self.submit(id, header, task_list))
                 {
@@ -252,6 +267,19 @@ impl Scheduler {
         Some(id)
     }
 
+    /// That of the gang's founder, which is `pod` unless the gang runs.
+    pub(super) fn gang_header(&mut self, key: &GangKey, pod: PodId) -> Result<JobHeader, Obstacle> {
+        let founder = self.founder(key, pod);
+        self.job_header(&founder, &key.name)
+    }
+
+    pub(super) fn founder(&mut self, key: &GangKey, pod: PodId) -> Pod {
+        let pod = Box::new(self.pods[&pod].pod.clone());
+        let gang = self.gang(key);
+        gang.founder.take_if(|_| gang.running.is_none());
+        Pod::clone(gang.founder.get_or_insert(pod))
+    }
+
     fn check_timeout(&mut self, key: &GangKey, job: JobId, asked: &Declaration, pods: &[PodId]) {
         let now = self.now;
         let since = *self.gang(key).since.get_or_insert(now);
@@ -260,7 +288,10 @@ impl Scheduler {
         }
         self.agenda.gangs.insert(key.clone());
         // As in YuniKorn, time spent behind a queue's limit does not count.
-        if self.engine.is_limited(job) || !self.jobs[&job].claims.is_empty() {
+        if self.engine.is_limited(job)
+            || !self.jobs[&job].claims.is_empty()
+            || matches!(self.ask_for_nodes(job), Prospect::Outnumbered(_))
+        {
             self.gang(key).since = None;
             return;
         }

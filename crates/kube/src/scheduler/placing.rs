@@ -23,7 +23,7 @@ impl Scheduler {
         self.write_next(id);
     }
 
-    fn knows_node_of(&self, pod: &Pod) -> bool {
+    pub(super) fn knows_node_of(&self, pod: &Pod) -> bool {
         pod.node.as_ref().is_some_and(|node| self.rules.lock().nodes.contains_key(node))
     }
 

@@ -3,7 +3,7 @@
 use allot_engine::Check;
 use allot_model::{JobId, Span, Time};
 
-use super::gang_shape::{GangKey, GangShape};
+use super::gang_shape::{GangKey, GangShape, NEXT_IN_GANG};
 use super::pods::PodId;
 use super::report::{Obstacle, ObstacleReason};
 use super::seats::{Seat, Taker};
@@ -23,11 +23,15 @@ pub(super) struct Damage {
     waits_since: Option<Time>,
     /// The job that keeps room for the replacements until they are all there.
     keeper: Option<JobId>,
+    /// The losses came before this leader, so it has no seats to show what they were.
+    is_inherited: bool,
 }
 
 impl Scheduler {
     /// How many members a running gang has lost that it needs. What it never had is no loss.
-    pub(super) fn missing_members(&self, key: &GangKey, staying: usize) -> usize {
+    pub(super) fn missing_members(&mut self, key: &GangKey, size: usize, staying: usize) -> usize {
+        let gang = self.gang(key);
+        gang.most_members = gang.most_members.min(size);
         let gang = &self.gangs[key];
         let running = gang.running.and_then(|id| self.jobs.get(&id));
         // A seat that is still kept goes to the next pod as it is.
@@ -35,6 +39,31 @@ impl Scheduler {
             return 0;
         }
         gang.most_members.saturating_sub(staying)
+    }
+
+    /// For a gang that was found bound. How many members it once had is not recorded, but a gap in
+    /// the ring that their bindings form shows that it had more.
+    pub(super) fn look_for_losses(&mut self, key: &GangKey, found: &[PodId]) {
+        let is_there = |uid: &str| {
+            self.successes.includes(uid)
+                || self.ids_by_uid.get(uid).is_some_and(|id| self.pods[id].keeps_a_seat())
+        };
+        let mut members = found.iter().map(|id| &self.pods[id].pod.metadata);
+        if members.any(|pod| pod.annotation(NEXT_IN_GANG).is_some_and(|next| !is_there(next))) {
+            let gang = self.gang(key);
+            (gang.most_members, gang.damage.is_inherited) = (usize::MAX, true);
+        }
+    }
+
+    pub(super) fn take_in_replacements(&mut self, key: &GangKey) {
+        for id in std::mem::take(&mut self.gang(key).joining) {
+            let Some(job) = self.jobs.get(&id) else { continue };
+            let is_settled = !job.on_trial && job.seats.iter().all(|seat| !seat.is_due);
+            let jobs = Vec::from_iter(self.gangs[key].running.into_iter().chain([id]));
+            if !(is_settled && self.rebuild(key, &jobs, Vec::new())) {
+                self.gang(key).joining.push(id);
+            }
+        }
     }
 
     pub(super) fn repair(&mut self, key: &GangKey, missing: usize, ready: &[PodId]) {
@@ -58,7 +87,10 @@ impl Scheduler {
         let Some(waits_since) = waits_since else { return self.withdraw_gang(key) };
         let shape = GangShape::Gathered(missing.min(ready.len()));
         let task_list = self.list_tasks(key, &shape, ready, &[]);
-        let task_list = task_list.map(|tasks| TaskList { goes_first: true, ..tasks });
+        // Or a gang could start small, and have its large pods pass the queue as replacements.
+        let lost = self.lost_tasks(key, missing);
+        let task_list =
+            task_list.map(|tasks| TaskList { goes_first: lost.has_room_for(&tasks), ..tasks });
         let job = self.enter(key, &shape, task_list, ready);
         let deadline = waits_since + self.settings.repair_timeout;
         if !self.has_come(deadline, Timer::Gang(key.clone())) {
@@ -89,7 +121,7 @@ impl Scheduler {
             return;
         }
         self.stop_keeping_room(key);
-        let header = self.job_header(&self.pods[&pod].pod, &key.name);
+        let header = self.gang_header(key, pod);
         let id = JobId(self.next_number());
         if !task_list.groups.is_empty()
             && header.and_then(|header| self.submit(id, header, task_list)).is_ok()
@@ -126,6 +158,13 @@ impl Scheduler {
         for (_, group) in self.running_seats(key).filter(|(seat, _)| is_lost(seat)).take(missing) {
             task_list.add(Group { count: 1, ..group.clone() }, None);
         }
+        if task_list.groups.is_empty()
+            && self.gangs[key].damage.is_inherited
+            && let Some((_, model)) = self.running_seats(key).last()
+        {
+            let count = u32::try_from(missing).unwrap_or(u32::MAX);
+            task_list.add(Group { count, ..model.clone() }, None);
+        }
         task_list
     }
 
@@ -140,7 +179,9 @@ impl Scheduler {
             let (running, timeout) = (self.gangs[key].running, self.settings.repair_timeout);
             let message =
                 format!("gang {} found no room for its replacements within {timeout}", key.name);
-            self.take_down(key, running, "GangDamaged", &message);
+            for job in running.into_iter().chain(self.gangs[key].joining.clone()) {
+                self.take_down(key, Some(job), "GangDamaged", &message);
+            }
         }
     }
 }

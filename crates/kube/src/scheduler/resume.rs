@@ -14,7 +14,9 @@ impl Scheduler {
     pub(super) fn resume(&mut self, key: &GangKey) {
         let found = self.members(key, |id| {
             let its = &self.pods[&id];
-            its.state == State::New && its.pod.node.is_some() && !self.agenda.pods.contains(&id)
+            its.state == State::New
+                && self.knows_node_of(&its.pod)
+                && !self.agenda.pods.contains(&id)
         });
         let placed = |id: &PodId| {
             let pod = &self.pods[id].pod;
@@ -32,20 +34,15 @@ impl Scheduler {
             return;
         }
         if running.is_none() {
-            let next =
-                found.iter().filter_map(|id| self.pods[id].pod.metadata.annotation(NEXT_IN_GANG));
-            let mut next = next.map(|uid| self.ids_by_uid.get(uid));
-            // How many it once had is not recorded, but a gap in the ring shows that it had more.
-            let has_gap = next.any(|id| id.is_none_or(|id| !self.pods[id].keeps_a_seat()));
-            let now = self.now;
-            let gang = self.gang(key);
-            (gang.resumed, gang.most_members) = (Some(now), if has_gap { usize::MAX } else { 0 });
+            self.gang(key).resumed = Some(self.now);
+            self.look_for_losses(key, &found);
         }
     }
 
     fn restore_gang(&mut self, key: &GangKey, tasks: Vec<Placed>) -> bool {
         let Some(first) = tasks.iter().filter_map(|task| task.pod).min() else { return false };
-        let header = self.job_header_to_restore(&self.pods[&first].pod, &key.name);
+        let founder = self.founder(key, first);
+        let header = self.job_header_to_restore(&founder, &key.name);
         let keep_seats_for =
             self.shape_of(key).ok().flatten().and_then(|shape| shape.keep_seats_for());
         let task_list = TaskList { gang: Some(key.clone()), keep_seats_for, ..TaskList::default() };

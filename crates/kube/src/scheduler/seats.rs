@@ -3,6 +3,7 @@
 use allot_engine::{Check, Input, Outcome, Supposition};
 use allot_model::{AttemptId, JobId, Name, Span};
 
+use super::gang_shape::GangKey;
 use super::pods::{PodId, State};
 use super::task_list::Group;
 use super::{Scheduler, Timer};
@@ -178,6 +179,8 @@ impl Scheduler {
             self.nominate(id);
             return self.insist(id);
         };
+        let joins = |key: &GangKey| self.gangs.get(key).is_some_and(|it| it.joining.contains(&id));
+        self.agenda.gangs.extend(job.gang.clone().filter(joins));
         self.oversee_binding(id);
         self.part(id);
         self.shrink_seats(id);

@@ -5,7 +5,7 @@ use allot_model::{GroupSpec, JobSpec, Name, Resources, Span};
 use super::Scheduler;
 use super::gang_shape::GangKey;
 use super::pods::PodId;
-use crate::object::Constraints;
+use crate::object::{Constraints, covers};
 use crate::rules::ClassRef;
 
 /// Tasks that are alike.
@@ -39,6 +39,18 @@ pub(super) struct Placed {
 }
 
 impl TaskList {
+    /// Whether each of `others` could take the place of one of these tasks.
+    pub(super) fn has_room_for(&self, others: &Self) -> bool {
+        let mut places = self.groups.clone();
+        others.pods.iter().all(|(_, group)| {
+            let request = &others.groups[*group].request;
+            let fitting =
+                places.iter_mut().filter(|it| it.count > 0 && covers(&it.request, request));
+            let best = fitting.min_by_key(|place| place.request != *request);
+            best.map(|place| place.count -= 1).is_some()
+        })
+    }
+
     /// Returns the index of the group that the tasks have joined.
     pub(super) fn add(&mut self, tasks: Group, pod: Option<PodId>) -> usize {
         let is_alike = |group: &Group| {

@@ -35,7 +35,7 @@ const WAIT_FOR_OWNER: Span = Span::from_seconds(5);
 
 /// A gang of `size` pods, of which the later ones do not exist yet.
 pub(super) struct Followers {
-    size: usize,
+    pub(super) size: usize,
     /// Whether they are known to be like their model. If not, the gang does not wait for ever.
     pub(super) are_known: bool,
 }

@@ -83,7 +83,7 @@ fn a_gang_needs_no_pods_for_its_own_controllers_that_have_succeeded() {
 
 #[test]
 fn a_new_node_goes_to_the_damaged_gang_whether_or_not_the_replacement_is_there() {
-    for (comes_late, restarts) in [(false, false), (true, false), (false, true)] {
+    for (comes_late, restarts) in [(false, false), (true, false), (false, true), (true, true)] {
         let mut cluster = running(TEAMS);
         lose(&mut cluster, "c");
         cluster.add((!comes_late).then(|| member("d", 3)));
@@ -107,6 +107,67 @@ fn kueues_group_is_repaired_too() {
     cluster.add([rival("rival", 2), member("c")]);
     cluster.add([node("n2", 2)]);
     assert_eq!(cluster.done(), ["bind a n0", "bind b n1", "bind c n2"]);
+}
+
+#[test]
+fn a_pod_group_with_room_to_spare_in_its_total_is_repaired_too() {
+    let member = |name| {
+        pod(name, 2).label("scheduling.x-k8s.io/pod-group", "g").controlled_by("MPIJob", "g")
+    };
+    let mut cluster = Cluster::new(TEAMS, &[2, 2, 1]);
+    cluster.add([pod_group("g", 2).spec(json!({"minResources": {"cpu": "5"}}))]);
+    cluster.add(["a", "b"].map(member));
+    cluster.add([rival("rival", 2)]);
+    cluster.wait("1h");
+    cluster.done();
+    let node = cluster.node_of("b").unwrap().to_owned();
+    cluster.remove("b");
+    cluster.add([member("c")]);
+    assert_eq!(cluster.done(), [format!("bind c {node}")]);
+}
+
+#[test]
+fn a_replacement_brings_neither_another_queue_nor_a_larger_request_to_the_front() {
+    let mut cluster = running("queues: [{name: default, max: {cpu: 7}}, {name: other}]");
+    lose(&mut cluster, "c");
+    let large = |name, cpu| pod(name, cpu).in_gang("g", 3).label("allot/queue", "other");
+    cluster.add([large("d", 3)]);
+    cluster.add([node("n3", 3)]);
+    assert_eq!(cluster.done(), ["bind rival n3"]);
+    cluster.remove("d");
+    cluster.add([large("e", 4)]);
+    cluster.add([node("n4", 4)]);
+    cluster.assert_waits("e", "QueueLimit", "`default`");
+}
+
+#[test]
+fn a_replacement_that_cannot_be_bound_takes_no_healthy_pod_with_it() {
+    let mut cluster = running(TEAMS);
+    cluster.forbidden.insert("bind d".to_owned());
+    cluster.remove("c");
+    cluster.add([member("d", 3)]);
+    cluster.wait("10m");
+    assert_eq!(cluster.done(), NOTHING);
+    cluster.forbidden.clear();
+    cluster.wait("1m");
+    assert_eq!(cluster.done(), ["bind d n2"]);
+}
+
+#[test]
+fn the_pod_that_follows_a_success_waits_its_turn_and_ends_nothing() {
+    let job = object("batch/v1", "Job", "job").within("default");
+    let job =
+        job.with(json!({"metadata": {"uid": "job"}, "spec": {"parallelism": 2, "completions": 9}}));
+    let member = |name| pod(name, 2).in_gang("g", 2).controlled_by("Job", "job");
+    let mut cluster = Cluster::new(TEAMS, &[4]);
+    cluster.add([job, member("a"), member("b")]);
+    cluster.add([rival("rival", 2)]);
+    cluster.change("a", json!({"status": {"phase": "Succeeded"}}));
+    cluster.add([member("c")]);
+    cluster.wait("1h");
+    cluster.hand_over();
+    cluster.wait("1h");
+    assert_eq!(cluster.done(), ["bind a n0", "bind b n0", "bind rival n0"]);
 }
 
 #[test]
