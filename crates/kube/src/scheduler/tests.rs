@@ -6,6 +6,7 @@ mod autoscalers;
 mod cluster;
 mod configuring;
 mod critical;
+mod delays;
 mod device_charges;
 mod device_faults;
 mod device_gangs;

@@ -11,8 +11,6 @@ use super::device_objects::*;
 use super::device_server::reserved_for;
 use super::devices::{asking_for, first_of, with_gpus};
 use super::objects::{Edit, pod};
-use crate::scheduler::News;
-use crate::write::{Action, Refusal};
 
 const SHARED: [&str; 2] = ["shared0", "shared1"];
 
@@ -53,29 +51,9 @@ impl Run {
             27 => cluster.relist(),
             28..36 => cluster.now = cluster.now + Span::from_milliseconds(random.u64(0..3000)),
             36 => cluster.now = cluster.now + Span::from_seconds(70),
-            37..100 => {
-                let count = random.usize(..=cluster.changes.len());
-                let news = Vec::from_iter(cluster.changes.drain(..count));
-                cluster.step(news);
-            }
-            100..155 if !cluster.writes.is_empty() => {
-                let write = cluster.writes.swap_remove(random.usize(..cluster.writes.len()));
-                let refusal = |is_final| Err(Refusal { is_final, message: "a fault".to_owned() });
-                // Binding a pod that is bound gives a conflict, which is not final.
-                let is_conflict = matches!(write.action, Action::Bind { .. })
-                    && cluster.objects.get(&*write.target.name).is_some_and(is_bound);
-                let outcome = match random.u32(0..10) {
-                    0 => refusal(random.bool() && !is_conflict),
-                    1 => cluster.perform(&write).and(refusal(false)),
-                    _ => cluster.perform(&write),
-                };
-                cluster.answers.push(News::Written(Box::new(write), outcome));
-            }
-            155.. if !cluster.answers.is_empty() => {
-                let answer = cluster.answers.swap_remove(random.usize(..cluster.answers.len()));
-                cluster.step([answer]);
-            }
-            _ => {}
+            37..100 => cluster.deliver_some_news(random),
+            100..155 => cluster.perform_some_write(random),
+            155.. => cluster.deliver_some_answer(random),
         }
     }
 

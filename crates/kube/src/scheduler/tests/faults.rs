@@ -14,8 +14,7 @@ use super::operators::{leader_worker_set, set_member, volcano_group, volcano_pod
 use super::overruling::guaranteed;
 use super::placement::{toward, with_port};
 use crate::scheduler::pods::State;
-use crate::scheduler::{News, ON_TRIAL, Scheduler};
-use crate::write::{Action, Refusal};
+use crate::scheduler::{ON_TRIAL, Scheduler};
 
 const NODES: [&str; 3] = ["n0", "n1", "n2"];
 const CPUS: u32 = 6;
@@ -95,29 +94,9 @@ impl Run {
                 let stranded = self.pods_on(name).filter_map(gang_of).map(str::to_owned);
                 self.thinned.extend(Vec::from_iter(stranded));
             }
-            28..55 => {
-                let count = random.usize(..=cluster.changes.len());
-                let news = Vec::from_iter(cluster.changes.drain(..count));
-                cluster.step(news);
-            }
-            55..80 if !cluster.writes.is_empty() => {
-                let write = cluster.writes.swap_remove(random.usize(..cluster.writes.len()));
-                let refusal = |is_final| Err(Refusal { is_final, message: "a fault".to_owned() });
-                // Binding a pod that is bound gives a conflict, which is not final.
-                let is_conflict = matches!(write.action, Action::Bind { .. })
-                    && cluster.objects.get(&*write.target.name).is_some_and(is_bound);
-                let outcome = match random.u32(0..10) {
-                    0 => refusal(random.bool() && !is_conflict),
-                    1 => cluster.perform(&write).and(refusal(false)),
-                    _ => cluster.perform(&write),
-                };
-                cluster.answers.push(News::Written(Box::new(write), outcome));
-            }
-            80.. if !cluster.answers.is_empty() => {
-                let answer = cluster.answers.swap_remove(random.usize(..cluster.answers.len()));
-                cluster.step([answer]);
-            }
-            _ => {}
+            28..55 => cluster.deliver_some_news(random),
+            55..80 => cluster.perform_some_write(random),
+            80.. => cluster.deliver_some_answer(random),
         }
     }
 
