@@ -45,6 +45,9 @@ pub(crate) use quantity::{
 pub(crate) use selector::{LabelSelector, NodeSelector};
 pub(crate) use storage::{CsiNode, SELECTED_NODE, StorageClass, Volume, VolumeClaim};
 
+/// It stands for a part of an object that cannot be read.
+pub(crate) const UNREADABLE: &str = "\0unreadable";
+
 /// No other annotation is kept. Some hold a copy of their whole object.
 const ANNOTATIONS: &[&str] = &[
     SPARE_NODE[0],

@@ -1,5 +1,8 @@
 //! Lists and then watches one kind of object, for ever.
 
+mod reading;
+mod text;
+
 use std::borrow::Cow;
 use std::pin::pin;
 use std::time::Duration;
@@ -9,8 +12,10 @@ use kube::core::{DynamicResourceScope, ObjectMeta};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
 use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use crate::object::{Change, Kind};
+use reading::Reading;
 
 /// The wait after an error doubles from the first to the second.
 const PAUSE: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(8));
@@ -24,7 +29,7 @@ pub(crate) async fn watch<K: Kind>(
     fields: Option<String>,
     mut tell: impl FnMut(Change<K>),
 ) {
-    let api = Api::<Watched<K>>::all_with(client, &path);
+    let api = Api::<Watched<K>>::all_with(text::with_valid_text(client), &path);
     let config = watcher::Config { field_selector: fields, ..Default::default() };
     let mut events = pin!(watcher::watcher(api, config.timeout(WATCH_SECONDS)));
     let (mut listed, mut pause) = (Vec::new(), PAUSE.0);
@@ -32,16 +37,22 @@ pub(crate) async fn watch<K: Kind>(
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => listed.clear(),
-            Ok(Event::InitApply(Watched { object, .. })) => listed.push(object),
+            Ok(Event::InitApply(Watched { object, .. })) => listed.extend(object.whole()),
             Ok(Event::InitDone) => {
                 pause = PAUSE.0;
                 tell(Change::All(std::mem::take(&mut listed)));
             }
             Ok(Event::Apply(Watched { object, .. })) => {
                 pause = PAUSE.0;
-                tell(Change::Put(Box::new(object)));
+                if let Some(object) = object.whole() {
+                    tell(Change::Put(Box::new(object)));
+                }
             }
-            Ok(Event::Delete(Watched { object, .. })) => tell(Change::Gone(Box::new(object))),
+            Ok(Event::Delete(Watched { object, .. })) => {
+                if let Reading::Whole(object) | Reading::Named(object) = object {
+                    tell(Change::Gone(Box::new(object)));
+                }
+            }
             Err(watcher::Error::WatchError(status)) if status.code == 410 => {
                 tracing::info!("the watch of {path} has expired; listing again");
             }
@@ -72,14 +83,15 @@ pub(crate) async fn watch<K: Kind>(
 /// One of our objects, with as much of the usual metadata as a watcher needs.
 #[derive(Debug, Clone)]
 struct Watched<K> {
-    object: K,
+    object: Reading<K>,
     meta: ObjectMeta,
 }
 
 impl<'de, K: Kind> Deserialize<'de> for Watched<K> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let object = K::deserialize(from)?;
-        let resource_version = Some(object.meta().resource_version.0.clone());
+        // Finding where it ends builds nothing, and has no limit of depth.
+        let object = Reading::<K>::of(<&RawValue>::deserialize(from)?);
+        let resource_version = object.named().map(|it| it.meta().resource_version.0.clone());
         Ok(Self { object, meta: ObjectMeta { resource_version, ..ObjectMeta::default() } })
     }
 }

@@ -248,6 +248,11 @@ impl Devices {
         let missing =
             || Hindrance::Waiting(format!("needs DeviceClass {name}, which does not exist"));
         let class = self.classes.get(name).ok_or_else(missing)?;
+        if class.spec.has_unreadable_config() {
+            let what =
+                format!("the `config` of DeviceClass {name}, too deep or malformed to be read,");
+            return Err(Hindrance::Unsupported(what));
+        }
         let selectors = class.spec.selectors.iter().chain(&alternative.selectors);
         let expressions: Option<_> = selectors.map(|it| it.expression().cloned()).collect();
         expressions.ok_or_else(|| Hindrance::Unsupported("a selector that is not CEL".to_owned()))

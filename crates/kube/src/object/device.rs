@@ -6,7 +6,7 @@ use allot_model::Name;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Kind, Meta, NodeSelector, Quantity};
+use super::{Kind, Meta, NodeSelector, Quantity, UNREADABLE};
 
 /// The fields of an object that no other field of its type takes.
 pub(super) type OtherFields = BTreeMap<String, Value>;
@@ -219,6 +219,21 @@ impl DeviceSelector {
     /// `None` for a selector of some other kind.
     pub(crate) fn expression(&self) -> Option<&Name> {
         self.cel.as_ref().map(|cel| &cel.expression)
+    }
+}
+
+impl ClassSpec {
+    pub(crate) fn has_unreadable_config(&self) -> bool {
+        self.config.iter().flat_map(OtherFields::values).any(has_unreadable_part)
+    }
+}
+
+/// Such a configuration must not reach a driver.
+pub(super) fn has_unreadable_part(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_unreadable_part),
+        Value::Object(entries) => entries.values().any(has_unreadable_part),
+        other => other == UNREADABLE,
     }
 }
 

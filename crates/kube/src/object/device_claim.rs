@@ -4,7 +4,7 @@ use allot_model::{Name, Resources};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::device::{OtherFields, first_in_use};
+use super::device::{OtherFields, first_in_use, has_unreadable_part};
 use super::{DeviceId, DeviceSelector, Kind, Meta, NodeSelector, key};
 
 /// With it, Kubernetes' controller deallocates a claim when its last pod has ended.
@@ -202,6 +202,9 @@ impl ClaimSpec {
         let mut modes = alternatives().map(|alternative| alternative.allocation_mode.as_str());
         if let Some(field) = others.find_map(first_in_use) {
             Some(format!("`{field}`"))
+        } else if self.config.iter().flat_map(|it| it.for_driver.values()).any(has_unreadable_part)
+        {
+            Some("a `config` that is too deep or malformed to be read".to_owned())
         } else if let Some(mode) = modes.find(|mode| !["", "ExactCount", "All"].contains(mode)) {
             Some(format!("`allocationMode: {mode}`"))
         } else if alternatives().any(|it| it.admin_access)
