@@ -75,6 +75,18 @@
     - expression: object.?deleteOptions.?gracePeriodSeconds.orValue(0) <= {{ $grace }}
       message: the grace period may be {{ $grace }} seconds at most, since a pod keeps its room while it stops
 
+# Without its finalizer a claim is never deallocated, or can be deleted while a pod has its devices.
+{{ include "allot.policy" (list . "changed-claims" "resource.k8s.io" "UPDATE" "resourceclaims") }}
+  variables:
+    - name: finalizer
+      expression: "'resource.kubernetes.io/delete-protection'"
+  validations:
+    - expression: >-
+        !oldObject.?status.?allocation.hasValue()
+        || !(variables.finalizer in oldObject.metadata.?finalizers.orValue([]))
+        || variables.finalizer in object.metadata.?finalizers.orValue([])
+      message: a claim keeps its finalizer while it has devices; delete its pods, and it is deallocated
+
 # Its pods would be refused, but only an Event would say so.
 {{ include "allot.policy" (list . "daemonsets" "apps" "CREATE" "daemonsets") }}
   validations:

@@ -150,3 +150,52 @@ fn a_gang_with_claims_from_a_template_evicts_once_and_waits_for_the_devices() {
     assert_eq!(devices.len(), SIZE + 1);
     assert!(cluster.pod("bystander")["metadata"]["deletionTimestamp"].is_null());
 }
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_tenants_claims_neither_stop_a_leader_nor_lose_their_finalizer() {
+    let cluster = Cluster::start();
+    let _controllers =
+        cluster.start_controllers("clusterrole-aggregation,resourceclaim-controller");
+    let chosen = json!({"matchLabels": {"kubernetes.io/metadata.name": "default"}});
+    let values = json!({"admission": {"namespaceSelector": chosen}});
+    let release = Release::install(&cluster, "allot", values);
+    cluster.kubectl("-n default create rolebinding ann --clusterrole edit --user ann");
+    cluster.api.create([node("n0", 8), gpus("n0", &["T4"; 4]), device_class(NVIDIA)]);
+    // The harness cannot read these either.
+    let create_odd = |name: &str, odd: &[u8]| {
+        let setting = json!({"opaque": {"driver": NVIDIA, "parameters": {"odd": "ODD"}}});
+        let claim =
+            device_claim(name, some_gpus(1)).spec(json!({"devices": {"config": [setting]}}));
+        let text = claim.to_string();
+        let (head, tail) = text.split_once("\"ODD\"").unwrap();
+        let file = cluster.file(name);
+        std::fs::write(&file, [head.as_bytes(), odd, tail.as_bytes()].concat()).unwrap();
+        cluster.kubectl(&format!("create --raw {CLAIMS} -f {}", file.display()));
+    };
+    let deep = format!("{}{}", "[".repeat(200), "]".repeat(200));
+    create_odd("deep", deep.as_bytes());
+    create_odd("bytes", b"\"\xff\"");
+    let status = allocated("n0", &[0]);
+    cluster.kubectl(&format!(
+        "-n default patch resourceclaim deep --subresource status --type merge -p {status}"
+    ));
+    let _allot = release.lead(&cluster);
+    create_odd("half", br#""\ud800""#);
+    cluster.api.create([using(pod("odd", 1), "half")]);
+    assert_has(&cluster.waits_for("odd", "Unsupported"), "too deep or malformed");
+    cluster.api.create([device_claim("own", some_gpus(1)), using(pod("a", 1), "own")]);
+    cluster.node_of("a");
+    assert_eq!(devices_of(&claim(&cluster, "own")), ["n0/gpu-1"]);
+
+    let (own, bare) = (format!("{CLAIMS}/own"), json!({"metadata": {"finalizers": null}}));
+    let refusal = |part: &str, patch: &Value| {
+        let path = format!("{own}{part}?dryRun=All");
+        cluster.api.call_as("ann", Method::PATCH, &path, patch).err().unwrap_or_default()
+    };
+    eventually(|| refusal("", &bare), |refusal| refusal.contains("keeps its finalizer"));
+    assert_eq!(refusal("", &json!({}).label("note", "x")), "");
+    assert_has(&refusal("/status", &bare), "cannot patch resource");
+    cluster.api.remove([pod("a", 1)]);
+    eventually(|| claim(&cluster, "own"), |it| it["metadata"]["finalizers"].is_null());
+}

@@ -7,12 +7,14 @@ use serde_json::Value;
 
 use crate::object::{Allocation, DeviceClaim, DeviceId, Table};
 
-/// `takers` lists exactly the devices of the allocations in `shown` and `plans`.
+/// `takers` lists exactly the devices of the allocations in `shown` and `plans`, and `orphans`.
 #[derive(Debug, Default)]
 pub(crate) struct Claims {
     shown: Table<DeviceClaim>,
     /// Only for claims that are shown, and shown without an allocation.
     plans: HashMap<Name, Plan>,
+    /// By a pod's uid: the devices on which it still runs, though their claim has been deleted.
+    orphans: HashMap<Name, Vec<DeviceId>>,
     /// A device has several while a claim is about to give it up, or if two schedulers chose it.
     takers: HashMap<DeviceId, Vec<Name>>,
     holds: HashMap<Name, Hold>,
@@ -76,7 +78,8 @@ impl Claims {
     }
 
     pub(crate) fn devices_of(&self, key: &str) -> &[DeviceId] {
-        self.allocation(key).map_or(&[], |allocation| &allocation.devices)
+        let allocated = self.allocation(key).map(|allocation| &allocation.devices);
+        allocated.or_else(|| self.orphans.get(key)).map_or(&[], Vec::as_slice)
     }
 
     /// The other claims that have one of its devices.
@@ -124,6 +127,18 @@ impl Claims {
 
     pub(crate) fn drop_plan(&mut self, key: &Name) {
         self.change(key, |claims| _ = claims.plans.remove(key));
+    }
+
+    pub(crate) fn add_orphans(&mut self, pod: &Name, devices: &[DeviceId]) {
+        self.change(pod, |it| {
+            it.orphans.entry(pod.clone()).or_default().extend_from_slice(devices)
+        });
+        self.set_hold(pod, Hold::Lasting(1));
+    }
+
+    pub(crate) fn drop_orphans(&mut self, pod: &Name) {
+        self.change(pod, |claims| _ = claims.orphans.remove(pod));
+        self.set_hold(pod, Hold::Foreign);
     }
 
     /// Returns the hold that it had.

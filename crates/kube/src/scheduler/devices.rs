@@ -5,6 +5,7 @@
 
 mod charges;
 mod claims;
+mod protection;
 mod seating;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -160,6 +161,7 @@ impl Scheduler {
             users.claims.entry(key.clone()).or_default().note_departure(uid);
         }
         self.link(id, Links::default());
+        self.change_claim(uid, |claims| claims.drop_orphans(uid));
         self.device_users.pods.remove(&id);
         self.device_users.waiting.remove(&id);
         self.device_users.changeable.remove(&id);

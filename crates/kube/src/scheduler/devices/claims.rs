@@ -31,6 +31,8 @@ pub(super) struct ClaimUse {
     /// The uids of pods that have ended, for which it may still be reserved.
     departed: BTreeSet<Name>,
     fades_since: Option<Time>,
+    /// It is put back, or nothing would deallocate the claim.
+    pub(super) has_lost_finalizer: bool,
     /// Its last write, until that has been answered and the watch shows a later version.
     last_write: Option<LastWrite>,
 }
@@ -121,6 +123,7 @@ impl Scheduler {
     fn show_claim(&mut self, key: &Name, claim: Option<DeviceClaim>) {
         let uid = |claims: &Claims| claims.get(key).map(|claim| claim.metadata.uid.clone());
         let before = uid(&self.rules.lock().devices.claims);
+        self.guard_claim(key, claim.as_ref());
         self.change_claim(key, |claims| claims.show(key, claim));
         let Some(used) = self.device_users.claims.get(key) else { return };
         self.agenda.pods.extend(used.users());
@@ -138,7 +141,7 @@ impl Scheduler {
     }
 
     /// Tells all whom it concerns if that changes the claim's devices.
-    fn change_claim(&mut self, key: &Name, change: impl FnOnce(&mut Claims)) {
+    pub(super) fn change_claim(&mut self, key: &Name, change: impl FnOnce(&mut Claims)) {
         let devices = &mut self.rules.lock().devices;
         let before = devices.claims.devices_of(key).to_vec();
         let mut rivals = Vec::from_iter(devices.claims.rivals(key).cloned());
@@ -312,6 +315,9 @@ impl Scheduler {
         let pods = Vec::from_iter(lacking.map(|pod| Target::of(&pod.metadata)));
         let is_last = unseated.len() == claim.reserved_for.len() && used.holders.is_empty();
         let change = match claims.plan(key) {
+            _ if used.has_lost_finalizer && !claim.metadata.is_deleted() => {
+                ClaimChange::AddFinalizer
+            }
             _ if !unseated.is_empty() => {
                 ClaimChange::Release { pods: unseated, deallocates: is_last && claim.has_finalizer }
             }

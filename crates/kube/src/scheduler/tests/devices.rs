@@ -210,3 +210,26 @@ fn a_namespace_with_costly_selectors_holds_up_only_itself() {
     cluster.wait("20s");
     assert_eq!(cluster.devices("slow"), "n0/gpu-1");
 }
+
+#[test]
+fn a_finalizer_that_is_taken_off_is_put_back() {
+    let mut cluster = with_gpus("", &[&["T4"]]);
+    cluster.add(asking("a", some_gpus(1)));
+    cluster.done();
+    cluster.change("a-c", json!({"metadata": {"finalizers": []}}));
+    assert_eq!(cluster.done(), ["protect a-c"]);
+    cluster.finish("a");
+    assert!(devices_of(&cluster.objects["a-c"]).is_empty());
+}
+
+#[test]
+fn a_pod_keeps_the_devices_of_a_claim_that_is_deleted_under_it() {
+    let mut cluster = with_gpus("", &[&["T4", "T4"]]);
+    cluster.add(asking("a", some_gpus(1)));
+    cluster.remove("a-c");
+    cluster.relist();
+    cluster.add([asking("b", some_gpus(1)), asking("c", some_gpus(1))].concat());
+    assert_eq!((&*cluster.devices("b"), cluster.node_of("c")), ("n0/gpu-1", None));
+    cluster.finish("a");
+    assert_eq!(cluster.devices("c"), "n0/gpu-0");
+}
