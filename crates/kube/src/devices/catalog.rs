@@ -18,6 +18,7 @@ pub(super) struct Catalog {
     /// The names of those, by their one node. `networked` has the rest.
     local: HashMap<Name, BTreeSet<Name>>,
     networked: BTreeSet<Name>,
+    by_serial: BTreeMap<u64, Name>,
     version: u64,
 }
 
@@ -88,7 +89,8 @@ impl Catalog {
     }
 
     fn unlist(&mut self, name: &Name, affected: &mut Affected) {
-        let Some(Listing { node, .. }) = self.listings.remove(name) else { return };
+        let Some(Listing { node, serial, .. }) = self.listings.remove(name) else { return };
+        self.by_serial.remove(&serial);
         self.version += 1;
         affected.add(node.as_ref());
         self.networked.remove(name);
@@ -130,6 +132,7 @@ impl Catalog {
                     is_pool_complete: current.len() == slice.slices_in_pool,
                     resources: slice.devices.iter().map(count).collect(),
                 };
+                self.by_serial.insert(self.version, name.clone());
                 self.listings.insert(name, listing);
             }
         }
@@ -140,8 +143,17 @@ impl Catalog {
         Some(Shelf { slice: self.slices.get(name)?, listing: self.listings.get(name)? })
     }
 
-    pub(super) fn shelves(&self) -> impl Iterator<Item = Shelf<'_>> {
-        self.listings.keys().filter_map(|name| self.shelf(name))
+    /// Those with a higher serial, in its order.
+    pub(super) fn shelves_after(&self, serial: u64) -> impl Iterator<Item = Shelf<'_>> {
+        self.by_serial.range(serial + 1..).filter_map(|(_, name)| self.shelf(name))
+    }
+
+    pub(super) fn has_shelf(&self, serial: u64) -> bool {
+        self.by_serial.contains_key(&serial)
+    }
+
+    pub(super) fn shelf_count(&self) -> usize {
+        self.by_serial.len()
     }
 
     /// The node's own come first.

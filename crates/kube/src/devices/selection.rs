@@ -1,7 +1,7 @@
 //! Which devices a class and a request's own selectors pick, worked out once for each device.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -15,6 +15,7 @@ use super::share::Share;
 /// Reading a selector, and showing it a device, in steps of its evaluation.
 const STEPS_PER_BYTE: u64 = 200;
 const STEPS_PER_DEVICE: u64 = 50;
+const STEPS_PER_SHELF: u64 = 10;
 /// How long a selection is kept though no pod has it, since like pods tend to follow.
 const KEPT_SECONDS: u64 = 600;
 /// An error may quote a value, which a selector can make large.
@@ -31,14 +32,25 @@ pub(super) struct Selection {
 struct Findings {
     /// By a shelf's serial.
     verdicts: HashMap<u64, Verdicts>,
+    /// The serial of the last shelf that `witnesses` takes in.
+    surveyed: u64,
+    /// The serials of the shelves of which each fact is true. Some of those may have gone.
+    witnesses: BTreeMap<Fact, Vec<u64>>,
     /// With the version of the catalog that it is of.
     overview: Option<(u64, Arc<Overview>)>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Fact {
+    Picks(Option<Name>),
+    PicksNetworked,
+    Fails,
+}
+
+#[derive(Debug, Default)]
 struct Verdicts {
-    /// For each device of the shelf, whether it is picked.
-    are_picked: Box<[bool]>,
+    /// For each device of the shelf that has been tried, whether it is picked.
+    are_picked: Vec<bool>,
     failure: Option<String>,
 }
 
@@ -107,55 +119,98 @@ impl Selection {
         self.findings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// It looks only at the shelves that are new to it.
     fn survey(&self, catalog: &Catalog, share: &mut Share) -> Result<Arc<Overview>, Hindrance> {
-        if let Some((version, overview)) = &self.findings().overview
+        let findings = &mut *self.findings();
+        if let Some((version, overview)) = &findings.overview
             && *version == catalog.version()
         {
             return Ok(overview.clone());
         }
         let steps = STEPS_PER_DEVICE + self.selectors.iter().map(Selector::steps).sum::<u64>();
-        let (mut overview, mut serials) = (Overview::default(), HashSet::new());
-        for shelf in catalog.shelves() {
-            if !self.findings().verdicts.contains_key(&shelf.serial()) {
-                share.spend(steps * shelf.slice.devices.len() as u64)?;
+        for shelf in catalog.shelves_after(findings.surveyed) {
+            share.spend(STEPS_PER_SHELF)?;
+            let verdicts = findings.verdicts.entry(shelf.serial()).or_default();
+            for item in shelf.items().skip(verdicts.are_picked.len()) {
+                share.spend(steps)?;
+                self.judge(item, verdicts);
             }
-            serials.insert(shelf.serial());
-            for item in self.picks(shelf).into_iter().filter(|item| !item.device.is_left_alone) {
-                overview.resources.insert(item.resource.cloned());
-                overview.has_networked |= shelf.is_networked();
+            for fact in verdicts.facts(shelf) {
+                findings.witnesses.entry(fact).or_default().push(shelf.serial());
             }
-            let failure = || self.findings().verdicts.get(&shelf.serial())?.failure.clone();
-            overview.failure = overview.failure.or_else(failure);
+            findings.surveyed = shelf.serial();
         }
-        let findings = &mut *self.findings();
-        findings.verdicts.retain(|serial, _| serials.contains(serial));
-        let overview = Arc::new(overview);
+        let overview = Arc::new(findings.sum_up(catalog));
         findings.overview = Some((catalog.version(), overview.clone()));
         Ok(overview)
     }
 
     pub(super) fn picks<'a>(&self, shelf: Shelf<'a>) -> Vec<Item<'a>> {
-        let verdicts = &mut self.findings().verdicts;
-        let verdicts = verdicts.entry(shelf.serial()).or_insert_with(|| self.judge(shelf));
-        let picked = shelf.items().zip(&verdicts.are_picked).filter(|(_, is_picked)| **is_picked);
-        picked.map(|(item, _)| item).collect()
+        let mut findings = self.findings();
+        let verdicts = findings.verdicts.entry(shelf.serial()).or_default();
+        for item in shelf.items().skip(verdicts.are_picked.len()) {
+            self.judge(item, verdicts);
+        }
+        verdicts.picked(shelf).collect()
     }
 
-    fn judge(&self, shelf: Shelf<'_>) -> Verdicts {
-        let mut failure = None;
-        let is_picked = |Item { device, .. }: Item<'_>| {
-            let subject = Subject::new(device);
-            // The class's come first, so a request's own meet only devices of their class.
-            self.selectors.iter().all(|selector| {
-                selector.selects(&subject).unwrap_or_else(|error| {
-                    let error = &error[..error.floor_char_boundary(MAX_ERROR_BYTES)];
-                    failure
-                        .get_or_insert_with(|| format!("fails on device {}: {error}", device.id));
-                    false
-                })
+    fn judge(
+        &self,
+        Item { device, .. }: Item<'_>,
+        Verdicts { are_picked, failure }: &mut Verdicts,
+    ) {
+        let subject = Subject::new(device);
+        // The class's come first, so a request's own meet only devices of their class.
+        are_picked.push(self.selectors.iter().all(|selector| {
+            selector.selects(&subject).unwrap_or_else(|error| {
+                let error = &error[..error.floor_char_boundary(MAX_ERROR_BYTES)];
+                failure.get_or_insert_with(|| format!("fails on device {}: {error}", device.id));
+                false
             })
-        };
-        Verdicts { are_picked: shelf.items().map(is_picked).collect(), failure }
+        }));
+    }
+}
+
+impl Verdicts {
+    fn picked<'a>(&self, shelf: Shelf<'a>) -> impl Iterator<Item = Item<'a>> {
+        shelf
+            .items()
+            .zip(&self.are_picked)
+            .filter_map(|(item, is_picked)| is_picked.then_some(item))
+    }
+
+    fn facts(&self, shelf: Shelf<'_>) -> BTreeSet<Fact> {
+        let mut facts = BTreeSet::from_iter(self.failure.is_some().then_some(Fact::Fails));
+        for item in self.picked(shelf).filter(|item| !item.device.is_left_alone) {
+            facts.insert(Fact::Picks(item.resource.cloned()));
+            facts.extend(shelf.is_networked().then_some(Fact::PicksNetworked));
+        }
+        facts
+    }
+}
+
+impl Findings {
+    /// One witness of a fact is enough, so shelves that have gone are swept out only now and then.
+    fn sum_up(&mut self, catalog: &Catalog) -> Overview {
+        if self.verdicts.len() > 2 * catalog.shelf_count() {
+            self.verdicts.retain(|serial, _| catalog.has_shelf(*serial));
+            for serials in self.witnesses.values_mut() {
+                serials.retain(|serial| catalog.has_shelf(*serial));
+            }
+        }
+        let mut overview = Overview::default();
+        for (fact, serials) in &mut self.witnesses {
+            while serials.pop_if(|serial| !catalog.has_shelf(*serial)).is_some() {}
+            let Some(verdicts) = serials.last().and_then(|it| self.verdicts.get(it)) else {
+                continue;
+            };
+            match fact {
+                Fact::Picks(resource) => _ = overview.resources.insert(resource.clone()),
+                Fact::PicksNetworked => overview.has_networked = true,
+                Fact::Fails => overview.failure.clone_from(&verdicts.failure),
+            }
+        }
+        overview
     }
 }
 
@@ -170,5 +225,52 @@ impl Eq for Selection {}
 impl Hash for Selection {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         std::ptr::hash(self, hasher);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::object::{Change, Slice};
+
+    fn slice(name: &str, driver: &str, devices: usize) -> Box<Slice> {
+        let devices = Vec::from_iter((0..devices).map(|at| json!({"name": at.to_string()})));
+        let spec =
+            json!({"driver": driver, "nodeName": name, "pool": {"name": name}, "devices": devices});
+        from_value(json!({"metadata": {"name": name}, "spec": spec})).unwrap()
+    }
+
+    #[test]
+    fn a_share_may_end_within_a_slice() {
+        let mut catalog = Catalog::default();
+        catalog.change(Change::Put(slice("a", "one", 128)));
+        let twenty = format!("{:?}", Vec::from_iter(0..20));
+        let costly = format!("true || {twenty}.exists(a, {twenty}.exists(b, a + b == 0))");
+        let selection = Selection::compile(&vec![costly.into(); 32]).unwrap();
+        let has_finished = || selection.survey(&catalog, &mut Share::default()).is_ok();
+        assert!(!has_finished());
+        assert!((0..9).any(|_| has_finished()));
+    }
+
+    #[test]
+    fn a_survey_follows_the_slices_that_change_and_looks_at_no_other() {
+        let (mut catalog, mut share) = (Catalog::default(), Share::default());
+        let selection = Selection::compile(&[]).unwrap();
+        let mut resources_after = |change| {
+            catalog.change(change);
+            selection.survey(&catalog, &mut share).unwrap().resources.len()
+        };
+        // To look at all of them each time would take more than the share.
+        for number in 0..2000 {
+            assert_eq!(resources_after(Change::Put(slice(&number.to_string(), "one", 1))), 1);
+        }
+        assert_eq!(resources_after(Change::Put(slice("a", "two", 1))), 2);
+        assert_eq!(resources_after(Change::Put(slice("b", "two", 1))), 2);
+        assert_eq!(resources_after(Change::Gone(slice("b", "two", 1))), 2);
+        assert_eq!(resources_after(Change::Gone(slice("a", "two", 1))), 1);
+        assert_eq!(resources_after(Change::All(Vec::new())), 0);
+        assert!(selection.findings().verdicts.is_empty());
     }
 }

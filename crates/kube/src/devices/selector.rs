@@ -117,6 +117,7 @@ mod tests {
             "GPU.productName.lowerAscii().matches('^.*h100.*$') && !matches('a', 'b')",
             "GPU.productName.split(' ').exists(word, word == 'H100')",
             "['A.', 'B.', 'C.', 'D.', 'E.', 'F.', 'H.'].exists(it, GPU.productName.matches(it))",
+            "GPU.productName.matches('^(NVIDIA|Tesla) [A-Z][0-9]{2,4}( [0-9A-Z]{1,8}){0,3}$')",
             "['A100', 'H100'].exists(model, GPU.productName.contains(model))",
             "GPU.exists(name, name == 'index') && size(device.attributes) == 2",
             "[1, 2, 3].filter(n, n > 1).map(n, n * 2) == [4, 6]",
@@ -146,6 +147,14 @@ mod tests {
     }
 
     #[test]
+    fn a_leading_dot_makes_no_name_cheaper() {
+        let steps = |text: &str| Selector::compile(text).unwrap().steps();
+        let plain = steps("device.attributes.all(it, true)");
+        assert_eq!(steps(".device.attributes.all(it, true)"), plain);
+        assert!(steps("cel.bind(device, 1, .device.attributes.all(it, true))") >= plain);
+    }
+
+    #[test]
     fn survives_what_a_tenant_may_write() {
         let doubling =
             (0..14).fold("x == ''".to_owned(), |it, _| format!("cel.bind(x, x+x+x, {it})"));
@@ -158,6 +167,8 @@ mod tests {
             ("9223372036854775807 + GPU.index == 1".to_owned(), "Overflow"),
             ("quantity('1e99').add(quantity('1e99')).asInteger() == 1".to_owned(), "integer"),
             ("'a'.matches('(a{999}){999}')".to_owned(), "matches"),
+            ("'a'.matches('a{900}b')".to_owned(), "size limit"),
+            (format!("'{}'.matches('a{{200}}b')", "a".repeat(9000)), "steps for each device"),
             ("'é'.substring(3) == ''".to_owned(), "substring"),
             ("device.driver ==".to_owned(), "cannot be read"),
             ("url('http://a').getHost() == 'a'".to_owned(), "the CEL function `getHost`"),

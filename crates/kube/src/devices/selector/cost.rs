@@ -9,10 +9,13 @@ use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValu
 const MAX_STEPS: u64 = 20_000;
 /// The interpreter recurses as deep, on the scheduler's stack.
 const MAX_DEPTH: usize = 48;
-const ITEM_BYTES: u64 = 64;
+pub(super) const ITEM_BYTES: u64 = 64;
 /// The API server allows a device so many attributes, each of one item.
 const DEVICE: Bound = Bound { size: 32, steps: 0, levels: 3 };
-const REGEX_STEPS: u64 = 100;
+/// What each item of a pattern may compile to: about 256 states.
+pub(super) const REGEX_BYTES_PER_ITEM: u64 = 8 * 1024;
+/// For each byte of one item of text to visit each of those states.
+const REGEX_STEPS: u64 = 1000;
 
 /// Their results are of one item.
 const SCALAR_FUNCTIONS: &str = "_&&_ _||_ !_ _==_ _!=_ _<_ _<=_ _>_ _>=_ _-_ -_ _*_ _/_ _%_ @in \
@@ -63,10 +66,7 @@ impl<'a> Scope<'a> {
             Expr::Literal(LiteralValue::String(text)) => of_bytes(text.inner().len()),
             Expr::Literal(LiteralValue::Bytes(bytes)) => of_bytes(bytes.inner().len()),
             Expr::Literal(_) => sized(1),
-            Expr::Ident(name) => {
-                let known = self.0.iter().rev().find(|(known, _)| known == name);
-                known.map_or(sized(1), |(_, bound)| Bound { steps: 0, ..*bound })
-            }
+            Expr::Ident(name) => self.of_name(name).unwrap_or(sized(1)),
             Expr::Select(select) => match self.bound(&select.operand, depth)? {
                 Bound { levels: 3, steps, .. } if select.field == "driver" => Bound::new(1, steps),
                 operand => operand.inner(),
@@ -91,6 +91,16 @@ impl<'a> Scope<'a> {
         Ok(Bound { size, steps, levels })
     }
 
+    fn of_name(&self, name: &str) -> Option<Bound> {
+        let bare = name.trim_start_matches('.');
+        let known = self.0.iter().rev().filter(|(known, _)| known.trim_start_matches('.') == bare);
+        // A leading dot looks past inner variables, so the largest of that name is allowed for.
+        let is_plain = bare == name && known.clone().all(|(known, _)| *known == name);
+        let mut bounds = known.map(|(_, bound)| Bound { steps: 0, ..*bound });
+        let larger = |one: Bound, other: Bound| Bound::new(one.size.max(other.size), 0);
+        if is_plain { bounds.next() } else { bounds.reduce(larger) }
+    }
+
     fn sum(
         &mut self,
         parts: impl IntoIterator<Item = &'a IdedExpr>,
@@ -112,11 +122,13 @@ impl<'a> Scope<'a> {
             let (inner, key) = (self.bound(operand, depth)?.inner(), self.bound(key, depth)?);
             return Ok(Bound { steps: inner.steps + key.steps, ..inner });
         }
-        let Bound { size, steps, .. } =
-            self.sum(call.target.as_deref().into_iter().chain(&call.args), depth)?;
+        let mut arguments = call.target.as_deref().into_iter().chain(&call.args);
+        let first = self.sum(arguments.next(), depth)?;
+        let rest = self.sum(arguments, depth)?;
+        let (size, steps) = (first.size + rest.size, first.steps + rest.steps);
         Ok(match name {
             "split" => Bound::new(size * ITEM_BYTES, steps),
-            "matches" => Bound::new(1, steps + size * REGEX_STEPS),
+            "matches" => Bound::new(1, steps + first.size * rest.size * REGEX_STEPS),
             // These compare at every offset.
             "indexOf" | "lastIndexOf" => Bound::new(1, steps + size * size),
             _ if is_among(SCALAR_FUNCTIONS) => Bound::new(1, steps),
@@ -131,7 +143,12 @@ impl<'a> Scope<'a> {
         let outer = self.0.len();
         self.0.push((&parts.accu_var, first));
         let items = std::iter::once(&parts.iter_var).chain(&parts.iter_var2);
-        self.0.extend(items.map(|name| (name.as_str(), Bound::new(range.size, 0))));
+        // Each of a list's other elements takes at least one of its items.
+        let others = match &parts.iter_range.expr {
+            Expr::List(list) => list.elements.len().saturating_sub(1) as u64,
+            _ => 0,
+        };
+        self.0.extend(items.map(|name| (name.as_str(), Bound::new(range.size - others, 0))));
         let turn = self.sum([&parts.loop_cond, &parts.loop_step], depth)?;
         self.0.truncate(outer);
         let last = Bound::new(first.size + range.size * turn.size, 0);

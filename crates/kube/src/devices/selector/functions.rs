@@ -3,12 +3,13 @@
 use cel::common::types::{CelBool, CelDouble, CelInt, CelString};
 use cel::{DeclarationError, Env, ExecutionError, add_member_overload, add_overload, extensions};
 
+use super::cost::{ITEM_BYTES, REGEX_BYTES_PER_ITEM};
 use super::values::{Amount, Version};
 use crate::object::Quantity;
 
 const BILLION: i128 = 1_000_000_000;
-/// Of a compiled pattern. It also bounds the time for each byte that is searched.
-const MAX_REGEX_BYTES: usize = 32 * 1024;
+/// Of a compiled pattern, however long it is.
+const MAX_REGEX_BYTES: u64 = 32 * 1024;
 
 type Outcome<T> = Result<T, ExecutionError>;
 
@@ -45,8 +46,10 @@ pub(super) fn declare(env: &mut Env) -> Result<(), DeclarationError> {
 }
 
 fn matches(text: &CelString<'_>, pattern: &CelString<'_>) -> Outcome<CelBool> {
-    let pattern =
-        regex_lite::RegexBuilder::new(pattern.inner()).size_limit(MAX_REGEX_BYTES).build();
+    // No larger than its cost has been reckoned for.
+    let items = (pattern.inner().len() as u64).div_ceil(ITEM_BYTES).max(1);
+    let most = MAX_REGEX_BYTES.min(items * REGEX_BYTES_PER_ITEM) as usize;
+    let pattern = regex_lite::RegexBuilder::new(pattern.inner()).size_limit(most).build();
     let pattern = pattern.map_err(|error| ExecutionError::function_error("matches", error))?;
     Ok(pattern.is_match(text.inner()).into())
 }
