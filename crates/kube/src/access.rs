@@ -139,6 +139,12 @@ impl Access {
     }
 }
 
+/// Whoever may edit a namespace can make any number of service accounts, so those share limits.
+pub(crate) fn tenant_of(user: &str) -> &str {
+    let account = user.rsplit_once(':').filter(|_| user.starts_with("system:serviceaccount:"));
+    account.map_or(user, |(namespace, _)| namespace)
+}
+
 /// `reviews` is the resource that the request creates.
 async fn ask<T>(reviews: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
     let cause = match timeout(TIMEOUT, request).await {

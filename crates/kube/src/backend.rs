@@ -222,7 +222,7 @@ impl View for Backend {
         by: &Person,
         filter: EventFilter,
     ) -> Result<Lines<NumberedEvent>, Error> {
-        let (_place, sight) = (self.followers.admit(&by.user)?, by.sight.clone());
+        let (_place, sight) = (self.followers.admit(by)?, by.sight.clone());
         let (inbox, turns) = (self.scheduler_inbox.borrow().clone(), self.turns.clone());
         let follower = self.read(move |scheduler| {
             find_events(scheduler, &sight, &filter, 0)?;

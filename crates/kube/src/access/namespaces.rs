@@ -18,15 +18,16 @@ use k8s_openapi::api::authorization::v1::{
 };
 use kube::api::PostParams;
 use kube::{Api, Client};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use super::pace::Pace;
 use super::recent::Recent;
-use super::{TRUSTED_FOR, ask};
+use super::{TRUSTED_FOR, ask, tenant_of};
 
-/// For all users together.
+/// For all users together, and as many again to renew what they have been let into.
 const REVIEWS_PER_SECOND: u32 = 200;
-/// For each user.
+/// For each user, and in searches for each tenant.
 const AT_ONCE: usize = 8;
 const MAX_USERS: usize = 512;
 /// A denial holds for so long for each namespace of the cluster, or else for `TRUSTED_FOR`.
@@ -35,20 +36,27 @@ const DENIED_FOR_EACH: Duration = Duration::from_millis(300);
 const PATIENCE: (Duration, Duration) = (Duration::from_secs(20), Duration::from_millis(500));
 /// To Kubernetes, the namespace with no name means all of them.
 const EVERYWHERE: &str = "";
+/// With these, each token of one service account would cost a review of every namespace.
+const OF_ONE_TOKEN: [&str; 5] = ["credential-id", "pod-name", "pod-uid", "node-name", "node-uid"];
 
 pub(super) struct Namespaces {
     reviewer: Arc<Reviewer>,
     /// By all that an authorizer is told of the user.
     users: Recent<String, Arc<Rights>>,
+    /// By tenant.
+    places: Recent<String, Arc<Semaphore>>,
 }
 
 struct Reviewer {
     api: Api<SubjectAccessReview>,
-    pace: Pace,
+    searches: Pace,
+    renewals: Pace,
 }
 
 struct Rights {
     user: Arc<UserInfo>,
+    /// Its tenant's places in the line of searches.
+    places: Arc<Semaphore>,
     /// Held while a request asks, so that the same user's other requests use its answers.
     asking: tokio::sync::Mutex<()>,
     /// By namespace. They are put here as they come, so a request that gives up loses none.
@@ -63,8 +71,9 @@ struct Verdict {
 
 impl Namespaces {
     pub(super) fn new(client: Client) -> Self {
-        let reviewer = Reviewer { api: Api::all(client), pace: Pace::new(REVIEWS_PER_SECOND) };
-        Self { reviewer: Arc::new(reviewer), users: Recent::new(MAX_USERS) }
+        let [searches, renewals] = [REVIEWS_PER_SECOND; 2].map(Pace::new);
+        let reviewer = Arc::new(Reviewer { api: Api::all(client), searches, renewals });
+        Self { reviewer, users: Recent::new(MAX_USERS), places: Recent::new(MAX_USERS) }
     }
 
     pub(super) async fn sight_of(
@@ -72,9 +81,16 @@ impl Namespaces {
         user: &Arc<UserInfo>,
         all: impl Future<Output = Result<Vec<Name>, Error>>,
     ) -> Result<Sight, Error> {
-        let user = Arc::new(without_token_id(user));
+        let user = Arc::new(without_token(user));
         let rights = self.users.get_or_put(format!("{user:?}"), || {
-            Arc::new(Rights { user, asking: Default::default(), verdicts: Mutex::default() })
+            let tenant = tenant_of(user.username.as_deref().unwrap_or_default()).to_owned();
+            let places = self.places.get_or_put(tenant, || Arc::new(Semaphore::new(AT_ONCE)));
+            Arc::new(Rights {
+                user,
+                places,
+                asking: Default::default(),
+                verdicts: Mutex::default(),
+            })
         });
         timeout(PATIENCE.0, self.find(&rights, all)).await.unwrap_or_else(|_| {
             let message = "your namespaces are still being looked for; try again";
@@ -122,11 +138,12 @@ impl Namespaces {
     }
 }
 
-/// With it, each new token of one service account would cost a review of every namespace.
-fn without_token_id(user: &UserInfo) -> UserInfo {
+fn without_token(user: &UserInfo) -> UserInfo {
     let mut user = user.clone();
     if let Some(extra) = &mut user.extra {
-        extra.remove("authentication.kubernetes.io/credential-id");
+        for key in OF_ONE_TOKEN {
+            extra.remove(&format!("authentication.kubernetes.io/{key}"));
+        }
     }
     user
 }
@@ -170,6 +187,7 @@ impl Rights {
 impl Reviewer {
     async fn review(&self, rights: &Rights, namespaces: Vec<Name>) -> Result<(), Error> {
         let review = |namespace: Name| async move {
+            self.turn(rights, &namespace).await;
             let is_allowed = self.may_list_pods(&rights.user, &namespace).await?;
             rights.verdicts().insert(namespace, Verdict { is_allowed, asked: Instant::now() });
             Ok(())
@@ -177,8 +195,17 @@ impl Reviewer {
         stream::iter(namespaces).map(Ok).try_for_each_concurrent(AT_ONCE, review).await
     }
 
+    /// What a user who is let in has to wait for does not queue behind anyone's search.
+    async fn turn(&self, rights: &Rights, namespace: &str) {
+        let last = rights.verdicts().get(namespace).copied();
+        if last.is_some_and(|last| last.is_allowed || namespace == EVERYWHERE) {
+            return self.renewals.turn().await;
+        }
+        let _place = rights.places.acquire().await;
+        self.searches.turn().await;
+    }
+
     async fn may_list_pods(&self, user: &UserInfo, namespace: &str) -> Result<bool, Error> {
-        self.pace.turn().await;
         let UserInfo { username, uid, groups, extra } = user.clone();
         let attributes = ResourceAttributes {
             verb: Some("list".to_owned()),

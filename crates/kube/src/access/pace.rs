@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep};
 
 const BURST: Duration = Duration::from_secs(1);
 
@@ -11,11 +11,13 @@ pub(super) struct Pace {
     interval: Duration,
     /// When the requests so far will have been paid for.
     paid: Mutex<Instant>,
+    line: tokio::sync::Mutex<()>,
 }
 
 impl Pace {
     pub(super) fn new(per_second: u32) -> Self {
-        Self { interval: Duration::from_secs(1) / per_second, paid: Mutex::new(Instant::now()) }
+        let (paid, line) = (Mutex::new(Instant::now()), tokio::sync::Mutex::new(()));
+        Self { interval: Duration::from_secs(1) / per_second, paid, line }
     }
 
     /// Whether a request may go now. One that may not costs nothing.
@@ -29,15 +31,11 @@ impl Pace {
         is_due
     }
 
-    /// Waits until a request may go. Those that wait go in turn.
+    /// Waits until a request may go. Those that wait go in turn, and one that gives up costs nothing.
     pub(super) async fn turn(&self) {
-        let paid = {
-            let mut paid = self.paid.lock().unwrap_or_else(PoisonError::into_inner);
-            *paid = Instant::now().max(*paid) + self.interval;
-            *paid
-        };
-        if let Some(turn) = paid.checked_sub(BURST) {
-            sleep_until(turn).await;
+        let _first_in_line = self.line.lock().await;
+        while !self.admits() {
+            sleep(self.interval).await;
         }
     }
 }

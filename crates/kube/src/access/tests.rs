@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-/// Every token that begins with `ann` is hers, and she may list pods in one namespace.
+/// Every token that begins with `ann` is hers, and one of a service account is its name. Each may list pods in one namespace.
 #[derive(Default)]
 struct ApiServer {
     token_reviews: AtomicUsize,
@@ -21,10 +21,15 @@ impl ApiServer {
         let spec = &review["spec"];
         review["status"] = if let Some(token) = spec["token"].as_str() {
             self.token_reviews.fetch_add(1, Relaxed);
-            let extra = json!({"authentication.kubernetes.io/credential-id": [token]});
+            let extra = json!({
+                "authentication.kubernetes.io/credential-id": [token],
+                "authentication.kubernetes.io/pod-name": [token],
+                "authentication.kubernetes.io/node-uid": [token],
+            });
             let audiences = if token == "ann-unbound" { json!([]) } else { json!(["allot"]) };
-            let user = json!({"username": "ann", "extra": extra});
-            json!({"authenticated": token.starts_with("ann"), "audiences": audiences, "user": user})
+            let name = if token.starts_with("ann") { "ann" } else { token };
+            let user = json!({"username": name, "extra": extra});
+            json!({"authenticated": !token.starts_with("bad"), "audiences": audiences, "user": user})
         } else {
             self.access_reviews.fetch_add(1, Relaxed);
             json!({"allowed": spec["resourceAttributes"]["namespace"] == *self.allowed.lock().unwrap()})
@@ -96,4 +101,33 @@ async fn a_stream_of_bad_tokens_is_cut_short_and_shuts_out_nobody_who_is_in() {
     access.admitted.put(key, (user, at - TRUSTED_FOR));
     assert_eq!(sight(&access, "ann", 9).await, only("n007"));
     assert_eq!(sight(&access, "admin", 9).await, Ok(Sight::Everything));
+}
+
+#[tokio::test]
+async fn a_tenants_many_accounts_hold_up_neither_renewals_nor_another_tenant() {
+    let (server, access) = start();
+    assert_eq!(sight(&access, "ann", 9).await, only("n007"));
+    access.namespaces.age_by(TRUSTED_FOR);
+    let account = |number| {
+        let username = Some(format!("system:serviceaccount:many:{number}"));
+        Arc::new(UserInfo { username, ..UserInfo::default() })
+    };
+    let accounts = Vec::from_iter((0..400).map(account));
+    let all = || async { Ok((0..900).map(|number| format!("n{number:03}").into()).collect()) };
+    let flood = join_all(accounts.iter().map(|it| access.namespaces.sight_of(it, all())));
+    let others = async {
+        let reviews = || server.access_reviews.load(Relaxed);
+        while reviews() < 250 {
+            tokio::task::yield_now().await;
+        }
+        let before = reviews();
+        let found =
+            join_all(["ann", "system:serviceaccount:few:a"].map(|it| sight(&access, it, 9)));
+        assert_eq!(found.await, [only("n007"), only("n007")]);
+        reviews() - before
+    };
+    tokio::select! {
+        _ = flood => panic!("the others are still waiting"),
+        meanwhile = others => assert!(meanwhile < 400, "{meanwhile}"),
+    }
 }
