@@ -97,13 +97,19 @@ impl Courier {
 
     /// After a 429, it returns only when the request may be sent again.
     async fn send_once(&self, request: &(Method, String, Value)) -> Answer {
+        let answer = self.send_in_turn(request).await;
+        if let Answer::Throttled(retry_after) = answer {
+            tokio::time::sleep(retry_after.unwrap_or(RETRY_AFTER)).await;
+        }
+        answer
+    }
+
+    async fn send_in_turn(&self, request: &(Method, String, Value)) -> Answer {
         let turn = self.pace.turn().await;
         let answer = send(&self.client, request).await;
-        if let Answer::Throttled(retry_after) = answer {
-            turn.throttled(retry_after);
-            tokio::time::sleep(retry_after.unwrap_or(RETRY_AFTER)).await;
-        } else {
-            turn.served();
+        match answer {
+            Answer::Throttled(retry_after) => turn.throttled(retry_after),
+            _ => turn.served(),
         }
         answer
     }
@@ -111,8 +117,8 @@ impl Courier {
     /// A limit on one namespace's Events names no time, and must not hold up those of others.
     async fn record(&self, request: &(Method, String, Value)) -> Answer {
         loop {
-            match self.send_once(request).await {
-                Answer::Throttled(Some(_)) => {}
+            match self.send_in_turn(request).await {
+                Answer::Throttled(Some(wait)) => tokio::time::sleep(wait).await,
                 answer => return answer,
             }
         }
@@ -192,5 +198,28 @@ impl Outbox {
     pub(crate) fn send(&self, write: Write) {
         let is_report = matches!(write.action, Action::Report { .. });
         _ = if is_report { &self.reports } else { &self.actions }.send(write);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http::StatusCode;
+    use tokio::time::{Instant, timeout};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_event_beyond_its_namespaces_limit_is_dropped_without_a_wait() {
+        let routes: axum::Router = axum::Router::new().fallback(StatusCode::TOO_MANY_REQUESTS);
+        let (_renewals, lease) = tokio::sync::watch::channel(Instant::now() + 1000 * RETRY_AFTER);
+        let pace = Pace::new(EVENTS, lease.into(), Arc::default());
+        let courier = Courier { client: Client::new(routes, "allot"), pace };
+        let request = (Method::POST, "/api/v1/namespaces/a/events".to_owned(), json!({}));
+        let record_many = async {
+            for _ in 0..30 {
+                assert!(matches!(courier.record(&request).await, Answer::Throttled(None)));
+            }
+        };
+        timeout(20 * RETRY_AFTER, record_many).await.unwrap();
     }
 }
