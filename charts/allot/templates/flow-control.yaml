@@ -1,4 +1,6 @@
-{{- if .Values.priorityLevel }}
+{{- /* After `helm upgrade --reuse-values`, a value that the earlier chart lacked is absent. */}}
+{{- $level := hasKey .Values "priorityLevel" | ternary .Values.priorityLevel "workload-high" }}
+{{- if $level }}
 # The Lease has seats apart from bindings, as kube-scheduler's has.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
@@ -27,7 +29,7 @@ metadata:
   labels: {{- include "allot.labels" . | nindent 4 }}
 spec:
   priorityLevelConfiguration:
-    name: {{ .Values.priorityLevel | quote }}
+    name: {{ $level | quote }}
   matchingPrecedence: 800
   distinguisherMethod:
     type: ByUser

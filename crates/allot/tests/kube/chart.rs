@@ -77,6 +77,21 @@ fn helm_waits_for_two_replicas_and_either_gives_the_leaders_answers() {
     assert_has(&successor.ask("jobs"), "default/a");
 }
 
+#[test]
+#[ignore = "needs Kubernetes"]
+fn values_that_an_upgrade_leaves_unset_have_their_defaults() {
+    let render = |values: &str| {
+        let mut helm = std::process::Command::new("helm");
+        helm.args(["template", &format!("{REPOSITORY}/charts/allot"), "--set"]);
+        crate::harness::run(helm.arg(format!("tokenSecret=own,{values}")))
+    };
+    let added =
+        "otherSchedulerNames windows autoscaler disruptionBudgetTimeout admission priorityLevel";
+    let unset = Vec::from_iter(added.split(' ').map(|name| format!("{name}=null")));
+    assert_eq!(render(&unset.join(",")), render("replicas=2"));
+    assert!(!render("priorityLevel=").contains("FlowSchema"));
+}
+
 /// Tunnels to `target` and to nothing else. Gives its URL, and the first line of each request.
 fn proxy(target: &str) -> (String, Receiver<String>) {
     let (listener, target) = (TcpListener::bind("127.0.0.1:0").unwrap(), target.to_owned());
