@@ -106,7 +106,7 @@ fn router<B: View>(routes: Routes<B>, backend: Arc<B>, shared: Shared, read_only
         .merge(web::files())
         .merge(if read_only { windows::refusals() } else { Router::new() })
         .method_not_allowed_fallback(wrong_method)
-        .fallback(no_route)
+        .fallback(move |method, uri| no_route(method, uri, read_only))
         .layer(DefaultBodyLimit::max(request::MAX_BODY_BYTES))
         .layer(middleware::from_fn(web::guard))
         .layer(Extension(context))
@@ -118,8 +118,11 @@ async fn health<B: View>(State(backend): State<Arc<B>>) -> Result<&'static str, 
     Ok("ok\n")
 }
 
-async fn no_route(method: Method, uri: Uri) -> Failure {
-    Error::new(ErrorCode::NotFound, format!("there is no route {method} {}", uri.path())).into()
+async fn no_route(method: Method, uri: Uri, read_only: bool) -> Failure {
+    let advice =
+        if read_only { "; `allot kube` is only read from, so use kubectl for that" } else { "" };
+    let message = format!("there is no route {method} {}{advice}", uri.path());
+    Error::new(ErrorCode::NotFound, message).into()
 }
 
 async fn wrong_method(method: Method, uri: Uri) -> Failure {

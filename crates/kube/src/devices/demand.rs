@@ -131,7 +131,9 @@ impl Devices {
         now: Time,
     ) -> Result<(Vec<Want>, Estimate), Hindrance> {
         if let Some(template) = &claims.awaited_template {
-            let message = format!("its resource claim has yet to be made from template {template}");
+            let message = format!(
+                "its resource claim has yet to be made from template {template}, which has to exist"
+            );
             return Err(Hindrance::Waiting(message));
         }
         let (mut wants, mut estimate, mut ways) = (Vec::new(), Estimate::default(), 0);

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use allot_engine::{Demand, Prospect};
-use allot_model::{JobId, Name, Span, Time};
+use allot_model::{JobId, Name, Reason, ReasonCode, Span, Time};
 
 use super::jobs::Job;
 use super::{Scheduler, Timer};
@@ -90,6 +90,18 @@ impl Scheduler {
         let prospect = self.ask_beside_others(id);
         self.ask_again(others);
         prospect
+    }
+
+    /// For `why`, if the job does not ask because others have. It changes nobody's turn.
+    pub(super) fn explain_outnumbered(&mut self, id: JobId) -> Option<Reason> {
+        if self.asking.demand.includes(id) {
+            return None;
+        }
+        let prospect = self.engine.ask_for_nodes(id, &mut self.asking.demand);
+        self.asking.demand.withdraw(id);
+        let Prospect::Outnumbered(message) = prospect else { return None };
+        let remedy = "it asks an autoscaler for no node until it would fit under that limit";
+        Some(Reason { code: ReasonCode::QueueMax, message, remedy: remedy.to_owned() })
     }
 
     fn ask_beside_others(&mut self, id: JobId) -> Prospect {

@@ -247,6 +247,8 @@ impl Scheduler {
     pub(crate) fn why(&mut self, id: JobId) -> Option<Explanation> {
         let record = self.record_of(id)?;
         let (JobSummary { state, message, .. }, waits) = (record.summary(None), self.waits(record));
+        let gang = self.pods_of(record).find_map(|(_, tracked)| tracked.gang.as_ref());
+        let damage = gang.and_then(|gang| self.explain_damage(gang));
         let mut evicted = self.attempts(id);
         evicted.retain(|attempt| attempt.eviction.is_some());
         evicted.sort_by_key(|it| std::cmp::Reverse(it.eviction.as_ref().map(|by| by.time)));
@@ -258,18 +260,23 @@ impl Scheduler {
                 Wait::Engine(job) => self.add_why_of_engine(job, &mut why),
             }
         }
+        why.reasons.splice(..0, damage);
         Some(Explanation { state, why, evicted, message })
     }
 
     fn add_why_of_engine(&mut self, job: JobId, why: &mut Why) {
         let Some(own) = self.engine.why(self.now, job) else { return };
+        let protected = self.protection(job).map(|it| it.reason(self.jobs[&job].forces_from));
         if why.reasons.is_empty() {
             why.funnel = own.funnel.map(|funnel| self.with_shown_ids(&funnel));
             why.latest_start = own.latest_start;
-            why.estimated_start = self.engine.estimated_start(self.now, job);
+            // The estimate would count on evictions that are not allowed.
+            if protected.is_none() {
+                why.estimated_start = self.engine.estimated_start(self.now, job);
+            }
         }
-        let protected = self.protection(job).map(|it| it.reason(self.jobs[&job].forces_from));
-        for Reason { code, message, remedy } in own.reasons.into_iter().chain(protected) {
+        let reasons = own.reasons.into_iter().chain(protected).chain(self.explain_outnumbered(job));
+        for Reason { code, message, remedy } in reasons {
             let [message, remedy] = [message, remedy].map(|text| self.with_shown_ids(&text));
             if why.reasons.iter().all(|earlier| earlier.message != message) {
                 why.reasons.push(Reason { code, message, remedy });

@@ -1,17 +1,18 @@
 //! A running gang that has lost members: it goes first for a while, and then lets go.
 
 use allot_engine::Check;
-use allot_model::{JobId, Span, Time};
+use allot_model::{JobId, Reason, ReasonCode, Span, Time};
 
 use super::gang_shape::{GangKey, GangShape, NEXT_IN_GANG};
 use super::pods::PodId;
 use super::report::{Obstacle, ObstacleReason};
 use super::seats::{Seat, Taker};
 use super::task_list::{Group, TaskList};
+use super::windows::date;
 use super::{Scheduler, Timer};
 
-/// How long room is kept for replacements that do not exist, and how long the first waits for the
-/// others. Kubernetes takes about a minute to give up a lost node's pods, and a Job then backs off.
+/// How long room is kept for replacements that may never come, and how long the first waits for the
+/// others. Kubernetes takes about a minute to give up a lost node's pods.
 const WAIT_FOR_REPLACEMENTS: Span = Span::from_seconds(120);
 
 #[derive(Debug, Default)]
@@ -73,8 +74,8 @@ impl Scheduler {
             damage.latest_loss = now;
         }
         damage.waits_since = (!ready.is_empty()).then(|| damage.waits_since.unwrap_or(now));
-        let Damage { latest_loss, waits_since, .. } = *damage;
-        let expected_until = waits_since.unwrap_or(latest_loss) + WAIT_FOR_REPLACEMENTS;
+        let waits_since = damage.waits_since;
+        let expected_until = self.replacements_expected_until(key);
         if ready.len() < missing && !self.has_come(expected_until, Timer::Gang(key.clone())) {
             let message = format!(
                 "gang {} has lost {missing} pods, whose replacements start together",
@@ -103,6 +104,47 @@ impl Scheduler {
             }
             None => self.let_go(key),
         }
+    }
+
+    fn replacements_expected_until(&self, key: &GangKey) -> Time {
+        let Damage { latest_loss, waits_since, .. } = self.gangs[key].damage;
+        let member = self.replaceable_member(key).map(|id| &self.pods[&id].pod.metadata);
+        let job = member.and_then(|member| self.controllers.job_of(member));
+        match (waits_since, job) {
+            (Some(since), _) => since + WAIT_FOR_REPLACEMENTS,
+            // A Job is sure to make them, but backs off for up to ten minutes first.
+            (None, Some(_)) => {
+                latest_loss + self.settings.repair_timeout.max(WAIT_FOR_REPLACEMENTS)
+            }
+            (None, None) => latest_loss + WAIT_FOR_REPLACEMENTS,
+        }
+    }
+
+    /// For `why`, if the gang is damaged.
+    pub(super) fn explain_damage(&self, key: &GangKey) -> Option<Reason> {
+        let damage = &self.gangs.get(key).filter(|gang| gang.damage.missing > 0)?.damage;
+        let (code, lost) =
+            (ReasonCode::Dependency, format!("it has lost {} of its pods", damage.missing));
+        let (message, remedy) = match (damage.waits_since, damage.keeper) {
+            (Some(since), _) => {
+                let deadline = date(since + self.settings.repair_timeout);
+                (
+                    format!("{lost}, whose replacements wait"),
+                    format!(
+                        "unless they start by {deadline}, the rest are deleted and it waits as a whole"
+                    ),
+                )
+            }
+            (None, Some(_)) => {
+                let until = date(self.replacements_expected_until(key));
+                (
+                    format!("{lost}, which have yet to be replaced"),
+                    format!("free room is kept for them until {until}"),
+                )
+            }
+            (None, None) => (format!("{lost}, which have not been replaced"), String::new()),
+        };
+        Some(Reason { code, message, remedy })
     }
 
     /// Call this when a gang lacks nothing that it has had, or no longer runs.

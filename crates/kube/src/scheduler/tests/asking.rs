@@ -92,3 +92,15 @@ fn pods_for_which_no_node_comes_give_others_a_turn() {
         cluster.wait("14m");
     }
 }
+
+#[test]
+fn why_names_the_max_that_keeps_a_pod_from_asking() {
+    let mut cluster = Cluster::new("queues: [{name: default, max: {cpu: 2}}]", &[1]);
+    cluster.add([pod("a", 2), pod("b", 2)]);
+    cluster.assert_waits("b", "QueueLimit", "waiting for nodes");
+    let names_it = cluster.shown_jobs(false).into_iter().map(|job| {
+        let reasons = cluster.scheduler.why(job.id).unwrap().why.reasons;
+        reasons.iter().any(|reason| reason.message.contains("has a max of 2 cpu"))
+    });
+    assert_eq!(Vec::from_iter(names_it), [false, true]);
+}

@@ -171,6 +171,29 @@ fn the_pod_that_follows_a_success_waits_its_turn_and_ends_nothing() {
 }
 
 #[test]
+fn room_is_kept_for_a_job_that_backs_off_and_why_says_so() {
+    let job = object("batch/v1", "Job", "job").within("default");
+    let job = job.with(json!({"metadata": {"uid": "job"}, "spec": {"parallelism": 2}}));
+    let member = |name| pod(name, 2).in_gang("g", 2).controlled_by("Job", "job");
+    let why = |cluster: &mut Cluster| {
+        let gang = cluster.shown_jobs(false).into_iter().find(|job| &*job.name == "default/g");
+        cluster.scheduler.why(gang.unwrap().id).unwrap().why.reasons.remove(0).remedy
+    };
+    let mut cluster = Cluster::new(TEAMS, &[2, 2]);
+    cluster.add([job, member("a"), member("b")]);
+    cluster.add([rival("rival", 2)]);
+    lose(&mut cluster, "b");
+    cluster.add([node("n2", 2)]);
+    cluster.wait("12m");
+    assert_eq!(why(&mut cluster), "free room is kept for them until 1970-01-01T00:31:40Z");
+    cluster.add([member("c")]);
+    assert_eq!(cluster.done(), ["bind a n0", "bind b n1", "bind c n2"]);
+    lose(&mut cluster, "c");
+    cluster.add([member("d")]);
+    assert!(why(&mut cluster).starts_with("unless they start by 1970-01-01T00:43:40Z"));
+}
+
+#[test]
 fn a_members_room_is_kept_for_its_replacement_but_not_for_long() {
     let mut cluster = running(TEAMS);
     cluster.remove("c");
