@@ -90,6 +90,10 @@ impl From<Raw> for PodGroup {
         let fields = [
             ("spec.networkTopology", is_hard(&spec["networkTopology"])),
             ("spec.subGroupPolicy", has_items(&spec["subGroupPolicy"])),
+            (
+                "spec.topologyAffinity",
+                has_items(&spec["topologyAffinity"]["podGroupAntiAffinity"]["required"]),
+            ),
         ];
         Self {
             // With no subresource for the status, each write of that is a new generation.

@@ -94,6 +94,12 @@ fn a_group_that_cannot_be_read_or_honoured_holds_up_only_its_pods() {
     cluster.assert_waits("a", "Rejected", "PodGroup bad cannot be read: spec.minResources");
     cluster.assert_waits("b", "Unsupported", "spec.networkTopology");
     cluster.assert_waits("c", "WaitingForGang", "fewer than 2 pods");
+    let apart = json!({"podGroupAntiAffinity": {"required": [{"topologyTier": 1}]}});
+    cluster.add([
+        volcano_group("far", json!({"topologyAffinity": apart})),
+        volcano_pod("e", 1, "far"),
+    ]);
+    cluster.assert_waits("e", "Unsupported", "spec.topologyAffinity");
     cluster.add([of_old("d")]);
     assert_eq!(cluster.done(), ["bind c n0", "bind d n0"]);
 }
