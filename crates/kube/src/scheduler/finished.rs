@@ -5,10 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use allot_model::Name;
 
 use super::Scheduler;
-use super::gang_shape::GangKey;
+use super::gang_shape::{GangKey, JOB_SET};
 use crate::object::{Change, Kind, Meta, Pod};
-
-const JOB_SET: &str = "jobset.sigs.k8s.io/jobset-name";
 
 /// The pods of gangs that have succeeded and still exist.
 #[derive(Default)]

@@ -15,6 +15,7 @@ use super::task_list::TaskList;
 use crate::object::{Meta, Pod};
 pub(super) use pod_groups::{GroupApi, PodGroups, VOLCANO_GROUP};
 use sets::Followers;
+pub(super) use sets::JOB_SET;
 use task_groups::{TASK_GROUP, TASK_GROUPS, TaskGroup};
 use total::Total;
 

@@ -13,7 +13,7 @@ use crate::scheduler::report::{Obstacle, ObstacleReason};
 use crate::scheduler::task_list::{Group, TaskList};
 use crate::scheduler::{Scheduler, Timer};
 
-const JOB_SET: &str = "jobset.sigs.k8s.io/jobset-name";
+pub(in crate::scheduler) const JOB_SET: &str = "jobset.sigs.k8s.io/jobset-name";
 /// With it, JobSet gives each pod a node selector and makes them all at once.
 const JOB_SET_SELECTS: &str = "alpha.jobset.sigs.k8s.io/node-selector";
 const SET: &str = "leaderworkerset.sigs.k8s.io/name";
