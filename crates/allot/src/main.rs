@@ -1,69 +1,17 @@
 //! The `allot` command: arguments and printing.
 //!
-//! Each subcommand has the module of its name, with its `Arguments` and its `run`.
+//! The modules here group the subcommands by what they are for. In its group, each subcommand has
+//! the module of its name, with its `Arguments` and its `run`.
 
-mod agent;
-mod attach;
-mod audit;
-mod backup;
-mod budgets;
-mod cancel;
-mod change;
-mod choice;
-mod completions;
-mod config;
-mod console;
-mod doctor;
-mod events;
-mod exec;
-mod export;
-mod forward;
-mod habits;
-mod help;
-mod init;
-mod job;
-mod job_flags;
-mod jobs;
-mod join;
-mod kube;
-mod local;
-mod log;
-mod login;
-mod logs;
-mod manual;
-mod moment;
-mod node;
-mod nodes;
-mod open;
-mod print;
-mod progress;
-mod question;
-mod queues;
-mod records;
-mod relay;
-mod rsh;
-mod run;
-mod scale;
-mod schema;
-mod script;
-mod server;
-mod service;
-mod shares;
-mod shell;
-mod signals;
-mod sim;
-mod slurm;
-mod submission;
-mod submit;
-mod token;
-mod top;
-mod usage;
-mod user;
-mod wait;
-mod which;
-mod why;
-mod window;
-mod words;
+mod administration;
+mod following;
+mod interactive;
+mod planning;
+mod reports;
+mod services;
+mod setup;
+mod starting;
+mod terminal;
 
 use std::process::{ExitCode, Termination};
 
@@ -74,8 +22,17 @@ use futures_util::future::LocalBoxFuture;
 use miette::{IntoDiagnostic, Result};
 use tokio::runtime::Builder;
 
-use crate::choice::Choice;
-use crate::signals::Signals;
+use crate::administration::{backup, config, node, token, user, window};
+use crate::following::choice::Choice;
+use crate::following::{cancel, change, job, jobs, logs, scale, wait, why};
+use crate::interactive::{attach, exec, forward, rsh, shell};
+use crate::planning::{export, sim};
+use crate::reports::{audit, events, nodes, open, queues, top, usage};
+use crate::services::{agent, kube, log, login, server};
+use crate::setup::{completions, doctor, init, join, manual, schema, slurm};
+use crate::starting::{run, submit};
+use crate::terminal::signals::Signals;
+use crate::terminal::{help, print};
 
 /// With the C library's, a quarter of a busy server's time goes to allocating.
 #[global_allocator]

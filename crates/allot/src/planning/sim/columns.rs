@@ -1,0 +1,123 @@
+//! The table of figures, which the terminal and the report share.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use allot_model::{CPU, GPU, Span};
+use allot_sim::{Figures, Waits};
+
+use super::Run;
+use crate::terminal::words;
+
+/// A hundred days, beside which hours are noise.
+const LONG: u64 = 100 * 86_400_000;
+
+type Pick<'a> = Box<dyn Fn(&Figures) -> Option<f64> + 'a>;
+
+pub(super) struct Column<'a> {
+    pub(super) heading: String,
+    pub(super) pick: Pick<'a>,
+    write: fn(f64) -> String,
+    pub(super) lower_is_better: bool,
+}
+
+/// One queue's figures in each run. It has none in a run that gave it no job.
+pub(super) type Across<'a> = Vec<Option<&'a Figures>>;
+
+impl<'a> Column<'a> {
+    fn cost(
+        heading: impl Into<String>,
+        write: fn(f64) -> String,
+        pick: impl Fn(&Figures) -> Option<f64> + 'a,
+    ) -> Self {
+        Self { heading: heading.into(), pick: Box::new(pick), write, lower_is_better: true }
+    }
+
+    fn wait(heading: &str, pick: fn(&Waits) -> f64) -> Self {
+        Self::cost(heading, duration, move |figures| figures.wait.as_ref().map(pick))
+    }
+
+    fn neutral(self) -> Self {
+        Self { lower_is_better: false, ..self }
+    }
+
+    pub(super) fn text(&self, figures: Option<&Figures>) -> String {
+        words::or_dash(figures.and_then(&self.pick).map(self.write))
+    }
+}
+
+/// Without those that would be zero or empty throughout.
+pub(super) fn columns(runs: &[Run]) -> Vec<Column<'_>> {
+    let values = |column: &Column<'_>| {
+        Vec::from_iter(runs.iter().filter_map(|run| (column.pick)(&run.summary.overall)))
+    };
+    let is_above_zero = |column: &Column<'_>| values(column).iter().any(|value| *value > 0.0);
+    let whole = |value: f64| value.to_string();
+    let unfinished = Column::cost("Unfinished", whole, |figures| Some(figures.unfinished as f64));
+    let below = Column::cost("Below guarantee", duration, |figures| figures.below_guarantee);
+    let lost = [CPU, GPU].map(|name| {
+        let heading = format!("{} lost", resource(name));
+        Column::cost(heading, duration, move |figures| figures.work_lost.get(name).copied())
+    });
+    let used = resources(runs).into_iter().map(|name| {
+        let percent = |part| format!("{:.1}%", part * 100.0);
+        let heading = format!("{} used", resource(name));
+        Column::cost(heading, percent, move |figures| figures.utilisation.get(name).copied())
+            .neutral()
+    });
+
+    let mut columns =
+        vec![Column::cost("Jobs", whole, |figures| Some(figures.jobs as f64)).neutral()];
+    columns.extend(Some(unfinished).filter(is_above_zero));
+    columns.extend([
+        Column::wait("Mean wait", |waits| waits.mean),
+        Column::wait("Median", |waits| waits.median),
+        Column::wait("P95", |waits| waits.p95),
+        Column::wait("Max", |waits| waits.max),
+        Column::cost(
+            "Slowdown",
+            |mean| format!("{mean:.2}"),
+            |figures| figures.mean_bounded_slowdown,
+        ),
+    ]);
+    columns.extend(Some(below).filter(|column| !values(column).is_empty()));
+    columns.push(Column::cost("Evictions", whole, |figures| Some(figures.evictions as f64)));
+    columns.extend(lost.into_iter().filter(is_above_zero).chain(used));
+    columns
+}
+
+/// Those that the nodes have.
+pub(super) fn resources(runs: &[Run]) -> BTreeSet<&str> {
+    runs.iter().flat_map(|run| run.summary.overall.utilisation.keys()).map(String::as_str).collect()
+}
+
+pub(super) fn overall(runs: &[Run]) -> Across<'_> {
+    runs.iter().map(|run| Some(&run.summary.overall)).collect()
+}
+
+pub(super) fn by_queue(runs: &[Run]) -> BTreeMap<&str, Across<'_>> {
+    let mut queues = BTreeMap::new();
+    for (index, run) in runs.iter().enumerate() {
+        for queue in &run.summary.queues {
+            let across = queues.entry(&*queue.name).or_insert_with(|| vec![None; runs.len()]);
+            across[index] = Some(&queue.figures);
+        }
+    }
+    queues
+}
+
+/// A resource's name at the start of a heading.
+pub(super) fn resource(name: &str) -> String {
+    match name {
+        CPU | GPU => name.to_uppercase(),
+        allot_model::MEMORY => "Memory".to_owned(),
+        _ => name.to_owned(),
+    }
+}
+
+pub(super) fn duration(seconds: f64) -> String {
+    match (seconds * 1e3).round() as u64 {
+        0 => Span::ZERO.to_string(),
+        LONG.. => format!("{:.0}d", seconds / 86_400.0),
+        milliseconds => words::span(Span::from_milliseconds(milliseconds)),
+    }
+}

@@ -1,0 +1,8 @@
+//! What all commands share in talking to a person.
+
+pub(crate) mod help;
+pub(crate) mod moment;
+pub(crate) mod print;
+pub(crate) mod question;
+pub(crate) mod signals;
+pub(crate) mod words;
