@@ -27,6 +27,8 @@ pub enum Capability {
     Control,
     /// The agent says whether it could run a user's tasks.
     Accounts,
+    /// The agent reports what its running tasks use.
+    Measures,
 }
 
 /// Written as a list of names. A name that this version does not know is left out on reading.
@@ -34,7 +36,7 @@ pub enum Capability {
 pub struct Capabilities(u32);
 
 impl Capability {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Containers,
         Self::StampedLogs,
         Self::Conditions,
@@ -44,6 +46,7 @@ impl Capability {
         Self::Channels,
         Self::Control,
         Self::Accounts,
+        Self::Measures,
     ];
 
     pub fn name(self) -> &'static str {
@@ -57,6 +60,7 @@ impl Capability {
             Self::Channels => "channels",
             Self::Control => "control",
             Self::Accounts => "accounts",
+            Self::Measures => "measures",
         }
     }
 }
@@ -72,8 +76,10 @@ impl Capabilities {
         .with(Capability::Channels)
         .with(Capability::Control);
     /// An agent's. Keepers take no part in those beyond `BUILT_IN`, so need not be replaced for them.
-    pub const OF_AGENT: Self =
-        Self::BUILT_IN.with(Capability::SharedPeers).with(Capability::Accounts);
+    pub const OF_AGENT: Self = Self::BUILT_IN
+        .with(Capability::SharedPeers)
+        .with(Capability::Accounts)
+        .with(Capability::Measures);
 
     /// What a node must have to do all that the job asks.
     pub fn needed_by(job: &JobSpec) -> Self {

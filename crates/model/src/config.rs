@@ -205,6 +205,10 @@ pub struct QueueConfig {
     /// Its work is no victim before it has run for so long. Absent: its parent's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_run_time: Option<Span>,
+    /// A task ends once all its GPUs have been idle for so long. Absent: its parent's, and at the
+    /// top never.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_gpu_idle_time: Option<Span>,
     #[serde(skip_serializing_if = "NonPreemptible::is_refused")]
     pub allow_non_preemptible: NonPreemptible,
     /// Absent: its parent's. The root may use all.

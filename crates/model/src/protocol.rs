@@ -11,6 +11,7 @@
 //! Nothing is assumed to arrive. Each hello says all that the node knows, an end is repeated until
 //! it is acknowledged, and repeating an order is harmless.
 
+mod measures;
 mod start;
 mod unknown;
 
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::measures::*;
 pub use self::start::*;
 pub use self::unknown::{Unreadable, read_frame, read_message};
 use crate::api::channel::Purpose;
@@ -59,6 +61,8 @@ pub enum Report {
     /// An attempt's command has started, and has not ended at once. It is evidence of who is to
     /// blame for failed launches, and may be lost or repeated. Needs [`Capability::Conditions`].
     Began(AttemptId),
+    /// What its tasks use. It may be lost. Needs [`Capability::Measures`].
+    Measures(Measures),
     /// All of an attempt's processes are gone. Answered with [`Order::Acknowledge`].
     Ended(Ended),
     /// The attempt runs on, and none of its followers will begin.
@@ -297,13 +301,6 @@ pub enum Interruption {
     Disconnected,
     /// No client has been attached for its `detached_limit`.
     Abandoned,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Usage {
-    pub cpu_time: Span,
-    /// In bytes.
-    pub peak_memory: u64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

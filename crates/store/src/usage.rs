@@ -142,7 +142,14 @@ impl Store {
             let hours = |column| row.try_get(column).map(in_hours);
             let (cpu_hours, gpu_hours) = (hours(2)?, hours(3)?);
             if cpu_hours + gpu_hours > 0.0 {
-                usage.push(QueueUsage { queue: name(0)?, user: name(1)?, cpu_hours, gpu_hours });
+                usage.push(QueueUsage {
+                    queue: name(0)?,
+                    user: name(1)?,
+                    cpu_hours,
+                    gpu_hours,
+                    measured_cpu_hours: None,
+                    measured_gpu_hours: None,
+                });
             }
         }
         // The two databases would sort differently.

@@ -107,7 +107,7 @@ fn print_budgets(rows: &[Row]) -> Result<()> {
 
 fn add_up(usage: Vec<QueueUsage>, by: Option<Key>) -> Vec<Row> {
     let mut sums = BTreeMap::<_, (f64, f64)>::new();
-    for QueueUsage { queue, user, cpu_hours, gpu_hours } in usage {
+    for QueueUsage { queue, user, cpu_hours, gpu_hours, .. } in usage {
         let key =
             ((by != Some(Key::User)).then_some(queue), (by != Some(Key::Queue)).then_some(user));
         let (cpu, gpu) = sums.entry(key).or_default();
@@ -180,6 +180,8 @@ mod tests {
     #[test]
     fn csv_adds_up_and_keeps_names_from_being_formulas() {
         let usage = |queue: &str, user: &str| QueueUsage {
+            measured_cpu_hours: None,
+            measured_gpu_hours: None,
             queue: queue.into(),
             user: user.into(),
             cpu_hours: 1.5,

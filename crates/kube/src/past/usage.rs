@@ -138,9 +138,15 @@ impl Usage {
             }
         }
         sums.retain(|_, hours| *hours != [0.0; 2]);
-        let row = |((queue, user), [cpu_hours, gpu_hours]): ((&Name, &Name), [f64; 2])| {
-            QueueUsage { queue: queue.clone(), user: user.clone(), cpu_hours, gpu_hours }
-        };
+        let row =
+            |((queue, user), [cpu_hours, gpu_hours]): ((&Name, &Name), [f64; 2])| QueueUsage {
+                queue: queue.clone(),
+                user: user.clone(),
+                cpu_hours,
+                gpu_hours,
+                measured_cpu_hours: None,
+                measured_gpu_hours: None,
+            };
         sums.into_iter().map(row).collect()
     }
 

@@ -82,6 +82,9 @@ impl Scheduler {
                 capabilities,
                 drain,
                 other_schedulers,
+                down_since: None,
+                measured: None,
+                gpus: Vec::new(),
             })
         });
         nodes.collect()

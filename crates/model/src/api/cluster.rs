@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Measured, NodeGpu};
 use crate::name::{check_text, check_word};
 use crate::{Invalid, JobId, Name, NodeSpec, NodeStatus, Resources, Span, Time};
 
@@ -38,6 +39,15 @@ pub struct Node {
     /// On Kubernetes, what other schedulers' pods take. `resources` and `slots` are what is left.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub other_schedulers: Option<OtherUse>,
+    /// Present while it is down, if the server knows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub down_since: Option<Time>,
+    /// What its tasks use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured: Option<Measured>,
+    /// Empty on Kubernetes, where the kubelet chooses devices.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<NodeGpu>,
 }
 
 /// Pods that belong to no queue, and what they request together.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Environment, MAX_PAGE, base64_text};
+use super::{Environment, MAX_PAGE, Measured, base64_text};
 use crate::{
     EvictionReason, JobId, JobSpec, JobState, Name, ReasonCode, Resources, Span, TaskCounts,
     TaskSet, Time, Why,
@@ -111,6 +111,9 @@ pub struct JobSummary {
     /// Only in a list of jobs, and only while it runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allocation: Option<Allocation>,
+    /// What its running tasks use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured: Option<Measured>,
 }
 
 /// What a job's running tasks have together.
@@ -163,6 +166,7 @@ impl JobSummary {
             held_tasks: None,
             cancelled_tasks: None,
             allocation: None,
+            measured: None,
         }
     }
 }
@@ -215,9 +219,19 @@ pub struct Attempt {
     pub signal: Option<i32>,
     /// What else is known of its end, such as that it ran out of memory.
     pub message: Option<String>,
+    /// This and the next three count up to now while it runs.
     pub cpu_time: Option<Span>,
     /// In bytes.
     pub peak_memory: Option<u64>,
+    /// How long its GPUs computed for it, added up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_time: Option<Span>,
+    /// In bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak_gpu_memory: Option<u64>,
+    /// Only while it runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured: Option<Measured>,
     pub eviction: Option<Eviction>,
     /// The limits that its node could not hold it to: `cpu`, `memory` or `processes`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

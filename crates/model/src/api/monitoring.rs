@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_PAGE, OtherUse};
+use super::{MAX_PAGE, Measured, MeasuredHours, OtherUse};
 use crate::{Event, JobId, Name, Resources, Span, Time};
 
 /// Use is kept by the quarter of an hour, on which the days of every time zone begin.
@@ -36,6 +36,9 @@ pub struct PartitionStatus {
     /// On Kubernetes, what other schedulers' pods take of those nodes. `capacity` is what is left.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub other_schedulers: Option<OtherUse>,
+    /// What the tasks on those nodes use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured: Option<Measured>,
 }
 
 /// Something that a person should look at. It names the node, queue or job, if it is about one.
@@ -146,6 +149,11 @@ pub struct QueueUsage {
     pub user: Name,
     pub cpu_hours: f64,
     pub gpu_hours: f64,
+    /// Absent if none of those hours was measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured_cpu_hours: Option<MeasuredHours>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured_gpu_hours: Option<MeasuredHours>,
 }
 
 impl UsageFilter {

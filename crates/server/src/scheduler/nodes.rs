@@ -154,6 +154,9 @@ impl Scheduler {
             capabilities: node.record.capabilities.names().map(str::to_owned).collect(),
             drain: node.drain(),
             other_schedulers: None,
+            down_since: None,
+            measured: None,
+            gpus: Vec::new(),
         })
     }
 

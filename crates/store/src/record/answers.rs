@@ -53,6 +53,7 @@ impl From<Summary> for JobSummary {
             cancelled_tasks,
             reason: None,
             allocation: None,
+            measured: None,
         }
     }
 }
@@ -90,6 +91,9 @@ impl From<AttemptRecord> for Attempt {
             message,
             cpu_time,
             peak_memory,
+            gpu_time: None,
+            peak_gpu_memory: None,
+            measured: None,
             eviction: eviction.map(Eviction::from),
             unenforced,
             time_limit,
