@@ -1,19 +1,13 @@
 // Drives the page in Chromium against a live server, with a real agent and real tasks.
 
 import assert from "node:assert/strict";
-import { after, afterEach, before, test } from "node:test";
-import { Cluster, eventually, launchBrowser } from "./cluster.js";
+import { after, before, test } from "node:test";
+import { excuse, hold, MARKUP, sees, visit } from "./browser.js";
+import { Cluster, eventually } from "./cluster.js";
 
-const MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>";
-const hold = (gate) => `while [ ! -e ${gate} ]; do sleep 0.1; done`;
-
-let browser;
 let cluster;
-/** Script errors, breaches of the policy, stray dialogs and requests to elsewhere. */
-let faults = [];
 
 before(async () => {
-  browser = await launchBrowser();
   cluster = await Cluster.start({
     scheduling: { preemption_delay: 0, grace_period: 1 },
     queues: [{ name: "owner", guaranteed: { cpu: 2 } }, { name: "guest" }],
@@ -21,36 +15,9 @@ before(async () => {
   cluster.startAgent("--name", "n1", "--resources", "cpu=2", "--label", `note=${MARKUP}`);
 });
 
-afterEach(async () => {
-  await Promise.all(browser.contexts().map((context) => context.close()));
-  const found = faults;
-  faults = [];
-  assert.deepEqual(found, []);
-});
-
-after(async () => {
-  await browser?.close();
-  await cluster?.stop();
-});
-
-async function visit(link, options) {
-  const page = await (await browser.newContext(options)).newPage();
-  page.setDefaultTimeout(60_000);
-  page.on("pageerror", (error) => faults.push(error.stack));
-  page.on(
-    "console",
-    (line) => /Content Security|Trusted/.test(line.text()) && faults.push(line.text()),
-  );
-  page.on("request", (own) => own.url().startsWith(new URL(link).origin) || faults.push(own.url()));
-  page.on("dialog", (own) =>
-    own.type() === "confirm" ? own.accept() : faults.push(own.message()),
-  );
-  await page.goto(link);
-  return page;
-}
+after(() => cluster?.stop());
 
 const open = async (...words) => visit(await cluster.allot(["open", ...words]));
-const sees = (page, text) => page.getByText(text).first().waitFor();
 
 test("a link signs in once, and leaves neither its code nor the token behind", async () => {
   const link = await cluster.allot(["open"]);
@@ -92,7 +59,7 @@ test("a name, a label and output that are HTML stay text, and output comes live"
     page.evaluate(() => Reflect.set(document.body, "innerHTML", "<b>")),
     /TrustedHTML/,
   );
-  faults = faults.filter((fault) => !fault.includes("TrustedHTML"));
+  excuse("TrustedHTML");
 });
 
 test("a node's card says who drained it and why, as text, until it is resumed", async () => {
