@@ -20,6 +20,7 @@ const FILES: &[(&str, &str)] = files! {
     "api.js" "chart.js" "dom.js" "frame.css" "icon.svg" "index.html" "job.js" "jobs.js"
     "lending.js" "main.js" "map.js" "nodes.js" "output.js" "overview.js" "parts.css" "parts.js"
     "place.js" "queues.js" "session.js" "sign-in.js" "timeline.js" "views.css" "words.js"
+    "job.css"
 };
 
 /// With Trusted Types required and no policy allowed, no script can turn text into markup.
