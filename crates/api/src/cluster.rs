@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use allot_model::api::{
-    Action, IssuedToken, NewDrain, NewToken, Node, NodeChange, Page, Paging, Token,
+    Action, IssuedToken, NewDrain, NewToken, Node, NodeChange, NodeFilter, Page, Paging, Token,
 };
 use allot_model::{Config, ConfigDryRun, Name, QueueStatus, UserStatus};
 use axum::extract::State;
@@ -47,13 +47,16 @@ pub(crate) async fn list_nodes<B: View>(
     State(backend): State<Arc<B>>,
     Extension(context): Extension<Arc<Context>>,
     _: Lister,
-    Query(paging): Query<Paging>,
+    Query(filter): Query<NodeFilter>,
 ) -> Result<Json<Page<Node>>, Failure> {
-    let window = Window::<String>::new(paging.page.as_deref(), paging.limit)?;
+    let window = Window::<String>::new(filter.page.as_deref(), filter.limit)?;
     let nodes = context.readings.nodes(&*backend, window.age()).await?;
+    let is_wanted =
+        |node: &&Node| filter.name.as_deref().is_none_or(|name| *node.status.spec.name == *name);
     let first =
         nodes.partition_point(|node| Some(&*node.status.spec.name) <= window.after.as_deref());
-    let nodes = nodes[first..].iter().take(window.reach() as usize).cloned().collect();
+    let nodes = nodes[first..].iter().filter(is_wanted);
+    let nodes = nodes.take(window.reach() as usize).cloned().collect();
     Ok(Json(window.cut(nodes, |node| node.status.spec.name.to_string())))
 }
 

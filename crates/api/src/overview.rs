@@ -53,7 +53,12 @@ pub(crate) fn partitions(queues: &[QueueStatus], nodes: &[Node]) -> Vec<Partitio
         let partition = partitions.entry(&status.spec.partition).or_default();
         match status.state {
             NodeState::Up => partition.nodes_up += 1,
-            NodeState::Draining => partition.nodes_draining += 1,
+            NodeState::Draining => {
+                partition.nodes_draining += 1;
+                let room = partition.draining.get_or_insert_default();
+                add(&mut room.capacity, &status.spec.resources);
+                add(&mut room.used, &status.used);
+            }
             NodeState::Down => {
                 partition.nodes_down += 1;
                 continue;

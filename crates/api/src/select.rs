@@ -1,7 +1,7 @@
 //! The list of jobs, for a driver that has them all in memory.
 
 use allot_model::api::{JobFilter, JobSummary};
-use allot_model::{JobId, queue_path};
+use allot_model::{JobId, Search, queue_path};
 
 /// What [`View::jobs`](crate::View::jobs) must give, of `jobs` in any order.
 pub fn select_jobs(
@@ -10,7 +10,8 @@ pub fn select_jobs(
     limit: u32,
     jobs: impl IntoIterator<Item = JobSummary>,
 ) -> Vec<JobSummary> {
-    let search = filter.search.as_deref().map(str::to_ascii_lowercase);
+    let searches = [&filter.search, &filter.queue_search, &filter.user_search]
+        .map(|part| part.as_deref().map(Search::new));
     let queue = filter.queue.as_deref().filter(|queue| *queue != "root").map(queue_path);
     let matches = |job: &JobSummary| {
         let is_under = |queue| {
@@ -30,7 +31,10 @@ pub fn select_jobs(
             })
             && filter.user.as_deref().is_none_or(|user| *job.user == *user)
             && filter.name.as_deref().is_none_or(|name| *job.name == *name)
-            && search.as_ref().is_none_or(|part| job.name.to_ascii_lowercase().contains(part))
+            && searches
+                .iter()
+                .zip([&job.name, &job.queue, &job.user])
+                .all(|(search, name)| search.as_ref().is_none_or(|search| search.finds(name)))
     };
     let mut jobs: Vec<_> = jobs.into_iter().filter(matches).collect();
     jobs.sort_unstable_by_key(|job| if filter.newest_first { !job.id.0 } else { job.id.0 });

@@ -26,6 +26,7 @@ mod resources;
 mod scalar;
 mod schema;
 mod script;
+mod search;
 mod selector;
 mod signal;
 mod status;
@@ -63,6 +64,7 @@ pub use quota::{Percent, Portion, Quota};
 pub use resources::{CPU, GPU, MEMORY, Memory, Resources, WHOLE, format_amount, parse_amount};
 pub use schema::{bound_integers, file_schema, job_file_schema};
 pub use script::read_script;
+pub use search::Search;
 pub use selector::{Labels, Selector};
 pub use signal::{Audience, Signal};
 pub use status::{

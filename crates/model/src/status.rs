@@ -78,10 +78,16 @@ pub struct QueueStatus {
     pub partition: Name,
     /// It has left the configuration: it takes no new job, and goes when its jobs have ended.
     pub draining: bool,
+    /// It or a queue above it is configured to take no new job.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stopped: bool,
     pub weight: Weight,
     pub guaranteed: Resources,
     pub max: Resources,
     pub used: Resources,
+    /// The part of `used` that is on other partitions' nodes, by partition.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub on_lent_room: BTreeMap<Name, Resources>,
     pub running_tasks: u64,
     pub waiting_tasks: u64,
     /// The mean of its dominant share over the past, from 0 to 1. It fades with `usage_half_life`.

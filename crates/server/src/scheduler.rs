@@ -17,6 +17,7 @@ mod change;
 mod concerns;
 mod decisions;
 mod ending;
+mod gpus;
 mod health;
 mod inside;
 mod jobs;

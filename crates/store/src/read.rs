@@ -120,11 +120,10 @@ impl Store {
                 query = query.push("AND state || '' IN ('pending', 'running')");
             }
         }
-        if let Some(part) = filter.search.as_deref().filter(|part| !part.is_empty()) {
-            // Neither database has the other's way to find a part, and LIKE has wildcards.
-            query =
-                query.bind("AND replace(lower(name), lower(", part).push("), '') <> lower(name)");
-        }
+        let query = query
+            .and_finds("name", filter.search.as_deref())
+            .and_finds("queue", filter.queue_search.as_deref())
+            .and_finds("owner", filter.user_search.as_deref());
         let order =
             if filter.newest_first { "ORDER BY id DESC LIMIT" } else { "ORDER BY id LIMIT" };
         self.job_records(query.and_under(filter.queue.as_deref()).bind(order, limit)).await

@@ -253,6 +253,9 @@ pub struct NodeRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drain: Option<DrainRecord>,
     pub down: bool,
+    /// Only while `down`. Format 1 lacks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub down_since: Option<Time>,
     /// These three are from its agent's last hello. Format 1 lacks them.
     #[serde(default)]
     pub release: Option<String>,

@@ -194,6 +194,7 @@ impl NodeRecord {
             draining: true,
             drain: None,
             down: false,
+            down_since: None,
             release: None,
             capabilities: Default::default(),
             place: None,

@@ -1,6 +1,6 @@
 //! Statements that both databases accept.
 
-use allot_model::{JobId, Time, queue_path};
+use allot_model::{JobId, Search, Time, queue_path};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
@@ -18,6 +18,8 @@ const ROWS_PER_STATEMENT: usize = 64;
 const VALUES_PER_SCRIPT: usize = 100;
 /// PostgreSQL takes a transaction for idle while a statement is on its way, and soon ends it.
 const BYTES_PER_STATEMENT: usize = 1 << 20;
+/// Each nests a call, and the databases limit that. No name has letters enough to need more.
+const MAX_REPLACEMENTS: usize = 256;
 
 pub(crate) enum Value {
     Number(Option<i64>),
@@ -71,6 +73,26 @@ impl Sql {
         let Some(queue) = queue.filter(|queue| *queue != "root") else { return self };
         let prefix = format!("{}.", queue_path(queue));
         self.bind("AND substr(queue || '.', 1, length(", &*prefix).bind(")) =", &*prefix)
+    }
+
+    /// Keeps to the rows in whose `column` a [`Search`] finds `part`.
+    ///
+    /// `lower` knows only ASCII in SQLite, and in PostgreSQL what its locale knows.
+    pub(crate) fn and_finds(self, column: &'static str, part: Option<&str>) -> Self {
+        let Some(search) = part.filter(|part| !part.is_empty()).map(Search::new) else {
+            return self;
+        };
+        let mut replacements = search.replacements();
+        replacements.truncate(MAX_REPLACEMENTS);
+        let folded = |sql: Self| {
+            let opened = replacements.iter().fold(sql, |sql, _| sql.push("replace("));
+            let name = opened.push("lower(").push(column).push(")");
+            replacements.iter().fold(name, |sql, (letter, folded)| {
+                sql.bind(",", &*letter.to_string()).bind(",", &*folded.to_string()).push(")")
+            })
+        };
+        // Neither database has the other's way to find a part, and LIKE has wildcards.
+        folded(folded(self.push("AND replace(")).bind(",", search.folded()).push(", '') <>"))
     }
 
     /// Adds `(a, b, …)`. There must be at least one value.

@@ -80,9 +80,9 @@ pub(crate) fn table(queues: &[QueueStatus], partitions: &[PartitionStatus]) -> T
         let capacity = partition.map_or(&nothing, |partition| &partition.capacity);
         let branches = branches(queues.iter().map(|queue| &*queue.name));
         for (queue, branch) in queues.iter().zip(branches) {
-            let draining = if queue.draining { " (draining)" } else { "" };
+            let closed = closure(queue).map(|word| format!(" ({word})")).unwrap_or_default();
             let cells: &[&dyn Display] = &[
-                &format!("{branch}{}{draining}", queue.name),
+                &format!("{branch}{}{closed}", queue.name),
                 &queue.partition,
                 &words::or_dash(bar::draw(queue, capacity)),
                 &queue.running_tasks,
@@ -98,6 +98,15 @@ pub(crate) fn table(queues: &[QueueStatus], partitions: &[PartitionStatus]) -> T
         }
     }
     table
+}
+
+/// Why it takes no new jobs, if it takes none.
+pub(crate) fn closure(queue: &QueueStatus) -> Option<&'static str> {
+    match (queue.draining, queue.stopped) {
+        (true, _) => Some("draining"),
+        (false, true) => Some("stopped"),
+        (false, false) => None,
+    }
 }
 
 /// The lines that lead to each of `paths`, which has parents first.

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use allot_model::{BudgetStatus, Name, NodeStatus, QueueStatus, Time, UserStatus};
+use allot_model::{BudgetStatus, Name, NodeStatus, QueueStatus, Resources, Time, UserStatus};
 
 use crate::Engine;
-use crate::base::amounts::Resource;
+use crate::base::amounts::{Amounts, Resource};
 use crate::state::nodes::Node;
 use crate::state::queues::{Origin, Queue, allows};
 use crate::state::{AccountKey, NodeKey, State};
@@ -23,6 +23,7 @@ impl Engine {
                 }
             }
         }
+        let mut on_lent_room = self.on_lent_room();
         let mut statuses = Vec::new();
         for (queue_key, queue) in queues.by_path().values().map(|key| (*key, &queues[*key])) {
             for (key, partition) in nodes.partitions() {
@@ -40,10 +41,14 @@ impl Engine {
                     name: queue.path.clone(),
                     partition: name.clone(),
                     draining,
+                    stopped: queue.config.stopped,
                     weight: queue.config.quotas_in(name).weight.unwrap_or_default(),
                     guaranteed: quotas.guaranteed.to_resources(),
                     max: quotas.max.to_resources(),
                     used: used.to_resources(),
+                    on_lent_room: account
+                        .and_then(|key| on_lent_room.remove(key))
+                        .unwrap_or_default(),
                     running_tasks: used.get(&Resource::SLOT).unsigned_abs(),
                     waiting_tasks: account.map_or(0, |key| beneath[key]),
                     recent_use: past.recent.of(&(queue.path.clone(), None, name.clone()), now),
@@ -53,6 +58,30 @@ impl Engine {
         }
         statuses.sort_by(|left, right| left.name.split('.').cmp(right.name.split('.')));
         statuses
+    }
+
+    /// What each account holds on the nodes of other partitions, by their names.
+    fn on_lent_room(&self) -> BTreeMap<AccountKey, BTreeMap<Name, Resources>> {
+        let State { nodes, queues, ledger, .. } = &self.state;
+        if !nodes.partitions().any(|(key, _)| ledger.has_guests(key)) {
+            return BTreeMap::new();
+        }
+        let mut sums = BTreeMap::<_, Amounts>::new();
+        for (key, node) in nodes.iter().filter(|(_, node)| ledger.has_guests(node.partition)) {
+            for (_, attempt) in ledger.all_on(key) {
+                if queues.account(attempt.account).partition != node.partition {
+                    for (account, _) in queues.lineage(attempt.account) {
+                        *sums.entry((account, node.partition)).or_default() += attempt.ask();
+                    }
+                }
+            }
+        }
+        let mut held = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for ((account, lender), sum) in sums {
+            let name = nodes.partition(lender).name.clone();
+            held.entry(account).or_default().insert(name, sum.to_resources());
+        }
+        held
     }
 
     fn budget_status(&self, queue: &Queue, user: Option<&Name>, now: Time) -> Option<BudgetStatus> {

@@ -1,6 +1,6 @@
 //! A node.
 
-use allot_model::Resources;
+use allot_model::{Resources, Time};
 use serde::Deserialize;
 
 use super::{Meta, Quantities, to_resources};
@@ -21,6 +21,7 @@ pub(crate) struct Node {
     pub(crate) soft_taints: Vec<Taint>,
     pub(crate) is_cordoned: bool,
     pub(crate) is_ready: bool,
+    pub(crate) unready_since: Option<Time>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -79,6 +80,8 @@ impl From<RawNode> for Node {
         });
         let (soft_taints, taints) =
             cordon.into_iter().chain(spec.taints).partition(|it| it.effect == "PreferNoSchedule");
+        let readiness = status.conditions.iter().find(|condition| condition.kind == "Ready");
+        let is_ready = readiness.is_some_and(|condition| condition.status == "True");
         Self {
             metadata,
             allocatable: all.iter().filter(|(name, n)| *name != "pods" && *n > 0).collect(),
@@ -86,7 +89,8 @@ impl From<RawNode> for Node {
             taints,
             soft_taints,
             is_cordoned: spec.unschedulable,
-            is_ready: status.conditions.iter().any(|is| is.kind == "Ready" && is.status == "True"),
+            is_ready,
+            unready_since: readiness.filter(|_| !is_ready).and_then(|it| it.last_transition_time),
         }
     }
 }

@@ -124,7 +124,7 @@ pub(super) struct RawCondition {
     reason: String,
     pub(super) message: String,
     #[serde(deserialize_with = "super::time")]
-    last_transition_time: Option<Time>,
+    pub(super) last_transition_time: Option<Time>,
 }
 
 impl Pod {

@@ -82,7 +82,7 @@ impl Scheduler {
                 capabilities,
                 drain,
                 other_schedulers,
-                down_since: None,
+                down_since: node.unready_since,
                 measured: None,
                 gpus: Vec::new(),
             })

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Measured, NodeGpu};
+use super::{MAX_PAGE, Measured, NodeGpu};
 use crate::name::{check_text, check_word};
 use crate::{Invalid, JobId, Name, NodeSpec, NodeStatus, Resources, Span, Time};
 
@@ -48,6 +48,18 @@ pub struct Node {
     /// Empty on Kubernetes, where the kubelet chooses devices.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gpus: Vec<NodeGpu>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NodeFilter {
+    /// Only the node of this name.
+    pub name: Option<String>,
+    /// The `next` of the page before.
+    pub page: Option<String>,
+    /// The most items to give. Absent: 1000.
+    #[schemars(range(min = 1, max = MAX_PAGE))]
+    pub limit: Option<u32>,
 }
 
 /// Pods that belong to no queue, and what they request together.

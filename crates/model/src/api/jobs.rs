@@ -53,8 +53,14 @@ pub struct JobFilter {
     pub queue: Option<String>,
     pub user: Option<String>,
     pub name: Option<String>,
-    /// A part of the name, in either case of ASCII letters.
+    /// A part of the name, in either case of its letters.
     pub search: Option<String>,
+    /// The same, of the queue's path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue_search: Option<String>,
+    /// The same, of the user's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_search: Option<String>,
     pub partition: Option<String>,
     /// Jobs with a task on this node: now, or where final jobs are included, ever.
     pub node: Option<String>,

@@ -29,6 +29,9 @@ pub struct PartitionStatus {
     pub capacity: Resources,
     /// On those nodes.
     pub used: Resources,
+    /// The part of both that is on draining nodes, which count for no percentage of a quota.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draining: Option<DrainingRoom>,
     /// Busy slots included, and nodes that have no limit of slots not.
     pub ready_slots: u64,
     pub running_tasks: u64,
@@ -39,6 +42,12 @@ pub struct PartitionStatus {
     /// What the tasks on those nodes use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub measured: Option<Measured>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct DrainingRoom {
+    pub capacity: Resources,
+    pub used: Resources,
 }
 
 /// Something that a person should look at. It names the node, queue or job, if it is about one.

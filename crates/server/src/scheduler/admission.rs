@@ -147,6 +147,7 @@ impl Scheduler {
             draining: false,
             drain: None,
             down: false,
+            down_since: None,
             release: Some(ending::shorten(&release)),
             capabilities,
             place,

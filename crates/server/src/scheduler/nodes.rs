@@ -154,9 +154,9 @@ impl Scheduler {
             capabilities: node.record.capabilities.names().map(str::to_owned).collect(),
             drain: node.drain(),
             other_schedulers: None,
-            down_since: None,
+            down_since: node.record.down_since,
             measured: None,
-            gpus: Vec::new(),
+            gpus: self.gpus_of(node),
         })
     }
 
@@ -231,7 +231,7 @@ impl Scheduler {
             return self.offer_slots(name);
         }
         tracing::warn!(node = &**name, tasks = node.attempts.len(), "a node is down");
-        node.record.down = true;
+        (node.record.down, node.record.down_since) = (true, Some(self.now));
         self.set_presence(name, Presence::Down);
         self.save_node(name);
         self.inform(Input::NodeDown { node: name });

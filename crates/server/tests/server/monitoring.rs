@@ -163,11 +163,14 @@ async fn why_estimates_a_start_only_for_a_job_that_waits() {
 
 #[tokio::test]
 async fn the_store_and_a_list_in_memory_select_the_same_jobs() {
-    let queues = json!([{"name": "a", "queues": [{"name": "x"}]}, {"name": "ab"}]);
+    let queues =
+        json!([{"name": "a", "queues": [{"name": "x"}]}, {"name": "ab"}, {"name": "ärzte"}]);
     let cluster = Cluster::with_config(json!({"queues": queues})).await;
     let jobs = [("Train", "a.x"), ("100%", "ab"), ("retrain", "ab"), ("a_b", "a.x")];
     let jobs = jobs.map(|(name, queue)| json!({"name": name, "queue": queue}));
     cluster.try_submit(json!(jobs)).await.unwrap();
+    cluster.submit(json!({"name": "ÜBER οδος", "queue": "ärzte"})).await;
+    cluster.user("émile").await.submit(json!({"name": "his", "queue": "ab"})).await;
     cluster.act("/jobs/3/cancel").await;
     let all = cluster.get::<Page<_>>("/jobs?all=true").await.unwrap().items;
     for (filter, expected) in [
@@ -177,6 +180,14 @@ async fn the_store_and_a_list_in_memory_select_the_same_jobs() {
         (json!({"search": "_"}), &[4]),
         (json!({"queue": "root.a", "search": ""}), &[1, 4]),
         (json!({"state": "cancelled"}), &[3]),
+        (json!({"search": "über"}), &[5]),
+        (json!({"search": "ΟΔΟΣ"}), &[5]),
+        (json!({"search": "οδοσ", "queue_search": "ÄRZ"}), &[5]),
+        (json!({"search": String::from_iter('À'..'֏')}), &[]),
+        (json!({"queue_search": "X"}), &[1, 4]),
+        (json!({"queue": "x"}), &[]),
+        (json!({"user_search": "Émi"}), &[6]),
+        (json!({"user": "Émile"}), &[]),
     ] {
         let answer = cluster.request(Method::GET, "/jobs").query(&filter).send().await.unwrap();
         let stored = answer.json::<Page<allot_model::api::JobSummary>>().await.unwrap().items;

@@ -28,6 +28,34 @@ async fn a_silent_node_goes_down_though_its_connection_stays_open() {
 }
 
 #[tokio::test]
+async fn a_node_says_who_holds_each_gpu_and_since_when_it_is_down() {
+    let mut cluster = Cluster::start().await;
+    let mut with_gpus = hello("n1", 8);
+    with_gpus.node.resources = "cpu=8,gpu=5".parse().unwrap();
+    with_gpus.node.withdrawn_gpus = vec![1];
+    let mut agent = Agent::join(&cluster, with_gpus.clone()).await;
+    for (tasks, gpu) in [(2, 0.6), (2, 0.2), (1, 2.0)] {
+        cluster.submit(json!({"tasks": tasks, "resources": {"gpu": gpu}})).await;
+        for _ in 0..tasks {
+            agent.started().await;
+        }
+    }
+    let gpus = cluster.nodes().await.remove(0).gpus.into_iter();
+    let held = gpus.map(|it| (it.gpu, it.held, Vec::from_iter(it.jobs.iter().map(|job| job.0))));
+    let (shared, whole) =
+        ([(0, 1000, vec![1, 2]), (2, 600, vec![1])], [3, 4].map(|gpu| (gpu, 1000, vec![3])));
+    assert_eq!(Vec::from_iter(held), [&shared[..], &whole, &[(5, 0, vec![])]].concat());
+
+    drop(agent);
+    cluster.lose_all_nodes().await;
+    let since = cluster.nodes().await[0].down_since.unwrap();
+    cluster.restart().await;
+    assert_eq!(cluster.nodes().await[0].down_since, Some(since));
+    let _back = Agent::join(&cluster, with_gpus).await;
+    assert_eq!(cluster.nodes().await[0].down_since, None);
+}
+
+#[tokio::test]
 async fn a_node_that_is_away_keeps_its_tasks_and_gets_its_orders_on_return() {
     let cluster = Cluster::start().await;
     let kept = cluster.submit(json!({})).await;

@@ -8,7 +8,7 @@ use allot_model::{
 };
 use miette::Result;
 
-use crate::reports::budgets;
+use crate::reports::{budgets, queues};
 use crate::terminal::print::{self, Format};
 use crate::terminal::{moment, words};
 
@@ -71,7 +71,7 @@ fn describe_queue(QueueChange { before, after }: &QueueChange) -> Option<String>
 
 fn shares(queue: &QueueStatus) -> [(&'static str, String); 4] {
     [
-        ("state", if queue.draining { "draining" } else { "open" }.to_owned()),
+        ("state", queues::closure(queue).unwrap_or("open").to_owned()),
         ("weight", queue.weight.to_string()),
         ("guaranteed", words::amounts(queue.guaranteed.iter())),
         ("max", words::amounts(queue.max.iter())),

@@ -52,6 +52,8 @@ mod tests {
                 name: "a".into(),
                 partition: "default".into(),
                 draining: false,
+                stopped: false,
+                on_lent_room: Default::default(),
                 weight: Default::default(),
                 guaranteed: guaranteed.parse().unwrap(),
                 max: max.parse().unwrap(),
