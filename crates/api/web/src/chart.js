@@ -1,116 +1,120 @@
-// Stacked areas over time. The legend gives the figures of the moment that is pointed at.
+// Charts over time. A legend gives the figures of the moment that is pointed at.
 
-import { h, redraw } from "./dom.js";
-import { percent } from "./parts.js";
-import { address } from "./place.js";
+import { h } from "./dom.js";
+import { plot } from "./plot.js";
+import { knownRuns, unbrokenRuns } from "./runs.js";
 import * as sessions from "./session.js";
-import { amount, clock } from "./words.js";
+import { amount } from "./words.js";
 
-/** @typedef {{name?: string | null | undefined, values: number[]}} Line */
+/** @typedef {{name?: string | null | undefined, href: string, values: number[]}} Line */
 
-/** A cluster that has just started is shown at the right edge, and not stretched. */
-const SHORTEST_SPAN = 60;
+/** How many colours `frame.css` has for lines. */
+const COLOURS = 7;
 
-/** The moment that all charts point at, if it is not now. @type {number | undefined} */
-let pointed;
-sessions.onChange(() => point(undefined));
-
-/** @param {number | undefined} time */
-function point(time) {
-  pointed = time;
-  redraw();
-}
+/** The colour that each name had last. @type {Map<string, number>} */
+const colours = new Map();
+sessions.onChange(() => colours.clear());
 
 /**
+ * Areas on top of each other, up to now.
  * @param {number[]} times
- * @param {Line[]} lines
+ * @param {Line[]} lines One without a name stands for all others.
  * @param {string} resource What the figures count.
  * @param {number} ceiling The capacity, or zero.
  * @param {string} blank What to say if all figures are zero.
  */
 export function chart(times, lines, resource, ceiling, blank) {
-  const end = times.at(-1) ?? 0;
-  const start = Math.min(times[0] ?? 0, end - SHORTEST_SPAN);
-  const x = (/** @type {number} */ time) => (time - start) / (end - start);
   let sums = times.map(() => 0);
   const tops = lines.map(({ values }) => {
     sums = sums.map((sum, index) => sum + (values[index] ?? 0));
     return sums;
   });
   const peak = Math.max(...sums);
-  const top = peak <= ceiling * 1.001 && ceiling > 0 ? ceiling : roundUp(peak, resource);
-  const edge = (/** @type {number[] | undefined} */ figures) =>
-    times.map(
-      (time, index) =>
-        `${(1000 * x(time)).toFixed(1)},${(100 - (100 * (figures?.[index] ?? 0)) / top).toFixed(1)}`,
-    );
-  const colour = (/** @type {number} */ index) => (lines[index]?.name ? index : "other");
-  const areas = tops.map((figures, index) => {
-    const points = [...edge(figures), ...edge(tops[index - 1]).reverse()].join(" ");
-    return h("polygon", { points, "data-colour": colour(index) });
+  assignColours(lines.flatMap(({ name }) => name ?? []));
+  const tone = (/** @type {Line} */ { name }) => ({
+    "data-colour": name ? colours.get(name) : "other",
   });
-
-  const index = times.findLastIndex((time, index) => index === 0 || time <= (pointed ?? end));
-  const moment = times[index] ?? end;
-  const plot = {
-    tabindex: 0,
-    role: "img",
-    "aria-label": `A chart that peaks at ${amount(resource, peak)}. Arrow keys move through time.`,
-    onpointermove: (/** @type {PointerEvent & {currentTarget: Element}} */ event) => {
-      const { left, width } = event.currentTarget.getBoundingClientRect();
-      point(start + ((event.clientX - left) / width) * (end - start));
-    },
-    onpointerleave: () => point(undefined),
-    onblur: () => point(undefined),
-    onkeydown: (/** @type {KeyboardEvent} */ { key }) => {
-      if (key === "ArrowLeft") point(times[index - 1] ?? moment);
-      if (key === "ArrowRight") point(times[index + 1]);
-    },
-  };
-  const style = end - start > 600 ? "short" : "medium";
-  const entry = (/** @type {Line} */ { name, values }, /** @type {number} */ line) =>
-    h(
-      "li",
-      {},
-      h("i.swatch", { "data-colour": colour(line) }),
-      name ? h("a", { href: address("/jobs", { queue: name }) }, name) : "Others",
-      h("b", {}, amount(resource, values[index] ?? 0)),
-    );
-  return h(
-    "figure.chart",
-    {},
-    h(
-      "div.scale",
-      {},
-      [top, top / 2, 0].map((figure) => h("span", {}, amount(resource, figure))),
-    ),
-    h(
-      "div.plot",
-      plot,
-      h("svg", { viewBox: "0 0 1000 100", preserveAspectRatio: "none" }, areas),
-      peak === 0 && h("p", {}, blank),
-      pointed &&
-        h("span.cursor", { style: { left: percent(x(moment)) } }, h("b", {}, clock(moment))),
-    ),
-    h(
-      "div.times",
-      {},
-      [clock(start, style), clock((start + end) / 2, style), "now"].map((text) =>
-        h("span", {}, text),
+  const runs = unbrokenRuns(times);
+  return plot({
+    times,
+    resource,
+    peak,
+    ceiling,
+    isLive: true,
+    note: peak === 0 && blank,
+    shapes: (edge) =>
+      lines.map((line, index) =>
+        runs.map((run) =>
+          area(edge(run, tops[index] ?? []), edge(run, tops[index - 1] ?? []), tone(line)),
+        ),
       ),
-    ),
-    h("ul.legend", {}, lines.map(entry)),
-  );
+    legend: (index) =>
+      lines.map((line) =>
+        entry(
+          tone(line),
+          line.name ? h("a", { href: line.href }, line.name) : "Others",
+          amount(resource, line.values[index] ?? 0),
+        ),
+      ),
+  });
 }
 
 /**
- * A round figure that is no smaller, and whose half is whole.
- * @param {number} figure
- * @param {string} resource
+ * A small chart of what was used, under a line for what was held. Nothing is drawn for a null.
+ * @param {number[]} times
+ * @param {{busy: (number | null)[], held?: (number | null)[]}} course
+ * @param {string} resource `memory` if the figures are bytes.
+ * @param {boolean} isLive The work still runs.
  */
-function roundUp(figure, resource) {
-  if (resource === "memory") return 2 ** Math.ceil(Math.log2(Math.max(figure, 2 ** 30)));
-  const power = 10 ** Math.floor(Math.log10(Math.max(figure, 1)));
-  const round = [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8].map((step) => Math.round(step * power));
-  return round.find((own) => own >= figure && own % 2 === 0) ?? 10 * power;
+export function courseChart(times, { busy, held = [] }, resource, isLive) {
+  const most = (/** @type {(number | null)[]} */ figures) =>
+    Math.max(0, ...figures.map((figure) => figure ?? 0));
+  const [used, kept] = [{ "data-state": "running" }, { "data-state": "limit" }];
+  const text = (/** @type {number | null | undefined} */ figure) =>
+    typeof figure === "number" ? amount(resource, figure) : "–";
+  const runs = knownRuns(busy);
+  return plot({
+    times,
+    resource,
+    peak: Math.max(most(busy), most(held)),
+    ceiling: most(held),
+    isLive,
+    isSmall: true,
+    note: runs.length === 0 && "Not measured",
+    shapes: (edge) => [
+      runs.map((run) => area(edge(run, busy), edge(run, []), used)),
+      knownRuns(held).map((run) => h("polyline", { points: edge(run, held).join(" "), ...kept })),
+    ],
+    legend: (index) => [
+      entry(used, "Used", text(busy[index])),
+      held.length > 0 && entry(kept, "Held", text(held[index])),
+    ],
+  });
+}
+
+/** @type {(upper: string[], lower: string[], tone: Record<string, unknown>) => Tag} */
+const area = (upper, lower, tone) =>
+  h("polygon", { points: [...upper, ...lower.reverse()].join(" "), ...tone });
+
+/** @type {(tone: Record<string, unknown>, name: Content, figure: string) => Tag} */
+const entry = (tone, name, figure) => h("li", {}, h("i.swatch", tone), name, h("b", {}, figure));
+
+/**
+ * A name keeps its colour while others come and go, unless two with the same one meet.
+ * @param {string[]} names
+ */
+function assignColours(names) {
+  const taken = new Set();
+  const lacking = [];
+  for (const name of names) {
+    if (colours.has(name) && !taken.has(colours.get(name))) taken.add(colours.get(name));
+    else lacking.push(name);
+  }
+  for (const name of lacking) {
+    const free = [...Array(COLOURS).keys()].filter((colour) => !taken.has(colour));
+    const everUsed = new Set(colours.values());
+    const colour = free.find((own) => !everUsed.has(own)) ?? free[0] ?? 0;
+    colours.set(name, colour);
+    taken.add(colour);
+  }
 }

@@ -45,7 +45,11 @@ export async function overview({ query: { partition = "", queue, span = "1h" } }
     }
     const resource = resources.find((own) => own === query.resource) ?? "cpu";
     const lines = (/** @type {typeof resource | "waiting_tasks"} */ figure) =>
-      history.queues.map((own) => ({ name: own.name, values: own[figure] }));
+      history.queues.map((own) => ({
+        name: own.name,
+        href: address("/jobs", { queue: own.name }),
+        values: own[figure],
+      }));
     const ceiling = queue ? 0 : total(chosen, "capacity", resource);
     const options = resources.map(
       (own) => /** @type {[string, string]} */ ([own, words.resourceName(own)]),

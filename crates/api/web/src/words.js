@@ -94,6 +94,21 @@ export function clock(time, timeStyle = "medium") {
   return new Date(time * 1000).toLocaleTimeString([], { timeStyle, hourCycle: "h23" });
 }
 
+/**
+ * As `clock`, after the day.
+ * @param {number} time
+ * @param {"short" | "medium"} [timeStyle]
+ */
+export function dated(time, timeStyle = "short") {
+  const day = new Date(time * 1000).toLocaleDateString([], { month: "short", day: "numeric" });
+  return `${day}, ${clock(time, timeStyle)}`;
+}
+
+/** @param {number} time */
+export function isToday(time) {
+  return new Date(time * 1000).toDateString() === new Date(now() * 1000).toDateString();
+}
+
 /** `timed_out` as `timed out`. @param {string} code */
 export function spaced(code) {
   return code.replaceAll("_", " ");
