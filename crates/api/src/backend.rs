@@ -8,9 +8,9 @@ use std::sync::Arc;
 use allot_model::api::channel::Purpose;
 use allot_model::api::{
     Action, Attempt, Change, Changed, Concern, Error, EventFilter, Explanation, IssuedToken,
-    JobDetails, JobFilter, JobSummary, LogFilter, LogLine, Login, NewDrain, NewLogin, NewStep,
-    NewToken, NewWindow, Node, NodeChange, NumberedEvent, Page, QueueUsage, RecordsBegin, Step,
-    StepEnd, StepId, Submit, Submitted, Token, UsageFilter, User, WindowStatus,
+    JobDetails, JobFilter, JobMeasures, JobSummary, LogFilter, LogLine, Login, NewDrain, NewLogin,
+    NewStep, NewToken, NewWindow, Node, NodeChange, NumberedEvent, Page, QueueUsage, RecordsBegin,
+    Step, StepEnd, StepId, Submit, Submitted, Token, UsageFilter, User, WindowStatus,
 };
 use allot_model::{
     Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, TaskSet, Time, UserStatus,
@@ -20,7 +20,7 @@ use axum::extract::ws::WebSocket;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 
-use crate::{Belongings, BodySize, Caller, Person, Sight};
+use crate::{Belongings, BodySize, Caller, Person, QueueReading, Sight};
 
 /// A stream that meets a fault just ends, and its reader comes again.
 pub type Lines<T> = BoxStream<'static, T>;
@@ -67,6 +67,14 @@ pub trait View: Send + Sync + 'static {
         limit: u32,
     ) -> impl Answer<Vec<Attempt>>;
     fn why(&self, job: JobId) -> impl Answer<Explanation>;
+    /// Empty from a driver that measures nothing, as is the next.
+    fn job_measures(&self, _: JobId, _task: Option<u32>) -> impl Answer<JobMeasures> {
+        async { Ok(JobMeasures::default()) }
+    }
+    /// By queue, partition and user. All see these, so a driver that limits sight must give none.
+    fn queue_measures(&self) -> impl Answer<Vec<QueueReading>> {
+        async { Ok(Vec::new()) }
+    }
     fn queues(&self) -> impl Answer<Vec<QueueStatus>>;
     /// By queue and name: those who have recent use or a budget of their own.
     fn user_statuses(&self) -> impl Answer<Vec<UserStatus>>;

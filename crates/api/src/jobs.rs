@@ -172,7 +172,11 @@ pub(crate) async fn scale_job<B: Control>(
 }
 
 /// A task above the count may have run before the job was scaled down.
-async fn check_task(backend: &impl View, job: &JobSummary, task: u32) -> Result<(), Failure> {
+pub(crate) async fn check_task(
+    backend: &impl View,
+    job: &JobSummary,
+    task: u32,
+) -> Result<(), Failure> {
     let message = match backend.submitter(job.id).await?.indexes {
         Some(tasks) if tasks.contains(task) => return Ok(()),
         Some(_) => format!("job {} has no task {task}", job.id),

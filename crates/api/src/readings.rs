@@ -1,4 +1,4 @@
-//! The latest lists of queues, their users, nodes and windows.
+//! The latest lists of queues, their users and measures, nodes and windows.
 //!
 //! Each takes a driver a walk over all of them. Pages, scrapes and later parts of a list share a
 //! reading for a while, so that however many there are, they take a bounded part of its time.
@@ -11,7 +11,7 @@ use allot_model::{QueueStatus, UserStatus};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::{Answer, View};
+use crate::{Answer, QueueReading, View};
 
 /// A reading is used for this many times as long as it took.
 const REUSE: u32 = 20;
@@ -21,6 +21,7 @@ const LONGEST_REUSE: Duration = Duration::from_secs(2);
 pub(crate) struct Readings {
     queues: Reading<QueueStatus>,
     users: Reading<UserStatus>,
+    measures: Reading<QueueReading>,
     nodes: Reading<Node>,
     windows: Reading<WindowStatus>,
 }
@@ -50,6 +51,14 @@ impl Readings {
         age: Age,
     ) -> Result<Arc<[UserStatus]>, Error> {
         self.users.get(age, backend.user_statuses()).await
+    }
+
+    pub(crate) async fn measures(
+        &self,
+        backend: &impl View,
+        age: Age,
+    ) -> Result<Arc<[QueueReading]>, Error> {
+        self.measures.get(age, backend.queue_measures()).await
     }
 
     pub(crate) async fn windows(

@@ -2,8 +2,8 @@
 
 use crate::openapi::Routes;
 use crate::{
-    Control, View, change, channels, cluster, details, history, jobs, overview, past, session,
-    steps, submit, users, windows,
+    Control, View, change, channels, cluster, details, history, jobs, measures, overview, past,
+    session, steps, submit, users, windows,
 };
 
 #[rustfmt::skip]
@@ -13,8 +13,10 @@ pub(crate) fn reading<B: View>() -> Routes<B> {
         .get("/jobs/{id}", jobs::get_job, "Gives one job, with its first page of attempts")
         .get("/jobs/{id}/attempts", jobs::list_attempts, "Lists a job's attempts, by task")
         .get("/jobs/{id}/why", jobs::explain_job, "Says why a job waits or was evicted")
+        .get("/jobs/{id}/measures", measures::get_job_measures, "Gives a job's use over time")
         .get("/queues", cluster::list_queues, "Lists each queue in each partition, parents first")
         .get("/queues/users", cluster::list_queue_users, "Lists users' recent use and budgets")
+        .get("/queues/measures", measures::list_queue_measures, "Lists what running tasks use")
         .get("/windows", windows::list_windows, "Lists windows, and the work that is in their way")
         .get("/nodes", cluster::list_nodes, "Lists nodes by name")
         .get("/config", cluster::get_config, "Gives the configuration in force")

@@ -104,10 +104,11 @@ fn a_tenant_signs_in_and_learns_no_name_from_another_namespace() {
             assert!(status == 200 && !body.contains("secret"), "{route}: {status} {body}");
         }
     }
-    for route in about(&id("secret/secret-claimant")) {
+    let hidden = id("secret/secret-claimant");
+    for route in about(&hidden).into_iter().chain([format!("/jobs/{hidden}/measures")]) {
         assert_eq!([&ann, &auditor].map(|token| get(token, &route).0), [404, 200], "{route}");
     }
-    for route in ["/nodes", "/queues", "/history"] {
+    for route in ["/nodes", "/queues", "/queues/measures", "/history"] {
         let (status, body) = get(&ann, route);
         assert!(status == 200 && !body.contains("secret"), "{route}: {status} {body}");
     }
