@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use allot_model::JobId;
 use allot_model::api::{ErrorCode, Page, Submit, Submitted, SubmittedJob, Watch};
+use backon::{ExponentialBuilder, Retryable};
 use reqwest::{Method, RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,7 +24,10 @@ use crate::home::Contact;
 /// How long to ask again when it is unknown whether the server stored the jobs.
 const SUBMIT_PATIENCE: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(FIRST_PAUSE)
+    .with_max_delay(Duration::from_secs(2))
+    .without_max_times();
 
 /// By default, of the servers that the environment or the home folder names.
 #[derive(Default)]
@@ -142,24 +146,21 @@ impl Client {
         patience: Duration,
         request: impl AsyncFn() -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
-        loop {
-            match request().await {
-                Err(failure) if failure.may_pass() && began.elapsed() < patience => {
-                    if !self.in_outage.replace(true) {
-                        crate::tell("the server is away; waiting for it to return");
-                    }
-                }
-                answer => {
-                    if answer.is_ok() && self.in_outage.replace(false) {
-                        crate::tell("the server is back");
-                    }
-                    return answer;
-                }
+        let began = Instant::now();
+        let tell_once = |_: &Failure, _| {
+            if !self.in_outage.replace(true) {
+                crate::tell("the server is away; waiting for it to return");
             }
-            tokio::time::sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+        };
+        let answer = (|| request())
+            .retry(PAUSES)
+            .when(|failure| failure.may_pass() && began.elapsed() < patience)
+            .notify(tell_once)
+            .await?;
+        if self.in_outage.replace(false) {
+            crate::tell("the server is back");
         }
+        Ok(answer)
     }
 
     async fn connect(&self) -> Result<Connection, Failure> {

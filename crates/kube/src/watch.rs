@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::pin::pin;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::StreamExt;
 use kube::core::{DynamicResourceScope, ObjectMeta};
 use kube::runtime::watcher::{self, Event};
@@ -17,8 +18,12 @@ use serde_json::value::RawValue;
 use crate::object::{Change, Kind};
 use reading::Reading;
 
-/// The wait after an error doubles from the first to the second.
-const PAUSE: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(8));
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+/// After each error in a row.
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(250))
+    .with_max_delay(LONGEST_PAUSE)
+    .without_max_times();
 /// A connection that has died in silence is noticed after this long.
 const WATCH_SECONDS: u32 = 120;
 
@@ -32,18 +37,18 @@ pub(crate) async fn watch<K: Kind>(
     let api = Api::<Watched<K>>::all_with(text::with_valid_text(client), &path);
     let config = watcher::Config { field_selector: fields, ..Default::default() };
     let mut events = pin!(watcher::watcher(api, config.timeout(WATCH_SECONDS)));
-    let (mut listed, mut pause) = (Vec::new(), PAUSE.0);
+    let (mut listed, mut pauses) = (Vec::new(), PAUSES.build());
     let mut if_forbidden = K::IF_FORBIDDEN;
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => listed.clear(),
             Ok(Event::InitApply(Watched { object, .. })) => listed.extend(object.whole()),
             Ok(Event::InitDone) => {
-                pause = PAUSE.0;
+                pauses = PAUSES.build();
                 tell(Change::All(std::mem::take(&mut listed)));
             }
             Ok(Event::Apply(Watched { object, .. })) => {
-                pause = PAUSE.0;
+                pauses = PAUSES.build();
                 if let Some(object) = object.whole() {
                     tell(Change::Put(Box::new(object)));
                 }
@@ -73,8 +78,7 @@ pub(crate) async fn watch<K: Kind>(
                     }
                     _ => tracing::warn!("{path}: {error}"),
                 }
-                tokio::time::sleep(pause).await;
-                pause = PAUSE.1.min(pause * 2);
+                tokio::time::sleep(pauses.next().unwrap_or(LONGEST_PAUSE)).await;
             }
         }
     }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use allot_model::JobId;
 use allot_store::Notice;
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures_util::{StreamExt, stream};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::AsyncWriteExt;
@@ -23,6 +24,10 @@ const COMMANDS_AT_ONCE: usize = 8;
 const COMMAND_TIME: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(FIRST_PAUSE)
+    .with_max_delay(LONGEST_PAUSE)
+    .without_max_times();
 
 struct Notifier<'a> {
     term: &'a Term,
@@ -36,7 +41,7 @@ struct Notifier<'a> {
 struct PutOff {
     notices: Vec<Notice>,
     until: Instant,
-    pause: Duration,
+    pauses: ExponentialBackoff,
 }
 
 pub(crate) async fn run(term: &Term, command: &str) -> Infallible {
@@ -65,7 +70,7 @@ impl Notifier<'_> {
         for (number, notice) in new {
             self.last_read = number;
             let Some(notice) = notice else { continue };
-            let fresh = || PutOff { notices: Vec::new(), until: now, pause: FIRST_PAUSE };
+            let fresh = || PutOff { notices: Vec::new(), until: now, pauses: PAUSES.build() };
             match self.put_off.get_mut(&notice.id) {
                 Some(job) => job.notices.push(notice),
                 None => due.entry(notice.id).or_insert_with(fresh).notices.push(notice),
@@ -82,8 +87,7 @@ impl Notifier<'_> {
         while let Some(notice) = job.notices.first() {
             if let Err(cause) = hand_over(self.command, notice).await {
                 tracing::warn!(job = id.0, cause, "--notify has failed, and will be tried again");
-                (job.until, job.pause) =
-                    (Instant::now() + job.pause, LONGEST_PAUSE.min(job.pause * 2));
+                job.until = Instant::now() + job.pauses.next().unwrap_or(LONGEST_PAUSE);
                 return Some((id, job));
             }
             let number = job.notices.remove(0).sequence;

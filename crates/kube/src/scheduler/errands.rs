@@ -5,14 +5,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
+use std::time::Duration;
 
 use allot_model::{Span, Time};
+use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::{Scheduler, Timer};
 use crate::write::{Errand, Refusal, Subject};
 
-/// An object's rest doubles from the first to the second while it needs the same write.
-const REST_SECONDS: (u64, u64) = (1, 64);
+const LONGEST_REST: Duration = Duration::from_secs(64);
+/// An object's rests while it needs the same write, until the longest is reached.
+const RESTS: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_secs(1)).with_max_times(6);
 /// A new leader takes this long to find out what of the last one's is still wanted.
 const SETTLING: Span = Span::from_seconds(5);
 
@@ -27,7 +31,8 @@ pub(super) struct Errands {
 
 struct Attempt {
     errand: Errand,
-    rest_seconds: u64,
+    /// How often the same write was made before.
+    repeats: usize,
     /// `NEVER` while it is under way.
     rests_until: Time,
 }
@@ -59,11 +64,10 @@ impl Scheduler {
             let last = self.errands.latest.remove(&subject);
             let Some(request) = request else { continue };
             let errand = Errand { subject: subject.clone(), request };
-            let (first, most) = REST_SECONDS;
             let repeated = last.filter(|last| last.errand == errand);
-            let rest_seconds = repeated.map_or(first, |last| most.min(2 * last.rest_seconds));
+            let repeats = repeated.map_or(0, |last| last.repeats + 1);
             self.errands.ready.push(errand.clone());
-            let attempt = Attempt { errand, rest_seconds, rests_until: Time::NEVER };
+            let attempt = Attempt { errand, repeats, rests_until: Time::NEVER };
             self.errands.latest.insert(subject, attempt);
         }
     }
@@ -78,7 +82,8 @@ impl Scheduler {
             tracing::warn!("cannot {}: {message:?}", subject.purpose());
         }
         if let Some(attempt) = self.errands.latest.get_mut(&subject) {
-            attempt.rests_until = self.now + Span::from_seconds(attempt.rest_seconds);
+            let rest = RESTS.build().nth(attempt.repeats).unwrap_or(LONGEST_REST);
+            attempt.rests_until = self.now + Span::from_seconds(rest.as_secs());
             self.timers.insert((attempt.rests_until, Timer::Errand(subject)));
         }
     }

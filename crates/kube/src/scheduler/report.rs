@@ -1,9 +1,11 @@
 //! Tells each pod that is not bound why, in its `PodScheduled` condition and in an Event.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use allot_engine::Prospect;
 use allot_model::{JobId, ReasonCode, Span, Time};
+use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::pods::{PodId, State};
 use super::protection::Protection;
@@ -13,8 +15,10 @@ use crate::rules::Readiness;
 use crate::write::{Action, Event};
 
 pub(super) const UNSCHEDULABLE: &str = "Unschedulable";
-/// A pod's reason is looked at within a second, and then ever less often, up to this.
-const MAX_GAP_SECONDS: u64 = 64;
+const LONGEST_GAP: Duration = Duration::from_secs(64);
+/// A pod's reason is looked at within a second, and then ever less often, until the gap is the longest.
+const GAPS: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_secs(1)).with_max_times(6);
 /// For this long, a reason whose figures alone have changed is not written again, nor is an Event.
 const QUIET: Span = Span::from_seconds(300);
 /// Each explanation walks all nodes, so a step makes only a few.
@@ -44,7 +48,8 @@ pub(super) enum ObstacleReason {
 #[derive(Debug, Default)]
 pub(super) struct Reporting {
     due: Option<Time>,
-    gap_seconds: u64,
+    /// How often the reason has been looked at since there was news of the pod.
+    looks: usize,
     is_writing: bool,
     /// When the engine's reason was last written, and its code.
     written: Option<(Time, ReasonCode)>,
@@ -74,19 +79,20 @@ impl Obstacle {
 
 impl Scheduler {
     pub(super) fn report_soon(&mut self, id: PodId) {
-        self.report_in(id, 1);
+        self.plan_report(id, 0);
     }
 
     /// At a whole second, so that pods that wait alike share one explanation.
-    fn report_in(&mut self, id: PodId, seconds: u64) {
+    fn plan_report(&mut self, id: PodId, looks: usize) {
         let Some(tracked) = self.pods.get_mut(&id) else { return };
+        let seconds = GAPS.build().nth(looks).unwrap_or(LONGEST_GAP).as_secs();
         let at = Time::from_milliseconds((self.now.milliseconds() / 1000 + seconds) * 1000);
         let reporting = &mut tracked.reporting;
         if reporting.due.is_none_or(|due| at < due) {
             if let Some(later) = reporting.due.replace(at) {
                 self.timers.remove(&(later, Timer::Report(id)));
             }
-            reporting.gap_seconds = seconds;
+            reporting.looks = looks;
             self.timers.insert((at, Timer::Report(id)));
         }
     }
@@ -104,7 +110,7 @@ impl Scheduler {
             {
                 continue;
             }
-            let (gap, last_error) = (tracked.reporting.gap_seconds, tracked.last_error.clone());
+            let (looks, last_error) = (tracked.reporting.looks, tracked.last_error.clone());
             let explained = match tracked.state.clone() {
                 State::Blocked(obstacle) => Some(obstacle.explained()),
                 State::Waiting(job) => {
@@ -128,7 +134,7 @@ impl Scheduler {
             if let Some(explained) = explained {
                 self.write_report(id, explained);
             }
-            self.report_in(id, MAX_GAP_SECONDS.min(2 * gap));
+            self.plan_report(id, looks + 1);
         }
     }
 

@@ -1,13 +1,18 @@
 //! Each pod's next write, and what follows from its outcome.
 
+use std::time::Duration;
+
 use allot_model::Span;
+use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::pods::{PodId, State};
 use super::{Scheduler, Timer};
 use crate::write::{Action, Event, Refusal, Target, Write};
 
-/// The wait after a failed write doubles from the first to the second.
-const RETRY_MILLISECONDS: (u64, u64) = (500, 10_000);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// After each failed write in a row, until the longest is reached.
+const PAUSES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(5);
 
 /// The write that ends a pod, and the Event that says why.
 pub(super) struct Removal {
@@ -170,11 +175,8 @@ impl Scheduler {
     }
 
     pub(super) fn note_failure(&mut self, id: PodId, last_error: Option<String>) {
-        let (first, most) = RETRY_MILLISECONDS;
-        self.back_off(
-            id,
-            Span::from_milliseconds(most.min(first << self.pods[&id].failures.min(16))),
-        );
+        let pause = PAUSES.build().nth(self.pods[&id].failures as usize).unwrap_or(LONGEST_PAUSE);
+        self.back_off(id, Span::from_milliseconds(pause.as_millis() as u64));
         self.change_pod(id, |its| (its.failures, its.last_error) = (its.failures + 1, last_error));
         self.report_soon(id);
     }

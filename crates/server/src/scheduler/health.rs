@@ -6,12 +6,16 @@
 use std::time::Duration;
 
 use allot_model::{JobId, Span};
+use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::Moment;
 use super::launch_faults::Fault;
 
-const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(5))
+    .with_max_delay(LONGEST_PAUSE)
+    .without_max_times();
 const SHOWN_FOR: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
@@ -20,7 +24,7 @@ pub(super) struct Health {
     /// there.
     first_job: Option<JobId>,
     several_jobs: bool,
-    last_pause: Duration,
+    times_set_aside: usize,
     aside_until: Option<Moment>,
     /// The latest fault, and until when it is shown.
     complaint: Option<(Moment, String)>,
@@ -40,8 +44,9 @@ impl Health {
         if !self.several_jobs || self.is_aside(now) {
             return None;
         }
-        self.last_pause = (self.last_pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-        self.aside_until = Some(now + self.last_pause);
+        let pause = PAUSES.build().nth(self.times_set_aside).unwrap_or(LONGEST_PAUSE);
+        self.times_set_aside += 1;
+        self.aside_until = Some(now + pause);
         self.aside_until
     }
 

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use allot_model::Name;
+use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::Moment;
 
@@ -17,8 +18,11 @@ const TRIES_FOR_JOBS_FAULT: u32 = 3;
 const TRIES_FOR_NODES_FAULT: u32 = 5;
 /// Where other tasks of the job do start, it is far likelier that nodes are to blame.
 const TRIES_FOR_PROVEN_JOB: u32 = 16;
-const FIRST_AVOIDANCE: Duration = Duration::from_secs(60);
 const LONGEST_AVOIDANCE: Duration = Duration::from_secs(3600);
+const AVOIDANCES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(60))
+    .with_max_delay(LONGEST_AVOIDANCE)
+    .without_max_times();
 
 #[derive(Clone)]
 pub(super) struct Fault {
@@ -48,7 +52,8 @@ pub(super) struct LaunchFaults {
 struct Avoidance {
     /// Until when the job keeps off the node. Absent once that has passed.
     until: Option<Moment>,
-    span: Duration,
+    /// How often the job has kept off the node.
+    times: usize,
     /// The task that has failed there, if no other has.
     only_by: Option<u32>,
 }
@@ -159,12 +164,13 @@ impl LaunchFaults {
     }
 
     fn avoid(&mut self, node: Name, task: u32, now: Moment) {
-        let new = Avoidance { until: None, span: Duration::ZERO, only_by: Some(task) };
+        let new = Avoidance { until: None, times: 0, only_by: Some(task) };
         let avoidance = self.nodes.entry(node).or_insert(new);
         avoidance.only_by.take_if(|other| *other != task);
         if avoidance.until.is_none() {
-            avoidance.span = (avoidance.span * 2).clamp(FIRST_AVOIDANCE, LONGEST_AVOIDANCE);
-            avoidance.until = Some(now + avoidance.span);
+            let span = AVOIDANCES.build().nth(avoidance.times).unwrap_or(LONGEST_AVOIDANCE);
+            avoidance.times += 1;
+            avoidance.until = Some(now + span);
         }
     }
 }

@@ -1,23 +1,30 @@
 //! What follows an attempt that went wrong: who is blamed, and when and where its task runs again.
 
+use std::time::Duration;
+
 use allot_engine::{Fate, Input, Outcome};
 use allot_model::api::AttemptState;
 use allot_model::{AttemptId, JobId, Name, Span};
 use allot_store::{AttemptRecord, StoredFate};
+use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::launch_faults::{Fault, Verdict};
 use super::nodes::Node;
 use super::{Alarm, Scheduler};
 
-const FIRST_PAUSE_MILLISECONDS: u64 = 500;
-const LONGEST_PAUSE: Span = Span::from_seconds(300);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// The pauses that come before the longest.
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(500))
+    .with_max_delay(LONGEST_PAUSE)
+    .with_max_times(10);
 /// A task that is lost, or could not start, has done nothing wrong. Its pause doubles only so often.
 const MOST_BLAMELESS_PAUSES: u32 = 5;
 
 /// How long a task waits after its `count`th setback.
 fn pause(count: u32) -> Span {
-    let factor = 1u64 << count.saturating_sub(1).min(32);
-    Span::from_milliseconds(FIRST_PAUSE_MILLISECONDS * factor).min(LONGEST_PAUSE)
+    let pause = PAUSES.build().nth(count.saturating_sub(1) as usize).unwrap_or(LONGEST_PAUSE);
+    Span::from_milliseconds(pause.as_millis() as u64)
 }
 
 impl Scheduler {
@@ -111,5 +118,16 @@ impl Scheduler {
         // loop.
         let until = details.started + pause(count);
         self.inform(Input::BackOff { job, task: details.task, until, failed_on });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_doubles_from_half_a_second_to_five_minutes() {
+        let pauses = [0, 1, 2, 3, 10, 11, u32::MAX].map(|count| pause(count).milliseconds());
+        assert_eq!(pauses, [500, 500, 1000, 2000, 256_000, 300_000, 300_000]);
     }
 }

@@ -6,14 +6,18 @@ use allot_client::{Channel, Client, Failure, FromTask, ToTask};
 use allot_model::AttemptId;
 use allot_model::api::ErrorCode;
 use allot_model::api::channel::{CHUNK_BYTES, Control, ExecQuery, Frame, Stream};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, duplex, split};
 use tokio::time::sleep;
 
 use super::Link;
 use crate::node;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(20))
+    .with_max_delay(LONGEST_PAUSE)
+    .without_max_times();
 /// How long a step that has yet to start waits for its user to have a channel free.
 const CHANNEL_PATIENCE: Duration = Duration::from_secs(60);
 const ENDED: &str = "the job has ended there";
@@ -48,7 +52,7 @@ impl Way<'_> {
     }
 
     pub(crate) async fn through_server(&self, link: &Link) -> Result<(), String> {
-        let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let (began, mut pauses) = (Instant::now(), PAUSES.build());
         loop {
             let command = node::bridge_command(self.socket, self.starts_step && !link.has_met());
             match exec(self.client, self.attempt, &command).await {
@@ -66,8 +70,7 @@ impl Way<'_> {
                 Err(failure) if failure.may_pass() => {}
                 Err(failure) => return Err(failure.to_string()),
             }
-            sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            sleep(pauses.next().unwrap_or(LONGEST_PAUSE)).await;
         }
     }
 

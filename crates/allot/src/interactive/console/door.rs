@@ -7,6 +7,7 @@ use allot_client::{Channel, Client, Failure};
 use allot_model::JobId;
 use allot_model::api::channel::AttachQuery;
 use allot_model::api::{ErrorCode, Explanation};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use miette::Result;
 use tokio::time::sleep;
 
@@ -14,6 +15,10 @@ use crate::terminal::print;
 
 pub(super) const SHORT_PAUSE: Duration = Duration::from_millis(20);
 const LONG_PAUSE: Duration = Duration::from_secs(1);
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(SHORT_PAUSE)
+    .with_max_delay(LONG_PAUSE)
+    .without_max_times();
 
 pub(super) struct Door<'a> {
     pub(super) client: &'a Client,
@@ -26,7 +31,8 @@ impl Door<'_> {
     /// Waits for a task to run, and says why that takes long. `None` once the job is over.
     /// `place` is an attempt, and how much of its output has been shown.
     pub(super) async fn open(&self, place: Option<(u32, u64)>) -> Result<Option<Channel>> {
-        let ((attempt, offset), mut pause, mut last_reason) = (place.unzip(), SHORT_PAUSE, None);
+        let (attempt, offset) = place.unzip();
+        let (mut pauses, mut last_reason) = (PAUSES.build(), None);
         loop {
             let (rows, columns) = terminal::size().map(|size| (size.rows, size.columns)).unzip();
             let query = AttachQuery { attempt, offset, rows, columns };
@@ -40,6 +46,7 @@ impl Door<'_> {
             if state.is_final() {
                 return Ok(None);
             }
+            let pause = pauses.next().unwrap_or(LONG_PAUSE);
             // Without a terminal, `run` explains the wait.
             if let Some(reason) =
                 why.reasons.first().filter(|_| self.is_terminal && pause == LONG_PAUSE)
@@ -48,7 +55,6 @@ impl Door<'_> {
                 self.note(format_args!("job {} waits: {}", self.job, reason.message));
             }
             sleep(pause).await;
-            pause = LONG_PAUSE.min(pause * 2);
         }
     }
 
