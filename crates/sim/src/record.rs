@@ -19,6 +19,8 @@ pub enum Stage {
 pub(crate) struct Record {
     pub(crate) stage: Stage,
     pub(crate) place: Option<Place>,
+    /// Of a rejected job: the queue that it would have gone to, or else the one that it asked for.
+    pub(crate) missed_queue: Option<Name>,
     pub(crate) terms: Terms,
     pub(crate) is_held: bool,
     /// How many of its dependencies are open.
@@ -69,6 +71,11 @@ impl Record {
     pub(crate) fn wait(&self) -> Option<Span> {
         Some(self.first_start? - self.ready)
     }
+}
+
+/// The queues above `queue`, nearest first, without the root.
+pub(crate) fn ancestors(queue: &str) -> impl Iterator<Item = &str> {
+    queue.rmatch_indices('.').map(|(dot, _)| &queue[..dot])
 }
 
 /// What a task holds that asks for `resources`.

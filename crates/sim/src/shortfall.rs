@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use allot_model::{Config, Name, NodeSpec, Portion, QueueConfig, Resources, Span, Time};
 
-use crate::record::{Place, held};
+use crate::record::{Place, ancestors, held};
 use crate::workload::{Change, Workload};
 
 #[derive(Default)]
@@ -165,7 +165,7 @@ impl<'a> Shortfalls<'a> {
 
     /// A leaf that is made on demand has those of the nearest template above it.
     fn settings(&self, path: &str, is_leaf: bool) -> Option<&'a QueueConfig> {
-        let mut above = path.rmatch_indices('.').map(|(dot, _)| &path[..dot]).chain([""]);
+        let mut above = ancestors(path).chain([""]);
         let template = || above.find_map(|path| self.queues.get(path)?.template.as_deref());
         self.queues.get(path).copied().or_else(|| is_leaf.then(template)?)
     }

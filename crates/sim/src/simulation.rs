@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_engine::{Decision, Ending, Engine, Input, Rejection, Steps, StopCause, Submission};
 use allot_model::{
-    Config, Event, EventKind, JobId, JobState, Period, QueueConfig, Span, Time, Why,
+    Config, Event, EventKind, JobId, JobState, Name, Period, QueueConfig, Span, Time, Why,
+    check_queue_path, queue_path,
 };
 
 use crate::machines::Machines;
@@ -290,6 +291,7 @@ impl<'a> Simulation<'a> {
             ..Submission::new(id, &job.user, &job.spec)
         };
         if let Err(rejection) = self.tell(Input::Submit(submission)) {
+            self.records[index(id)].missed_queue = self.missed_queue(submission);
             self.log(id, EventKind::Rejected { reason: rejection.to_string() });
             self.close(id, Stage::Rejected(rejection.to_string()));
             self.tell(Input::Concluded { job: id, has_succeeded: false })?;
@@ -299,6 +301,14 @@ impl<'a> Simulation<'a> {
         self.postponed.extend(not_before.map(|until| (until, id)));
         self.decide(Steps(0));
         if is_doomed { self.cancel(id) } else { Ok(()) }
+    }
+
+    fn missed_queue(&self, submission: Submission<'_>) -> Option<Name> {
+        if let Ok(route) = self.engine.route(submission) {
+            return Some(route.queue);
+        }
+        let asked = queue_path(submission.spec.queue.as_deref()?);
+        check_queue_path(asked).is_ok().then(|| asked.into())
     }
 
     /// Acts on one batch, and says whether the budget cut it short.

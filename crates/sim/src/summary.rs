@@ -1,6 +1,8 @@
 //! The figures of a run: waits, slowdown and utilisation, overall and for each queue.
 
 use std::collections::BTreeMap;
+use std::ops::Add;
+use std::ops::Bound::{Included, Unbounded};
 
 use allot_import::trace::{Arrival, Skipped};
 use allot_model::{CPU, GPU, JobState, Name, Span, Time, WHOLE};
@@ -8,7 +10,7 @@ use serde::Serialize;
 
 use crate::machines::{Machines, natural_end};
 use crate::obstacles::NeverStarted;
-use crate::record::{Record, Stage, held};
+use crate::record::{Record, Stage, ancestors, held};
 use crate::workload::Workload;
 
 /// Shorter runs count as this long, so that they do not dominate the mean slowdown.
@@ -21,8 +23,10 @@ pub struct Summary {
     pub end: Time,
     #[serde(flatten)]
     pub overall: Figures,
-    /// The leaves that had jobs, in the order of their names.
+    /// The leaves that accepted or rejected jobs, in the order of their names.
     pub queues: Vec<QueueFigures>,
+    /// The queues above those, each with all the jobs under it.
+    pub parents: Vec<QueueFigures>,
     pub rejected: Vec<Rejected>,
     /// Those that still wait at the end. If no job ran, also those that were cancelled.
     pub never_started: Vec<NeverStarted>,
@@ -46,6 +50,10 @@ pub struct Figures {
     pub failed: usize,
     pub cancelled: usize,
     pub unfinished: usize,
+    /// Those of `jobs` of which no task started.
+    pub never_started_jobs: usize,
+    /// These are not among `jobs`.
+    pub rejected_jobs: usize,
     /// Tasks, each time that one was evicted.
     pub evictions: u64,
     /// For each resource, amounts times the seconds of attempts that were evicted or lost.
@@ -80,6 +88,7 @@ pub struct Rejected {
 /// For each resource, amounts times milliseconds.
 type Work<'a> = BTreeMap<&'a str, f64>;
 pub(crate) type Job<'a> = (&'a Arrival, &'a Record);
+type ByQueue<'a> = BTreeMap<&'a str, Vec<Job<'a>>>;
 
 impl Summary {
     pub(crate) fn new(
@@ -96,38 +105,65 @@ impl Summary {
             let uptime = (to.min(end) - from.max(start)).milliseconds();
             add(&mut capacity, node.resources.iter(), uptime as f64);
         }
-        let mut queues = BTreeMap::<&Name, Vec<Job<'_>>>::new();
-        let mut rejected = BTreeMap::new();
-        for (job, record) in workload.jobs().iter().zip(records) {
-            if let Some(place) = &record.place {
-                queues.entry(&place.queue).or_default().push((job, record));
-            } else if let Stage::Rejected(reason) = &record.stage {
-                let first =
-                    || Rejected { reason: reason.clone(), jobs: 0, first_job: job.name.clone() };
-                rejected.entry(reason).or_insert_with(first).jobs += 1;
-            }
-        }
-        let all: Vec<_> = queues.values().flatten().copied().collect();
-        let of_queue = |(name, jobs): (&Name, Vec<_>)| QueueFigures {
-            name: name.clone(),
-            figures: Figures::new(
-                &jobs,
-                &capacity,
-                below_guarantee.get(name).copied().map(seconds),
-            ),
+        let all = Vec::from_iter(workload.jobs().iter().zip(records));
+        let (leaves, parents) = by_queue(&all);
+        let below = |name: &str| below_guarantee.get(name).copied().map(seconds);
+        let below_under = |parent: &str| {
+            let prefix = format!("{parent}.");
+            let later = below_guarantee.range::<str, _>((Included(&*prefix), Unbounded));
+            let under = later.take_while(|(name, _)| name.starts_with(&prefix));
+            under.map(|(_, span)| seconds(*span)).chain(below(parent)).reduce(Add::add)
         };
-        let below_in_all = below_guarantee.values().copied().map(seconds).reduce(|a, b| a + b);
+        let figures = |queues: ByQueue<'_>, below: &dyn Fn(&str) -> Option<f64>| {
+            Vec::from_iter(queues.into_iter().map(|(name, jobs)| QueueFigures {
+                name: name.into(),
+                figures: Figures::new(&jobs, &capacity, below(name)),
+            }))
+        };
+        let below_in_all = below_guarantee.values().copied().map(seconds).reduce(Add::add);
         Self {
             start,
             end,
             overall: Figures::new(&all, &capacity, below_in_all),
-            queues: queues.into_iter().map(of_queue).collect(),
-            rejected: rejected.into_values().collect(),
+            queues: figures(leaves, &below),
+            parents: figures(parents, &below_under),
+            rejected: rejections(&all),
             never_started,
             skipped: workload.skipped.clone(),
             notes: lack(workload, records).into_iter().chain(workload.notes.clone()).collect(),
         }
     }
+}
+
+/// The jobs of each leaf, and those under each parent.
+fn by_queue<'a>(jobs: &[Job<'a>]) -> (ByQueue<'a>, ByQueue<'a>) {
+    let (mut leaves, mut parents) = (ByQueue::new(), ByQueue::new());
+    for job @ (_, record) in jobs {
+        let accepted_by = record.place.as_ref().map(|place| &place.queue);
+        if let Some(queue) = accepted_by.or(record.missed_queue.as_ref()) {
+            leaves.entry(queue).or_default().push(*job);
+        }
+    }
+    for (leaf, jobs) in &leaves {
+        for parent in ancestors(leaf) {
+            // It may have been a leaf under an earlier configuration.
+            let own = || leaves.get(parent).cloned().unwrap_or_default();
+            parents.entry(parent).or_insert_with(own).extend(jobs);
+        }
+    }
+    (leaves, parents)
+}
+
+fn rejections(jobs: &[Job<'_>]) -> Vec<Rejected> {
+    let mut by_reason = BTreeMap::new();
+    for (job, record) in jobs {
+        if let Stage::Rejected(reason) = &record.stage {
+            let first =
+                || Rejected { reason: reason.clone(), jobs: 0, first_job: job.name.clone() };
+            by_reason.entry(reason).or_insert_with(first).jobs += 1;
+        }
+    }
+    by_reason.into_values().collect()
 }
 
 /// What kept the run from having anything to schedule, if the jobs' own reasons would not show it.
@@ -145,10 +181,26 @@ fn lack(workload: &Workload, arrived: &[Record]) -> Option<String> {
 }
 
 impl Figures {
+    /// The jobs that were rejected, failed, were cancelled or are unfinished.
+    pub fn unsuccessful(&self) -> usize {
+        self.rejected_jobs + self.jobs - self.succeeded
+    }
+
+    /// The jobs that have no wait, since they were rejected or never started.
+    pub fn unstarted(&self) -> usize {
+        self.rejected_jobs + self.never_started_jobs
+    }
+
     fn new(jobs: &[Job<'_>], capacity: &Work<'_>, below_guarantee: Option<f64>) -> Self {
-        let mut figures = Self { jobs: jobs.len(), below_guarantee, ..Self::default() };
+        let mut figures = Self { below_guarantee, ..Self::default() };
         let (mut used, mut lost) = (Work::new(), Work::new());
         for (job, record) in jobs {
+            if let Stage::Rejected(_) = record.stage {
+                figures.rejected_jobs += 1;
+                continue;
+            }
+            figures.jobs += 1;
+            figures.never_started_jobs += usize::from(record.first_start.is_none());
             *match record.stage {
                 Stage::Ended(JobState::Succeeded, _) => &mut figures.succeeded,
                 Stage::Ended(JobState::Failed, _) => &mut figures.failed,

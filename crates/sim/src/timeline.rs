@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use allot_model::{CPU, GPU, Name, NodeSpec, Resources, Span, Time, WHOLE};
 
-use crate::record::{Place, held};
+use crate::record::{Place, ancestors, held};
 use crate::series::Series;
 use crate::shortfall::Shortfalls;
 use crate::summary::{Job, Waits, seconds};
@@ -15,6 +15,7 @@ pub struct Timeline {
     /// Of the nodes that are up, by resource.
     pub capacity: BTreeMap<String, Series>,
     pub all: QueueTimeline,
+    /// A parent's includes all that is under it.
     pub queues: BTreeMap<Name, QueueTimeline>,
     /// For `cpu` and `gpu`, and each power of two: the number and the waits of the started jobs that
     /// ask for at most so many in all, and for more than half that.
@@ -40,15 +41,24 @@ impl Timeline {
     }
 
     pub(crate) fn count_task(&mut self, now: Time, place: &Place, asked: &Resources, sign: i128) {
-        for queue in [self.queues.entry(place.queue.clone()).or_default(), &mut self.all] {
-            count(&mut queue.used, now - self.start, held(asked), sign);
-        }
+        let time = now - self.start;
+        self.change(place, |queue| count(&mut queue.used, time, held(asked), sign));
     }
 
     pub(crate) fn count_waiting(&mut self, now: Time, place: &Place, more: i128) {
-        for queue in [self.queues.entry(place.queue.clone()).or_default(), &mut self.all] {
-            queue.waiting.change(now - self.start, more);
+        let time = now - self.start;
+        self.change(place, |queue| queue.waiting.change(time, more));
+    }
+
+    /// Makes the same change to a leaf, to each queue above it, and to the whole.
+    fn change(&mut self, Place { queue, .. }: &Place, change: impl Fn(&mut QueueTimeline)) {
+        for name in ancestors(queue).chain([&**queue]) {
+            match self.queues.get_mut(name) {
+                Some(known) => change(known),
+                None => change(self.queues.entry(name.into()).or_default()),
+            }
         }
+        change(&mut self.all);
     }
 
     pub(crate) fn finish<'a>(

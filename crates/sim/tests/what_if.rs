@@ -119,7 +119,7 @@ fn a_logs_accounts_reach_queues_by_name_or_by_the_rules() {
     assert_eq!(by_queue(&workload, "/jobs"), json!({"bio": 1, "chem_dot_org": 1}));
     let science = "{name: science, queues: [{name: bio}]}";
     for (config, expected) in [
-        (format!("queues: [{science}]"), json!({"science.bio": 1})),
+        (format!("queues: [{science}]"), json!({"science.bio": 1, "chem.org": 0})),
         (
             format!("queues: [{science}, {{name: default}}]"),
             json!({"science.bio": 1, "default": 1}),
@@ -249,4 +249,31 @@ fn the_summary_says_what_kept_jobs_from_starting() {
     // Once some job has run, one that was cancelled needs no excuse.
     let with_runner = reasons(&format!("{jobs}\n      - {{at: 9, runtime: 1}}\n{cancel}"));
     assert_eq!(with_runner, json!([expected[1], expected[2]]));
+}
+
+#[test]
+fn a_parent_has_the_figures_of_all_under_it_and_a_queue_those_of_its_lost_jobs() {
+    let scenario = "\
+config:
+  queues:
+    - {name: lab, guaranteed: {cpu: 2}, queues: [{name: a, max: {cpu: 1}}, {name: b}]}
+    - {name: lab-old}
+jobs:
+  - {queue: lab.a, repeat: 2, runtime: 10}
+  - {queue: lab.a, resources: {cpu: 2}}
+  - {queue: lab.b, resources: {cpu: 9}}
+  - {queue: lab-old, runtime: 20, time_limit: 5}";
+    let workload = read(&["cpu=4"], scenario).unwrap();
+    for (figure, [a, b, old]) in
+        [("/rejected_jobs", [1, 0, 0]), ("/never_started_jobs", [0, 1, 0]), ("/failed", [0, 0, 1])]
+    {
+        assert_eq!(by_queue(&workload, figure), json!({"lab.a": a, "lab.b": b, "lab-old": old}));
+    }
+    let (summary, timeline) = run(&workload);
+    let [lab] = summary.parents.as_slice() else { panic!("{:?}", summary.parents) };
+    let figures = &lab.figures;
+    assert_eq!((&*lab.name, figures.jobs, figures.unsuccessful()), ("lab", 3, 2));
+    assert_eq!(figures.wait.as_ref().map(|wait| wait.mean), Some(5.0));
+    assert_eq!(figures.below_guarantee, summary.overall.below_guarantee);
+    assert_eq!(timeline.queues["lab"].guaranteed.get("cpu"), Some(2000));
 }

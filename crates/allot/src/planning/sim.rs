@@ -1,14 +1,13 @@
 //! `allot sim`: a scenario or a log in virtual time.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use allot_import::Source;
 use allot_model::{Config, JobState, Time, Why, YamlFile};
 use allot_sim::{Cluster, Load, Simulation, Stage, Summary, Timeline, Workload};
 use indicatif::{ProgressBar, ProgressStyle};
-use miette::{Context, IntoDiagnostic, Result, miette};
+use miette::{IntoDiagnostic, Result, miette};
 use serde::Serialize;
 
 use crate::following::why::print_reasons;
@@ -16,7 +15,9 @@ use crate::terminal::print::{self, BARS, BadUsage, Format};
 use crate::terminal::words;
 
 mod columns;
+mod files;
 mod report;
+mod rows;
 mod summary;
 
 const PROGRESS: &str = "{bar:30} {human_pos}/{human_len} jobs, at {msg} of virtual time";
@@ -89,7 +90,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         return arguments.explain(&workload, name, at);
     }
 
-    let page = arguments.report.as_deref().map(create).transpose()?;
+    let page = arguments.report.as_deref().map(files::create).transpose()?;
     let mut runs = vec![arguments.replay(&workload, 0)?];
     for config in configs {
         workload.configure(config);
@@ -113,28 +114,36 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 impl Arguments {
     fn check(&self) -> Result<(), BadUsage> {
         let files = self.config.iter().chain([&self.file]).map(PathBuf::as_path);
-        let inputs = files.chain(self.nodes.iter().map(Path::new));
+        let inputs = Vec::from_iter(files.chain(self.nodes.iter().map(Path::new)));
         let fault = if self.config.len() > 1 && (self.events.is_some() || self.why.is_some()) {
             "--events and --why are about one run; give one --config"
-        } else if inputs.filter(|path| *path == "-").count() > 1 {
+        } else if inputs.iter().filter(|path| **path == "-").count() > 1 {
             "only one file can come from stdin"
         } else if self.files_on_stdout() > 1 {
             "only one file can go to stdout"
         } else {
-            return Ok(());
+            return files::check_apart(&inputs, &self.outputs());
         };
         Err(BadUsage(fault.to_owned()))
     }
 
+    /// Each with its flag.
+    fn outputs(&self) -> Vec<(&str, &Path)> {
+        let flags = [("--report", &self.report), ("--events", &self.events)];
+        flags.into_iter().filter_map(|(flag, path)| Some((flag, path.as_deref()?))).collect()
+    }
+
     fn files_on_stdout(&self) -> usize {
-        self.events.iter().chain(&self.report).filter(|path| *path == "-").count()
+        self.outputs().into_iter().filter(|(_, path)| *path == "-").count()
     }
 
     fn workload(&self, config: Option<Config>) -> Result<Workload> {
         let mut cluster = Cluster::default();
         self.nodes.iter().try_for_each(|given| cluster.add(given))?;
         let mut workload = Workload::read_for(cluster, &Source::open(&self.file)?, config)?;
-        self.load.into_iter().for_each(|load| workload.compress(load));
+        if let Some(load) = self.load {
+            workload.compress(load);
+        }
         Ok(workload)
     }
 
@@ -168,7 +177,7 @@ impl Arguments {
             _ => BARS.add(ProgressBar::new(workload.jobs().len() as u64)),
         };
         progress.set_style(ProgressStyle::with_template(PROGRESS).into_diagnostic()?);
-        let mut log = log.map(create).transpose()?.map(BufWriter::new);
+        let mut log = log.map(files::create).transpose()?.map(BufWriter::new);
         let start = if self.report.is_some() { Simulation::charted } else { Simulation::new };
         let mut simulation = start(workload).into_diagnostic()?;
         for step in 1u64.. {
@@ -186,14 +195,6 @@ impl Arguments {
         progress.finish_and_clear();
         Ok(simulation)
     }
-}
-
-fn create(path: &Path) -> Result<Box<dyn Write>> {
-    if path == "-" {
-        return Ok(Box::new(io::stdout().lock()));
-    }
-    let context = || format!("cannot create {}", path.display());
-    Ok(Box::new(File::create(path).into_diagnostic().with_context(context)?))
 }
 
 fn print_why(stage: &Stage, why: &Why, now: Time) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The table of figures, which the terminal and the report share.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use allot_model::{CPU, GPU, Span};
 use allot_sim::{Figures, Waits};
@@ -17,11 +17,16 @@ pub(super) struct Column<'a> {
     pub(super) heading: String,
     pub(super) pick: Pick<'a>,
     write: fn(f64) -> String,
-    pub(super) lower_is_better: bool,
+    kind: Kind,
 }
 
-/// One queue's figures in each run. It has none in a run that gave it no job.
-pub(super) type Across<'a> = Vec<Option<&'a Figures>>;
+#[derive(PartialEq)]
+enum Kind {
+    /// Neither more nor less is better.
+    Neutral,
+    Cost,
+    LostJobs,
+}
 
 impl<'a> Column<'a> {
     fn cost(
@@ -29,7 +34,7 @@ impl<'a> Column<'a> {
         write: fn(f64) -> String,
         pick: impl Fn(&Figures) -> Option<f64> + 'a,
     ) -> Self {
-        Self { heading: heading.into(), pick: Box::new(pick), write, lower_is_better: true }
+        Self { heading: heading.into(), pick: Box::new(pick), write, kind: Kind::Cost }
     }
 
     fn wait(heading: &str, pick: fn(&Waits) -> f64) -> Self {
@@ -37,7 +42,20 @@ impl<'a> Column<'a> {
     }
 
     fn neutral(self) -> Self {
-        Self { lower_is_better: false, ..self }
+        Self { kind: Kind::Neutral, ..self }
+    }
+
+    fn lost_jobs(heading: &str, pick: fn(&Figures) -> usize) -> Self {
+        let column = Self::cost(heading, whole, move |figures| Some(pick(figures) as f64));
+        Self { kind: Kind::LostJobs, ..column }
+    }
+
+    pub(super) fn lower_is_better(&self) -> bool {
+        self.kind == Kind::Cost
+    }
+
+    pub(super) fn counts_lost_jobs(&self) -> bool {
+        self.kind == Kind::LostJobs
     }
 
     pub(super) fn text(&self, figures: Option<&Figures>) -> String {
@@ -51,8 +69,13 @@ pub(super) fn columns(runs: &[Run]) -> Vec<Column<'_>> {
         Vec::from_iter(runs.iter().filter_map(|run| (column.pick)(&run.summary.overall)))
     };
     let is_above_zero = |column: &Column<'_>| values(column).iter().any(|value| *value > 0.0);
-    let whole = |value: f64| value.to_string();
-    let unfinished = Column::cost("Unfinished", whole, |figures| Some(figures.unfinished as f64));
+    let lost_jobs = [
+        Column::lost_jobs("Rejected", |figures| figures.rejected_jobs),
+        Column::lost_jobs("Failed", |figures| figures.failed),
+        Column::lost_jobs("Cancelled", |figures| figures.cancelled),
+        Column::lost_jobs("Unfinished", |figures| figures.unfinished),
+        Column::lost_jobs("Never started", |figures| figures.never_started_jobs),
+    ];
     let below = Column::cost("Below guarantee", duration, |figures| figures.below_guarantee);
     let lost = [CPU, GPU].map(|name| {
         let heading = format!("{} lost", resource(name));
@@ -67,7 +90,7 @@ pub(super) fn columns(runs: &[Run]) -> Vec<Column<'_>> {
 
     let mut columns =
         vec![Column::cost("Jobs", whole, |figures| Some(figures.jobs as f64)).neutral()];
-    columns.extend(Some(unfinished).filter(is_above_zero));
+    columns.extend(lost_jobs.into_iter().filter(is_above_zero));
     columns.extend([
         Column::wait("Mean wait", |waits| waits.mean),
         Column::wait("Median", |waits| waits.median),
@@ -79,7 +102,9 @@ pub(super) fn columns(runs: &[Run]) -> Vec<Column<'_>> {
             |figures| figures.mean_bounded_slowdown,
         ),
     ]);
-    columns.extend(Some(below).filter(|column| !values(column).is_empty()));
+    if !values(&below).is_empty() {
+        columns.push(below);
+    }
     columns.push(Column::cost("Evictions", whole, |figures| Some(figures.evictions as f64)));
     columns.extend(lost.into_iter().filter(is_above_zero).chain(used));
     columns
@@ -90,21 +115,6 @@ pub(super) fn resources(runs: &[Run]) -> BTreeSet<&str> {
     runs.iter().flat_map(|run| run.summary.overall.utilisation.keys()).map(String::as_str).collect()
 }
 
-pub(super) fn overall(runs: &[Run]) -> Across<'_> {
-    runs.iter().map(|run| Some(&run.summary.overall)).collect()
-}
-
-pub(super) fn by_queue(runs: &[Run]) -> BTreeMap<&str, Across<'_>> {
-    let mut queues = BTreeMap::new();
-    for (index, run) in runs.iter().enumerate() {
-        for queue in &run.summary.queues {
-            let across = queues.entry(&*queue.name).or_insert_with(|| vec![None; runs.len()]);
-            across[index] = Some(&queue.figures);
-        }
-    }
-    queues
-}
-
 /// A resource's name at the start of a heading.
 pub(super) fn resource(name: &str) -> String {
     match name {
@@ -112,6 +122,10 @@ pub(super) fn resource(name: &str) -> String {
         allot_model::MEMORY => "Memory".to_owned(),
         _ => name.to_owned(),
     }
+}
+
+fn whole(count: f64) -> String {
+    count.to_string()
 }
 
 pub(super) fn duration(seconds: f64) -> String {

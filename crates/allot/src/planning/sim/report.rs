@@ -4,7 +4,8 @@ use allot_model::printable;
 use allot_sim::Grid;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::columns::{self, Across, Column};
+use super::columns::{self, Column};
+use super::rows::Row;
 use super::{Arguments, Run, summary};
 use crate::terminal::words;
 
@@ -19,16 +20,15 @@ const COLOURS: usize = 6;
 const ROWS: (usize, usize) = (12, 500);
 const CHARTS: (usize, usize) = (8, 40);
 
-type Queue<'a> = (&'a str, Across<'a>);
-
 pub(super) fn page(arguments: &Arguments, runs: &[Run]) -> String {
     let start = runs.iter().map(|run| run.summary.start).min().unwrap_or_default();
     let grid = Grid::covering(start, runs.iter().map(|run| run.summary.end).max().unwrap_or(start));
     let (columns, remarks) = (columns::columns(runs), summary::remarks(runs));
-    let mut queues = Vec::from_iter(columns::by_queue(runs));
-    queues.sort_by_cached_key(|(name, across)| {
-        let jobs = across.iter().flatten().map(|figures| figures.jobs).max();
-        std::cmp::Reverse((usage::waited(runs, grid, name), jobs))
+    let mut queues = Row::of_queues(runs);
+    queues.sort_by_cached_key(|queue| {
+        let loses_jobs = (0..runs.len()).any(|run| queue.loses_jobs(run));
+        let jobs = queue.figures.iter().flatten().map(|figures| figures.jobs).max();
+        std::cmp::Reverse((loses_jobs, usage::waited(runs, grid, queue.name), jobs))
     });
     let name = printable(arguments.file.file_name().unwrap_or_default().display());
     let page = html! {
@@ -58,7 +58,7 @@ pub(super) fn page(arguments: &Arguments, runs: &[Run]) -> String {
                             (summary::outcome(run)) "."
                         }
                     }
-                    (table(runs, &columns, &[("", columns::overall(runs))]))
+                    (table(runs, &columns, &[Row::overall(runs)]))
                     @if !remarks.is_empty() {
                         ul { @for remark in &remarks { li { (printable(remark)) } } }
                     }
@@ -89,15 +89,20 @@ fn setting(arguments: &Arguments) -> String {
     printable(parts.join(" "))
 }
 
-fn by_queue(runs: &[Run], grid: Grid, columns: &[Column<'_>], queues: &[Queue<'_>]) -> Markup {
-    let charts = |queues: &[Queue<'_>]| {
-        html! { @for (name, across) in queues { (usage::queue(runs, grid, name, across)) } }
+fn by_queue(runs: &[Run], grid: Grid, columns: &[Column<'_>], queues: &[Row<'_>]) -> Markup {
+    let charts = |queues: &[Row<'_>]| {
+        html! { @for queue in queues { (usage::queue(runs, grid, queue)) } }
     };
-    let rows = |queues: &[Queue<'_>]| table(runs, columns, queues);
+    let rows = |queues: &[Row<'_>]| table(runs, columns, queues);
     html! {
         section {
             h2 { "Queues" }
-            p.hint { "Those whose tasks waited longest in all come first." }
+            p.hint {
+                @if runs.len() > 1 {
+                    "First come those of which a configuration loses jobs, and then those whose "
+                    "tasks waited longest in all."
+                } @else { "Those whose tasks waited longest in all come first." }
+            }
             (folded(queues, ROWS, "--json has the figures of all.", rows))
         }
         section {
@@ -113,10 +118,10 @@ fn by_queue(runs: &[Run], grid: Grid, columns: &[Column<'_>], queues: &[Queue<'_
 
 /// Shows the first queues, folds the next away, and counts the rest.
 fn folded(
-    queues: &[Queue<'_>],
+    queues: &[Row<'_>],
     (open, most): (usize, usize),
     advice: &str,
-    show: impl Fn(&[Queue<'_>]) -> Markup,
+    show: impl Fn(&[Row<'_>]) -> Markup,
 ) -> Markup {
     let (kept, left_out) = queues.split_at(most.min(queues.len()));
     let (open, more) = kept.split_at(open.min(kept.len()));
@@ -135,9 +140,9 @@ fn folded(
     }
 }
 
-fn table(runs: &[Run], columns: &[Column<'_>], queues: &[Queue<'_>]) -> Markup {
-    let (has_names, is_comparison) =
-        (queues.iter().any(|(name, _)| !name.is_empty()), runs.len() > 1);
+fn table(runs: &[Run], columns: &[Column<'_>], rows: &[Row<'_>]) -> Markup {
+    let (has_names, is_comparison) = (rows.iter().any(|row| !row.name.is_empty()), runs.len() > 1);
+    let overall = Row::overall(runs);
     html! {
         div.scroll { table {
             thead { tr {
@@ -145,17 +150,19 @@ fn table(runs: &[Run], columns: &[Column<'_>], queues: &[Queue<'_>]) -> Markup {
                 @if is_comparison { th.name { "Configuration" } }
                 @for column in columns { th { (printable(&column.heading)) } }
             } }
-            @for (name, across) in queues {
-                tbody { @for (index, (run, figures)) in runs.iter().zip(across).enumerate() {
+            @for row in rows {
+                @let best = Vec::from_iter(columns.iter().map(|column| row.best(column, &overall)));
+                tbody { @for (index, run) in runs.iter().enumerate() {
                     tr {
-                        @if has_names && index == 0 {
-                            th.name rowspan=(runs.len()) { (printable(name)) }
-                        }
+                        @if has_names && index == 0 { th.name rowspan=(runs.len()) { (label(row)) } }
                         @if is_comparison { td.name { (key(index, run)) } }
-                        @for column in columns {
-                            @let text = column.text(*figures);
-                            @let is_best = best(column, across).as_ref() == Some(&text);
-                            td { @if is_best { b { (text) } } @else { (text) } }
+                        @for (column, best) in columns.iter().zip(&best) {
+                            @let text = column.text(row.figures[index]);
+                            td {
+                                @if best[index] { b { (text) } }
+                                @else if row.is_worse_loss(column, index) { mark { (text) } }
+                                @else { (text) }
+                            }
                         }
                     }
                 } }
@@ -164,14 +171,8 @@ fn table(runs: &[Run], columns: &[Column<'_>], queues: &[Queue<'_>]) -> Markup {
     }
 }
 
-/// The best of the runs' figures as it is written, unless they all read the same.
-fn best(column: &Column<'_>, across: &Across<'_>) -> Option<String> {
-    let known =
-        across.iter().flatten().filter_map(|figures| Some(((column.pick)(figures)?, *figures)));
-    let (_, lowest) = known.clone().min_by(|left, right| left.0.total_cmp(&right.0))?;
-    let text = column.text(Some(lowest));
-    let differs = known.into_iter().any(|(_, figures)| column.text(Some(figures)) != text);
-    (column.lower_is_better && differs).then_some(text)
+fn label(queue: &Row<'_>) -> Markup {
+    html! { (printable(queue.name)) @if queue.is_parent { " " small { "and all under it" } } }
 }
 
 /// The class that gives a run its colour.
@@ -186,6 +187,10 @@ fn key(index: usize, run: &Run) -> Markup {
 fn glossary(runs: &[Run]) -> Markup {
     html! {
         dl {
+            dt { "Failed" }
+            dd { "Killed at the time limit, or cut short and not allowed to restart." }
+            dt { "Never started" }
+            dd { "Those of the cancelled and unfinished jobs of which no task ran." }
             dt { "Wait" }
             dd { "From a job's arrival, or the end of its last dependency, to its first start." }
             dt { "Slowdown" }
@@ -199,7 +204,15 @@ fn glossary(runs: &[Run]) -> Markup {
             dd { "CPU or GPU time of attempts that were evicted, or whose node went down." }
             dt { "Used" }
             dd { "The share of what the nodes had, over the whole run." }
-            @if runs.len() > 1 { dt { "Bold" } dd { "The lowest among the configurations." } }
+            @if runs.len() > 1 {
+                dt { mark { "Marked" } }
+                dd { "More jobs than under another configuration." }
+                dt { b { "Bold" } }
+                dd {
+                    "The lowest among the configurations that start and finish the most jobs, "
+                    "both of this queue and in all."
+                }
+            }
         }
     }
 }

@@ -6,11 +6,13 @@ use allot_model::Reason;
 use allot_sim::{Figures, NeverStarted};
 use miette::Result;
 
+use super::rows::Row;
 use super::{Run, columns};
 use crate::terminal::print::{self, Table};
 use crate::terminal::words::{self, count};
 
 const MAX_REJECTIONS_SHOWN: usize = 10;
+const LOSES_JOBS: &str = "Fewer jobs started or succeeded than under another configuration, which flatters its other figures.";
 
 pub(super) fn print(runs: &[Run]) -> Result<()> {
     runs.iter().try_for_each(|run| print::text(about(runs, run, outcome(run))))?;
@@ -21,7 +23,7 @@ pub(super) fn print(runs: &[Run]) -> Result<()> {
 pub(super) fn outcome(Run { summary, .. }: &Run) -> String {
     let Figures { jobs, succeeded, failed, cancelled, unfinished, .. } = summary.overall;
     format!(
-        "{} in {}: {succeeded} succeeded, {failed} timed out, {cancelled} cancelled, \
+        "{} in {}: {succeeded} succeeded, {failed} failed, {cancelled} cancelled, \
          {unfinished} unfinished",
         count(jobs as u64, "job"),
         columns::duration((summary.end - summary.start).milliseconds() as f64 / 1e3),
@@ -31,9 +33,12 @@ pub(super) fn outcome(Run { summary, .. }: &Run) -> String {
 /// What the figures leave out, a sentence each.
 pub(super) fn remarks(runs: &[Run]) -> Vec<String> {
     let mut remarks = Vec::new();
-    for run in runs {
+    let overall = Row::overall(runs);
+    for (index, run) in runs.iter().enumerate() {
         if run.is_idle() {
             remarks.push(about(runs, run, "No job ran."));
+        } else if overall.loses_jobs(index) {
+            remarks.push(about(runs, run, LOSES_JOBS));
         }
         for NeverStarted { jobs, first_job, reason } in &run.summary.never_started {
             let Reason { code, message, remedy } = reason;
@@ -76,12 +81,16 @@ fn table(runs: &[Run]) -> Table {
     let names = ["QUEUE"].into_iter().chain(is_comparison.then_some("CONFIG"));
     let mut table = Table::new(&Vec::from_iter(names.chain(figures.iter().map(String::as_str))));
 
-    let queues = columns::by_queue(runs);
-    let total = (queues.len() != 1).then(|| ("(all)", columns::overall(runs)));
-    for (queue, across) in queues.into_iter().chain(total) {
-        for (run, figures) in runs.iter().zip(across) {
-            let mut cells = vec![queue.to_owned()];
-            cells.extend(is_comparison.then(|| run.config.clone()));
+    let mut rows = Row::of_queues(runs);
+    if rows.len() != 1 || runs.iter().any(|run| !run.summary.rejected.is_empty()) {
+        rows.push(Row { name: "(all)", ..Row::overall(runs) });
+    }
+    for row in rows {
+        for (run, figures) in runs.iter().zip(row.figures) {
+            let mut cells = vec![row.name.to_owned()];
+            if is_comparison {
+                cells.push(run.config.clone());
+            }
             cells.extend(columns.iter().map(|column| column.text(figures)));
             table.row(&cells.iter().map(|cell| cell as _).collect::<Vec<_>>());
         }

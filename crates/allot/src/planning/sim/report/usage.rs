@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use allot_model::{CPU, GPU, MEMORY, WHOLE, printable};
+use allot_model::{CPU, GPU, MEMORY, WHOLE};
 use allot_sim::{Grid, QueueTimeline, Series};
 use maud::{Markup, html};
 
 use super::chart::{Chart, Line};
-use crate::planning::sim::Run;
-use crate::planning::sim::columns::{self, Across};
+use super::label;
+use crate::planning::sim::rows::Row;
+use crate::planning::sim::{Run, columns};
 
 /// Zero throughout if the run has no such series.
 fn means(run: &Run, grid: Grid, series: Option<&Series>) -> Vec<f64> {
@@ -43,8 +44,8 @@ pub(super) fn cluster(runs: &[Run], grid: Grid) -> Markup {
     }
 }
 
-pub(super) fn queue(runs: &[Run], grid: Grid, name: &str, across: &Across<'_>) -> Markup {
-    let resource = dominant_resource(across);
+pub(super) fn queue(runs: &[Run], grid: Grid, row: &Row<'_>) -> Markup {
+    let (name, resource) = (row.name, dominant_resource(row));
     let (unit, noun) = match resource {
         CPU | GPU => (WHOLE, format!("{}s", columns::resource(resource))),
         MEMORY => (1 << 30, "GiB of memory".to_owned()),
@@ -61,7 +62,7 @@ pub(super) fn queue(runs: &[Run], grid: Grid, name: &str, across: &Across<'_>) -
     };
     let lines = runs.iter().map(line).collect();
     html! {
-        h3 { (printable(name)) }
+        h3 { (label(row)) }
         div.charts.small {
             (Chart { title: format!("{noun} in use"), in_percent: false, grid, lines }.render())
             (backlog(runs, grid, |run| run.timeline.queues.get(name)))
@@ -69,9 +70,9 @@ pub(super) fn queue(runs: &[Run], grid: Grid, name: &str, across: &Across<'_>) -
     }
 }
 
-fn dominant_resource<'a>(across: &Across<'a>) -> &'a str {
+fn dominant_resource<'a>(row: &Row<'a>) -> &'a str {
     let mut shares = BTreeMap::<&str, f64>::new();
-    for (resource, share) in across.iter().flatten().flat_map(|figures| &figures.utilisation) {
+    for (resource, share) in row.figures.iter().flatten().flat_map(|figures| &figures.utilisation) {
         *shares.entry(resource).or_default() += share;
     }
     let largest = shares.into_iter().rev().max_by(|left, right| left.1.total_cmp(&right.1));
