@@ -3,21 +3,26 @@
 mod closed;
 
 use allot_model::api::{Concern, ConcernCode, JobSummary, Node};
-use allot_model::{Config, DEFAULT, NodeState, QueueStatus, ReasonCode, Span, Time, Window};
+use allot_model::{
+    Config, DEFAULT, Entitlement, NodeState, QueueStatus, ReasonCode, Span, Time, Window,
+};
 
 use self::closed::Closed;
 
 const SHOWN_OF_A_KIND: usize = 3;
 const LONG_WAIT: Span = Span::from_seconds(3600);
 
-/// `pending` are the oldest jobs of which no task runs.
+/// A job of which no task runs.
+type Pending = (JobSummary, Entitlement);
+
+/// `pending` are the oldest.
 pub(crate) fn concerns(
     now: Time,
     config: &Config,
     queues: &[QueueStatus],
     nodes: &[Node],
     windows: &[&Window],
-    pending: &[JobSummary],
+    pending: &[Pending],
 ) -> Vec<Concern> {
     if nodes.is_empty() {
         return vec![concern(ConcernCode::NoNodes, "no node has joined".to_owned())];
@@ -27,15 +32,16 @@ pub(crate) fn concerns(
     let delay = config.longest_preemption_delay();
     let min_run_time =
         config.all_queues().filter_map(|queue| queue.min_run_time).max().unwrap_or_default();
-    let is_overdue = |job: &&JobSummary| {
-        job.submitted + delay + min_run_time + config.scheduling.grace_period < now
+    let is_overdue = |(job, entitlement): &&Pending| {
+        *entitlement == Entitlement::WithinGuarantee
+            && job.submitted + delay + min_run_time + config.scheduling.grace_period < now
     };
-    let overdue: Vec<_> = pending.iter().filter(is_overdue).collect();
+    let overdue: Vec<_> = pending.iter().filter(is_overdue).map(|(job, _)| job).collect();
     let closed = Closed::at(now, windows, nodes);
     [
         first_few(nodes.iter().filter_map(down), "nodes are down"),
         first_few(nodes.iter().filter_map(troubled), "nodes have problems"),
-        first_few(pending.iter().filter_map(stranded), "jobs suit no node"),
+        first_few(pending.iter().filter_map(stranded), "jobs cannot start"),
         first_few(
             queues.iter().filter_map(|queue| starved(queue, &overdue, &closed)),
             "queues wait under their guarantees",
@@ -89,26 +95,27 @@ fn troubled(node: &Node) -> Option<Concern> {
     })
 }
 
-fn stranded(job: &JobSummary) -> Option<Concern> {
-    let cause = match job.reason? {
-        ReasonCode::NoMatchingNode => "suits no node that is up",
-        ReasonCode::NoNodeLargeEnough => "is too large for every node",
+fn stranded((job, entitlement): &Pending) -> Option<Concern> {
+    let cause = match (job.reason?, entitlement) {
+        (ReasonCode::NoMatchingNode, _) => "suits no node that is up",
+        (ReasonCode::NoNodeLargeEnough, _) => "is too large for every node",
+        (ReasonCode::Held, _) => return None,
+        (_, Entitlement::Barred(limit)) => {
+            &format!("cannot start even on an idle cluster: {limit}")
+        }
         _ => return None,
     };
     Some(about_job(ConcernCode::JobCannotStart, job, cause))
 }
 
-/// It has less than its guarantee of everything, and yet a job of its own finds no room.
+/// A job of its own finds no room. `overdue` are those that their queues' guarantees cover.
 fn starved(queue: &QueueStatus, overdue: &[&JobSummary], closed: &Closed<'_>) -> Option<Concern> {
-    let mut guaranteed = queue.guaranteed.iter().filter(|(_, amount)| *amount > 0).peekable();
     let lacks_room = |job: &&JobSummary| {
         use ReasonCode::{InsufficientResources, WaitingForEviction};
         matches!(job.reason, Some(InsufficientResources | WaitingForEviction))
             && (&job.queue, &job.partition) == (&queue.name, &queue.partition)
     };
     let is_starved = queue.waiting_tasks > 0
-        && guaranteed.peek().is_some()
-        && guaranteed.all(|(resource, amount)| queue.used.get(resource).unwrap_or(0) < amount)
         && overdue.iter().any(lacks_room)
         && !closed.leave_too_little(queue);
     is_starved.then(|| {
@@ -122,14 +129,12 @@ fn starved(queue: &QueueStatus, overdue: &[&JobSummary], closed: &Closed<'_>) ->
     })
 }
 
-fn patient(job: &JobSummary, now: Time, closed: &Closed<'_>) -> Option<Concern> {
+fn patient(pending @ (job, _): &Pending, now: Time, closed: &Closed<'_>) -> Option<Concern> {
+    use ReasonCode::{Budget, Dependency, Held, NotBefore, Window};
     let hours = (now - job.submitted).milliseconds() / LONG_WAIT.milliseconds();
     let is_expected = job.started.is_some()
-        || matches!(
-            job.reason,
-            Some(ReasonCode::Dependency | ReasonCode::Budget | ReasonCode::Window)
-        );
-    let is_odd = hours > 0 && !is_expected && stranded(job).is_none();
+        || matches!(job.reason, Some(Dependency | Held | NotBefore | Budget | Window));
+    let is_odd = hours > 0 && !is_expected && stranded(pending).is_none();
     (is_odd && !closed.leave_nothing(&job.queue, &job.partition)).then(|| {
         let waited = Span::from_milliseconds(hours * LONG_WAIT.milliseconds());
         about_job(ConcernCode::LongWait, job, &format!("has waited for over {waited}"))
@@ -153,14 +158,15 @@ mod tests {
             "guaranteed": {"cpu": 2}, "used": {"cpu": used}, "running_tasks": 0, "waiting_tasks": 1})
     }
 
-    fn job(reason: &str) -> Value {
-        json!({"id": 7, "name": "train", "queue": "a", "partition": "default", "user": "ada",
+    fn job(reason: &str) -> Pending {
+        let job = json!({"id": 7, "name": "train", "queue": "a", "partition": "default", "user": "ada",
             "priority": 0, "state": "pending", "tasks": 1, "reason": reason, "submitted": 0,
-            "counts": {"waiting": 1, "running": 0, "succeeded": 0, "failed": 0}})
+            "counts": {"waiting": 1, "running": 0, "succeeded": 0, "failed": 0}});
+        (from_value(job).unwrap(), Entitlement::WithinGuarantee)
     }
 
-    fn messages(now: &str, queue: Value, nodes: Vec<Value>, job: Value) -> Vec<String> {
-        let (queues, jobs) = ([from_value(queue).unwrap()], [from_value(job).unwrap()]);
+    fn messages(now: &str, queue: Value, nodes: Vec<Value>, job: Pending) -> Vec<String> {
+        let (queues, jobs) = ([from_value(queue).unwrap()], [job]);
         let nodes: Vec<Node> = from_value(nodes.into()).unwrap();
         let found = concerns(now.parse().unwrap(), &Config::default(), &queues, &nodes, &[], &jobs);
         found.into_iter().map(|concern| concern.message).collect()
@@ -175,17 +181,21 @@ mod tests {
             ("2h5m", 2, "insufficient_resources", &["job 7 (train) has waited for over 2h"]),
             ("2h5m", 0, "dependency", &[]),
             ("2h5m", 0, "budget", &[]),
+            ("2h5m", 0, "held", &[]),
+            ("2h5m", 0, "not_before", &[]),
             ("2h5m", 0, "window", &[]),
             ("2h5m", 0, "no_node_large_enough", &["job 7 (train) is too large for every node"]),
         ] {
-            assert_eq!(messages(now, queue(used), vec![node("n", "up")], job(reason)), expected);
+            let entitlement =
+                if used == 0 { Entitlement::WithinGuarantee } else { Entitlement::Ordinary };
+            let job = (job(reason).0, entitlement);
+            assert_eq!(messages(now, queue(used), vec![node("n", "up")], job), expected);
         }
     }
 
     #[test]
     fn a_wait_for_nodes_that_are_booked_and_busy_is_expected() {
-        let (queues, jobs) =
-            ([from_value(queue(0)).unwrap()], [from_value(job("insufficient_resources")).unwrap()]);
+        let (queues, jobs) = ([from_value(queue(0)).unwrap()], [job("insufficient_resources")]);
         let nodes: Vec<Node> = from_value(json!([node("m", "up"), node("n", "up")])).unwrap();
         for (kept, from, queue, expected) in [
             (json!(["m", "n"]), "0s", "b", 0),
@@ -203,8 +213,7 @@ mod tests {
 
     #[test]
     fn a_wait_for_the_victims_min_run_time_is_expected() {
-        let (queues, jobs) =
-            ([from_value(queue(0)).unwrap()], [from_value(job("insufficient_resources")).unwrap()]);
+        let (queues, jobs) = ([from_value(queue(0)).unwrap()], [job("insufficient_resources")]);
         let nodes = [from_value(node("n", "up")).unwrap()];
         let config = json!({"root": {"min_run_time": "1m"},
             "queues": [{"name": "a"}, {"name": "b", "min_run_time": "10m"}]});

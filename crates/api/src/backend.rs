@@ -13,14 +13,14 @@ use allot_model::api::{
     Step, StepEnd, StepId, Submit, Submitted, Token, UsageFilter, User, WindowStatus,
 };
 use allot_model::{
-    Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, TaskSet, Time, UserStatus,
-    Window,
+    Config, ConfigDryRun, DryRun, Entitlement, JobId, JobSpec, Name, QueueStatus, Sample, TaskSet,
+    Time, UserStatus, Window,
 };
 use axum::extract::ws::WebSocket;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 
-use crate::{Belongings, BodySize, Caller, Person, QueueReading, Sight};
+use crate::{Belongings, BodySize, Caller, Person, QueueReading, Samples, Sight};
 
 /// A stream that meets a fault just ends, and its reader comes again.
 pub type Lines<T> = BoxStream<'static, T>;
@@ -75,6 +75,8 @@ pub trait View: Send + Sync + 'static {
     fn queue_measures(&self) -> impl Answer<Vec<QueueReading>> {
         async { Ok(Vec::new()) }
     }
+    /// One for each job.
+    fn entitlements(&self, jobs: Vec<JobId>) -> impl Answer<Vec<Entitlement>>;
     fn queues(&self) -> impl Answer<Vec<QueueStatus>>;
     /// By queue and name: those who have recent use or a budget of their own.
     fn user_statuses(&self) -> impl Answer<Vec<UserStatus>>;
@@ -107,6 +109,10 @@ pub trait View: Send + Sync + 'static {
     fn follow_events(&self, by: &Person, filter: EventFilter) -> impl Answer<Lines<NumberedEvent>>;
     /// All of it, by queue and then user.
     fn usage(&self, sight: &Sight, filter: &UsageFilter) -> impl Answer<Vec<QueueUsage>>;
+    /// Of the overview's history, with those that earlier leaders have stored.
+    fn samples(&self) -> impl Answer<Arc<Samples>>;
+    /// Stores one that has just been added to those.
+    fn keep_sample(&self, sample: &Sample, is_lasting: bool) -> impl Answer<()>;
     /// For a driver that has no store.
     fn records_begin(&self) -> impl Answer<Option<RecordsBegin>> {
         async { Ok(None) }

@@ -50,6 +50,7 @@ pub use backend::{Answer, Control, Lines, NodeCommand, Relay, Submitter, View};
 pub use blocking::{BodySize, off_runtime};
 pub use channels::Upgrade;
 pub use failure::{Failure, no_such_job};
+pub use history::Samples;
 pub use listener::serve;
 pub use measures::QueueReading;
 pub use metrics::{KubeMetrics, Metrics};
@@ -57,7 +58,6 @@ pub use select::select_jobs;
 pub use session::SessionKey;
 pub use sight::{Belongings, Sight};
 
-use crate::history::Samples;
 use crate::openapi::Routes;
 use crate::rate_limit::Debts;
 use crate::readings::Readings;
@@ -77,7 +77,6 @@ struct Context {
     metrics: Arc<Metrics>,
     sessions: Sessions,
     readings: Readings,
-    samples: Samples,
     debts: Debts,
 }
 
@@ -97,7 +96,6 @@ fn router<B: View>(routes: Routes<B>, backend: Arc<B>, shared: Shared, read_only
         metrics: shared.metrics,
         sessions: Sessions::new(&shared.session_key),
         readings: Readings::default(),
-        samples: Samples::default(),
         debts: Debts::default(),
     });
     tokio::spawn(history::record(Arc::downgrade(&backend), Arc::downgrade(&context)));

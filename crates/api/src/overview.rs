@@ -24,6 +24,8 @@ pub(crate) async fn get_overview<B: View>(
     let windows = Vec::from_iter(windows.iter().map(|status| &status.window));
     let pending = JobFilter { state: Some(JobState::Pending), ..JobFilter::default() };
     let oldest = backend.jobs_in(&sight, &pending, JobId(0), MAX_PAGE).await?;
+    let entitlements = backend.entitlements(oldest.iter().map(|job| job.id).collect()).await?;
+    let oldest = Vec::from_iter(oldest.into_iter().zip(entitlements));
     // These are for those who run the cluster, and may name anybody's work.
     let (faults, advice) = match sight.is_limited() {
         true => Default::default(),

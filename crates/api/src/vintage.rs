@@ -82,7 +82,8 @@ impl Worded for EvictionReason {
 
 impl Worded for Concern {
     fn use_first_words(&mut self) {
-        if matches!(self.code, ConcernCode::IdleReservation | ConcernCode::UserBacklog) {
+        use ConcernCode::{IdleGpu, IdleReservation, UserBacklog};
+        if matches!(self.code, IdleReservation | UserBacklog | IdleGpu) {
             self.code = ConcernCode::LongWait;
         }
     }

@@ -6,16 +6,19 @@ mod turns;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Weak};
 
-use allot_api::{Belongings, Caller, Lines, Metrics, Person, Sight, View, no_such_job};
+use allot_api::{Belongings, Caller, Lines, Metrics, Person, Samples, Sight, View, no_such_job};
 use allot_model::api::{
     Attempt, Concern, ConcernCode, Error, ErrorCode, EventFilter, Explanation, JobFilter,
     JobSummary, Node, NumberedEvent, QueueUsage, RecordsBegin, UsageFilter, WindowStatus,
 };
-use allot_model::{Config, ConfigDryRun, JobId, JobSpec, QueueStatus, UserStatus};
+use allot_model::{
+    Config, ConfigDryRun, Entitlement, JobId, JobSpec, QueueStatus, Sample, UserStatus,
+};
 use tokio::sync::{oneshot, watch};
 
 use crate::access::Access;
 use crate::config::{Current, Faults};
+use crate::past::History;
 use crate::records::Found;
 use crate::scheduler::Scheduler;
 use crate::term::Message;
@@ -33,6 +36,7 @@ pub(crate) struct Backend {
     pub(crate) scheduler_inbox: watch::Sender<Weak<Sender<Message>>>,
     /// What keeps the past from outliving this leader.
     pub(crate) past_fault: watch::Sender<Option<String>>,
+    pub(crate) history: History,
 }
 
 impl Backend {
@@ -52,6 +56,7 @@ impl Backend {
             metrics,
             scheduler_inbox,
             past_fault,
+            history: History::default(),
         }
     }
 
@@ -198,6 +203,22 @@ impl View for Backend {
     async fn dry_run_config(&self, config: Config) -> Result<ConfigDryRun, Error> {
         allot_api::off_runtime(self.read(|scheduler| scheduler.dry_run_config(config)).await?)
             .await?
+    }
+
+    async fn entitlements(&self, jobs: Vec<JobId>) -> Result<Vec<Entitlement>, Error> {
+        self.read(|scheduler| jobs.into_iter().map(|job| scheduler.entitlement(job)).collect())
+            .await
+    }
+
+    async fn samples(&self) -> Result<Arc<Samples>, Error> {
+        Ok(self.history.samples())
+    }
+
+    async fn keep_sample(&self, _: &Sample, is_lasting: bool) -> Result<(), Error> {
+        if is_lasting {
+            self.history.note_news();
+        }
+        Ok(())
     }
 
     async fn advice(&self) -> Result<Vec<Concern>, Error> {

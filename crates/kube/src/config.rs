@@ -93,6 +93,9 @@ fn read(Source { name, bytes }: &Source) -> Result<(Config, Vec<String>), FileEr
     if names_resource(&tree, NVIDIA_GPU) {
         return Err(FileError::new(name, format_args!("write `{GPU}` for `{NVIDIA_GPU}`")));
     }
+    if config.all_queues().any(|queue| queue.max_gpu_idle_time.is_some()) {
+        notes.push(format!("{name}: max_gpu_idle_time has no effect, since pods are not measured"));
+    }
     Ok((config, notes))
 }
 
@@ -123,6 +126,13 @@ fn names_resource(value: &Value, resource: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_limit_on_idle_gpus_is_said_to_do_nothing() {
+        let bytes = b"root: {template: {max_gpu_idle_time: 1h}}".to_vec();
+        let (_, notes) = read(&Source { name: "allot.yaml".to_owned(), bytes }).unwrap();
+        assert!(notes[0].contains("max_gpu_idle_time has no effect"), "{notes:?}");
+    }
 
     #[test]
     fn a_fault_is_named_with_its_place() {

@@ -1,18 +1,20 @@
 //! What a leader leaves to the next that no other object shows, and its stored form.
 
 mod archive;
+mod history;
 mod usage;
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
-use allot_model::{Config, Name, PastFigures, PastUse, Span, Time, Window};
+use allot_model::{Config, Name, PastFigures, PastUse, Sample, Span, Time, Window};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use archive::Archive;
+pub(crate) use history::History;
 pub(crate) use usage::{Holding, Usage};
 
 /// A ConfigMap holds 1 MiB.
@@ -29,6 +31,8 @@ pub(crate) struct Past {
     /// The last valid ones.
     pub(crate) windows: Vec<Window>,
     pub(crate) usage: Usage,
+    /// Of the overview's history. The scheduler knows nothing of them.
+    pub(crate) samples: Vec<Sample>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -65,6 +69,11 @@ impl Past {
             let bytes = packer.finish()?;
             let excess =
                 (bytes.len() as f64 / most as f64).max(text.len() as f64 / MAX_UNPACKED as f64);
+            if excess > 1.0 && !self.samples.is_empty() {
+                // Charts matter less than anything else, and their loss is worth no alarm.
+                self.samples.clear();
+                continue;
+            }
             if excess <= 1.0 || self.entries() == 0 {
                 return Ok(Packed { bytes, left_out: whole - self.entries() });
             }
@@ -138,10 +147,12 @@ mod tests {
         }
         let needed = [entry("lab.made", "ann", spent(1)), entry("free", "bob", recent(0.75))];
         past.uses.extend(needed.clone());
+        past.samples.push(Sample { time: Time::ZERO, rows: Vec::new() });
         assert_eq!(past.clone().pack(&config).unwrap().left_out, 0);
 
         let Packed { bytes, left_out } = past.pack_within(&config, 4000).unwrap();
-        let kept = Past::unpack(&bytes).unwrap().uses;
+        let Past { uses: kept, samples, .. } = Past::unpack(&bytes).unwrap();
+        assert_eq!(samples, []);
         assert!(bytes.len() <= 4000 && kept.len() > 50, "{} in {} bytes", kept.len(), bytes.len());
         assert_eq!((&kept[..2], kept.len() + left_out), (&needed[..], 1002));
     }

@@ -12,6 +12,7 @@ mod dependency;
 mod escape;
 mod event;
 mod file;
+mod history;
 mod inheritance;
 mod invalid;
 mod job;
@@ -46,6 +47,7 @@ pub use dependency::{Awaited, Dependency};
 pub use escape::{printable, printable_json};
 pub use event::{Event, EventKind, EvictionReason};
 pub use file::{FileError, YamlFile, open_input};
+pub use history::{Sample, SampleRow};
 pub use inheritance::{
     LIMITS, STOOD_IN_FOR, TASK_HOST_PREFIX, TASK_SERVER, TASK_TOKEN, UMASK, disinherit,
     is_for_launchers,
@@ -68,9 +70,9 @@ pub use search::Search;
 pub use selector::{Labels, Selector};
 pub use signal::{Audience, Signal};
 pub use status::{
-    Allowance, BudgetStatus, ConfigDryRun, DryRun, NodeStatus, PlannedEviction, PlannedStart,
-    PlannedTasks, QueueChange, QueueStatus, Reason, ReasonCode, StrandedJob, TaskCounts,
-    UserStatus, Why, WindowEffect, WindowedJob,
+    Allowance, BudgetStatus, ConfigDryRun, DryRun, Entitlement, NodeStatus, PlannedEviction,
+    PlannedStart, PlannedTasks, QueueChange, QueueStatus, Reason, ReasonCode, StrandedJob,
+    TaskCounts, UserStatus, Why, WindowEffect, WindowedJob,
 };
 pub use task_set::TaskSet;
 pub use time::{Span, Time};

@@ -61,6 +61,16 @@ pub enum ReasonCode {
     BeyondGuarantee,
 }
 
+/// What a waiting job may expect of its queue, whatever room the nodes have.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Entitlement {
+    /// A limit would keep it waiting even if nothing else ran, and this says which.
+    Barred(String),
+    /// Its queue's guarantee covers it, on top of what the queue has.
+    WithinGuarantee,
+    Ordinary,
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskCounts {
     pub waiting: u32,

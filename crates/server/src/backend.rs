@@ -4,8 +4,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use allot_api::{
-    BodySize, Caller, Control, Lines, NodeCommand, Person, Relay, SessionKey, Sight, Submitter,
-    View, no_such_job, off_runtime,
+    BodySize, Caller, Control, Lines, NodeCommand, Person, Relay, Samples, SessionKey, Sight,
+    Submitter, View, no_such_job, off_runtime,
 };
 use allot_model::api::channel::Purpose;
 use allot_model::api::{
@@ -15,8 +15,8 @@ use allot_model::api::{
     Submit, Submitted, Token, UsageFilter, User, WindowStatus,
 };
 use allot_model::{
-    Config, ConfigDryRun, DryRun, JobId, JobSpec, Name, QueueStatus, TaskSet, Time, UserStatus,
-    Window,
+    Config, ConfigDryRun, DryRun, Entitlement, JobId, JobSpec, Name, QueueStatus, Sample, TaskSet,
+    Time, UserStatus, Window,
 };
 use allot_store::{Launch, Summary};
 use rustls::pki_types::CertificateDer;
@@ -170,6 +170,18 @@ impl View for Backend {
         let evicted = term.store.evictions(job, EVICTIONS_EXPLAINED).await.map_err(unreadable)?;
         let evicted = evicted.into_iter().map(Attempt::from).collect();
         Ok(Explanation { state, why: why.unwrap_or_default(), evicted, message })
+    }
+
+    async fn entitlements(&self, jobs: Vec<JobId>) -> Result<Vec<Entitlement>, Error> {
+        self.term()?.scheduler.read_each(jobs, Scheduler::entitlement).await
+    }
+
+    async fn samples(&self) -> Result<Arc<Samples>, Error> {
+        self.term()?.samples().await
+    }
+
+    async fn keep_sample(&self, sample: &Sample, is_lasting: bool) -> Result<(), Error> {
+        self.term()?.keep_sample(sample, is_lasting).await
     }
 
     async fn queues(&self) -> Result<Vec<QueueStatus>, Error> {

@@ -7,11 +7,11 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use allot_api::Metrics;
+use allot_api::{Metrics, Samples};
 use allot_model::api::{self, ErrorCode, JobSummary};
-use allot_model::{Config, JobId, Span, Time};
+use allot_model::{Config, JobId, Sample, Span, Time};
 use allot_store::{Foundation, JobRecord, Lease, Store};
-use tokio::sync::{Notify, broadcast, watch};
+use tokio::sync::{Notify, OnceCell, broadcast, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -58,6 +58,8 @@ pub(crate) struct Term {
     pub(crate) receipts: Receipts,
     pub(crate) environments: Environments,
     pub(crate) commits: broadcast::Sender<Commit>,
+    /// Read from the store when first needed, so that they hold up no takeover.
+    samples: OnceCell<Arc<Samples>>,
 }
 
 /// The jobs that one commit changed, each with whether it has settled.
@@ -108,6 +110,7 @@ impl Term {
             receipts,
             environments: Environments::new(),
             commits,
+            samples: OnceCell::new(),
         });
         tokio::spawn(term.clone().guard());
         tokio::spawn(term.clone().run(retention, stop));
@@ -160,6 +163,20 @@ impl Term {
             running.into_iter().zip(found.await?).for_each(|(job, found)| job.allocation = found);
         }
         Ok(())
+    }
+
+    pub(crate) async fn samples(&self) -> Result<Arc<Samples>, api::Error> {
+        let read = async || self.store.samples().await.map(|all| Arc::new(Samples::from_iter(all)));
+        self.samples.get_or_try_init(read).await.cloned().map_err(unreadable)
+    }
+
+    pub(crate) async fn keep_sample(
+        &self,
+        sample: &Sample,
+        is_lasting: bool,
+    ) -> Result<(), api::Error> {
+        let kept = self.lease.keep_sample(sample, is_lasting).await;
+        kept.map_err(|error| api::Error::new(ErrorCode::Unavailable, unwritable(error)))
     }
 
     pub(crate) async fn job(&self, id: JobId) -> Result<JobRecord, api::Error> {

@@ -66,6 +66,14 @@ CREATE TABLE windows (
     PRIMARY KEY (name, opens)
 );
 
+-- What the overview's charts show.
+CREATE TABLE samples (
+    time    BIGINT PRIMARY KEY,
+    expires BIGINT NOT NULL,
+    record  TEXT NOT NULL
+);
+CREATE INDEX samples_by_expiry ON samples (expires);
+
 -- A server of format 1 looks at the version and only then takes the lease. If this migration came
 -- between the two, it would lead and write rows that lack the new columns. Now its statement fails.
 ALTER TABLE cluster RENAME COLUMN lease_until TO leased_until;

@@ -8,6 +8,7 @@ mod changes;
 mod damage;
 mod embedded;
 mod events;
+mod history;
 mod lease;
 mod location;
 mod open;

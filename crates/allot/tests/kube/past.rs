@@ -27,6 +27,9 @@ fn the_past_outlives_leaders_and_its_loss_stops_nothing() {
         || queue(allot.fetch(&cluster, "/api/v1/queues").1),
         |queue| queue["budget"]["cpu_hours"]["left"] == 0.0,
     );
+    let times = |body: String| serde_json::from_str::<Value>(&body).unwrap()["times"].take();
+    let history = || times(allot.fetch(&cluster, "/api/v1/history").1);
+    let first_sample = eventually(history, |times| times.get(1).is_some())[0].take();
     cluster.api.remove([pod("a", 1000)]);
     // An edit must not keep the leader from saving.
     cluster.api.patch(PAST, json!({"metadata": {"labels": {"edited": "yes"}}}));
@@ -37,6 +40,7 @@ fn the_past_outlives_leaders_and_its_loss_stops_nothing() {
     let late = json!({"metadata": {"resourceVersion": version}, "binaryData": null});
     assert_has(&cluster.api.call(Method::PATCH, PAST, &late).unwrap_err(), "Conflict");
     assert!(queue(allot.fetch(&cluster, "/api/v1/queues").1)["recent_use"].as_f64() > Some(0.0));
+    assert_eq!(times(allot.fetch(&cluster, "/api/v1/history").1)[0], first_sample);
     cluster.api.create([pod("b", 1)]);
     assert_has(&cluster.waits_for("b", "QueueLimit"), "has spent its budget");
     allot.stop();

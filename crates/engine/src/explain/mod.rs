@@ -4,6 +4,7 @@ mod concerns;
 mod config_dry_run;
 mod demand;
 mod dry_run;
+mod entitlement;
 mod estimate;
 mod funnel;
 mod limits;

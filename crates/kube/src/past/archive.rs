@@ -4,6 +4,7 @@
 //! Lease is still its own. Each save is conditional on the version before. So once a successor has
 //! stamped it, no save of an earlier leader can succeed, however late it comes.
 
+use std::mem::{replace, take};
 use std::time::Duration;
 
 use allot_api::View;
@@ -120,7 +121,10 @@ impl<'a> Archive<'a> {
         self.is_read = true;
         let afresh = "so recent use and budgets begin with the pods that run, and usage begins now";
         let past = match packed.map(|packed| Past::unpack(&packed.0)) {
-            Some(Ok(past)) => Some(past),
+            Some(Ok(mut past)) => {
+                self.backend.history.restore(take(&mut past.samples));
+                Some(past)
+            }
             Some(Err(error)) => {
                 self.damage =
                     Some(format!("ConfigMap {} was damaged ({error}), {afresh}", self.name));
@@ -155,7 +159,7 @@ impl<'a> Archive<'a> {
 
     /// Returns how many bytes it has tried to write.
     async fn save(&mut self) -> u64 {
-        let was_behind = std::mem::replace(&mut self.is_behind, true);
+        let was_behind = replace(&mut self.is_behind, true) | self.backend.history.take_news();
         let asked = self.backend.ask(move |scheduler| {
             (scheduler.take_news_of_past() || was_behind).then(|| scheduler.past())
         });
@@ -164,6 +168,7 @@ impl<'a> Archive<'a> {
             self.is_behind = false;
             return 0;
         };
+        let past = Past { samples: self.backend.history.to_store(), ..past };
         let packed = tokio::task::spawn_blocking(move || past.pack(&config)).await;
         let Packed { bytes, left_out } = match packed.unwrap_or_else(|error| Err(error.into())) {
             Ok(packed) => packed,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use allot_api::{Sight, select_jobs};
 use allot_model::api::{Allocation, Attempt, Explanation, JobFilter, JobSummary};
-use allot_model::{JobId, JobSpec, Name, Reason, ReasonCode, Why};
+use allot_model::{Entitlement, JobId, JobSpec, Name, Reason, ReasonCode, Why};
 
 use super::Scheduler;
 use super::jobs::Job;
@@ -166,6 +166,14 @@ impl Scheduler {
             of_engine.into_iter().zip(self.engine.short_reasons(self.now, &ids))
         {
             job.reason = reason;
+        }
+    }
+
+    /// By the first thing that its pods wait for, as its reason is.
+    pub(crate) fn entitlement(&mut self, job: JobId) -> Entitlement {
+        match self.records().get(job).and_then(|it| self.waits(it).into_iter().next()) {
+            Some(Wait::Engine(id)) => self.engine.entitlement(id),
+            Some(Wait::Other(_)) | None => Entitlement::Ordinary,
         }
     }
 

@@ -29,6 +29,7 @@ impl Scheduler {
             lost_trials: self.lost_trials.all(self.now),
             windows: self.engine.windows(self.now).cloned().collect(),
             usage: self.records().usage().until(self.now),
+            ..Past::default()
         }
     }
 }

@@ -90,6 +90,9 @@ pub struct JobMeasures {
     /// For each resource of which it asked for far more than it used.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub advice: Vec<Advice>,
+    /// While it runs: its queue ends a task whose GPUs have been idle for so long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_gpu_idle_time: Option<Span>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -76,6 +76,8 @@ pub enum ConcernCode {
     IdleReservation,
     /// One user's many jobs hold up another's in the same queue.
     UserBacklog,
+    /// A job has long held GPUs without using them.
+    IdleGpu,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -89,7 +91,7 @@ pub struct HistoryFilter {
     pub span: Option<Span>,
 }
 
-/// Samples that the server has taken since it started. The last is of now.
+/// Samples, of which the last is of now. There are none of times when no server led.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct History {
     pub times: Vec<Time>,

@@ -217,6 +217,9 @@ fn check_time_limits(queue: &QueueConfig) -> Result<(), Invalid> {
     let (key, message) = match (queue.default_time_limit, queue.max_time_limit) {
         (default, _) if default == zero => ("default_time_limit", "must be above zero".to_owned()),
         (_, most) if most == zero => ("max_time_limit", "must be above zero".to_owned()),
+        _ if queue.max_gpu_idle_time == zero => {
+            ("max_gpu_idle_time", "must be above zero".to_owned())
+        }
         (Some(default), Some(most)) if default > most => {
             ("default_time_limit", format!("{default} is above the max_time_limit of {most}"))
         }
@@ -299,6 +302,7 @@ mod tests {
             ),
             (json!({"root": {"max": "50%"}}), "root.max: cannot be given here"),
             (json!({"root": {"template": {"name": "a"}}}), "root.template.name: cannot be given"),
+            (json!({"root": {"max_gpu_idle_time": 0}}), "root.max_gpu_idle_time: must be above"),
             (
                 json!({"root": {"default_time_limit": "2h", "max_time_limit": "1h"}}),
                 "root.default_time_limit: 2h is above the max_time_limit of 1h",

@@ -6,7 +6,9 @@ use std::ops::Bound;
 use allot_api::Person;
 use allot_engine::{Fate, Input};
 use allot_model::api::{Allocation, Error, JobSummary};
-use allot_model::{CPU, GPU, JobId, JobState, Name, ReasonCode, Span, TaskCounts, TaskSet, Why};
+use allot_model::{
+    CPU, Entitlement, GPU, JobId, JobState, Name, ReasonCode, Span, TaskCounts, TaskSet, Why,
+};
 use allot_store::{AttemptRecord, JobRecord, Launch, PackedLaunch, StoredFate};
 
 use super::accounting::Demands;
@@ -131,6 +133,10 @@ impl Scheduler {
 
     pub(crate) fn reasons(&mut self, jobs: &[JobId]) -> Vec<Option<ReasonCode>> {
         self.engine.short_reasons(self.now, jobs)
+    }
+
+    pub(crate) fn entitlement(&mut self, job: JobId) -> Entitlement {
+        self.engine.entitlement(job)
     }
 
     /// `None` if none of its tasks runs.

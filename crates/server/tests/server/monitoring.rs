@@ -1,7 +1,8 @@
 //! Events, hours of use, metrics and the overview.
 
 use allot_model::api::{
-    Attempt, ConcernCode, ErrorCode, Explanation, NumberedEvent, Overview, Page, QueueUsage,
+    Attempt, ConcernCode, ErrorCode, Explanation, History, NumberedEvent, Overview, Page,
+    QueueUsage,
 };
 use allot_model::protocol::{Ended, Exit, Hello, Interruption, Report};
 use allot_model::{JobState, Span, Time};
@@ -147,6 +148,61 @@ async fn the_overview_sums_up_and_names_a_job_that_cannot_start() {
     );
     let concerns: Vec<_> = attention.iter().map(|concern| (concern.code, concern.job)).collect();
     assert_eq!(concerns, [(ConcernCode::JobCannotStart, Some(jobs[1]))]);
+}
+
+#[tokio::test]
+async fn a_job_that_a_limit_bars_needs_attention_and_one_beyond_its_guarantee_does_not() {
+    let queues = json!([
+        {"name": "capped", "max": "50%"},
+        {"name": "each", "user_max": "25%"},
+        {"name": "small", "guaranteed": {"cpu": 1}, "preempt_for": []},
+        {"name": "rest"},
+    ]);
+    let scheduling = json!({"preemption_delay": 0, "grace_period": 0});
+    let cluster = Cluster::with_config(json!({"scheduling": scheduling, "queues": queues})).await;
+    let mut agent = Agent::join(&cluster, hello("n1", 4)).await;
+    let job =
+        |queue: &str, cpu: u32| json!({"name": queue, "queue": queue, "resources": {"cpu": cpu}});
+    cluster.submit(job("rest", 4)).await;
+    agent.started().await;
+    let waiting = [job("small", 2), job("capped", 3), job("capped", 2), job("each", 2)];
+    cluster.try_submit(json!(waiting)).await.unwrap();
+    // By the time this one is overdue, so are all the others.
+    let covered = cluster.submit(job("small", 1)).await;
+    let starved = "queue small waits, though under its guarantee".to_owned();
+    eventually(async || cluster.attention().await.contains(&starved).then_some(())).await;
+
+    cluster.act(&format!("/jobs/{covered}/cancel")).await;
+    let attention = cluster.attention().await;
+    let [max, user_max] = &attention[..] else { panic!("{attention:?}") };
+    let never = "cannot start even on an idle cluster";
+    assert!(
+        max.starts_with(&format!("job 3 (capped) {never}: queue `capped` has a max of 2 cpu")),
+        "{max}"
+    );
+    assert!(user_max.starts_with(&format!("job 5 (each) {never}: in queue `each`")), "{user_max}");
+}
+
+#[tokio::test]
+async fn the_history_outlives_a_server() {
+    let mut cluster = Cluster::start().await;
+    cluster.submit(json!({"tasks": 3})).await;
+    // A server takes a sample as it starts, and then only every few seconds.
+    cluster.restart().await;
+    let history = async |cluster: &Cluster| cluster.get::<History>("/history").await.unwrap();
+    let stored = eventually(async || {
+        let History { times, queues } = history(&cluster).await;
+        let first = queues.first()?.waiting_tasks.iter().position(|tasks| *tasks == 3.0)?;
+        // The last is never stored, and the one before it may not be yet.
+        (first + 2 < times.len()).then(|| times[first])
+    });
+    let stored = stored.await;
+    cluster.act("/jobs/1/cancel").await;
+
+    cluster.restart().await;
+    let History { times, queues } = history(&cluster).await;
+    let at = times.iter().position(|time| *time == stored).unwrap();
+    assert_eq!((queues[0].waiting_tasks[at], queues[0].waiting_tasks.last()), (3.0, Some(&0.0)));
 }
 
 #[tokio::test]

@@ -81,6 +81,7 @@ pub(super) fn inherit(mut config: QueueConfig, above: &QueueConfig) -> QueueConf
         default_memory_per_cpu: config.default_memory_per_cpu.or(above.default_memory_per_cpu),
         share_among_users: config.share_among_users.or(above.share_among_users),
         min_run_time: config.min_run_time.or(above.min_run_time),
+        max_gpu_idle_time: config.max_gpu_idle_time.or(above.max_gpu_idle_time),
         max_priority: config.max_priority.or(above.max_priority),
         allowed_partitions: config.allowed_partitions.or_else(|| above.allowed_partitions.clone()),
         default_partition: config.default_partition.or_else(|| above.default_partition.clone()),
