@@ -75,7 +75,7 @@ enum Command {
     Wait(wait::Arguments),
     /// List jobs that wait or run
     Jobs(jobs::Arguments),
-    /// Show one job and its attempts
+    /// Show one job, what it uses and its attempts
     Job(job::Arguments),
     /// Print a job's output
     Logs(logs::Arguments),
@@ -107,7 +107,7 @@ enum Command {
     Nodes(nodes::Arguments),
     /// Print what has happened to jobs, and what happens next
     Events(events::Arguments),
-    /// Report CPU and GPU hours by queue and user
+    /// Report CPU and GPU hours, held and used, by queue and user
     Usage(usage::Arguments),
     /// Drain, resume, change or remove a node
     #[command(subcommand)]

@@ -1,6 +1,7 @@
 //! What all commands share in talking to a person.
 
 pub(crate) mod help;
+pub(crate) mod meters;
 pub(crate) mod moment;
 pub(crate) mod print;
 pub(crate) mod question;

@@ -119,10 +119,16 @@ impl Client {
         route: &str,
         filter: &impl Serialize,
     ) -> Result<Vec<T>, Failure> {
-        match self.list(route, filter).await {
-            Err(Failure::Refused(error)) if error.code == ErrorCode::NotFound => Ok(Vec::new()),
-            answer => answer,
-        }
+        or_empty_if_unserved(self.list(route, filter).await)
+    }
+
+    /// The same for [`query`](Self::query).
+    pub async fn query_if_served<T: DeserializeOwned + Default>(
+        &self,
+        route: &str,
+        filter: &impl Serialize,
+    ) -> Result<T, Failure> {
+        or_empty_if_unserved(self.query(route, filter).await)
     }
 
     /// Sends one request, to which `fill` adds the query or body. Only success is `Ok`.
@@ -182,4 +188,11 @@ impl Client {
 async fn read<T: DeserializeOwned>(response: Response) -> Result<T, Failure> {
     let body = response.bytes().await.map_err(|error| Failure::cut_off(&error))?;
     serde_json::from_slice(&body).map_err(Failure::Unreadable)
+}
+
+fn or_empty_if_unserved<T: Default>(answer: Result<T, Failure>) -> Result<T, Failure> {
+    match answer {
+        Err(Failure::Refused(error)) if error.code == ErrorCode::NotFound => Ok(T::default()),
+        answer => answer,
+    }
 }

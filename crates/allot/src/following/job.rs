@@ -1,16 +1,19 @@
 //! `allot job`
 
+mod measures;
+
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use allot_client::Client;
-use allot_model::api::{Attempt, AttemptFilter, AttemptState, Job};
+use allot_model::api::{Attempt, AttemptFilter, AttemptState, Job, JobMeasures, MeasureFilter};
 use allot_model::{CPU, JobId, JobSpec, MEMORY, ReasonCode, Resources, TaskCounts, Time, WHOLE};
 use miette::{Result, bail};
+use serde::Serialize;
 
 use crate::following::which::Which;
 use crate::terminal::print::{self, Format, Table};
-use crate::terminal::{moment, words};
+use crate::terminal::{meters, moment, words};
 
 /// More would scroll the job itself off the screen.
 const MOST_ATTEMPTS_SHOWN: usize = 30;
@@ -19,11 +22,20 @@ const MOST_ATTEMPTS_SHOWN: usize = 30;
 pub(crate) struct Arguments {
     /// The job's id or name
     job: Which,
-    /// List only this task's attempts
+    /// Show only this task's use and attempts
     #[arg(long, value_name = "N")]
     task: Option<u32>,
     #[command(flatten)]
     format: Format,
+}
+
+#[derive(Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    job: Job,
+    /// Absent if nothing has been measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    measures: Option<JobMeasures>,
 }
 
 pub(crate) async fn run(Arguments { job, task, format }: Arguments) -> Result<()> {
@@ -36,10 +48,27 @@ pub(crate) async fn run(Arguments { job, task, format }: Arguments) -> Result<()
     if let Some(task) = task.filter(|task| !job.has_task(*task) && job.attempts.is_empty()) {
         bail!("job {id} has no task {task}");
     }
-    format.print(&job, || {
-        print_fields(&job)?;
+    let measures = Some(measures(&client, id, task).await?).filter(|it| !it.times.is_empty());
+    let shown @ Shown { job, measures } = &Shown { job, measures };
+    format.print(shown, || {
+        print_fields(job)?;
+        let now = match task {
+            Some(_) => job.attempts.last().and_then(|attempt| attempt.measured),
+            None => job.summary.measured,
+        };
+        if let Some(measures) = measures {
+            measures::print(measures, now)?;
+        }
         print_attempts(&job.attempts)
     })
+}
+
+pub(crate) async fn measures(
+    client: &Client,
+    job: JobId,
+    task: Option<u32>,
+) -> Result<JobMeasures> {
+    Ok(client.query_if_served(&format!("/jobs/{job}/measures"), &MeasureFilter { task }).await?)
 }
 
 pub(crate) async fn attempts(
@@ -169,7 +198,7 @@ fn request(resources: &Resources) -> Resources {
 fn detail(attempt: &Attempt) -> Option<String> {
     let is_on_trial = attempt.on_trial && attempt.state == AttemptState::Running;
     let trial = is_on_trial.then(|| "on trial: evicted if the reserved room is needed".to_owned());
-    words::ending(attempt).or(trial)
+    words::ending(attempt).or(trial).or(meters::idleness(attempt.measured))
 }
 
 fn print_attempts(attempts: &[Attempt]) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
+use std::ops::Range;
 
 use allot_client::Client;
 use allot_model::api::{Allocation, JobFilter, JobSummary};
@@ -11,14 +12,29 @@ use miette::Result;
 use crate::following::choice::Filter;
 use crate::reports::records;
 use crate::terminal::print::{self, Format, Table};
-use crate::terminal::{moment, words};
+use crate::terminal::{meters, moment, words};
 
-const HEADINGS: [&str; 13] = [
-    ">ID", "NAME", "QUEUE", "USER", "STATE", ">RUNNING", ">DONE", ">AGE", ">TIME", ">LEFT",
-    ">GPUS", "NODES", "REASON",
+const HEADINGS: [&str; 16] = [
+    ">ID",
+    "NAME",
+    "QUEUE",
+    "USER",
+    "STATE",
+    ">RUNNING",
+    ">DONE",
+    ">AGE",
+    ">TIME",
+    ">LEFT",
+    ">GPUS",
+    "NODES",
+    ">CPU USED",
+    ">MEMORY USED",
+    ">GPU USED",
+    "REASON",
 ];
-/// Where the columns stand that are shown only if there is room.
-const WIDE_COLUMNS: std::ops::Range<usize> = 9..12;
+/// Where the columns stand that are not always shown.
+const ROOM_COLUMNS: Range<usize> = 9..12;
+const USE_COLUMNS: Range<usize> = 12..15;
 const NODES_NAMED: usize = 2;
 
 #[derive(clap::Args)]
@@ -29,7 +45,7 @@ pub(crate) struct Arguments {
     /// Also list jobs that have ended since this long ago, or this date
     #[arg(long, value_name = "WHEN", value_parser = moment::parse)]
     since: Option<Time>,
-    /// Show time left, GPUs and nodes [default: on a terminal that has the room]
+    /// Show time left, GPUs, nodes and use [default: on a terminal that has the room]
     #[arg(short, long)]
     wide: bool,
     #[command(flatten)]
@@ -49,7 +65,7 @@ pub(crate) async fn run(Arguments { all, since, wide, format, filter }: Argument
         records::note_lack("ended jobs", since, begins);
     }
     format.print(&jobs, || {
-        print::line(table_of(&jobs, wide || has_room(&jobs)))?;
+        print::line(if wide { table_without(&jobs, &[]) } else { table_that_fits(&jobs) })?;
         let none = if is_narrowed { "no job matches" } else { "none waits or runs" };
         if jobs.is_empty() && !filter.includes_final() && filter.state.is_none() {
             print::note(format_args!("{none}; --all also lists jobs that have ended"));
@@ -61,24 +77,37 @@ pub(crate) async fn run(Arguments { all, since, wide, format, filter }: Argument
 }
 
 /// A pipe keeps the columns that scripts know. A long reason may run over, as it does in either table.
-fn has_room(jobs: &[JobSummary]) -> bool {
+fn table_that_fits(jobs: &[JobSummary]) -> Table {
     let columns = crossterm::terminal::size().ok().filter(|_| io::stdout().is_terminal());
-    columns.is_some_and(|(columns, _)| table_of(jobs, true).width_with_last_heading() <= columns)
+    let fitting = |(columns, _)| {
+        let mut tables = [&[][..], &[USE_COLUMNS]].into_iter().map(|it| table_without(jobs, it));
+        tables.find(|table| table.width_with_last_heading() <= columns)
+    };
+    columns.and_then(fitting).unwrap_or_else(|| table_without(jobs, &[ROOM_COLUMNS, USE_COLUMNS]))
 }
 
+/// With their use, for `allot top`.
 pub(crate) fn table(jobs: &[JobSummary]) -> Table {
-    table_of(jobs, false)
+    table_without(jobs, &[ROOM_COLUMNS])
 }
 
-fn table_of(jobs: &[JobSummary], is_wide: bool) -> Table {
-    fn shown<T: Copy>(all: [T; HEADINGS.len()], is_wide: bool) -> Vec<T> {
-        let columns = all.into_iter().enumerate();
-        columns.filter(|(at, _)| is_wide || !WIDE_COLUMNS.contains(at)).map(|(_, it)| it).collect()
+/// The columns of use are also left out if no job is measured.
+fn table_without(jobs: &[JobSummary], hidden: &[Range<usize>]) -> Table {
+    fn shown<T: Copy>(all: [T; HEADINGS.len()], hidden: &[Range<usize>]) -> Vec<T> {
+        let is_shown = |at: &usize| !hidden.iter().any(|columns| columns.contains(at));
+        (0..all.len()).filter(is_shown).map(|at| all[at]).collect()
     }
-    let (mut table, now) = (Table::new(&shown(HEADINGS, is_wide)), words::now());
+    let mut hidden = hidden.to_vec();
+    if jobs.iter().all(|job| job.measured.is_none()) {
+        hidden.push(USE_COLUMNS);
+    }
+    let (mut table, now) = (Table::new(&shown(HEADINGS, &hidden)), words::now());
     for job in jobs {
         let has = job.allocation.as_ref();
         let done = format!("{}/{}", job.counts.succeeded, job.tasks);
+        let level = |(resource, gauge): (_, Option<_>)| Some(meters::level(resource, gauge?));
+        let [cpu, memory, gpu] =
+            job.measured.map(|it| meters::gauges(&it).map(level)).unwrap_or_default();
         let cells: [&dyn Display; _] = [
             &job.id,
             &job.name,
@@ -94,9 +123,12 @@ fn table_of(jobs: &[JobSummary], is_wide: bool) -> Table {
                 has.and_then(|it| it.resources.get(GPU)).map(|it| words::amount(GPU, it)),
             ),
             &words::or_dash(has.map(nodes)),
+            &words::or_dash(cpu),
+            &words::or_dash(memory),
+            &words::or_dash(gpu),
             &job.message.clone().unwrap_or_else(|| words::name(job.reason)),
         ];
-        table.row(&shown(cells, is_wide));
+        table.row(&shown(cells, &hidden));
     }
     table
 }

@@ -80,6 +80,11 @@ fn notes(node: &Node) -> Vec<String> {
     let Node { status, connected, problems, drain, .. } = node;
     let mut notes = Vec::from_iter(drain.as_ref().map(drain_note));
     notes.extend_from_slice(problems);
+    let idle = node.gpus.iter().filter(|gpu| gpu.held > 0 && gpu.busy_percent == Some(0));
+    match idle.count() as u64 {
+        0 => {}
+        count => notes.push(format!("{} held and idle", words::count(count, "GPU"))),
+    }
     notes.extend(words::unenforced(&node.unenforced));
     notes.extend_from_slice(&node.notes);
     let is_down = status.state == NodeState::Down;

@@ -1,22 +1,26 @@
 //! `allot top`
 
+mod holders;
 mod screen;
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use allot_client::{Client, Failure};
-use allot_model::api::{JobFilter, JobSummary, Overview, Page, PartitionStatus};
+use allot_model::api::{
+    JobFilter, JobSummary, Overview, Page, Paging, PartitionStatus, QueueMeasured,
+};
 use allot_model::{QueueStatus, Span, printable};
 use miette::Result;
 use tokio::time::sleep;
 
+use self::holders::Holders;
 use self::screen::{Input, Screen};
 use crate::following::jobs;
 use crate::reports::queues;
 use crate::terminal::print::{self, Table};
 use crate::terminal::signals::Signals;
-use crate::terminal::{moment, words};
+use crate::terminal::{meters, moment, words};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 /// More than the tallest terminal shows.
@@ -36,13 +40,16 @@ struct Cluster {
     overview: Overview,
     queues: Vec<QueueStatus>,
     jobs: Page<JobSummary>,
+    measures: Vec<QueueMeasured>,
 }
 
 pub(crate) async fn run(Arguments { interval, once }: Arguments) -> Result<()> {
     let client = Client::default();
     let mut cluster = Cluster::read(&client).await?;
+    let mut holders = Holders::default();
+    holders.update(&cluster.measures);
     if once || !io::stdout().is_terminal() {
-        return print::line(cluster.lines(usize::MAX).join("\n"));
+        return print::line(cluster.lines(&holders, usize::MAX).join("\n"));
     }
     let (signals, mut screen) = (Signals::listen()?, Screen::enter().map_err(print::write_error)?);
     let mut trouble = String::new();
@@ -52,14 +59,19 @@ pub(crate) async fn run(Arguments { interval, once }: Arguments) -> Result<()> {
             Cluster::read(&client).await
         };
         let status = format!("allot  {}  q leaves  {trouble}", moment::show(cluster.overview.time));
-        screen.draw(&status, |height| cluster.lines(height)).map_err(print::write_error)?;
+        screen
+            .draw(&status, |height| cluster.lines(&holders, height))
+            .map_err(print::write_error)?;
         tokio::select! {
             () = signals.first() => return Ok(()),
             input = screen.input() => if input == Input::Leave {
                 return Ok(());
             },
             update = update => match update {
-                Ok(update) => (cluster, trouble) = (update, String::new()),
+                Ok(update) => {
+                    holders.update(&update.measures);
+                    (cluster, trouble) = (update, String::new());
+                }
                 Err(failure) => trouble = printable(failure),
             },
         }
@@ -70,11 +82,12 @@ impl Cluster {
     async fn read(client: &Client) -> Result<Self, Failure> {
         let filter = JobFilter { limit: Some(MOST_JOBS), ..JobFilter::default() };
         let (overview, queues) = (client.get("/overview").await?, queues::list(client).await?);
-        Ok(Self { overview, queues, jobs: client.query("/jobs", &filter).await? })
+        let measures = client.list_if_served("/queues/measures", &Paging::default()).await?;
+        Ok(Self { overview, queues, jobs: client.query("/jobs", &filter).await?, measures })
     }
 
     /// Each part may take half of the height that those above it have left.
-    fn lines(&self, height: usize) -> Vec<String> {
+    fn lines(&self, holders: &Holders, height: usize) -> Vec<String> {
         let Overview { partitions, attention, .. } = &self.overview;
         let is_active = |queue: &&QueueStatus| queue.running_tasks + queue.waiting_tasks > 0;
         let queues = match self.queues.len() > height / 3 {
@@ -88,6 +101,7 @@ impl Cluster {
             partition_table(partitions).to_string(),
             Vec::from_iter(concerns).join("\n"),
             queues::table(&queues, partitions).to_string(),
+            holders.table().map(|table| table.to_string()).unwrap_or_default(),
         ] {
             let room = height.saturating_sub(lines.len()) / 2;
             lines.extend(fit(&part, room, false));
@@ -117,8 +131,13 @@ fn partition_table(partitions: &[PartitionStatus]) -> Table {
             (partition.nodes_down.into(), "down"),
         ]);
         let load = |(resource, whole): (&str, u64)| {
-            let used = words::amount(resource, partition.used.get(resource).unwrap_or(0));
-            format!("{resource} {used}/{}", words::amount(resource, whole))
+            let held = words::amount(resource, partition.used.get(resource).unwrap_or(0));
+            let load = format!("{resource} {held}/{}", words::amount(resource, whole));
+            let mut gauges = partition.measured.iter().flat_map(meters::gauges);
+            match gauges.find(|(name, _)| *name == resource).and_then(|(_, gauge)| gauge) {
+                Some(gauge) => format!("{load} ({} busy)", meters::figure(resource, gauge.busy)),
+                None => load,
+            }
         };
         let loads =
             words::list(partition.capacity.iter().filter(|(_, whole)| *whole > 0).map(load));

@@ -1,20 +1,20 @@
 //! `allot usage`
 
+mod rows;
 mod standing;
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
 
 use allot_client::Client;
-use allot_model::api::{QueueUsage, UsageFilter};
-use allot_model::{Name, Time, printable};
+use allot_model::Time;
+use allot_model::api::UsageFilter;
 use miette::{IntoDiagnostic, Result};
-use serde::Serialize;
 
+use self::rows::{Row, add_up, as_csv, table};
 use self::standing::Standing;
-use crate::reports::budgets::{self, Owned};
+use crate::reports::budgets;
 use crate::reports::records;
-use crate::terminal::print::{self, BadUsage, Format, Table};
+use crate::terminal::print::{self, BadUsage, Format};
 use crate::terminal::{moment, words};
 
 #[derive(clap::Args)]
@@ -37,6 +37,9 @@ pub(crate) struct Arguments {
     /// Print CSV
     #[arg(long, conflicts_with = "json")]
     csv: bool,
+    /// Add columns to the CSV for the hours that were used, and those that were measured
+    #[arg(long, requires = "csv")]
+    used: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -47,23 +50,8 @@ enum Key {
     User,
 }
 
-#[derive(Default, Serialize)]
-struct Row {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    queue: Option<Name>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    user: Option<Name>,
-    cpu_hours: f64,
-    gpu_hours: f64,
-    /// These two are of now, whatever the period.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    recent_use: BTreeMap<Name, f64>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    budgets: Vec<Owned>,
-}
-
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { since, until, queue, user, by, csv, format } = arguments;
+    let Arguments { since, until, queue, user, by, csv, used, format } = arguments;
     if until.is_some_and(|until| until <= since) {
         let message = format!("--until must be after --since, which is {}", moment::show(since));
         return Err(BadUsage(message).into());
@@ -78,7 +66,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
         None => &["queue", "user"],
     };
     if csv {
-        return print::line(as_csv(keys, &rows).into_diagnostic()?.trim_end());
+        return print::line(as_csv(keys, &rows, used).into_diagnostic()?.trim_end());
     }
     let standing = Standing::fetch(&client).await?;
     for row in &mut rows {
@@ -103,95 +91,4 @@ fn print_budgets(rows: &[Row]) -> Result<()> {
         return Ok(());
     }
     print::line(format_args!("\n{}", budgets::table(distinct.into_values())))
-}
-
-fn add_up(usage: Vec<QueueUsage>, by: Option<Key>) -> Vec<Row> {
-    let mut sums = BTreeMap::<_, (f64, f64)>::new();
-    for QueueUsage { queue, user, cpu_hours, gpu_hours, .. } in usage {
-        let key =
-            ((by != Some(Key::User)).then_some(queue), (by != Some(Key::Queue)).then_some(user));
-        let (cpu, gpu) = sums.entry(key).or_default();
-        (*cpu, *gpu) = (*cpu + cpu_hours, *gpu + gpu_hours);
-    }
-    let row = |((queue, user), (cpu_hours, gpu_hours))| Row {
-        queue,
-        user,
-        cpu_hours,
-        gpu_hours,
-        ..Row::default()
-    };
-    sums.into_iter().map(row).collect()
-}
-
-fn table(keys: &[&str], rows: &[Row]) -> Table {
-    let keys: Vec<_> = keys.iter().map(|key| key.to_uppercase()).collect();
-    let mut headings = Vec::from_iter(keys.iter().map(String::as_str));
-    headings.extend([">CPU HOURS", ">GPU HOURS"]);
-    if rows.iter().any(|row| !row.recent_use.is_empty()) {
-        headings.push(">RECENT");
-    }
-    let mut table = Table::new(&headings);
-    let mut add = |mut cells: Vec<String>, hours: [f64; 2], recent_use: String| {
-        cells.extend(hours.map(words::hours).into_iter().chain([recent_use]));
-        cells.truncate(headings.len());
-        table.row(&Vec::from_iter(cells.iter().map(|cell| cell as &dyn Display)));
-    };
-    for row in rows {
-        let names = row.names().map(str::to_owned).collect();
-        add(names, [row.cpu_hours, row.gpu_hours], words::recent_use(&row.recent_use));
-    }
-    if rows.len() > 1 {
-        let total = |hours: fn(&Row) -> f64| rows.iter().map(hours).sum();
-        add(
-            ["total", ""].map(str::to_owned)[..keys.len()].into(),
-            [total(|row| row.cpu_hours), total(|row| row.gpu_hours)],
-            String::new(),
-        );
-    }
-    table
-}
-
-fn as_csv(keys: &[&str], rows: &[Row]) -> csv::Result<String> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record([keys, &["cpu_hours", "gpu_hours"]].concat())?;
-    for row in rows {
-        // A spreadsheet would take such a name for a formula.
-        let as_text = |name: &str| match name.starts_with(['=', '+', '-', '@']) {
-            true => format!("'{}", printable(name)),
-            false => printable(name),
-        };
-        let hours = [row.cpu_hours, row.gpu_hours].map(|hours| format!("{hours:.6}"));
-        writer.write_record(row.names().map(as_text).chain(hours))?;
-    }
-    writer.flush()?;
-    Ok(String::from_utf8_lossy(writer.get_ref()).into_owned())
-}
-
-impl Row {
-    fn names(&self) -> impl Iterator<Item = &str> {
-        self.queue.as_deref().into_iter().chain(self.user.as_deref())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn csv_adds_up_and_keeps_names_from_being_formulas() {
-        let usage = |queue: &str, user: &str| QueueUsage {
-            measured_cpu_hours: None,
-            measured_gpu_hours: None,
-            queue: queue.into(),
-            user: user.into(),
-            cpu_hours: 1.5,
-            gpu_hours: 0.0,
-        };
-        let rows = add_up(
-            vec![usage("a", "@ada"), usage("b", "@ada"), usage("b", "bob")],
-            Some(Key::User),
-        );
-        let expected = "user,cpu_hours,gpu_hours\n'@ada,3.000000,0.000000\nbob,1.500000,0.000000\n";
-        assert_eq!(as_csv(&["user"], &rows).unwrap(), expected);
-    }
 }

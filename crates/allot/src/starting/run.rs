@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use allot_client::{Client, Failure};
 use allot_model::api::{Explanation, Job, JobSummary, LogFilter, Node, Paging, SubmittedJob};
-use allot_model::{JobId, JobSpec, JobState, MEMORY, OnDisconnect, printable};
+use allot_model::{JobId, JobSpec, JobState, MEMORY, OnDisconnect, Span, printable};
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use miette::{Result, miette};
 
@@ -24,6 +24,9 @@ use crate::terminal::{print, words};
 
 /// The output of further jobs stays on their nodes until one of these is over.
 const MOST_JOBS_FOLLOWED: usize = 32;
+const MOST_JOBS_ADVISED: usize = 5;
+/// A shorter job gets no advice, so asking for it would only take time.
+const SHORT_RUN: Span = Span::from_seconds(1);
 /// A job that has not started by then is explained.
 const SHORT_WAIT: Duration = Duration::from_secs(2);
 /// As a shell reports a program whose reader has gone.
@@ -224,6 +227,7 @@ impl Run {
         }
         if !self.quiet {
             self.warn_of_unlimited_memory(client, jobs).await;
+            advise(client, jobs).await;
         }
         Ok(match wait::report_failures(jobs) {
             Some(status) => status,
@@ -248,6 +252,20 @@ async fn refuse_hopeless(client: &Client, jobs: &[SubmittedJob]) -> Result<()> {
     let help =
         format!("this machine offers {offered}; ask for less, or set --resources and --slots");
     Err(miette!(help = help, "{}", printable(format_args!("{name} cannot run here: {warning}"))))
+}
+
+/// Passes on what would have done for jobs that asked for far more than they used.
+async fn advise(client: &Client, jobs: &[JobSummary]) {
+    let has_run_long = |job: &&JobSummary| {
+        job.started.zip(job.ended).is_some_and(|(started, ended)| ended - started >= SHORT_RUN)
+    };
+    for summary in jobs.iter().filter(has_run_long).take(MOST_JOBS_ADVISED) {
+        // The work is done, so its status must not depend on this.
+        let measures = job::measures(client, summary.id, None).await.unwrap_or_default();
+        for advice in measures.advice {
+            print::note(format_args!("{}: {}", words::job(summary), advice.message));
+        }
+    }
 }
 
 async fn explain_wait(client: &Client, job: JobId) {
