@@ -2,7 +2,6 @@
 //! port. Each part waits for the next to take what it sends, so none of them buffers.
 
 mod forward;
-mod line;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,11 +16,11 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::{Bytes, Message};
 
-pub(crate) use self::line::{Incoming, Line, Outgoing};
-use crate::connection::Socket;
 use crate::keeper::message::Command;
+use crate::line::Line;
 use crate::log::reader::Life;
 use crate::machine::Machine;
+use crate::socket::Socket;
 
 const KEEPER_WAIT: Duration = Duration::from_secs(10);
 

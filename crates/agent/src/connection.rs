@@ -8,9 +8,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::http::HeaderValue;
-use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 use tracing::{info, warn};
 
 use self::server::Server;
@@ -22,8 +20,6 @@ use crate::log::reader::Reader;
 use crate::machine::Machine;
 use crate::node::Node;
 use crate::options::Locate;
-
-pub(crate) type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
 pub(crate) struct Dialer {
     machine: Arc<Machine>,

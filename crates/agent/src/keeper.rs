@@ -4,7 +4,6 @@
 //! It serves one agent at a time, and exits when it has neither an agent nor a task.
 
 pub(crate) mod client;
-pub(crate) mod deadline;
 mod detach;
 mod ledger;
 pub(crate) mod message;
@@ -14,9 +13,6 @@ mod range;
 mod recorded;
 mod running;
 
-use std::fmt::Display;
-use std::future::pending;
-use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -29,14 +25,16 @@ use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use self::deadline::Window;
 use self::ledger::Ledger;
 use self::message::{Channel, Command, Notice};
 use self::range::Range;
 use self::running::{Progress, Running};
-use crate::channel::Line;
+use crate::complaint::complain;
+use crate::deadline::{self, Window};
 use crate::folder::{ledger_name, socket_name};
+use crate::line::Line;
 use crate::task::{self, Allocation, Launch};
+use crate::waiting::or_never;
 
 /// How long an end within a range may wait for others, so that they share messages and a commit.
 const BATCH_TIME: Duration = Duration::from_millis(100);
@@ -63,11 +61,6 @@ pub fn keep(slots: &Path) -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
-}
-
-/// The agent that started this keeper logs the line, if it is still there.
-pub(crate) fn complain(message: impl Display) {
-    let _ = writeln!(io::stderr(), "{message}");
 }
 
 struct Keeper {
@@ -295,12 +288,5 @@ impl Keeper {
         self.running = None;
         self.ledger.end(ended.clone());
         self.tell(Notice::Ended(ended)).await;
-    }
-}
-
-pub(crate) async fn or_never<T>(future: Option<impl Future<Output = T>>) -> T {
-    match future {
-        Some(future) => future.await,
-        None => pending().await,
     }
 }

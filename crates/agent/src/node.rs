@@ -19,9 +19,9 @@ use tracing::{info, warn};
 
 use self::fitness::Fitness;
 use crate::channel::Target;
+use crate::deadline::Window;
 use crate::grant::Grants;
 use crate::keeper::client::Client;
-use crate::keeper::deadline::Window;
 use crate::keeper::message::{Command, StopReason};
 use crate::keeper::nursery::Nursery;
 use crate::log::reader::Life;

@@ -9,6 +9,9 @@ use allot_model::{Labels, Resources};
 
 pub use self::containers::{ContainerOptions, Mount};
 
+/// The variable that gives the agent its token. No process that it starts inherits it.
+pub(crate) const TOKEN: &str = "ALLOT_TOKEN";
+
 #[derive(Clone)]
 pub struct Options {
     /// Their addresses, tried in turn.

@@ -9,7 +9,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
 
-use crate::task::TOKEN;
+use crate::options::TOKEN;
 
 const MAX_MESSAGE_BYTES: u64 = 300;
 

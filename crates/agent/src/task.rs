@@ -43,12 +43,11 @@ pub(crate) use self::allocation::Allocation;
 pub use self::shell_settings::own_shell_settings;
 pub(crate) use self::trace::Trace;
 pub(crate) use self::user::Users;
-pub(crate) use self::variables::TOKEN;
 use crate::cgroup::{Layout, Limits};
-use crate::channel::Line;
 use crate::cri::Sandbox;
+use crate::deadline::Demand;
 use crate::grant::Grant;
-use crate::keeper::deadline::Demand;
+use crate::line::Line;
 
 const LEAST_PROCESS_MEMORY: u64 = 1 << 20;
 const LEAST_CONTAINER_MEMORY: u64 = 16 << 20;

@@ -79,7 +79,7 @@ pub(super) fn enter() -> Result<()> {
 fn tether() -> Result<Child> {
     let script = r#"read -r scope; while [ -d "$scope" ]; do sleep 5; done"#;
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", script, "allot-tether"]).current_dir("/").env_remove(crate::task::TOKEN);
+    shell.args(["-c", script, "allot-tether"]).current_dir("/").env_remove(crate::options::TOKEN);
     shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
     shell.spawn().context("cannot start a shell")
 }

@@ -14,7 +14,7 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder};
 use tokio_tungstenite::{Connector, client_async_tls_with_config, connect_async_tls_with_config};
 
-use super::Socket;
+use crate::socket::Socket;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 

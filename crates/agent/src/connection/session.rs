@@ -22,11 +22,12 @@ use tokio_tungstenite::tungstenite::Message;
 use tracing::warn;
 
 use super::way::Way;
-use super::{Changed, Refusal, Socket, meanwhile};
-use crate::keeper::deadline::{self, Moment, Window};
+use super::{Changed, Refusal, meanwhile};
+use crate::deadline::{self, Moment, Window};
 use crate::keeper::message::StopReason;
 use crate::log::reader::{Reader, Request};
 use crate::node::Node;
+use crate::socket::Socket;
 
 /// Long, since a server that has just started may be greeting every node at once.
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(30);

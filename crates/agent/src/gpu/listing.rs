@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use super::files;
 use crate::cgroup::DeviceNumber;
 use crate::cpus::Cpus;
-use crate::task::TOKEN;
+use crate::options::TOKEN;
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 

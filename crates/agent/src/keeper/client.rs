@@ -17,7 +17,7 @@ use tracing::warn;
 use super::message::{Channel, Command, Notice};
 use super::nursery::Nursery;
 use crate::backoff::Backoff;
-use crate::channel::Line;
+use crate::line::Line;
 use crate::machine::Machine;
 use crate::slot::{Event, Events};
 use crate::task;

@@ -12,7 +12,7 @@ use allot_model::AttemptId;
 use allot_model::protocol::Ended;
 use serde::{Deserialize, Serialize};
 
-use super::complain;
+use crate::complaint::complain;
 use crate::folder::{Place, private};
 use crate::task::Trace;
 

@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 
-use super::deadline::Window;
 use crate::cpus::Cpus;
+use crate::deadline::Window;
 use crate::grant::Grant;
 use crate::task::{Condition, Launch};
 

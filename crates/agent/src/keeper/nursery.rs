@@ -21,7 +21,7 @@ use tracing::warn;
 
 use super::detach;
 use crate::folder::{gone, socket_name};
-use crate::task;
+use crate::options::TOKEN;
 
 /// The agent's side. The process is started when it is first needed, and exits with the agent.
 pub(crate) struct Nursery {
@@ -57,7 +57,7 @@ impl Nursery {
             .arg(self.subcommand)
             .arg(&self.slots)
             .current_dir("/")
-            .env_remove(task::TOKEN)
+            .env_remove(TOKEN)
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(Stdio::piped())

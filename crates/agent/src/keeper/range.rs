@@ -6,7 +6,7 @@ use std::time::Duration;
 use allot_model::AttemptId;
 use allot_model::protocol::{RANGE_TIME, Start};
 
-use super::deadline::Moment;
+use crate::deadline::Moment;
 
 pub(super) struct Range {
     first: AttemptId,

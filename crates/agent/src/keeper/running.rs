@@ -9,14 +9,15 @@ use anyhow::Result;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
-use super::deadline::{self, Deadlines, Demand, Moment, Window};
+use super::SHUTDOWN_GRACE;
 use super::message::StopReason;
 use super::range::Range;
-use super::{SHUTDOWN_GRACE, or_never};
-use crate::channel::Line;
 use crate::cpus::Cpus;
+use crate::deadline::{self, Deadlines, Demand, Moment, Window};
 use crate::grant::Grant;
+use crate::line::Line;
 use crate::task::{self, Allocation, Causes, Condition, Intent, Nudge, Orders, Trace};
+use crate::waiting::or_never;
 
 pub(super) struct Running {
     attempt: AttemptId,

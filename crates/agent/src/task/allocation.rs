@@ -13,8 +13,8 @@ use super::{
     Causes, ConditionReport, Fault, Launch, Orders, Outcome, Trace, Visits, container, date, dying,
     ended, process, unless_stopped, variables,
 };
+use crate::deadline::{self, Demand};
 use crate::grant::Grant;
-use crate::keeper::deadline::{self, Demand};
 
 /// Its parts are made when its first attempt runs.
 pub(crate) struct Allocation {

@@ -15,7 +15,7 @@ use super::input::{Input, Source};
 use super::screen::Screen;
 use super::user::User;
 use super::{ConditionReport, Launch, Trace, Visits};
-use crate::channel::{Incoming, Line, Outgoing};
+use crate::line::{Incoming, Line, Outgoing};
 
 /// How long a terminal's command waits for the first client, so that it starts at the right size.
 const CLIENT_WAIT: Duration = Duration::from_secs(5);

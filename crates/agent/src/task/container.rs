@@ -32,11 +32,11 @@ use super::{
     Visits, guest, report_beginning, script, signals, unless_stopped, variables,
 };
 use crate::backoff::Backoff;
+use crate::complaint::complain;
 use crate::cri::gpus::Passage;
 use crate::cri::messages::{ContainerState, UInt64Value};
 use crate::cri::{Failure, Runtime, Sandbox};
-use crate::keeper::complain;
-use crate::keeper::deadline::Demand;
+use crate::deadline::Demand;
 
 /// The runtime forgets what a container used when it exits, so usage is sampled.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(500);

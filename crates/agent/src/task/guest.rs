@@ -15,7 +15,7 @@ use super::input::{Input, Source};
 use super::pipes::Pipes;
 use super::process::Spawner;
 use super::{Fault, Launch};
-use crate::channel::{Incoming, Line, Outgoing};
+use crate::line::{Incoming, Line, Outgoing};
 
 /// From SIGHUP to SIGKILL, once its client has gone.
 const HANGUP_GRACE: Duration = Duration::from_secs(2);

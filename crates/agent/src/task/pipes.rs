@@ -13,8 +13,8 @@ use super::input::Source;
 use super::output::Output;
 use super::terminal::Terminal;
 use super::user::User;
-use crate::keeper::or_never;
 use crate::log::MAX_DATA_BYTES;
+use crate::waiting::or_never;
 
 /// More than a terminal can hold.
 const TERMINAL_BYTES: usize = 1 << 20;

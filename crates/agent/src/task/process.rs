@@ -25,10 +25,10 @@ use super::{
 };
 use crate::backoff::Backoff;
 use crate::cgroup::Cgroup;
-use crate::channel::Line;
+use crate::complaint::complain;
 use crate::cpus::Cpus;
-use crate::keeper::complain;
-use crate::keeper::deadline::Demand;
+use crate::deadline::Demand;
+use crate::line::Line;
 
 /// In version 1 of cgroups the kernel kills one process, and the rest of the task may hang.
 const MEMORY_CHECK_INTERVAL: Duration = Duration::from_secs(1);

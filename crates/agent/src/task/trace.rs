@@ -19,9 +19,9 @@ use super::variables::SCRATCH;
 use super::{Launch, family};
 use crate::backoff::Backoff;
 use crate::cgroup;
+use crate::complaint::complain;
 use crate::cri::{Failure, Runtime};
 use crate::folder::gone;
-use crate::keeper::complain;
 
 const PRIVATE: u32 = 0o700;
 

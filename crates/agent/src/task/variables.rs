@@ -12,7 +12,6 @@ use super::user::User;
 use super::{Fault, Launch, gang};
 use crate::gpu::VISIBLE_DEVICES;
 
-pub(crate) const TOKEN: &str = "ALLOT_TOKEN";
 pub(super) const SCRATCH: &str = "ALLOT_SCRATCH";
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 

@@ -10,10 +10,10 @@ use tokio_tungstenite::connect_async_with_config;
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Message};
 
 use super::config::{reading_from, with_shell};
-use crate::channel::{Incoming, Line, Outgoing};
-use crate::connection::Socket;
 use crate::cri::Runtime;
 use crate::cri::messages::ExecRequest;
+use crate::line::{Incoming, Line, Outgoing};
+use crate::socket::Socket;
 use crate::task::input::{Input, Source};
 use crate::task::user::User;
 

@@ -27,10 +27,10 @@ pub(crate) enum Demand {
 }
 
 #[derive(Default)]
-pub(super) struct Deadlines(Vec<(Interruption, Window)>);
+pub(crate) struct Deadlines(Vec<(Interruption, Window)>);
 
 impl Window {
-    pub(super) fn new(terminate: Moment, grace: Duration) -> Self {
+    pub(crate) fn new(terminate: Moment, grace: Duration) -> Self {
         Self { terminate, kill: terminate.saturating_add(grace) }
     }
 
@@ -40,7 +40,7 @@ impl Window {
         Self { terminate: sent + node_timeout * 3 / 4, kill: sent + node_timeout * 9 / 10 }
     }
 
-    pub(super) fn has_closed(self, now: Moment) -> bool {
+    pub(crate) fn has_closed(self, now: Moment) -> bool {
         self.kill <= now
     }
 }
@@ -56,7 +56,7 @@ impl Demand {
 
 impl Deadlines {
     /// Replaces the window for `why`. One that has opened can only be shortened.
-    pub(super) fn set(&mut self, why: Interruption, window: Window, now: Moment) {
+    pub(crate) fn set(&mut self, why: Interruption, window: Window, now: Moment) {
         match self.0.iter_mut().find(|(other, _)| *other == why) {
             Some((_, open)) if open.terminate <= now => open.kill = open.kill.min(window.kill),
             Some((_, ahead)) => *ahead = window,
@@ -65,7 +65,7 @@ impl Deadlines {
     }
 
     /// The first window to open gives the reason, and the first to close gives the end.
-    pub(super) fn demand(&self, now: Moment) -> Demand {
+    pub(crate) fn demand(&self, now: Moment) -> Demand {
         let open = || self.0.iter().filter(|(_, window)| window.terminate <= now);
         match open().min_by_key(|(_, window)| window.terminate) {
             None => Demand::Run,
@@ -74,7 +74,7 @@ impl Deadlines {
         }
     }
 
-    pub(super) fn next(&self, now: Moment) -> Option<Moment> {
+    pub(crate) fn next(&self, now: Moment) -> Option<Moment> {
         let moments = self.0.iter().flat_map(|(_, window)| [window.terminate, window.kill]);
         moments.filter(|moment| *moment > now).min()
     }
