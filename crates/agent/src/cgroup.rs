@@ -1,5 +1,6 @@
 //! One attempt's cgroup, in each hierarchy that has a controller of ours.
 
+mod counters;
 mod delegation;
 mod fence;
 mod layout;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+pub(crate) use self::counters::Counters;
 pub(crate) use self::fence::DeviceNumber;
 use self::layout::{Controller, Hierarchy, Version};
 pub(crate) use self::layout::{Layout, Shortfall, own_memory_limit};

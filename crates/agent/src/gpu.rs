@@ -6,13 +6,15 @@
 mod files;
 mod labels;
 mod listing;
+mod probe;
+mod reading;
 mod seats;
 mod share;
 #[cfg(test)]
 mod tests;
 mod watch;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::{GPU, NodeSpec, WHOLE};
 
@@ -20,6 +22,9 @@ pub(crate) use self::files::of_gpu as file_of;
 pub(crate) use self::listing::Listing;
 pub use self::listing::list_gpus;
 use self::listing::{Instance, Listed};
+pub(crate) use self::probe::Probe;
+pub use self::reading::read_gpus;
+pub(crate) use self::reading::{ProcessUse, Question, Reading, Readings};
 use self::seats::Seat;
 pub(crate) use self::seats::Seats;
 pub(crate) use self::share::Share;
@@ -70,6 +75,16 @@ impl Gpus {
     /// By seat, withdrawn ones included.
     pub(crate) fn names(&self) -> Vec<String> {
         self.seats.all().iter().map(|seat| seat.name.clone()).collect()
+    }
+
+    /// By seat, for those that are offered and that the driver knows.
+    pub(crate) fn uuids(&self) -> BTreeMap<u16, String> {
+        let uuid = |seat: &Seat| {
+            let instance = self.all_instances().find(|(_, it)| it.is_called(&seat.name));
+            seat.uuid().map(str::to_owned).or(instance.map(|(_, it)| it.uuid.clone()))
+        };
+        let offered = (0..).zip(self.seats.all()).filter(|(_, seat)| self.device_in(seat).is_ok());
+        offered.filter_map(|(number, seat)| Some((number, uuid(seat)?))).collect()
     }
 
     /// The GPU in a seat, or why it cannot be given out.

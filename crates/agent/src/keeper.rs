@@ -219,6 +219,11 @@ impl Keeper {
                     None => line.end_with(Control::Closed).await,
                 }
             }
+            Command::Remember { attempt, tally } => {
+                if let Some(running) = self.running.as_mut().filter(|it| it.attempt() == attempt) {
+                    running.remember(tally);
+                }
+            }
             Command::Forget { attempt } => self.ledger.forget(attempt),
         }
     }
@@ -247,11 +252,11 @@ impl Keeper {
 
     async fn take(&mut self, progress: Progress) {
         match progress {
-            Progress::Condition(condition) => {
+            Progress::Condition(condition, tally) => {
                 if let Some(attempt) = self.running.as_ref().map(Running::attempt)
                     && self.agent_capabilities.has(Capability::Conditions)
                 {
-                    self.tell(Notice::Condition { attempt, condition }).await;
+                    self.tell(Notice::Condition { attempt, condition, tally }).await;
                 }
             }
             Progress::Overdue => self.give_back().await,

@@ -33,6 +33,7 @@ mod keeper;
 mod line;
 mod log;
 mod machine;
+mod measure;
 mod monitor;
 mod node;
 mod options;
@@ -49,7 +50,7 @@ use std::sync::Arc;
 use futures_util::future::LocalBoxFuture;
 
 pub use doctor::{Finding, Verdict, examine};
-pub use gpu::list_gpus;
+pub use gpu::{list_gpus, read_gpus};
 pub use keeper::keep;
 pub use machine::host_name;
 pub use options::{

@@ -2,7 +2,9 @@
 
 mod host;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::time::Duration;
 
 use allot_model::protocol::CONTAINERS_LABEL;
 use allot_model::{CPU, Capabilities, Capability, NodeSpec, WHOLE};
@@ -19,6 +21,8 @@ use crate::task::{Settings, Users};
 
 const SLOTS_PER_CPU: u64 = 4;
 pub(crate) const MAX_SLOTS: u32 = 16_384;
+const MEASURE_EVERY: RangeInclusive<Duration> =
+    Duration::from_millis(100)..=Duration::from_secs(3600);
 const MIN_LOG_BYTES: u64 = 1 << 20;
 const MAX_LOG_BYTES: u64 = 4 << 30;
 
@@ -146,6 +150,10 @@ fn check(options: &Options, slots: u32) -> Result<()> {
         ensure!(!health.interval.is_zero(), "--health-interval: must be above zero");
         ensure!(!health.timeout.is_zero(), "--health-timeout: must be above zero");
     }
+    ensure!(
+        MEASURE_EVERY.contains(&options.tasks.measure_every),
+        "--measure-every: must be from 100ms to 1h"
+    );
     let log_sizes = MIN_LOG_BYTES..=MAX_LOG_BYTES;
     ensure!(log_sizes.contains(&options.logs.max_bytes), "--log-size: must be from 1Mi to 4Gi");
     for mount in options.containers.iter().flat_map(|containers| &containers.mounts) {

@@ -5,6 +5,7 @@ mod fitness;
 mod lifetime;
 mod news;
 mod ranges;
+mod running;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -27,8 +28,9 @@ use crate::keeper::nursery::Nursery;
 use crate::log::reader::Life;
 use crate::log::retention::Pruner;
 use crate::machine::Machine;
+use crate::measure::Meter;
 use crate::slot::{Event, Events, Preparer, Slot, State};
-use crate::task::{self, Condition, Launch, Settings};
+use crate::task::{self, Launch, Settings};
 use crate::{Options, log};
 
 pub(crate) struct Node {
@@ -36,6 +38,7 @@ pub(crate) struct Node {
     preparer: Arc<Preparer>,
     pruner: Pruner,
     fitness: Fitness,
+    meter: Meter,
     /// The machine's, with the GPUs as they are now.
     spec: NodeSpec,
     settings: Arc<Settings>,
@@ -81,6 +84,11 @@ impl Node {
         let mut node = Self {
             spec: fitness.spec(),
             settings: machine.settings.with_gpus(fitness.gpus().names()),
+            meter: Meter::new(
+                options.tasks.measure_every,
+                options.probe_subcommand,
+                fitness.gpus(),
+            ),
             fitness,
             grants: Grants::new(machine.pinning.clone(), machine.is_fenced),
             preparer,
@@ -127,6 +135,7 @@ impl Node {
                 self.follow_gpus();
                 slots_changed = true;
             }
+            findings = self.meter.next() => self.note_findings(findings),
             () = self.pruner.due(), if may_prune => {
                 self.pruner.start(self.attempts.keys().copied().collect());
             }
@@ -204,6 +213,7 @@ impl Node {
 
     fn follow_gpus(&mut self) {
         self.settings = self.settings.with_gpus(self.fitness.gpus().names());
+        self.meter.follow_gpus(self.fitness.gpus());
         let spec = self.fitness.spec();
         self.hello_is_stale |= spec != self.spec;
         self.spec = spec;
@@ -232,7 +242,9 @@ impl Node {
         let (was_ready, old_failure) = (slot.counts_as_ready(), slot.failure().cloned());
         let (mut ended, mut returned) = (None, None);
         match event {
-            Event::Condition(attempt, condition) => return self.note_condition(attempt, condition),
+            Event::Condition(attempt, condition, tally) => {
+                return self.note_condition(attempt, condition, tally);
+            }
             Event::Returned(attempt) => returned = Some(attempt),
             Event::Prepared(sandbox, took) => {
                 slot.state = State::Ready(sandbox);
@@ -289,19 +301,6 @@ impl Node {
         }
         self.review(index);
         has_lingered || (is_ready, failure) != (was_ready, old_failure)
-    }
-
-    /// Returns whether the server must hear of the slots again.
-    fn note_condition(&mut self, attempt: AttemptId, condition: Condition) -> bool {
-        let Some(held) = self.attempts.get_mut(&attempt) else { return false };
-        if condition.has_begun && !std::mem::replace(&mut held.has_begun, true) {
-            self.news.push(Report::Began(attempt));
-        }
-        if condition.log_fault.is_some() {
-            held.life.send_replace(Some(Printed { bytes: 0, fault: condition.log_fault }));
-            self.fitness.doubt();
-        }
-        std::mem::replace(&mut held.lingers, condition.lingers) != condition.lingers
     }
 
     /// Offers a slot that is free, and prepares one that could be.
@@ -365,6 +364,7 @@ impl Node {
     }
 
     fn end(&mut self, mut ended: Ended, slot: Option<u32>) {
+        self.meter.close(&mut ended);
         if self.grants.release(ended.attempt).has_gpus && ended.exit != Exit::Code(0) {
             self.fitness.doubt_gpus();
         }

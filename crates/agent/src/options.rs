@@ -26,6 +26,8 @@ pub struct Options {
     pub keeper_subcommand: &'static str,
     /// The one with which it calls [`list_gpus`](crate::list_gpus).
     pub gpu_subcommand: &'static str,
+    /// The one with which it calls [`read_gpus`](crate::read_gpus).
+    pub probe_subcommand: &'static str,
     /// Tasks end with the agent, instead of running on for the next one to adopt.
     pub ephemeral: bool,
     pub node: NodeOptions,
@@ -73,6 +75,8 @@ pub struct TaskOptions {
     pub max_processes: u32,
     pub pin_cpus: bool,
     pub fence_gpus: bool,
+    /// From one look at what they use to the next.
+    pub measure_every: Duration,
 }
 
 /// A shell command that must succeed for the node to take work.

@@ -12,6 +12,7 @@ pub(crate) use self::prepare::Preparer;
 use crate::cri::Sandbox;
 use crate::grant::Grant;
 use crate::keeper::message::Command;
+use crate::measure::Tally;
 use crate::task::Condition;
 
 pub(crate) struct Slot {
@@ -47,7 +48,8 @@ pub(crate) enum Event {
     },
     /// No keeper can be started. It will be tried again.
     Unreachable(String),
-    Condition(AttemptId, Condition),
+    /// With what its keeper remembers of the looks at it.
+    Condition(AttemptId, Condition, Tally),
     Returned(AttemptId),
     Ended(Ended),
 }

@@ -48,6 +48,7 @@ use crate::cri::Sandbox;
 use crate::deadline::Demand;
 use crate::grant::Grant;
 use crate::line::Line;
+use crate::measure::Site;
 
 const LEAST_PROCESS_MEMORY: u64 = 1 << 20;
 const LEAST_CONTAINER_MEMORY: u64 = 16 << 20;
@@ -103,6 +104,8 @@ pub(crate) struct Settings {
 pub(crate) struct Condition {
     /// Its command has run for a moment.
     pub(crate) has_begun: bool,
+    /// Present once it has begun, if it can be measured.
+    pub(crate) site: Option<Box<Site>>,
     /// A process has outlived SIGKILL.
     pub(crate) lingers: bool,
     /// Why some output is not in the log.
@@ -201,9 +204,14 @@ pub(crate) async fn fault_of_user(settings: Arc<Settings>, submitter: Name) -> O
 }
 
 /// Runs beside a command that has just started.
-async fn report_beginning(condition: &ConditionReport) -> Infallible {
+async fn report_beginning(
+    condition: &ConditionReport,
+    site: impl FnOnce() -> Option<Site>,
+) -> Infallible {
     tokio::time::sleep(BEGINNING_TIME).await;
-    condition.send_modify(|condition| condition.has_begun = true);
+    condition.send_modify(|condition| {
+        (condition.has_begun, condition.site) = (true, site().map(Box::new))
+    });
     std::future::pending().await
 }
 

@@ -166,6 +166,8 @@ enum Command {
     Manual(manual::Arguments),
     #[command(name = agent::LIST_GPUS, hide = true)]
     ListGpus,
+    #[command(name = agent::READ_GPUS, hide = true)]
+    ReadGpus,
     #[command(hide = true)]
     Rsh(rsh::Arguments),
 }
@@ -257,6 +259,7 @@ impl Command {
             Self::Join(arguments) => block_on(join::run(arguments)),
             Self::Manual(arguments) => manual::run(&arguments).map(Termination::report),
             Self::ListGpus => Ok(allot_agent::list_gpus()),
+            Self::ReadGpus => Ok(allot_agent::read_gpus()),
         }
     }
 }

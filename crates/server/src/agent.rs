@@ -11,7 +11,7 @@ use std::time::Duration;
 use allot_api::{Caller, Failure};
 use allot_model::api::{Error, ErrorCode};
 use allot_model::protocol::{self, Hello, Order, Report, Unreadable, Welcome};
-use allot_model::{Capabilities, Invalid, Name, Span};
+use allot_model::{Capabilities, Capability, Invalid, Name, Span};
 use axum::extract::State;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
@@ -138,7 +138,7 @@ impl Reader<'_> {
         let (hello, caller, mut silent) = (Arc::new(hello), Arc::new(caller), None);
         loop {
             let (node_timeout, epoch) = (self.promise()?, self.term.lease.epoch());
-            let capabilities = Capabilities::BUILT_IN;
+            let capabilities = Capabilities::BUILT_IN.with(Capability::Measures);
             let welcome = Welcome { node_timeout, epoch, credential: None, capabilities };
             let (hello, caller, connection) = (hello.clone(), caller.clone(), self.connection);
             let arrival =

@@ -1,4 +1,4 @@
-//! Finds the cgroups that this process is in.
+//! Finds the cgroups that a process is in.
 
 use std::path::PathBuf;
 
@@ -7,7 +7,7 @@ use procfs::process::{MountInfo, Process};
 
 use super::Version;
 
-/// Where this process is in one hierarchy.
+/// Where a process is in one hierarchy.
 pub(super) struct Place {
     pub(super) version: Version,
     pub(super) mount: PathBuf,
@@ -20,10 +20,13 @@ impl Place {
     }
 }
 
-/// Looks in the version 1 hierarchy of `controller`, or with none in that of version 2.
 pub(super) fn own_cgroup(controller: Option<&str>) -> Result<Place> {
-    let myself = Process::myself()?;
-    let own = myself.cgroups()?.into_iter().find(|cgroup| match controller {
+    cgroup_of(&Process::myself()?, controller)
+}
+
+/// Looks in the version 1 hierarchy of `controller`, or with none in that of version 2.
+pub(super) fn cgroup_of(process: &Process, controller: Option<&str>) -> Result<Place> {
+    let own = process.cgroups()?.into_iter().find(|cgroup| match controller {
         Some(name) => cgroup.controllers.iter().any(|each| each == name),
         None => cgroup.hierarchy == 0,
     });
@@ -37,5 +40,6 @@ pub(super) fn own_cgroup(controller: Option<&str>) -> Result<Place> {
         let below_mount = own.strip_prefix(&mount.root).ok()?.to_owned();
         Some(Place { version, mount: mount.mount_point, below_mount })
     };
-    myself.mountinfo()?.into_iter().find_map(place).context("the agent's cgroup is not mounted")
+    let mounts = Process::myself()?.mountinfo()?;
+    mounts.into_iter().find_map(place).context("the agent's cgroup is not mounted")
 }

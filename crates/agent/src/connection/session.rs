@@ -235,6 +235,9 @@ impl Session {
 
     /// A connection that cannot be written to soon fails to be read as well.
     fn report(&self, mut report: Report) {
+        if matches!(report, Report::Measures(_)) && !self.capabilities.has(Capability::Measures) {
+            return;
+        }
         if !self.capabilities.has(Capability::Conditions) {
             match &mut report {
                 Report::Began(_) => return,

@@ -67,10 +67,7 @@ pub fn list_gpus() -> ExitCode {
 impl Listing {
     /// An error says nothing of the GPUs: no process could be started.
     pub(super) async fn ask(subcommand: &str) -> std::io::Result<Self> {
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("allot").arg(subcommand).env_remove(TOKEN).stdin(Stdio::null());
-        // Ctrl-C at the agent's terminal would otherwise look like a crash of the library.
-        let answer = command.process_group(0).kill_on_drop(true).output().await?;
+        let answer = own_program(subcommand).stdin(Stdio::null()).output().await?;
         // The library may have printed warnings of its own before.
         let last_line = answer.stdout.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
         let crashed = |_| Self::Failed(format!("asking it ended with {}", answer.status));
@@ -105,6 +102,14 @@ impl Listing {
     pub(super) fn devices(&self) -> &[Listed] {
         if let Self::Found(devices) = self { devices } else { &[] }
     }
+}
+
+pub(super) fn own_program(subcommand: &str) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("allot").arg(subcommand).env_remove(TOKEN).kill_on_drop(true);
+    // Ctrl-C at the agent's terminal would otherwise look like a crash of the library.
+    command.process_group(0);
+    command
 }
 
 fn describe(nvml: &Nvml, index: u32) -> Listed {

@@ -120,7 +120,7 @@ impl Seat {
         self.device.as_ref().map(|device| device.index).or(self.name.parse().ok())
     }
 
-    fn uuid(&self) -> Option<&str> {
+    pub(super) fn uuid(&self) -> Option<&str> {
         self.device.as_ref()?.uuid.as_deref()
     }
 }

@@ -38,8 +38,13 @@ async fn repeat(subcommand: &str, reporter: Reporter<Listing>) {
         }
         let has_library = !reporter.has_published(&Listing::NoLibrary);
         let interval = if has_library { INTERVAL } else { INTERVAL_WITH_NO_LIBRARY };
-        let rest = (began.elapsed() * PAUSE_PER_TIME_ASKING).clamp(SHORTEST_INTERVAL, PATIENCE);
+        let rest = rest_after(began.elapsed());
         sleep(rest).await;
         reporter.pause(interval.saturating_sub(rest)).await;
     }
+}
+
+/// How long to leave the driver alone after a new process took this long over its answer.
+pub(super) fn rest_after(asking: Duration) -> Duration {
+    (asking * PAUSE_PER_TIME_ASKING).clamp(SHORTEST_INTERVAL, PATIENCE)
 }

@@ -171,8 +171,8 @@ impl Client {
                 self.backoff = Backoff::REPAIR;
                 self.emit(Event::Ended(ended));
             }
-            Notice::Condition { attempt, condition } => {
-                self.emit(Event::Condition(attempt, condition))
+            Notice::Condition { attempt, condition, tally } => {
+                self.emit(Event::Condition(attempt, condition, tally))
             }
             Notice::Returned(attempt) => self.emit(Event::Returned(attempt)),
             Notice::Greeting { .. } => {}

@@ -17,6 +17,7 @@ use tokio::net::UnixStream;
 use crate::cpus::Cpus;
 use crate::deadline::Window;
 use crate::grant::Grant;
+use crate::measure::Tally;
 use crate::task::{Condition, Launch};
 
 #[derive(Serialize, Deserialize)]
@@ -62,6 +63,11 @@ pub(crate) enum Command {
         socket: String,
         purpose: Purpose,
     },
+    /// Replaces the last. Only for an attempt whose condition has a site.
+    Remember {
+        attempt: AttemptId,
+        tally: Tally,
+    },
     Forget {
         attempt: AttemptId,
     },
@@ -98,6 +104,8 @@ pub(super) enum Notice {
     Condition {
         attempt: AttemptId,
         condition: Condition,
+        #[serde(default)]
+        tally: Tally,
     },
 }
 

@@ -16,6 +16,7 @@ use crate::cpus::Cpus;
 use crate::deadline::{self, Deadlines, Demand, Moment, Window};
 use crate::grant::Grant;
 use crate::line::Line;
+use crate::measure::Tally;
 use crate::task::{self, Allocation, Causes, Condition, Intent, Nudge, Orders, Trace};
 use crate::waiting::or_never;
 
@@ -27,6 +28,7 @@ pub(super) struct Running {
     demand: watch::Sender<Demand>,
     grant: watch::Sender<Grant>,
     condition: watch::Receiver<Condition>,
+    tally: Tally,
     /// Absent if it has no console.
     attachments: Option<mpsc::UnboundedSender<(AttachQuery, Line)>>,
     guests: mpsc::UnboundedSender<(Exec, Line)>,
@@ -44,7 +46,7 @@ pub(super) struct Running {
 }
 
 pub(super) enum Progress {
-    Condition(Condition),
+    Condition(Condition, Tally),
     /// Its range has turned out slow.
     Overdue,
     Ended(Ended, Option<Box<Allocation>>),
@@ -85,6 +87,7 @@ impl Running {
             demand,
             grant,
             condition,
+            tally: Tally::default(),
             attachments,
             guests,
             grace,
@@ -111,6 +114,7 @@ impl Running {
             demand: watch::Sender::new(Demand::Run),
             grant: watch::Sender::default(),
             condition,
+            tally: Tally::default(),
             attachments: None,
             guests: mpsc::unbounded_channel().0,
             nudges: mpsc::unbounded_channel().0,
@@ -195,6 +199,10 @@ impl Running {
         self.grant.send_modify(|grant| grant.cpus = Some(cpus));
     }
 
+    pub(super) fn remember(&mut self, tally: Tally) {
+        self.tally = tally;
+    }
+
     /// A line that the attempt never gets to serve is closed when it ends.
     pub(super) async fn admit(&self, purpose: Purpose, line: Line) {
         match (purpose, &self.attachments) {
@@ -238,7 +246,8 @@ impl Running {
             let pause = next.map(|next| tokio::time::sleep(next - now));
             tokio::select! {
                 done = &mut self.work => {
-                    let (ended, allocation) = done?;
+                    let (mut ended, allocation) = done?;
+                    self.tally.complete(&mut ended);
                     return Ok(Progress::Ended(ended, allocation));
                 }
                 Ok(()) = self.condition.changed() => {
@@ -246,7 +255,7 @@ impl Running {
                     if condition.is_abandoned {
                         self.stop(Interruption::Abandoned, self.grace);
                     }
-                    return Ok(Progress::Condition(condition));
+                    return Ok(Progress::Condition(condition, self.tally));
                 }
                 () = or_never(pause) => {}
             }

@@ -1,5 +1,7 @@
 //! Room on the node, with its user, scratch folder and cgroup. Attempts run in it one after another.
 
+use std::time::Duration;
+
 use allot_model::api::channel::AttachQuery;
 use allot_model::protocol::{Ended, Exit, Interruption};
 use allot_model::{AttemptId, MEMORY, Span, format_amount};
@@ -13,8 +15,10 @@ use super::{
     Causes, ConditionReport, Fault, Launch, Orders, Outcome, Trace, Visits, container, date, dying,
     ended, process, unless_stopped, variables,
 };
-use crate::deadline::{self, Demand};
+use crate::cgroup::Counters;
+use crate::deadline::{self, Demand, Moment};
 use crate::grant::Grant;
+use crate::measure::{Devices, Members, Site};
 
 /// Its parts are made when its first attempt runs.
 pub(crate) struct Allocation {
@@ -47,7 +51,7 @@ impl Allocation {
         self.launch.deadline = self.launch.start.time_limit.map(|limit| date() + limit);
         let (began, mut output) = (deadline::now(), Output::new(&self.launch, condition.clone()));
         let causes = orders.causes.clone();
-        let outcome = self.carry_out(&mut output, orders, attachments, &condition).await;
+        let outcome = self.carry_out(began, &mut output, orders, attachments, &condition).await;
         // Rounding both moments keeps the sum right, where many tasks each take under a millisecond.
         let took = deadline::now().as_millis().saturating_sub(began.as_millis());
         let ran_for = outcome.is_ok().then_some(Span::from_milliseconds(took as u64));
@@ -113,6 +117,7 @@ impl Allocation {
 
     async fn carry_out(
         &mut self,
+        began: Moment,
         output: &mut Output,
         mut orders: Orders,
         attachments: Visits<AttachQuery>,
@@ -133,7 +138,7 @@ impl Allocation {
             }
         };
         unless_stopped(&mut orders.demands, output.open_files(launch, user)).await?;
-        let setting = Setting { launch, trace, user, source: None, condition };
+        let setting = Setting { launch, trace, user, source: None, condition, began };
         let Some(wanted) = launch.start.console else {
             return setting.run(enclosure, output, orders).await;
         };
@@ -163,9 +168,15 @@ pub(super) struct Setting<'a> {
     /// Its stdin, if a client feeds that.
     pub(super) source: Option<&'a Source>,
     pub(super) condition: &'a ConditionReport,
+    pub(super) began: Moment,
 }
 
 impl Setting<'_> {
+    pub(super) fn site(self, members: Members, counters: Counters) -> Site {
+        let devices = Devices::of(&self.launch.start, &self.launch.grant);
+        Site { began: self.began, members, counters, inherited_cpu_time: Duration::ZERO, devices }
+    }
+
     async fn run(
         self,
         enclosure: &mut Option<Enclosure>,

@@ -13,6 +13,7 @@ use std::time::Duration;
 use allot_model::Span;
 use allot_model::api::channel::Exec;
 use allot_model::protocol::{Exit, Interruption, Stopping, Usage};
+use procfs::process::Process;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -28,15 +29,17 @@ use super::output::Output;
 use super::pipes::Pipes;
 use super::terminal::Terminal;
 use super::{
-    Causes, ConditionReport, Demands, Fault, Grants, Launch, Nudge, Nudges, Orders, Outcome, Trace,
-    Visits, guest, report_beginning, script, signals, unless_stopped, variables,
+    Causes, Demands, Fault, Grants, Launch, Nudge, Nudges, Orders, Outcome, Trace, Visits, guest,
+    report_beginning, script, signals, unless_stopped, variables,
 };
 use crate::backoff::Backoff;
+use crate::cgroup::Counters;
 use crate::complaint::complain;
 use crate::cri::gpus::Passage;
 use crate::cri::messages::{ContainerState, UInt64Value};
 use crate::cri::{Failure, Runtime, Sandbox};
 use crate::deadline::Demand;
+use crate::measure::{Members, Site};
 
 /// The runtime forgets what a container used when it exits, so usage is sampled.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(500);
@@ -52,7 +55,7 @@ pub(super) async fn run(
     output: &mut Output,
     Orders { mut demands, grants, guests, nudges, causes }: Orders,
 ) -> Result<Outcome, Fault> {
-    let Setting { launch, trace, user, source, condition } = setting;
+    let Setting { launch, trace, user, source, .. } = setting;
     let (Some(sandbox), Some(paths)) = (&launch.sandbox, &trace.container) else {
         let cause = "the node runs no containers, since its agent has no --cri";
         return Err(Fault::Job(format!("cannot run {image}: {cause}")));
@@ -99,7 +102,7 @@ pub(super) async fn run(
         is_room,
     };
     let outcome = container
-        .run(&paths.log, output, Orders { demands, grants, guests, nudges, causes }, condition)
+        .run(&paths.log, output, Orders { demands, grants, guests, nudges, causes }, setting)
         .await;
     trace.remove_container().await;
     outcome
@@ -179,7 +182,7 @@ impl Container<'_> {
         log: &Path,
         output: &mut Output,
         Orders { demands, grants, guests, nudges, causes }: Orders,
-        condition: &ConditionReport,
+        setting: Setting<'_>,
     ) -> Result<Outcome, Fault> {
         if let Some(why) = demands.borrow().interruption() {
             return Err(Fault::Interrupted(why));
@@ -197,7 +200,7 @@ impl Container<'_> {
         let (exit, ran_out_of_memory) = tokio::select! {
             ending = self.wait() => ending,
             () = self.obey(demands, causes, &mut interruption) => self.wait().await,
-            never = report_beginning(condition) => match never {},
+            never = report_beginning(setting.condition, || self.site(setting)) => match never {},
             never = self.follow_cpus(grants) => match never {},
             never = self.memory_kills.follow() => match never {},
             never = self.sample(&mut usage) => match never {},
@@ -214,6 +217,13 @@ impl Container<'_> {
             usage.peak_memory = self.memory_limit.unwrap_or(usage.peak_memory);
         }
         Ok(Outcome { exit, interruption, usage })
+    }
+
+    /// Absent if the runtime keeps its processes out of sight, as in a virtual machine.
+    fn site(&self, setting: Setting<'_>) -> Option<Site> {
+        let main = Process::new(signals::in_container(self.id, false).first()?.pid).ok()?;
+        let counters = Counters::of_container(&main, self.id);
+        Some(setting.site(Members::InContainer(self.id.to_owned()), counters))
     }
 
     /// Also tells whether it ran out of memory. A container outlives a restart of its runtime.

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::time::Duration;
 
 use allot_model::Span;
 use allot_model::protocol::{Exit, Usage};
@@ -23,7 +24,7 @@ pub(super) struct Family {
     pub(super) exit: Option<Exit>,
     /// Who waits for each command that a client runs beside the task.
     guests: HashMap<u32, oneshot::Sender<Exit>>,
-    cpu_microseconds: u64,
+    cpu_time: Duration,
     largest_resident_bytes: u64,
 }
 
@@ -39,7 +40,7 @@ impl Family {
             leader,
             exit: None,
             guests: HashMap::new(),
-            cpu_microseconds: 0,
+            cpu_time: Duration::ZERO,
             largest_resident_bytes: 0,
         }
     }
@@ -63,10 +64,7 @@ impl Family {
                     } else if let Some((guest, exit)) = self.guests.remove(&id).zip(exit) {
                         let _ = guest.send(exit);
                     }
-                    for time in [usage.ru_utime, usage.ru_stime] {
-                        self.cpu_microseconds +=
-                            time.tv_sec as u64 * 1_000_000 + time.tv_usec as u64;
-                    }
+                    self.cpu_time += cpu_time_in(&usage);
                     let resident = usage.ru_maxrss as u64 * 1024;
                     self.largest_resident_bytes = self.largest_resident_bytes.max(resident);
                 }
@@ -76,7 +74,7 @@ impl Family {
 
     /// Of those that have been reaped. The peak is that of the largest single process.
     pub(super) fn usage(&self) -> Usage {
-        let cpu_time = Span::from_milliseconds(self.cpu_microseconds / 1000);
+        let cpu_time = Span::from_milliseconds(self.cpu_time.as_millis() as u64);
         Usage { cpu_time, peak_memory: self.largest_resident_bytes, ..Usage::default() }
     }
 
@@ -152,4 +150,22 @@ fn reap_one() -> Reaped {
         ..0 => Reaped::NoneLeft,
         id => Reaped::Child(id as u32, ExitStatus::from_raw(status), usage),
     }
+}
+
+/// Of all the children that this keeper has ever reaped, and of theirs.
+#[allow(unsafe_code)]
+pub(super) fn reaped_cpu_time() -> Duration {
+    // SAFETY: `rusage` is plain integers, and `getrusage` writes only to the place it is given.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    cpu_time_in(&usage)
+}
+
+fn cpu_time_in(usage: &libc::rusage) -> Duration {
+    let duration =
+        |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    duration(usage.ru_utime) + duration(usage.ru_stime)
 }

@@ -11,7 +11,7 @@ use tokio::signal::unix::{self, SignalKind};
 use tokio::time::sleep;
 
 use super::allocation::Setting;
-use super::family::Family;
+use super::family::{self, Family};
 use super::guest::{self, Guest};
 use super::output::Output;
 use super::pipes::{Pipes, Streams};
@@ -24,11 +24,12 @@ use super::{
     variables,
 };
 use crate::backoff::Backoff;
-use crate::cgroup::Cgroup;
+use crate::cgroup::{Cgroup, Counters};
 use crate::complaint::complain;
 use crate::cpus::Cpus;
 use crate::deadline::Demand;
 use crate::line::Line;
+use crate::measure::{Members, Site};
 
 /// In version 1 of cgroups the kernel kills one process, and the rest of the task may hang.
 const MEMORY_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -40,6 +41,8 @@ pub(super) struct Enclosure {
     /// Processes had to be killed, so no new one can start in it.
     is_sealed: bool,
     peak_memory: u64,
+    /// What this keeper had reaped before the cgroup was made.
+    earlier_cpu_time: Duration,
 }
 
 impl Enclosure {
@@ -49,7 +52,8 @@ impl Enclosure {
         if let Some(closed) = &launch.grant.fence {
             cgroup.fence(closed)?;
         }
-        Ok(Self { cgroup, entrances, is_sealed: false, peak_memory: 0 })
+        let earlier_cpu_time = family::reaped_cpu_time();
+        Ok(Self { cgroup, entrances, is_sealed: false, peak_memory: 0, earlier_cpu_time })
     }
 
     /// Files that were left in memory, as in `/dev/shm`, would count against the next attempt's limit.
@@ -123,7 +127,8 @@ pub(super) async fn run(
     output: &mut Output,
     orders: Orders,
 ) -> Result<Outcome, Fault> {
-    let Setting { launch, trace, user, source, condition } = setting;
+    let Setting { launch, trace, user, source, condition, .. } = setting;
+    let site = site_of(setting, enclosure);
     let (mut pipes, streams) = Pipes::open(source, user)?;
     script::furnish(launch, &trace.scratch)?;
     let command = script::command(&launch.start, &trace.scratch.to_string_lossy());
@@ -135,7 +140,7 @@ pub(super) async fn run(
         Supervisor { setting, family, enclosure, memory_limit, deaths, orders, informed_by: None };
     let outcome = tokio::select! {
         outcome = supervisor.run() => outcome,
-        never = report_beginning(condition) => match never {},
+        never = report_beginning(condition, site) => match never {},
         never = pipes.pump(output) => match never {},
     };
     pipes.drain(output);
@@ -144,6 +149,20 @@ pub(super) async fn run(
         output.remark(&format!("{} {fault}", command[0]));
     }
     Ok(outcome)
+}
+
+/// Call it before the attempt's first process starts. Only an attempt that lasts needs the result.
+fn site_of<'a>(
+    setting: Setting<'a>,
+    enclosure: &Enclosure,
+) -> impl FnOnce() -> Option<Site> + use<'a> {
+    let earlier_cpu_time = family::reaped_cpu_time();
+    let inherited_cpu_time = earlier_cpu_time.saturating_sub(enclosure.earlier_cpu_time);
+    move || {
+        let members = Members::Under { keeper: std::process::id(), earlier_cpu_time };
+        let counters = Counters::of_task(&setting.launch.settings.cgroups, &setting.trace.name);
+        Some(Site { inherited_cpu_time, ..setting.site(members, counters) })
+    }
 }
 
 /// Returns the affinity that must do instead, if the cgroup cannot hold the task to its CPUs.

@@ -24,6 +24,8 @@ const GLANCE: Duration = Duration::from_millis(20);
 pub(crate) const KEEP: &str = "keep";
 /// The one that must lead to [`allot_agent::list_gpus`].
 pub(crate) const LIST_GPUS: &str = "list-gpus";
+/// The one that must lead to [`allot_agent::read_gpus`].
+pub(crate) const READ_GPUS: &str = "read-gpus";
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -98,6 +100,9 @@ pub(crate) struct MachineArguments {
     /// Let a task open only its own GPUs. It needs root
     #[arg(long, conflicts_with = "no_cgroups", help_heading = "Tasks")]
     fence_gpus: bool,
+    /// How often to measure the CPU, memory and GPUs that tasks use
+    #[arg(long, value_name = "DURATION", default_value = "5s", help_heading = "Tasks")]
+    measure_every: Span,
 
     /// A shell command to run at intervals. While it fails, the node takes no work
     #[arg(long, value_name = "COMMAND", help_heading = "Health")]
@@ -154,6 +159,7 @@ impl MachineArguments {
             directory: home.join("nodes"),
             keeper_subcommand: KEEP,
             gpu_subcommand: LIST_GPUS,
+            probe_subcommand: READ_GPUS,
             ephemeral: false,
             node: NodeOptions {
                 name: self.name,
@@ -182,6 +188,7 @@ impl MachineArguments {
                 max_processes: self.max_processes,
                 pin_cpus: self.pin_cpus,
                 fence_gpus: self.fence_gpus,
+                measure_every: self.measure_every.into(),
             },
             health: self.health_command.map(|command| HealthOptions {
                 command,

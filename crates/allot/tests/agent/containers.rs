@@ -18,6 +18,7 @@ use nix::unistd::Pid;
 use crate::harness::containerd::ContainerNode;
 use crate::harness::registry::REGISTRY;
 use crate::harness::{Node, nobody, wait_for};
+use crate::measures::{OFTEN, tells_what_a_task_uses};
 
 fn contained(node: &mut Node, script: &str) -> Start {
     let image = Some(format!("{}/busybox:1", *REGISTRY));
@@ -144,6 +145,14 @@ fn pulls_an_image_that_it_lacks_and_blames_the_job_for_one_that_nobody_has() {
     assert!(node.fault_of(task).contains("at least 16Mi"));
     let task = Start { resources: "memory=16Mi".parse().unwrap(), ..contained(node, "echo fits") };
     assert_eq!(node.output_of(task), "fits\n");
+}
+
+#[test]
+#[ignore = "needs root and containerd; .ci/agent runs it"]
+fn a_container_is_measured_without_its_file_cache_through_a_restart() {
+    let ContainerNode { node, .. } =
+        &mut ContainerNode::with(&[&OFTEN[..], &["--slots", "1"]].concat());
+    tells_what_a_task_uses(node, contained);
 }
 
 #[test]

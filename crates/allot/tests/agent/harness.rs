@@ -5,6 +5,7 @@ pub(crate) mod containerd;
 mod driver;
 pub(crate) mod registry;
 mod server;
+mod stand_in;
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;

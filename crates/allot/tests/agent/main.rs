@@ -7,10 +7,12 @@
 mod cgroups;
 mod connection;
 mod containers;
+mod gpu_use;
 mod gpus;
 mod harness;
 mod health;
 mod logs;
+mod measures;
 mod pinning;
 mod ranges;
 mod restarts;

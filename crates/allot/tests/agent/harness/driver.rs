@@ -1,26 +1,22 @@
-//! A stand-in for NVIDIA's driver. `nvml.c` says what the letters for GPUs mean.
+//! A node whose GPUs are those of the [`StandIn`].
 
-use std::fs;
 use std::process::Command;
 
 use super::Node;
+use super::stand_in::StandIn;
 
 impl Node {
     pub(crate) fn set_gpus(&self, letters: &str) {
-        fs::write(self.path("gpus.new"), letters).unwrap();
-        fs::rename(self.path("gpus.new"), self.path("gpus")).unwrap();
+        StandIn(self.folder.path()).set_gpus(letters);
+    }
+
+    pub(crate) fn set_gpu_use(&self, lines: &str) {
+        StandIn(self.folder.path()).set_use(lines);
     }
 
     /// Makes `agent`, which must lead to allot, find the stand-in.
     pub(crate) fn with_driver(&self, mut agent: Command) -> Command {
-        if !self.path("nvml.c").exists() {
-            fs::write(self.path("nvml.c"), include_str!("../nvml.c")).unwrap();
-            let mut compile = Command::new("cc");
-            compile.args(["-shared", "-fPIC", "-o", "libnvidia-ml.so.1", "nvml.c"]);
-            assert!(compile.current_dir(&self.folder).status().unwrap().success());
-        }
-        agent.env("LD_LIBRARY_PATH", self.folder.path()).env("STAND_IN", self.path("gpus"));
-        agent.env_remove("CUDA_VISIBLE_DEVICES");
+        StandIn(self.folder.path()).show_to(&mut agent);
         agent
     }
 

@@ -1,12 +1,15 @@
 //! The server's side of the agent protocol, one step at a time.
 
+use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use allot_model::api::channel::Purpose;
-use allot_model::protocol::{Ended, Hello, LogPage, Order, Report, Slots, Start, Welcome};
-use allot_model::{AttemptId, Capabilities, Span};
+use allot_model::protocol::{
+    AttemptMeasure, Ended, Hello, LogPage, Measures, Order, Report, Slots, Start, Welcome,
+};
+use allot_model::{AttemptId, Capabilities, Capability, Span};
 use tokio_tungstenite::tungstenite::handshake::server::{ErrorResponse, Request};
 use tokio_tungstenite::tungstenite::http::StatusCode;
 use tokio_tungstenite::tungstenite::{Error, Message, WebSocket, accept, accept_hdr};
@@ -20,6 +23,8 @@ pub(crate) struct Server {
     /// Received, and not yet asked for.
     pub(crate) reports: Vec<Report>,
     pub(crate) slots: Slots,
+    /// Received, and not yet asked for.
+    pub(crate) looks: VecDeque<Measures>,
     pub(crate) terms: Welcome,
     /// The only bearer token that gets in.
     pub(crate) token: &'static str,
@@ -29,10 +34,11 @@ impl Server {
     pub(super) fn listen() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        let (node_timeout, capabilities) = (Span::from_seconds(120), Capabilities::BUILT_IN);
+        let capabilities = Capabilities::BUILT_IN.with(Capability::Measures);
+        let node_timeout = Span::from_seconds(120);
         let terms = Welcome { node_timeout, epoch: 1, credential: None, capabilities };
-        let (reports, slots) = Default::default();
-        Self { listener, socket: None, reports, slots, terms, token: TOKEN }
+        let (reports, slots, looks) = Default::default();
+        Self { listener, socket: None, reports, slots, looks, terms, token: TOKEN }
     }
 
     pub(crate) fn url(&self) -> String {
@@ -53,6 +59,7 @@ impl Server {
         };
         self.socket = accept_hdr(stream, check).ok();
         self.reports.clear();
+        self.looks.clear();
         let Some(socket) = &self.socket else { return false };
         socket.get_ref().set_nodelay(true).unwrap();
         socket.get_ref().set_read_timeout(Some(Duration::from_millis(1))).unwrap();
@@ -122,6 +129,7 @@ impl Server {
                         self.send(Order::Heartbeat { sequence, node_timeout });
                     }
                     Report::Slots(slots) => self.slots = slots,
+                    Report::Measures(look) => self.looks.push_back(look),
                     Report::SlotStarted(_) => {}
                     other => self.reports.push(other),
                 }
@@ -135,6 +143,28 @@ impl Server {
             let index = self.reports.iter().position(|report| pick(report).is_some())?;
             pick(&self.reports.remove(index))
         })
+    }
+
+    /// Passes over looks until one is `wanted`.
+    pub(crate) fn look(
+        &mut self,
+        what: &str,
+        mut wanted: impl FnMut(&Measures) -> bool,
+    ) -> Measures {
+        eventually(what, || {
+            self.attend();
+            std::iter::from_fn(|| self.looks.pop_front()).find(&mut wanted)
+        })
+    }
+
+    pub(crate) fn measure_of(
+        &mut self,
+        attempt: AttemptId,
+        what: &str,
+        mut wanted: impl FnMut(&AttemptMeasure) -> bool,
+    ) -> AttemptMeasure {
+        let own = |look: &Measures| look.attempts.iter().find(|it| it.attempt == attempt).cloned();
+        own(&self.look(what, |look| own(look).is_some_and(|measure| wanted(&measure)))).unwrap()
     }
 
     pub(crate) fn unacknowledged_end_of(&mut self, attempt: AttemptId) -> Ended {
