@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
 use allot_model::api::OutputStream;
-use allot_model::{AttemptId, JobId};
+use allot_model::{AttemptId, JobId, Time};
 
 use crate::folder::gone;
 
@@ -21,6 +21,8 @@ const SEGMENT_NUMBER_BYTES: usize = 4;
 /// Comes before a stamp. No record begins with it.
 const STAMP_MARK: u8 = 2;
 const STAMP_BYTES: usize = 9;
+/// Beside the stream in a record's first byte, if its header ends in a time.
+const TIME_MARK: u8 = 4;
 /// The most that one record holds.
 pub(crate) const MAX_DATA_BYTES: usize = 64 << 10;
 
@@ -31,6 +33,7 @@ struct Header {
     length: u32,
     /// How many bytes of `stream` came before.
     offset: u64,
+    time: Option<Time>,
 }
 
 /// Why output is missing, in one byte: the system's number for the error, or one of these two.
@@ -62,23 +65,35 @@ impl fmt::Display for Gap {
 }
 
 impl Header {
-    const BYTES: usize = 14;
-
     fn encode(&self) -> Vec<u8> {
-        let flags = [(self.stream == OutputStream::Stderr).into(), self.gap.map_or(0, |gap| gap.0)];
-        [&flags[..], &self.length.to_le_bytes(), &self.offset.to_le_bytes()].concat()
+        let kind =
+            u8::from(self.stream == OutputStream::Stderr) | self.time.map_or(0, |_| TIME_MARK);
+        let mut bytes = vec![kind, self.gap.map_or(0, |gap| gap.0)];
+        bytes.extend(self.length.to_le_bytes());
+        bytes.extend(self.offset.to_le_bytes());
+        bytes.extend(self.time.iter().flat_map(|time| time.milliseconds().to_le_bytes()));
+        bytes
     }
 
     /// Also returns what follows the header.
     fn decode(bytes: &[u8]) -> Option<(Self, &[u8])> {
-        let ([is_stderr, gap], rest) = bytes.split_first_chunk()?;
+        let ([kind, gap], rest) = bytes.split_first_chunk()?;
         let (length, rest) = rest.split_first_chunk()?;
         let (offset, rest) = rest.split_first_chunk()?;
+        let (time, rest) = match kind & TIME_MARK {
+            0 => (None, rest),
+            _ => rest.split_first_chunk().map(|(time, rest)| (Some(*time), rest))?,
+        };
         let header = Self {
-            stream: if *is_stderr == 0 { OutputStream::Stdout } else { OutputStream::Stderr },
+            stream: if kind & !TIME_MARK == 0 {
+                OutputStream::Stdout
+            } else {
+                OutputStream::Stderr
+            },
             gap: (*gap != 0).then_some(Gap(*gap)),
             length: u32::from_le_bytes(*length),
             offset: u64::from_le_bytes(*offset),
+            time: time.map(|time| Time::from_milliseconds(u64::from_le_bytes(time))),
         };
         Some((header, rest))
     }
@@ -119,7 +134,7 @@ mod tests {
     fn read_on(logs: &Path, cursor: &mut u64) -> (Vec<LogChunk>, Option<String>) {
         let (mut chunks, mut gap) = (Vec::new(), None);
         loop {
-            let page = read_page(logs, ATTEMPT, STAMP, *cursor).unwrap().unwrap();
+            let page = read_page(logs, ATTEMPT, STAMP, *cursor, None).unwrap().unwrap();
             chunks.extend(page.chunks);
             assert_eq!(page.skipped, page.gap.is_some());
             gap = gap.or(page.gap);
@@ -137,7 +152,8 @@ mod tests {
         let written = [(Stdout, "a"), (Stdout, "b"), (Stderr, "\0"), (Stdout, "c")];
         written.iter().for_each(|(stream, text)| writer.write(*stream, text.as_bytes()));
 
-        let chunk = |stream, offset, text: &str| LogChunk { stream, offset, data: text.into() };
+        let chunk =
+            |stream, offset, text: &str| LogChunk { stream, offset, data: text.into(), time: None };
         let expected = vec![chunk(Stdout, 0, "ab"), chunk(Stderr, 0, "\0"), chunk(Stdout, 2, "c")];
         assert_eq!(read_on(logs.path(), &mut 0), (expected, None));
     }
@@ -167,6 +183,33 @@ mod tests {
     }
 
     #[test]
+    fn a_reader_of_the_tail_gets_the_last_records_with_their_times_wherever_a_segment_ends() {
+        let logs = tempfile::tempdir().unwrap();
+        let mut writer = Writer::new(logs.path(), ATTEMPT, STAMP, 20_000);
+        for written in 1..=40 {
+            writer.write(Stdout, &[0; 1000]);
+            let (mut cursor, mut chunks) = (0, Vec::new());
+            loop {
+                let page = read_page(logs.path(), ATTEMPT, STAMP, cursor, Some(2500));
+                let page = page.unwrap().unwrap();
+                assert_eq!(page.gap, None);
+                chunks.extend(page.chunks);
+                cursor = page.cursor;
+                if page.caught_up {
+                    break;
+                }
+            }
+            let kept = written.min(3);
+            assert_eq!(chunks[0].offset, (written - kept) * 1000);
+            assert_eq!(
+                chunks.iter().map(|chunk| chunk.data.len() as u64).sum::<u64>(),
+                kept * 1000
+            );
+            assert!(chunks.iter().all(|chunk| chunk.time.is_some()));
+        }
+    }
+
+    #[test]
     fn output_that_could_not_be_written_shows_as_skipped_with_its_cause() {
         let home = tempfile::tempdir().unwrap();
         let logs = home.path().join("not yet there");
@@ -175,7 +218,8 @@ mod tests {
         fs::create_dir(&logs).unwrap();
         writer.write(Stdout, b"kept");
 
-        let expected = vec![LogChunk { stream: Stdout, offset: 4, data: b"kept".into() }];
+        let expected =
+            vec![LogChunk { stream: Stdout, offset: 4, data: b"kept".into(), time: None }];
         let cause = "its node could not write some output to its disk: \
             No such file or directory (os error 2)";
         assert_eq!(read_on(&logs, &mut 0), (expected, Some(cause.to_owned())));
@@ -188,8 +232,8 @@ mod tests {
         let logs = tempfile::tempdir().unwrap();
         for written in [Some(1), None] {
             Writer::new(logs.path(), ATTEMPT, written, 1 << 20).write(Stdout, b"secret");
-            assert_eq!(read_page(logs.path(), ATTEMPT, Some(2), 0).unwrap(), None);
-            let page = read_page(logs.path(), ATTEMPT, written, 0).unwrap().unwrap();
+            assert_eq!(read_page(logs.path(), ATTEMPT, Some(2), 0, None).unwrap(), None);
+            let page = read_page(logs.path(), ATTEMPT, written, 0, None).unwrap().unwrap();
             assert_eq!(page.chunks[0].data, b"secret");
         }
     }
@@ -198,6 +242,6 @@ mod tests {
     fn a_cursor_that_was_never_given_out_is_refused() {
         let logs = tempfile::tempdir().unwrap();
         Writer::new(logs.path(), ATTEMPT, STAMP, 1 << 20).write(Stdout, &[255; 100]);
-        assert!(read_page(logs.path(), ATTEMPT, STAMP, 30).is_err());
+        assert!(read_page(logs.path(), ATTEMPT, STAMP, 30, None).is_err());
     }
 }

@@ -140,6 +140,10 @@ pub(crate) fn beyond_a_task() -> Error {
     )
 }
 
+pub(crate) fn beyond_a_session() -> Error {
+    forbidden("a browser's session can only read, and cancel, hold, release and retry jobs")
+}
+
 pub(crate) fn forbidden(message: impl Into<String>) -> Error {
     Error::new(ErrorCode::Forbidden, message)
 }
@@ -173,8 +177,9 @@ impl<B: View> FromRequestParts<Arc<B>> for Caller {
             token = context.sessions.token(&token, now())?;
             let route = parts.uri.path().strip_prefix(PREFIX).unwrap_or_default();
             let cancels = route.starts_with("/jobs/") && route.ends_with("/cancel");
-            if !parts.method.is_safe() && !cancels {
-                return Err(forbidden("a browser's session can only read, and cancel jobs").into());
+            // That route's handler looks at which change it is.
+            if !parts.method.is_safe() && !cancels && route != "/jobs/change" {
+                return Err(beyond_a_session().into());
             }
         }
         let caller = backend.authenticate(&token).await?;

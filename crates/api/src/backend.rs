@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use allot_model::api::channel::Purpose;
 use allot_model::api::{
-    Action, Attempt, Change, Changed, Concern, Error, EventFilter, Explanation, IssuedToken,
-    JobDetails, JobFilter, JobMeasures, JobSummary, LogFilter, LogLine, Login, NewDrain, NewLogin,
-    NewStep, NewToken, NewWindow, Node, NodeChange, NumberedEvent, Page, QueueUsage, RecordsBegin,
-    Step, StepEnd, StepId, Submit, Submitted, Token, UsageFilter, User, WindowStatus,
+    Action, Attempt, AttemptFilter, Change, Changed, Concern, Error, EventFilter, Explanation,
+    IssuedToken, JobDetails, JobFilter, JobMeasures, JobSummary, LogFilter, LogLine, Login,
+    NewDrain, NewLogin, NewStep, NewToken, NewWindow, Node, NodeChange, NumberedEvent, Page,
+    QueueUsage, RecordsBegin, Step, StepEnd, StepId, Submit, Submitted, Token, UsageFilter, User,
+    WindowStatus,
 };
 use allot_model::{
     Config, ConfigDryRun, DryRun, Entitlement, JobId, JobSpec, Name, QueueStatus, Sample, TaskSet,
@@ -58,11 +59,11 @@ pub trait View: Send + Sync + 'static {
     fn submitter(&self, _: JobId) -> impl Answer<Submitter> {
         async { Ok(Submitter::default()) }
     }
-    /// Ordered and keyed by task and attempt.
+    /// Ordered and keyed by task and attempt. It ignores the filter's `page` and `limit`.
     fn attempts(
         &self,
         job: JobId,
-        task: Option<u32>,
+        filter: &AttemptFilter,
         after: (u32, u32),
         limit: u32,
     ) -> impl Answer<Vec<Attempt>>;

@@ -10,9 +10,10 @@ use allot_model::{Invalid, JobId};
 use axum::Json;
 use axum::extract::State;
 
-use crate::access::Actor;
+use crate::access::{Actor, Bearer, beyond_a_session};
 use crate::rate_limit::RateLimit;
 use crate::request::Body;
+use crate::session::is_session;
 use crate::{Control, Failure, Person, no_such_job};
 
 const MAX_STRETCHES_IN_ALL: usize = 1_000_000;
@@ -21,11 +22,15 @@ const MAX_STRETCHES_IN_ALL: usize = 1_000_000;
 pub(crate) async fn change_jobs<B: Control>(
     State(backend): State<Arc<B>>,
     Actor(person): Actor,
+    Bearer(token): Bearer,
     rate: RateLimit,
     Body(request): Body<ChangeJobs>,
 ) -> Result<Json<Changed>, Failure> {
     request.validate()?;
     let ChangeJobs { change, jobs, filter, tasks, dry_run } = request;
+    if is_session(&token) && !is_open_to_sessions(&change) {
+        return Err(beyond_a_session().into());
+    }
     let is_filtered = filter.is_some();
     let mut chosen = match filter {
         Some(filter) => {
@@ -48,6 +53,11 @@ pub(crate) async fn change_jobs<B: Control>(
     chosen.jobs.sort_by_key(|job| job.id);
     chosen.refused.sort_by_key(|refused| refused.job);
     Ok(Json(chosen))
+}
+
+/// None of these chooses what runs, where or as whom. A retry repeats what a token once submitted.
+fn is_open_to_sessions(change: &Change) -> bool {
+    matches!(change, Change::Cancel | Change::Hold | Change::Release | Change::Retry)
 }
 
 async fn named(

@@ -177,11 +177,12 @@ pub(crate) async fn check_task(
     job: &JobSummary,
     task: u32,
 ) -> Result<(), Failure> {
+    let its_own = AttemptFilter { task: Some(task), ..AttemptFilter::default() };
     let message = match backend.submitter(job.id).await?.indexes {
         Some(tasks) if tasks.contains(task) => return Ok(()),
         Some(_) => format!("job {} has no task {task}", job.id),
         None if task < job.tasks => return Ok(()),
-        None if !backend.attempts(job.id, Some(task), (0, 0), 1).await?.is_empty() => return Ok(()),
+        None if !backend.attempts(job.id, &its_own, (0, 0), 1).await?.is_empty() => return Ok(()),
         None => format!("job {} has tasks 0 to {}", job.id, job.tasks.saturating_sub(1)),
     };
     Err(Invalid::new(message).at("task").into())
@@ -209,7 +210,7 @@ async fn page_of_attempts(
 ) -> Result<Page<Attempt>, Failure> {
     let window = Window::<AttemptKey>::new(filter.page.as_deref(), filter.limit)?;
     let after = window.after.as_ref().map_or((0, 0), |key| (key.task, key.attempt));
-    let mut attempts = backend.attempts(id, filter.task, after, window.reach()).await?;
+    let mut attempts = backend.attempts(id, &filter, after, window.reach()).await?;
     person.sight.hide_claimants(&mut attempts);
     Ok(window.cut(attempts, |last| AttemptKey { task: last.task, attempt: last.attempt }))
 }

@@ -8,8 +8,9 @@ use std::sync::{Arc, Weak};
 
 use allot_api::{Belongings, Caller, Lines, Metrics, Person, Samples, Sight, View, no_such_job};
 use allot_model::api::{
-    Attempt, Concern, ConcernCode, Error, ErrorCode, EventFilter, Explanation, JobFilter,
-    JobSummary, Node, NumberedEvent, QueueUsage, RecordsBegin, UsageFilter, WindowStatus,
+    Attempt, AttemptFilter, AttemptState, Concern, ConcernCode, Error, ErrorCode, EventFilter,
+    Explanation, JobFilter, JobSummary, Node, NumberedEvent, QueueUsage, RecordsBegin, UsageFilter,
+    WindowStatus,
 };
 use allot_model::{
     Config, ConfigDryRun, Entitlement, JobId, JobSpec, QueueStatus, Sample, UserStatus,
@@ -165,13 +166,20 @@ impl View for Backend {
     async fn attempts(
         &self,
         job: JobId,
-        task: Option<u32>,
+        filter: &AttemptFilter,
         after: (u32, u32),
         limit: u32,
     ) -> Result<Vec<Attempt>, Error> {
         let mut attempts = self.read(move |scheduler| scheduler.attempts(job)).await?;
-        attempts
-            .retain(|own| (own.task, own.attempt) > after && task.is_none_or(|it| it == own.task));
+        // No pod runs again, so one that is lost or evicted has failed too.
+        let has_failed = |state: AttemptState| {
+            state.is_failure() || matches!(state, AttemptState::Lost | AttemptState::Evicted)
+        };
+        attempts.retain(|own| {
+            (own.task, own.attempt) > after
+                && filter.task.is_none_or(|task| task == own.task)
+                && (!filter.failed || has_failed(own.state))
+        });
         attempts.truncate(limit as usize);
         Ok(attempts)
     }

@@ -173,6 +173,9 @@ pub enum Order {
         /// How long ago the attempt ended, if the server knows.
         #[serde(default)]
         age: Option<Span>,
+        /// Skip whole records for as long as this many bytes are left, and give each chunk's time.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        tail: Option<u32>,
     },
 }
 
@@ -334,6 +337,9 @@ pub struct LogChunk {
     pub offset: u64,
     #[serde(with = "base64_text")]
     pub data: Vec<u8>,
+    /// When it was printed, by the node's clock. Only for a reader of the `tail`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Time>,
 }
 
 impl Hello {

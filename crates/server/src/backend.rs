@@ -9,10 +9,10 @@ use allot_api::{
 };
 use allot_model::api::channel::Purpose;
 use allot_model::api::{
-    Action, Attempt, Change, Changed, Concern, Error, ErrorCode, EventFilter, Explanation,
-    IssuedToken, JobDetails, JobFilter, JobSummary, LogFilter, LogLine, Login, NewLogin, NewStep,
-    NewToken, NewWindow, Node, NumberedEvent, Page, QueueUsage, Role, Step, StepEnd, StepId,
-    Submit, Submitted, Token, UsageFilter, User, WindowStatus,
+    Action, Attempt, AttemptFilter, Change, Changed, Concern, Error, ErrorCode, EventFilter,
+    Explanation, IssuedToken, JobDetails, JobFilter, JobSummary, LogFilter, LogLine, Login,
+    NewLogin, NewStep, NewToken, NewWindow, Node, NumberedEvent, Page, QueueUsage, Role, Step,
+    StepEnd, StepId, Submit, Submitted, Token, UsageFilter, User, WindowStatus,
 };
 use allot_model::{
     Config, ConfigDryRun, DryRun, Entitlement, JobId, JobSpec, Name, QueueStatus, Sample, TaskSet,
@@ -155,11 +155,11 @@ impl View for Backend {
     async fn attempts(
         &self,
         job: JobId,
-        task: Option<u32>,
+        filter: &AttemptFilter,
         after: (u32, u32),
         limit: u32,
     ) -> Result<Vec<Attempt>, Error> {
-        let records = self.term()?.store.attempts(job, task, after, limit).await;
+        let records = self.term()?.store.attempts_in(job, filter, after, limit).await;
         Ok(records.map_err(unreadable)?.into_iter().map(Attempt::from).collect())
     }
 
@@ -168,8 +168,10 @@ impl View for Backend {
         let Summary { state, message, .. } = term.job(job).await?.summary;
         let why = term.scheduler.read(move |scheduler| scheduler.why(job)).await?;
         let evicted = term.store.evictions(job, EVICTIONS_EXPLAINED).await.map_err(unreadable)?;
+        let all = term.store.count_evictions(job).await.map_err(unreadable)?;
+        let evicted_earlier = all.saturating_sub(EVICTIONS_EXPLAINED.into());
         let evicted = evicted.into_iter().map(Attempt::from).collect();
-        Ok(Explanation { state, why: why.unwrap_or_default(), evicted, message })
+        Ok(Explanation { state, why: why.unwrap_or_default(), evicted, evicted_earlier, message })
     }
 
     async fn entitlements(&self, jobs: Vec<JobId>) -> Result<Vec<Entitlement>, Error> {

@@ -31,6 +31,7 @@ pub(crate) struct LogRequest {
     pub(crate) wait: bool,
     pub(crate) stamp: Option<u64>,
     pub(crate) age: Option<Span>,
+    pub(crate) tail: Option<u32>,
 }
 
 #[derive(Default)]
@@ -58,7 +59,7 @@ impl Link {
 
     /// `None` if the connection closes first.
     pub(crate) async fn read_log(&self, wanted: LogRequest) -> Option<Result<LogPage, String>> {
-        let LogRequest { attempt, cursor, wait, stamp, age } = wanted;
+        let LogRequest { attempt, cursor, wait, stamp, age, tail } = wanted;
         let (reader, page) = oneshot::channel();
         let request = {
             let readers = &mut *self.readers();
@@ -66,7 +67,7 @@ impl Link {
             readers.waiting.insert(readers.last_request, reader);
             readers.last_request
         };
-        self.send(Order::ReadLog { request, attempt, cursor, wait, stamp, age });
+        self.send(Order::ReadLog { request, attempt, cursor, wait, stamp, age, tail });
         tokio::select! {
             page = page => page.ok(),
             () = self.outgoing.closed() => None,
@@ -77,7 +78,8 @@ impl Link {
     /// the one question which the agents of every release answer.
     pub(crate) async fn answers(&self) -> bool {
         let attempt = AttemptId { job: JobId(0), task: 0, attempt: 0 };
-        let question = LogRequest { attempt, cursor: 0, wait: false, stamp: None, age: None };
+        let question =
+            LogRequest { attempt, cursor: 0, wait: false, stamp: None, age: None, tail: None };
         self.read_log(question).await.is_some()
     }
 

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use allot_api::Lines;
-use allot_model::JobId;
-use allot_model::api::{Error, LogFilter, LogLine};
+use allot_model::api::{Error, LATEST_ATTEMPTS, LogFilter, LogLine};
+use allot_model::{JobId, Name};
+use allot_store::AttemptRecord;
 use futures_util::{StreamExt, stream};
 use tokio::sync::{Mutex, Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
@@ -28,6 +29,7 @@ struct Relay {
     term: Arc<Term>,
     job: JobId,
     task: Option<u32>,
+    tail: Option<u32>,
     lines: mpsc::Sender<LogLine>,
     /// Held by the one attempt that has a page in memory.
     turn: Arc<Mutex<()>>,
@@ -44,10 +46,10 @@ pub(crate) fn logs(
     pages: Arc<Semaphore>,
 ) -> Lines<LogLine> {
     let (lines, mut receiver) = mpsc::channel(1);
-    let relay =
-        Relay { term, job, task: filter.task, lines, turn: Arc::default(), pages, settled: None };
+    let LogFilter { task, follow, tail } = filter;
+    let relay = Relay { term, job, task, tail, lines, turn: Arc::default(), pages, settled: None };
     tokio::spawn(async move {
-        let all = async { if filter.follow { relay.follow().await } else { relay.read().await } };
+        let all = async { if follow { relay.follow().await } else { relay.read().await } };
         tokio::select! {
             outcome = all => if outcome.is_ok() {
                 relay.send(LogLine::End).await;
@@ -61,22 +63,55 @@ pub(crate) fn logs(
 impl Relay {
     async fn read(&self) -> Result<(), Error> {
         let (mut after, mut absent) = ((0, 0), Vec::new());
+        if self.tail.is_some() {
+            return self.copy_each(self.starts(&mut 0).await?, &mut absent).await;
+        }
         loop {
             let attempts = self.term.store.attempts(self.job, self.task, after, ATTEMPTS_PER_READ);
             let attempts = attempts.await.map_err(unreadable)?;
             let Some(last) = attempts.last() else { return Ok(()) };
             after = (last.details.task, last.details.attempt);
-            for attempt in attempts.into_iter().filter(|attempt| !attempt.is_silent()) {
-                let node = attempt.details.node.clone();
-                let mut source = Source::new(self.clone(), attempt).await?;
-                if !absent.contains(&node)
-                    && tokio::time::timeout(RECONNECT_WAIT, source.until_decided()).await.is_err()
-                {
-                    absent.push(node);
-                }
-                source.copy().await;
-            }
+            self.copy_each(attempts, &mut absent).await?;
         }
+    }
+
+    /// `absent` are the nodes that have been waited for in vain.
+    async fn copy_each(
+        &self,
+        attempts: Vec<AttemptRecord>,
+        absent: &mut Vec<Name>,
+    ) -> Result<(), Error> {
+        for attempt in attempts.into_iter().filter(|attempt| !attempt.is_silent()) {
+            let node = attempt.details.node.clone();
+            let mut source = Source::new(self.clone(), attempt).await?;
+            if !absent.contains(&node)
+                && tokio::time::timeout(RECONNECT_WAIT, source.until_decided()).await.is_err()
+            {
+                absent.push(node);
+            }
+            source.copy().await;
+        }
+        Ok(())
+    }
+
+    /// The next attempts to read, of those that started after `after`, which it moves past them.
+    async fn starts(&self, after: &mut u64) -> Result<Vec<AttemptRecord>, Error> {
+        let store = &self.term.store;
+        if self.tail.is_none() {
+            let starts = store.starts(self.job, self.task, *after, ATTEMPTS_PER_READ).await;
+            let starts = starts.map_err(unreadable)?;
+            *after = starts.last().map_or(*after, |last| last.sequence);
+            return Ok(starts);
+        }
+        let latest = store.latest_starts(self.job, self.task, *after, LATEST_ATTEMPTS + 1).await;
+        let (mut starts, last) = latest.map_err(unreadable)?;
+        *after = last;
+        if starts.len() > LATEST_ATTEMPTS as usize {
+            starts.pop();
+            self.send(LogLine::Cut).await;
+        }
+        starts.sort_by_key(|attempt| attempt.sequence);
+        Ok(starts)
     }
 
     async fn follow(&self) -> Result<(), Error> {
@@ -97,8 +132,7 @@ impl Relay {
         let (mut after, mut followers, mut put_off) = (0, JoinSet::new(), Vec::<Source>::new());
         loop {
             let was_settled = *settled.borrow_and_update();
-            let starts = self.term.store.starts(self.job, self.task, after, ATTEMPTS_PER_READ);
-            let starts = starts.await.map_err(unreadable)?;
+            let starts = self.starts(&mut after).await?;
             if starts.is_empty() && (was_settled || settled.changed().await.is_err()) {
                 followers.join_all().await;
                 for source in put_off {
@@ -107,7 +141,6 @@ impl Relay {
                 return Ok(());
             }
             for attempt in starts {
-                after = attempt.sequence;
                 if attempt.is_silent() {
                     continue;
                 }

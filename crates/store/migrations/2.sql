@@ -12,6 +12,14 @@ WHERE job IN (SELECT id FROM jobs WHERE settled IS NULL)
     );
 CREATE INDEX attempts_unfinished ON attempts (job, task) WHERE unfinished IS NOT NULL;
 
+-- 1 for an attempt that failed or timed out, or by which its task has failed.
+ALTER TABLE attempts ADD COLUMN failed BIGINT;
+UPDATE attempts SET failed = 1
+WHERE record LIKE '%"state":"failed"%' OR record LIKE '%"state":"timed_out"%' OR record LIKE '%"fate":"failed"%';
+CREATE INDEX attempts_failed ON attempts (job, task, attempt) WHERE failed IS NOT NULL;
+-- Absent while it runs, and in the rows of format 1. It has no index, which would cost each write.
+ALTER TABLE attempts ADD COLUMN ended BIGINT;
+
 -- A queue's path that is too long for an index is kept here, and `queue` holds its hash.
 ALTER TABLE usage_steps ADD COLUMN long_queue TEXT;
 -- For a row that older ones were merged into, the length of the day or month from `quarter`.

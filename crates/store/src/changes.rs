@@ -155,11 +155,16 @@ impl Changes {
                 attempt.details.eviction.as_ref().map(|eviction| eviction.time).into(),
                 json(attempt)?,
                 Value::Number((!attempt.has_finished_task()).then_some(1)),
+                Value::Number(attempt.is_failure().then_some(1)),
+                attempt.details.ended.into(),
             ])
         };
         let update = "ON CONFLICT (job, task, attempt) DO UPDATE SET \
-            evicted = excluded.evicted, record = excluded.record, unfinished = excluded.unfinished";
-        let mut statements = insert("INSERT INTO attempts", &self.attempts, row, update)?;
+            evicted = excluded.evicted, record = excluded.record, unfinished = excluded.unfinished, \
+            failed = excluded.failed, ended = excluded.ended";
+        let head = "INSERT INTO attempts \
+            (job, task, attempt, sequence, evicted, record, unfinished, failed, ended)";
+        let mut statements = insert(head, &self.attempts, row, update)?;
         for ((job, attempt), tasks) in &self.superseded {
             statements.extend(tasks.chunks(TASKS_PER_STATEMENT).map(|tasks| {
                 Sql::new("UPDATE attempts SET unfinished = NULL")

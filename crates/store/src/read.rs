@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use allot_model::api::{Environment, JobFilter};
+use allot_model::api::{AttemptFilter, Environment, JobFilter};
 use allot_model::{JobId, JobState, Name, TaskSet, Time};
 use sqlx::Row;
 
@@ -164,9 +164,22 @@ impl Store {
         after: (u32, u32),
         limit: u32,
     ) -> Result<Vec<AttemptRecord>, Error> {
+        self.attempts_in(job, &AttemptFilter { task, ..AttemptFilter::default() }, after, limit)
+            .await
+    }
+
+    /// The same, by a filter whose `page` and `limit` are ignored.
+    pub async fn attempts_in(
+        &self,
+        job: JobId,
+        filter: &AttemptFilter,
+        after: (u32, u32),
+        limit: u32,
+    ) -> Result<Vec<AttemptRecord>, Error> {
         Sql::new("SELECT record FROM attempts")
             .bind("WHERE job =", job)
-            .bind_some("AND task =", task)
+            .bind_some("AND task =", filter.task)
+            .push(if filter.failed { "AND failed IS NOT NULL" } else { "" })
             .push("AND (task, attempt) >")
             .list([after.0, after.1])
             .bind("ORDER BY task, attempt LIMIT", limit)
@@ -189,6 +202,28 @@ impl Store {
             .bind("ORDER BY sequence LIMIT", limit)
             .records(&self.readers)
             .await
+    }
+
+    /// Of the [`starts`](Self::starts) after `after` that may have printed something, those that
+    /// run and then those that ended last. Also gives the `after` for the starts that follow.
+    pub async fn latest_starts(
+        &self,
+        job: JobId,
+        task: Option<u32>,
+        after: u64,
+        limit: u32,
+    ) -> Result<(Vec<AttemptRecord>, u64), Error> {
+        let last =
+            Sql::new("SELECT COALESCE(MAX(sequence), 0) FROM attempts").bind("WHERE job =", job);
+        let last = last.number(&self.readers).await?.unwrap_or(after);
+        let latest = Sql::new("SELECT record FROM attempts")
+            .bind("WHERE job =", job)
+            .bind_some("AND task =", task)
+            .bind("AND sequence >", after)
+            .bind("AND sequence <=", last)
+            .push(r#"AND (record NOT LIKE '%"printed":0%' OR record LIKE '%"log_fault":%')"#)
+            .bind("ORDER BY ended DESC NULLS FIRST, sequence DESC LIMIT", limit);
+        Ok((latest.records(&self.readers).await?, last))
     }
 
     /// Those that have succeeded, or else those that have failed for good.
@@ -234,6 +269,11 @@ impl Store {
             .bind("ORDER BY evicted DESC LIMIT", limit)
             .records(&self.readers)
             .await
+    }
+
+    pub async fn count_evictions(&self, job: JobId) -> Result<u64, Error> {
+        let query = Sql::new("SELECT COUNT(*) FROM attempts WHERE evicted IS NOT NULL");
+        Ok(query.bind("AND job =", job).number(&self.readers).await?.unwrap_or(0))
     }
 }
 

@@ -188,6 +188,9 @@ pub struct AttemptDetails {
     /// Until it is promoted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub on_trial: bool,
+    /// It is lost only in that it was told to stop, for its gang or by a requeue.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stopped: bool,
 }
 
 /// The job, its name, queue and user are the claimant's. A window has only a name.
@@ -446,6 +449,7 @@ impl AttemptDetails {
             unenforced: Vec::new(),
             steps: 0,
             on_trial: false,
+            stopped: false,
         }
     }
 }
@@ -473,6 +477,10 @@ impl AttemptRecord {
     /// It has ended, and has no log.
     pub fn is_silent(&self) -> bool {
         self.printed == Some(0) && self.log_fault.is_none()
+    }
+
+    pub(crate) fn is_failure(&self) -> bool {
+        self.details.state.is_failure() || matches!(self.fate, Some(StoredFate(Fate::Failed)))
     }
 
     /// Its task will not run again.

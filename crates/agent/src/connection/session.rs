@@ -185,9 +185,9 @@ impl Session {
             Order::Open { ticket, attempt, user, purpose } => {
                 self.way.open(ticket, node.target(attempt), user, purpose);
             }
-            Order::ReadLog { request, attempt, cursor, wait, stamp, age } => {
-                let wanted =
-                    Request { attempt, cursor, wait, stamp, age: age.unwrap_or_default().into() };
+            Order::ReadLog { request, attempt, cursor, wait, stamp, age, tail } => {
+                let age = age.unwrap_or_default().into();
+                let wanted = Request { attempt, cursor, wait, stamp, age, tail };
                 let read = self.logs.clone().read(wanted, node.life_of(attempt));
                 self.answer(async move {
                     let (page, permit) = match read.await {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,6 +41,7 @@ pub(crate) struct Request {
     pub(crate) wait: bool,
     pub(crate) stamp: Option<u64>,
     pub(crate) age: Duration,
+    pub(crate) tail: Option<u32>,
 }
 
 /// What the node knows of an attempt's output. It is closed once the attempt has ended.
@@ -84,8 +86,8 @@ impl Reader {
     }
 
     fn read_now(&self, request: Request, has_ended: bool) -> io::Result<LogPage> {
-        let Request { attempt, cursor, stamp, age, .. } = request;
-        Ok(read_page(&self.logs, attempt, stamp, cursor)?.unwrap_or_else(|| {
+        let Request { attempt, cursor, stamp, age, tail, .. } = request;
+        Ok(read_page(&self.logs, attempt, stamp, cursor, tail)?.unwrap_or_else(|| {
             let removal = has_ended.then(|| retention::removal(&self.logs, &self.options, age));
             LogPage { cursor, caught_up: true, removal: removal.flatten(), ..LogPage::default() }
         }))
@@ -98,6 +100,7 @@ pub(super) fn read_page(
     attempt: AttemptId,
     stamp: Option<u64>,
     cursor: u64,
+    tail: Option<u32>,
 ) -> io::Result<Option<LogPage>> {
     let (wanted, position) = ((cursor >> 32) as u32, cursor & u64::from(u32::MAX));
     // Both are opened first: a segment is whole if its successor was there before it was read.
@@ -107,16 +110,26 @@ pub(super) fn read_page(
     }
     segments.retain(|each| each.number >= wanted && (stamp.is_none() || each.stamp == stamp));
     segments.sort_by_key(|segment| segment.number);
-    let has_successor = segments.len() > 1;
-    let Some(segment) = segments.first_mut() else { return Ok(None) };
+    let Some((segment, later)) = segments.split_first_mut() else { return Ok(None) };
+    let has_successor = !later.is_empty();
 
-    let is_capped = segment.number != wanted;
-    let position = if is_capped { 0 } else { position }.max(segment.head_bytes());
+    let mut is_capped = segment.number != wanted;
+    let mut position = if is_capped { 0 } else { position }.max(segment.head_bytes());
+    if let Some(tail) = tail {
+        let in_successor = later.first().map_or(Ok(0), Segment::length)?;
+        let start = match u64::from(tail).checked_sub(in_successor) {
+            Some(rest) => segment.skip(position, rest)?,
+            None => segment.length()?,
+        };
+        // The reader is not told of the cap if it would have skipped that output anyway.
+        is_capped &= start == position;
+        position = start;
+    }
     let mut bytes = Vec::new();
     segment.file.seek(SeekFrom::Start(position))?;
     (&segment.file).take(PAGE_BYTES).read_to_end(&mut bytes)?;
     let mut page = LogPage { gap: is_capped.then(|| CAPPED.to_owned()), ..LogPage::default() };
-    let (used, met_gap) = gather(&bytes, &mut page)?;
+    let (used, met_gap) = gather(&bytes, &mut page, tail.is_some())?;
     let is_exhausted = (bytes.len() as u64) < PAGE_BYTES && !met_gap;
     page.skipped = page.gap.is_some();
     page.caught_up = is_exhausted && !has_successor;
@@ -147,6 +160,30 @@ impl Segment {
         }
     }
 
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.len())
+    }
+
+    /// The last start of a record, from `position` on, that leaves at least `bytes` to read.
+    fn skip(&self, mut position: u64, bytes: u64) -> io::Result<u64> {
+        let Some(latest) = self.length()?.checked_sub(bytes) else { return Ok(position) };
+        let mut buffer = vec![0; 2 * MAX_DATA_BYTES];
+        loop {
+            let length = self.file.read_at(&mut buffer, position)?;
+            let mut used = 0;
+            while let Some((_, _, end)) = record_at(&buffer[..length], used)? {
+                if position + end as u64 > latest {
+                    return Ok(position + used as u64);
+                }
+                used = end;
+            }
+            if used == 0 {
+                return Ok(position);
+            }
+            position += used as u64;
+        }
+    }
+
     fn head_bytes(&self) -> u64 {
         (SEGMENT_NUMBER_BYTES + self.stamp.map_or(0, |_| STAMP_BYTES)) as u64
     }
@@ -154,29 +191,32 @@ impl Segment {
 
 /// Adds whole records to `page`. Returns how many bytes it used, and whether it stopped at a gap,
 /// which only the start of a page can show.
-fn gather(bytes: &[u8], page: &mut LogPage) -> io::Result<(usize, bool)> {
+fn gather(bytes: &[u8], page: &mut LogPage, with_times: bool) -> io::Result<(usize, bool)> {
     let mut used = 0;
-    while let Some((header, rest)) = Header::decode(&bytes[used..]) {
-        if header.length as usize > MAX_DATA_BYTES {
-            return Err(io::Error::other(
-                "the log is damaged, or the cursor is not one of its own",
-            ));
-        }
-        let Some(data) = rest.get(..header.length as usize) else { break };
-        if let Some(gap) = header.gap {
+    while let Some((Header { stream, gap, offset, time, .. }, data, end)) = record_at(bytes, used)?
+    {
+        if let Some(gap) = gap {
             if used > 0 {
                 return Ok((used, true));
             }
             page.gap = Some(gap.to_string());
         }
-        used += Header::BYTES + data.len();
+        used = end;
+        let time = time.filter(|_| with_times);
         match page.chunks.last_mut() {
-            Some(last) if last.stream == header.stream => last.data.extend(data),
-            _ => {
-                let Header { stream, offset, .. } = header;
-                page.chunks.push(LogChunk { stream, offset, data: data.to_vec() });
-            }
+            Some(last) if last.stream == stream && last.time == time => last.data.extend(data),
+            _ => page.chunks.push(LogChunk { stream, offset, data: data.to_vec(), time }),
         }
     }
     Ok((used, false))
+}
+
+/// A record's header, its data and where it ends. `None` unless all of it is in `bytes`.
+fn record_at(bytes: &[u8], start: usize) -> io::Result<Option<(Header, &[u8], usize)>> {
+    let Some((header, rest)) = Header::decode(&bytes[start..]) else { return Ok(None) };
+    if header.length as usize > MAX_DATA_BYTES {
+        return Err(io::Error::other("the log is damaged, or the cursor is not one of its own"));
+    }
+    let parts = rest.split_at_checked(header.length as usize);
+    Ok(parts.map(|(data, rest)| (header, data, bytes.len() - rest.len())))
 }

@@ -6,9 +6,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use allot_model::AttemptId;
 use allot_model::api::OutputStream;
 use allot_model::protocol::Printed;
+use allot_model::{AttemptId, Time};
 
 use super::{Gap, Header, MAX_DATA_BYTES, STAMP_MARK, segment_path};
 use crate::folder::{gone, private};
@@ -44,10 +44,14 @@ impl Writer {
     }
 
     pub(crate) fn write(&mut self, stream: OutputStream, data: &[u8]) {
+        // A log without a stamp is in the first release's form, which has no times.
+        let date = self.stamp.and(SystemTime::UNIX_EPOCH.elapsed().ok());
+        let time = date.map(|date| Time::from_milliseconds(date.as_millis() as u64));
         for piece in data.chunks(MAX_DATA_BYTES) {
             let offset = &mut self.offsets[stream as usize];
             let length = piece.len() as u32;
-            let header = Header { stream, gap: self.open_gap.take(), length, offset: *offset };
+            let header =
+                Header { stream, gap: self.open_gap.take(), length, offset: *offset, time };
             *offset += u64::from(length);
             if let Err(error) = self.append(&[&header.encode(), piece].concat()) {
                 self.skip(Gap::of(&error));

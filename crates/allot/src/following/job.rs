@@ -203,7 +203,9 @@ fn detail(attempt: &Attempt) -> Option<String> {
 
 fn print_attempts(attempts: &[Attempt]) -> Result<()> {
     let mut shown: Vec<_> = attempts.iter().collect();
-    shown.sort_by_key(|attempt| attempt.state == AttemptState::Succeeded);
+    shown.sort_by_key(|attempt| {
+        (!attempt.state.is_failure(), attempt.state == AttemptState::Succeeded)
+    });
     shown.truncate(MOST_ATTEMPTS_SHOWN);
     shown.sort_by_key(|attempt| (attempt.task, attempt.attempt));
     let mut table = Table::new(&[
@@ -221,7 +223,7 @@ fn print_attempts(attempts: &[Attempt]) -> Result<()> {
             &attempt.task,
             &attempt.attempt,
             &attempt.node,
-            &words::name(attempt.state),
+            &if attempt.stopped { "stopped".to_owned() } else { words::name(attempt.state) },
             &words::run_time(attempt.started, attempt.ended),
             &words::or_dash(attempt.cpu_time.map(words::span)),
             &words::or_dash(attempt.peak_memory.map(|peak| words::amount(MEMORY, peak))),

@@ -51,7 +51,7 @@ pub(crate) async fn run(Arguments { job, task, follow, prefix }: Arguments) -> R
         prefix: prefix.then_some(summary.name),
         plain_on_terminal: true,
     };
-    let is_whole = relay(&client, job, LogFilter { task, follow }, manner).await?;
+    let is_whole = relay(&client, job, LogFilter { task, follow, tail: None }, manner).await?;
     Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -68,7 +68,7 @@ pub(crate) async fn relay(
     let mut incomplete = BTreeSet::new();
     loop {
         match lines.next().await? {
-            LogLine::Output { task, attempt, stream, offset, data } => {
+            LogLine::Output { task, attempt, stream, offset, data, .. } => {
                 relay.pass(Origin { task, attempt, stream }, offset, &data)?;
             }
             LogLine::Missing { task, attempt, message } => {
@@ -79,6 +79,7 @@ pub(crate) async fn relay(
                     print::note(format_args!("{warning}: {message}"));
                 }
             }
+            LogLine::Cut => {}
             LogLine::End => {
                 if let more @ 1.. = incomplete.len().saturating_sub(MOST_WARNINGS) {
                     print::note(format_args!("warning: and {more} more; --task shows each task's"));

@@ -27,7 +27,7 @@ pub(crate) async fn run(Arguments { job, format }: Arguments) -> Result<()> {
 }
 
 fn print_explanation(job: JobId, explanation: &Explanation) -> Result<()> {
-    let Explanation { state, why, evicted, message } = explanation;
+    let Explanation { state, why, evicted, evicted_earlier, message } = explanation;
     let headline = match (state, why.reasons.is_empty()) {
         (JobState::Pending, true) => "is about to start",
         (JobState::Pending, false) => "waits:",
@@ -49,6 +49,10 @@ fn print_explanation(job: JobId, explanation: &Explanation) -> Result<()> {
             let by = words::eviction(eviction);
             print::text(format_args!("{noun} {tasks} {verb} evicted from {node} {when} {by}"))?;
         }
+    }
+    if *evicted_earlier > 0 {
+        let more = words::count(*evicted_earlier, "more eviction");
+        print::text(format_args!("and {more}; `allot job {job}` lists its attempts"))?;
     }
     Ok(())
 }

@@ -160,8 +160,10 @@ impl<'a> Console<'a> {
 
     /// The task has ended while no channel was open, so the rest of its output is in its log.
     async fn show_rest(&self) -> Result<()> {
-        let (route, filter) =
-            (format!("/jobs/{}/logs", self.door.job), LogFilter { task: None, follow: true });
+        let (route, filter) = (
+            format!("/jobs/{}/logs", self.door.job),
+            LogFilter { follow: true, ..LogFilter::default() },
+        );
         let mut lines =
             Stream::new(self.door.client, Method::GET, route, |request| request.query(&filter));
         let ((first, shown), mut relay) =
@@ -169,11 +171,11 @@ impl<'a> Console<'a> {
         relay.pass(Origin { task: 0, attempt: first, stream: OutputStream::Stdout }, shown, &[])?;
         loop {
             match lines.next().await? {
-                LogLine::Output { task, attempt, stream, offset, data } if attempt >= first => {
+                LogLine::Output { task, attempt, stream, offset, data, .. } if attempt >= first => {
                     relay.pass(Origin { task, attempt, stream }, offset, &data)?;
                 }
                 LogLine::Missing { message, .. } => print::note(format_args!("warning: {message}")),
-                LogLine::Output { .. } => {}
+                LogLine::Output { .. } | LogLine::Cut => {}
                 LogLine::End => return Ok(()),
             }
         }

@@ -188,7 +188,7 @@ impl Run {
         let relay = |job: &SubmittedJob| {
             let prefix = self.prefix.then(|| job.name.clone());
             let manner = Manner { whole_lines: !is_one_task, prefix, plain_on_terminal: false };
-            logs::relay(client, job.id, LogFilter { task: None, follow: true }, manner)
+            logs::relay(client, job.id, LogFilter { follow: true, ..LogFilter::default() }, manner)
                 .map_ok(|is_whole| self.lacks_output.update(|lacks| lacks || !is_whole))
         };
         let relaying =

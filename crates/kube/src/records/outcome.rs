@@ -13,6 +13,8 @@ pub(crate) struct Outcome {
     pub(super) exit_code: Option<i32>,
     /// Absent for a success.
     pub(super) cause: Option<String>,
+    /// It is lost because the scheduler has deleted it.
+    pub(super) stopped: bool,
 }
 
 /// Why the scheduler itself has deleted a pod.
@@ -46,13 +48,19 @@ impl Outcome {
             (Some(failure), ..) => (AttemptState::Failed, Some(describe(failure))),
             (None, None, None) => (AttemptState::Cancelled, Some("it was deleted".to_owned())),
         };
-        Self { state, exit_code: finish.and_then(|finish| finish.exit_code), cause }
+        let exit_code = finish.and_then(|finish| finish.exit_code);
+        Self { state, exit_code, cause, stopped: state == AttemptState::Lost }
     }
 
     /// Of a pod that a new list lacks.
     pub(crate) fn unseen() -> Self {
         let cause = "it went while the watch of pods was cut off, so its end was not seen";
-        Self { state: AttemptState::Lost, exit_code: None, cause: Some(cause.to_owned()) }
+        Self {
+            state: AttemptState::Lost,
+            exit_code: None,
+            cause: Some(cause.to_owned()),
+            stopped: false,
+        }
     }
 
     /// For a job that fails by this.

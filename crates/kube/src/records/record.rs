@@ -206,6 +206,7 @@ impl Record {
             (outcome.state, outcome.cause) = (AttemptState::Evicted, Some(eviction.remark()));
         }
         (attempt.state, attempt.exit_code) = (outcome.state, outcome.exit_code);
+        attempt.stopped = outcome.stopped && attempt.eviction.is_none();
         attempt.ended = Some(time);
         let told = outcome.cause.as_ref().map(|cause| format!("pod {}: {cause}", run.pod()));
         attempt.message = told.clone().or(attempt.message);

@@ -106,6 +106,7 @@ pub(crate) fn running_attempt(task: u32, attempt: u32, node: Name, started: Time
         time_limit: None,
         steps: 0,
         on_trial: false,
+        stopped: false,
     }
 }
 

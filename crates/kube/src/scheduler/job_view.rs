@@ -260,6 +260,7 @@ impl Scheduler {
         let mut evicted = self.attempts(id);
         evicted.retain(|attempt| attempt.eviction.is_some());
         evicted.sort_by_key(|it| std::cmp::Reverse(it.eviction.as_ref().map(|by| by.time)));
+        let evicted_earlier = evicted.len().saturating_sub(EVICTIONS_EXPLAINED) as u64;
         evicted.truncate(EVICTIONS_EXPLAINED);
         let mut why = Why::default();
         for wait in waits {
@@ -269,7 +270,7 @@ impl Scheduler {
             }
         }
         why.reasons.splice(..0, damage);
-        Some(Explanation { state, why, evicted, message })
+        Some(Explanation { state, why, evicted, evicted_earlier, message })
     }
 
     fn add_why_of_engine(&mut self, job: JobId, why: &mut Why) {

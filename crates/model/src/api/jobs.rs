@@ -205,6 +205,9 @@ pub struct Job {
 #[serde(default, deny_unknown_fields)]
 pub struct AttemptFilter {
     pub task: Option<u32>,
+    /// Only those that failed or timed out, or by which their task has failed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
     /// The `next` of the page before.
     pub page: Option<String>,
     /// The most items to give. Absent: 1000.
@@ -251,6 +254,9 @@ pub struct Attempt {
     /// It is in reserved room, and is evicted if that is needed. Or it was so when it ended.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub on_trial: bool,
+    /// It counts as `lost`, but was stopped on purpose: for its gang's sake, or by a requeue.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stopped: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -266,6 +272,12 @@ pub enum AttemptState {
     Evicted,
     /// Its job was cancelled or scaled down.
     Cancelled,
+}
+
+impl AttemptState {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::TimedOut)
+    }
 }
 
 /// Who took an attempt's room, and by what right.
@@ -307,6 +319,9 @@ pub struct Explanation {
     pub why: Why,
     /// Its latest attempts that were evicted, newest first.
     pub evicted: Vec<Attempt>,
+    /// How many more were evicted before those.
+    #[serde(default)]
+    pub evicted_earlier: u64,
     /// Why it failed or was cancelled.
     pub message: Option<String>,
 }

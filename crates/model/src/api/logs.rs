@@ -4,6 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::base64_text;
+use crate::Time;
+
+/// How many attempts a stream with a `tail` takes up at once.
+pub const LATEST_ATTEMPTS: u32 = 64;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -12,9 +16,12 @@ pub struct LogFilter {
     pub task: Option<u32>,
     /// Go on, also with attempts that have yet to start, until the job is over.
     pub follow: bool,
+    /// Only the end: about this many bytes of each of the 64 attempts that run or ended last. A
+    /// reader that follows and falls further behind skips ahead. Agents of 0.1.0 send all.
+    pub tail: Option<u32>,
 }
 
-/// One line of the stream of a job's output, which covers every attempt.
+/// One line of the stream of a job's output.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum LogLine {
@@ -29,9 +36,15 @@ pub enum LogLine {
         #[serde(with = "base64_text")]
         #[schemars(with = "String")]
         data: Vec<u8>,
+        /// Only with `tail`: when it was printed. If its node does not say, when its attempt
+        /// ended, or else now.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        time: Option<Time>,
     },
     /// This attempt's output, or a part of it, cannot be read.
     Missing { task: u32, attempt: u32, message: String },
+    /// Only with `tail`: earlier attempts are left out.
+    Cut,
     /// The last line. A stream that stops without it was cut off.
     End,
 }

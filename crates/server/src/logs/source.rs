@@ -5,12 +5,12 @@
 
 use std::time::Duration;
 
-use allot_model::AttemptId;
 use allot_model::api::{Error, LogLine};
 use allot_model::protocol::{LogChunk, LogPage, Printed};
+use allot_model::{AttemptId, Time};
 use allot_store::AttemptRecord;
 use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, watch};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::Relay;
 use super::gaps::Gaps;
@@ -21,6 +21,8 @@ const LINE_BYTES: usize = 16 << 10;
 /// A page of no more bytes waits for its reader without a turn.
 const SMALL_PAGE_BYTES: usize = 1 << 10;
 const STALL: Duration = Duration::from_millis(250);
+/// Between two pages of a tail, so that a task that prints without end costs its reader little.
+const TAIL_PAUSE: Duration = Duration::from_millis(200);
 
 pub(super) struct Source {
     relay: Relay,
@@ -65,10 +67,13 @@ impl Source {
         let causes = match self.copy_pages().await {
             Ok(last) => {
                 let (printed, reached) = (self.printed(&last).await, self.reached.iter().sum());
+                // What a tail has skipped of one stream is not missing.
+                let is_counted = self.relay.tail.is_none() || reached == 0;
                 let node = self.record.details.node.clone();
                 if reached == 0 && self.is_node_newer().await {
                     vec![format!("its node, {node}, has been installed anew since it ran")]
                 } else {
+                    let reached = if is_counted { reached } else { u64::MAX };
                     self.gaps.after(&node, &last, reached, printed.as_ref())
                 }
             }
@@ -100,6 +105,9 @@ impl Source {
                     return Ok(page);
                 }
                 (self.cursor, wait) = (page.cursor, page.caught_up);
+                if wait && self.relay.tail.is_some() {
+                    sleep(TAIL_PAUSE).await;
+                }
             }
         }
     }
@@ -124,7 +132,8 @@ impl Source {
         let Some(link) = link else { return Ok(None) };
         let (attempt, cursor, stamp) = (self.id, self.cursor, self.record.stamp);
         let age = self.record.details.ended.map(|ended| self.relay.term.clock.now() - ended);
-        link.read_log(LogRequest { attempt, cursor, wait, stamp, age }).await.transpose()
+        let tail = self.relay.tail;
+        link.read_log(LogRequest { attempt, cursor, wait, stamp, age, tail }).await.transpose()
     }
 
     /// Even a node that is down may return with the attempt, until the job is over.
@@ -149,18 +158,26 @@ impl Source {
                 room.send(self.missing(cause));
             }
         }
-        for LogChunk { stream, offset, data } in std::mem::take(&mut page.chunks) {
+        for LogChunk { stream, offset, data, time } in std::mem::take(&mut page.chunks) {
+            let time = self.relay.tail.map(|_| self.within_attempt(time));
             let reached = &mut self.reached[stream as usize];
             let repeated = reached.saturating_sub(offset).min(data.len() as u64);
             let mut offset = offset + repeated;
             for piece in data[repeated as usize..].chunks(LINE_BYTES) {
                 let Some(room) = room().await else { return false };
-                room.send(LogLine::Output { task, attempt, stream, offset, data: piece.to_vec() });
+                let data = piece.to_vec();
+                room.send(LogLine::Output { task, attempt, stream, offset, data, time });
                 offset = offset.saturating_add(piece.len() as u64);
                 *reached = offset;
             }
         }
         true
+    }
+
+    /// A node's clock may be wrong, and then must not put its output before or after all other.
+    fn within_attempt(&self, time: Option<Time>) -> Time {
+        let end = self.record.details.ended.unwrap_or_else(|| self.relay.term.clock.now());
+        time.unwrap_or(end).max(self.record.details.started).min(end)
     }
 
     /// What the attempt printed. The node forgets that only once the store has it.

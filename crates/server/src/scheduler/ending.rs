@@ -124,18 +124,21 @@ pub(super) fn conclude(attempt: &mut AttemptRecord, ending: Ending, now: Time) {
         Ending::Evicted => AttemptState::Evicted,
         Ending::Withdrawn => AttemptState::Cancelled,
     };
+    let cause = attempt.stop.map(|stop| stop.cause);
+    // Without an end, its node was lost before it could obey.
+    details.stopped = ending == Ending::Lost
+        && details.ended.is_some()
+        && matches!(cause, Some(StopCause::GangBroken | StopCause::Requeued));
     let explanation = if details.ended.is_none() {
         Some("its node went down or was removed")
-    } else if attempt.stop.is_some_and(|stop| stop.cause == StopCause::GangBroken) {
+    } else if cause == Some(StopCause::GangBroken) {
         Some("stopped because another task of its gang failed or was lost")
-    } else if ending == Ending::Lost
-        && attempt.stop.is_some_and(|stop| stop.cause == StopCause::Requeued)
-    {
+    } else if ending == Ending::Lost && cause == Some(StopCause::Requeued) {
         Some("its job was requeued")
     } else {
         None
     };
-    if attempt.stop.is_some_and(|stop| stop.cause == StopCause::FirstEnded) {
+    if cause == Some(StopCause::FirstEnded) {
         (details.exit_code, details.signal, details.message) = (Some(0), None, None);
     }
     details.message = details.message.take().or(explanation.map(str::to_owned));

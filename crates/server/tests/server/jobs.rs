@@ -196,6 +196,28 @@ async fn attempts_are_paged_by_task() {
 }
 
 #[tokio::test]
+async fn a_gangs_failure_is_listed_apart_from_the_tasks_that_were_stopped_for_it() {
+    let mut cluster = Cluster::start().await;
+    let id = cluster.submit(json!({"tasks": 3, "gang": true})).await;
+    let mut agent = Agent::join(&cluster, hello("n1", 3)).await;
+    let mut attempts = Vec::new();
+    for _ in 0..3 {
+        attempts.push(agent.started().await.attempt);
+    }
+    agent.exit(attempts[1], 3).await;
+    agent.end(interrupted(attempts[0], Interruption::Stopped)).await;
+    drop(agent);
+    cluster.lose_all_nodes().await;
+
+    let route = format!("/jobs/{id}/attempts?failed=true");
+    let failed: Page<Attempt> = cluster.get(&route).await.unwrap();
+    assert_eq!(Vec::from_iter(failed.items.iter().map(|own| own.task)), [1]);
+    let ends = cluster.job(id).await.attempts.into_iter().map(|own| (own.state, own.stopped));
+    let (lost, failed) = (AttemptState::Lost, AttemptState::Failed);
+    assert_eq!(Vec::from_iter(ends), [(lost, true), (failed, false), (lost, false)]);
+}
+
+#[tokio::test]
 async fn a_cancelled_job_holds_its_room_until_its_processes_are_gone() {
     let cluster = Cluster::start().await;
     let mut agent = Agent::join(&cluster, hello("n1", 1)).await;

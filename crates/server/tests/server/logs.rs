@@ -1,8 +1,8 @@
 //! Output on its way from nodes to clients.
 
-use allot_model::api::{LogLine, OutputStream};
+use allot_model::api::{LATEST_ATTEMPTS, LogLine, OutputStream};
 use allot_model::protocol::{Ended, Exit, Hello, LogChunk, LogPage, Order, Printed, Report};
-use allot_model::{AttemptId, JobId};
+use allot_model::{AttemptId, JobId, Time};
 use reqwest::Method;
 use serde_json::json;
 
@@ -28,12 +28,12 @@ async fn serve(
     });
     let (request, asked, offset) = read.await;
     assert_eq!(asked, attempt);
-    let chunks = vec![LogChunk { stream: STREAM, offset, data: data.to_vec() }];
+    let chunks = vec![LogChunk { stream: STREAM, offset, data: data.to_vec(), time: None }];
     let cursor = offset + data.len() as u64;
     let page = LogPage { chunks, cursor, caught_up: true, complete, ..LogPage::default() };
     agent.report(Report::Log { request, page: Ok(page) }).await;
     let AttemptId { task, attempt, .. } = attempt;
-    Some(LogLine::Output { task, attempt, stream: STREAM, offset, data: data.to_vec() })
+    Some(LogLine::Output { task, attempt, stream: STREAM, offset, data: data.to_vec(), time: None })
 }
 
 #[tokio::test]
@@ -75,6 +75,37 @@ async fn following_covers_later_attempts_and_outlasts_a_reconnect() {
 }
 
 #[tokio::test]
+async fn a_tail_has_the_attempts_that_ended_last_with_times_that_are_possible() {
+    let cluster = Cluster::start().await;
+    let id = cluster.submit(json!({"tasks": LATEST_ATTEMPTS + 2, "restart": false})).await;
+    let mut agent = Agent::join(&cluster, hello("n1", 2)).await;
+    let longest = agent.started().await.attempt;
+    for _ in 0..=LATEST_ATTEMPTS {
+        agent.run_one().await;
+    }
+    let printed = Some(Printed { bytes: 9000, fault: None });
+    agent.end(Ended { printed, ..ended(longest, Exit::Code(1)) }).await;
+
+    let attempts = cluster.job(id).await.attempts;
+    let mut lines = logs(&cluster, id, "tail=100").await;
+    assert_eq!(lines.next().await, Some(LogLine::Cut));
+    for own in attempts.iter().filter(|own| ![1, 2].contains(&own.task)) {
+        // A clock that is far behind, and then agents of the first release.
+        let (given, time) = match own.task {
+            0 => (Some(Time::ZERO), Some(own.started)),
+            _ => (None, own.ended),
+        };
+        let (stream, offset, data) = (STREAM, 10, b"end".to_vec());
+        let chunks = vec![LogChunk { stream, offset, data: data.clone(), time: given }];
+        let page = LogPage { chunks, caught_up: true, complete: true, ..LogPage::default() };
+        assert!(matches!(agent.answer_read(page).await, Order::ReadLog { tail: Some(100), .. }));
+        let line = LogLine::Output { task: own.task, attempt: 1, stream, offset, data, time };
+        assert_eq!(lines.next().await, Some(line));
+    }
+    assert_eq!(lines.next().await, Some(LogLine::End));
+}
+
+#[tokio::test]
 async fn output_on_a_node_that_is_down_is_reported_missing() {
     let mut cluster = Cluster::start().await;
     let id = cluster.submit(json!({})).await;
@@ -93,7 +124,7 @@ async fn missing(lines: &mut Lines) -> Vec<String> {
     loop {
         match lines.next().await.unwrap() {
             LogLine::Missing { message, .. } => causes.push(message),
-            LogLine::Output { .. } => {}
+            LogLine::Output { .. } | LogLine::Cut => {}
             LogLine::End => return causes,
         }
     }
@@ -105,7 +136,7 @@ async fn output_that_is_missing_is_said_to_be_with_its_cause() {
         |bytes, fault: Option<&str>| Some(Printed { bytes, fault: fault.map(str::to_owned) });
     let empty = LogPage { caught_up: true, complete: true, ..LogPage::default() };
     let expired = LogPage { removal: Some("--log-retention of 7d".into()), ..empty.clone() };
-    let chunks = vec![LogChunk { stream: STREAM, offset: 0, data: b"abc".to_vec() }];
+    let chunks = vec![LogChunk { stream: STREAM, offset: 0, data: b"abc".to_vec(), time: None }];
     let three = LogPage { chunks, ..empty.clone() };
     for (printed, page, causes) in [
         (printed(3, None), &three, &[][..]),

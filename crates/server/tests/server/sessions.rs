@@ -1,7 +1,7 @@
 //! What a browser may do.
 
 use allot_model::JobState;
-use allot_model::api::{ErrorCode, Identity, IssuedToken, Session, SignIn};
+use allot_model::api::{Changed, ErrorCode, Identity, IssuedToken, Session, SignIn};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ async fn browser(of: &Client) -> Client {
 }
 
 #[tokio::test]
-async fn even_an_admins_session_can_only_read_and_cancel() {
+async fn even_an_admins_session_can_only_read_cancel_hold_release_and_retry() {
     let cluster = Cluster::start().await;
     let (job, browser) = (cluster.submit(json!({})).await, browser(&cluster).await);
     assert!(browser.get::<Identity>("/identity").await.unwrap().admin);
@@ -37,8 +37,19 @@ async fn even_an_admins_session_can_only_read_and_cancel() {
         assert_eq!(refusal.code, ErrorCode::Forbidden, "{route}");
     }
     assert!(Agent::dial(&browser).await.is_err());
+    let change = async |change: Value| {
+        browser.post::<Changed>("/jobs/change", json!({"change": change, "jobs": [job]})).await
+    };
+    for beyond in
+        [json!("requeue"), json!({"update": {"priority": 1}}), json!({"signal": {"name": "TERM"}})]
+    {
+        assert_eq!(change(beyond).await.unwrap_err().code, ErrorCode::Forbidden);
+    }
+    assert!(change(json!("hold")).await.unwrap().jobs[0].held);
+    assert!(!change(json!("release")).await.unwrap().jobs[0].held);
     browser.act(&format!("/jobs/{job}/cancel")).await;
     assert_eq!(cluster.state(job).await, JobState::Cancelled);
+    assert_eq!(change(json!("retry")).await.unwrap().jobs[0].retry_of, Some(job));
 }
 
 #[tokio::test]
@@ -54,6 +65,8 @@ async fn a_session_outlasts_a_restart_and_has_only_its_tokens_rights_and_life() 
     assert!(!browser.job(job).await.may_manage);
     let cancel = browser.call(Method::POST, &format!("/jobs/{job}/cancel"), None).await;
     assert_eq!(cancel.unwrap_err().code, ErrorCode::Forbidden);
+    let hold = browser.post::<Changed>("/jobs/change", json!({"change": "hold", "jobs": [job]}));
+    assert_eq!(hold.await.unwrap().refused[0].error.code, ErrorCode::Forbidden);
     cluster.call(Method::DELETE, &format!("/tokens/{}", token.details.id), None).await.unwrap();
     assert_eq!(browser.get::<Value>("/jobs").await.unwrap_err().code, ErrorCode::Unauthenticated);
 }

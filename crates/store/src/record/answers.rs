@@ -77,6 +77,7 @@ impl From<AttemptRecord> for Attempt {
             unenforced,
             steps,
             on_trial,
+            stopped,
         } = details;
         Self {
             task,
@@ -99,6 +100,7 @@ impl From<AttemptRecord> for Attempt {
             time_limit,
             steps,
             on_trial,
+            stopped,
         }
     }
 }

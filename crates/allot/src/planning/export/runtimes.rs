@@ -69,7 +69,7 @@ fn best_runs(job: &Job, now: Time) -> Vec<Run> {
             None => ran,
         };
         let has_succeeded = attempt.state == AttemptState::Succeeded;
-        let has_failed = matches!(attempt.state, AttemptState::Failed | AttemptState::TimedOut);
+        let has_failed = attempt.state.is_failure();
         let best = tasks.entry(attempt.task).or_default();
         *best = Run { has_succeeded, is_whole: has_succeeded || has_failed, length }.max(*best);
     }

@@ -188,6 +188,7 @@ impl Server {
             wait: true,
             stamp: None,
             age: None,
+            tail: None,
         });
         self.take("a page comes", |report| match report {
             Report::Log { page, .. } => Some(page.clone().unwrap()),
