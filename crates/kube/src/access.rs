@@ -29,7 +29,7 @@ const TRUSTED_FOR: Duration = Duration::from_secs(30);
 const REFUSED_FOR: Duration = Duration::from_secs(10);
 const MAX_TOKENS: usize = 4096;
 const MAX_TOKEN_BYTES: usize = 16 << 10;
-/// For tokens that have never been valid, and as many again for those that have.
+/// The rate for tokens that have never been valid. Those that have been get as much again.
 const TOKEN_REVIEWS_PER_SECOND: u32 = 20;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -39,7 +39,8 @@ pub(crate) struct Access {
     client: Client,
     admin_token: String,
     audience: String,
-    /// Apart, so that a stream of bad tokens neither pushes out good ones nor delays their renewal.
+    /// Kept apart from refused tokens, so that a stream of bad ones neither pushes out good ones
+    /// nor delays their renewal.
     admitted: Recent<Digest, (Arc<UserInfo>, Instant)>,
     refused: Recent<Digest, (Error, Instant)>,
     renewals: Pace,

@@ -35,7 +35,7 @@ pub(crate) struct Backend {
     pub(crate) metrics: Arc<Metrics>,
     /// The way to the scheduler, while this replica leads and has read the cluster.
     pub(crate) scheduler_inbox: watch::Sender<Weak<Sender<Message>>>,
-    /// What keeps the past from outliving this leader.
+    /// The fault, if any, that keeps the past from being saved for the next leader.
     pub(crate) past_fault: watch::Sender<Option<String>>,
     pub(crate) history: History,
 }
@@ -83,7 +83,7 @@ impl Backend {
     }
 }
 
-/// Of the scheduler of one term.
+/// Asks the scheduler of one term.
 async fn ask<T: Send + 'static>(
     inbox: &Weak<Sender<Message>>,
     question: impl FnOnce(&mut Scheduler) -> T + Send + 'static,
@@ -201,7 +201,8 @@ impl View for Backend {
     }
 
     async fn concerns(&self) -> Result<Vec<Concern>, Error> {
-        // Clients of earlier releases know no code of its own, and the server's faults have this.
+        // Clients of earlier releases would not know a new code, so this uses the one that the
+        // server's faults have.
         let code = ConcernCode::JobCannotStart;
         let concern = |message| Concern { code, message, node: None, queue: None, job: None };
         let faults = self.config_faults.all().into_iter().chain(self.past_fault.borrow().clone());

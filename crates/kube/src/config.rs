@@ -85,7 +85,7 @@ fn read(Source { name, bytes }: &Source) -> Result<(Config, Vec<String>), FileEr
     } else {
         (with_defaults(YamlFile::read(name, &bytes[..])?.config()?), Vec::new())
     };
-    // Either would otherwise be a limit that never applies.
+    // Without a note, either of these would be a limit that silently never applies.
     let tree = serde_json::to_value(&config).map_err(|error| FileError::new(name, error))?;
     if names_resource(&tree, "pods") {
         notes.push(format!("{name}: a quota of `pods` has no effect; use max_running_jobs"));

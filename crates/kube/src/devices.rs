@@ -100,7 +100,8 @@ impl Devices {
                 (Reach::Node(_), [_, ..]) => {
                     takers.iter().any(|taker| *self.claims.hold(taker) != Hold::Foreign)
                 }
-                // Who has a networked device is left out, or each change would be one of all nodes.
+                // A networked device counts whoever has it. Otherwise each change of its holder
+                // would change all nodes.
                 _ => !device.is_left_alone,
             }
         };

@@ -119,7 +119,8 @@ pub(crate) struct Owner {
     controller: bool,
 }
 
-/// All versions count as equal, so that a heartbeat or a field that is not kept is no change.
+/// A resource version. All compare as equal, so that a heartbeat, or a change to a field that is
+/// not kept, is no news.
 #[derive(Debug, Clone, Default, Deserialize)]
 pub(crate) struct Version(pub(crate) String);
 

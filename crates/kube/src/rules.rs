@@ -45,7 +45,7 @@ pub(crate) struct Rules {
     neighbours: Option<Neighbours>,
 }
 
-/// A pod that a supposed adds (1) or takes away (-1), and its node.
+/// A pod that a supposition adds (1) or takes away (-1), and its node.
 type TrialChange<'a> = (&'a Presence, &'a str, i64);
 
 impl SharedRules {

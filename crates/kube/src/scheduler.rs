@@ -226,8 +226,9 @@ impl Scheduler {
         let (trials, others): (BTreeSet<_>, _) = take(&mut self.agenda.pods)
             .into_iter()
             .partition(|id| pod(id).is_some_and(trials::is_marked));
-        // No reservation is recorded. So all that waits has to be ahead of the trials before the
-        // first round, or they would be promoted in the room that it is about to reserve again.
+        // No reservation is recorded. So all waiting pods must reach the engine before the trials
+        // do. Otherwise the first round would promote trials in the room that those pods are about
+        // to reserve again.
         let goes_first = |id: &PodId| {
             !trials.is_empty()
                 || pod(id).is_some_and(|pod| pod.node.is_some() || pod.nominated.is_some())

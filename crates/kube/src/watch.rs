@@ -93,7 +93,7 @@ struct Watched<K> {
 
 impl<'de, K: Kind> Deserialize<'de> for Watched<K> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        // Finding where it ends builds nothing, and has no limit of depth.
+        // Finding where the object ends builds nothing, and has no limit of depth.
         let object = Reading::<K>::of(<&RawValue>::deserialize(from)?);
         let resource_version = object.named().map(|it| it.meta().resource_version.0.clone());
         Ok(Self { object, meta: ObjectMeta { resource_version, ..ObjectMeta::default() } })

@@ -212,7 +212,8 @@ impl Action {
                 if *is_first {
                     condition["lastTransitionTime"] = json!(Timestamp::now());
                 }
-                // With the version, it cannot overwrite a binding that has overtaken it.
+                // With the pod's version, the write cannot overwrite a binding that was made in the
+                // meantime.
                 set_status(json!({"resourceVersion": version}), json!({"conditions": [condition]}))
             }
         }

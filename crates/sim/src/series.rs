@@ -51,7 +51,8 @@ impl Series {
         let moment = by as f64 * time as f64;
         self.spans.push(Changes { index: time >> self.shift, net: by, moment });
         self.merge_from(self.spans.len().saturating_sub(2));
-        // With this many spans the run is so long that no grid has steps as short as the new ones.
+        // With this many spans, the run is so long that every grid has longer steps than the merged
+        // spans. So merging loses nothing.
         while self.spans.len() as u64 > 2 * MAX_STEPS {
             self.shift += 1;
             self.spans.iter_mut().for_each(|span| span.index >>= 1);

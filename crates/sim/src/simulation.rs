@@ -196,7 +196,8 @@ impl<'a> Simulation<'a> {
         let postponed = self.postponed.first().map(|(until, _)| *until);
         let input =
             [self.machines.next_report(), change, arrival, postponed].into_iter().flatten().min();
-        // Behind tasks that never end, a reservation would time out and return for ever.
+        // Without a horizon, a reservation behind tasks that never end would time out and return
+        // for ever.
         let last =
             || self.workload.windows.iter().map(|it| it.until).fold(self.last_activity, Time::max);
         let horizon = input.unwrap_or_else(|| last() + self.patience);

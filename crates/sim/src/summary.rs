@@ -54,7 +54,7 @@ pub struct Figures {
     pub never_started_jobs: usize,
     /// These are not among `jobs`.
     pub rejected_jobs: usize,
-    /// Tasks, each time that one was evicted.
+    /// How many times a task was evicted.
     pub evictions: u64,
     /// For each resource, amounts times the seconds of attempts that were evicted or lost.
     pub work_lost: BTreeMap<String, f64>,

@@ -27,7 +27,7 @@ pub struct QueueTimeline {
     pub used: BTreeMap<String, Series>,
     /// Tasks.
     pub waiting: Series,
-    /// Its own, at the end of the run.
+    /// The queue's own guarantee, at the end of the run.
     pub guaranteed: Resources,
 }
 

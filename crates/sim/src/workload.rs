@@ -25,7 +25,7 @@ pub struct Workload {
     ids: HashMap<Name, JobId>,
     /// In the order in which they apply.
     pub(crate) changes: Vec<(Time, Change)>,
-    /// All are known from the start.
+    /// Each is known from the start, unless it says when it was `created`.
     pub(crate) windows: Vec<Window>,
     origin: Origin,
     /// Of the nodes that were given apart from it.

@@ -47,7 +47,8 @@ pub fn run_on_node(arguments: &[OsString]) -> ExitCode {
         }
         [HOLD, ref manner @ ..] => conclude(1, holder::run(manner == [TETHERED])),
         [BRIDGE, socket, ref manner @ ..] => conclude(1, door::bridge(socket, manner == [START])),
-        // It leaves the script's processes, so that a signal for steps finds it.
+        // The daemon detaches from the script's processes, so that a signal meant for steps finds
+        // it.
         [DAEMON, socket] if nix::unistd::daemon(true, true).is_ok() => {
             conclude(1, daemon::run(socket))
         }
@@ -97,7 +98,8 @@ pub(crate) fn own_attempt() -> Option<AttemptId> {
     Some(AttemptId { job: JobId(job), task, attempt })
 }
 
-/// The variables alone may have travelled to another machine.
+/// Whether this process runs in the attempt's room. Its variables alone do not prove that, since
+/// they may have travelled to another machine.
 pub(crate) fn is_within(attempt: AttemptId) -> bool {
     own_attempt() == Some(attempt)
         && variable("ALLOT_SCRATCH").is_ok_and(|it| std::path::Path::new(&it).is_dir())

@@ -27,16 +27,17 @@ use super::{TRUSTED_FOR, ask, tenant_of};
 
 /// For all users together, and as many again to renew what they have been let into.
 const REVIEWS_PER_SECOND: u32 = 200;
-/// For each user, and in searches for each tenant.
+/// How many reviews one user has under way at once, and one tenant in searches.
 const AT_ONCE: usize = 8;
 const MAX_USERS: usize = 512;
-/// A denial holds for so long for each namespace of the cluster, or else for `TRUSTED_FOR`.
+/// A denial holds for this long times the number of namespaces, and for at least `TRUSTED_FOR`.
 const DENIED_FOR_EACH: Duration = Duration::from_millis(300);
 /// How long a request waits for the answers that it needs, and for those that it can do without.
 const PATIENCE: (Duration, Duration) = (Duration::from_secs(20), Duration::from_millis(500));
 /// To Kubernetes, the namespace with no name means all of them.
 const EVERYWHERE: &str = "";
-/// With these, each token of one service account would cost a review of every namespace.
+/// These fields differ from token to token. If they were part of the key, each token of one service
+/// account would cost a review of every namespace.
 const OF_ONE_TOKEN: [&str; 5] = ["credential-id", "pod-name", "pod-uid", "node-name", "node-uid"];
 
 pub(super) struct Namespaces {
@@ -164,8 +165,8 @@ impl Rights {
         self.verdicts().retain(|name, _| **name == *EVERYWHERE || all.binary_search(name).is_ok());
     }
 
-    /// Those with no verdict or an old grant, and those with an old denial. The latter count as
-    /// asked from now on.
+    /// Two lists: the namespaces with no verdict or an old grant, and those with an old denial. The
+    /// latter count as asked from now on.
     fn take_due(&self, among: &[Name], denied_for: Duration) -> (Vec<Name>, Vec<Name>) {
         let (mut verdicts, mut unsure, mut denied) = (self.verdicts(), Vec::new(), Vec::new());
         for name in among {
@@ -195,7 +196,7 @@ impl Reviewer {
         stream::iter(namespaces).map(Ok).try_for_each_concurrent(AT_ONCE, review).await
     }
 
-    /// What a user who is let in has to wait for does not queue behind anyone's search.
+    /// Renewing a user's grant does not queue behind anyone's search, since a request waits for it.
     async fn turn(&self, rights: &Rights, namespace: &str) {
         let last = rights.verdicts().get(namespace).copied();
         if last.is_some_and(|last| last.is_allowed || namespace == EVERYWHERE) {

@@ -16,11 +16,12 @@ use crate::access::tenant_of;
 use crate::records::Found;
 use crate::term::Message;
 
-/// The admin's come on top.
+/// Streams of all users together. The admin's do not count toward it.
 const MAX_IN_ALL: usize = 1024;
 /// The service accounts of one namespace count as one user.
 const MAX_PER_USER: usize = 64;
-/// Between two reads of one stream, so that its cost to the scheduler does not follow the pods'.
+/// The pause between two reads of one stream, so that its cost to the scheduler does not grow with
+/// the rate of events.
 const PAUSE: Duration = Duration::from_millis(200);
 
 /// Each open stream holds a copy of its user's entry. The admin has no name here.

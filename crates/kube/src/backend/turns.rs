@@ -13,7 +13,7 @@ use crate::scheduler::Scheduler;
 use crate::term::Message;
 
 const AT_ONCE: usize = 4;
-/// A place is taken for this many times as long as its question took.
+/// A reader's place stays taken for this many times as long as its question took.
 const REST: u32 = 4 * AT_ONCE as u32;
 /// A timer cannot wait for less.
 const SHORTEST_REST: Duration = Duration::from_millis(1);

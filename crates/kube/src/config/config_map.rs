@@ -13,7 +13,7 @@ use crate::lease::Freshness;
 use crate::object::{Change, ConfigMap, Table};
 use crate::write::{Event, Target, post_event};
 
-/// YuniKorn runs without it. Any other that is missing has more likely been misnamed.
+/// YuniKorn runs without this ConfigMap. Any other that is missing has more likely been misnamed.
 pub(super) const OPTIONAL: &str = "yunikorn-configs";
 
 pub(super) struct Follower {
@@ -58,7 +58,7 @@ impl Follower {
         );
     }
 
-    /// A version that still waits for the copy gives way to the next.
+    /// If a version still waits for the saved copy when the next comes, it is dropped for that one.
     async fn take_each(&self, mut versions: mpsc::UnboundedReceiver<Option<ConfigMap>>) {
         let mut next = versions.recv().await;
         while let Some(version) = next {
@@ -101,8 +101,8 @@ impl Follower {
         Err(error)
     }
 
-    /// Takes up the copy if nothing is in force. Returns whether it is sure that no queues have
-    /// ever been given.
+    /// Takes up the saved copy if no configuration is in force. Returns true if it is certain that
+    /// no queues have ever been given.
     async fn fall_back(&self) -> bool {
         if self.in_force.borrow().is_none() {
             match self.copy.recall().await {

@@ -23,7 +23,7 @@ pub(super) fn follow<T: Document>(
     tasks.spawn(async move {
         match path {
             Some(path) => poll(&path, bytes, &publisher).await,
-            // A term ends if the publisher goes.
+            // This must not end, since a term ends if its publisher goes.
             None => std::future::pending().await,
         }
     });

@@ -74,7 +74,7 @@ impl Written {
     }
 }
 
-/// Any other form would mean another time to each replica that reads it.
+/// Accepts only a fixed time. Any other form would mean another time to each replica that reads it.
 fn fixed(when: When, key: &str) -> Result<Time, Invalid> {
     match when {
         When::At(time) if time >= EARLIEST => Ok(time),

@@ -179,7 +179,7 @@ impl Catalog {
 }
 
 impl<'a> Shelf<'a> {
-    /// No other slice has had it, nor has this one with other devices.
+    /// A number that no other slice has had. A slice gets a new one when its devices change.
     pub(super) fn serial(self) -> u64 {
         self.listing.serial
     }

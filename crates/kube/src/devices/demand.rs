@@ -27,7 +27,8 @@ pub(crate) struct Demand {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Want {
-    /// The claim's key, unless it is open and the pod's alone. Then its name makes no difference.
+    /// The claim's key. Absent if the claim is open and the pod's alone, since its name then makes
+    /// no difference.
     pub(super) key: Option<Name>,
     pub(super) need: Need,
 }
@@ -78,7 +79,7 @@ pub(crate) struct Stake {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Hindrance {
     Waiting(String),
-    /// It follows "it requires".
+    /// Its text is worded to follow "it requires".
     Unsupported(String),
     Rejected(String),
     /// Its namespace has had its share of the scheduler's time for now.

@@ -33,7 +33,8 @@ pub(crate) enum Lasts {
     ForNow,
 }
 
-/// What like pods were offered. It is kept for a second, since it takes a look at every node.
+/// What like pods were offered. It is kept for a second, since working it out takes a look at every
+/// node.
 #[derive(Debug, Default)]
 pub(super) struct Offers {
     /// That second, and the version of the catalog.
@@ -145,7 +146,8 @@ impl Devices {
     }
 }
 
-/// A new amount costs the pod its place in the queue, so it has to be one that is free.
+/// Changing its amount costs the pod its place in the queue, so it changes only to an amount that
+/// is free.
 fn choose<'a>(
     offers: &'a [Offer],
     present: Option<&Counts>,

@@ -21,7 +21,7 @@ const KEPT_SECONDS: u64 = 600;
 /// An error may quote a value, which a selector can make large.
 const MAX_ERROR_BYTES: usize = 200;
 
-/// Equal expressions share one, so selections are equal only if they are the same.
+/// Equal expressions share one selection, so two selections are compared by their addresses.
 #[derive(Debug)]
 pub(super) struct Selection {
     selectors: Vec<Selector>,

@@ -35,7 +35,7 @@ pub(super) struct Selector {
 pub(super) struct Subject(Context<'static, 'static>);
 
 impl Selector {
-    /// The error follows "it requires".
+    /// An error is worded to follow "it requires".
     pub(super) fn compile(text: &str) -> Result<Self, String> {
         if text.len() > MAX_BYTES {
             return Err(format!("a selector of more than {MAX_BYTES} bytes"));

@@ -36,7 +36,8 @@ impl Shares {
 }
 
 impl Share {
-    /// Any one piece of work is allowed while some of the share is left, so all get their turn.
+    /// Any one piece of work is allowed while some of the share is left, so that even a large piece
+    /// gets its turn.
     pub(super) fn spend(&mut self, steps: u64) -> Result<(), Hindrance> {
         if self.0 >= STEPS_AT_ONCE {
             return Err(Hindrance::Busy);

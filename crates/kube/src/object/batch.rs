@@ -11,7 +11,7 @@ const DEFAULT_BACKOFF_LIMIT: i64 = 6;
 /// Those of a container that SIGKILL or SIGTERM has ended.
 const EXIT_CODES: [i64; 2] = [137, 143];
 
-/// It keeps no count of successes, so that most of them are no change.
+/// A Job. Its count of successes is not kept, so that most successes are no news.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(from = "RawJob")]
 pub(crate) struct BatchJob {
@@ -136,7 +136,8 @@ impl BatchJob {
 }
 
 impl Rule {
-    /// An evicted pod's exit code is not known, so a rule on that counts only against it.
+    /// An evicted pod's exit code is not known in advance. So a rule on exit codes counts only if
+    /// it would keep the pod from being replaced.
     fn decides_eviction(&self) -> bool {
         let is_met = |pattern: &Pattern| {
             pattern.kind == "DisruptionTarget"

@@ -228,7 +228,7 @@ impl ClassSpec {
     }
 }
 
-/// Such a configuration must not reach a driver.
+/// A configuration with a part that could not be read must not reach a driver.
 pub(super) fn has_unreadable_part(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().any(has_unreadable_part),

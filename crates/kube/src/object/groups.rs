@@ -34,7 +34,8 @@ pub(crate) struct GroupNeeds {
     pub(crate) resources: Resources,
 }
 
-/// All count as equal, since the status is allot's own word and no news to the group's pods.
+/// All statuses compare as equal, since allot itself writes them and they are no news to the
+/// group's pods.
 #[derive(Debug, Clone)]
 pub(crate) struct GroupStatus {
     pub(crate) phase: String,
@@ -124,7 +125,7 @@ impl GroupNeeds {
         }
         let members = usize::try_from(field::<i64>(spec, "minMember")?).unwrap_or(0).max(1);
         let mut roles: BTreeMap<String, usize> = field(spec, "minTaskMember")?;
-        // Volcano too ignores them then.
+        // Volcano too ignores the roles if they need more members than the group does.
         if roles.values().copied().fold(0, usize::saturating_add) > members {
             roles.clear();
         }
@@ -152,7 +153,7 @@ impl From<Raw> for LeaderWorkerSet {
     }
 }
 
-/// The API server does this to a pod, but not to a template.
+/// Requests default to limits. The API server does this to a pod, but not to a template.
 fn request_the_limits(spec: &mut Value) {
     for list in ["containers", "initContainers"] {
         let containers = spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();

@@ -38,7 +38,8 @@ pub(crate) struct Archive<'a> {
     name: String,
     /// What the next save is conditional on. Absent: the object has to be stamped first.
     version: Option<String>,
-    /// Until it has been read, a save would wipe out what the scheduler does not know.
+    /// Whether the stored past has been read. Until then, a save would wipe out what the scheduler
+    /// does not know.
     is_read: bool,
     /// The scheduler has handed over something that is not stored yet.
     is_behind: bool,
@@ -109,7 +110,7 @@ impl<'a> Archive<'a> {
         }
     }
 
-    /// At a clean stop, which it holds up only so long.
+    /// Saves once more at a clean stop, but holds that up only briefly.
     pub(crate) async fn close(&mut self) {
         if self.is_read && timeout(TIMEOUT, self.save()).await.is_err() {
             tracing::warn!("had no time to save the past in ConfigMap {}", self.name);

@@ -102,7 +102,8 @@ impl Usage {
         let queues = self.accounts.entry(holding.namespace.clone()).or_default();
         let has =
             |queue: &str, user: &str| queues.get(queue).is_some_and(|it| it.contains_key(user));
-        // While the common account exists, no other is added, so a pod leaves the one that it entered.
+        // While the common account exists, no other is added. So a pod always leaves the same
+        // account that it entered.
         let is_own = has(&holding.queue, &holding.user)
             || !has(OTHER, OTHER)
                 && queues.values().map(BTreeMap::len).sum::<usize>() < MAX_ACCOUNTS_PER_NAMESPACE;

@@ -30,8 +30,8 @@ pub(crate) struct Presence {
 }
 
 impl Presence {
-    /// Of a pod that another scheduler is making room for. It keeps others off its ports and away,
-    /// but it may not come, so nobody counts on being near it.
+    /// The presence of a pod that another scheduler is making room for. Its ports and anti-affinity
+    /// keep others away. It may never come, so it satisfies nobody's affinity.
     pub(crate) fn expected(constraints: &Constraints) -> Arc<Self> {
         Arc::new(Self {
             anti_affinity: constraints.anti_affinity.clone(),

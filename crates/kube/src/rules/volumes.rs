@@ -64,7 +64,7 @@ impl Rules {
         let here = neighbours.iter().map(|other| (*other, node));
         let elsewhere = changes.iter().filter(|(_, _, sign)| *sign > 0);
         let elsewhere = elsewhere.filter_map(|(other, at, _)| Some((*other, self.nodes.get(*at)?)));
-        // Only one that can reach a volume that this pod could get is a rival for it.
+        // Such a pod is a rival only if it can reach a volume that this pod could get.
         let wanted = storage.candidates(&own.claims, &node.metadata);
         let is_rival = |(_, at): &(&Presence, &Node)| {
             wanted.iter().any(|volume| volume.is_reachable_from(&at.metadata))

@@ -20,7 +20,7 @@ pub(super) enum Timer {
     Errand(Subject),
     KeptNodes,
     Asking,
-    /// A volume claim, the first name, may try this node again.
+    /// The volume claim, which is the first name, may try this node again.
     RetryVolumeOn(Name, Name),
 }
 

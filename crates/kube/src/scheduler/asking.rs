@@ -9,8 +9,8 @@ use allot_model::{JobId, Name, Reason, ReasonCode, Span, Time};
 use super::jobs::Job;
 use super::{Scheduler, Timer};
 
-/// No node may ever come for a job, and it must not keep others from asking for good. Cluster
-/// Autoscaler waits as long for a node.
+/// How long like jobs ask before others get their turn. No node may ever come for a job, and it
+/// must not keep others from asking for good. Cluster Autoscaler waits as long for a node.
 const TURN: Span = Span::from_seconds(900);
 const REVIEW_AFTER: Span = Span::from_seconds(1);
 
@@ -19,7 +19,8 @@ pub(super) struct Asking {
     demand: Demand,
     /// The jobs in `demand`, by the topmost queue on their path. None is empty.
     branches: BTreeMap<Name, Branch>,
-    /// Work that had not asked has started there, so those that have may now be too many.
+    /// The branches in which work has started that had not asked, so that the jobs which ask may
+    /// now be too many.
     overtaken: BTreeSet<Name>,
 }
 
@@ -117,7 +118,7 @@ impl Scheduler {
         prospect
     }
 
-    /// The oldest ask first, and the pods of those that may no longer are told.
+    /// Lets the jobs ask again, oldest first. The pods of those that may no longer ask are told.
     fn ask_again(&mut self, mut jobs: Vec<JobId>) {
         jobs.sort();
         for id in &jobs {

@@ -7,7 +7,8 @@ use super::job_header::JobHeader;
 use super::{Scheduler, Timer};
 use crate::object::Pod;
 
-/// It tries again after a second, and then ever less often, up to this. A power of two.
+/// A critical job tries again after a second, and then ever less often, up to this gap. It must be
+/// a power of two.
 const MAX_GAP_SECONDS: u64 = 32;
 
 impl Scheduler {
@@ -34,7 +35,8 @@ impl Scheduler {
         if partition.is_some_and(|partition| partition != job.route.partition) {
             return self.release(pod);
         }
-        // The times depend on the job alone, so that it has one timer however often it comes here.
+        // The times follow from the job's age and not from a count of tries, so that it has one
+        // timer however often it comes here.
         let next = (self.now - job.submitted).milliseconds() / 1000 + 1;
         let next = next.next_power_of_two().min(next.next_multiple_of(MAX_GAP_SECONDS));
         self.timers.insert((job.submitted + Span::from_seconds(next), Timer::Job(id)));

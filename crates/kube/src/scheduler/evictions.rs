@@ -59,7 +59,8 @@ impl Scheduler {
         else {
             return self.clear_seat(attempt.job, task);
         };
-        // Now, since the watch may show its replacement before the eviction is answered.
+        // A lost trial is noted now, since the watch may show the pod's replacement before the
+        // eviction is answered.
         if job.on_trial {
             let ran = self.now - job.started.unwrap_or(self.now);
             self.lost_trials.note(&self.pods[&victim].pod.metadata, ran, self.now);
@@ -129,8 +130,8 @@ impl Scheduler {
         !self.agenda.jobs.contains(&claimant) && job.waiting.iter().all(is_recorded)
     }
 
-    /// The job to which a claim has yielded, with its victims. Sparing those would undo the heir's
-    /// claim, and the first job would claim and yield again without end.
+    /// The job that a claim has yielded to, together with its victims. Sparing those victims would
+    /// undo the heir's claim, and the first job would claim and yield again without end.
     fn heir_of(&self, claimant: JobId, victim: PodId) -> Option<JobId> {
         let first = self.jobs.get(&claimant).filter(|job| job.started.is_none())?;
         let State::Seated { job, .. } = self.pods[&victim].state else { return None };

@@ -17,7 +17,8 @@ pub(super) struct Successes {
     pods: HashMap<Name, (Run, Name)>,
 }
 
-/// A gang with what made its pods, or else with nothing. Another run may use the same name.
+/// A gang, and the name of what made its pods, which may be empty. A later run may use the same
+/// gang name.
 type Run = (GangKey, Name);
 
 impl Successes {
@@ -68,7 +69,8 @@ impl Scheduler {
         };
         for pod in pods.iter().filter(|pod| pod.finish().is_some_and(|it| it.has_succeeded)) {
             self.successes.remove(&pod.metadata.uid);
-            // One that is told to stop may well exit with 0.
+            // A pod that is being deleted does not count, since it may well exit with 0 when it is
+            // told to stop.
             if self.is_ours(pod)
                 && !pod.metadata.is_deleted()
                 && let Some(gang) = GangKey::of(pod)

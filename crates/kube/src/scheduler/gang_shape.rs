@@ -79,7 +79,8 @@ impl GangKey {
         // To YuniKorn, all pods of a namespace that name no application are one.
         let declared =
             has_task_group.then(|| application(meta).unwrap_or((*meta.namespace).into()));
-        // But a larger gang would wait for ever for pods that are made only once this one is bound.
+        // A JobSet's or LeaderWorkerSet's exclusive group goes before a named gang. That larger
+        // gang would wait for ever for pods that are made only once this one is bound.
         let leading = sets::exclusive_topology(meta).filter(|_| !has_task_group);
         (leading.and_then(|_| sets::set_of(meta)))
             .or_else(|| named(meta.label_or_annotation(GANG), Source::Own))

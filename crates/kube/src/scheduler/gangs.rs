@@ -29,7 +29,8 @@ pub(super) struct Gang {
     /// Replacements that have started. They join `running` once they are bound, so that a binding
     /// that fails undoes only them.
     pub(super) joining: Vec<JobId>,
-    /// The pod that gave it its queue and user, as it was then. No later pod or label changes those.
+    /// The pod that gave the gang its queue and user, as that pod was then. No later pod or label
+    /// changes those.
     pub(super) founder: Option<Box<Pod>>,
     /// The most members that it has had at once since it started, up to what it still needs.
     pub(super) most_members: usize,
@@ -236,7 +237,8 @@ impl Scheduler {
             Some((id, job)) => {
                 job.waiting = task_list.pods;
                 self.mark_waiting(id);
-                // These pods may differ from the last in whether they would be replaced.
+                // The job needs attention, since these pods may differ from the last in whether
+                // they would be replaced.
                 self.agenda.jobs.insert(id);
                 id
             }

@@ -98,13 +98,14 @@ impl Scheduler {
             goes_first: job.goes_first,
             ..header.submission(id)
         };
-        // The replacements that it keeps room for may never come.
+        // A job that only keeps room for replacements evicts nobody, since those may never come.
         submission.may_evict &= !(job.goes_first && job.waiting.is_empty());
         let claims =
             if self.phase == Phase::Recovering { self.claims_of(&job) } else { Vec::new() };
         job.claims = claims.iter().map(|claim| (claim.node.clone(), claim.tasks.clone())).collect();
         let outcome = if is_critical {
-            // No queue may refuse it, and the engine refuses no job that is restored.
+            // It is restored and not submitted, because no queue may refuse it and the engine
+            // refuses no restored job.
             let progress = Progress { claims, ..progress(&job, self.now) };
             self.agenda.jobs.insert(id);
             self.engine.handle(self.now, Input::Restore(submission, progress))

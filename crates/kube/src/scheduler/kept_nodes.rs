@@ -14,7 +14,8 @@ use crate::write::Subject;
 
 /// On a node: the scheduler's name, and then the keys that it has set there, with spaces between.
 const KEEPS_ROOM: &str = "allot/keeps-room";
-/// Room that is kept for less than this, as between a gang's start and its bindings, is not told.
+/// Room that is kept for less than this, as between a gang's start and its bindings, gets no
+/// annotation.
 const SURVEY_EVERY: Span = Span::from_seconds(1);
 
 #[derive(Default)]
@@ -104,7 +105,8 @@ impl Scheduler {
         if !is_kept && !self.may_undo(Subject::Node(name.clone())) {
             return None;
         }
-        // With the version, it cannot overwrite an annotation that has overtaken it.
+        // With the node's version, the write cannot overwrite an annotation that was set in the
+        // meantime.
         let metadata = json!({"resourceVersion": version, "annotations": annotations});
         Some((Method::PATCH, format!("/api/v1/nodes/{name}"), json!({"metadata": metadata})))
     }

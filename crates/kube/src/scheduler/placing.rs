@@ -47,7 +47,7 @@ impl Scheduler {
             Some(_) => self.restore_alone(id),
             None if tracked.is_going() => self.set_state(id, State::New),
             None => {
-                // Whatever becomes of it, it is looked at again until it is bound or gone.
+                // Whatever becomes of a new pod, its reason is looked at until it is bound or gone.
                 let (is_new, is_alone) = (tracked.state == State::New, gang.is_none());
                 if is_new {
                     self.report_soon(id);

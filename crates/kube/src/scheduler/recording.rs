@@ -123,7 +123,8 @@ impl Scheduler {
     fn admit_to_records(&mut self, id: PodId) {
         let Some(tracked) = self.pods.get(&id).filter(|it| self.is_ours(&it.pod)) else { return };
         let gang = tracked.gang.as_ref().map(|gang| &gang.name);
-        // The job that it leaves may have its number.
+        // A pod that changes its gang needs a new job id, since the job that it leaves may have the
+        // pod's number.
         let has_moved = self.recording.records.part_if_moved(id, gang, self.now);
         let job = JobId(if has_moved { self.next_number() } else { id.0 });
         let seen = sighting(id, &self.pods[&id], &self.jobs);

@@ -88,7 +88,8 @@ impl Scheduler {
         let Some(waits_since) = waits_since else { return self.withdraw_gang(key) };
         let shape = GangShape::Gathered(missing.min(ready.len()));
         let task_list = self.list_tasks(key, &shape, ready, &[]);
-        // Or a gang could start small, and have its large pods pass the queue as replacements.
+        // Replacements go first only if they fit in what was lost. Otherwise a gang could start
+        // small, and have its large pods pass the queue as replacements.
         let lost = self.lost_tasks(key, missing);
         let task_list =
             task_list.map(|tasks| TaskList { goes_first: lost.has_room_for(&tasks), ..tasks });
@@ -98,7 +99,7 @@ impl Scheduler {
             return;
         }
         match job.filter(|job| !self.jobs[job].claims.is_empty()) {
-            // Others are being evicted for it, which must not be in vain.
+            // Others are being evicted for the replacements, which must not be in vain.
             Some(_) => {
                 _ = self.has_come(now + self.settings.bind_timeout, Timer::Gang(key.clone()))
             }
@@ -112,7 +113,7 @@ impl Scheduler {
         let job = member.and_then(|member| self.controllers.job_of(member));
         match (waits_since, job) {
             (Some(since), _) => since + WAIT_FOR_REPLACEMENTS,
-            // A Job is sure to make them, but backs off for up to ten minutes first.
+            // A Job is sure to make the replacements, but backs off for up to ten minutes first.
             (None, Some(_)) => {
                 latest_loss + self.settings.repair_timeout.max(WAIT_FOR_REPLACEMENTS)
             }

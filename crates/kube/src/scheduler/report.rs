@@ -167,7 +167,8 @@ impl Scheduler {
         Some(Cause { code, message, funnel, protection: self.protection(job) })
     }
 
-    /// Autoscalers add nodes for `Unschedulable`, so it is kept for where that would help.
+    /// Autoscalers add nodes for the reason `Unschedulable`, so it is given only where more nodes
+    /// would help.
     fn explain(&mut self, job: JobId, cause: &Cause) -> Explained {
         let Cause { code, message, funnel, protection } = cause;
         let (reason, mut message) = match code {

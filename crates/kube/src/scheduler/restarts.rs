@@ -83,7 +83,8 @@ impl Scheduler {
     /// Gives the engine a job anew whose pods' Job has come into sight or run out of retries.
     /// Returns whether it has.
     pub(super) fn review_restart(&mut self, id: JobId) -> bool {
-        // A pod that waits loses its place by this, so it is done only where it matters.
+        // A waiting pod loses its place by this, so it is done only if trials or windows are in
+        // use.
         if self.config.scheduling.backfill == Backfill::Safe && self.windows.is_empty() {
             return false;
         }

@@ -138,7 +138,7 @@ impl Scheduler {
         let Some(job) = self.jobs.get(&id) else { return };
         let left = job.seats.iter().enumerate().filter(|(_, seat)| seat.taker != Taker::Gone);
         let tasks = Vec::from_iter(left.map(|(task, _)| task));
-        // The engine would otherwise learn a run time from it.
+        // Without a cancellation, the engine would learn a run time from these seats.
         self.tell(Input::Cancel(id));
         for task in tasks {
             self.end_seat(id, task);

@@ -17,7 +17,8 @@ const REMEMBER_FOR: Span = Span::from_seconds(7 * 24 * 3600);
 /// The wait after a mark could not be changed.
 const RETRY_MARK: Span = Span::from_seconds(10);
 
-/// A replacement is a new job to the engine. Without this it could be tried and evicted for ever.
+/// The trials that each controller's pods have lost. A replacement is a new job to the engine, so
+/// without this it could be tried and evicted for ever.
 pub(super) struct LostTrials {
     by_controller: BTreeMap<Name, LostTrial>,
     /// At this size, those that are forgotten are dropped.
@@ -83,7 +84,8 @@ impl Scheduler {
         (is_wrong && self.has_come(due, Timer::Pod(id))).then_some(Action::MarkTrial(on_trial))
     }
 
-    /// A failure is no cause to back off, which would shield the pod from eviction.
+    /// A failed write of the mark does not make the pod back off, since that would shield it from
+    /// eviction.
     pub(super) fn hear_of_mark(&mut self, id: PodId, written: Option<bool>) {
         let retry = self.now + RETRY_MARK;
         self.change_pod(id, |tracked| {

@@ -72,7 +72,7 @@ impl Courier {
     async fn deliver(&self, Write { action, target, .. }: &Write) -> Result<(), Refusal> {
         if let Some(preparation) = action.preparation(target) {
             match self.send_until_served(&preparation).await {
-                // Were it forbidden, the pod would still have to go.
+                // If the preparation is refused for good, the pod still has to go.
                 Ok(()) | Err(Refusal { is_final: true, .. }) => {}
                 Err(refusal) => return Err(refusal),
             }
@@ -85,7 +85,7 @@ impl Courier {
         }
     }
 
-    /// So to the scheduler, a write that is throttled is only slow.
+    /// Repeats a throttled write, so that the scheduler sees it only as slow.
     async fn send_until_served(&self, request: &(Method, String, Value)) -> Result<(), Refusal> {
         loop {
             match self.send_once(request).await {
@@ -114,7 +114,8 @@ impl Courier {
         answer
     }
 
-    /// A limit on one namespace's Events names no time, and must not hold up those of others.
+    /// A 429 for one namespace's Events names no time to wait, and must not hold up the Events of
+    /// others.
     async fn record(&self, request: &(Method, String, Value)) -> Answer {
         loop {
             match self.send_in_turn(request).await {

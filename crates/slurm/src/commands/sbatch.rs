@@ -46,7 +46,8 @@ pub(super) async fn run(
         }
     }
     if !options.has("wait") {
-        // Taking the client apart would add a thirtieth to the command's time.
+        // Exiting here skips the client's destructors, which would add a thirtieth to the command's
+        // time.
         std::process::exit(0);
     }
     wait(&caller, ids).await

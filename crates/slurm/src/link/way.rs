@@ -27,7 +27,7 @@ pub(crate) struct Way<'a> {
     /// Of the room.
     pub(crate) attempt: AttemptId,
     pub(crate) socket: &'a str,
-    /// Nobody listens there until it has started a step's daemon.
+    /// Nobody listens at the socket until this way has started a step's daemon.
     pub(crate) starts_step: bool,
 }
 
@@ -35,7 +35,7 @@ pub(crate) struct Way<'a> {
 enum End {
     /// The process at the socket has ended.
     PeerIsGone,
-    /// Another may do.
+    /// The channel has broken, and another may work.
     Broken,
     Failed(String),
 }

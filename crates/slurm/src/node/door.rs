@@ -68,7 +68,7 @@ pub(super) async fn bridge(socket: &str, starts_step: bool) -> Result<u8> {
         entered => entered?.into_split(),
     };
     let inward = async {
-        // A peer that takes no more may still have words to say.
+        // A peer that reads no more may still have something to say.
         if copy(&mut stdin(), &mut to_peer).await.is_err() {
             std::future::pending::<()>().await;
         }
@@ -104,7 +104,7 @@ pub(super) async fn attend(listener: &UnixListener, link: &Link, is_near: impl F
     let mut next = None;
     loop {
         next = match next.take() {
-            // The old one may never learn that it is broken.
+            // A newer connection replaces the old one, which may never learn that it is broken.
             Some(connection) => tokio::select! {
                 () = link.serve(connection) => None,
                 newer = accept() => Some(newer),

@@ -17,12 +17,12 @@ pub(super) const REGEX_BYTES_PER_ITEM: u64 = 8 * 1024;
 /// For each byte of one item of text to visit each of those states.
 const REGEX_STEPS: u64 = 1000;
 
-/// Their results are of one item.
+/// The functions whose results are of one item.
 const SCALAR_FUNCTIONS: &str = "_&&_ _||_ !_ _==_ _!=_ _<_ _<=_ _>_ _>=_ _-_ -_ _*_ _/_ _%_ @in \
     @not_strictly_false add asApproximateFloat asInteger bool charAt compareTo contains double \
     endsWith hasValue indexOf int isGreaterThan isInteger isLessThan isQuantity isSemver \
     lastIndexOf major matches minor patch quantity sign size startsWith sub type uint";
-/// Their results are no larger than their arguments together.
+/// The functions whose results are no larger than their arguments together.
 const PASSING_FUNCTIONS: &str = "_+_ _?_:_ _[_] _[?_] _?._ bytes dyn lowerAscii none of or \
     orValue semver string substring trim upperAscii value";
 
@@ -49,7 +49,7 @@ impl Bound {
 /// The variables in scope, innermost last, each with its bound.
 struct Scope<'a>(Vec<(&'a str, Bound)>);
 
-/// The error follows "it requires".
+/// An error is worded to follow "it requires".
 pub(super) fn most_steps(expression: &IdedExpr) -> Result<u64, String> {
     Ok(Scope(vec![("device", DEVICE)]).bound(expression, 0)?.steps)
 }

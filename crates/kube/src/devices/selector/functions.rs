@@ -46,7 +46,7 @@ pub(super) fn declare(env: &mut Env) -> Result<(), DeclarationError> {
 }
 
 fn matches(text: &CelString<'_>, pattern: &CelString<'_>) -> Outcome<CelBool> {
-    // No larger than its cost has been reckoned for.
+    // The compiled pattern may be no larger than its cost was reckoned for.
     let items = (pattern.inner().len() as u64).div_ceil(ITEM_BYTES).max(1);
     let most = MAX_REGEX_BYTES.min(items * REGEX_BYTES_PER_ITEM) as usize;
     let pattern = regex_lite::RegexBuilder::new(pattern.inner()).size_limit(most).build();

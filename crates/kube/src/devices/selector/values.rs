@@ -41,7 +41,7 @@ pub(super) fn of_device(device: &Device) -> Box<dyn Val> {
         ("driver", Box::new(CelString::from(device.id.driver().to_owned()))),
         ("attributes", Box::new(Domains::of(attributes))),
         ("capacity", Box::new(Domains::of(capacity))),
-        // Devices for which it is true are left alone.
+        // This is always false, since allot never allocates a device for which it is true.
         ("allowMultipleAllocations", Box::new(CelBool::from(false))),
     ];
     Box::new(CelMap::from(Entries::from(fields.map(|(name, value)| (name.into(), value)))))

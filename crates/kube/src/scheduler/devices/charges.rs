@@ -21,7 +21,7 @@ impl Scheduler {
         let tracked = &self.pods[&id];
         let Some(claims) = &tracked.pod.device_claims else { return };
         let stakes = Vec::from_iter(claims.keys.iter().map(|key| self.stake(id, key)));
-        // Victims may have gone for the amount that it has.
+        // A pod with a claim keeps its amount, since victims may have gone for just that amount.
         let is_settled =
             matches!(tracked.state, State::Waiting(job) if !self.jobs[&job].claims.is_empty());
         let quote = {

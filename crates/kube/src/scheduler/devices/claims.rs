@@ -31,7 +31,7 @@ pub(super) struct ClaimUse {
     /// The uids of pods that have ended, for which it may still be reserved.
     departed: BTreeSet<Name>,
     fades_since: Option<Time>,
-    /// It is put back, or nothing would deallocate the claim.
+    /// Someone has taken the finalizer off. It is put back, or nothing would deallocate the claim.
     pub(super) has_lost_finalizer: bool,
     /// Its last write, until that has been answered and the watch shows a later version.
     last_write: Option<LastWrite>,
@@ -128,7 +128,7 @@ impl Scheduler {
         let Some(used) = self.device_users.claims.get(key) else { return };
         self.agenda.pods.extend(used.users());
         if before != uid(&self.rules.lock().devices.claims) {
-            // Their seats were found for another claim of this name.
+            // The seats of these pods were found for an earlier claim of the same name.
             let is_choosing = |id: &PodId| {
                 let user = &self.device_users.pods[id];
                 user.seat.is_some() && !user.links.holds

@@ -12,7 +12,7 @@ impl Scheduler {
         let rules = self.rules.lock();
         let Some(before) = rules.devices.claims.get(key) else { return };
         let now = now.filter(|now| now.metadata.uid == before.metadata.uid);
-        // One that never had it is meant to stay allocated.
+        // A claim that never had the finalizer is meant to stay allocated.
         let had_finalizer = used.has_lost_finalizer || before.has_finalizer;
         used.has_lost_finalizer =
             had_finalizer && now.is_some_and(|now| now.allocation.is_some() && !now.has_finalizer);

@@ -1,7 +1,8 @@
-//! A PodGroup's `minResources`, which says how much room pods that are yet to come will need, but not
-//! how many they are or where they may run.
+//! A PodGroup's `minResources`, which says how much room pods that are yet to come will need, but
+//! not how many they are or where they may run.
 //!
-//! The room is kept in small pieces. The first such pod shows their size, and it is then cut anew.
+//! The room is kept in small pieces. The first such pod shows how large they are, and the room is
+//! then cut anew.
 
 use std::collections::BTreeMap;
 
@@ -60,8 +61,8 @@ impl Scheduler {
         Some(task_list)
     }
 
-    /// Those of the model, unless its nodes are too few: a driver often has a small pool of its own.
-    /// Any node may then serve, so that a wrong guess cannot keep the gang waiting.
+    /// The model's rules on nodes, unless they leave too few nodes: a driver often has a small pool
+    /// of its own. Any node may then serve, so that a wrong guess cannot keep the gang waiting.
     fn likely_rules(&self, model: &Pod, total: &Resources) -> RawConstraints {
         let (rules, own) = (self.rules.lock(), &model.constraints);
         let mut nodes = (rules.nodes.values())
