@@ -172,7 +172,12 @@ fn table(runs: &[Run], columns: &[Column<'_>], rows: &[Row<'_>]) -> Markup {
 }
 
 fn label(queue: &Row<'_>) -> Markup {
-    html! { (printable(queue.name)) @if queue.is_parent { " " small { "and all under it" } } }
+    let name = printable(queue.name);
+    html! {
+        // A long path is broken after a dot.
+        @for part in name.split_inclusive('.') { (part) @if part.ends_with('.') { wbr; } }
+        @if queue.is_parent { " " small { "and all under it" } }
+    }
 }
 
 /// The class that gives a run its colour.
