@@ -20,7 +20,8 @@ use std::time::Duration;
 use allot_client::Client;
 use futures_util::future::LocalBoxFuture;
 
-use crate::fault::{Fault, Result, conclude};
+use crate::exit::conclude;
+use crate::fault::{Fault, Result};
 use crate::request::{Caller, grammars};
 use crate::say;
 use crate::site::Site;

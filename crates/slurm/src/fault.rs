@@ -1,12 +1,10 @@
-//! Why a command has failed, and how it ends.
+//! Why a command has failed.
 
 use std::fmt::Display;
-use std::process::ExitCode;
 
 use allot_client::Failure;
 use miette::Diagnostic;
 
-use crate::say;
 use crate::syntax::Remark;
 
 pub(crate) type Result<T> = std::result::Result<T, Fault>;
@@ -29,34 +27,6 @@ impl Fault {
     pub(crate) fn of<E: Display>(what: impl Display) -> impl FnOnce(E) -> Self {
         move |cause| Self::new(format_args!("{what}: {cause}"))
     }
-
-    /// Gives the status to exit with.
-    pub(crate) fn report(self, usage_status: u8) -> u8 {
-        match self {
-            Self::Usage(remark) => {
-                say::error(remark);
-                usage_status
-            }
-            Self::Other(message) => {
-                say::error(message);
-                1
-            }
-            Self::Exit(status) => status,
-        }
-    }
-}
-
-/// Runs a command on this thread, and reports its fault.
-pub(crate) fn conclude(usage_status: u8, command: impl Future<Output = Result<u8>>) -> ExitCode {
-    block_on(command).unwrap_or_else(|fault| fault.report(usage_status)).into()
-}
-
-pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let done = runtime.block_on(work);
-    // A thread may still be reading stdin.
-    runtime.shutdown_background();
-    done
 }
 
 impl From<Remark> for Fault {

@@ -10,7 +10,8 @@
 //! | `plan`, `allocation` | What a job asked for in Slurm's terms, and what it has once it runs |
 //! | `step` | Lays a step out, starts it and follows it |
 //! | `node` | What runs on the nodes: a script's wrapper, and a step's daemon |
-//! | `link` | Joins those two, across restarts of the server |
+//! | `roles` | The command lines that start those |
+//! | `link`, `way` | Messages between `srun` and a node, and their way there across restarts of the server |
 //! | `view` | Jobs and nodes as Slurm shows them |
 //! | `commands` | One module for each command |
 //!
@@ -19,6 +20,7 @@
 
 mod allocation;
 mod commands;
+mod exit;
 mod fault;
 mod install;
 mod link;
@@ -26,16 +28,20 @@ mod native;
 mod node;
 mod plan;
 mod request;
+mod roles;
 mod say;
+mod signals;
 mod site;
 mod step;
 mod syntax;
 mod view;
+mod way;
 
 pub use self::commands::Command;
 pub use self::install::install;
 pub use self::native::read_directives;
-pub use self::node::{ON_NODE, run_on_node};
+pub use self::node::run_on_node;
+pub use self::roles::ON_NODE;
 pub use self::syntax::Remark;
 pub use self::syntax::directives::MARK;
 

@@ -5,8 +5,6 @@
 //! Each line is a message as JSON, or a number: how many messages its sender has received. A
 //! connection begins with that number from each side, and the other goes on from there.
 
-mod way;
-
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io::{self, ErrorKind};
@@ -16,8 +14,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::watch;
-
-pub(crate) use self::way::{Way, exec};
 
 /// How much [`Link::send`] keeps for a peer that is slow or away.
 const MAX_UNCONFIRMED_BYTES: usize = 8 << 20;

@@ -1,6 +1,4 @@
 //! What runs inside a job's rooms, as `allot slurm-node ROLE …`.
-//!
-//! A stored job names the roles `wrap` and `hold`, so their arguments never change.
 
 mod daemon;
 pub(crate) mod door;
@@ -16,27 +14,15 @@ mod wrap;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use allot_model::{AttemptId, JobId, Signal};
+use allot_model::{AttemptId, JobId};
 
 pub(crate) use self::tasks::open_for_output;
-use crate::fault::{Fault, Result, conclude};
-use crate::plan::Plan;
+use crate::exit::conclude;
+use crate::fault::{Fault, Result};
+use crate::roles::{BRIDGE, DAEMON, HOLD, PROBE, SIGNAL, START, TETHERED, WRAP};
 use crate::say;
 
-pub const ON_NODE: &str = "slurm-node";
-/// A task's command starts as a copy of its node's allot. So this is that program, wherever it is
-/// installed and even if the user may not enter its folder.
-const OWN_PROGRAM: &str = "/proc/self/exe";
-const WRAP: &str = "wrap";
-const HOLD: &str = "hold";
-const BRIDGE: &str = "bridge";
-const DAEMON: &str = "step";
-const SIGNAL: &str = "signal";
-const PROBE: &str = "probe";
-const START: &str = "start";
-const TETHERED: &str = "tethered";
-
-/// `arguments` follow [`ON_NODE`].
+/// `arguments` follow [`ON_NODE`](crate::ON_NODE).
 pub fn run_on_node(arguments: &[OsString]) -> ExitCode {
     say::introduce("allot");
     let words = Vec::from_iter(arguments.iter().map(|word| word.to_str().unwrap_or_default()));
@@ -58,37 +44,6 @@ pub fn run_on_node(arguments: &[OsString]) -> ExitCode {
             Fault::new("this node's allot cannot do what the job asks; upgrade it").report(1).into()
         }
     }
-}
-
-fn command(words: &[&str]) -> Vec<String> {
-    [OWN_PROGRAM, ON_NODE].iter().chain(words).map(|word| (*word).to_owned()).collect()
-}
-
-pub(crate) fn wrapper(plan: &Plan) -> Vec<String> {
-    command(&[WRAP, &serde_json::to_string(plan).expect("its maps have text for keys")])
-}
-
-pub(crate) fn plan_in(wrapper: &[String]) -> Option<&str> {
-    match wrapper {
-        [_, mark, role, plan] if mark == ON_NODE && role == WRAP => Some(plan),
-        _ => None,
-    }
-}
-
-pub(crate) fn holder_command(is_tethered: bool) -> Vec<String> {
-    if is_tethered { command(&[HOLD, TETHERED]) } else { command(&[HOLD]) }
-}
-
-pub(crate) fn bridge_command(socket: &str, starts_step: bool) -> Vec<String> {
-    if starts_step { command(&[BRIDGE, socket, START]) } else { command(&[BRIDGE, socket]) }
-}
-
-pub(crate) fn signal_command(step: u32, signal: Signal) -> Vec<String> {
-    command(&[SIGNAL, &step_socket(step), &signal.to_string()])
-}
-
-pub(crate) fn step_socket(step: u32) -> String {
-    format!("step-{step}")
 }
 
 /// That of the room which this process runs in.

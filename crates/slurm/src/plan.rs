@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use allot_model::{JobId, JobSpec, TaskSet};
 use serde::{Deserialize, Serialize};
 
-use crate::node;
+use crate::roles;
 use crate::syntax::Options;
 
 /// As many jobs as one request may have.
@@ -65,7 +65,8 @@ pub(crate) struct Plan {
     /// Present if it inherits only these variables.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) exported: Option<Vec<String>>,
-    /// The job has waited for the whole of each of these arrays, and runs only if they hold.
+    /// The job has waited for the whole of each of these arrays, and runs only if the provisos
+    /// hold.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) provisos: Vec<Proviso>,
     /// Options by their long names, with their values as they were written.
@@ -119,9 +120,15 @@ pub(crate) struct Ids {
 }
 
 impl Plan {
+    /// The `wrapper` of a job that follows this plan.
+    pub(crate) fn wrapper(&self) -> Vec<String> {
+        roles::wrapper(&serde_json::to_string(self).expect("its maps have text for keys"))
+    }
+
     pub(crate) fn of(spec: &JobSpec) -> Option<Self> {
-        let plan: Self = serde_json::from_str(node::plan_in(&spec.wrapper)?).ok()?;
-        // Anybody can write one, and other users' commands work through its numbers.
+        let plan: Self = serde_json::from_str(roles::plan_in(&spec.wrapper)?).ok()?;
+        // Anybody can write a plan, and other users' commands loop over its numbers, so those must
+        // match the job's.
         let nodes = plan.rooms.iter().map(|rooms| u64::from(rooms.nodes)).sum::<u64>();
         let has_many_members =
             plan.array.as_ref().is_some_and(|it| spec.gang && it.count > MAX_MEMBERS);

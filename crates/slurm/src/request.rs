@@ -20,11 +20,12 @@ use self::size::{MEMORY_OPTIONS, Size};
 use crate::allocation::{describes_a_job, host_name};
 use crate::fault::{Fault, Result};
 use crate::plan::{Array, MAX_MEMBERS, Member, Plan};
+use crate::say;
 use crate::site::Site;
 use crate::syntax::pattern::{self, Filling, NO_INDEX};
 use crate::syntax::{Options, Remark};
+use crate::view::cluster::default_partition;
 use crate::view::words;
-use crate::{node, say};
 
 /// What a command has before it reads its options.
 pub(crate) struct Caller {
@@ -94,7 +95,7 @@ impl Request {
             Some(given) => members(job, &plan).map_err(|cause| given.remark(&cause))?,
             None => vec![finish(JobSpec { task_ids: plan.array.is_some(), ..job }, &plan)],
         };
-        // Keys that rise with time are the quickest to store.
+        // A version 7 key rises with time, which makes it the quickest to store.
         let (workdir, idempotency_key) =
             (Some(plan.folder), Some(uuid::Uuid::now_v7().to_string()));
         Ok(Self {
@@ -177,10 +178,6 @@ async fn nodes_for(client: &Client, job: &JobSpec) -> Result<Vec<NodeStatus>> {
     Ok(fitting.collect())
 }
 
-pub(crate) fn default_partition<'a>(config: &'a Config, queue: &'a str) -> &'a str {
-    config.lineage(queue).filter_map(|it| it.default_partition.as_deref()).last().unwrap_or(DEFAULT)
-}
-
 /// allot has no arrays of gangs, so each element becomes a job.
 fn members(mut job: JobSpec, plan: &Plan) -> std::result::Result<Vec<JobSpec>, String> {
     let Some((indexes, array)) = job.indexes.take().zip(plan.array.as_ref()) else {
@@ -221,7 +218,7 @@ fn finish(job: JobSpec, plan: &Plan) -> JobSpec {
     let (output, errors) = plan.files();
     let files = (!plan.is_interactive).then(|| (file(output), errors.map(file)));
     let (output, errors) = files.unzip();
-    JobSpec { wrapper: node::wrapper(plan), output, errors: errors.flatten(), ..job }
+    JobSpec { wrapper: plan.wrapper(), output, errors: errors.flatten(), ..job }
 }
 
 fn key_of(error: &Error) -> Option<&str> {

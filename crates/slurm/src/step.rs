@@ -7,7 +7,6 @@ mod following;
 mod launches;
 mod layout;
 mod programs;
-pub(crate) mod signals;
 mod streams;
 mod turns;
 mod wish;
@@ -26,16 +25,16 @@ use tokio::time::{sleep, timeout};
 use self::following::{Following, Strictness};
 use self::layout::Part;
 use self::programs::Programs;
-use self::signals::Signals;
 use self::streams::Routes;
 use self::turns::Turn;
 use crate::allocation::{Allocation, Place};
 use crate::fault::{Fault, Result};
-use crate::link::Way;
 use crate::request::Caller;
 use crate::request::gpus::Gpus;
+use crate::signals::Signals;
 use crate::syntax::{Given, Options, Origin, Remark, values};
-use crate::{node, say};
+use crate::way::Way;
+use crate::{node, roles, say};
 
 /// A shorter wait for other steps is not worth a word.
 const SILENT_TIME: Duration = Duration::from_secs(1);
@@ -192,7 +191,8 @@ impl<'a> Step<'a> {
         let end = async || {
             client.tell(&format!("{route}/end"), &StepEnd { step: step.id, outcome }).await
         };
-        // It is refused if the job has ended meanwhile, and that record then says enough.
+        // The request is refused if the job has ended meanwhile, and the job's own record then says
+        // enough.
         if client.persist(RECORD_PATIENCE, end).await.is_err_and(|failure| failure.may_pass()) {
             say::warning("the server is away, so sacct will not know how this step has ended");
         }
@@ -241,7 +241,7 @@ impl<'a> Step<'a> {
         signals: &mut Signals,
     ) -> Result<(api::StepOutcome, Result<u8>)> {
         let (routes, socket) =
-            (Routes::read(self.options, self.terminal.is_some()), node::step_socket(number));
+            (Routes::read(self.options, self.terminal.is_some()), roles::step_socket(number));
         let launches = self.launches(allocation, number, parts, &routes)?;
         let client = &self.caller.client;
         let way = |part: &Part| Way {

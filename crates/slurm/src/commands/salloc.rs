@@ -13,7 +13,7 @@ use crate::fault::{Fault, Result};
 use crate::request::lease::Lease;
 use crate::request::{self, Caller};
 use crate::say;
-use crate::step::signals::Signals;
+use crate::signals::Signals;
 use crate::syntax::{Options, values};
 
 pub(super) async fn run(caller: Caller, options: Options, mut command: Vec<String>) -> Result<u8> {

@@ -14,7 +14,7 @@ use crate::syntax::Standing::{Harmless, Honoured, Refused};
 use crate::syntax::{Grammar, Options, values};
 use crate::view::choice::{self, Choice};
 use crate::view::{Element, Jobs, Reference, State};
-use crate::{link, node, say};
+use crate::{roles, say};
 
 pub(super) const GRAMMAR: Grammar = Grammar {
     command: "scancel",
@@ -117,7 +117,7 @@ async fn signal_step(
         ));
     };
     jobs.add_steps(client).await?;
-    let (command, mut rooms) = (node::signal_command(number, name), Vec::new());
+    let (command, mut rooms) = (roles::signal_command(number, name), Vec::new());
     for element in jobs.elements().filter(is_chosen) {
         let step =
             element.steps().iter().find(|step| step.id.number == number && step.ended.is_none());
@@ -130,7 +130,7 @@ async fn signal_step(
         }));
     }
     let signal_in = async |room| {
-        let mut channel = link::exec(client, room, &command).await?;
+        let mut channel = roles::exec(client, room, &command).await?;
         loop {
             match Frame::read(&channel.from_task.next().await?) {
                 Frame::Control(Control::Exited { status: 0 } | Control::Closed) => return Ok(()),

@@ -16,9 +16,10 @@ use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
-use super::{DAEMON, ON_NODE, OWN_PROGRAM, PROBE, command, own_attempt, surroundings};
+use super::{own_attempt, surroundings};
 use crate::fault::Result;
-use crate::link::{self, Link};
+use crate::link::Link;
+use crate::roles::{self, DAEMON, ON_NODE, OWN_PROGRAM, PROBE};
 
 /// How long a job's command may take to begin listening.
 const OPENING_TIME: Duration = Duration::from_secs(30);
@@ -130,7 +131,9 @@ async fn until_abandoned() {
 
 async fn is_way_open(client: Option<&Client>) -> bool {
     let Some((client, room)) = client.zip(own_attempt()) else { return true };
-    let Ok(mut channel) = link::exec(client, room, &command(&[PROBE])).await else { return false };
+    let Ok(mut channel) = roles::exec(client, room, &roles::command(&[PROBE])).await else {
+        return false;
+    };
     let first = channel.from_task.next().await;
     first.is_ok_and(|word| matches!(Frame::read(&word), Frame::Control(Control::Opened(_))))
 }

@@ -30,12 +30,12 @@ pub(crate) type Pairs = BTreeMap<String, String>;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Order {
-    /// The first.
+    /// Always the first order.
     Launch(Box<Launch>),
-    /// The next comes only after [`Report::Taken`]. An empty one is the end.
+    /// A chunk of stdin. The next comes only after [`Report::Taken`], and an empty one is the end.
     Input(#[serde(with = "base64_text")] Vec<u8>),
     Signal(Signal),
-    /// `srun` has had this. The tasks get it too, unless the node has just sent it to them.
+    /// `srun` has had this signal. The tasks get it too, unless the node has just sent it to them.
     PassOn(Signal),
     /// SIGTERM, and SIGKILL after this time, unless the node is stopping the job with its own grace.
     Terminate(Span),
@@ -58,7 +58,7 @@ pub(crate) enum Report {
     Barrier(Pairs),
     /// An MPI program cannot go on. It may have named a status.
     Aborted(Option<u8>),
-    /// The last.
+    /// Always the last report.
     Done {
         cpu_time: Span,
         peak_memory: u64,

@@ -26,7 +26,7 @@ pub(super) async fn check(allocation: &Allocation) -> Result<()> {
         let indexes = indexes.clone().or(own.map(|index| TaskSet::from(index..index + 1)));
         let awaited = [Reference { job: *array, indexes, step: None }];
         let jobs = Jobs::named(&client, &awaited, true).await?;
-        // An array may lack the index, and then it asks nothing of this element.
+        // An array may lack the index, and then this element depends on nothing in it.
         if jobs.all().is_empty()
             && Jobs::named(&client, &[Reference::to(*array)], false).await?.all().is_empty()
         {

@@ -30,10 +30,11 @@ pub(super) fn gpus() -> Vec<String> {
 /// `search_path`, and in front of it our commands if its `srun` is missing or the real Slurm's.
 pub(super) fn with_commands(search_path: &str) -> io::Result<String> {
     let inherited = Path::new(FOLDER_NAME).join(COMMANDS_NAME);
-    // That of another room is gone soon, or is not on this machine.
+    // Leave out the folder of another room, which is gone soon or is not on this machine.
     let own = search_path.split(':').filter(|entry| !Path::new(entry).ends_with(&inherited));
     let search_path = Vec::from_iter(own).join(":");
-    // After an upgrade the kernel marks the name, under which the new program now stands.
+    // After an upgrade the kernel adds " (deleted)" to the path, at which the new program now
+    // stands.
     let program = std::env::current_exe()?;
     let program = Path::new(program.to_str().unwrap_or_default().trim_end_matches(" (deleted)"));
     if install::first_in(&search_path, "srun").is_some_and(|it| install::is_ours(&it, program)) {

@@ -11,7 +11,8 @@ use allot_model::is_for_launchers;
 
 use super::{number, own_attempt, provisos, surroundings, variable};
 use crate::allocation::{Allocation, FOLDER_VARIABLE, GPUS_VARIABLE, Place, Variables};
-use crate::fault::{self, Fault, Result};
+use crate::exit;
+use crate::fault::{Fault, Result};
 use crate::plan::Plan;
 use crate::say;
 use crate::syntax::values;
@@ -52,7 +53,7 @@ pub(super) fn run(plan: &str, command: &[OsString]) -> Result<Infallible> {
         }
     }
     if !allocation.plan.provisos.is_empty() {
-        fault::block_on(provisos::check(&allocation))?;
+        exit::block_on(provisos::check(&allocation))?;
     }
     if !allocation.plan.is_interactive {
         connect_files(&allocation, &mut program)?;

@@ -24,7 +24,8 @@ pub(crate) fn apply(list: Option<&str>, environment: &mut Environment) -> Option
     }
     environment
         .retain(|name, _| named.contains(name) || ALWAYS.iter().any(|it| name.starts_with(it)));
-    // What names no variable may be the rest of a secret that holds a comma.
+    // Drop the entries that name no variable, since one may be the rest of a secret that holds a
+    // comma.
     named.retain(|name| environment.contains_key(name));
     Some(named)
 }

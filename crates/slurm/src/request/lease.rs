@@ -11,13 +11,14 @@ use tokio::time::{sleep, timeout};
 use super::{Caller, Request};
 use crate::allocation::Allocation;
 use crate::fault::{Fault, Result};
-use crate::link::{Link, Way};
-use crate::node::{self, holder};
+use crate::link::Link;
+use crate::node::holder;
 use crate::plan::Plan;
-use crate::say;
-use crate::step::signals::Signals;
+use crate::signals::Signals;
 use crate::syntax::{Options, values};
 use crate::view::{Jobs, Reference};
+use crate::way::Way;
+use crate::{roles, say};
 
 /// A job that starts sooner has not waited to speak of.
 const SILENT_TIME: Duration = Duration::from_millis(500);
@@ -37,7 +38,7 @@ impl<'a> Lease<'a> {
         is_tethered: bool,
         signals: &mut Signals,
     ) -> Result<Self> {
-        let (client, command) = (&caller.client, node::holder_command(is_tethered));
+        let (client, command) = (&caller.client, roles::holder_command(is_tethered));
         let patience = options.read("immediate", values::seconds_or_one)?.unwrap_or(Duration::MAX);
         let job =
             JobSpec { name: Some(name.into()), command, restart: false, ..JobSpec::default() };

@@ -139,7 +139,8 @@ impl Size {
         self.is_exclusive && matches!(self.memory, Some(MemoryPer::Cpu(_) | MemoryPer::Gpu(_)))
     }
 
-    /// On the fewest of those `nodes` that could hold it. Of a range, on the most that are free now.
+    /// Lays the job out on the fewest of `nodes` that could hold it. A range of nodes gets the most
+    /// that are free now.
     pub(crate) fn on(&self, nodes: &[NodeStatus]) -> Shape {
         let (all, free) = (Sizes::of(nodes), Sizes::free_of(nodes));
         let asked = |count| self.room(0, count, None).1;
@@ -230,7 +231,7 @@ impl Size {
     }
 }
 
-/// Of two ways to ask, the one from the stronger origin counts.
+/// Of two ways to ask for memory, the one from the stronger origin counts.
 fn read_memory(options: &Options) -> Result<Option<MemoryPer>, Remark> {
     let Some(last) = options.last_of(&MEMORY_OPTIONS) else { return Ok(None) };
     let mut others = MEMORY_OPTIONS.iter().filter_map(|name| options.get(name));

@@ -15,11 +15,12 @@ use tokio::time::timeout;
 
 use self::cutting::{LONG_GRACE, SHORT_GRACE};
 use self::endings::Endings;
-use super::signals::Signals;
 use super::streams::Sinks;
 use crate::fault::{Fault, Result};
-use crate::link::{Link, Way};
+use crate::link::Link;
 use crate::node::messages::{Ending, Launch, Order, Pairs, Port, Report};
+use crate::signals::Signals;
+use crate::way::Way;
 
 /// How long a daemon gets to hear that its last word has arrived.
 const FAREWELL_TIME: Duration = Duration::from_secs(1);

@@ -122,7 +122,8 @@ impl Step<'_> {
 
     fn folder(&self) -> Result<String> {
         let own = std::env::current_dir().map_err(Fault::of("there is no working folder"))?;
-        // The shell's name for it keeps the links that are the same on every node.
+        // Prefer the shell's name for the folder. It goes through symbolic links that are the same
+        // on every node, where the real path may not be.
         let is_same = |path: &&String| std::fs::canonicalize(path).is_ok_and(|real| real == own);
         let named = self.caller.environment.get("PWD").filter(is_same).map(Into::into);
         let folder: std::path::PathBuf = named.unwrap_or(own);
@@ -144,7 +145,7 @@ fn own_address(allocation: &Allocation, parts: &[Part]) -> String {
     addresses.find(|it| it.is_ipv4() && !it.is_loopback()).map_or(name.clone(), |it| it.to_string())
 }
 
-/// It can be read only by setting it.
+/// A umask can be read only by setting it.
 fn own_umask() -> u32 {
     let mask = umask(Mode::from_raw_mode(0o077));
     umask(mask);
@@ -165,7 +166,7 @@ fn mapping(parts: &[Part], size: u32) -> String {
     if runs.iter().all(|run| *run == runs[0]) {
         runs.truncate(1);
     }
-    // Without it MPICH asks the tasks for their hosts' names.
+    // A mapping that is too long is left out, and MPICH then asks the tasks for their hosts' names.
     Some(format!("(vector,{})", runs.join(",")))
         .filter(|it| it.len() <= MAX_MAPPING_BYTES)
         .unwrap_or_default()

@@ -78,7 +78,7 @@ impl Wish {
             !self.excluded.contains(&room.room) && self.capacity(room, most as u32) > 0
         }));
         let is_required = |room: &Free| required.contains(&room.room);
-        // Nodes in their order will mostly do. If not, the largest may.
+        // Try the nodes in their order first. If those cannot hold the tasks, the largest may.
         free.sort_by_key(|room| !is_required(room));
         let count = most.min(free.len());
         if count < least || free.iter().filter(|room| is_required(room)).count() < required.len() {

@@ -31,7 +31,8 @@ impl Turn {
 
     /// The wish must fit in the rooms when they are empty.
     pub(super) async fn wait(folder: &Path, wish: &Wish, rooms: &[Room]) -> io::Result<Self> {
-        // Of a thousand like steps only one looks for room, and it keeps no unlike one waiting.
+        // Like steps wait in one line, so that only one of a thousand looks for room and no unlike
+        // step is kept waiting.
         let mut hasher = DefaultHasher::new();
         format!("{wish:?}").hash(&mut hasher);
         let _first_in_line = lock(folder.join(format!("line-{:x}", hasher.finish()))).await?;

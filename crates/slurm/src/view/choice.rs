@@ -33,7 +33,7 @@ impl<'a> Choice<'a> {
         client: &Client,
     ) -> Result<Self> {
         options.read("clusters", |list| site.check_clusters(list))?;
-        // Such as `-n "$UNSET"`, which must not come to mean every job.
+        // An empty value, as from `-n "$UNSET"`, must not come to mean every job.
         let is_blank = |it: &&Given| LISTS.contains(&it.name) && options.list(it.name).is_empty();
         if let Some(given) = options.all().into_iter().find(is_blank) {
             return Err(given.remark("is empty").into());

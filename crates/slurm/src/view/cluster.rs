@@ -7,7 +7,6 @@ use allot_model::{
 };
 
 use crate::fault::Result;
-use crate::request::default_partition;
 use crate::site::{GPU_MODEL, Site};
 use crate::syntax::hosts;
 
@@ -192,4 +191,8 @@ impl Condition {
 fn whole(resources: &Resources, resource: &str) -> u64 {
     let amount = resources.get(resource).unwrap_or(0);
     if [CPU, GPU].contains(&resource) { amount.div_ceil(WHOLE) } else { amount }
+}
+
+pub(crate) fn default_partition<'a>(config: &'a Config, queue: &'a str) -> &'a str {
+    config.lineage(queue).filter_map(|it| it.default_partition.as_deref()).last().unwrap_or(DEFAULT)
 }

@@ -3,7 +3,7 @@
 use allot_model::ReasonCode;
 use allot_model::api::{Attempt, AttemptState};
 
-/// Of the ways to fail, a later one tells more.
+/// Among the ways to fail, a later variant is the more telling.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum State {
     Pending,
@@ -84,7 +84,7 @@ pub(super) fn reason(code: ReasonCode) -> &'static str {
         ReasonCode::QueueMax => "AssociationResourceLimit",
         ReasonCode::UserMax => "QOSResourceLimit",
         ReasonCode::MaxRunningJobs => "AssocMaxJobsLimit",
-        // Slurm's `Reservation` is of a job that waits for its own.
+        // Slurm's reason `Reservation` would be wrong here: it means that a job waits for its own.
         ReasonCode::NoMatchingNode | ReasonCode::Window => "ReqNodeNotAvail",
         ReasonCode::NoNodeLargeEnough => "PartitionConfig",
         ReasonCode::ReservedForOther => "Priority",

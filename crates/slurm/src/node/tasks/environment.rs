@@ -34,7 +34,8 @@ pub(super) fn of_node(launch: &Launch, gpus: &[String]) -> io::Result<Variables>
             all.0.entry(name).or_insert(value);
         }
     }
-    // A step's own `srun` would wait for the room that this step has taken.
+    // Without the folder, an `srun` within this step does not wait for the room that the step has
+    // taken.
     all.0.remove(FOLDER_VARIABLE);
     for name in STOOD_IN_FOR {
         if all.0.get(name).is_some_and(|folder| !Path::new(folder).is_dir()) {

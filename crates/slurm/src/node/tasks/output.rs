@@ -25,7 +25,7 @@ struct Lines {
     label: String,
     are_held: bool,
     unfinished: Vec<u8>,
-    /// What has been passed on ends no line.
+    /// The last byte that was passed on was no line end.
     is_within_line: bool,
 }
 

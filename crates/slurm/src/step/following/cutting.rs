@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::Following;
 use crate::node::messages::{Ending, Order};
 use crate::say;
-use crate::step::signals::Signals;
+use crate::signals::Signals;
 
 /// From SIGTERM to SIGKILL: for tasks that may have work to save, and for those of an `srun` that
 /// somebody wants gone.

@@ -35,7 +35,8 @@ impl Endings {
         self.count
     }
 
-    /// The other tasks may wait for a dead one for ever, so this cannot wait for them.
+    /// Tells of failures without waiting for the other tasks, which may wait for a dead one for
+    /// ever.
     pub(super) async fn tell_when_due(&mut self, node: &str) {
         match self.due {
             Some(due) => sleep_until(due).await,

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use allot_client::{Channel, Client, Failure, FromTask, ToTask};
 use allot_model::AttemptId;
 use allot_model::api::ErrorCode;
-use allot_model::api::channel::{CHUNK_BYTES, Control, ExecQuery, Frame, Stream};
+use allot_model::api::channel::{CHUNK_BYTES, Control, Frame, Stream};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, duplex, split};
 use tokio::time::sleep;
 
-use super::Link;
-use crate::node;
+use crate::link::Link;
+use crate::{node, roles};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
@@ -54,8 +54,8 @@ impl Way<'_> {
     pub(crate) async fn through_server(&self, link: &Link) -> Result<(), String> {
         let (began, mut pauses) = (Instant::now(), PAUSES.build());
         loop {
-            let command = node::bridge_command(self.socket, self.starts_step && !link.has_met());
-            match exec(self.client, self.attempt, &command).await {
+            let command = roles::bridge_command(self.socket, self.starts_step && !link.has_met());
+            match roles::exec(self.client, self.attempt, &command).await {
                 Ok(channel) => match self.relay(channel, link).await {
                     End::PeerIsGone => return Ok(()),
                     End::Failed(cause) => return Err(cause),
@@ -116,15 +116,4 @@ async fn pass_out(mut link: impl AsyncRead + Unpin, mut to_task: ToTask) {
     while let Ok(length @ 1..) = link.read(&mut buffer).await {
         to_task.data(&buffer[..length]).await;
     }
-}
-
-/// Runs a command in a room.
-pub(crate) async fn exec(
-    client: &Client,
-    room: AttemptId,
-    command: &[String],
-) -> Result<Channel, Failure> {
-    let command = serde_json::Value::from(command).to_string();
-    let query = ExecQuery { command, task: Some(room.task), stdin: true, ..ExecQuery::default() };
-    client.channel(&format!("/jobs/{}/exec", room.job), &query).await
 }
