@@ -21,8 +21,7 @@ use crate::access::Access;
 use crate::config::{Current, Faults};
 use crate::past::History;
 use crate::records::Found;
-use crate::scheduler::Scheduler;
-use crate::term::Message;
+use crate::scheduler::{Message, Scheduler};
 use following::{Follower, Followers};
 use turns::Turns;
 

@@ -21,6 +21,7 @@ mod backend;
 mod config;
 mod devices;
 mod lease;
+mod names;
 mod object;
 mod past;
 mod records;

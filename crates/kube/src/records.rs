@@ -13,9 +13,9 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use allot_model::api::{Attempt, AttemptState, Eviction, RecordsBegin};
 use allot_model::{EventKind, JobId, Name, Resources, Time};
 
+use crate::names::PodId;
 use crate::object::{Pod, key};
 use crate::past::{Holding, Usage};
-use crate::scheduler::PodId;
 use events::EventLog;
 pub(crate) use events::Found;
 pub(crate) use outcome::{Outcome, Removed};

@@ -15,17 +15,12 @@ use crate::config::{Current, Windows};
 use crate::lease::{Freshness, Tenure};
 use crate::object::{Change, Kind};
 use crate::past::{Archive, Past};
-use crate::scheduler::{News, Scheduler, Settings};
+use crate::scheduler::{Message, News, Scheduler, Settings};
 use crate::watch::watch;
 use crate::write::{Outbox, Target};
 
 /// After so many messages the scheduler has its turn, however many more there are.
 const MESSAGES_PER_STEP: usize = 10_000;
-
-pub(crate) enum Message {
-    News(News),
-    Question(Box<dyn FnOnce(&mut Scheduler) + Send>),
-}
 
 /// What each term begins with.
 pub(crate) struct Replica {

@@ -14,8 +14,8 @@ use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use serde_json::{Value, json};
 
+use crate::names::{NEXT_IN_GANG, ON_TRIAL, PodId, QUEUE};
 use crate::object::{Condition, Meta, SELECTED_NODE, key};
-use crate::scheduler::{NEXT_IN_GANG, ON_TRIAL, PodId, QUEUE};
 pub(crate) use device_claim::ClaimChange;
 pub(crate) use errand::{Errand, Subject};
 pub(crate) use outbox::{Outbox, post_event};

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use super::turns::Turns;
 use crate::access::tenant_of;
 use crate::records::Found;
-use crate::term::Message;
+use crate::scheduler::Message;
 
 /// Streams of all users together. The admin's do not count toward it.
 const MAX_IN_ALL: usize = 1024;

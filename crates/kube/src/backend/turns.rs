@@ -9,8 +9,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use super::{ask, not_leading};
-use crate::scheduler::Scheduler;
-use crate::term::Message;
+use crate::scheduler::{Message, Scheduler};
 
 const AT_ONCE: usize = 4;
 /// A reader's place stays taken for this many times as long as its question took.

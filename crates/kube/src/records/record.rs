@@ -7,7 +7,7 @@ use allot_model::{EventKind, JobId, JobState, Name, Resources, TaskCounts, Time}
 
 use super::run::{Run, end_event};
 use super::{Outcome, Sighting};
-use crate::scheduler::{PodId, job_name};
+use crate::names::{PodId, job_name};
 
 /// A gang forgets the oldest beyond so many that have ended. Its counts stay true.
 const MAX_ATTEMPTS: usize = 1000;

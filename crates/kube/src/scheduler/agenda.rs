@@ -6,8 +6,9 @@ use std::mem::take;
 use allot_engine::Input;
 use allot_model::{JobId, Name, Time};
 
+use super::Scheduler;
 use super::gang_shape::GangKey;
-use super::{PodId, Scheduler};
+use crate::names::PodId;
 use crate::write::Subject;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

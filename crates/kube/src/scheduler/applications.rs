@@ -7,7 +7,8 @@ use allot_model::{Name, Time};
 
 use super::Scheduler;
 use super::job_header::Choice;
-use super::pods::{PodId, State};
+use super::pods::State;
+use crate::names::PodId;
 use crate::object::{Meta, Pod, key};
 
 /// It makes pods count as one job, and leaves each its own queue.

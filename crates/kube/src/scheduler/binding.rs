@@ -2,9 +2,10 @@
 
 use allot_model::{JobId, Span};
 
-use super::pods::{PodId, State};
+use super::pods::State;
 use super::seats::Seat;
 use super::{Scheduler, Timer};
+use crate::names::PodId;
 use crate::rules::{Provision, Readiness};
 use crate::write::{Action, Target};
 

@@ -13,10 +13,11 @@ use std::sync::Arc;
 
 use allot_model::{AttemptId, Name, Time};
 
-use super::pods::{PodId, State};
+use super::pods::State;
 use super::report::Obstacle;
 use super::{Agenda, Scheduler};
 use crate::devices::{Counts, Demand};
+use crate::names::PodId;
 use crate::object::{Change, DeviceClass, Pod, Slice};
 use claims::ClaimUse;
 

@@ -7,8 +7,9 @@ use allot_model::{AttemptId, CPU, EvictionReason, GPU, JobId, Span};
 
 use super::Scheduler;
 use super::jobs::Job;
-use super::pods::{PodId, State};
+use super::pods::State;
 use super::windows::date;
+use crate::names::PodId;
 use crate::write::{Action, Claimant};
 
 impl Scheduler {

@@ -9,9 +9,9 @@ use allot_model::{JobId, Name, Span};
 
 use super::Scheduler;
 use super::applications::application;
-use super::pods::PodId;
 use super::report::{Obstacle, ObstacleReason};
 use super::task_list::TaskList;
+use crate::names::PodId;
 use crate::object::{Meta, Pod};
 pub(super) use pod_groups::{GroupApi, PodGroups, VOLCANO_GROUP};
 use sets::Followers;
@@ -21,9 +21,6 @@ use total::Total;
 
 const GANG: &str = "allot/gang";
 const GANG_SIZE: &str = "allot/gang-size";
-/// Each member is bound with the uid of the next that has to be, in a ring. A later leader that
-/// finds such a pod unbound knows that the gang's binding was cut short.
-pub(crate) const NEXT_IN_GANG: &str = "allot/next-in-gang";
 const DEFAULT_TIMEOUT: Span = Span::from_seconds(900);
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -7,11 +7,12 @@ use allot_model::{JobId, Time};
 
 use super::gang_shape::{Declaration, GangKey, GangShape};
 use super::job_header::JobHeader;
-use super::pods::{PodId, State};
+use super::pods::State;
 use super::repair::Damage;
 use super::report::{Obstacle, ObstacleReason};
 use super::task_list::TaskList;
 use super::{Scheduler, Timer};
+use crate::names::PodId;
 use crate::object::Pod;
 use crate::write::Action;
 

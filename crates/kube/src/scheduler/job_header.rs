@@ -8,9 +8,9 @@ use super::Scheduler;
 use super::applications::ID_KEYS;
 use super::gang_shape::VOLCANO_GROUP;
 use super::report::{Obstacle, ObstacleReason};
+use crate::names::{QUEUE, job_name};
 use crate::object::{Meta, Pod};
 
-pub(crate) const QUEUE: &str = "allot/queue";
 const PARTITION: &str = "allot/partition";
 const USER: &str = "allot/user";
 const PREEMPTIBLE: &str = "allot/preemptible";
@@ -46,7 +46,6 @@ const CHOICES: [&[&str]; 3] = [
 ];
 /// Where a pod that runs is counted if no queue would take it today.
 pub(super) const RECOVERY_QUEUE: &str = "@recovery";
-const MAX_NAME: usize = 253;
 
 /// All of a submission but its tasks.
 pub(super) struct JobHeader {
@@ -269,12 +268,6 @@ pub(super) fn says_preemptible(meta: &Meta) -> Option<&str> {
 fn other_queue(pod: &Meta) -> Option<String> {
     let named = OTHER_QUEUES.iter().find_map(|key| pod.label_or_annotation(key));
     named.filter(|queue| *queue != DEFAULT).map(str::to_owned)
-}
-
-pub(crate) fn job_name(namespace: &str, name: &str) -> String {
-    let mut name = format!("{namespace}/{name}");
-    name.truncate(name.floor_char_boundary(MAX_NAME));
-    name
 }
 
 pub(super) fn unreadable<E: ToString>(annotation: &str) -> impl Fn(E) -> String {

@@ -8,11 +8,12 @@ use allot_model::{Entitlement, JobId, JobSpec, Name, Reason, ReasonCode, Why};
 
 use super::Scheduler;
 use super::jobs::Job;
-use super::pods::{PodId, State, Tracked};
+use super::pods::{State, Tracked};
 use super::recording::sighting;
 use super::report::{Obstacle, ObstacleReason};
 use super::seats::{Seat, Taker};
 use super::task_list::describe_tasks;
+use crate::names::PodId;
 use crate::records::{Record, running_attempt};
 
 /// Of a gang whose pods wait for different things, so many causes are told.

@@ -11,11 +11,12 @@ use allot_model::{AttemptId, JobId, Name, Resources, Span, Time};
 
 use super::gang_shape::GangKey;
 use super::job_header::JobHeader;
-use super::pods::{PodId, State};
+use super::pods::State;
 use super::report::{Obstacle, ObstacleReason};
 use super::seats::Seat;
 use super::task_list::{Group, Placed, TaskList, describe_tasks};
 use super::{Phase, Scheduler};
+use crate::names::PodId;
 use crate::object::Pod;
 use crate::write::Claimant;
 

@@ -45,6 +45,12 @@ pub(crate) enum News {
     Ran(Subject, Result<(), Refusal>),
 }
 
+/// What the scheduler's thread is sent.
+pub(crate) enum Message {
+    News(News),
+    Question(Box<dyn FnOnce(&mut Scheduler) + Send>),
+}
+
 impl Scheduler {
     pub(crate) fn handle(&mut self, news: News) {
         if self.phase == Phase::Listing {

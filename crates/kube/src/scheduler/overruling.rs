@@ -7,8 +7,9 @@
 use allot_model::{EvictionReason, Span, Time};
 
 use super::Scheduler;
-use super::pods::{PodId, Tracked};
+use super::pods::Tracked;
 use super::writing::Removal;
+use crate::names::PodId;
 use crate::object::Pod;
 use crate::write::{Action, Claimant, Refusal};
 

@@ -2,10 +2,10 @@
 
 use allot_engine::Input;
 
-use super::gang_shape::NEXT_IN_GANG;
-use super::pods::{PodId, State, Tracked};
+use super::pods::{State, Tracked};
 use super::report::{Obstacle, ObstacleReason};
 use super::{Scheduler, Timer};
+use crate::names::{NEXT_IN_GANG, PodId};
 use crate::object::Pod;
 use crate::rules::{Guard, Occupant, Presence};
 

@@ -9,12 +9,10 @@ use super::gang_shape::GangKey;
 use super::report::{Obstacle, Reporting};
 use super::writing::Removal;
 use super::{Scheduler, trials};
+use crate::names::PodId;
 use crate::object::{Change, Pod, covers};
 use crate::rules::Occupant;
 use crate::write::Action;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct PodId(pub(super) u64);
 
 pub(super) struct Tracked {
     /// As the watch last showed it, and with what has been written to it since.

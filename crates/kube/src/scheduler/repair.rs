@@ -3,13 +3,13 @@
 use allot_engine::Check;
 use allot_model::{JobId, Reason, ReasonCode, Span, Time};
 
-use super::gang_shape::{GangKey, GangShape, NEXT_IN_GANG};
-use super::pods::PodId;
+use super::gang_shape::{GangKey, GangShape};
 use super::report::{Obstacle, ObstacleReason};
 use super::seats::{Seat, Taker};
 use super::task_list::{Group, TaskList};
 use super::windows::date;
 use super::{Scheduler, Timer};
+use crate::names::{NEXT_IN_GANG, PodId};
 
 /// How long room is kept for replacements that may never come, and how long the first waits for the
 /// others. Kubernetes takes about a minute to give up a lost node's pods.

@@ -7,9 +7,10 @@ use allot_engine::Prospect;
 use allot_model::{JobId, ReasonCode, Span, Time};
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use super::pods::{PodId, State};
+use super::pods::State;
 use super::protection::Protection;
 use super::{Scheduler, Timer};
+use crate::names::PodId;
 use crate::object::Condition;
 use crate::rules::Readiness;
 use crate::write::{Action, Event};

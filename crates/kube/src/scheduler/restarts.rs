@@ -7,8 +7,9 @@ use std::collections::{BTreeSet, HashMap};
 use allot_model::{Backfill, JobId, Name};
 
 use super::Scheduler;
-use super::pods::{PodId, State};
+use super::pods::State;
 use super::seats::Seat;
+use crate::names::PodId;
 use crate::object::{BatchJob, Change, Meta, Pod, Table};
 
 /// `true` or `false`, in place of what its controller suggests.

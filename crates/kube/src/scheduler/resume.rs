@@ -2,12 +2,13 @@
 
 use allot_model::JobId;
 
-use super::gang_shape::{GangKey, GangShape, NEXT_IN_GANG};
+use super::gang_shape::{GangKey, GangShape};
 use super::gangs::Gang;
-use super::pods::{PodId, State};
+use super::pods::State;
 use super::seats::{Seat, Taker};
 use super::task_list::{Group, Placed, TaskList};
 use super::{Scheduler, Timer};
+use crate::names::{NEXT_IN_GANG, PodId};
 
 impl Scheduler {
     /// Makes one job of the members that were found bound.

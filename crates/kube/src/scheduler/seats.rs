@@ -4,9 +4,10 @@ use allot_engine::{Check, Input, Outcome, Supposition};
 use allot_model::{AttemptId, JobId, Name, Span};
 
 use super::gang_shape::GangKey;
-use super::pods::{PodId, State};
+use super::pods::State;
 use super::task_list::Group;
 use super::{Scheduler, Timer};
+use crate::names::PodId;
 use crate::object::covers;
 use crate::write::Action;
 

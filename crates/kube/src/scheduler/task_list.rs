@@ -4,7 +4,7 @@ use allot_model::{GroupSpec, JobSpec, Name, Resources, Span};
 
 use super::Scheduler;
 use super::gang_shape::GangKey;
-use super::pods::PodId;
+use crate::names::PodId;
 use crate::object::{Constraints, covers};
 use crate::rules::ClassRef;
 

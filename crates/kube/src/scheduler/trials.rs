@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use allot_model::{JobId, Name, Span, Time};
 
-use super::pods::PodId;
 use super::seats::Seat;
 use super::{Scheduler, Timer};
+use crate::names::{ON_TRIAL, PodId};
 use crate::object::{Meta, Pod};
 use crate::past::LostTrial;
 use crate::write::Action;
 
-pub(crate) const ON_TRIAL: &str = "allot/on-trial";
 /// How long after a controller's last lost trial its new pods still inherit that.
 const REMEMBER_FOR: Span = Span::from_seconds(7 * 24 * 3600);
 /// The wait after a mark could not be changed.

@@ -5,8 +5,9 @@ use std::time::Duration;
 use allot_model::Span;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use super::pods::{PodId, State};
+use super::pods::State;
 use super::{Scheduler, Timer};
+use crate::names::PodId;
 use crate::write::{Action, Event, Refusal, Target, Write};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);

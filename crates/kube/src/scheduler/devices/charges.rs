@@ -9,7 +9,8 @@ use allot_model::{Name, Span, Time};
 
 use super::{DeviceUsers, Links};
 use crate::devices::{Counts, Demand, Hindrance, Lasts, Stake};
-use crate::scheduler::pods::{PodId, State};
+use crate::names::PodId;
+use crate::scheduler::pods::State;
 use crate::scheduler::report::{Obstacle, ObstacleReason};
 use crate::scheduler::{Agenda, Scheduler, Timer};
 

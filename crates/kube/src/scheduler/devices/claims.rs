@@ -9,8 +9,8 @@ use allot_model::{AttemptId, Name, Span, Time};
 
 use super::Links;
 use crate::devices::{Claims, Hold, MAX_CONSUMERS};
+use crate::names::PodId;
 use crate::object::{Change, Consumer, DeviceClaim, Table};
-use crate::scheduler::pods::PodId;
 use crate::scheduler::{Scheduler, Timer};
 use crate::write::{Action, ClaimChange, Refusal, Target};
 

@@ -4,7 +4,7 @@ use allot_model::{Name, Span};
 
 use super::{Links, Stay};
 use crate::devices::Hold;
-use crate::scheduler::pods::PodId;
+use crate::names::PodId;
 use crate::scheduler::report::{Obstacle, ObstacleReason};
 use crate::scheduler::{Scheduler, Timer};
 

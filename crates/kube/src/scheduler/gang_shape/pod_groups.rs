@@ -7,9 +7,9 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{Declaration, GangKey, GangShape, Needs, Source, total};
+use crate::names::PodId;
 use crate::object::{Change, GroupNeeds, Kind, Meta, PodGroup, Table, key};
 use crate::scheduler::Scheduler;
-use crate::scheduler::pods::PodId;
 use crate::scheduler::report::{Obstacle, ObstacleReason, UNSCHEDULABLE};
 use crate::write::Subject;
 

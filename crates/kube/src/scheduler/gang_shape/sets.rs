@@ -7,8 +7,8 @@
 use allot_model::{Name, Span, Time};
 
 use super::{Declaration, GANG_SIZE, GangKey, GangShape, Needs, Source};
+use crate::names::PodId;
 use crate::object::{Constraints, LeaderWorkerSet, Meta, Pod, key};
-use crate::scheduler::pods::PodId;
 use crate::scheduler::report::{Obstacle, ObstacleReason};
 use crate::scheduler::task_list::{Group, TaskList};
 use crate::scheduler::{Scheduler, Timer};

@@ -4,10 +4,10 @@ use allot_model::{CPU, Labels, Name, Span};
 use serde::Deserialize;
 
 use super::{DEFAULT_TIMEOUT, Declaration, GangKey, Needs};
+use crate::names::PodId;
 use crate::object::{Meta, Pod, Quantities, RawConstraints, to_request};
 use crate::scheduler::Scheduler;
 use crate::scheduler::job_header::unreadable;
-use crate::scheduler::pods::PodId;
 use crate::scheduler::task_list::{Group, TaskList};
 
 pub(super) const TASK_GROUPS: &str = "yunikorn.apache.org/task-groups";

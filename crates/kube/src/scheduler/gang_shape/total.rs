@@ -11,9 +11,9 @@ use allot_model::{CPU, GPU, JobId, MEMORY, Name, Resources, WHOLE};
 use serde_json::json;
 
 use super::GangKey;
+use crate::names::PodId;
 use crate::object::{Meta, Pod, RawConstraints, covers};
 use crate::scheduler::Scheduler;
-use crate::scheduler::pods::PodId;
 use crate::scheduler::seats::Taker;
 use crate::scheduler::task_list::{Group, Placed, TaskList};
 

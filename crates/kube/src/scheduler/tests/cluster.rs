@@ -10,9 +10,10 @@ use serde_json::{Value, from_value, json};
 
 use super::objects::{Edit, namespace, node};
 use crate::config::Parsed;
+use crate::names::ON_TRIAL;
 use crate::object::{Change, Kind, SELECTED_NODE};
 use crate::past::Past;
-use crate::scheduler::{News, ON_TRIAL, Scheduler, Settings};
+use crate::scheduler::{News, Scheduler, Settings};
 use crate::write::{Action, Refusal, Write};
 
 pub(super) const NOTHING: [&str; 0] = [];

@@ -13,8 +13,9 @@ use super::objects::{Edit, HOST, budget, namespace, node, pod, soft_spread};
 use super::operators::{leader_worker_set, set_member, volcano_group, volcano_pod};
 use super::overruling::guaranteed;
 use super::placement::{toward, with_port};
+use crate::names::ON_TRIAL;
+use crate::scheduler::Scheduler;
 use crate::scheduler::pods::State;
-use crate::scheduler::{ON_TRIAL, Scheduler};
 
 const NODES: [&str; 3] = ["n0", "n1", "n2"];
 const CPUS: u32 = 6;

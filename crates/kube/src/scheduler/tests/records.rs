@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::objects::{Edit, namespace, node, pod};
-use crate::scheduler::PodId;
+use crate::names::PodId;
 
 /// As the kubelet writes it.
 fn finished(cluster: &Cluster, code: i32) -> Value {

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::cluster::{Cluster, NOTHING};
 use super::objects::{Edit, budget, object, pod, replica};
-use crate::scheduler::ON_TRIAL;
+use crate::names::ON_TRIAL;
 
 /// Half of `n0` is idle, and reserved for these pods until `a` ends.
 fn reserved_for(waiting: impl IntoIterator<Item = Value>) -> Cluster {
