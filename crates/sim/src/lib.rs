@@ -5,11 +5,9 @@
 //!
 //! Internal to allot. Its Rust API may change in any release.
 
-mod cluster;
 mod machines;
 mod obstacles;
 mod record;
-mod scenario;
 mod series;
 mod shortfall;
 mod simulation;
@@ -17,12 +15,10 @@ mod summary;
 mod timeline;
 mod workload;
 
-pub use cluster::Cluster;
 pub use obstacles::NeverStarted;
 pub use record::Stage;
-pub use scenario::scenario_schema;
 pub use series::{Grid, Series};
 pub use simulation::{Simulation, SimulationError};
 pub use summary::{Figures, QueueFigures, Rejected, Summary, Waits};
 pub use timeline::{QueueTimeline, Timeline};
-pub use workload::{Load, Workload};
+pub use workload::{Cluster, Load, Workload, scenario_schema};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use allot_engine::{Input, Outcome};
 use allot_model::{AttemptId, NodeSpec, Span, Time};
 
-use crate::cluster::Node;
+use crate::workload::Node;
 
 pub(crate) struct Machines<'a> {
     nodes: &'a [Node],

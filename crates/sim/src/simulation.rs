@@ -2,21 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use allot_engine::{Decision, Ending, Engine, Input, Rejection, Steps, StopCause, Submission};
-use allot_model::{
-    Config, Event, EventKind, JobId, JobState, Name, Period, QueueConfig, Span, Time, Why,
-    check_queue_path, queue_path,
-};
+use allot_engine::{Engine, Input, Rejection, Steps};
+use allot_model::{Config, Event, JobId, Period, QueueConfig, Span, Time, Why};
 
 use crate::machines::Machines;
 use crate::obstacles::Obstacles;
-use crate::record::{Place, Record, Stage};
+use crate::record::{Record, Stage};
 use crate::shortfall::Shortfalls;
 use crate::summary::Summary;
 use crate::timeline::Timeline;
 use crate::workload::{Change, Workload, index};
 
+mod decisions;
 mod gauges;
+mod users;
 
 /// Bounds one step, so that the caller can show progress and write events as they come.
 const ROUND: Steps = Steps(10_000);
@@ -251,146 +250,6 @@ impl<'a> Simulation<'a> {
             shortfalls.configure(self.now, config);
         }
         self.tell(Input::Configure(config))
-    }
-
-    fn cancel(&mut self, job: JobId) -> Result<(), Rejection> {
-        if *self.stage(job) == Stage::Accepted {
-            if let Some(obstacles) = &mut self.obstacles {
-                obstacles.add(&mut self.engine, self.now, self.workload, &[job]);
-            }
-            self.tell(Input::Cancel(job))?;
-            self.decide(Steps(0));
-        }
-        Ok(())
-    }
-
-    /// The engine knows neither rejected nor final jobs, so what waits for those is cancelled here.
-    fn submit(&mut self, id: JobId) -> Result<(), Rejection> {
-        let (workload, mut after, mut is_doomed) = (self.workload, Vec::new(), false);
-        let job = workload.job(id);
-        for dependency in workload.dependencies(job) {
-            match *self.stage(dependency.job) {
-                Stage::Expected | Stage::Accepted => {
-                    self.dependants.entry(dependency.job).or_default().push(id);
-                    after.push(dependency);
-                }
-                Stage::Ended(state, _) => {
-                    is_doomed |= !dependency.awaited.is_met(state == JobState::Succeeded)
-                }
-                Stage::Rejected(_) => is_doomed |= !dependency.awaited.is_met(false),
-            }
-        }
-        let not_before = job.spec.not_before.and_then(|when| when.time(Time::ZERO).ok());
-        let not_before = not_before.filter(|until| *until > self.now);
-        let record = &mut self.records[index(id)];
-        (record.awaited, record.ready) = (after.len(), not_before.unwrap_or(self.now));
-        let submission = Submission {
-            after: &after,
-            not_before: not_before.unwrap_or_default(),
-            groups: &job.groups,
-            is_admin: job.is_admin,
-            ..Submission::new(id, &job.user, &job.spec)
-        };
-        if let Err(rejection) = self.tell(Input::Submit(submission)) {
-            self.records[index(id)].missed_queue = self.missed_queue(submission);
-            self.log(id, EventKind::Rejected { reason: rejection.to_string() });
-            self.close(id, Stage::Rejected(rejection.to_string()));
-            self.tell(Input::Concluded { job: id, has_succeeded: false })?;
-            self.decide(Steps(0));
-            return Ok(());
-        }
-        self.postponed.extend(not_before.map(|until| (until, id)));
-        self.decide(Steps(0));
-        if is_doomed { self.cancel(id) } else { Ok(()) }
-    }
-
-    fn missed_queue(&self, submission: Submission<'_>) -> Option<Name> {
-        if let Ok(route) = self.engine.route(submission) {
-            return Some(route.queue);
-        }
-        let asked = queue_path(submission.spec.queue.as_deref()?);
-        check_queue_path(asked).is_ok().then(|| asked.into())
-    }
-
-    /// Acts on one batch, and says whether the budget cut it short.
-    fn decide(&mut self, budget: Steps) -> bool {
-        let batch = self.engine.schedule(self.now, budget);
-        for decision in batch.decisions {
-            let workload = self.workload;
-            for kind in decision.events(|claimant| workload.job(claimant).name.clone()) {
-                self.log(decision.job(), kind);
-            }
-            let job = decision.job();
-            self.act(decision);
-            self.gauge_backlog(job);
-        }
-        batch.unfinished
-    }
-
-    fn act(&mut self, decision: Decision) {
-        let (now, job) = (self.now, self.workload.job(decision.job()));
-        let record = &mut self.records[index(decision.job())];
-        match decision {
-            Decision::Accepted { queue, partition, terms, .. } => {
-                record.terms = terms;
-                (record.stage, record.place) = (Stage::Accepted, Some(Place { queue, partition }));
-            }
-            Decision::Start { tasks, .. } => {
-                record.first_start.get_or_insert(now);
-                let time_limit = record.terms.time_limit;
-                self.obstacles = None;
-                for attempt in tasks.into_iter().map(|task| task.attempt) {
-                    let is_room = job.spec.first_only && attempt.task > 0;
-                    let runtime = job.runtime(attempt.task).filter(|_| !is_room);
-                    self.machines.start(now, attempt, runtime, time_limit.filter(|_| !is_room));
-                    self.gauge_task(attempt, 1);
-                }
-            }
-            Decision::Stop { attempt, cause: StopCause::Evicted { .. }, grace, .. } => {
-                self.machines.stop(attempt, now + job.stops_after.unwrap_or(grace).min(grace));
-            }
-            Decision::Stop { attempt, .. } => self.machines.stop(attempt, now),
-            Decision::End { attempt, ending, .. } => {
-                let started = self.machines.forget(attempt).unwrap_or(now);
-                let is_lost = matches!(ending, Ending::Evicted | Ending::Lost);
-                record.charge(job.spec.group_of(attempt.task).0, now - started, is_lost);
-                record.evictions += u64::from(ending == Ending::Evicted);
-                self.gauge_task(attempt, -1);
-            }
-            Decision::Final { job, state, .. } => self.close(job, Stage::Ended(state, now)),
-            Decision::Held { .. } => record.is_held = true,
-            Decision::Unheld { .. } => {
-                record.is_held = false;
-                if record.first_start.is_none() {
-                    record.ready = record.ready.max(now);
-                }
-            }
-            // A simulation grants no ranges and updates no job.
-            Decision::Follow { .. }
-            | Decision::Updated { .. }
-            | Decision::Promoted(_)
-            | Decision::Reserved { .. }
-            | Decision::Claimed { .. }
-            | Decision::Released { .. } => {
-                return;
-            }
-        }
-        self.last_activity = now;
-    }
-
-    fn close(&mut self, job: JobId, stage: Stage) {
-        self.records[index(job)].stage = stage;
-        self.jobs_over += 1;
-        for dependant in self.dependants.remove(&job).into_iter().flatten() {
-            let record = &mut self.records[index(dependant)];
-            (record.awaited, record.ready) = (record.awaited - 1, record.ready.max(self.now));
-            self.gauge_backlog(dependant);
-        }
-    }
-
-    fn log(&mut self, id: JobId, kind: EventKind) {
-        let job = self.workload.job(id).name.clone();
-        self.events.push(Event { time: self.now, kind, job, id });
     }
 }
 

@@ -8,12 +8,15 @@ use std::sync::Arc;
 use allot_import::Source;
 use allot_import::trace::{self, Arrival, Partitions, Skipped, Trace};
 use allot_model::{
-    Config, DEFAULT, Dependency, FileError, JobId, JobReference, JobSpec, Name, PlacementRule,
-    Span, Time, Window, no_such,
+    Config, DEFAULT, Dependency, FileError, JobId, JobReference, JobSpec, Name, NodeSpec,
+    PlacementRule, Span, Time, Window, no_such,
 };
 
-use crate::cluster::{Cluster, Node};
-use crate::scenario;
+mod cluster;
+mod scenario;
+
+pub use cluster::Cluster;
+pub use scenario::scenario_schema;
 
 /// A cluster, the jobs that come to it, and what happens to both.
 #[derive(Debug)]
@@ -32,6 +35,19 @@ pub struct Workload {
     partitions: Partitions,
     pub(crate) skipped: Vec<Skipped>,
     pub(crate) notes: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Node {
+    pub(crate) spec: NodeSpec,
+    /// One more slot is ready after each such span.
+    pub(crate) slot_init: Span,
+}
+
+impl From<NodeSpec> for Node {
+    fn from(spec: NodeSpec) -> Self {
+        Self { spec, slot_init: Span::ZERO }
+    }
 }
 
 #[derive(Debug)]

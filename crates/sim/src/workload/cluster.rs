@@ -5,9 +5,9 @@ use std::path::Path;
 
 use allot_import::Source;
 use allot_import::trace::{self, MAX_NODES, NodeList, Partitions};
-use allot_model::{DEFAULT, FileError, Labels, Name, NodeSpec, Span};
+use allot_model::{DEFAULT, FileError, Labels, Name, NodeSpec};
 
-use crate::scenario;
+use super::{Node, scenario};
 
 const EXAMPLE: &str = "'16 x cpu=32,memory=256Gi,gpu=4'";
 
@@ -16,19 +16,6 @@ pub struct Cluster {
     pub(crate) nodes: Vec<Node>,
     pub(crate) partitions: Partitions,
     names: HashSet<Name>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Node {
-    pub(crate) spec: NodeSpec,
-    /// One more slot is ready after each such span.
-    pub(crate) slot_init: Span,
-}
-
-impl From<NodeSpec> for Node {
-    fn from(spec: NodeSpec) -> Self {
-        Self { spec, slot_init: Span::ZERO }
-    }
 }
 
 impl Cluster {

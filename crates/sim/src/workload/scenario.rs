@@ -12,8 +12,7 @@ use allot_model::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::cluster::Node;
-use crate::workload::{Change, Workload};
+use super::{Change, Node, Workload};
 
 mod job;
 
