@@ -12,7 +12,7 @@ use allot_model::{TASK_SERVER, TASK_TOKEN, printable};
 use allot_tls::Endpoint;
 use miette::{Context, Diagnostic, IntoDiagnostic, Result};
 
-use crate::login::{DEFAULT_SOCKET, log_in, named_socket};
+use crate::login::{Answer, DEFAULT_SOCKET, log_in, named_socket};
 
 const ADDRESS_FILE: &str = "address";
 const TOKEN_FILE: &str = "token";
@@ -126,7 +126,14 @@ impl Contact {
         let is_unbound = named().is_none() && CHOSEN.get().is_none();
         let usual = Some(PathBuf::from(DEFAULT_SOCKET)).filter(|path| is_unbound && path.exists());
         let Some(socket) = named_socket().or(usual) else { return Err(missing) };
-        let contacts = log_in(&socket)?;
+        let contacts: Vec<_> = match log_in(&socket) {
+            Answer::Admitted { servers, token } => servers
+                .iter()
+                .map(|server| Self::new(server, token.clone()))
+                .collect::<Result<_, _>>()?,
+            Answer::Refused(cause) => return Err(NoContact::LoginRefused(cause)),
+            Answer::Away(cause) => return Err(NoContact::LoginAway(socket, cause)),
+        };
         let is_at = |own: &Self, asked: &str| {
             Self::new(asked, own.token.clone()).is_ok_and(|it| it.server == own.server)
         };

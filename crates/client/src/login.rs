@@ -7,8 +7,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::home::{Contact, NoContact};
-
 /// Only root or the service's account can write there, so no user can put up a socket of their own.
 pub const DEFAULT_SOCKET: &str = "/run/allot-login/socket";
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -31,7 +29,7 @@ pub(crate) fn named_socket() -> Option<PathBuf> {
     std::env::var_os("ALLOT_SOCKET").filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
-pub(crate) fn log_in(socket: &Path) -> Result<Vec<Contact>, NoContact> {
+pub(crate) fn log_in(socket: &Path) -> Answer {
     let call = || -> io::Result<Answer> {
         let (line, mut answer) = (UnixStream::connect(socket)?, Vec::new());
         line.set_read_timeout(Some(PATIENCE))?;
@@ -39,11 +37,5 @@ pub(crate) fn log_in(socket: &Path) -> Result<Vec<Contact>, NoContact> {
         serde_json::from_slice(&answer)
             .map_err(|_| io::Error::new(ErrorKind::InvalidData, "it gave no answer"))
     };
-    match call().unwrap_or_else(|error| Answer::Away(error.to_string())) {
-        Answer::Admitted { servers, token } => {
-            servers.iter().map(|server| Contact::new(server, token.clone())).collect()
-        }
-        Answer::Refused(cause) => Err(NoContact::LoginRefused(cause)),
-        Answer::Away(cause) => Err(NoContact::LoginAway(socket.to_owned(), cause)),
-    }
+    call().unwrap_or_else(|error| Answer::Away(error.to_string()))
 }

@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 
 use self::claim::Claim;
 use self::files::Files;
-use crate::open::{Opened, READERS};
+use crate::opened::{Opened, READERS};
 use crate::pool::{self, ANSWER_WAIT, Connections, LOCK_WAIT, Pool, in_time};
 use crate::{Error, Origin, schema};
 

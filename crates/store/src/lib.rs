@@ -12,6 +12,7 @@ mod history;
 mod lease;
 mod location;
 mod open;
+mod opened;
 mod past;
 mod pool;
 mod postgres;
@@ -31,7 +32,8 @@ pub use backup::backup;
 pub use changes::Changes;
 pub use damage::{Damage, Subject};
 pub use lease::Lease;
-pub use open::{Origin, Store};
+pub use open::Store;
+pub use opened::Origin;
 pub use record::{
     Accepted, AcceptedJob, ActionRecord, AttemptDetails, AttemptRecord, Certificate, Counters,
     Digest, DrainRecord, EvictionRecord, JobRecord, Launch, NodeRecord, Notice, PackedLaunch,

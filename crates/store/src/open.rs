@@ -8,13 +8,12 @@ use tokio::sync::Mutex;
 
 use crate::embedded::Embedded;
 use crate::location::Location;
+use crate::opened::{Opened, Origin};
 use crate::pool::Pool;
 use crate::postgres::Hosts;
 use crate::sql::{Sql, json};
 use crate::survey::Survey;
 use crate::{Certificate, Error};
-
-pub(crate) const READERS: u32 = 8;
 
 #[derive(Clone)]
 pub struct Store {
@@ -25,23 +24,6 @@ pub struct Store {
     pub(crate) expected: Arc<Mutex<Survey>>,
     database: Arc<Database>,
     origin: Origin,
-}
-
-/// What [`Store::open`] found.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
-    Existing,
-    /// It made the store.
-    New,
-    /// It made the store, in the place of one that is gone.
-    Replacement,
-}
-
-/// A store's pools, once its tables are of this version.
-pub(crate) struct Opened {
-    pub(crate) readers: Pool,
-    pub(crate) writers: Pool,
-    pub(crate) origin: Origin,
 }
 
 enum Database {

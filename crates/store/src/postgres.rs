@@ -7,7 +7,7 @@ use std::time::Duration;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, Postgres};
 
-use crate::open::{Opened, READERS};
+use crate::opened::{Opened, READERS};
 use crate::pool::{self, Connections, LOCK_WAIT, Pool, in_time};
 use crate::{Error, Origin, schema};
 
