@@ -2,6 +2,7 @@
 
 import { get, now } from "./api.js";
 import { h } from "./dom.js";
+import { heldMeter, MEASURED, useOf } from "./measured.js";
 import {
   badge,
   empty,
@@ -10,8 +11,10 @@ import {
   jobLink,
   menu,
   name,
+  nothing,
   pager,
   progress,
+  scope,
   table,
   when,
 } from "./parts.js";
@@ -32,9 +35,19 @@ const STATES = [
 ];
 
 /** @type {View} */
-export async function jobs({ query: { search, state, queue, user, page } }, signal, identity) {
-  const states = state === "active" ? {} : { all: true, state };
-  const filter = { ...states, search: search?.trim(), queue: queue?.trim(), user: user?.trim() };
+export async function jobs({ query: asked }, signal, identity) {
+  const { search, state, queue, user, partition, node, page } = asked;
+  // A link names a queue or a user exactly. What is typed may be any part of one.
+  const filter = {
+    ...(state === "active" ? {} : { all: true, state }),
+    search: search?.trim(),
+    queue_search: asked.queue_search?.trim().replace(/^root\./, ""),
+    user_search: asked.user_search?.trim(),
+    queue,
+    user,
+    partition,
+    node,
+  };
   /** @type {Page<JobSummary>} */
   const { items, next } = await get(
     "/jobs",
@@ -44,8 +57,8 @@ export async function jobs({ query: { search, state, queue, user, page } }, sign
   // A new leader has other records, so the identity that was read at first will not do.
   const known = identity.read_only ? await get("/identity", {}, signal) : identity;
   const id = search?.match(/^\s*#?(\d+)\s*$/)?.[1];
-  const nothing =
-    search || state || queue || user || page
+  const none =
+    Object.keys(asked).length > 0
       ? empty("No job matches", h("a", { href: address("/jobs") }, "Clear the filters"))
       : empty(
           "No jobs yet",
@@ -57,12 +70,18 @@ export async function jobs({ query: { search, state, queue, user, page } }, sign
     heading(
       "Jobs",
       field("Name or id", query.search, (search) => refine({ search })),
-      field("Queue", query.queue, (queue) => refine({ queue })),
-      field("User", query.user, (user) => refine({ user })),
+      field("Queue", query.queue ?? query.queue_search, (queue_search) =>
+        refine({ queue_search, queue: null }),
+      ),
+      field("User", query.user ?? query.user_search, (user_search) =>
+        refine({ user_search, user: null }),
+      ),
       menu("State", STATES, query.state ?? "", (state) => refine({ state })),
     ),
+    partition && scope(`The jobs of partition ${partition}`, { partition: null }),
+    node && scope(`The jobs of node ${node}`, { node: null }),
     id && h("p.scope", {}, jobLink(Number(id), `Go to job ${id}`)),
-    items.length === 0 ? nothing : h("div.card.flush.jobs", { key: "list" }, listing(items)),
+    items.length === 0 ? none : h("div.card.flush.jobs", { key: "list" }, listing(items, query)),
     pager(null, { Newest: page && varied({ page: null }), Older: next && varied({ page: next }) }),
     extent(known),
   ];
@@ -84,33 +103,58 @@ function extent({ namespaces, records_begin: begin }) {
   );
 }
 
-/** @param {JobSummary[]} jobs */
-function listing(jobs) {
-  const only = (/** @type {"queue" | "user"} */ key) => (/** @type {JobSummary} */ job) =>
-    h("a.quiet", { href: varied({ [key]: job[key], page: null }) }, job[key]);
-  const note = (/** @type {JobSummary} */ { message, reason }) => {
-    const text = message ?? (reason && words.spaced(reason));
+/**
+ * @param {JobSummary[]} jobs
+ * @param {Query} filters Those that stay when a job's queue or user is followed.
+ */
+export function listing(jobs, filters) {
+  const only = (/** @type {"queue" | "user"} */ key) => (/** @type {JobSummary} */ job) => {
+    const narrowed = { ...filters, [key]: job[key], [`${key}_search`]: null, page: null };
+    return h("a.quiet", { href: address("/jobs", narrowed) }, job[key]);
+  };
+  const note = (/** @type {JobSummary} */ { message, reason, measured }) => {
+    const idle = measured?.gpus_idle_for;
+    const text =
+      message ??
+      (idle
+        ? `GPUs idle for ${words.span(words.secondsOf(idle))}`
+        : reason && words.spaced(reason));
     return text && h("small", { title: text }, text);
   };
   const done = (/** @type {JobSummary} */ job) =>
     h("small", {}, `${words.number(job.counts.succeeded)} / ${words.number(job.tasks)}`);
-  return table(
+  /** @type {(Column<JobSummary> | false)[]} */
+  const columns = [
+    ["ID", "figure faint", (job) => job.id],
+    ["Name", "name", (job) => jobLink(job.id, name(job.name))],
+    ["State", "state", (job) => [badge(job.state), note(job)]],
+    ["Tasks done", "wide", (job) => h("span.done", {}, progress(job), done(job))],
+    jobs.some(({ measured }) => measured) && ["Used of what it holds", "wide", uses],
+    ["Queue", "wide", only("queue")],
+    ["User", "wide", only("user")],
+    ["Submitted", "figure wide", (job) => when(job.submitted)],
     [
-      ["ID", "figure faint", (job) => job.id],
-      ["Name", "name", (job) => jobLink(job.id, name(job.name))],
-      ["State", "state", (job) => [badge(job.state), note(job)]],
-      ["Tasks done", "wide", (job) => h("span.done", {}, progress(job), done(job))],
-      ["Queue", "wide", only("queue")],
-      ["User", "wide", only("user")],
-      ["Submitted", "figure wide", (job) => when(job.submitted)],
-      [
-        "Run time",
-        "figure wide",
-        ({ started, ended }) =>
-          started ? words.span((ended ?? now()) - started) : h("span.faint", {}, "–"),
-      ],
+      "Run time",
+      "figure wide",
+      ({ started, ended }) => (started ? words.span((ended ?? now()) - started) : nothing()),
     ],
+  ];
+  return table(
+    columns.filter((column) => column !== false),
     jobs,
     (job) => job.id,
   );
+}
+
+/** @param {JobSummary} job */
+function uses({ measured }) {
+  const gauge = (/** @type {string} */ resource) => {
+    const use = useOf(measured, resource);
+    if (!use?.held) return h("span");
+    const title = `${words.amount(resource, use.busy)} of ${words.quantity(resource, use.held)}`;
+    const label = resource === "memory" ? "Mem" : words.resourceName(resource);
+    const text = h("small", {}, `${label} ${words.share(use.busy / use.held)}`);
+    return h("span", { title }, text, heldMeter(use.held, use.held, use));
+  };
+  return measured && h("span.uses", {}, MEASURED.map(gauge));
 }

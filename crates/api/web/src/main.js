@@ -4,6 +4,7 @@ import * as api from "./api.js";
 import { h, printable, redraw, render } from "./dom.js";
 import { job } from "./job.js";
 import { jobs } from "./jobs.js";
+import { node } from "./node.js";
 import { nodes } from "./nodes.js";
 import { overview } from "./overview.js";
 import { empty, heading } from "./parts.js";
@@ -45,12 +46,17 @@ function nothingHere(message) {
   };
 }
 
+/** @param {string} path */
+function viewOf(path) {
+  if (/^\/jobs\/\d+$/.test(path)) return job;
+  if (/^\/nodes\/./.test(path)) return node;
+  return TABS.find(([own]) => own === path)?.[2];
+}
+
 /** @param {AbortSignal} signal */
 async function read(signal) {
   const place = here();
-  const view = /^\/jobs\/\d+$/.test(place.path)
-    ? job
-    : TABS.find(([own]) => own === place.path)?.[2];
+  const view = viewOf(place.path);
   /** @type {Identity} */
   const known = identity ?? (await api.get("/identity", {}, signal));
   identity = known;

@@ -1,7 +1,7 @@
 // A square for each node, on a canvas, since tens of thousands of elements would be slow.
 
 import { h, redraw } from "./dom.js";
-import { adjust } from "./place.js";
+import { adjust, nodeAddress } from "./place.js";
 import * as sessions from "./session.js";
 
 /** @typedef {{load: number, mark?: string}} Look `load` is NaN where there is nothing to use. */
@@ -52,13 +52,14 @@ export function map(nodes, total, look, focus) {
   return h("canvas.map", {
     tabindex: 0,
     role: "application",
-    "aria-label": "A map of the nodes. Arrow keys choose one.",
+    "aria-label": "A map of the nodes. Arrow keys choose one, and Enter opens it.",
     drawn: (/** @type {HTMLCanvasElement} */ canvas) =>
       paint(canvas, nodes.map(look), side, columnsOf(canvas), current),
     onpointermove: (/** @type {Parameters<typeof at>[0]} */ event) => hover(at(event)),
     onpointerleave: () => hover(undefined),
     onclick: (/** @type {Parameters<typeof at>[0]} */ event) => adjust({ node: at(event) }),
     onkeydown: (/** @type {KeyboardEvent & {currentTarget: Element}} */ event) => {
+      if (event.key === "Enter" && focus) location.hash = nodeAddress(focus.name);
       const columns = columnsOf(event.currentTarget);
       const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[
         event.key

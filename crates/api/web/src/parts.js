@@ -1,7 +1,7 @@
 // What several views are made of.
 
 import { h } from "./dom.js";
-import { address } from "./place.js";
+import { address, varied } from "./place.js";
 import { ago, spaced } from "./words.js";
 
 /** @param {number} part From 0 to 1. */
@@ -42,6 +42,21 @@ export function empty(title, advice, command) {
 export function noNodes() {
   const advice = "Make a token with “allot token create --agent”, and on each machine run";
   return empty("No node has joined", advice, `ALLOT_TOKEN=… allot agent --server ${location.host}`);
+}
+
+/** Stands for a figure that there is not. */
+export function nothing() {
+  return h("span.faint", {}, "–");
+}
+
+/**
+ * Says what a view is narrowed to, where no control of its does.
+ * @param {string} text
+ * @param {Query} widened The changes that undo it.
+ */
+export function scope(text, widened) {
+  const href = varied({ ...widened, page: null });
+  return h("p.scope", {}, `${text}. `, h("a", { href }, "Show all"));
 }
 
 /** @param {string} state */
@@ -124,6 +139,18 @@ export function menu(label, options, chosen, choose) {
 }
 
 /**
+ * @param {string[]} names
+ * @param {string} chosen Empty for all. It is offered also if it has lost its last node.
+ * @param {(value: string) => void} choose
+ */
+export function partitionMenu(names, chosen, choose) {
+  const all = [...new Set(["", ...names, chosen])];
+  /** @type {[string, string][]} */
+  const options = all.map((name) => [name, name || "All partitions"]);
+  return options.length > 2 && menu("Partition", options, chosen, choose);
+}
+
+/**
  * @param {string} label
  * @param {string | undefined} value
  * @param {(value: string) => void} change
@@ -146,7 +173,7 @@ function typed(use) {
 
 /**
  * @template Row
- * @param {[heading: Content, classes: string, cell: (row: Row) => Content][]} columns
+ * @param {Column<Row>[]} columns
  * @param {Row[]} rows
  * @param {(row: Row) => string | number} key
  */
@@ -155,7 +182,9 @@ export function table(columns, rows, key) {
     h("th", { class: classes, scope: "col" }, text),
   );
   const cells = (/** @type {Row} */ row) =>
-    columns.map(([, classes, cell]) => h("td", { class: classes }, cell(row)));
+    columns.map(([text, classes, cell]) =>
+      h("td", { class: classes, "data-label": typeof text === "string" && text }, cell(row)),
+    );
   const body = h(
     "tbody",
     {},

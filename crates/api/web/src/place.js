@@ -23,6 +23,17 @@ export function address(path, query = {}) {
   return `#${path}${search(query)}`;
 }
 
+/** @param {string} name */
+export function nodeAddress(name) {
+  return address(`/nodes/${encodeURIComponent(name)}`);
+}
+
+/** The name in the path of a node's page. @param {string} path */
+export function nodeIn(path) {
+  // Unlike `decodeURIComponent`, this takes any text.
+  return new URLSearchParams(`name=${path.slice("/nodes/".length)}`).get("name") ?? "";
+}
+
 /** The address of this view with other options. @param {Query} changes */
 export function varied(changes) {
   const { path, query } = here();

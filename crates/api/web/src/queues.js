@@ -1,212 +1,136 @@
-// The tree of queues, with each one's use against its guarantee and its max.
+// The queues of one partition, and their users, for one resource.
 
 import { get, list } from "./api.js";
 import { h } from "./dom.js";
-import { dealings } from "./lending.js";
-import {
-  badge,
-  choice,
-  empty,
-  field,
-  heading,
-  legend,
-  menu,
-  pageOf,
-  percent,
-  table,
-} from "./parts.js";
-import { address, adjust } from "./place.js";
+import { loans, parentOf } from "./lending.js";
+import { sumOf, useOf } from "./measured.js";
+import { choice, empty, field, heading, legend, menu, pageOf } from "./parts.js";
+import { adjust } from "./place.js";
+import { tree } from "./queue-tree.js";
+import { namesMatching } from "./search.js";
+import { usersCard } from "./shares.js";
 import * as words from "./words.js";
 
-/** @typedef {import("./lending.js").Share & {queue: Queue, max?: number}} Row */
+/** @typedef {import("./queue-tree.js").Row} Row */
 
 const PAGE = 100;
-const PARTNERS_NAMED = 2;
 
 /** @type {View} */
 export async function queues(_, signal) {
-  /** @type {[Queue[], Overview]} */
-  const [all, { partitions }] = await Promise.all([
+  /** @type {[Queue[], Overview, UserStatus[], QueueMeasured[]]} */
+  const [all, { partitions }, users, measures] = await Promise.all([
     list("/queues", signal),
     get("/overview", {}, signal),
+    list("/queues/users", signal),
+    list("/queues/measures", signal),
   ]);
   const names = [
     ...new Set([...partitions.map(({ name }) => name), ...all.map((own) => own.partition)]),
   ];
 
   const draw = (/** @type {Place} */ place) => {
-    const { search, partition = names[0] ?? "" } = place.query;
-    const capacity = partitions.find(({ name }) => name === partition)?.capacity ?? {};
-    const resources = words.offered(capacity);
-    const resource = resources.find((own) => own === place.query.resource) ?? "cpu";
-    const rows = all
-      .filter((queue) => queue.partition === partition)
-      .map((queue) => row(queue, resource));
-    const found = rows.filter(({ name }) =>
-      name.toLowerCase().includes(search?.toLowerCase() ?? ""),
-    );
+    const { search = "", resource: wanted = "cpu" } = place.query;
+    const withSome = partitions.find(({ capacity }) => words.amountOf(capacity, wanted) > 0);
+    const partition = place.query.partition ?? withSome?.name ?? names[0] ?? "";
+    const status = partitions.find(({ name }) => name === partition);
+    const here = all.filter((queue) => queue.partition === partition);
+    // What only other partitions lend to this one is not in its capacity.
+    const lent = here.flatMap((queue) => Object.values(queue.on_lent_room ?? {}));
+    const resources = [...new Set([status?.capacity ?? {}, ...lent].flatMap(words.offered))];
+    const resource = resources.find((own) => own === wanted) ?? "cpu";
+    const holders = measures.filter((own) => own.partition === partition);
+    const rows = rowsOf(here, holders, resource);
+    const matches = namesMatching(search);
+    const found = rows.filter(({ name }) => matches(name));
     const { shown, pages } = pageOf(found, PAGE, place);
+    const people = users.filter(({ queue, user }) => matches(queue, user));
+    const sharing = usersCard(people, holders, partition, resource);
+    const setting = {
+      resource,
+      capacity: words.amountOf(status?.capacity, resource),
+      loans: loans(rows, roomOf(status, all, resource)),
+      isFlat: found.length < rows.length,
+    };
     return [
       heading(
         "Queues",
-        (search || rows.length > 12) &&
-          field("Queue", search, (search) => adjust({ search, page: null })),
+        (search || rows.length + users.length > 12) &&
+          field(users.length > 0 ? "Queue or user" : "Queue", search, (search) =>
+            adjust({ search, page: null }),
+          ),
         menu(
           "Partition",
           names.map((name) => [name, `Partition ${name}`]),
           partition,
           (partition) => adjust({ partition, page: null }),
         ),
-        choice(
-          "Resource",
-          resources.map((own) => [own, words.resourceName(own)]),
-          resource,
-          (resource) => adjust({ resource }),
+        choice("Resource", words.resourceOptions(resources), resource, (resource) =>
+          adjust({ resource, partition: names.length > 1 && partition }),
         ),
       ),
       resources.length === 0 &&
         h("p.faint", {}, "No node is up here, so quotas in percent amount to nothing yet."),
-      shown.length === 0
-        ? empty("No queue matches", "Try another search or partition.")
-        : h(
-            "div.card.flush.queues",
-            {},
-            tree(rows, shown, resource, words.amountOf(capacity, resource), Boolean(search)),
-          ),
-      resources.length > 0 &&
+      shown.length > 0
+        ? h("div.card.flush.queues.stacked", {}, tree(rows, shown, setting))
+        : !sharing && empty("No queue matches", "Try another search or partition."),
+      shown.length > 0 &&
+        resources.length > 0 &&
         legend({
-          running: "Used, within its guarantee",
+          running: "Held, within its guarantee",
           borrowed: "Borrowed",
           idle: "Guaranteed and idle",
           allowed: "Up to its max",
         }),
       pages,
+      sharing,
     ];
   };
   return { title: "Queues", draw };
 }
 
 /**
- * @param {Queue} queue
+ * @param {Queue[]} queues
+ * @param {QueueMeasured[]} holders
  * @param {string} resource
- * @returns {Row}
+ * @returns {Row[]}
  */
-function row(queue, resource) {
+function rowsOf(queues, holders, resource) {
+  /** @type {Map<string, Row["use"]>} */
+  const uses = new Map();
+  for (const holder of holders) {
+    for (let path = holder.queue; path; path = parentOf(path)) {
+      uses.set(path, sumOf([uses.get(path), useOf(holder, resource)]));
+    }
+  }
   const of = (/** @type {Resources} */ resources) => words.amountOf(resources, resource);
-  const max = Object.hasOwn(queue.max, resource) ? { max: of(queue.max) } : {};
-  return {
+  return queues.map((queue) => ({
     queue,
     name: queue.name,
     used: of(queue.used),
     guaranteed: of(queue.guaranteed),
-    ...max,
-  };
-}
-
-/** @param {string} name */
-function parentOf(name) {
-  return name.slice(0, Math.max(0, name.lastIndexOf(".")));
+    max: Object.hasOwn(queue.max, resource) ? of(queue.max) : undefined,
+    use: uses.get(queue.name),
+    onLentRoom: new Map(
+      Object.entries(queue.on_lent_room ?? {}).map(([lender, held]) => [lender, of(held)]),
+    ),
+  }));
 }
 
 /**
- * @param {Row[]} rows
- * @param {Row[]} shown
+ * @param {Partition | undefined} partition
+ * @param {Queue[]} queues Of all partitions.
  * @param {string} resource
- * @param {number} capacity
- * @param {boolean} isFlat Parents may be missing, so each row spells out its path.
+ * @returns {import("./lending.js").Room}
  */
-function tree(rows, shown, resource, capacity, isFlat) {
-  const families = Map.groupBy(rows, ({ name }) => parentOf(name));
-  const pools = new Map(
-    rows.map(({ name, used, guaranteed }) => [name, Math.max(used, guaranteed)]),
-  );
-  const deals = new Map(
-    [...families].flatMap(([parent, own]) => [...dealings(own, pools.get(parent) ?? capacity)]),
-  );
-  const amount = (/** @type {number | undefined} */ figure) =>
-    figure === undefined ? h("span.faint", {}, "–") : words.amount(resource, figure);
-
-  const title = (/** @type {Row} */ { name, queue }) => {
-    const steps = name.split(".");
-    const isParent = families.has(name);
-    const href = isParent
-      ? address("/", { queue: name, partition: queue.partition })
-      : address("/jobs", { queue: name });
-    const depth = isFlat ? 0 : steps.length - 1;
-    const link = h(
-      "a",
-      { href, title: name, class: isParent && "parent" },
-      isFlat ? name : steps.at(-1),
-    );
-    return h(
-      "span.branch",
-      { style: { "--depth": String(depth) } },
-      link,
-      queue.draining && badge("draining"),
-    );
-  };
-  const tasks = (
-    /** @type {"running" | "pending"} */ state,
-    /** @type {number} */ count,
-    /** @type {string} */ queue,
-  ) =>
-    count > 0
-      ? h(
-          "a",
-          { href: address("/jobs", { queue, state: state === "running" ? state : "active" }) },
-          words.number(count),
-        )
-      : h("span.faint", {}, "0");
-  return table(
-    [
-      ["Queue", "", title],
-      [
-        capacity > 0 && `Share of ${words.quantity(resource, capacity)}`,
-        "share",
-        (own) => [bar(own, capacity), deal(deals.get(own.name), resource)],
-      ],
-      ["Used", "figure", ({ used }) => amount(used)],
-      ["Guaranteed", "figure wide", ({ guaranteed }) => amount(guaranteed || undefined)],
-      ["Max", "figure wide", ({ max }) => amount(max)],
-      ["Weight", "figure wide", ({ queue }) => queue.weight],
-      ["Running", "figure wide", ({ name, queue }) => tasks("running", queue.running_tasks, name)],
-      ["Waiting", "figure", ({ name, queue }) => tasks("pending", queue.waiting_tasks, name)],
-    ],
-    shown,
-    ({ name }) => name,
-  );
-}
-
-/**
- * Layers that all begin at the left, the longest at the back.
- * @param {Row} row
- * @param {number} capacity
- */
-function bar({ used, guaranteed, max }, capacity) {
-  const layers = {
-    allowed: max ?? capacity,
-    idle: guaranteed,
-    borrowed: used,
-    running: Math.min(used, guaranteed),
-  };
-  const layer = (/** @type {[string, number]} */ [state, figure]) =>
-    figure > 0 && h("i", { "data-state": state, style: { width: percent(figure / capacity) } });
-  return h("span.layers", { "aria-hidden": "true" }, Object.entries(layers).map(layer));
-}
-
-/**
- * @param {import("./lending.js").Dealings | undefined} dealings
- * @param {string} resource
- */
-function deal(dealings, resource) {
-  if (!dealings || dealings.borrows + dealings.lends === 0) return null;
-  const { borrows, lends, partners, hasSpare } = dealings;
-  const names = partners.slice(0, PARTNERS_NAMED).map(({ name }) => name.split(".").at(-1) ?? name);
-  if (partners.length > PARTNERS_NAMED)
-    names.push(words.count(partners.length - PARTNERS_NAMED, "other"));
-  if (borrows > 0 && hasSpare) names.push("spare room");
-  const whom = new Intl.ListFormat("en").format(names);
-  const much = words.quantity(resource, borrows + lends);
-  if (lends > 0) return h("small", {}, `Lends ${much} to ${whom}`);
-  return h("small", {}, `Borrows ${much}${whom && ` from ${whom}`}`);
+function roomOf(partition, queues, resource) {
+  const of = (/** @type {Resources | undefined} */ own) => words.amountOf(own, resource);
+  const guests = new Map();
+  for (const queue of queues.filter(({ name }) => !parentOf(name))) {
+    for (const [lender, held] of Object.entries(queue.on_lent_room ?? {})) {
+      if (lender !== partition?.name) continue;
+      guests.set(queue.partition, (guests.get(queue.partition) ?? 0) + of(held));
+    }
+  }
+  const up = of(partition?.capacity) - of(partition?.draining?.capacity);
+  return { up, draining: of(partition?.draining?.used), guests };
 }

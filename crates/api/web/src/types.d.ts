@@ -10,10 +10,15 @@ type Job = Schemas["Job"];
 type JobSummary = Schemas["JobSummary"];
 type LogLine = Schemas["LogLine"];
 type Machine = Schemas["Node"];
+type Measured = Schemas["Measured"];
+type NodeGpu = Schemas["NodeGpu"];
 type Overview = Schemas["Overview"];
 type Partition = Schemas["PartitionStatus"];
 type Queue = Schemas["QueueStatus"];
+type QueueMeasured = Schemas["QueueMeasured"];
 type Resources = Schemas["Resources"];
+type UserStatus = Schemas["UserStatus"];
+type WindowStatus = Schemas["WindowStatus"];
 type Page<Item> = { items: Item[]; next?: string | null };
 
 /** `signal` aborts when the session is over, or when one begins if `token` is null. */
@@ -22,6 +27,7 @@ type Session = { token: string | null; signal: AbortSignal };
 /** The description of an element. */
 type Tag = { name: string; attributes: Record<string, unknown>; children: (Tag | string)[] };
 type Content = Tag | string | number | false | null | undefined | Content[];
+type Column<Row> = [heading: Content, classes: string, cell: (row: Row) => Content];
 
 /** What follows `#` in the address. */
 type Place = { path: string; query: Record<string, string | undefined> };

@@ -7,6 +7,8 @@ const SUFFIXES = { k: 1e3, M: 1e6, G: 1e9, T: 1e12, P: 1e15 };
 const BINARY = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 /** @type {Record<string, string>} */
 const RESOURCES = { cpu: "CPU", gpu: "GPU", memory: "Memory" };
+/** @type {Record<string, number>} */
+const UNITS = { d: 86_400, h: 3600, m: 60, s: 1, ms: 0.001 };
 const exact = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const rounded = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -32,6 +34,25 @@ export function offered(resources) {
 /** @param {string} resource */
 export function resourceName(resource) {
   return Object.hasOwn(RESOURCES, resource) ? String(RESOURCES[resource]) : resource;
+}
+
+/**
+ * For a choice among them.
+ * @param {string[]} resources
+ * @returns {[string, string][]}
+ */
+export function resourceOptions(resources) {
+  return resources.map((resource) => [resource, resourceName(resource)]);
+}
+
+/** As a whole percentage, where only nothing is `0%`. @param {number} part */
+export function share(part) {
+  return part > 0 && part < 0.005 ? "<1%" : `${Math.round(100 * part)}%`;
+}
+
+/** `a, b, and c` @param {string[]} items */
+export function list(items) {
+  return new Intl.ListFormat("en").format(items);
 }
 
 /** @param {number} figure */
@@ -66,6 +87,13 @@ export function quantity(resource, figure) {
  */
 export function count(figure, noun) {
   return `${number(figure)} ${noun}${figure === 1 ? "" : "s"}`;
+}
+
+/** Of a span as the API writes it, such as `1h2m500ms`. @param {string | number} written */
+export function secondsOf(written) {
+  if (typeof written === "number") return written;
+  const parts = [...written.matchAll(/(\d+)([a-z]+)/g)];
+  return parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (UNITS[unit] ?? 0), 0);
 }
 
 /** A span to at most two units. @param {number} seconds */

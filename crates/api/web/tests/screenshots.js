@@ -6,6 +6,7 @@ import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { Cluster, launchBrowser } from "./cluster.js";
+import { measure } from "./measuring.js";
 
 const [folder, size, seconds = 30] = process.argv.slice(2);
 const count = Number(size);
@@ -16,7 +17,12 @@ const MODES = {
 };
 
 const cluster = await Cluster.start({
-  scheduling: { node_timeout: "1d", preemption_delay: 2, reservation_delay: 1 },
+  scheduling: {
+    node_timeout: "1d",
+    usage_half_life: "5m",
+    preemption_delay: 2,
+    reservation_delay: 1,
+  },
   queues: [
     {
       name: "research",
@@ -26,13 +32,20 @@ const cluster = await Cluster.start({
         { name: "speech", guaranteed: "20%" },
       ],
     },
-    { name: "analytics", guaranteed: "20%", max: "50%" },
+    { name: "analytics", guaranteed: "20%", max: "50%", budget: { cpu_hours: 5000, per: "month" } },
     { name: "platform", guaranteed: "15%", max: "30%" },
-    { name: "students", max: "40%" },
+    {
+      name: "students",
+      max: "40%",
+      share_among_users: true,
+      user_budget: { cpu_hours: 8, per: "week" },
+    },
   ],
 });
 try {
-  await cluster.join(Array.from({ length: count }, (_, index) => node(index)));
+  const nodes = Array.from({ length: count }, (_, index) => node(index));
+  await cluster.join(nodes);
+  for (const [index, socket] of cluster.sockets.entries()) measure(socket, nodes[index]);
   if (count > 0) await work();
   await picture();
 } finally {
@@ -64,15 +77,21 @@ async function work() {
     resources: { cpu: 4 * gpu, memory: `${48 * gpu}Gi`, gpu },
     time_limit: "2h",
   });
+  const busy = (part) => ({ env: { BUSY: String(part) } });
   const steps = [
+    [job("notebook", "students", 0.05, 0, 9, { ...gpus(2), ...busy(0) }), bob],
     [job("lr-sweep", "research.vision", 5, 6, 0.45), ada],
     [job("thesis-runs", "students", 2, 4, 0.3), bob],
     [job("nightly-etl", "analytics", 3, 4, 0.2), mia],
     [job("lint", "platform", 0.1, 2, 0, { command: ["sleep", "1", "3"] }), bob],
-    [job("finetune", "research.speech", 0.5, 0, 9, gpus(2)), mia],
+    [job("finetune", "research.speech", 0.4, 0, 9, { ...gpus(2), ...busy(0.6) }), mia],
     [job("integration-tests", "platform", 2, 4, 0.25), bob],
     [job("pretrain", "research.vision", 0.2, 0, 9, { ...gpus(8), gang: true }), ada],
-    [job("backfill-2025", "analytics", 5, 5, 9), mia],
+    [job("backfill-2025", "analytics", 5, 5, 9, busy(0.45)), mia],
+    [
+      job("eval", "research.vision", 0.1, 0, 9, { resources: { cpu: 1, gpu: 0.6 }, ...busy(0.3) }),
+      ada,
+    ],
     [job("big-join", "analytics", 0.01, 96, 9), mia],
   ];
   for (const [spec, token] of steps) {
@@ -80,6 +99,12 @@ async function work() {
     await sleep((seconds * 1000) / steps.length);
   }
   await cluster.call(`/nodes/${node(count - 1).name}/drain`, {});
+  await cluster.call("/windows", {
+    name: "firmware",
+    selector: { rack: "r2" },
+    from: "3h",
+    for: "2h",
+  });
 }
 
 async function picture() {
@@ -88,10 +113,11 @@ async function picture() {
     overview: "",
     queues: "queues",
     nodes: "nodes?node=gpu-4",
+    node: "nodes/gpu-0",
     jobs: "jobs",
-    evicted: "jobs/1",
-    failed: "jobs/4",
-    waiting: "jobs/7",
+    evicted: "jobs/2",
+    failed: "jobs/5",
+    waiting: "jobs/8",
   };
   for (const [mode, options] of Object.entries(MODES)) {
     const page = await (await browser.newContext(options)).newPage();

@@ -1,0 +1,68 @@
+// The overview's charts, and what is used beside what is held.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { PHONE, sees } from "./browser.js";
+import { fits, shows, staged } from "./stage.js";
+
+/** Answers with a full period, in which `early` ran only before the last hour. */
+async function withHistory(page, change = (times) => times) {
+  await page.route("**/api/v1/history*", (route) => {
+    const isDay = route.request().url().includes("span=1d");
+    const now = Date.now() / 1000;
+    const times = change(
+      Array.from({ length: 721 }, (_, index) => now - (720 - index) * (isDay ? 120 : 5)),
+    );
+    const figures = [...times.keys()];
+    const line = (name) => ({ name, cpu: figures, gpu: [], memory: [], waiting_tasks: [] });
+    return route.fulfill({
+      json: { times, queues: (isDay ? ["early", "late"] : ["late"]).map(line) },
+    });
+  });
+  await page.reload();
+  await sees(page, "late");
+}
+
+const NODE = { name: "n1", resources: { cpu: 8, memory: "64Gi", gpu: 4 } };
+const figure = (page) => () =>
+  page.locator(".legend li", { hasText: "late" }).locator("b").first().innerText();
+
+test("a chart keeps its colours in another period, dates a day, and follows keys", async (context) => {
+  const page = await (await staged(context, {}, [NODE])).open("");
+  await withHistory(page);
+  const colour = (name) =>
+    page.locator(".legend li", { hasText: name }).locator("i").first().getAttribute("data-colour");
+  const before = await colour("late");
+  await page.getByRole("button", { name: "Day" }).click();
+  assert.notEqual(await colour("early"), before);
+  assert.equal(await colour("late"), before);
+  assert.match(await page.locator(".times span").first().innerText(), /^\S+ \d+, \d\d:\d\d$/);
+
+  await page.getByRole("slider").first().focus();
+  for (const [key, index] of [
+    ["Home", 0],
+    ["ArrowRight", 19],
+    ["Shift+ArrowRight", 20],
+    ["End", 720],
+  ]) {
+    await page.keyboard.press(key);
+    await shows(figure(page), String(index));
+    await sees(page.locator(".cursor"), /\d+, \d\d:\d\d/);
+  }
+  await page.keyboard.press("Escape");
+  await shows(() => page.locator(".cursor").count(), 0);
+});
+
+test("a finger leaves a cursor, and no area crosses a time at which no server ran", async (context) => {
+  const page = await (await staged(context, {}, [NODE])).open("", { ...PHONE, hasTouch: true });
+  // Older samples may lie further apart, which is no gap.
+  await withHistory(page, (times) =>
+    times.filter((_, index) => (index < 240 ? index % 24 === 0 : index < 400 || index > 500)),
+  );
+  const plot = page.getByRole("slider").first();
+  assert.equal(await plot.locator("polygon").count(), 2);
+  await plot.tap({ position: { x: 1, y: 50 } });
+  await shows(figure(page), "0");
+  await plot.locator(".cursor b").waitFor();
+  await fits(page);
+});
