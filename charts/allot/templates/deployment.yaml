@@ -12,6 +12,10 @@ spec:
   template:
     metadata:
       labels: {{- include "allot.labels" . | nindent 8 }}
+        {{- if has "yunikorn" (append (.Values.otherSchedulerNames | default list) .Values.schedulerName) }}
+        # YuniKorn's admission controller gives any other pod that name, and allot would wait for itself.
+        app: yunikorn
+        {{- end }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
       # The Service would otherwise set variables that begin with ALLOT_.
