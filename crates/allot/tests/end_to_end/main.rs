@@ -16,6 +16,7 @@ mod examples;
 mod export;
 mod faults;
 mod gangs;
+mod guides;
 mod harness;
 mod inside;
 mod installing;

@@ -24,7 +24,7 @@ pub(crate) use api::path;
 pub(crate) use cluster::Cluster;
 pub(crate) use expect::{assert_has, eventually};
 use objects::{Edit, object, pod};
-pub(crate) use process::Process;
+pub(crate) use process::{Outcome, Process};
 pub(crate) use release::Release;
 
 pub(crate) const ALLOT: &str = env!("CARGO_BIN_EXE_allot");

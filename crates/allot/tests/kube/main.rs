@@ -13,6 +13,7 @@ mod configuration;
 mod devices;
 mod evictions;
 mod gangs;
+mod guide;
 mod harness;
 mod kubelet;
 mod manifests;

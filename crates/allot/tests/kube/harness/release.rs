@@ -55,7 +55,7 @@ impl Release {
         scheduler
     }
 
-    fn start_at(&self, cluster: &Cluster, address: &str) -> Scheduler {
+    pub(crate) fn start_at(&self, cluster: &Cluster, address: &str) -> Scheduler {
         let home = tempfile::tempdir().unwrap();
         let mut command = cluster.command("env");
         command.args(&self.variables).arg(ALLOT).args(&self.arguments).args([
