@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use allot_model::api::{JobMeasures, MeasureFilter, Page, Paging, QueueMeasured};
+use allot_model::api::{Gauge, JobMeasures, MeasureFilter, Measured, Page, Paging, QueueMeasured};
 use allot_model::{JobId, Span};
 use axum::extract::State;
 use axum::{Extension, Json};
@@ -50,4 +50,24 @@ pub(crate) async fn list_queue_measures<B: View>(
     let readings = context.readings.measures(&*backend, window.age()).await?;
     let Page { items, next } = window.cut_by_position(&readings);
     Ok(Json(Page { items: items.into_iter().map(|reading| reading.figures).collect(), next }))
+}
+
+/// What two sets of tasks use together. `so_far` is absent for the first.
+pub(crate) fn sum(so_far: Option<Measured>, more: Measured) -> Measured {
+    let Some(so_far) = so_far else { return more };
+    let add = |left: Gauge, right: Gauge| Gauge {
+        busy: left.busy.saturating_add(right.busy),
+        held: left.held.saturating_add(right.held),
+    };
+    let both = [so_far, more];
+    let with_gpus = both.iter().filter(|it| it.gpu.is_some() || it.gpus_idle_for.is_some());
+    Measured {
+        tasks: so_far.tasks.saturating_add(more.tasks),
+        cpu: add(so_far.cpu, more.cpu),
+        memory: add(so_far.memory, more.memory),
+        gpu: both.iter().filter_map(|it| it.gpu).reduce(add),
+        gpu_memory: both.iter().filter_map(|it| it.gpu_memory).reduce(u64::saturating_add),
+        // `None` is the least, so one GPU that works decides.
+        gpus_idle_for: with_gpus.map(|it| it.gpus_idle_for).min().flatten(),
+    }
 }

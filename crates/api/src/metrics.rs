@@ -3,6 +3,7 @@
 mod fairness;
 mod gauges;
 mod kube;
+mod measures;
 mod reservations;
 
 use std::collections::HashSet;
@@ -254,6 +255,8 @@ pub(crate) async fn expose<B: View>(
             _ => Arc::default(),
         };
         families.extend(fairness::of(queues, &users).gather());
+        let readings = context.readings.measures(&*backend, Age::Recent).await.unwrap_or_default();
+        families.extend(measures::of(queues, &readings).gather());
     }
     families.extend(context.metrics.registry.gather());
     let text = TextEncoder.encode_to_string(&families);

@@ -10,7 +10,7 @@ use axum::{Extension, Json};
 
 use crate::readings::{Age, depth, is_active};
 use crate::vintage::Vintage;
-use crate::{Context, Failure, Person, View, attention};
+use crate::{Context, Failure, Person, View, attention, measures};
 
 pub(crate) async fn get_overview<B: View>(
     State(backend): State<Arc<B>>,
@@ -51,7 +51,7 @@ pub(crate) async fn get_overview<B: View>(
 
 pub(crate) fn partitions(queues: &[QueueStatus], nodes: &[Node]) -> Vec<PartitionStatus> {
     let mut partitions = BTreeMap::<&Name, PartitionStatus>::new();
-    for Node { status, other_schedulers, .. } in nodes {
+    for Node { status, other_schedulers, measured, .. } in nodes {
         let partition = partitions.entry(&status.spec.partition).or_default();
         match status.state {
             NodeState::Up => partition.nodes_up += 1,
@@ -70,6 +70,9 @@ pub(crate) fn partitions(queues: &[QueueStatus], nodes: &[Node]) -> Vec<Partitio
         add(&mut partition.used, &status.used);
         partition.running_tasks += u64::from(status.running_tasks);
         partition.ready_slots += status.spec.slots.map_or(0, |_| u64::from(status.ready_slots));
+        if let Some(measured) = *measured {
+            partition.measured = Some(measures::sum(partition.measured, measured));
+        }
         if let Some(others) = other_schedulers {
             let sum = partition.other_schedulers.get_or_insert_default();
             sum.pods += others.pods;

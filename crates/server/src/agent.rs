@@ -185,7 +185,7 @@ impl Reader<'_> {
                 Report::Slots(latest) => news.slots = Some(latest),
                 Report::SlotStarted(took) => self.term.metrics.slot_started(took),
                 Report::Began(attempt) => news.begun.push(attempt),
-                Report::Measures(_) => {}
+                Report::Measures(latest) => news.measures = Some(latest),
                 Report::Ended(ended) => news.ends.push(ended),
                 Report::Returned(attempt) => news.returned.push(attempt),
                 Report::User { request, fault } => self.link.deliver_user(request, fault),

@@ -28,6 +28,7 @@ mod leader;
 mod link;
 mod logins;
 mod logs;
+mod measures;
 mod notifier;
 mod peers;
 mod receipts;

@@ -22,6 +22,7 @@ mod health;
 mod inside;
 mod jobs;
 mod launch_faults;
+mod measures;
 mod moment;
 mod nodes;
 mod notices;
@@ -51,6 +52,7 @@ use allot_store::{AttemptRecord, Counters};
 
 pub(crate) use self::admission::{Admission, Arrival};
 use self::jobs::Job;
+use self::measures::{Diary, Present};
 pub(crate) use self::moment::{Moment, Now};
 use self::nodes::Node;
 pub(crate) use self::outgoing::{Assignment, Outgoing};
@@ -72,6 +74,9 @@ pub(crate) struct Scheduler {
     /// The attempts in the engine's ledger.
     attempts: BTreeMap<AttemptId, AttemptRecord>,
     nodes: BTreeMap<Name, Node>,
+    /// What those attempts are measured to use: now, and over time.
+    present: Present,
+    diary: Diary,
     /// When to look at a node or a job again. A needless alarm is harmless, so none is removed.
     alarms: BTreeSet<(Moment, Alarm)>,
     /// The engine has only part of the cluster, and must not schedule.
@@ -118,6 +123,8 @@ impl Scheduler {
             footprints: Footprints::default(),
             attempts: BTreeMap::new(),
             nodes: BTreeMap::new(),
+            present: Present::default(),
+            diary: Diary::default(),
             alarms: BTreeSet::new(),
             restoring: true,
             has_notifier: false,
@@ -169,6 +176,7 @@ impl Scheduler {
                 Alarm::Job(job) => self.update_avoidance(job),
             }
         }
+        let measures = self.review_measures();
         self.give_way();
         let batch = self.engine.schedule(self.now, Steps::LIVE);
         let was_busy = batch.unfinished || !batch.decisions.is_empty();
@@ -180,7 +188,7 @@ impl Scheduler {
         let deadline = self.engine.next_deadline().map(|deadline| (deadline - self.now).into());
         let alarm = self.alarms.first().map(|(due, _)| *due - self.moment);
         let past = self.save_past_if_due();
-        Advance { was_busy, idle: [deadline, alarm, past].into_iter().flatten().min() }
+        Advance { was_busy, idle: [deadline, alarm, past, measures].into_iter().flatten().min() }
     }
 
     /// Every loop of a change whose length a user decides calls this between its steps.

@@ -25,6 +25,11 @@ ALTER TABLE usage_steps ADD COLUMN long_queue TEXT;
 -- For a row that older ones were merged into, the length of the day or month from `quarter`.
 ALTER TABLE usage_steps ADD COLUMN spread BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX usage_steps_by_spread ON usage_steps (spread, quarter);
+-- Of what was held in the row's period, the part that was measured, and how much of that was busy.
+ALTER TABLE usage_steps ADD COLUMN cpu_busy DOUBLE PRECISION NOT NULL DEFAULT 0;
+ALTER TABLE usage_steps ADD COLUMN cpu_measured DOUBLE PRECISION NOT NULL DEFAULT 0;
+ALTER TABLE usage_steps ADD COLUMN gpu_busy DOUBLE PRECISION NOT NULL DEFAULT 0;
+ALTER TABLE usage_steps ADD COLUMN gpu_measured DOUBLE PRECISION NOT NULL DEFAULT 0;
 
 -- Records that a server could not use, as it found them. Nothing reads or removes these.
 CREATE TABLE set_aside (
@@ -56,6 +61,15 @@ CREATE TABLE steps (
     record  TEXT NOT NULL,
     ending  TEXT,
     PRIMARY KEY (job, task, attempt, number)
+);
+
+-- What a task has used over time, from `since` on. The task -1 is the job as a whole.
+CREATE TABLE measures (
+    job    BIGINT NOT NULL,
+    task   BIGINT NOT NULL,
+    since  BIGINT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (job, task, since)
 );
 
 -- Recent use and spending, of each queue and user. It has no index by time, which would cost each write.

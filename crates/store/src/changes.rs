@@ -8,7 +8,8 @@ use allot_model::{AttemptId, Config, Event, JobId, JobState, Name, PastUse, Time
 use crate::sql::{Sql, Value, insert, json};
 use crate::{
     ActionRecord, AttemptRecord, Counters, Damage, Digest, Error, JobRecord, NodeRecord, Notice,
-    PackedLaunch, Receipt, StepChanges, TokenRecord, UsageSteps, UserRecord, events, past, windows,
+    PackedLaunch, Receipt, SeriesChanges, StepChanges, TokenRecord, UsageSteps, UserRecord, events,
+    past, windows,
 };
 
 const TASKS_PER_STATEMENT: usize = 64;
@@ -31,6 +32,7 @@ pub struct Changes {
     /// By job and attempt number, the tasks in which a later attempt has started.
     pub superseded: BTreeMap<(JobId, u32), Vec<u32>>,
     pub steps: StepChanges,
+    pub series: SeriesChanges,
     /// `None` removes, here and for tokens.
     pub nodes: BTreeMap<Name, Option<NodeRecord>>,
     pub tokens: BTreeMap<u64, Option<TokenRecord>>,
@@ -58,6 +60,7 @@ impl Changes {
             && self.jobs.is_empty()
             && self.attempts.is_empty()
             && self.steps.is_empty()
+            && self.series.is_empty()
             && self.nodes.is_empty()
             && self.tokens.is_empty()
             && self.users.is_empty()
@@ -82,6 +85,7 @@ impl Changes {
             self.jobs()?,
             self.attempts()?,
             self.steps.statements()?,
+            self.series.statements()?,
             self.config()?,
             self.nodes()?,
             self.tokens()?,

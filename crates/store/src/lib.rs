@@ -11,6 +11,7 @@ mod events;
 mod history;
 mod lease;
 mod location;
+mod measures;
 mod open;
 mod opened;
 mod past;
@@ -32,16 +33,17 @@ pub use backup::backup;
 pub use changes::Changes;
 pub use damage::{Damage, Subject};
 pub use lease::Lease;
+pub use measures::SeriesChanges;
 pub use open::Store;
 pub use opened::Origin;
 pub use record::{
     Accepted, AcceptedJob, ActionRecord, AttemptDetails, AttemptRecord, Certificate, Counters,
     Digest, DrainRecord, EvictionRecord, JobRecord, Launch, NodeRecord, Notice, PackedLaunch,
-    Receipt, Stop, StoredClaim, StoredFate, Summary, TaskRanges, TokenDetails, TokenRecord,
-    UserRecord,
+    Peaks, Receipt, Series, Stop, StoredClaim, StoredFate, Summary, Tally, TaskRanges,
+    TokenDetails, TokenRecord, UserRecord,
 };
 pub use restore::{Foundation, Unsettled};
-pub use usage::{Holding, UsageSteps};
+pub use usage::{Holding, MeasuredUse, Stretch, UsageSteps};
 
 use crate::pool::LOCK_WAIT;
 

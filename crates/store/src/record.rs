@@ -8,7 +8,9 @@ mod answers;
 mod attempt;
 mod formats;
 mod job;
+mod measures;
 mod ranges;
+mod series;
 
 use std::sync::Arc;
 
@@ -18,7 +20,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::attempt::{AttemptDetails, AttemptRecord, EvictionRecord, Stop, StoredFate};
 pub use self::job::{JobRecord, Launch, PackedLaunch, StoredClaim, Summary};
+pub use self::measures::{Peaks, Tally};
 pub use self::ranges::TaskRanges;
+pub use self::series::Series;
 
 /// A hash, as text.
 pub type Digest = Arc<str>;

@@ -30,8 +30,12 @@ impl Lease {
             (SELECT job, task, attempt, number FROM steps WHERE job IN";
         let steps = expired(steps).bind("LIMIT", ROWS_PER_STEP).push(")");
         deleted += steps.execute(transaction).await?;
+        let measures = "DELETE FROM measures WHERE (job, task, since) IN \
+            (SELECT job, task, since FROM measures WHERE job IN";
+        let measures = expired(measures).bind("LIMIT", ROWS_PER_STEP).push(")");
+        deleted += measures.execute(transaction).await?;
 
-        // A job goes only once all its attempts and steps have.
+        // A job goes only once all its attempts, steps and measures have.
         if deleted < ROWS_PER_STEP {
             expired("DELETE FROM launches WHERE job IN").execute(transaction).await?;
             deleted += expired("DELETE FROM jobs WHERE id IN").execute(transaction).await?;

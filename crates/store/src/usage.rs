@@ -9,8 +9,11 @@
 //! Old rows are [merged](compaction) into rows for a day or a month, for which the same sum holds
 //! at any T beyond their `spread`. Within it, only the share of `lag` that has passed is taken off,
 //! which spreads the period's use evenly over it.
+//!
+//! What was [measured] is no step function, so a row has plain sums of that for its own period.
 
 mod compaction;
+mod measured;
 mod repair;
 
 use std::collections::BTreeMap;
@@ -20,6 +23,7 @@ use allot_model::{Name, Time, WHOLE};
 use ring::digest::{SHA256, digest};
 use sqlx::Row;
 
+pub use self::measured::{MeasuredUse, Stretch};
 use crate::sql::{Sql, Value, insert};
 use crate::{Error, Store};
 
@@ -50,6 +54,7 @@ struct Step {
     gpu_lag: f64,
     /// The length of the day or month that the row stands for, or zero for a quarter of an hour.
     spread: u64,
+    measured: MeasuredUse,
 }
 
 impl UsageSteps {
@@ -59,6 +64,17 @@ impl UsageSteps {
 
     pub fn end(&mut self, time: Time, holding: Holding) {
         self.step(time, holding, -1.0);
+    }
+
+    /// Shares the stretch out among the quarters of an hour that it touches.
+    pub fn measure(&mut self, Holding { queue, user, .. }: Holding, stretch: Stretch) {
+        let (length, from) = (USAGE_STEP.milliseconds(), stretch.from.milliseconds());
+        let starts = from - from % length..stretch.until.milliseconds().max(from + 1);
+        for start in starts.step_by(length as usize) {
+            let quarter = Time::from_milliseconds(start);
+            let row = self.0.entry((start, queue.clone(), user.clone())).or_default();
+            row.measured += stretch.within(quarter..quarter + USAGE_STEP);
+        }
     }
 
     fn step(&mut self, time: Time, Holding { queue, user, cpu, gpu }: Holding, sign: f64) {
@@ -75,6 +91,7 @@ impl UsageSteps {
     pub(crate) fn statements(&self) -> Result<Vec<Sql>, Error> {
         let row = |((start, queue, user), step): (&(u64, Name, Name), &Step)| {
             let long_queue = Some(&**queue).filter(|path| path.len() > MAX_INDEXED_PATH);
+            let [cpu_busy, cpu_held, gpu_busy, gpu_held] = step.measured.columns().map(Value::Real);
             Ok([
                 (*start).into(),
                 long_queue.map(stand_in).as_deref().unwrap_or(queue).into(),
@@ -85,11 +102,19 @@ impl UsageSteps {
                 Value::Real(step.gpu_lag),
                 long_queue.into(),
                 step.spread.into(),
+                cpu_busy,
+                cpu_held,
+                gpu_busy,
+                gpu_held,
             ])
         };
         let add = "ON CONFLICT (quarter, queue, owner) DO UPDATE SET \
             cpu = usage_steps.cpu + excluded.cpu, cpu_lag = usage_steps.cpu_lag + excluded.cpu_lag, \
             gpu = usage_steps.gpu + excluded.gpu, gpu_lag = usage_steps.gpu_lag + excluded.gpu_lag, \
+            cpu_busy = usage_steps.cpu_busy + excluded.cpu_busy, \
+            cpu_measured = usage_steps.cpu_measured + excluded.cpu_measured, \
+            gpu_busy = usage_steps.gpu_busy + excluded.gpu_busy, \
+            gpu_measured = usage_steps.gpu_measured + excluded.gpu_measured, \
             spread = CASE WHEN excluded.spread > usage_steps.spread \
                 THEN excluded.spread ELSE usage_steps.spread END";
         insert("INSERT INTO usage_steps", &self.0, row, add)
@@ -104,6 +129,7 @@ impl Step {
         self.cpu_lag += later.cpu_lag + later.cpu * delay as f64;
         self.gpu_lag += later.gpu_lag + later.gpu * delay as f64;
         self.spread = self.spread.max(later.spread);
+        self.measured += later.measured;
     }
 }
 
@@ -123,8 +149,11 @@ impl Store {
         }
         let sums = "SELECT queue, owner, \
             SUM(cpu * span - cpu_lag * (by_until - by_since)), \
-            SUM(gpu * span - gpu_lag * (by_until - by_since)) FROM \
-            (SELECT COALESCE(long_queue, queue) AS queue, owner, cpu, gpu, cpu_lag, gpu_lag,";
+            SUM(gpu * span - gpu_lag * (by_until - by_since)), \
+            SUM(cpu_busy * (by_until - by_since)), SUM(cpu_measured * (by_until - by_since)), \
+            SUM(gpu_busy * (by_until - by_since)), SUM(gpu_measured * (by_until - by_since)) FROM \
+            (SELECT COALESCE(long_queue, queue) AS queue, owner, cpu, gpu, cpu_lag, gpu_lag, \
+            cpu_busy, cpu_measured, gpu_busy, gpu_measured,";
         let query = share_passed(Sql::new(sums), since).push("AS by_since,");
         // A step from before the period counts for all of it.
         let query = share_passed(query, until)
@@ -142,14 +171,16 @@ impl Store {
             let hours = |column| row.try_get(column).map(in_hours);
             let (cpu_hours, gpu_hours) = (hours(2)?, hours(3)?);
             if cpu_hours + gpu_hours > 0.0 {
-                usage.push(QueueUsage {
+                let mut own = QueueUsage {
                     queue: name(0)?,
                     user: name(1)?,
                     cpu_hours,
                     gpu_hours,
                     measured_cpu_hours: None,
                     measured_gpu_hours: None,
-                });
+                };
+                MeasuredUse::read(&row, 4)?.add_to(&mut own);
+                usage.push(own);
             }
         }
         // The two databases would sort differently.

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use allot_api::{Caller, Lines, Person, Samples, Sight, Submitter, View, no_such_job, off_runtime};
+use allot_api::{
+    Caller, Lines, Person, QueueReading, Samples, Sight, Submitter, View, no_such_job, off_runtime,
+};
 use allot_model::api::{
     Attempt, AttemptFilter, Concern, Error, ErrorCode, EventFilter, Explanation, JobFilter,
-    JobSummary, Node, NumberedEvent, QueueUsage, UsageFilter, WindowStatus,
+    JobMeasures, JobSummary, Node, NumberedEvent, QueueUsage, UsageFilter, WindowStatus,
 };
 use allot_model::{
     Config, ConfigDryRun, Entitlement, JobId, JobSpec, QueueStatus, Sample, Time, UserStatus,
@@ -18,7 +20,7 @@ use crate::events::Cursor;
 use crate::scheduler::Scheduler;
 use crate::task_tokens;
 use crate::term::{Term, unreadable};
-use crate::{clock, secret};
+use crate::{clock, measures, secret};
 
 const EVICTIONS_EXPLAINED: u32 = 10;
 
@@ -62,12 +64,15 @@ impl View for Backend {
         let records = term.store.jobs(filter, after, limit).await.map_err(unreadable)?;
         let mut jobs = term.summaries(records).await?;
         term.add_allocations(&mut jobs).await?;
+        measures::add_to_jobs(&term, &mut jobs).await?;
         Ok(jobs)
     }
 
     async fn job(&self, job: JobId) -> Result<JobSummary, Error> {
         let term = self.term()?;
-        term.summaries(vec![term.job(job).await?]).await?.pop().ok_or_else(|| no_such_job(job))
+        let mut jobs = term.summaries(vec![term.job(job).await?]).await?;
+        measures::add_to_jobs(&term, &mut jobs).await?;
+        jobs.pop().ok_or_else(|| no_such_job(job))
     }
 
     async fn spec(&self, job: JobId) -> Result<JobSpec, Error> {
@@ -90,8 +95,19 @@ impl View for Backend {
         after: (u32, u32),
         limit: u32,
     ) -> Result<Vec<Attempt>, Error> {
-        let records = self.term()?.store.attempts_in(job, filter, after, limit).await;
-        Ok(records.map_err(unreadable)?.into_iter().map(Attempt::from).collect())
+        let term = self.term()?;
+        let records =
+            term.store.attempts_in(job, filter, after, limit).await.map_err(unreadable)?;
+        measures::add_to_attempts(&term, job, records.into_iter().map(Attempt::from).collect())
+            .await
+    }
+
+    async fn job_measures(&self, job: JobId, task: Option<u32>) -> Result<JobMeasures, Error> {
+        measures::of_job(&*self.term()?, job, task).await
+    }
+
+    async fn queue_measures(&self) -> Result<Vec<QueueReading>, Error> {
+        self.term()?.scheduler.read(|scheduler| scheduler.queue_measures()).await
     }
 
     async fn why(&self, job: JobId) -> Result<Explanation, Error> {
@@ -185,9 +201,7 @@ impl View for Backend {
     }
 
     async fn usage(&self, _: &Sight, filter: &UsageFilter) -> Result<Vec<QueueUsage>, Error> {
-        let term = self.term()?;
-        let now = term.scheduler.read(|scheduler| scheduler.now()).await?;
-        term.store.usage(filter, now).await.map_err(unreadable)
+        measures::usage(&*self.term()?, filter).await
     }
 }
 

@@ -2,13 +2,31 @@
 
 use allot_engine::Decision;
 use allot_model::api::AttemptState;
-use allot_model::{AttemptId, CPU, Event, EventKind, GPU, JobId, JobSpec, Resources, Time, WHOLE};
+use allot_model::{
+    AttemptId, CPU, Event, EventKind, GPU, JobId, JobSpec, MEMORY, Resources, Time, WHOLE,
+};
 use allot_store::{AttemptRecord, Holding};
 
 use super::{Measure, Scheduler};
 
-/// For each of a job's groups: its first task, and the CPUs and GPUs of each of its tasks.
-pub(super) struct Demands(Box<[(u32, u64, u64)]>);
+/// For each of a job's groups: its first task, and what each of its tasks holds.
+pub(super) struct Demands(Box<[(u32, Demand)]>);
+
+#[derive(Clone, Copy)]
+pub(super) struct Demand {
+    /// These two are in thousandths.
+    pub(super) cpu: u64,
+    pub(super) gpu: u64,
+    /// In bytes.
+    pub(super) memory: u64,
+}
+
+impl Demand {
+    /// How many GPUs it has, in whole or in part.
+    pub(super) fn devices(self) -> u64 {
+        self.gpu.div_ceil(WHOLE)
+    }
+}
 
 impl Demands {
     pub(super) fn of(spec: &JobSpec) -> Self {
@@ -16,13 +34,14 @@ impl Demands {
         let group = |(tasks, asked): (u32, &Resources)| {
             let first = next;
             next = tasks.saturating_add(first);
-            (first, asked.get(CPU).unwrap_or(WHOLE), asked.get(GPU).unwrap_or(0))
+            let [gpu, memory] = [GPU, MEMORY].map(|resource| asked.get(resource).unwrap_or(0));
+            (first, Demand { cpu: asked.get(CPU).unwrap_or(WHOLE), gpu, memory })
         };
         Self(spec.demands().map(group).collect())
     }
 
-    pub(super) fn of_task(&self, task: u32) -> Option<(u64, u64)> {
-        self.0.iter().rfind(|(first, ..)| *first <= task).map(|(_, cpu, gpu)| (*cpu, *gpu))
+    pub(super) fn of_task(&self, task: u32) -> Option<Demand> {
+        self.0.iter().rfind(|(first, _)| *first <= task).map(|(_, demand)| *demand)
     }
 }
 
@@ -95,7 +114,7 @@ impl Scheduler {
 
     pub(super) fn holding(&self, id: AttemptId) -> Option<Holding> {
         let job = self.jobs.get(&id.job)?;
-        let (cpu, gpu) = job.demands.of_task(id.task)?;
+        let Demand { cpu, gpu, .. } = job.demands.of_task(id.task)?;
         let summary = &job.record.summary;
         Some(Holding { queue: summary.queue.clone(), user: summary.user.clone(), cpu, gpu })
     }

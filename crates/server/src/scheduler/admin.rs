@@ -135,6 +135,7 @@ impl Scheduler {
         self.order(name, Order::Refuse { reason, retry: false, end_tasks: true });
         // The engine goes first, since each task of a range that is lost gets an attempt here.
         self.inform(Input::NodeRemove { node: name });
+        self.withdraw_measures(name);
         self.nodes.remove(name);
         self.round.effects.push(Effect::Presence(name.clone(), None));
     }

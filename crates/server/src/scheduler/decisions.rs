@@ -226,6 +226,7 @@ impl Scheduler {
         fate: Fate,
         failures: u32,
     ) -> Result<(), Unknown> {
+        self.close_measures(id);
         let mut attempt = self.attempts.remove(&id).ok_or(Unknown::Attempt(id))?;
         (attempt.fate, attempt.failures) = (Some(StoredFate(fate)), failures);
         ending::conclude(&mut attempt, ending, self.now);

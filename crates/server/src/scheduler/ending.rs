@@ -78,6 +78,9 @@ pub(super) fn note(record: &mut AttemptRecord, ended: Ended, time: Time) {
     }
     attempt.cpu_time = Some(ended.usage.cpu_time);
     attempt.peak_memory = Some(ended.usage.peak_memory);
+    attempt.peak_working_memory = ended.usage.peak_working_memory;
+    attempt.gpu_time = ended.usage.gpu_time;
+    attempt.peak_gpu_memory = ended.usage.peak_gpu_memory;
     let cause = match ended.interruption {
         Some(Interruption::OutOfMemory { limit }) => {
             let peak = format!("{}Mi", ended.usage.peak_memory.div_ceil(1 << 20));

@@ -1,4 +1,4 @@
-//! Who holds each of a node's GPUs.
+//! Who holds each of a node's GPUs, and how busy it is.
 
 use std::collections::BTreeMap;
 
@@ -20,13 +20,19 @@ impl Scheduler {
             let Some(attempt) = self.attempts.get(id) else { continue };
             let demand = self.jobs.get(&id.job).and_then(|job| job.demands.of_task(id.task));
             // A task has either a share of one device, or whole ones.
-            let share = demand.map_or(WHOLE, |(_, gpus)| gpus.min(WHOLE));
+            let share = demand.map_or(WHOLE, |demand| demand.gpu.min(WHOLE));
             for &number in &attempt.details.gpus {
                 let gpu = gpus.entry(number).or_insert_with(|| free(number));
                 gpu.held += share;
                 if gpu.jobs.last() != Some(&id.job) {
                     gpu.jobs.push(id.job);
                 }
+            }
+        }
+        for measure in self.present.of_gpus(&node.record.spec.name) {
+            if let Some(gpu) = gpus.get_mut(&measure.gpu) {
+                gpu.busy_percent = measure.busy_percent;
+                (gpu.memory, gpu.total_memory) = (measure.memory, measure.total_memory);
             }
         }
         gpus.into_values().collect()

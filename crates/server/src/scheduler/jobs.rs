@@ -147,8 +147,8 @@ impl Scheduler {
             if seen.insert(&details.node) {
                 allocation.nodes.push(details.node.clone());
             }
-            let (own_cpu, own_gpu) = job.demands.of_task(attempt.task)?;
-            (cpu, gpu) = (cpu + own_cpu, gpu + own_gpu);
+            let own = job.demands.of_task(attempt.task)?;
+            (cpu, gpu) = (cpu + own.cpu, gpu + own.gpu);
             let deadline = time_limit.or(job.time_limit).map(|limit| details.started + limit);
             allocation.deadline = allocation.deadline.max(deadline);
         }
@@ -182,13 +182,15 @@ impl Scheduler {
             let mut summary = JobSummary::from(job.record.summary.clone());
             summary.reason = reason.filter(|_| summary.counts.waiting > 0);
             summary.allocation = running.first().and_then(|_| self.allocation(id));
+            summary.measured = self.measured(id);
+            let attempt = |record: &AttemptRecord| self.with_measures(id, record.clone().into());
             let is_plain = summary.tasks == 1 && !job.is_gang && job.indexes.is_none();
             Some(Live {
                 summary,
                 launch: (!(is_brief && is_plain)).then(|| job.launch.clone()),
                 time_limit: job.time_limit,
                 waiting: self.engine.waiting_tasks(id).union(&followers),
-                running: running.into_iter().map(|attempt| attempt.clone().into()).collect(),
+                running: running.into_iter().map(attempt).collect(),
                 starts: job.record.starts,
             })
         };
@@ -226,6 +228,7 @@ impl Scheduler {
         if job.record.is_settled() {
             self.footprints.remove(&job.record.summary.user, job.footprint);
             self.jobs.remove(&id);
+            self.close_series(id);
         }
         if !agrees {
             self.disagree(format!("it has not the same running tasks of job {id}"));

@@ -155,7 +155,7 @@ impl Scheduler {
             drain: node.drain(),
             other_schedulers: None,
             down_since: node.record.down_since,
-            measured: None,
+            measured: self.present.of_node(&node.record.spec.name),
             gpus: self.gpus_of(node),
         })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use allot_engine::{Input, Outcome};
 use allot_model::api::AttemptState;
-use allot_model::protocol::{Ended, Exit, Order, Printed, Slots};
+use allot_model::protocol::{Ended, Exit, Measures, Order, Printed, Slots};
 use allot_model::{AttemptId, Name, Span, Time};
 
 use super::launch_faults::Fault;
@@ -16,6 +16,7 @@ use super::{Connection, Moment, Scheduler, ending};
 #[derive(Debug, Clone, Default)]
 pub(crate) struct News {
     pub(crate) slots: Option<Slots>,
+    pub(crate) measures: Option<Measures>,
     pub(crate) begun: Vec<AttemptId>,
     pub(crate) ends: Vec<Ended>,
     /// These come after the ends, which may have put them in the ledger.
@@ -25,6 +26,7 @@ pub(crate) struct News {
 impl News {
     pub(crate) fn is_empty(&self) -> bool {
         self.slots.is_none()
+            && self.measures.is_none()
             && self.begun.is_empty()
             && self.ends.is_empty()
             && self.returned.is_empty()
@@ -32,8 +34,16 @@ impl News {
 }
 
 impl Scheduler {
-    pub(crate) fn report(&mut self, name: &Name, connection: Connection, news: News) {
-        let News { slots, begun, ends, returned } = news;
+    pub(crate) fn report(&mut self, name: &Name, connection: Connection, mut news: News) {
+        if let Some(measures) = news.measures.take()
+            && self.node_on(name, connection).is_some()
+        {
+            self.take_measures(name, measures);
+        }
+        if news.is_empty() {
+            return;
+        }
+        let News { slots, begun, ends, returned, .. } = news;
         let Some(node) = self.node_on(name, connection) else { return };
         let mut offer_may_change = slots.is_some() || !node.stale.is_empty();
         if let Some(slots) = slots {
@@ -74,6 +84,7 @@ impl Scheduler {
     ) {
         if self.node_on(name, connection).is_some() {
             tracing::info!(node = &**name, cause, "a node has disconnected");
+            self.withdraw_measures(name);
             self.await_node(name, promised);
         }
     }
@@ -213,6 +224,7 @@ impl Scheduler {
         if ended.follower != expected {
             self.take_back_followers(id);
         }
+        self.measure_end(&ended, time);
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         ending::note(attempt, ended, time);
         self.inform(Input::Ended { attempt: id, outcome });

@@ -155,6 +155,12 @@ impl Scheduler {
             Vec::from_iter(attempts.iter().filter_map(|(attempt, _)| scheduler.holding(*attempt)))
         };
         let before = holdings(self);
+        if self.jobs.get(&id).is_some_and(|job| job.record.summary.queue != queue) {
+            for (attempt, _) in &attempts {
+                self.give_way();
+                self.save_measures(*attempt);
+            }
+        }
         let job = self.touch_known(id)?;
         (job.record.summary.queue, job.time_limit) = (queue, time_limit);
         for (old, new) in before.into_iter().zip(holdings(self)) {

@@ -130,6 +130,7 @@ async fn a_flood_of_costly_reads_is_told_when_to_ask_again() {
             "/jobs/change",
             "/jobs/details",
             "/jobs/dry-run",
+            "/jobs/{id}/measures",
             "/jobs/{id}/why"
         ]
     );

@@ -17,6 +17,7 @@ mod jobs;
 mod limits;
 mod load;
 mod logs;
+mod measures;
 mod monitoring;
 mod nodes;
 mod past;

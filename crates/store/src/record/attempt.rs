@@ -7,7 +7,7 @@ use allot_model::api::AttemptState;
 use allot_model::{AttemptId, EvictionReason, JobId, Name, Span, Time};
 use serde::{Deserialize, Serialize};
 
-use super::formats;
+use super::{Tally, formats};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AttemptRecord {
@@ -42,6 +42,9 @@ pub struct AttemptRecord {
     /// Present if it has been changed since the attempt started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_limit: Option<Span>,
+    /// Until its node reports its end, the look up to which its use is among the stored hours.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tally: Option<Box<Tally>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +62,12 @@ pub struct AttemptDetails {
     pub message: Option<String>,
     pub cpu_time: Option<Span>,
     pub peak_memory: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak_working_memory: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_time: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak_gpu_memory: Option<u64>,
     pub eviction: Option<EvictionRecord>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unenforced: Vec<String>,
@@ -115,6 +124,9 @@ impl AttemptDetails {
             message: None,
             cpu_time: None,
             peak_memory: None,
+            peak_working_memory: None,
+            gpu_time: None,
+            peak_gpu_memory: None,
             eviction: None,
             unenforced: Vec::new(),
             steps: 0,
@@ -141,6 +153,7 @@ impl AttemptRecord {
             followers: Range::default(),
             range_of: None,
             time_limit: None,
+            tally: None,
         }
     }
 

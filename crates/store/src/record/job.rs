@@ -8,7 +8,7 @@ use allot_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, TaskRanges, formats};
+use super::{Digest, Peaks, TaskRanges, formats};
 
 /// The part of a job that changes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +36,9 @@ pub struct JobRecord {
     /// How much later than it did it counts as having come, under `order: short`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handicap: Option<Span>,
+    /// Of its attempts. The time measured is only of those that have ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peaks: Option<Box<Peaks>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -172,6 +175,7 @@ impl JobRecord {
             is_held_by_admin: false,
             lost_trial: None,
             handicap: None,
+            peaks: None,
         }
     }
 

@@ -8,13 +8,13 @@ use jiff::tz::Offset;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::{Step, UsageSteps};
+use super::{MeasuredUse, Step, UsageSteps};
 use crate::sql::Sql;
 use crate::{Error, Lease};
 
 /// The columns that [`read`] takes.
-pub(super) const RETURNING: &str =
-    "RETURNING quarter, COALESCE(long_queue, queue), owner, cpu, gpu, cpu_lag, gpu_lag";
+pub(super) const RETURNING: &str = "RETURNING quarter, COALESCE(long_queue, queue), owner, \
+    cpu, gpu, cpu_lag, gpu_lag, cpu_busy, cpu_measured, gpu_busy, gpu_measured";
 
 const DAY: u64 = 24 * 3_600_000;
 /// This month and the last always keep their quarters.
@@ -66,6 +66,7 @@ pub(super) fn read(row: &AnyRow) -> Result<(u64, Name, Name, Step), sqlx::Error>
         gpu: row.try_get(4)?,
         cpu_lag: row.try_get(5)?,
         gpu_lag: row.try_get(6)?,
+        measured: MeasuredUse::read(row, 7)?,
         ..Step::default()
     };
     Ok((row.try_get::<i64, _>(0)?.unsigned_abs(), name(1)?, name(2)?, step))

@@ -10,7 +10,8 @@ use crate::sql::Sql;
 use crate::{Error, Lease, Store};
 
 impl Lease {
-    /// Moves the steps that are dated after `now` to then.
+    /// Moves the steps that are dated after `now` to then. What was measured there is dropped,
+    /// as is the time for which it was held.
     pub async fn take_usage_back(&self, now: Time) -> Result<(), Error> {
         let mut writing = self.begin().await?;
         let later =

@@ -8,5 +8,6 @@
 mod claims;
 mod files;
 mod place;
+mod series;
 mod tables;
 mod usage;

@@ -2,7 +2,7 @@
 
 use allot_model::Time;
 use allot_model::api::UsageFilter;
-use allot_store::{Changes, Holding, Lease, Origin, Store};
+use allot_store::{Changes, Holding, Lease, MeasuredUse, Origin, Store, Stretch};
 
 use crate::place::Place;
 
@@ -100,6 +100,36 @@ async fn the_use_of_a_merged_day_is_spread_evenly_over_it() {
     assert_eq!(hours(&store, day + 8 * HOUR, day + 9 * HOUR).await, 3.0);
     assert_eq!(hours(&store, 0, day + 8 * HOUR).await, 192.0 + 24.0);
     assert_eq!(hours(&store, day + 8 * HOUR, NOW).await, 48.0);
+}
+
+#[tokio::test]
+async fn measured_use_is_shared_out_among_quarters_and_kept_when_they_are_merged() {
+    let place = Place::new().await;
+    let (store, lease) = place.lead().await;
+    let day = START + 800 * DAY;
+    record(&lease, "a", &[(day - DAY, day + DAY, 8)]).await;
+    let [from, until] = [day - 10 * MINUTE, day + 50 * MINUTE].map(Time::from_milliseconds);
+    let [cpu_busy, cpu_held] = [3000.0, 6000.0].map(|amount| amount * HOUR as f64);
+    let used = MeasuredUse { cpu_busy, cpu_held, ..MeasuredUse::default() };
+    let holding = Holding { queue: "a".into(), user: "ada".into(), cpu: 8000, gpu: 4000 };
+    let mut changes = Changes::default();
+    changes.usage.measure(holding, Stretch { from, until, used });
+    lease.commit(&changes).await.unwrap();
+
+    let measured = async |since, until| {
+        let [since, until] = [since, until].map(|time| Some(Time::from_milliseconds(time)));
+        let filter = UsageFilter { since, until, ..UsageFilter::default() };
+        let row = store.usage(&filter, Time::from_milliseconds(NOW)).await.unwrap().remove(0);
+        assert_eq!(row.measured_gpu_hours, None);
+        row.measured_cpu_hours.map(|hours| (hours.busy, hours.held))
+    };
+    assert_eq!(measured(day + 45 * MINUTE, NOW).await, Some((0.25, 0.5)));
+    assert_eq!(measured(day + HOUR, NOW).await, None);
+    for _ in 0..2 {
+        assert_eq!(measured(0, day).await, Some((0.5, 1.0)));
+        assert_eq!(measured(day, NOW).await, Some((2.5, 5.0)));
+        compact(&lease, NOW).await;
+    }
 }
 
 /// Sixteen names of 253 bytes, which PostgreSQL cannot compress to fit its index.

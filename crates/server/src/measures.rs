@@ -1,0 +1,95 @@
+//! Joins the measures that are stored with those that only the scheduler has yet.
+
+use std::collections::BTreeMap;
+
+use allot_model::api::{Advice, Attempt, Error, JobMeasures, JobSummary, QueueUsage, UsageFilter};
+use allot_model::{AttemptId, JobId, Name};
+use allot_store::{JobRecord, MeasuredUse, Peaks, Series};
+
+use crate::term::{Term, unreadable};
+
+/// A job has one part for each server that has led it, and a task for each of its attempts too.
+const MOST_PARTS: u32 = 256;
+
+/// Measured use that is in no round yet.
+pub(crate) struct Unsaved {
+    /// By queue and user.
+    pub(crate) by_user: BTreeMap<(Name, Name), MeasuredUse>,
+    /// The last attempt that was looked at, if there may be more.
+    pub(crate) last: Option<AttemptId>,
+}
+
+pub(crate) async fn add_to_jobs(term: &Term, jobs: &mut [JobSummary]) -> Result<(), Error> {
+    let running = Vec::from_iter(jobs.iter_mut().filter(|job| job.counts.running > 0));
+    if !running.is_empty() {
+        let ids = Vec::from_iter(running.iter().map(|job| job.id));
+        let found = term.scheduler.read_each(ids, |scheduler, id| scheduler.measured(id)).await?;
+        running.into_iter().zip(found).for_each(|(job, found)| job.measured = found);
+    }
+    Ok(())
+}
+
+pub(crate) async fn add_to_attempts(
+    term: &Term,
+    job: JobId,
+    attempts: Vec<Attempt>,
+) -> Result<Vec<Attempt>, Error> {
+    if attempts.iter().all(|attempt| attempt.ended.is_some()) {
+        return Ok(attempts);
+    }
+    term.scheduler.read_each(attempts, move |it, attempt| it.with_measures(job, attempt)).await
+}
+
+pub(crate) async fn of_job(
+    term: &Term,
+    id: JobId,
+    task: Option<u32>,
+) -> Result<JobMeasures, Error> {
+    let mut measures = over_time(term, id, task).await?;
+    let job = term.job(id).await?;
+    if task.is_some() && measures.times.is_empty() && job.summary.tasks == 1 {
+        // A job's only task has no series of its own.
+        measures = over_time(term, id, None).await?;
+    }
+    let peaks = term.scheduler.read(move |scheduler| scheduler.peaks(id)).await?;
+    let peaks = peaks.or(job.peaks.as_deref().copied()).unwrap_or_default();
+    Ok(JobMeasures { advice: advice(&job, peaks), ..measures })
+}
+
+fn advice(_: &JobRecord, _: Peaks) -> Vec<Advice> {
+    Vec::new()
+}
+
+async fn over_time(term: &Term, job: JobId, task: Option<u32>) -> Result<JobMeasures, Error> {
+    // This waits for the store to catch up, or a series that has just ended could be found nowhere.
+    let growing = term.scheduler.decide(move |it| Ok(it.growing_series(job, task))).await?;
+    let stored = term.store.series(job, task, MOST_PARTS + 1).await.map_err(unreadable)?;
+    let partial = stored.len() > MOST_PARTS as usize || stored.contains(&None);
+    let mut parts = Vec::from_iter(stored.into_iter().take(MOST_PARTS as usize).flatten());
+    if let Some(growing) = growing {
+        parts.retain(|part| part.since() != growing.since());
+        parts.push(growing);
+    }
+    Ok(JobMeasures { partial, ..Series::join(&parts).map(JobMeasures::from).unwrap_or_default() })
+}
+
+/// The store is read first, so what is saved meanwhile is left unmeasured, and not counted twice.
+pub(crate) async fn usage(term: &Term, filter: &UsageFilter) -> Result<Vec<QueueUsage>, Error> {
+    let now = term.scheduler.read(|scheduler| scheduler.now()).await?;
+    let mut usage = term.store.usage(filter, now).await.map_err(unreadable)?;
+    let (since, until) = filter.period(now);
+    let (mut unsaved, mut next) = (BTreeMap::<_, MeasuredUse>::new(), Some(None));
+    while let Some(after) = next {
+        let step = term.scheduler.read(move |it| it.unsaved_use(since..until, after)).await?;
+        for (whose, used) in step.by_user {
+            *unsaved.entry(whose).or_default() += used;
+        }
+        next = step.last.map(Some);
+    }
+    for row in &mut usage {
+        if let Some(used) = unsaved.get(&(row.queue.clone(), row.user.clone())) {
+            used.add_to(row);
+        }
+    }
+    Ok(usage)
+}

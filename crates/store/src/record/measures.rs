@@ -1,0 +1,58 @@
+//! What an attempt or a job has been measured to use, in all and at most.
+
+use allot_model::{Span, Time};
+use serde::{Deserialize, Serialize};
+
+/// An attempt's totals at one look of its node. The next look is compared with it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    /// When the server heard of it.
+    pub time: Time,
+    /// By the node's clock.
+    pub ran_for: Span,
+    pub cpu_time: Span,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_time: Option<Span>,
+    pub peaks: Peaks,
+}
+
+/// The most that any one of some attempts has used. What was never measured is absent.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Peaks {
+    /// In thousandths, between two looks.
+    pub cpu: u64,
+    /// In bytes. It leaves out the file cache, except for an attempt that was never looked at.
+    pub memory: u64,
+    /// In thousandths, between two looks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<u64>,
+    /// In bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_memory: Option<u64>,
+    /// Added up over the attempts. A large job's sum is too long for a stored [`Span`].
+    pub measured_milliseconds: u64,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ran_out_of_memory: bool,
+}
+
+impl Peaks {
+    pub fn include(&mut self, other: Self) {
+        *self = Self {
+            cpu: self.cpu.max(other.cpu),
+            memory: self.memory.max(other.memory),
+            gpu: self.gpu.max(other.gpu),
+            gpu_memory: self.gpu_memory.max(other.gpu_memory),
+            measured_milliseconds: self
+                .measured_milliseconds
+                .saturating_add(other.measured_milliseconds),
+            ran_out_of_memory: self.ran_out_of_memory || other.ran_out_of_memory,
+        };
+    }
+
+    /// For peaks that are included again and again, as a running attempt's are.
+    pub fn without_time(self) -> Self {
+        Self { measured_milliseconds: 0, ..self }
+    }
+}
