@@ -30,6 +30,9 @@ tests:
       - {series: 'allot_queue_budget_left_seconds{job="allot-well", queue="spent", resource="cpu"}', values: 0x90}
       - {series: 'allot_oldest_reservation_age_seconds{job="allot-well"}', values: 0+60x90}
       - {series: 'allot_oldest_reservation_age_seconds{job="allot-ill"}', values: 43200+60x90}
+      - {series: 'allot_queue_longest_gpu_idle_seconds{job="allot-well", queue="a", depth="1"}', values: 0+60x90}
+      - {series: 'allot_queue_longest_gpu_idle_seconds{job="allot-ill", queue="a", depth="1"}', values: 7200+60x90}
+      - {series: 'allot_queue_longest_gpu_idle_seconds{job="allot-ill", queue="a.b", depth="2"}', values: 7200+60x90}
       - {series: 'allot_partition_capacity{job="allot-well"}', values: 100x90}
       - {series: 'allot_partition_capacity{job="allot-ill"}', values: 100x90}
       - {series: 'allot_evicted_work_seconds_total{job="allot-well"}', values: 0+60x90}
@@ -53,4 +56,4 @@ tests:
       - expr: count by (job, alertstate) (ALERTS)
         eval_time: 90m
         exp_samples:
-          - {labels: '{job="allot-ill", alertstate="firing"}', value: 11}
+          - {labels: '{job="allot-ill", alertstate="firing"}', value: 12}

@@ -44,6 +44,13 @@ groups:
         annotations:
           summary: A job has kept room reserved for {{ $value | humanizeDuration }}.
 
+      # Only at the top of the tree, or each queue above the task would raise it again.
+      - alert: AllotGpusAreIdle
+        expr: max by (job, queue) (allot_queue_longest_gpu_idle_seconds{depth="1"}) > 2 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: A task in {{ $labels.queue }} has left its GPUs idle for {{ $value | humanizeDuration }}. `allot top` names it.
+
       - alert: AllotEvictionsWasteWork
         expr: |
           sum by (job, resource) (rate(allot_evicted_work_seconds_total[1h]))
