@@ -136,10 +136,16 @@ fn clamp_times(now: Time, job: &mut JobRecord, attempts: &mut [AttemptRecord]) {
     let of_job = [&mut job.summary.submitted].into_iter().chain(&mut job.summary.started);
     let of_job = of_job.chain(&mut job.released);
     let of_claims = job.claims.iter_mut().map(|claim| &mut claim.0.made);
-    let of_attempts = attempts.iter_mut().flat_map(|AttemptRecord { details, stop, .. }| {
-        let stopped = stop.as_mut().map(|stop| &mut stop.time);
-        [&mut details.started].into_iter().chain(&mut details.ended).chain(stopped)
-    });
+    let of_attempts =
+        attempts.iter_mut().flat_map(|AttemptRecord { details, stop, tally, .. }| {
+            let stopped = stop.as_mut().map(|stop| &mut stop.time);
+            let counted = tally.as_mut().map(|tally| &mut tally.time);
+            [&mut details.started]
+                .into_iter()
+                .chain(&mut details.ended)
+                .chain(stopped)
+                .chain(counted)
+        });
     for time in of_job.chain(of_claims).chain(of_attempts) {
         *time = now.min(*time);
     }

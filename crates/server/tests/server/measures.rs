@@ -5,7 +5,7 @@ use allot_model::api::{
     QueueUsage,
 };
 use allot_model::protocol::{
-    AttemptMeasure, Ended, Exit, GpuMeasure, Hello, Measures, Report, Usage,
+    AttemptMeasure, Ended, Exit, GpuMeasure, Hello, Interruption, Measures, Report, Usage,
 };
 use allot_model::{AttemptId, Capability, JobId, JobState, Span};
 use serde_json::{Value, json};
@@ -243,4 +243,28 @@ async fn busy_hours_are_counted_once_across_restarts_losses_and_adoptions() {
     assert_eq!(busy_minutes(&cluster).await, [13.0, 4.0]);
     let later = cluster.list::<QueueUsage>("/usage").await.remove(0);
     assert_eq!(later.measured_gpu_hours, all.measured_gpu_hours);
+}
+
+#[tokio::test]
+async fn use_stays_with_the_queue_that_a_job_leaves_and_its_peaks_with_the_job() {
+    let queues = json!([{"name": "default"}, {"name": "later"}]);
+    let cluster = Cluster::with_config(json!({"queues": queues})).await;
+    let mut agent = Agent::join(&cluster, node("n1", &[])).await;
+    let id = cluster.submit(gpu_tasks(2)).await;
+    let [long, brief] = two_starts(&mut agent).await;
+    eventually(async || cluster.list::<QueueUsage>("/usage").await.pop()).await;
+    report(&mut agent, SELDOM, &[look(long, [MINUTE, 2 * MINUTE, 0], GIB)]).await;
+    let change = json!({"change": {"update": {"queue": "later"}}, "jobs": [id]});
+    let changed: Value = cluster.post("/jobs/change", change).await.unwrap();
+    assert_eq!(changed["jobs"][0]["queue"], "later", "{changed}");
+    report(&mut agent, SELDOM, &[look(long, [2 * MINUTE, 3 * MINUTE, 0], GIB)]).await;
+    assert_eq!(busy_minutes(&cluster).await, [2.0, 0.0]);
+    assert_eq!(&*cluster.list::<QueueMeasured>("/queues/measures").await[0].queue, "later");
+
+    // No look has seen this one's working memory, so its whole peak counts.
+    let mut end = last_look(look(brief, [1, 0, 0], 2 * GIB));
+    end.usage.peak_working_memory = None;
+    agent.end(Ended { interruption: Some(Interruption::OutOfMemory { limit: None }), ..end }).await;
+    let peaks = r#"'%"cpu":2000,"memory":4294967296,%"ran_out_of_memory":true%'"#;
+    until_stored(&cluster, &format!("jobs WHERE record LIKE {peaks}"), 1).await;
 }

@@ -18,7 +18,10 @@ const MEMORY_HELD: usize = 3;
 const GPU_BUSY: usize = 4;
 const GPU_HELD: usize = 5;
 const GPU_MEMORY: usize = 6;
-const FIGURES: usize = 7;
+/// These two are 1 while GPUs, or their memory, are measured, and otherwise 0.
+const GPU_SEEN: usize = 7;
+const GPU_MEMORY_SEEN: usize = 8;
+const FIGURES: usize = 9;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Series {
@@ -33,7 +36,6 @@ pub struct Series {
     means: [Column; FIGURES],
     /// The next point, which still grows.
     open: Point,
-    has_gpu_memory: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -57,7 +59,6 @@ impl Series {
             covered: Column::default(),
             means: Default::default(),
             open: Point::default(),
-            has_gpu_memory: false,
         }
     }
 
@@ -70,7 +71,6 @@ impl Series {
         let (mut from, until) = (self.until.milliseconds(), until.max(self.until).milliseconds());
         self.until = Time::from_milliseconds(until);
         let Some(used) = used.filter(|_| from < until) else { return };
-        self.has_gpu_memory |= used.gpu_memory.is_some();
         self.make_room(until - 1);
         while from < until {
             let end = until.min((from - from % self.step()).saturating_add(self.step()));
@@ -83,7 +83,6 @@ impl Series {
     pub fn join(parts: &[Self]) -> Option<Self> {
         let mut joined = Self::new(parts.iter().map(Self::since).min()?);
         joined.doublings = parts.iter().map(|part| part.doublings).max()?;
-        joined.has_gpu_memory = parts.iter().any(|part| part.has_gpu_memory);
         let mut points = Vec::from_iter(parts.iter().flat_map(Self::measured_points));
         points.sort_by_key(|(time, _)| *time);
         for (time, point) in points {
@@ -105,12 +104,8 @@ impl Series {
     /// Doubles the step until there is a point for `time`.
     fn make_room(&mut self, time: u64) {
         while self.index_of(time) >= MOST_POINTS {
-            let mut coarser = Self {
-                until: self.until,
-                doublings: self.doublings + 1,
-                has_gpu_memory: self.has_gpu_memory,
-                ..Self::new(self.since)
-            };
+            let mut coarser =
+                Self { until: self.until, doublings: self.doublings + 1, ..Self::new(self.since) };
             for (time, point) in self.measured_points() {
                 coarser.add(time, point);
             }
@@ -166,17 +161,17 @@ impl From<Series> for JobMeasures {
         let (starts, points): (Vec<_>, Vec<_>) = series.points().unzip();
         let means = |figure| Vec::from_iter(points.iter().map(|point| point.mean(figure)));
         let course = |busy, held| Course { busy: means(busy), held: means(held) };
-        let has_gpus = |point: &Point| point.sums[GPU_HELD] > 0.0;
-        let of_gpus = |figure| {
-            Vec::from_iter(points.iter().map(|it| it.mean(figure).filter(|_| has_gpus(it))))
+        let while_seen = |figure, seen| {
+            let means = Vec::from_iter(points.iter().map(|point| point.mean_while(figure, seen)));
+            Some(means).filter(|means| means.iter().any(Option::is_some))
         };
-        let gpu = Course { busy: of_gpus(GPU_BUSY), held: of_gpus(GPU_HELD) };
+        let gpu = while_seen(GPU_BUSY, GPU_SEEN).zip(while_seen(GPU_HELD, GPU_SEEN));
         Self {
             times: starts.into_iter().map(Time::from_milliseconds).collect(),
             cpu: course(CPU_BUSY, CPU_HELD),
             memory: course(MEMORY_BUSY, MEMORY_HELD),
-            gpu: points.iter().any(has_gpus).then_some(gpu),
-            gpu_memory: if series.has_gpu_memory { means(GPU_MEMORY) } else { Vec::new() },
+            gpu: gpu.map(|(busy, held)| Course { busy, held }),
+            gpu_memory: while_seen(GPU_MEMORY, GPU_MEMORY_SEEN).unwrap_or_default(),
             ..Self::default()
         }
     }
@@ -193,12 +188,19 @@ impl Point {
         figures[GPU_BUSY] = gpu.busy as f64 / whole;
         figures[GPU_HELD] = gpu.held as f64 / whole;
         figures[GPU_MEMORY] = used.gpu_memory.unwrap_or(0) as f64;
+        figures[GPU_SEEN] = used.gpu.is_some().into();
+        figures[GPU_MEMORY_SEEN] = used.gpu_memory.is_some().into();
         let milliseconds = milliseconds as f64;
         Self { milliseconds, sums: figures.map(|figure| figure * milliseconds) }
     }
 
     fn mean(&self, figure: usize) -> Option<f32> {
         (self.milliseconds > 0.0).then(|| (self.sums[figure] / self.milliseconds) as f32)
+    }
+
+    /// Over only the time in which `seen` was 1.
+    fn mean_while(&self, figure: usize, seen: usize) -> Option<f32> {
+        (self.sums[seen] > 0.0).then(|| (self.sums[figure] / self.sums[seen]) as f32)
     }
 }
 

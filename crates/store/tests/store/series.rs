@@ -46,3 +46,15 @@ async fn a_long_series_keeps_its_means_and_its_gaps_in_few_points() {
     assert!((16..=17).contains(&gap), "{:?}", cpu.held);
     assert_eq!((gpu, gpu_memory), (None, Vec::new()));
 }
+
+#[test]
+fn time_in_which_gpus_were_not_measured_does_not_lower_their_means() {
+    let gpu = Some(Gauge { busy: 500, held: 1000 });
+    let seen = Measured { gpu, gpu_memory: Some(64), ..Measured::default() };
+    let mut series = Series::new(START);
+    series.extend(START + Span::from_milliseconds(700), Some(seen));
+    series.extend(START + Span::from_milliseconds(2000), Some(Measured::default()));
+    let JobMeasures { gpu, gpu_memory, .. } = series.into();
+    assert_eq!(gpu.unwrap().busy, [Some(0.5), Some(0.5), None]);
+    assert_eq!(gpu_memory, [Some(64.0), Some(64.0), None]);
+}

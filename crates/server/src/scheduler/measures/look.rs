@@ -10,7 +10,7 @@ use crate::scheduler::accounting::Demand;
 /// More than any machine has. A node may have more than it offers, so its offer is no bound.
 const MOST_CPUS: u64 = 1 << 14;
 const MOST_BYTES: u64 = 1 << 50;
-/// How far a node's clock may have run ahead of the server's, which can be set back.
+/// How far a node's count of an attempt's time may differ from the server's, whose date can change.
 const CLOCK_SLACK: Span = Span::from_seconds(86_400);
 /// Totals are read from coarse clocks, so a rate over less than this is mostly noise.
 const SHORTEST_RATE: Span = Span::from_milliseconds(50);
@@ -70,17 +70,19 @@ impl Look {
             measured_milliseconds: (ran_for - before.ran_for).milliseconds(),
             ran_out_of_memory: false,
         });
+        // After a leap of the date, the time between is no use that anybody has seen.
+        let from = before.time.max(time - (ran_for - before.ran_for) - CLOCK_SLACK);
         let times = |amount: u64, span: Span| amount as f64 * span.milliseconds() as f64;
         let used = MeasuredUse {
             cpu_busy: times(WHOLE, cpu_gain),
-            cpu_held: times(demand.cpu, time - before.time),
+            cpu_held: times(demand.cpu, time - from),
             gpu_busy: gpu_gain.map_or(0.0, |gain| times(WHOLE, gain)),
-            gpu_held: gpu_gain.map_or(0.0, |_| times(demand.gpu, time - before.time)),
+            gpu_held: gpu_gain.map_or(0.0, |_| times(demand.gpu, time - from)),
         };
         let Usage { cpu_time, gpu_time, .. } = usage;
         Self {
             tally: Tally { time, ran_for, cpu_time, gpu_time, peaks },
-            stretch: Stretch { from: before.time, until: time, used },
+            stretch: Stretch { from, until: time, used },
             usage,
             cpu_rate,
             gpu_rate,
