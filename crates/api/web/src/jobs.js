@@ -130,9 +130,9 @@ export function listing(jobs, filters) {
     ["State", "state", (job) => [badge(job.state), note(job)]],
     ["Tasks done", "wide", (job) => h("span.done", {}, progress(job), done(job))],
     jobs.some(({ measured }) => measured) && ["Used of what it holds", "wide", uses],
-    ["Queue", "wide", only("queue")],
-    ["User", "wide", only("user")],
-    ["Submitted", "figure wide", (job) => when(job.submitted)],
+    ["Queue", "owner wide", only("queue")],
+    ["User", "owner wide", only("user")],
+    ["Submitted", "figure widest", (job) => when(job.submitted)],
     [
       "Run time",
       "figure wide",

@@ -11,7 +11,7 @@ import { meter } from "./parts.js";
 export const MEASURED = ["cpu", "memory", "gpu"];
 
 /** Explains the colours of `heldMeter`. */
-export const HELD_LEGEND = { running: "Held", unused: "Held, and measured to be unused" };
+export const HELD_LEGEND = { running: "Held", unused: "Held but not used" };
 
 /**
  * Absent if that resource was not measured.

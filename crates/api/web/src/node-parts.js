@@ -29,13 +29,16 @@ export function badges(node) {
 /** What it holds of each resource and of its slots, and what it uses. @param {Machine} node */
 export function gauges(node) {
   const { slots, ready_slots: ready, running_tasks: running, gpus = [] } = node;
-  /** @type {(name: string, bar: Tag, figures: string, used?: string) => Content} */
-  const line = (name, bar, figures, used) => [
-    h("span", {}, name),
-    bar,
-    h("span.figure", {}, figures),
-    node.measured && h("span.used", {}, used),
-  ];
+  /** @type {(name: string, bar: Content, figures: Content, used?: string) => Content} */
+  const line = (name, bar, figures, used) =>
+    h(
+      "div.gauge",
+      {},
+      h("span", {}, name),
+      h("span", {}, used),
+      h("span.figure", {}, figures),
+      bar,
+    );
   const gauge = (/** @type {string} */ resource) => {
     const [held, whole] = [
       words.amountOf(node.used, resource),
@@ -46,17 +49,20 @@ export function gauges(node) {
     return line(
       words.resourceName(resource),
       isByDevice ? h("span.devices", {}, gpus.map(device)) : heldMeter(whole, held, use),
-      `${words.amount(resource, held)} / ${words.amount(resource, whole)}`,
-      use && `${words.amount(resource, use.busy)} used`,
+      [words.fraction(resource, held, whole), h("span.faint", {}, " held")],
+      use && `${words.amount(resource, use.busy)} used,`,
     );
   };
   return h(
     "div.gauges",
-    { class: node.measured && "measured" },
+    {},
     words.offered(node.resources).map(gauge),
     slots
-      ? line("Slots", meter(slots, { running, unready: slots - ready }), `${running} / ${ready}`)
-      : line("Tasks", h("span"), words.number(running)),
+      ? line("Slots", meter(slots, { running, unready: slots - ready }), [
+          `${running} / ${ready}`,
+          h("span.faint", {}, " busy"),
+        ])
+      : line("Tasks", null, words.number(running)),
   );
 }
 

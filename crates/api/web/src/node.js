@@ -68,9 +68,10 @@ function devices(gpus, jobs) {
     const known = names.get(id);
     return [index > 0 && ", ", known ? jobLink(id, name(known)) : jobLink(id)];
   };
-  const bytes = (/** @type {number} */ figure) => words.amount("memory", figure);
-  const memory = (/** @type {NodeGpu} */ { memory, total_memory: whole }) =>
-    typeof memory === "number" ? [bytes(memory), whole ? ` / ${bytes(whole)}` : ""] : nothing();
+  const memory = (/** @type {NodeGpu} */ { memory, total_memory: whole }) => {
+    if (typeof memory !== "number") return nothing();
+    return whole ? words.fraction("memory", memory, whole) : words.amount("memory", memory);
+  };
   const used = (/** @type {NodeGpu} */ { busy_percent: busy }) =>
     typeof busy === "number" ? `${busy}%` : nothing();
   return table(

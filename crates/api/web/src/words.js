@@ -72,6 +72,18 @@ export function amount(resource, figure) {
 }
 
 /**
+ * `3 / 8`, or `90 / 128 GiB`
+ * @param {string} resource
+ * @param {number} part
+ * @param {number} whole
+ */
+export function fraction(resource, part, whole) {
+  const [above = "", below = ""] = [part, whole].map((figure) => amount(resource, figure));
+  const [digits, unit] = above.split("\u00a0");
+  return `${unit && below.endsWith(`\u00a0${unit}`) ? digits : above} / ${below}`;
+}
+
+/**
  * `4 CPU`, or `8 GiB`
  * @param {string} resource
  * @param {number} figure

@@ -26,7 +26,9 @@ export function measure(socket, { resources }) {
 
 function task({ attempt, env, gpus, resources: { cpu = 1, memory = "0Gi", gpu = 0 } }) {
   const bytes = Number.parseFloat(memory) * 2 ** 30;
-  return { attempt, gpus, cpu, bytes, gpu, busy: Number(env?.BUSY ?? USUAL), seconds: 0 };
+  const busy = Number(env?.BUSY ?? USUAL);
+  // A server believes no idle time that is longer than the run.
+  return { attempt, gpus, cpu, bytes, gpu, busy, seconds: busy === 0 ? 3600 : 0 };
 }
 
 function look(task) {

@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { PHONE, sees } from "./browser.js";
-import { fits, shows, staged } from "./stage.js";
+import { measure } from "./measuring.js";
+import { fits, rowsOf, shows, staged } from "./stage.js";
 
 /** Answers with a full period, in which `early` ran only before the last hour. */
 async function withHistory(page, change = (times) => times) {
@@ -65,4 +66,49 @@ test("a finger leaves a cursor, and no area crosses a time at which no server ra
   await shows(figure(page), "0");
   await plot.locator(".cursor b").waitFor();
   await fits(page);
+});
+
+test("who holds without using is on the overview, the queues, the nodes and the jobs", async (context) => {
+  const queues = [{ name: "lab", queues: [{ name: "x" }, { name: "y" }] }];
+  const { cluster, open, submit } = await staged(context, { queues }, [NODE]);
+  const job = (name, queue, gpu, busy) => ({
+    name,
+    queue,
+    resources: { cpu: 2, gpu },
+    env: { BUSY: busy },
+  });
+  const page = await open("");
+  await sees(page.locator(".tile", { hasText: "GPU" }), "0% held");
+  assert.equal(await page.getByText("used").count(), 0);
+
+  measure(cluster.sockets[0], NODE);
+  await submit(job("forgotten", "lab.x", 2, "0"), await cluster.user("ada"));
+  await submit(job("diligent", "lab.y", 1, "1"), await cluster.user("bob"));
+  await sees(page.locator(".tile", { hasText: "GPU" }), /75% held\s*25% used/);
+  await shows(() => rowsOf(page, "Held but not used"), ["ada in lab.x 2 idle for 42m"]);
+  await page.locator(".unused a").click();
+  await shows(() => page.locator("td.name").allInnerTexts(), ["forgotten"]);
+  await sees(page.locator(".state"), "GPUs idle for 42m");
+  await sees(page.locator(".uses"), "GPU 0%");
+  await submit(job("a-name-that-is-long-".repeat(6), "lab.x", 0, "1"), await cluster.user("ada"));
+  await sees(page, "a-name-that-is-long");
+  for (const width of [860, 1160]) {
+    await page.setViewportSize({ width, height: 740 });
+    await fits(page);
+  }
+
+  await page.goto(`${cluster.url}/#/queues?resource=gpu`);
+  await shows(() => page.locator('[data-label="Used"]').allInnerTexts(), ["1", "0", "1"]);
+  await page.goto(`${cluster.url}/#/nodes?show=unused`);
+  await sees(page.locator(".gauges"), /^1 used/);
+  await page.getByRole("link", { name: "n1" }).click();
+  await shows(
+    () => rowsOf(page, "GPUs"),
+    [
+      "0 100% 0% 0 / 80 GiB forgotten",
+      "1 100% 0% 0 / 80 GiB forgotten",
+      "2 100% 100% 64 / 80 GiB diligent",
+      "3 free 0% 0 / 80 GiB",
+    ],
+  );
 });

@@ -89,7 +89,10 @@ async function work() {
     [job("pretrain", "research.vision", 0.2, 0, 9, { ...gpus(8), gang: true }), ada],
     [job("backfill-2025", "analytics", 5, 5, 9, busy(0.45)), mia],
     [
-      job("eval", "research.vision", 0.1, 0, 9, { resources: { cpu: 1, gpu: 0.6 }, ...busy(0.3) }),
+      job("eval", "research.vision", 0.1, 0, 9, {
+        resources: { cpu: 1, memory: "8Gi", gpu: 0.6 },
+        ...busy(0.3),
+      }),
       ada,
     ],
     [job("big-join", "analytics", 0.01, 96, 9), mia],

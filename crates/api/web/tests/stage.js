@@ -48,5 +48,5 @@ export async function rowsOf(page, title) {
 export async function fits(page) {
   const cut = (all) =>
     all.filter((own) => own.scrollWidth > own.clientWidth).map((own) => own.textContent);
-  assert.deepEqual(await page.locator("html, .table, .stacked :is(td, a)").evaluateAll(cut), []);
+  assert.deepEqual(await page.locator("html, .table, td, td a").evaluateAll(cut), []);
 }

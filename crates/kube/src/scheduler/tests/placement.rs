@@ -85,6 +85,16 @@ fn a_label_puts_a_node_in_a_partition() {
 }
 
 #[test]
+fn a_node_is_down_since_it_ceased_to_be_ready() {
+    let mut cluster = Cluster::new("", &[1]);
+    for (status, since) in [("Unknown", Some(60_000)), ("True", None)] {
+        let ready = json!({"type": "Ready", "status": status, "lastTransitionTime": "1970-01-01T00:01:00Z"});
+        cluster.change("n0", json!({"status": {"conditions": [ready]}}));
+        assert_eq!(cluster.scheduler.nodes()[0].down_since.map(|time| time.milliseconds()), since);
+    }
+}
+
+#[test]
 fn a_pod_starts_as_soon_as_its_obstacle_goes() {
     let mut cluster = Cluster::new("", &[9]);
     cluster.change("n0", json!({"spec": {"unschedulable": true}}));
