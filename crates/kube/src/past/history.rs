@@ -7,7 +7,7 @@ use allot_api::Samples;
 use allot_model::Sample;
 use tokio::sync::watch;
 
-/// A day of 28 queues, which takes up to a tenth of the ConfigMap.
+/// A day of 27 queues, which takes up to a tenth of the ConfigMap.
 const MAX_STORED_ROWS: usize = 20_000;
 
 #[derive(Default)]
