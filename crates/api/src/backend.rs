@@ -98,7 +98,7 @@ pub trait View: Send + Sync + 'static {
     fn concerns(&self) -> impl Answer<Vec<Concern>> {
         async { Ok(Vec::new()) }
     }
-    /// Waits that another setting would shorten.
+    /// Room that is wasted, and waits that another setting would shorten.
     fn advice(&self) -> impl Answer<Vec<Concern>>;
     /// These three give only what is in sight, and ignore the filter's `page` and `limit`.
     fn events(

@@ -1,10 +1,12 @@
 //! Joins the measures that are stored with those that only the scheduler has yet.
 
+mod advice;
+
 use std::collections::BTreeMap;
 
-use allot_model::api::{Advice, Attempt, Error, JobMeasures, JobSummary, QueueUsage, UsageFilter};
+use allot_model::api::{Attempt, Error, JobMeasures, JobSummary, QueueUsage, UsageFilter};
 use allot_model::{AttemptId, JobId, Name};
-use allot_store::{JobRecord, MeasuredUse, Peaks, Series};
+use allot_store::{MeasuredUse, Series};
 
 use crate::term::{Term, unreadable};
 
@@ -51,13 +53,15 @@ pub(crate) async fn of_job(
         // A job's only task has no series of its own.
         measures = over_time(term, id, None).await?;
     }
-    let peaks = term.scheduler.read(move |scheduler| scheduler.peaks(id)).await?;
+    let (peaks, max_gpu_idle_time) =
+        term.scheduler.read(move |it| (it.peaks(id), it.max_gpu_idle_time(id))).await?;
     let peaks = peaks.or(job.peaks.as_deref().copied()).unwrap_or_default();
-    Ok(JobMeasures { advice: advice(&job, peaks), ..measures })
-}
-
-fn advice(_: &JobRecord, _: Peaks) -> Vec<Advice> {
-    Vec::new()
+    if advice::is_due(job.summary.state, job.starts, peaks)
+        && let Some(launch) = term.store.launch(id).await.map_err(unreadable)?
+    {
+        measures.advice = advice::on(&launch.spec, job.summary.state, peaks);
+    }
+    Ok(JobMeasures { max_gpu_idle_time, ..measures })
 }
 
 async fn over_time(term: &Term, job: JobId, task: Option<u32>) -> Result<JobMeasures, Error> {

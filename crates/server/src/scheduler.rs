@@ -19,6 +19,7 @@ mod decisions;
 mod ending;
 mod gpus;
 mod health;
+mod idle_gpus;
 mod inside;
 mod jobs;
 mod launch_faults;

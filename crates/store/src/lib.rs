@@ -38,9 +38,9 @@ pub use open::Store;
 pub use opened::Origin;
 pub use record::{
     Accepted, AcceptedJob, ActionRecord, AttemptDetails, AttemptRecord, Certificate, Counters,
-    Digest, DrainRecord, EvictionRecord, JobRecord, Launch, NodeRecord, Notice, PackedLaunch,
-    Peaks, Receipt, Series, Stop, StoredClaim, StoredFate, Summary, Tally, TaskRanges,
-    TokenDetails, TokenRecord, UserRecord,
+    Digest, DrainRecord, EvictionRecord, IdleStop, JobRecord, Launch, NodeRecord, Notice,
+    PackedLaunch, Peaks, Receipt, Series, Stop, StoredClaim, StoredFate, Summary, Tally,
+    TaskRanges, TokenDetails, TokenRecord, UserRecord,
 };
 pub use restore::{Foundation, Unsettled};
 pub use usage::{Holding, MeasuredUse, Stretch, UsageSteps};

@@ -18,7 +18,9 @@ use allot_model::api::{NodeChange, Role};
 use allot_model::{Capabilities, JobId, Milestone, Name, NodeSpec, Time};
 use serde::{Deserialize, Serialize};
 
-pub use self::attempt::{AttemptDetails, AttemptRecord, EvictionRecord, Stop, StoredFate};
+pub use self::attempt::{
+    AttemptDetails, AttemptRecord, EvictionRecord, IdleStop, Stop, StoredFate,
+};
 pub use self::job::{JobRecord, Launch, PackedLaunch, StoredClaim, Summary};
 pub use self::measures::{Peaks, Tally};
 pub use self::ranges::TaskRanges;

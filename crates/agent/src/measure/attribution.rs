@@ -28,6 +28,8 @@ pub(super) struct GpuUse {
     pub(super) memory: Option<u64>,
     /// Present if they were seen to do nothing, for all the time since the last look.
     pub(super) idle_for: Option<Duration>,
+    /// A bit for each of them that may have computed.
+    pub(super) working: u64,
 }
 
 pub(super) struct Attribution<'a> {
@@ -80,13 +82,17 @@ impl<'a> Attribution<'a> {
                 busy: span.and_then(|span| reading.busy(span)),
                 memory: reading.memory,
                 idle_for: span.filter(|_| reading.is_quiet),
+                working: 0,
             };
             Some(match site.devices.is_share {
                 true => self.share_of(attempt, (uuid, reading), whole),
                 false => whole,
             })
         };
-        let uses = self.subjects.devices_of(site).map(|uuid| of_device(uuid).unwrap_or_default());
+        let uses = self.subjects.devices_of(site).zip(0..).map(|(uuid, place)| {
+            let own = of_device(uuid).unwrap_or_default();
+            GpuUse { working: u64::from(own.idle_for.is_none()).rotate_left(place), ..own }
+        });
         uses.reduce(GpuUse::and).unwrap_or_default()
     }
 
@@ -120,6 +126,7 @@ impl<'a> Attribution<'a> {
             busy: whole.busy.filter(|_| is_known).map(|(_, span)| (part(&own).min(1.0), span)),
             memory: own.iter().map(|it| it.memory).sum::<Option<u64>>().filter(|_| is_told_apart),
             idle_for: idle_for.filter(|_| !any_worked(&own)),
+            working: 0,
         }
     }
 }
@@ -130,6 +137,7 @@ impl GpuUse {
             busy: self.busy.zip(other.busy).map(|(one, two)| (one.0 + two.0, one.1.min(two.1))),
             memory: self.memory.zip(other.memory).map(|(one, two)| one.saturating_add(two)),
             idle_for: self.idle_for.zip(other.idle_for).map(|(one, two)| one.min(two)),
+            working: self.working | other.working,
         }
     }
 }

@@ -19,6 +19,8 @@ pub(crate) struct Tally {
     /// The time that `gpu_time` covers.
     gpus_seen_for: Duration,
     peak_gpu_memory: Option<u64>,
+    /// A bit for each of its GPUs that may have computed in that time.
+    working_gpus: u64,
 }
 
 impl Tally {
@@ -34,6 +36,10 @@ impl Tally {
         self.gpus_seen_for += span;
     }
 
+    pub(super) fn note_working_gpus(&mut self, bits: u64) {
+        self.working_gpus |= bits;
+    }
+
     /// What an agent would have who knew only `self`, and then read `cpu_time` afresh.
     pub(super) fn with_cpu_time(self, cpu_time: Duration) -> Self {
         Self { cpu_time: self.cpu_time.max(cpu_time), ..self }
@@ -46,6 +52,7 @@ impl Tally {
             gpu_time: has_gpu_time.then(|| span(self.gpu_time)),
             peak_gpu_memory: self.peak_gpu_memory,
             peak_working_memory: self.peak_memory,
+            working_gpus: has_gpu_time.then_some(self.working_gpus.count_ones()),
         }
     }
 
@@ -61,6 +68,7 @@ impl Tally {
             gpu_time: usage.gpu_time.max(seen.gpu_time),
             peak_gpu_memory: usage.peak_gpu_memory.max(seen.peak_gpu_memory),
             peak_working_memory: usage.peak_working_memory.max(seen.peak_working_memory),
+            working_gpus: usage.working_gpus.max(seen.working_gpus),
         };
     }
 }

@@ -25,8 +25,8 @@ use crate::terminal::{print, words};
 /// The output of further jobs stays on their nodes until one of these is over.
 const MOST_JOBS_FOLLOWED: usize = 32;
 const MOST_JOBS_ADVISED: usize = 5;
-/// A shorter job gets no advice, so asking for it would only take time.
-const SHORT_RUN: Span = Span::from_seconds(1);
+/// What a shorter job wastes is not worth a line, nor the time to ask.
+const SHORT_RUN: Span = Span::from_seconds(10);
 /// A job that has not started by then is explained.
 const SHORT_WAIT: Duration = Duration::from_secs(2);
 /// As a shell reports a program whose reader has gone.

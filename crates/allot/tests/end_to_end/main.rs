@@ -41,4 +41,5 @@ mod task_rights;
 mod terminals;
 mod tls;
 mod upgrade;
+mod waste;
 mod windows;

@@ -63,4 +63,7 @@ pub struct Usage {
     /// In bytes: the most `memory` of any look. A cgroup's `peak_memory` counts its file cache too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak_working_memory: Option<u64>,
+    /// How many of its GPUs have computed for it at any time, or may have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub working_gpus: Option<u32>,
 }

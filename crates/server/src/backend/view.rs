@@ -179,7 +179,7 @@ impl View for Backend {
     }
 
     async fn advice(&self) -> Result<Vec<Concern>, Error> {
-        self.term()?.scheduler.read(|scheduler| scheduler.settings_to_try()).await
+        self.term()?.scheduler.read(|scheduler| scheduler.waste()).await
     }
 
     async fn events(

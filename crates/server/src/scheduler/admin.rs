@@ -37,8 +37,9 @@ impl Scheduler {
         self.engine.users(self.now)
     }
 
-    pub(crate) fn settings_to_try(&mut self) -> Vec<Concern> {
-        self.engine.concerns(self.now)
+    /// Room that is wasted, and waits that another setting would shorten.
+    pub(crate) fn waste(&mut self) -> Vec<Concern> {
+        [self.idle_gpus(), self.engine.concerns(self.now)].concat()
     }
 
     pub(crate) fn change_node(

@@ -4,7 +4,7 @@ use allot_engine::{Ending, Outcome, StopCause};
 use allot_model::api::{AttemptState, Eviction};
 use allot_model::protocol::{Ended, Exit, Interruption, Order};
 use allot_model::{AttemptId, MEMORY, Span, Time, format_amount};
-use allot_store::{AttemptDetails, AttemptRecord};
+use allot_store::{AttemptDetails, AttemptRecord, IdleStop};
 
 /// As `timeout` and shells have them.
 const TIMED_OUT_STATUS: i32 = 124;
@@ -94,6 +94,7 @@ pub(super) fn note(record: &mut AttemptRecord, ended: Ended, time: Time) {
         Some(Interruption::Abandoned) => {
             Some("no client was attached for its detached_limit".to_owned())
         }
+        Some(Interruption::Stopped) if record.stop.is_none() => record.idle_stop.map(idleness),
         Some(Interruption::Stopped | Interruption::TimedOut) | None => None,
     };
     attempt.message = attempt.message.take().or(cause);
@@ -107,9 +108,18 @@ pub(super) fn order_to_stop(id: AttemptId, record: Option<&AttemptRecord>, grace
 
 /// What an attempt that is told to stop gets to read on its stderr.
 pub(super) fn remark(attempt: &AttemptRecord) -> Option<String> {
+    if attempt.stop.is_none() {
+        return attempt.idle_stop.map(idleness);
+    }
     let is_evicted = matches!(attempt.stop?.cause, StopCause::Evicted { .. });
     let eviction = attempt.details.eviction.clone().filter(|_| is_evicted)?;
     Some(Eviction::from(eviction).remark())
+}
+
+fn idleness(IdleStop { limit, .. }: IdleStop) -> String {
+    format!(
+        "stopped because its GPUs were idle for {limit}, which is its queue's max_gpu_idle_time"
+    )
 }
 
 pub(super) fn shorten(message: &str) -> String {

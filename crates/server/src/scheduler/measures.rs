@@ -77,6 +77,7 @@ impl Scheduler {
         };
         self.diary.note(id, &look, is_alone, due);
         self.show(id, Some(reading));
+        self.stop_if_idle(id);
     }
 
     /// What the node has reported is no longer current.

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use allot_engine::{Input, Outcome};
 use allot_model::api::AttemptState;
-use allot_model::protocol::{Ended, Exit, Measures, Order, Printed, Slots};
+use allot_model::protocol::{Ended, Exit, Interruption, Measures, Order, Printed, Slots};
 use allot_model::{AttemptId, Name, Span, Time};
+use allot_store::AttemptRecord;
 
 use super::launch_faults::Fault;
 use super::nodes::Node;
@@ -172,10 +173,10 @@ impl Scheduler {
         }
         let Some(node) = self.nodes.get_mut(name) else { return };
         let grace = if node.attempts.contains(&id) {
-            let Some(stop) = self.attempts.get(&id).and_then(|attempt| attempt.stop) else {
+            let Some(deadline) = self.attempts.get(&id).and_then(AttemptRecord::stops_by) else {
                 return;
             };
-            (stop.time + stop.grace) - self.now
+            deadline - self.now
         } else {
             node.stale.insert(id);
             Span::ZERO
@@ -192,6 +193,8 @@ impl Scheduler {
         node.stale.remove(&id);
         let own = self.attempts.get(&id).filter(|attempt| attempt.details.node == *name);
         let Some(is_stopping) = own.map(|attempt| attempt.stop.is_some()) else { return };
+        let was_idle = own.is_some_and(|attempt| attempt.idle_stop.is_some())
+            && ended.interruption == Some(Interruption::Stopped);
 
         let (outcome, setbacks) = if let Some(message) = ending::launch_fault(&ended) {
             let looks_like_nodes = matches!(ended.exit, Exit::NodeFault(_));
@@ -207,7 +210,10 @@ impl Scheduler {
             }
             // Any task may be lost once. One that kills its keeper is lost every time.
             let losses = if is_stopping { 0 } else { id.attempt - 1 };
-            (ending::outcome(&ended, is_stopping), losses)
+            match ending::outcome(&ended, is_stopping) {
+                Outcome::Lost if was_idle => (Outcome::Failed, losses),
+                outcome => (outcome, losses),
+            }
         };
         self.record_end(ended, time, outcome, setbacks);
     }

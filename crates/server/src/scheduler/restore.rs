@@ -109,8 +109,8 @@ impl Scheduler {
             }
             if let Some(node) = node {
                 node.attempts.insert(id);
-                if let Some(stop) = attempt.stop {
-                    node.expect_death(id, stop.time + stop.grace);
+                if let Some(deadline) = attempt.stops_by() {
+                    node.expect_death(id, deadline);
                 }
             }
             self.attempts.insert(id, attempt);

@@ -29,4 +29,5 @@ mod stores;
 mod trials;
 mod twins;
 mod versions;
+mod waste;
 mod windows;

@@ -18,11 +18,11 @@ use crate::restarts::count;
 const GIB: u64 = 1 << 30;
 const MINUTE: u64 = 60;
 /// Within a test, such a report is neither stale nor stored.
-const SELDOM: Span = Span::from_seconds(600);
+pub(crate) const SELDOM: Span = Span::from_seconds(600);
 /// And such a one is soon both.
 const OFTEN: Span = Span::from_milliseconds(1);
 
-fn node(name: &str, running: &[AttemptId]) -> Hello {
+pub(crate) fn node(name: &str, running: &[AttemptId]) -> Hello {
     let mut hello = Hello { running: running.to_vec(), ..hello(name, 4) };
     hello.node.resources.set("gpu", 2000);
     hello.node.resources.set("memory", 64 * GIB);
@@ -34,7 +34,7 @@ fn gpu_tasks(tasks: u32) -> Value {
 }
 
 /// The times are totals, in seconds.
-fn look(attempt: AttemptId, times: [u64; 3], memory: u64) -> AttemptMeasure {
+pub(crate) fn look(attempt: AttemptId, times: [u64; 3], memory: u64) -> AttemptMeasure {
     let [ran_for, cpu_time, gpu_time] = times.map(Span::from_seconds);
     let usage = Usage {
         cpu_time,
@@ -42,16 +42,17 @@ fn look(attempt: AttemptId, times: [u64; 3], memory: u64) -> AttemptMeasure {
         gpu_time: Some(gpu_time),
         peak_gpu_memory: Some(GIB),
         peak_working_memory: Some(memory),
+        working_gpus: Some(1),
     };
     AttemptMeasure { attempt, ran_for, memory, usage, gpu_memory: Some(GIB), gpus_idle_for: None }
 }
 
-fn last_look(look: AttemptMeasure) -> Ended {
+pub(crate) fn last_look(look: AttemptMeasure) -> Ended {
     Ended { usage: look.usage, ran_for: Some(look.ran_for), ..ended(look.attempt, Exit::Code(0)) }
 }
 
 /// Returns once the scheduler has it.
-async fn report(agent: &mut Agent, interval: Span, attempts: &[AttemptMeasure]) {
+pub(crate) async fn report(agent: &mut Agent, interval: Span, attempts: &[AttemptMeasure]) {
     let gpu =
         |gpu| GpuMeasure { gpu, busy_percent: Some(250), memory: Some(GIB), total_memory: None };
     let measures = Measures { interval, attempts: attempts.to_vec(), gpus: vec![gpu(1), gpu(9)] };
@@ -59,13 +60,13 @@ async fn report(agent: &mut Agent, interval: Span, attempts: &[AttemptMeasure]) 
     agent.is_idle().await;
 }
 
-async fn two_starts(agent: &mut Agent) -> [AttemptId; 2] {
+pub(crate) async fn two_starts(agent: &mut Agent) -> [AttemptId; 2] {
     let mut attempts = [agent.started().await.attempt, agent.started().await.attempt];
     attempts.sort();
     attempts
 }
 
-async fn over_time(cluster: &Cluster, job: JobId, query: &str) -> JobMeasures {
+pub(crate) async fn over_time(cluster: &Cluster, job: JobId, query: &str) -> JobMeasures {
     cluster.get(&format!("/jobs/{job}/measures?{query}")).await.unwrap()
 }
 
@@ -189,7 +190,7 @@ async fn use_over_time_outlives_the_server_and_the_tasks_but_not_the_job() {
     agent.end(last_look(look(first, [30, 26, 10], GIB))).await;
     agent.end(last_look(look(second, [30, 10, 0], GIB))).await;
     assert_eq!([shows_both("").await, shows_both("task=0").await], [Some(()); 2]);
-    let peaks = r#""cpu":2000,"memory":3221225472,"gpu":1000,"gpu_memory":1073741824,"#;
+    let peaks = r#""cpu":2000,"memory":3221225472,"memory_with_cache":6442450944,"working_gpus":1,"gpu_memory":1073741824,"#;
     let job = format!(r#"jobs WHERE record LIKE '%{peaks}"measured_milliseconds":60000}}%'"#);
     until_stored(&cluster, &job, 1).await;
 

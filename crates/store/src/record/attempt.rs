@@ -45,6 +45,8 @@ pub struct AttemptRecord {
     /// Until its node reports its end, the look up to which its use is among the stored hours.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tally: Option<Box<Tally>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idle_stop: Option<IdleStop>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,6 +104,15 @@ pub struct Stop {
     pub grace: Span,
 }
 
+/// The server's own order to stop, for GPUs that stayed idle. The engine only hears of a failure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IdleStop {
+    /// Its queue's `max_gpu_idle_time`.
+    pub limit: Span,
+    /// When its grace period is over.
+    pub deadline: Time,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredFate(#[serde(with = "formats::FateFormat")] pub Fate);
 
@@ -154,7 +165,15 @@ impl AttemptRecord {
             range_of: None,
             time_limit: None,
             tally: None,
+            idle_stop: None,
         }
+    }
+
+    /// When its grace period is over, if it has been told to stop.
+    pub fn stops_by(&self) -> Option<Time> {
+        let deadlines =
+            [self.stop.map(|stop| stop.time + stop.grace), self.idle_stop.map(|it| it.deadline)];
+        deadlines.into_iter().flatten().min()
     }
 
     /// It has ended, and has no log.

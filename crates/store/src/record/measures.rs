@@ -25,9 +25,11 @@ pub struct Peaks {
     pub cpu: u64,
     /// In bytes. It leaves out the file cache, except for an attempt that was never looked at.
     pub memory: u64,
-    /// In thousandths, between two looks.
+    /// With the file cache, and with what came and went between two looks, where the kernel counts that.
+    pub memory_with_cache: u64,
+    /// How many of its GPUs have computed at any time.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub gpu: Option<u64>,
+    pub working_gpus: Option<u32>,
     /// In bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpu_memory: Option<u64>,
@@ -42,7 +44,8 @@ impl Peaks {
         *self = Self {
             cpu: self.cpu.max(other.cpu),
             memory: self.memory.max(other.memory),
-            gpu: self.gpu.max(other.gpu),
+            memory_with_cache: self.memory_with_cache.max(other.memory_with_cache),
+            working_gpus: self.working_gpus.max(other.working_gpus),
             gpu_memory: self.gpu_memory.max(other.gpu_memory),
             measured_milliseconds: self
                 .measured_milliseconds

@@ -65,7 +65,8 @@ impl Look {
         peaks.include(Peaks {
             cpu: cpu_rate,
             memory: usage.peak_working_memory.unwrap_or(0),
-            gpu: gpu_rate,
+            memory_with_cache: usage.peak_memory,
+            working_gpus: usage.working_gpus,
             gpu_memory: usage.peak_gpu_memory,
             measured_milliseconds: (ran_for - before.ran_for).milliseconds(),
             ran_out_of_memory: false,
@@ -136,6 +137,7 @@ fn bounded(usage: Usage, ran_for: Span, demand: Demand) -> Usage {
         gpu_time: gpu_time.map(|time| time.min(most(demand.devices()))),
         peak_gpu_memory: usage.peak_gpu_memory.map(|bytes| bytes.min(MOST_BYTES)),
         peak_working_memory: usage.peak_working_memory.map(|bytes| bytes.min(MOST_BYTES)),
+        working_gpus: usage.working_gpus,
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use allot_api::QueueReading;
 use allot_model::api::{Attempt, Measured, QueueMeasured};
 use allot_model::protocol::{GpuMeasure, Usage};
-use allot_model::{AttemptId, JobId, Name};
+use allot_model::{AttemptId, JobId, Name, Span};
 
 use super::sum::{Sum, Term};
 use crate::scheduler::Moment;
@@ -17,6 +17,8 @@ const MOST_GPUS: usize = 1024;
 #[derive(Default)]
 pub(in crate::scheduler) struct Present {
     readings: BTreeMap<AttemptId, Box<Reading>>,
+    /// Those of `readings` whose GPUs are idle.
+    idle: BTreeSet<AttemptId>,
     by_job: BTreeMap<JobId, Sum>,
     by_node: BTreeMap<Name, Sum>,
     by_account: BTreeMap<Account, Sum>,
@@ -62,6 +64,14 @@ impl Present {
         self.reports.get(node).map_or(&[], |report| &report.gpus)
     }
 
+    /// Each attempt whose GPUs are idle, with for how long, and how many thousandths they are.
+    pub(in crate::scheduler) fn idle(&self) -> impl Iterator<Item = (AttemptId, Span, u64)> {
+        self.idle.iter().filter_map(|id| {
+            let Term { measured, gpus } = self.readings.get(id)?.term;
+            Some((*id, measured.gpus_idle_for?, gpus))
+        })
+    }
+
     pub(super) fn of_accounts(&self) -> Vec<QueueReading> {
         let reading = |(account, sum): (&Account, &Sum)| {
             let Account { queue, partition, user } = account.clone();
@@ -88,6 +98,11 @@ impl Present {
 
     /// Replaces the attempt's reading, or with `None` withdraws it.
     pub(super) fn set(&mut self, id: AttemptId, reading: Option<Reading>) {
+        if reading.as_ref().is_some_and(|it| it.term.measured.gpus_idle_for.is_some()) {
+            self.idle.insert(id);
+        } else {
+            self.idle.remove(&id);
+        }
         let earlier = match reading {
             Some(reading) => {
                 self.by_job.entry(id.job).or_default().add(&reading.term);
