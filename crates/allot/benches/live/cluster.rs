@@ -7,31 +7,28 @@ use tempfile::TempDir;
 
 use crate::{Result, command};
 
+const ALLOT: &str = env!("CARGO_BIN_EXE_allot");
+
 pub(crate) struct Cluster {
-    binary: String,
     home: TempDir,
     up: Child,
 }
 
 impl Cluster {
-    pub(crate) fn start() -> Result<Self> {
-        Self::of(env!("CARGO_BIN_EXE_allot"))
-    }
-
     /// Returns when the server says that it listens.
-    pub(crate) fn of(binary: &str) -> Result<Self> {
+    pub(crate) fn start() -> Result<Self> {
         // Beside the build, since a temporary folder in memory would make commits free.
         let home = TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?;
         let mut up =
-            allot(binary, &home, "up --listen 127.0.0.1:0").stderr(Stdio::piped()).spawn()?;
+            allot(ALLOT, &home, "up --listen 127.0.0.1:0").stderr(Stdio::piped()).spawn()?;
         let mut lines = BufReader::new(up.stderr.take().ok_or("no pipe")?).lines();
         lines.find(|line| line.as_ref().is_ok_and(|line| line.contains("listens")));
         std::thread::spawn(|| lines.count());
-        Ok(Self { binary: binary.to_owned(), home, up })
+        Ok(Self { home, up })
     }
 
     pub(crate) fn allot(&self, arguments: &str) -> Command {
-        self.command(&self.binary, arguments)
+        self.command(ALLOT, arguments)
     }
 
     /// A program that is a client of this cluster.

@@ -2,7 +2,7 @@
 //!
 //! `[bench/slurm] cargo bench -p allot --bench live [-- NAME…]`
 //!
-//! `HYPERQUEUE` may name a Python that has that package, and `FIRST_RELEASE` the binary of 0.1.0.
+//! `HYPERQUEUE` may name a Python that has that package.
 
 mod channels;
 mod cluster;
@@ -116,14 +116,6 @@ fn submissions() -> Result<()> {
     for (jobs, what) in [(1, "one job"), (100, "100 jobs")] {
         let rate = median(3, || submissions::rate(&Cluster::start()?, jobs))?;
         report(&format!("submissions: {what} to a request"), rate, "jobs per second");
-    }
-    if let Ok(first) = std::env::var("FIRST_RELEASE") {
-        let (ours, theirs) = in_turns(
-            || submissions::rate(&Cluster::start()?, 1),
-            || submissions::rate(&Cluster::of(&first)?, 1),
-        )?;
-        report("submissions: 0.1.0, one job to a request", theirs, "jobs per second");
-        report("submissions: rate over that of 0.1.0", ours / theirs, "times");
     }
     Ok(())
 }
