@@ -1,12 +1,22 @@
 // Calls the server, as the browser's session.
 
+import { redraw } from "./dom.js";
 import { search } from "./place.js";
 import * as sessions from "./session.js";
 
 /** A smaller difference between the server's clock and ours may be the header's rounding. */
 const LEAST_SKEW = 3;
 
+/** How long an answer may take: until the page warns, and until it gives a change or a read up. */
+const PATIENCE = { warning: 3000, change: 10_000, read: 30_000 };
+/** The server sends something on a stream every five seconds. */
+const LONGEST_SILENCE = 12_000;
+
+export const SILENT = "the server does not answer";
+
 let skew = 0;
+/** The reads whose answers are overdue. @type {Set<AbortSignal>} */
+const overdue = new Set();
 
 export class Refusal extends Error {
   /** @param {Schemas["Error"]} error */
@@ -14,6 +24,18 @@ export class Refusal extends Error {
     super(message);
     this.code = code;
   }
+}
+
+/**
+ * Whether a request surely changed nothing. A server may fail just after it has stored a change.
+ * @param {unknown} error
+ */
+export function isRefused(error) {
+  return error instanceof Refusal && error.code !== "unavailable";
+}
+
+export function isOverdue() {
+  return overdue.size > 0;
 }
 
 /** Unix seconds by the server's clock. */
@@ -56,7 +78,11 @@ async function send(route, options) {
 
 /** @param {unknown} body @returns {RequestInit} */
 function posting(body) {
-  return { method: "POST", body: JSON.stringify(body) };
+  return {
+    method: "POST",
+    body: JSON.stringify(body),
+    signal: AbortSignal.timeout(PATIENCE.change),
+  };
 }
 
 /**
@@ -67,8 +93,17 @@ function posting(body) {
  * @returns {Promise<Answer>}
  */
 export async function get(route, query, signal) {
-  const patience = AbortSignal.any([signal, AbortSignal.timeout(30_000)]);
-  return (await send(route + search(query), { signal: patience })).json();
+  const patience = AbortSignal.any([signal, AbortSignal.timeout(PATIENCE.read)]);
+  const timer = setTimeout(() => {
+    overdue.add(patience);
+    redraw();
+  }, PATIENCE.warning);
+  try {
+    return await (await send(route + search(query), { signal: patience })).json();
+  } finally {
+    clearTimeout(timer);
+    overdue.delete(patience);
+  }
 }
 
 /**
@@ -100,7 +135,7 @@ export async function post(route, body) {
 }
 
 /**
- * The values of a stream, until it ends or breaks.
+ * The values of a stream, until it ends, breaks or falls silent.
  * @template Line
  * @param {string} route
  * @param {Query} query
@@ -108,10 +143,17 @@ export async function post(route, body) {
  * @returns {AsyncGenerator<Line>}
  */
 export async function* stream(route, query, signal) {
-  const { body } = await send(route + search(query), { signal });
+  const silence = new AbortController();
+  /** @type {<Part>(part: Promise<Part> | undefined) => Promise<Part | undefined>} */
+  const soon = async (part) => {
+    const timer = setTimeout(() => silence.abort(), LONGEST_SILENCE);
+    return await part?.finally(() => clearTimeout(timer));
+  };
+  const options = { signal: AbortSignal.any([signal, silence.signal]) };
+  const body = (await soon(send(route + search(query), options)))?.body;
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let read = await reader?.read(); read?.value; read = await reader?.read()) {
+  for (let read = await soon(reader?.read()); read?.value; read = await soon(reader?.read())) {
     const lines = (rest + read.value).split("\n");
     rest = lines.pop() ?? "";
     yield* lines.filter(Boolean).map((line) => JSON.parse(line));
@@ -142,7 +184,9 @@ function end(token) {
 
 /** What went wrong, for a person. @param {unknown} error */
 export function trouble(error) {
-  return error instanceof Refusal ? error.message : "the server cannot be reached";
+  if (error instanceof Refusal) return error.message;
+  const isLate = error instanceof DOMException && error.name === "TimeoutError";
+  return isLate ? SILENT : "the server cannot be reached";
 }
 
 /**

@@ -1,104 +1,50 @@
-// One job: why it waits, what it asked for, its attempts and its output.
+// One job: why it waits, what it asked for, what it uses, its attempts and its output.
 
-import { get, now, post, trouble } from "./api.js";
-import { h, printable, reload } from "./dom.js";
+import { buttons, isLive, outcome } from "./actions.js";
+import { get } from "./api.js";
+import { h } from "./dom.js";
 import { output } from "./output.js";
 import { badge, card, facts, heading, jobLink, legend, name, progress, when } from "./parts.js";
 import { address } from "./place.js";
-import * as sessions from "./session.js";
-import { evictedBy, timeline } from "./timeline.js";
+import { timeline } from "./timeline.js";
+import { use } from "./use.js";
+import { verdicts } from "./verdicts.js";
 import * as words from "./words.js";
 
 const ATTEMPTS_PER_PAGE = 25;
+const FAILURES_NAMED = 5;
 
 /** @type {View} */
-export async function job({ path, query: { page, task } }, signal, identity) {
-  /** @type {[Job, Explanation, Page<Attempt>]} */
-  const [job, explanation, attempts] = await Promise.all([
+export async function job({ path, query: { page, task, failed } }, signal, identity) {
+  /** @type {[Job, Explanation, Page<Attempt>, Page<Attempt>, JobMeasures | undefined]} */
+  const [job, explanation, attempts, failures, measures] = await Promise.all([
     get(path, {}, signal),
     get(`${path}/why`, {}, signal),
-    get(`${path}/attempts`, { page, task, limit: ATTEMPTS_PER_PAGE }, signal),
+    get(`${path}/attempts`, { page, task, failed, limit: ATTEMPTS_PER_PAGE }, signal),
+    get(`${path}/attempts`, { failed: true, limit: FAILURES_NAMED }, signal),
+    identity.read_only ? undefined : get(`${path}/measures`, { task }, signal),
   ]);
-  const isLive = job.state === "pending" || job.state === "running";
-  const mayCancel = isLive && job.may_manage && !identity.read_only;
   const drawOutput = identity.read_only ? undefined : output(job, task, signal);
+  const measured = task ? attempts.items.find((own) => own.measured)?.measured : job.measured;
 
   const draw = (/** @type {Place} */ place) => [
     heading(
       [name(job.name), h("small", {}, ` job ${job.id} `), badge(job.state)],
-      mayCancel && h("button.danger", { onclick: () => cancel(job) }, "Cancel job"),
+      job.may_manage && !identity.read_only && buttons(job),
     ),
-    why(explanation),
+    outcome(job),
+    verdicts(job, explanation, failures),
     h(
       "div.pair",
       { key: "facts" },
       card("Status", null, status(job)),
       card("Request", null, request(job)),
     ),
+    measures && use(measures, measured, task),
     (job.started || task) && timeline(job, attempts, place),
     job.started && drawOutput?.(),
   ];
   return { title: `${job.name} (job ${job.id})`, draw };
-}
-
-/** @param {Job} job */
-async function cancel({ id, name }) {
-  const { signal } = sessions.current();
-  if (!confirm(printable(`Cancel job ${id} (${name})? Its tasks will be stopped.`))) return;
-  await post(`/jobs/${id}/cancel`).catch((error) => {
-    if (!signal.aborted) alert(printable(`It was not cancelled: ${trouble(error)}`));
-  });
-  reload();
-}
-
-/** @param {Explanation} explanation */
-function why({ state, reasons, funnel, latest_start: start, evicted, message }) {
-  const reason = (/** @type {Schemas["Reason"]} */ { code, message, remedy }) =>
-    h(
-      "li",
-      {},
-      words.sentence(message),
-      " ",
-      h("code", {}, code),
-      remedy && h("small", {}, words.sentence(remedy)),
-    );
-  const waits = card(
-    state === "running" ? "Why more of its tasks wait" : "Why it waits",
-    start &&
-      h(
-        "span",
-        { title: new Date(start * 1000).toLocaleString() },
-        `It starts within ${words.span(start - now())}`,
-      ),
-    h("ul.reasons", {}, reasons.map(reason)),
-    funnel && h("p.faint", {}, words.sentence(funnel)),
-  );
-  return h(
-    "div.verdicts",
-    { key: "why", "data-state": message ? state : reasons.length > 0 ? "pending" : "evicted" },
-    message &&
-      card(
-        state === "failed" ? "Why it failed" : "Why it ended",
-        null,
-        h("p", {}, words.sentence(message)),
-      ),
-    reasons.length > 0 && waits,
-    evicted.length > 0 && card("Latest evictions", null, evictions(evicted)),
-  );
-}
-
-/** One line for each job that took room. @param {Attempt[]} attempts */
-function evictions(attempts) {
-  const line = (/** @type {Attempt[]} */ victims) => {
-    const eviction = victims[0]?.eviction;
-    const places = victims.map(({ task, node }) => `${task} on ${node}`).join(", ");
-    const tasks = h("p.faint", {}, `${victims.length > 1 ? "Tasks" : "Task"} ${places}`);
-    return (
-      eviction && h("li", {}, "Evicted ", when(eviction.time), " ", evictedBy(eviction), tasks)
-    );
-  };
-  const claimants = Map.groupBy(attempts, ({ eviction }) => eviction?.job ?? eviction?.name);
-  return h("ul.reasons", {}, [...claimants.values()].map(line));
 }
 
 /** @param {Job} job */
@@ -116,6 +62,8 @@ function status(job) {
   );
   return facts([
     ["Tasks", [tasks, progress(job), tally]],
+    ["Held", isLive(job) && (job.held ? "All of it" : job.held_tasks && `Tasks ${job.held_tasks}`)],
+    ["Retry of", job.retry_of && jobLink(job.retry_of)],
     ["Queue", to("queue")],
     ["Partition", job.partition !== "default" && job.partition],
     ["User", to("user")],
@@ -135,7 +83,7 @@ function status(job) {
         job.started && `, after ${words.span(job.ended - job.started)}`,
       ],
     ],
-    ["Exit status", job.exit_status],
+    ["Exit status", !isLive(job) && job.exit_status],
     ["Limits not enforced", [...unenforced].join(", ")],
   ]);
 }

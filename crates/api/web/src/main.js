@@ -10,8 +10,9 @@ import { overview } from "./overview.js";
 import { empty, heading } from "./parts.js";
 import { address, adjust, here } from "./place.js";
 import { queues } from "./queues.js";
+import { arrive } from "./scroll.js";
 import * as sessions from "./session.js";
-import { signInForm } from "./sign-in.js";
+import { failedLink, followLink, signInForm } from "./sign-in.js";
 import { sentence } from "./words.js";
 
 const INTERVAL = 2000;
@@ -35,7 +36,8 @@ let path = here().path;
 let trouble = "";
 let reading = new AbortController();
 let isDue = false;
-let hasMoved = false;
+/** `drawing` was read for the present address, and not only for its path. */
+let isRead = false;
 
 /** @param {string} message */
 function nothingHere(message) {
@@ -76,7 +78,7 @@ async function follow(signal) {
     try {
       const fresh = await read(signal);
       if (signal.aborted) return;
-      [drawing, trouble] = [fresh, ""];
+      [drawing, trouble, isRead] = [fresh, "", true];
     } catch (error) {
       if (signal.aborted) return;
       trouble = api.trouble(error);
@@ -92,12 +94,11 @@ async function restart() {
   reading = new AbortController();
   const { signal } = reading;
   const place = here();
-  if (place.path !== path) [path, drawing, hasMoved] = [place.path, undefined, true];
+  if (place.path !== path) [path, drawing] = [place.path, undefined];
+  isRead = false;
   if (place.query.code) {
     adjust({ code: null });
-    await api.signIn(place.query.code).catch((error) => {
-      trouble = api.trouble(error);
-    });
+    await followLink(place.query.code);
     return restart();
   }
   redraw();
@@ -105,11 +106,11 @@ async function restart() {
   if (!document.hidden) follow(signal);
 }
 
-/** Leaves nothing of the session that is over. @param {string} cause */
-function forget(cause) {
+/** Leaves nothing of the session that is over. */
+function forget() {
   // The address holds what its user searched for. That of a link which nobody has seen yet stays.
   if (identity) history.replaceState(null, "", address(here().path));
-  [identity, drawing, trouble] = [undefined, undefined, cause];
+  [identity, drawing, trouble] = [undefined, undefined, ""];
   clear();
   restart();
 }
@@ -141,21 +142,18 @@ function draw() {
   if (!page) return;
   if (!sessions.isSignedIn()) {
     document.title = "Sign in · allot";
-    return render(page, signInForm(trouble));
+    return render(page, signInForm());
   }
   document.title = `${printable(drawing?.title ?? "Loading")} · allot`;
-  const warning = trouble && `Not up to date: ${trouble}. Trying again…`;
+  const cause = trouble || (api.isOverdue() && api.SILENT);
+  const warning = cause && `Not up to date: ${cause}. Trying again…`;
   const content = drawing?.draw(here()) ?? h("p.loading", {}, "Loading…");
   render(page, [
     bar(),
     h("p.offline", { key: "offline", role: "status" }, warning),
-    h("main", { key: path, class: trouble && "stale" }, content),
+    h("main", { key: path, class: cause && "stale" }, failedLink(), content),
   ]);
-  if (hasMoved && drawing) {
-    hasMoved = false;
-    scrollTo(0, 0);
-    document.querySelector("h1")?.focus({ preventScroll: true });
-  }
+  if (isRead) arrive();
 }
 
 addEventListener("redraw", () => {

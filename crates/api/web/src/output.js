@@ -4,18 +4,14 @@ import { pause, Refusal, stream } from "./api.js";
 import { h, redraw } from "./dom.js";
 import { card } from "./parts.js";
 import * as sessions from "./session.js";
-import { number, sentence } from "./words.js";
+import { halves, MOST_LINES, Transcript } from "./transcript.js";
+import { count, number, sentence } from "./words.js";
 
-/** @typedef {{id: number, task: number, kind: string, text: string}} Line */
-/** @typedef {{decoder: TextDecoder, offset: number, open?: Line | undefined}} Source */
-
-const MOST_LINES = 1000;
-const LONGEST_LINE = 4000;
+/** How many bytes are read of each attempt: where one task is shown, and where several are. */
+const TAIL = { one: 192 * 1024, several: 48 * 1024 };
 const RETRY = 2000;
-// biome-ignore lint/suspicious/noControlCharactersInRegex: these are a terminal's escape sequences
-const ESCAPES = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))/g;
 
-/** @type {Transcript | undefined} */
+/** @type {Output | undefined} */
 let current;
 sessions.onChange(() => {
   current = undefined;
@@ -28,22 +24,19 @@ sessions.onChange(() => {
  * @param {AbortSignal} signal
  */
 export function output(job, task, signal) {
-  if (current?.job !== job.id || current.task !== task) current = new Transcript(job.id, task);
-  const transcript = current;
-  if (job.started && transcript.signal !== signal) transcript.follow(signal);
-  return () => transcript.draw(job.tasks > 1 && !task);
+  if (current?.job !== job.id || current.task !== task) current = new Output(job.id, task);
+  const own = current;
+  own.hasSeveralTasks = job.tasks > 1 && !task;
+  if (job.started && own.signal !== signal) own.follow(signal);
+  return () => own.draw();
 }
 
-class Transcript {
+class Output {
+  transcript = new Transcript();
   /** @type {AbortSignal | undefined} */
   signal;
-  /** @type {Line[]} */
-  lines = [];
-  /** @type {Map<string, Source>} */
-  sources = new Map();
-  /** @type {Set<string>} */
-  gaps = new Set();
-  count = 0;
+  hasSeveralTasks = false;
+  lacksAttempts = false;
   isOver = false;
   refusal = "";
 
@@ -56,12 +49,13 @@ class Transcript {
     this.task = task;
   }
 
-  /** A stream that is asked for again starts over, and `add` skips what it has. @param {AbortSignal} signal */
+  /** @param {AbortSignal} signal */
   async follow(signal) {
     this.signal = signal;
     while (!this.isOver && !signal.aborted) {
       try {
-        const query = { task: this.task, follow: true };
+        const tail = this.hasSeveralTasks ? TAIL.several : TAIL.one;
+        const query = { task: this.task, follow: true, tail };
         for await (const line of stream(`/jobs/${this.job}/logs`, query, signal)) this.take(line);
       } catch (error) {
         if (error instanceof Refusal && ["forbidden", "invalid"].includes(error.code)) {
@@ -75,67 +69,50 @@ class Transcript {
 
   /** @param {LogLine} line */
   take(line) {
-    if (line.type === "output") this.add(line);
+    if (line.type === "output") this.transcript.add(line);
+    if (line.type === "missing") this.transcript.miss(line);
+    if (line.type === "cut") this.lacksAttempts = true;
     if (line.type === "end") this.isOver = true;
-    if (line.type === "missing" && !this.gaps.has(JSON.stringify(line))) {
-      this.gaps.add(JSON.stringify(line));
-      this.begin(line.task, "gap").text = `Output is missing: ${line.message}`;
-    }
-    this.lines.splice(0, this.lines.length - MOST_LINES);
     redraw();
   }
 
-  /** @param {Extract<LogLine, {type: "output"}>} chunk */
-  add({ task, attempt, stream, offset, data }) {
-    const key = `${task}.${attempt}.${stream}`;
-    /** @type {Source} */
-    const source = this.sources.get(key) ?? { decoder: new TextDecoder(), offset: 0 };
-    this.sources.set(key, source);
-    const unseen = atob(data).slice(Math.max(0, source.offset - offset));
-    source.offset = Math.max(source.offset, offset) + unseen.length;
-    const bytes = Uint8Array.from(unseen, (byte) => byte.charCodeAt(0));
-    const pieces = source.decoder.decode(bytes, { stream: true }).split("\n");
-    for (const [index, piece] of pieces.entries()) {
-      const ends = index < pieces.length - 1;
-      if (!piece && !ends) break;
-      const line = source.open ?? this.begin(task, stream);
-      // A progress bar returns to the start of its line and writes over it.
-      const text = line.text + piece;
-      line.text = text.slice(text.trimEnd().lastIndexOf("\r") + 1).slice(0, LONGEST_LINE);
-      source.open = ends ? undefined : line;
-    }
-  }
-
-  /**
-   * @param {number} task
-   * @param {string} kind
-   */
-  begin(task, kind) {
-    const line = { id: this.count++, task, kind, text: "" };
-    this.lines.push(line);
-    return line;
-  }
-
-  /** @param {boolean} withTasks */
-  draw(withTasks) {
-    if (this.refusal) return card("Output", null, h("p.faint", {}, sentence(this.refusal)));
-    const lines = this.lines.map(({ id, task, kind, text }) =>
-      h(
-        "div",
-        { key: id, class: kind, "data-task": withTasks && task },
-        text.replace(ESCAPES, "").replaceAll("\r", ""),
-      ),
-    );
-    const cut = `The last ${number(MOST_LINES)} lines. “allot logs ${this.job}” prints all.`;
+  draw() {
+    const title = this.task ? `Output of task ${this.task}` : "Output";
+    if (this.refusal) return card(title, null, h("p.faint", {}, sentence(this.refusal)));
+    const rows = this.rows();
     const nothing = h("div.gap", {}, this.isOver ? "It printed nothing." : "Nothing yet.");
+    const limits = [
+      this.transcript.isCut && `The last ${number(MOST_LINES)} lines. `,
+      this.lacksAttempts && "Only the attempts that run or ended last are shown. ",
+    ];
+    const command = `allot logs ${this.job}${this.task ? ` --task ${this.task}` : ""}`;
     return card(
-      "Output",
-      h("span.faint", {}, this.count > MOST_LINES ? cut : !this.isOver && "Live"),
+      title,
+      !this.isOver && h("span.faint", {}, "Live"),
       h(
         "div.output",
         { tabindex: 0, role: "log", "aria-label": "Output" },
-        h("div", {}, lines.length > 0 ? lines : nothing),
+        h("div", {}, rows.length > 0 ? rows : nothing),
       ),
+      limits.some(Boolean) && h("small", {}, limits, h("code", {}, command), " prints all."),
     );
+  }
+
+  /** Each line, and a heading before the first that a task printed in a later try. */
+  rows() {
+    /** @type {Map<number, number>} */
+    const tries = new Map();
+    return this.transcript.lines().map((line) => {
+      const { id, task, attempt, kind, omitted } = line;
+      const label = { "data-task": this.hasSeveralTasks && task };
+      const isNewTry = kind !== "gap" && attempt !== (tries.get(task) ?? 1);
+      if (isNewTry) tries.set(task, attempt);
+      const [start, end] = halves(line);
+      const cut = omitted > 0 && h("span.gap", {}, ` … ${count(omitted, "character")} … `);
+      return [
+        isNewTry && h("div.try", { key: `try ${id}`, ...label }, `Try ${attempt}`),
+        h("div", { key: id, class: kind, ...label }, start, cut, end),
+      ];
+    });
   }
 }

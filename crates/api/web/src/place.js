@@ -42,7 +42,7 @@ export function varied(changes) {
 
 /** Changes options that only say how to draw, with no entry in the history. @param {Query} changes */
 export function adjust(changes) {
-  history.replaceState(null, "", varied(changes));
+  history.replaceState(history.state, "", varied(changes));
   redraw();
 }
 

@@ -1,25 +1,76 @@
 // What a browser with no session sees.
 
-import { signInWithToken, trouble } from "./api.js";
-import { h, reload } from "./dom.js";
+import { signIn, signInWithToken, trouble } from "./api.js";
+import { h, redraw, reload } from "./dom.js";
 import * as sessions from "./session.js";
 import { sentence } from "./words.js";
 
+/** Why the last link, token or session did not work. Each try, and each new session, ends it. */
 let refusal = "";
-sessions.onChange(() => {
-  refusal = "";
+sessions.onChange((cause) => {
+  refusal = cause;
 });
+
+/** @param {Promise<void>} attempt */
+async function awaitSession(attempt) {
+  dismiss();
+  await attempt.catch((error) => {
+    refusal = trouble(error);
+  });
+}
+
+function dismiss() {
+  refusal = "";
+  redraw();
+}
+
+/** @param {string} code From `allot open`. */
+export function followLink(code) {
+  return awaitSession(signIn(code));
+}
 
 /** @param {SubmitEvent & {target: HTMLFormElement}} event */
 async function submit(event) {
   event.preventDefault();
-  const token = String(new FormData(event.target).get("token")).trim();
-  refusal = await signInWithToken(token).then(() => "", trouble);
+  await awaitSession(signInWithToken(String(new FormData(event.target).get("token")).trim()));
   reload();
 }
 
-/** @param {string} cause Why the last link or session no longer works, if there was one. */
-export function signInForm(cause) {
+/** For a browser that keeps its session, since a link to another has failed. */
+export function failedLink() {
+  const text = `${sentence(refusal)}, so you are signed in as before. `;
+  return (
+    refusal &&
+    h(
+      "div.card.notice",
+      { key: "link", role: "alert", "data-state": "pending" },
+      h("p", {}, text, h("code", {}, "allot open"), " makes a new link."),
+      h("button.plain", { onclick: dismiss }, "Dismiss"),
+    )
+  );
+}
+
+/** Where a link or a token comes from. `allot open` is no help to one whose token was refused. */
+function advice() {
+  const typed = (/** @type {string} */ text, /** @type {string} */ command) => [
+    h("p", {}, text),
+    h("code.typed", {}, command),
+  ];
+  // On Kubernetes the refusal names the command.
+  const [, named] = refusal.match(/; make one with `(.+)`$/) ?? [];
+  if (named) return typed("To get another token, run this in a terminal:", named);
+  if (isAboutToken()) {
+    return typed("Ask an admin for another token. They run:", "allot token create --user NAME");
+  }
+  const purpose = refusal ? "For a new link" : "To sign in";
+  return typed(`${purpose}, run this in a terminal:`, "allot open");
+}
+
+function isAboutToken() {
+  return /\btoken\b/.test(refusal);
+}
+
+export function signInForm() {
   const input = {
     id: "token",
     name: "token",
@@ -34,10 +85,9 @@ export function signInForm(cause) {
     h(
       "form.card",
       { onsubmit: submit },
-      h("p.refusal", { role: "alert" }, sentence(refusal || cause)),
-      h("p", {}, "To sign in, run this in a terminal:"),
-      h("code.typed", {}, "allot open"),
-      h("label", { for: "token" }, "Or paste a token:"),
+      h("p.refusal", { role: "alert" }, sentence(refusal.replace(/; make one with .*/, ""))),
+      advice(),
+      h("label", { for: "token" }, isAboutToken() ? "Then paste it here:" : "Or paste a token:"),
       h(
         "div.controls",
         {},

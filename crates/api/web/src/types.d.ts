@@ -7,6 +7,7 @@ type Concern = Schemas["Concern"];
 type Explanation = Schemas["Explanation"];
 type Identity = Schemas["Identity"];
 type Job = Schemas["Job"];
+type JobMeasures = Schemas["JobMeasures"];
 type JobSummary = Schemas["JobSummary"];
 type LogLine = Schemas["LogLine"];
 type Machine = Schemas["Node"];

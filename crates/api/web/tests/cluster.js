@@ -42,11 +42,15 @@ export class Cluster {
 
   async serve(address = new URL(this.url).host) {
     const path = (name) => join(this.env.ALLOT_HOME, name);
-    this.server = this.spawn("server", "--config", "config.json", "--listen", address);
+    this.server = this.startServer(address);
     await eventually(() => existsSync(path("address")));
     [this.url, this.token] = ["address", "token"].map((name) =>
       readFileSync(path(name), "utf8").trim(),
     );
+  }
+
+  startServer(address) {
+    return this.spawn("server", "--config", "config.json", "--listen", address);
   }
 
   spawn(...words) {
@@ -109,5 +113,6 @@ export class Cluster {
 }
 
 async function end(child) {
-  if (child.exitCode === null && child.kill()) await once(child, "exit");
+  if (child.exitCode === null && child.signalCode === null && child.kill())
+    await once(child, "exit");
 }

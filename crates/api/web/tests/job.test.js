@@ -1,0 +1,158 @@
+// A job's page, with stand-ins for agents whose reports the tests choose.
+
+import assert from "node:assert/strict";
+import { after, before, test } from "node:test";
+import { PHONE, sees, visit } from "./browser.js";
+import { Cluster, eventually } from "./cluster.js";
+
+let cluster;
+
+before(async () => {
+  cluster = await Cluster.start({
+    scheduling: {
+      node_timeout: "1d",
+      preemption_delay: 0,
+      reservation_delay: 0,
+      backfill: "evictable",
+    },
+    queues: [{ name: "default" }, { name: "owner", guaranteed: { cpu: 12 } }],
+  });
+});
+
+after(() => cluster?.stop());
+
+/** Joins a node that only the jobs submitted through it use. */
+async function nodeFor(name, resources) {
+  await cluster.join([{ name, resources, slots: 256, capabilities: ["measures"] }]);
+  const socket = cluster.sockets.at(-1);
+  const report = (message) => socket.send(JSON.stringify([message]));
+  return {
+    report,
+    submit: (job, token) =>
+      cluster.submit({ command: ["work"], only_nodes: [name], ...job }, token),
+    end: (job, task, exit, interruption) => {
+      const [attempt, usage] = [
+        { job, task, attempt: 1 },
+        { cpu_time: 1, peak_memory: 1 },
+      ];
+      report({ ended: { attempt, time: Date.now() / 1000, exit, interruption, usage } });
+    },
+  };
+}
+
+const runs = (job, tasks) =>
+  eventually(async () => (await cluster.call(`/jobs/${job}`)).counts.running === tasks);
+const open = async (job, token, options) =>
+  visit(await cluster.allot(["open", String(job)], token), options);
+const press = (page, name) => page.getByRole("button", { name }).click();
+
+test("one failure among 200 running tasks is named, is one click away, and can be retried", async () => {
+  const node = await nodeFor("wide", { cpu: 200 });
+  const job = await node.submit({ tasks: 200 });
+  await runs(job, 200);
+  node.end(job, 187, { code: 3 });
+  await runs(job, 199);
+  assert.match(await cluster.allot(["job", String(job)]), /187 +1 +wide +failed/);
+
+  const page = await open(job);
+  await sees(page, "1 task has failed");
+  await sees(page, "Task 187 on wide: exit status 3");
+  assert.doesNotMatch(
+    await page.locator("main").innerText(),
+    /Why it (ended|failed)|Exit status\n/,
+  );
+  await page.getByRole("link", { name: "Show only failures" }).click();
+  await eventually(async () => (await page.locator("tbody tr").count()) === 1);
+  await page.getByRole("link", { name: "Task 187" }).click();
+  await sees(page, "Output of task 187");
+  // The stand-in is an agent of the first release, which knows of no tail and no times.
+  await sees(page.getByRole("log"), "epoch 1");
+
+  await press(page, "Retry");
+  await sees(page.locator("h1"), `job ${job + 1}`);
+  await page
+    .locator(".facts")
+    .getByRole("link", { name: `job ${job}` })
+    .waitFor();
+  assert.equal((await cluster.call(`/jobs/${job + 1}`)).indexes, "187");
+});
+
+test("the tasks that a gang's failure takes along are stopped, and not lost", async () => {
+  const node = await nodeFor("gang", { cpu: 2 });
+  const job = await node.submit({ tasks: 2, gang: true });
+  await runs(job, 2);
+  node.end(job, 1, { code: 3 });
+  node.end(job, 0, { signal: 15 }, "stopped");
+  await runs(job, 0);
+  const page = await open(job);
+  await sees(page, "Task 1 on gang: exit status 3");
+  assert.deepEqual(await page.locator("tbody .badge").allTextContents(), ["stopped", "failed"]);
+  assert.match(await cluster.allot(["job", String(job)]), /0 +1 +gang +stopped/);
+});
+
+test("of 12 evictions, those that are not listed are counted", async () => {
+  const node = await nodeFor("lent", { cpu: 12 });
+  const job = await node.submit({ tasks: 12 });
+  await runs(job, 12);
+  await node.submit({ queue: "owner", resources: { cpu: 12 } });
+  await sees(await open(job), "And 2 more");
+  assert.match(await cluster.allot(["why", String(job)]), /and 2 more evictions/);
+});
+
+test("a trial is shown as one, and its owner can hold and release what waits for its room", async () => {
+  const [node, ada] = [await nodeFor("tried", { cpu: 2 }), await cluster.user("ada")];
+  await runs(await node.submit({}), 1);
+  const large = await node.submit({ resources: { cpu: 2 } }, ada);
+  const trial = await node.submit({});
+  const page = await open(trial, ada);
+  await sees(page, "1 task runs in room that is reserved for another job");
+  await sees(page.locator("tbody"), "On trial");
+  assert.equal(await page.locator(".track .trial").count(), 1);
+  assert.equal(await page.locator(".heading button").count(), 0);
+
+  await page.goto(`${cluster.url}/#/jobs/${large}`);
+  await press(page, "Hold");
+  await sees(page.locator(".facts"), "All of it");
+  await press(page, "Release");
+  await page.getByText("All of it").waitFor({ state: "detached" });
+  await page.getByRole("button", { name: "Hold" }).waitFor();
+
+  await cluster.allot(["hold", String(large)]);
+  await page.reload();
+  await press(page, "Release");
+  await sees(page.getByRole("alert"), "It was not released: an admin has held");
+});
+
+test("a job shows what it uses beside what it holds, while it runs and afterwards", async () => {
+  const node = await nodeFor("measured", { cpu: 8, memory: "64Gi", gpu: 2 });
+  const job = await node.submit({ resources: { cpu: 8, memory: "64Gi", gpu: 2 } });
+  await runs(job, 1);
+  let seconds = 0;
+  const look = () => {
+    seconds += 600;
+    const memory = 2 ** 31;
+    const usage = {
+      cpu_time: seconds / 2,
+      peak_memory: memory,
+      peak_working_memory: memory,
+      gpu_time: 0,
+    };
+    const own = { attempt: { job, task: 0, attempt: 1 }, ran_for: seconds, memory, usage };
+    const attempts = [{ ...own, gpu_memory: 2 ** 30, gpus_idle_for: "1h30m" }];
+    node.report({ measures: { interval: "10m", attempts } });
+  };
+  look();
+  look();
+  const page = await open(job, undefined, PHONE);
+  const panel = (title) => page.locator(".panel", { has: page.getByText(title, { exact: true }) });
+  await sees(panel("CPU"), "0.5 of 8 used now");
+  await sees(panel("Memory"), /2\sGiB of 64\sGiB used now/);
+  await sees(panel("GPU"), "0 of 2 used now");
+  await sees(page.locator(".remark"), /GPUs have been idle for 1h\s30m/);
+  assert.ok(await page.locator("html").evaluate((own) => own.scrollWidth <= own.clientWidth));
+
+  node.end(job, 0, { code: 0 });
+  await sees(panel("CPU"), "of 8 used on average");
+  await sees(panel("Memory"), /2\sGiB of 64\sGiB used at its peak/);
+  assert.ok((await panel("CPU").locator("polygon, polyline").count()) >= 2);
+});
