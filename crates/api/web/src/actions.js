@@ -85,7 +85,7 @@ export function buttons(job) {
       },
       action.label,
     );
-  return ACTIONS.filter((action) => action.suits(job)).map(button);
+  return h("div.actions", {}, ACTIONS.filter((action) => action.suits(job)).map(button));
 }
 
 /**

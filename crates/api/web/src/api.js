@@ -8,7 +8,7 @@ import * as sessions from "./session.js";
 const LEAST_SKEW = 3;
 
 /** How long an answer may take: until the page warns, and until it gives a change or a read up. */
-const PATIENCE = { warning: 3000, change: 10_000, read: 30_000 };
+const PATIENCE = { warning: 3000, change: 10_000, read: 8000, slowRead: 60_000 };
 /** The server sends something on a stream every five seconds. */
 const LONGEST_SILENCE = 12_000;
 
@@ -17,6 +17,13 @@ export const SILENT = "the server does not answer";
 let skew = 0;
 /** The reads whose answers are overdue. @type {Set<AbortSignal>} */
 const overdue = new Set();
+/**
+ * A read is soon given up, since another server may have taken over. In case this one was only
+ * slow, the next read of that route gets longer.
+ * @type {Map<string, number>}
+ */
+const slowRoutes = new Map();
+sessions.onChange(() => slowRoutes.clear());
 
 export class Refusal extends Error {
   /** @param {Schemas["Error"]} error */
@@ -93,13 +100,19 @@ function posting(body) {
  * @returns {Promise<Answer>}
  */
 export async function get(route, query, signal) {
-  const patience = AbortSignal.any([signal, AbortSignal.timeout(PATIENCE.read)]);
+  const allowed = slowRoutes.get(route) ?? PATIENCE.read;
+  const patience = AbortSignal.any([signal, AbortSignal.timeout(allowed)]);
   const timer = setTimeout(() => {
     overdue.add(patience);
     redraw();
   }, PATIENCE.warning);
   try {
-    return await (await send(route + search(query), { signal: patience })).json();
+    const answer = await (await send(route + search(query), { signal: patience })).json();
+    if (!overdue.has(patience)) slowRoutes.delete(route);
+    return answer;
+  } catch (error) {
+    if (isLate(error)) slowRoutes.set(route, Math.min(2 * allowed, PATIENCE.slowRead));
+    throw error;
   } finally {
     clearTimeout(timer);
     overdue.delete(patience);
@@ -185,8 +198,12 @@ function end(token) {
 /** What went wrong, for a person. @param {unknown} error */
 export function trouble(error) {
   if (error instanceof Refusal) return error.message;
-  const isLate = error instanceof DOMException && error.name === "TimeoutError";
-  return isLate ? SILENT : "the server cannot be reached";
+  return isLate(error) ? SILENT : "the server cannot be reached";
+}
+
+/** @param {unknown} error */
+function isLate(error) {
+  return error instanceof DOMException && error.name === "TimeoutError";
 }
 
 /**

@@ -12,7 +12,6 @@ import { verdicts } from "./verdicts.js";
 import * as words from "./words.js";
 
 const ATTEMPTS_PER_PAGE = 25;
-const FAILURES_NAMED = 5;
 
 /** @type {View} */
 export async function job({ path, query: { page, task, failed } }, signal, identity) {
@@ -21,7 +20,7 @@ export async function job({ path, query: { page, task, failed } }, signal, ident
     get(path, {}, signal),
     get(`${path}/why`, {}, signal),
     get(`${path}/attempts`, { page, task, failed, limit: ATTEMPTS_PER_PAGE }, signal),
-    get(`${path}/attempts`, { failed: true, limit: FAILURES_NAMED }, signal),
+    get(`${path}/attempts`, { failed: true, limit: ATTEMPTS_PER_PAGE }, signal),
     identity.read_only ? undefined : get(`${path}/measures`, { task }, signal),
   ]);
   const drawOutput = identity.read_only ? undefined : output(job, task, signal);

@@ -60,9 +60,12 @@ function advice() {
   const [, named] = refusal.match(/; make one with `(.+)`$/) ?? [];
   if (named) return typed("To get another token, run this in a terminal:", named);
   if (isAboutToken()) {
-    return typed("Ask an admin for another token. They run:", "allot token create --user NAME");
+    return typed(
+      "To sign in, ask an admin for another token. They run:",
+      "allot token create --user NAME",
+    );
   }
-  const purpose = refusal ? "For a new link" : "To sign in";
+  const purpose = refusal.includes("link") ? "For a new link" : "To sign in";
   return typed(`${purpose}, run this in a terminal:`, "allot open");
 }
 

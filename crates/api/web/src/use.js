@@ -32,16 +32,18 @@ export function use(measures, measured, task) {
   if (times.length === 0 && !measured && advice.length === 0) return null;
   /** @type {(title: string, resource: string, course?: Course | null, present?: Figures) => Content} */
   const panel = (title, resource, course, present) => {
-    const figures = present ?? (course && summary(course, resource));
+    const figures = present ?? (course && means(course));
     if (!figures) return null;
+    // A task that asks for no memory holds none, and a line at zero would only puzzle.
+    const drawn = course?.held?.some(Boolean) ? course : course && { busy: course.busy };
     const held = figures.held ? ` of ${words.amount(resource, figures.held)}` : "";
-    const moment = present ? "now" : resource === "memory" ? "at its peak" : "on average";
+    const moment = present ? "now" : "on average";
     return h(
       "div.panel",
       { key: title },
       h("h3", {}, title),
       h("p", {}, h("strong", {}, words.amount(resource, figures.busy)), `${held} used ${moment}`),
-      course && times.length > 0 && courseChart(times, course, resource, Boolean(measured)),
+      drawn && times.length > 0 && courseChart(times, drawn, resource, Boolean(measured)),
     );
   };
   const busy = measured?.gpu_memory;
@@ -70,19 +72,10 @@ export function use(measures, measured, task) {
 /** @type {(tone: string, text: string) => Tag} */
 const remark = (tone, text) => h("p.remark", { "data-state": tone }, words.sentence(text));
 
-/**
- * Memory must suffice at its peak, while time that goes unused adds up.
- * @param {Course} course
- * @param {string} resource
- */
-function summary({ busy, held = [] }, resource) {
-  const known = busy.flatMap((own, index) =>
-    own === null ? [] : { busy: own, held: held[index] ?? 0 },
-  );
-  if (known.length === 0) return null;
-  if (resource === "memory")
-    return known.reduce((peak, own) => (own.busy > peak.busy ? own : peak));
-  const mean = (/** @type {"busy" | "held"} */ key) =>
-    known.reduce((sum, own) => sum + own[key], 0) / known.length;
-  return { busy: mean("busy"), held: mean("held") };
+/** Over the times at which it was measured, if there are any. @param {Course} course */
+function means({ busy, held = [] }) {
+  const known = [...busy.keys()].filter((index) => busy[index] !== null);
+  const mean = (/** @type {Course["busy"]} */ figures) =>
+    known.reduce((sum, index) => sum + (figures[index] ?? 0), 0) / known.length;
+  return known.length > 0 ? { busy: mean(busy), held: mean(held) } : undefined;
 }

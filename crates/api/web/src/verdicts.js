@@ -8,10 +8,12 @@ import { address } from "./place.js";
 import { ending, evictedBy } from "./timeline.js";
 import * as words from "./words.js";
 
+const FAILURES_NAMED = 5;
+
 /**
  * @param {Job} job
  * @param {Explanation} explanation
- * @param {Page<Attempt> | undefined} failed Its first few failures.
+ * @param {Page<Attempt>} failed Its first failures.
  */
 export function verdicts(job, explanation, failed) {
   const { state, message, reasons, evicted } = explanation;
@@ -35,7 +37,7 @@ function said(message) {
 
 /**
  * @param {Job} job
- * @param {Page<Attempt> | undefined} failed
+ * @param {Page<Attempt>} failed
  */
 function failures(job, failed) {
   const to = (/** @type {Query} */ query, /** @type {string} */ text) =>
@@ -53,14 +55,15 @@ function failures(job, failed) {
     job.state === "failed"
       ? "Why it failed"
       : `${words.count(count, "task")} ${count === 1 ? "has" : "have"} failed`;
-  const items = failed?.items ?? [];
-  const isPlain = items.length === 0 || (job.tasks === 1 && items.length === 1);
+  // An earlier try has left its task a retry, and that may have succeeded.
+  const final = failed.items.filter(({ attempt }) => attempt > (job.spec.retries ?? 0));
+  const named = job.tasks > 1 ? final.slice(0, FAILURES_NAMED) : [];
+  const first = job.state !== "cancelled" && job.message && said(job.message);
   return card(
     title,
-    failed?.next && to({ failed: true }, "Show all failures"),
-    isPlain
-      ? job.state !== "cancelled" && job.message && said(job.message)
-      : h("ul.failures", {}, items.map(line)),
+    (failed.next || failed.items.length > Math.max(1, named.length)) &&
+      to({ failed: true }, "Show all failures"),
+    named.length > 0 ? h("ul.failures", {}, named.map(line)) : first,
     isLive(job) && !job.spec.gang && h("p.faint", {}, "Its other tasks go on."),
   );
 }
@@ -103,7 +106,13 @@ function trials({ attempts, next_attempts: hasMore }) {
 function evictions({ evicted, evicted_earlier: earlier = 0 }) {
   const line = (/** @type {Attempt[]} */ victims) => {
     const eviction = victims[0]?.eviction;
-    const places = victims.map(({ task, node }) => `${task} on ${node}`).join(", ");
+    const numbers = (/** @type {Attempt[]} */ own) =>
+      own
+        .map(({ task }) => task)
+        .sort((one, other) => one - other)
+        .join(", ");
+    const byNode = [...Map.groupBy(victims, ({ node }) => node)];
+    const places = byNode.map(([node, own]) => `${numbers(own)} on ${node}`).join("; ");
     const tasks = h("p.faint", {}, `${victims.length > 1 ? "Tasks" : "Task"} ${places}`);
     return (
       eviction && h("li", {}, "Evicted ", when(eviction.time), " ", evictedBy(eviction), tasks)

@@ -15,16 +15,15 @@ const [API, ETCD, PEERS] = [
 export class ControlPlane extends Cluster {
   programs = [];
 
-  static async start(config) {
+  static async start() {
     const plane = new ControlPlane();
-    plane.write("config.json", JSON.stringify(config));
     await plane.startApiServer();
     await plane.serve("127.0.0.1:7420");
     return plane;
   }
 
   startServer(address) {
-    return this.spawn("kube", "--config", "config.json", "--listen", address);
+    return this.spawn("kube", "--listen", address);
   }
 
   async startApiServer() {

@@ -138,7 +138,7 @@ test("a job shows what it uses beside what it holds, while it runs and afterward
       gpu_time: 0,
     };
     const own = { attempt: { job, task: 0, attempt: 1 }, ran_for: seconds, memory, usage };
-    const attempts = [{ ...own, gpu_memory: 2 ** 30, gpus_idle_for: "1h30m" }];
+    const attempts = [{ ...own, gpu_memory: 2 ** 30, gpus_idle_for: "15m30s" }];
     node.report({ measures: { interval: "10m", attempts } });
   };
   look();
@@ -148,11 +148,11 @@ test("a job shows what it uses beside what it holds, while it runs and afterward
   await sees(panel("CPU"), "0.5 of 8 used now");
   await sees(panel("Memory"), /2\sGiB of 64\sGiB used now/);
   await sees(panel("GPU"), "0 of 2 used now");
-  await sees(page.locator(".remark"), /GPUs have been idle for 1h\s30m/);
+  await sees(page.locator(".remark"), /GPUs have been idle for 15m\s30s/);
   assert.ok(await page.locator("html").evaluate((own) => own.scrollWidth <= own.clientWidth));
 
   node.end(job, 0, { code: 0 });
   await sees(panel("CPU"), "of 8 used on average");
-  await sees(panel("Memory"), /2\sGiB of 64\sGiB used at its peak/);
+  await sees(panel("Memory"), /2\sGiB of 64\sGiB used on average/);
   assert.ok((await panel("CPU").locator("polygon, polyline").count()) >= 2);
 });

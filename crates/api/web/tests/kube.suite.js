@@ -9,7 +9,7 @@ import { ControlPlane, node, object, pod } from "./control-plane.js";
 let plane;
 
 before(async () => {
-  plane = await ControlPlane.start({ queues: [{ name: "lab" }, { name: "other" }] });
+  plane = await ControlPlane.start();
 });
 
 after(() => plane?.stop());
