@@ -51,8 +51,8 @@ export function use(measures, measured, task) {
   return card(
     task ? `Use of task ${task}` : "Use",
     partial && h("span.faint", {}, "The charts leave out a part of its run"),
-    idle && remark("failed", `its GPUs have been idle for ${idle}`),
-    advice.map(({ message }) => remark("pending", message)),
+    idle && remark("failed", `Its GPUs have been idle for ${idle}`),
+    advice.map(({ message }) => remark("pending", `Advice: ${message}`)),
     h(
       "div.panels",
       {},
@@ -70,7 +70,7 @@ export function use(measures, measured, task) {
 }
 
 /** @type {(tone: string, text: string) => Tag} */
-const remark = (tone, text) => h("p.remark", { "data-state": tone }, words.sentence(text));
+const remark = (tone, text) => h("p.remark", { "data-state": tone }, text);
 
 /** Over the times at which it was measured, if there are any. @param {Course} course */
 function means({ busy, held = [] }) {

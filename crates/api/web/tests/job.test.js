@@ -154,5 +154,6 @@ test("a job shows what it uses beside what it holds, while it runs and afterward
   node.end(job, 0, { code: 0 });
   await sees(panel("CPU"), "of 8 used on average");
   await sees(panel("Memory"), /2\sGiB of 64\sGiB used on average/);
+  await sees(page.locator(".remark"), "Advice: cpu=1 would have done in place of 8");
   assert.ok((await panel("CPU").locator("polygon, polyline").count()) >= 2);
 });
