@@ -100,13 +100,12 @@ impl Cgroup {
     }
 }
 
-/// Makes a cgroup as for a task, fences it if `is_fenced`, and removes it again.
-pub(crate) fn rehearse(layout: &Layout, is_fenced: bool) -> Result<()> {
+/// Makes a cgroup as for a task, fences it off from any `device`, and removes it again.
+pub(crate) fn rehearse(layout: &Layout, device: Option<DeviceNumber>) -> Result<()> {
     let name = format!("allot-check-{:016x}", fastrand::u64(..));
     let limits = Limits { cpu: 0, cpu_is_capped: false, memory: None, processes: 1 };
-    let made = Cgroup::create(layout, &name, &limits).and_then(|(cgroup, _)| {
-        if is_fenced { cgroup.fence(&[crate::gpu::file_of(0)]) } else { Ok(()) }
-    });
+    let made = Cgroup::create(layout, &name, &limits)
+        .and_then(|(cgroup, _)| device.map_or(Ok(()), |device| cgroup.fence(&[device])));
     for folder in layout.folders(&name) {
         let _ = remove(&folder);
     }

@@ -11,10 +11,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::task::spawn_blocking;
 
-use crate::cgroup;
 use crate::machine::Machine;
 use crate::monitor::{Monitor, Reporter};
 use crate::slot::Preparer;
+use crate::{cgroup, gpu};
 
 const INTERVAL: Duration = Duration::from_secs(10);
 const INTERVAL_IN_TROUBLE: Duration = Duration::from_secs(1);
@@ -59,7 +59,8 @@ fn check(Machine { settings, is_fenced, .. }: &Machine, is_thorough: bool) -> Re
         .with_context(|| format!("cannot keep logs in {}", logs.display()))?;
     write(scratch, 1).with_context(|| format!("cannot write to {}", scratch.display()))?;
     if is_thorough {
-        cgroup::rehearse(&settings.cgroups, *is_fenced).context("cannot make a cgroup")?;
+        let device = is_fenced.then(|| gpu::file_of(0));
+        cgroup::rehearse(&settings.cgroups, device).context("cannot make a cgroup")?;
     }
     Ok(())
 }

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::cri::{ContainerFinding, examine_containers};
 use crate::gpu::{Gpus, Listing, Seats, Share};
+use crate::host_name::host_name;
 use crate::machine::{self, Host};
 use crate::task::Users;
 use crate::{Options, health};
@@ -36,7 +37,7 @@ pub enum Verdict {
 
 /// `options` may name no server. This process may move to a cgroup of its own, as an agent does.
 pub async fn examine(options: &Options) -> Vec<Finding> {
-    let name = options.node.name.clone().unwrap_or_else(machine::host_name);
+    let name = options.node.name.clone().unwrap_or_else(host_name);
     let mut findings = Vec::new();
     let surveyed = Host::survey(options).and_then(|host| {
         Users::new(&options.tasks)?;

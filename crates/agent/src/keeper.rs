@@ -3,7 +3,6 @@
 //! It starts in the folder of slots, with its listening socket and an agent about to connect.
 //! It serves one agent at a time, and exits when it has neither an agent nor a task.
 
-pub(crate) mod client;
 mod detach;
 mod ledger;
 pub(crate) mod message;

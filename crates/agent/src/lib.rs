@@ -7,7 +7,7 @@
 //! every recovery is the same step: reach the slot's keeper, or start one, and ask.
 //!
 //! ```text
-//! server ── connection ── node ── keeper::client ┄┄ keeper ── task ── process | container
+//! server ── connection ── node ──── slot::client ┄┄ keeper ── task ── process | container
 //!    │                     │                                   │
 //!    │                slot, log::reader          cgroup, log::writer, console, guest
 //!    └───── channel ┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┘
@@ -29,6 +29,7 @@ mod folder;
 mod gpu;
 mod grant;
 mod health;
+mod host_name;
 mod keeper;
 mod line;
 mod log;
@@ -51,8 +52,8 @@ use futures_util::future::LocalBoxFuture;
 
 pub use doctor::{Finding, Verdict, examine};
 pub use gpu::{list_gpus, read_gpus};
+pub use host_name::host_name;
 pub use keeper::keep;
-pub use machine::host_name;
 pub use options::{
     Cgroups, ContainerOptions, HealthOptions, LogOptions, Mount, NodeOptions, Options, SlotOptions,
     TaskOptions,

@@ -17,6 +17,7 @@ use crate::Options;
 use crate::cpus::Topology;
 use crate::folder::Folder;
 use crate::folder::siblings::{self, Sibling};
+use crate::host_name::host_name;
 use crate::task::{Settings, Users};
 
 const SLOTS_PER_CPU: u64 = 4;
@@ -96,11 +97,6 @@ impl Machine {
             abandoned,
         })
     }
-}
-
-/// What the machine calls itself, which names its node unless `--name` does.
-pub fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// A host that was renamed under running tasks keeps its old name, since they are that node's.

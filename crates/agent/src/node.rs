@@ -22,14 +22,13 @@ use self::fitness::Fitness;
 use crate::channel::Target;
 use crate::deadline::Window;
 use crate::grant::Grants;
-use crate::keeper::client::Client;
 use crate::keeper::message::{Command, StopReason};
 use crate::keeper::nursery::Nursery;
 use crate::log::reader::Life;
 use crate::log::retention::Pruner;
 use crate::machine::Machine;
 use crate::measure::Meter;
-use crate::slot::{Event, Events, Preparer, Slot, State};
+use crate::slot::{Client, Event, Events, Preparer, Slot, State};
 use crate::task::{self, Launch, Settings};
 use crate::{Options, log};
 

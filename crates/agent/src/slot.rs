@@ -1,5 +1,6 @@
 //! One slot, as the node sees it.
 
+mod client;
 mod prepare;
 
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use allot_model::protocol::Ended;
 use allot_model::{AttemptId, Span};
 use tokio::sync::mpsc::UnboundedSender;
 
+pub(crate) use self::client::Client;
 pub(crate) use self::prepare::Preparer;
 use crate::cri::Sandbox;
 use crate::grant::Grant;

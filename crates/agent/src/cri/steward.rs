@@ -1,7 +1,6 @@
 //! The agent's own work in the runtime: it readies slots' sandboxes, and has old images removed.
 
-use std::path::absolute;
-use std::sync::Arc;
+use std::path::{PathBuf, absolute};
 
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -11,10 +10,12 @@ use tracing::{info, warn};
 use super::images::{Shelf, remove_old_images};
 use super::{ContainerFinding, Runtime, Sandbox, examine_containers, kernel};
 use crate::ContainerOptions;
-use crate::machine::Machine;
+use crate::folder::Folder;
 
 pub(crate) struct Steward {
-    machine: Arc<Machine>,
+    /// The node's, which marks its sandboxes.
+    identity: String,
+    logs: PathBuf,
     options: ContainerOptions,
     runtime: Runtime,
     /// The slots below this number keep a sandbox. In the others, each attempt makes its own.
@@ -23,15 +24,16 @@ pub(crate) struct Steward {
 }
 
 impl Steward {
-    pub(crate) fn start(mut options: ContainerOptions, machine: Arc<Machine>) -> Result<Self> {
+    pub(crate) fn start(mut options: ContainerOptions, folder: &Folder) -> Result<Self> {
         // Keepers work in another folder.
         options.socket = absolute(&options.socket)?;
         options.registry_auth = options.registry_auth.map(absolute).transpose()?;
         let runtime = Runtime::at(&options.socket).context("--cri")?;
         let warm_slots = options.warm_sandboxes.unwrap_or_else(|| warm(kernel::inotify_limit()));
-        let (shelf, mut removal) = (Shelf::beside(&machine.folder.containers()), JoinSet::new());
+        let (identity, logs) = (folder.identity.clone(), folder.containers());
+        let (shelf, mut removal) = (Shelf::beside(&logs), JoinSet::new());
         removal.spawn(remove_old_images(runtime.clone(), shelf, options.clone()));
-        Ok(Self { machine, options, runtime, warm_slots, _removal: removal })
+        Ok(Self { identity, logs, options, runtime, warm_slots, _removal: removal })
     }
 
     pub(crate) async fn check(&self) -> Result<()> {
@@ -54,8 +56,7 @@ impl Steward {
         let profile = self.runtime.profile(&self.options.socket).await?;
         let cgroup_parent = profile.cgroup_parent(&self.options).map(str::to_owned);
         let options = ContainerOptions { cgroup_parent, ..self.options.clone() };
-        let folder = &self.machine.folder;
-        let sandbox = Sandbox::new(&folder.identity, slot, folder.containers(), options);
+        let sandbox = Sandbox::new(&self.identity, slot, self.logs.clone(), options);
         if slot < self.warm_slots { self.runtime.run_sandbox(sandbox).await } else { Ok(sandbox) }
     }
 
@@ -65,7 +66,7 @@ impl Steward {
         at_once: usize,
     ) -> Result<()> {
         let runtime = &self.runtime;
-        let mut sandboxes = runtime.sandboxes(&self.machine.folder.identity).await?;
+        let mut sandboxes = runtime.sandboxes(&self.identity).await?;
         sandboxes.retain(|(slot, _)| chosen(*slot));
         let remove = |(_, id): (u32, String)| async move { runtime.remove_sandbox(&id).await };
         Ok(stream::iter(sandboxes).map(Ok).try_for_each_concurrent(at_once, remove).await?)

@@ -84,7 +84,7 @@ pub(crate) struct StopReason {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Notice {
+pub(crate) enum Notice {
     /// The first on each connection.
     Greeting {
         running: Option<AttemptId>,
@@ -109,34 +109,34 @@ pub(super) enum Notice {
     },
 }
 
-pub(super) struct Channel {
+pub(crate) struct Channel {
     lines: Lines<BufReader<UnixStream>>,
     /// Messages that go with the next that is sent.
     queued: Vec<u8>,
 }
 
 impl Channel {
-    pub(super) fn new(stream: UnixStream) -> Self {
+    pub(crate) fn new(stream: UnixStream) -> Self {
         Self { lines: BufReader::new(stream).lines(), queued: Vec::new() }
     }
 
-    pub(super) fn queue(&mut self, message: &impl Serialize) -> io::Result<()> {
+    pub(crate) fn queue(&mut self, message: &impl Serialize) -> io::Result<()> {
         serde_json::to_writer(&mut self.queued, message)?;
         self.queued.push(b'\n');
         Ok(())
     }
 
-    pub(super) async fn flush(&mut self) -> io::Result<()> {
+    pub(crate) async fn flush(&mut self) -> io::Result<()> {
         self.lines.get_mut().write_all(&std::mem::take(&mut self.queued)).await
     }
 
-    pub(super) async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+    pub(crate) async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         self.queue(message)?;
         self.flush().await
     }
 
     /// Loses nothing if it is cancelled.
-    pub(super) async fn receive<T: DeserializeOwned>(
+    pub(crate) async fn receive<T: DeserializeOwned>(
         &mut self,
     ) -> io::Result<Result<T, Unreadable>> {
         let line = self.lines.next_line().await?.ok_or(ErrorKind::UnexpectedEof)?;

@@ -35,7 +35,7 @@ impl Nursery {
         Self { subcommand, slots, line: Mutex::default() }
     }
 
-    pub(super) async fn start_keeper(&self, slot: u32) -> io::Result<()> {
+    pub(crate) async fn start_keeper(&self, slot: u32) -> io::Result<()> {
         let mut line = self.line.lock().await;
         let answer = match line.take() {
             Some(open) => ask(open, slot).await.ok(),

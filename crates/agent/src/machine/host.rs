@@ -8,7 +8,7 @@ use procfs::{Current, Meminfo};
 
 use crate::cgroup::{self, Layout, Shortfall};
 use crate::cpus::{Cpus, Topology};
-use crate::{Cgroups, Options, scratch};
+use crate::{Cgroups, Options, gpu, scratch};
 
 pub(crate) struct Host {
     /// What the node offers, besides the GPUs that are found.
@@ -58,7 +58,9 @@ impl Host {
             }
         }
         if tasks.fence_gpus {
-            let fenced = cgroups.add_devices().and_then(|()| cgroup::rehearse(&cgroups, true));
+            let fenced = cgroups
+                .add_devices()
+                .and_then(|()| cgroup::rehearse(&cgroups, Some(gpu::file_of(0))));
             fenced.context("--fence-gpus needs root and cgroups")?;
         }
         let memory_ceiling = node.keep_back.get(MEMORY).and(resources.get(MEMORY));

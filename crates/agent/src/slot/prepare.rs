@@ -29,7 +29,7 @@ impl Preparer {
         machine: Arc<Machine>,
         inherited: Vec<u32>,
     ) -> Result<Self> {
-        let start = |containers| Steward::start(containers, machine.clone());
+        let start = |containers| Steward::start(containers, &machine.folder);
         let containers = options.containers.clone().map(start).transpose()?;
         Ok(Self {
             machine,

@@ -14,12 +14,12 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::message::{Channel, Command, Notice};
-use super::nursery::Nursery;
+use super::{Event, Events};
 use crate::backoff::Backoff;
+use crate::keeper::message::{Channel, Command, Notice};
+use crate::keeper::nursery::Nursery;
 use crate::line::Line;
 use crate::machine::Machine;
-use crate::slot::{Event, Events};
 use crate::task;
 
 /// Long enough to serve a stream of short tasks. After it an idle slot costs no process.
