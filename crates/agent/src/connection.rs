@@ -15,11 +15,11 @@ use self::server::Server;
 use self::session::Session;
 use self::way::Way;
 use crate::Options;
-use crate::backoff::Backoff;
 use crate::log::reader::Reader;
 use crate::machine::Machine;
 use crate::node::Node;
 use crate::options::Locate;
+use crate::waiting::Pauses;
 
 pub(crate) struct Dialer {
     machine: Arc<Machine>,
@@ -28,7 +28,7 @@ pub(crate) struct Dialer {
     token: String,
     locate: Option<Locate>,
     highest_epoch: u64,
-    backoff: Backoff,
+    pauses: Pauses,
 }
 
 /// The server will not have this node, and asking again would not help.
@@ -54,7 +54,15 @@ impl Dialer {
         let servers = servers.collect::<Result<_>>()?;
         let locate = options.locate;
         let logs = Reader::new(machine.folder.logs(), options.logs);
-        Ok(Self { machine, logs, servers, token, locate, highest_epoch: 0, backoff: Backoff::DIAL })
+        Ok(Self {
+            machine,
+            logs,
+            servers,
+            token,
+            locate,
+            highest_epoch: 0,
+            pauses: Pauses::dialling(),
+        })
     }
 
     /// Returns only with a refusal.
@@ -79,7 +87,7 @@ impl Dialer {
                     server.last_failure = failure;
                 }
             }
-            meanwhile(node, self.backoff.wait()).await;
+            meanwhile(node, self.pauses.wait()).await;
         }
     }
 
@@ -113,7 +121,7 @@ impl Dialer {
         }
         let server = &mut self.servers[index];
         info!(node = &*self.machine.spec.name, server = server.url(), "this node has joined");
-        (server.last_failure, self.backoff) = (None, Backoff::DIAL);
+        (server.last_failure, self.pauses) = (None, Pauses::dialling());
         session.serve(node).await
     }
 }

@@ -9,13 +9,12 @@
 //! ```text
 //! server ── connection ── node ──── slot::client ┄┄ keeper ── task ── process | container
 //!    │                     │                                   │
-//!    │                slot, log::reader          cgroup, log::writer, console, guest
+//!    │             measure, log::reader          cgroup, log::writer, console, guest
 //!    └───── channel ┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┘
 //! ```
 //!
 //! Internal to allot. Its Rust API may change in any release.
 
-mod backoff;
 mod cgroup;
 mod channel;
 mod checkup;

@@ -18,7 +18,7 @@ use super::{
     Header, MAX_DATA_BYTES, SEGMENT_NUMBER_BYTES, STAMP_BYTES, STAMP_MARK, retention, segment_path,
 };
 use crate::LogOptions;
-use crate::backoff::Backoff;
+use crate::waiting::Pauses;
 
 const PAGE_BYTES: u64 = 256 << 10;
 /// Read and not yet sent. However many readers there are, their pages take no more memory.
@@ -65,7 +65,7 @@ impl Reader {
         mut life: Life,
     ) -> Result<(LogPage, OwnedSemaphorePermit)> {
         let deadline = Instant::now() + if request.wait { LONGEST_WAIT } else { Duration::ZERO };
-        let mut backoff = Backoff::POLL;
+        let mut pauses = Pauses::polling();
         loop {
             let permit = self.pages.clone().acquire_owned().await?;
             // Judged before reading, since the attempt may write and end in between.
@@ -80,7 +80,7 @@ impl Reader {
             drop(permit);
             tokio::select! {
                 _ = life.changed() => {}
-                () = backoff.wait() => {}
+                () = pauses.wait() => {}
             }
         }
     }

@@ -15,12 +15,12 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::{Event, Events};
-use crate::backoff::Backoff;
 use crate::keeper::message::{Channel, Command, Notice};
 use crate::keeper::nursery::Nursery;
 use crate::line::Line;
 use crate::machine::Machine;
 use crate::task;
+use crate::waiting::Pauses;
 
 /// Long enough to serve a stream of short tasks. After it an idle slot costs no process.
 const IDLE_TIME: Duration = Duration::from_secs(3);
@@ -35,7 +35,7 @@ pub(crate) struct Client {
     running: Option<AttemptId>,
     /// Those of the keeper that answered last.
     capabilities: Capabilities,
-    backoff: Backoff,
+    pauses: Pauses,
 }
 
 impl Client {
@@ -45,9 +45,9 @@ impl Client {
         nursery: Arc<Nursery>,
         events: Events,
     ) -> Self {
-        let (unsent, backoff) = (VecDeque::new(), Backoff::REPAIR);
+        let (unsent, pauses) = (VecDeque::new(), Pauses::repairing());
         let (running, capabilities) = (None, Capabilities::NONE);
-        Self { slot, machine, nursery, events, unsent, running, capabilities, backoff }
+        Self { slot, machine, nursery, events, unsent, running, capabilities, pauses }
     }
 
     /// With `in_use`, it first asks what an earlier agent left in the slot.
@@ -66,7 +66,7 @@ impl Client {
                 }
             };
             if must_reach {
-                self.backoff.wait().await;
+                self.pauses.wait().await;
             }
         }
     }
@@ -168,7 +168,7 @@ impl Client {
                 if self.running == Some(ended.attempt) {
                     self.running = ended.successor();
                 }
-                self.backoff = Backoff::REPAIR;
+                self.pauses = Pauses::repairing();
                 self.emit(Event::Ended(ended));
             }
             Notice::Condition { attempt, condition, tally } => {

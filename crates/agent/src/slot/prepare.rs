@@ -8,9 +8,9 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::{Instant, timeout};
 
 use super::{Event, Events};
-use crate::backoff::Backoff;
 use crate::cri::{Sandbox, Steward};
 use crate::machine::Machine;
+use crate::waiting::Pauses;
 use crate::{Options, SlotOptions, shell};
 
 pub(crate) struct Preparer {
@@ -43,13 +43,13 @@ impl Preparer {
 
     /// Returns when the slot is ready.
     pub(crate) async fn bring_up(self: Arc<Self>, slot: u32, events: Events) {
-        let mut backoff = Backoff::REPAIR;
+        let mut pauses = Pauses::repairing();
         loop {
             match self.take_turn(slot).await {
                 Ok(prepared) => return events.emit(slot, prepared),
                 Err(error) => events.emit(slot, Event::NotPrepared(format!("{error:#}"))),
             }
-            backoff.wait().await;
+            pauses.wait().await;
         }
     }
 

@@ -15,9 +15,9 @@ use nix::errno::Errno;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::Output;
-use crate::backoff::Backoff;
 use crate::cri::Runtime;
 use crate::folder::{gone, private};
+use crate::waiting::Pauses;
 
 const READ_BYTES: u64 = 256 << 10;
 const ROTATE_BYTES: u64 = 8 << 20;
@@ -60,7 +60,7 @@ impl ContainerLog {
         id: &str,
         output: &mut Output,
     ) -> Infallible {
-        let mut backoff = Backoff::POLL;
+        let mut pauses = Pauses::polling();
         loop {
             let size =
                 self.files.back().and_then(|file| file.metadata().ok()).map_or(0, |m| m.len());
@@ -73,10 +73,10 @@ impl ContainerLog {
                 self.open_successor(output);
             }
             if output.has_room() && self.pass_on(output) {
-                backoff = Backoff::POLL;
+                pauses = Pauses::polling();
                 tokio::task::yield_now().await;
             } else {
-                backoff.wait().await;
+                pauses.wait().await;
             }
         }
     }
@@ -86,12 +86,12 @@ impl ContainerLog {
         let _ = fs::remove_file(&self.path);
         self.has_exited = true;
         self.close_deadline = Instant::now() + CLOSE_TIMEOUT;
-        let mut backoff = Backoff::POLL;
+        let mut pauses = Pauses::polling();
         while !self.files.is_empty() {
             if self.pass_on(output) {
                 tokio::task::yield_now().await;
             } else {
-                backoff.wait().await;
+                pauses.wait().await;
             }
         }
     }

@@ -13,7 +13,7 @@ use tokio::net::unix::pipe::Sender;
 
 use super::terminal::Terminal;
 use super::user::User;
-use crate::backoff::Backoff;
+use crate::waiting::Pauses;
 
 /// What a terminal takes for the end of input, as when Ctrl-D is typed.
 const END_OF_TRANSMISSION: u8 = 4;
@@ -100,12 +100,12 @@ impl Input {
     }
 
     async fn open(&mut self) {
-        let mut backoff = Backoff::POLL;
+        let mut pauses = Pauses::polling();
         while let Self::Fifo(path, user) = self {
             let (path, mut options) = (path.clone(), File::options());
             options.write(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
             match user.clone().act(move || options.open(path)).await {
-                Err(error) if error.raw_os_error() == Some(libc::ENXIO) => backoff.wait().await,
+                Err(error) if error.raw_os_error() == Some(libc::ENXIO) => pauses.wait().await,
                 opened => {
                     *self = opened.and_then(Sender::from_file).map_or(Self::Ended, Self::Pipe)
                 }

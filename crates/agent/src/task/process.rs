@@ -23,13 +23,13 @@ use super::{
     Fault, Intent, Launch, Nudge, Orders, Outcome, Trace, dying, report_beginning, script, signals,
     variables,
 };
-use crate::backoff::Backoff;
 use crate::cgroup::{Cgroup, Counters};
 use crate::complaint::complain;
 use crate::cpus::Cpus;
 use crate::deadline::Demand;
 use crate::line::Line;
 use crate::measure::{Members, Site};
+use crate::waiting::Pauses;
 
 /// In version 1 of cgroups the kernel kills one process, and the rest of the task may hang.
 const MEMORY_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -187,13 +187,13 @@ struct Supervisor<'a> {
 impl Supervisor<'_> {
     async fn run(mut self) -> Outcome {
         let interruption = self.wait().await;
-        let mut backoff = Backoff::POLL;
+        let mut pauses = Pauses::polling();
         let killing = async {
             while self.family.reap() {
                 self.enclosure.is_sealed = true;
                 self.enclosure.cgroup.seal();
                 self.family.kill();
-                backoff.wait().await;
+                pauses.wait().await;
             }
         };
         dying(killing, self.setting.condition).await;

@@ -17,11 +17,11 @@ use super::removal::remove_tree;
 use super::user::User;
 use super::variables::SCRATCH;
 use super::{Launch, family};
-use crate::backoff::Backoff;
 use crate::cgroup;
 use crate::complaint::complain;
 use crate::cri::{Failure, Runtime};
 use crate::folder::gone;
+use crate::waiting::Pauses;
 
 const PRIVATE: u32 = 0o700;
 
@@ -91,9 +91,9 @@ impl Trace {
     /// Returns when no process of the attempt is left, however long that takes.
     pub(super) async fn kill_orphans(&self) {
         self.cgroups.iter().for_each(|folder| cgroup::seal(folder));
-        let mut backoff = Backoff::POLL;
+        let mut pauses = Pauses::polling();
         while family::kill_all(|process| self.is_ours(process)) > 0 {
-            backoff.wait().await;
+            pauses.wait().await;
         }
     }
 
@@ -108,9 +108,9 @@ impl Trace {
     pub(super) async fn remove_container(&self) {
         let Some(container) = &self.container else { return };
         let Ok(runtime) = Runtime::at(&container.socket) else { return };
-        let mut backoff = Backoff::POLL;
+        let mut pauses = Pauses::polling();
         while self.try_removing_container(&runtime).await.is_err() {
-            backoff.wait().await;
+            pauses.wait().await;
         }
     }
 

@@ -16,10 +16,10 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ring::digest::{SHA256, digest};
 
 use super::{Image, Turn};
-use crate::backoff::Backoff;
 use crate::cri::messages;
 use crate::cri::reference::Reference;
 use crate::folder::private;
+use crate::waiting::Pauses;
 
 pub(crate) struct Shelf(PathBuf);
 
@@ -69,9 +69,9 @@ impl Shelf {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened?,
         };
-        let mut backoff = Backoff::POLL;
+        let mut pauses = Pauses::polling();
         while !is_taken(file.try_lock_shared())? {
-            backoff.wait().await;
+            pauses.wait().await;
         }
         Ok(Some(Claim(file)))
     }

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant, SystemTime};
 use allot_model::Span;
 use tokio::time::sleep;
 
-use crate::backoff::Backoff;
 use crate::cri::credentials::Credentials;
 use crate::cri::images::{Claim, Image, Setback, Shelf, Turn};
 use crate::cri::reference::Reference;
 use crate::cri::{Failure, Runtime, Sandbox};
 use crate::task::Fault;
 use crate::task::output::Output;
+use crate::waiting::Pauses;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -82,14 +82,14 @@ impl Fetch<'_> {
 
     async fn wait_for_turn(&self, output: &mut Output) -> Result<Turn, Fault> {
         let turn = self.shelf.turn(&self.reference)?;
-        let (mut backoff, mut heard) = (Backoff::POLL, None);
+        let (mut pauses, mut heard) = (Pauses::polling(), None);
         while !turn.try_take()? {
             if let Some(Setback::Delay(message)) = turn.setback_since(self.began - LONGEST_PAUSE)
                 && heard.as_ref() != Some(&message)
             {
                 output.remark(heard.insert(message));
             }
-            backoff.wait().await;
+            pauses.wait().await;
         }
         Ok(turn)
     }
@@ -106,7 +106,7 @@ impl Fetch<'_> {
     }
 
     async fn pull_patiently(&self, turn: &Turn, output: &mut Output) -> Result<Image, Fault> {
-        let (mut longest, mut first_failure) = (FIRST_PAUSE, None);
+        let (mut pauses, mut first_failure) = (Pauses::scattered(FIRST_PAUSE, LONGEST_PAUSE), None);
         loop {
             let message = match self.pull().await {
                 Err(Fault::Job(message)) if may_pass(&message) => message,
@@ -117,14 +117,12 @@ impl Fetch<'_> {
             if left.is_zero() {
                 return Err(Fault::Job(message));
             }
-            // A little random, so that nodes which were refused together do not return together.
-            let pause = longest.mul_f64(1.0 - fastrand::f64() / 4.0).min(left);
+            let pause = pauses.next().min(left);
             let shown = Span::from_seconds(pause.as_secs_f64().ceil() as u64);
             let message = format!("trying again in {shown}: {message}");
             output.remark(&message);
             turn.note_setback(Setback::Delay(message))?;
             sleep(pause).await;
-            longest = (longest * 2).min(LONGEST_PAUSE);
         }
     }
 

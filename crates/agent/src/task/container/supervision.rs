@@ -14,7 +14,6 @@ use tokio::time::sleep;
 use super::blame;
 use super::exec::Entrance;
 use super::memory_kills::MemoryKills;
-use crate::backoff::Backoff;
 use crate::cgroup::Counters;
 use crate::complaint::complain;
 use crate::cri::Runtime;
@@ -30,6 +29,7 @@ use crate::task::{
     Causes, Demands, Fault, Grants, Nudge, Nudges, Orders, Outcome, Visits, report_beginning,
     signals,
 };
+use crate::waiting::Pauses;
 
 /// The runtime forgets what a container used when it exits, so usage is sampled.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(500);
@@ -102,7 +102,7 @@ impl Container<'_> {
 
     /// Also tells whether it ran out of memory. A container outlives a restart of its runtime.
     async fn wait(&self) -> (Exit, bool) {
-        let mut backoff = Backoff::POLL;
+        let mut pauses = Pauses::polling();
         loop {
             match self.runtime.status(self.id).await {
                 Ok(status) if status.state() == ContainerState::ContainerExited => {
@@ -111,12 +111,12 @@ impl Container<'_> {
                 // In version 1 of cgroups the kernel kills one process, and the rest may hang.
                 Ok(status) if status.reason == OUT_OF_MEMORY && self.memory_limit.is_some() => {
                     let _ = self.runtime.stop_container(self.id, 0).await;
-                    backoff.wait().await;
+                    pauses.wait().await;
                 }
                 Err(failure) if failure.is_not_found() => {
                     return (Exit::Lost("its container was removed".into()), false);
                 }
-                _ => backoff.wait().await,
+                _ => pauses.wait().await,
             }
         }
     }
@@ -146,7 +146,7 @@ impl Container<'_> {
         causes: watch::Receiver<Causes>,
         interruption: &mut Option<Interruption>,
     ) {
-        let mut backoff = Backoff::POLL;
+        let mut pauses = Pauses::polling();
         loop {
             let demand = *demands.borrow_and_update();
             // It may have finished by itself since `wait` last asked.
@@ -172,7 +172,7 @@ impl Container<'_> {
                 stopped = stopping, if demand != Demand::Run => {
                     match stopped {
                         Ok(()) => return,
-                        Err(_) => backoff.wait().await,
+                        Err(_) => pauses.wait().await,
                     }
                 }
                 changed = demands.changed() => if changed.is_err() {
@@ -187,9 +187,9 @@ impl Container<'_> {
         if !self.is_room {
             return std::future::pending().await;
         }
-        let mut backoff = Backoff::POLL;
+        let mut pauses = Pauses::polling();
         while !signals::in_container(self.id, true).is_empty() {
-            backoff.wait().await;
+            pauses.wait().await;
         }
     }
 
