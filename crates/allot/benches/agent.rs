@@ -1,6 +1,6 @@
-//! What a node costs: `cargo bench -p allot --bench agent [-- idle|sandboxes]`.
+//! What a node costs: `cargo bench -p allot --bench agent [-- idle|measuring|sandboxes]`.
 //!
-//! `sandboxes` needs what `.ci/agent` installs, and root.
+//! `measuring` needs the right to make cgroups. `sandboxes` needs what `.ci/agent` installs, and root.
 
 #![allow(clippy::unwrap_used)]
 
@@ -23,7 +23,9 @@ const ROUNDS: usize = 3;
 
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    for (name, measure) in [("idle", idle as fn()), ("sandboxes", sandboxes)] {
+    for (name, measure) in
+        [("idle", idle as fn()), ("measuring", measuring), ("sandboxes", sandboxes)]
+    {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
             measure();
         }
@@ -50,6 +52,36 @@ fn idle() {
     let used = Duration::from_nanos(nanoseconds().sum::<u64>() - before);
     let percent = used.div_duration_f64(began.elapsed()) * 100.0;
     println!("256 idle slots: {:.1} MiB, {percent:.3}% of a core", mebibytes(&node));
+}
+
+/// The CPU that looking at 256 tasks every 5 s takes, beyond that of looking once an hour.
+fn measuring() {
+    for (name, flags) in [("with cgroups", &[][..]), ("without cgroups", &["--no-cgroups"])] {
+        let [often, seldom] = ["5s", "1h"].map(|every| {
+            let flags = [flags, &["--slots", "256", "--measure-every", every]].concat();
+            percent_of_a_core_at_256_tasks(Node::with(&flags))
+        });
+        let percent = often - seldom;
+        println!("measuring 256 tasks {name}: {percent:.2}% of a core, on top of {seldom:.2}%");
+    }
+}
+
+/// Of the agent and its keepers together. Each task has two processes.
+fn percent_of_a_core_at_256_tasks(mut node: Node) -> f64 {
+    for _ in 0..256 {
+        node.start("echo >> begun; sleep 600; true");
+    }
+    node.until("all have begun", |node| node.server.reports.len() == 256);
+    let (agent, keepers) = (Process::new(node.agent_id()).unwrap(), node.keepers());
+    let seconds = || {
+        // Only these ticks include the agent's threads that have ended.
+        let ticks = agent.stat().map(|stat| stat.utime + stat.stime).unwrap();
+        let nanoseconds = keepers.iter().map(|keeper| keeper.schedstat().unwrap().sum_exec_runtime);
+        ticks as f64 / procfs::ticks_per_second() as f64 + nanoseconds.sum::<u64>() as f64 / 1e9
+    };
+    let (began, before) = (Instant::now(), seconds());
+    node.until("time passes", |_| began.elapsed() > Duration::from_secs(40));
+    (seconds() - before) / began.elapsed().as_secs_f64() * 100.0
 }
 
 /// The proportional set size of the agent, its keepers and their nursery.
