@@ -131,6 +131,7 @@ impl Console {
 
     /// Returns when the client hangs up.
     async fn take_input(&self, mut incoming: Incoming, input: &mut Input) {
+        input.open().await;
         while let Some(message) = incoming.next().await {
             match Frame::read(&message) {
                 Frame::Data(_, mut data) => {

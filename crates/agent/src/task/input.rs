@@ -99,7 +99,8 @@ impl Input {
         }
     }
 
-    async fn open(&mut self) {
+    /// A container's command does not begin until its FIFO has been opened.
+    pub(super) async fn open(&mut self) {
         let mut pauses = Pauses::polling();
         while let Self::Fifo(path, user) = self {
             let (path, mut options) = (path.clone(), File::options());

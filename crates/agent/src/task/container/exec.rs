@@ -81,6 +81,9 @@ async fn take_input(
     mut input: Option<Input>,
     mut sink: SplitSink<Socket, Message>,
 ) {
+    if let Some(input) = &mut input {
+        input.open().await;
+    }
     while let Some(message) = incoming.next().await {
         let onward = match (Frame::read(&message), &mut input) {
             (Frame::Data(_, data), Some(input)) => {

@@ -51,9 +51,11 @@ fn a_shell_has_a_terminal_with_a_size_and_ctrl_c() {
 fn stdin_arrives_and_ends() {
     let ContainerNode { node, .. } = &mut ContainerNode::with(&["--slots", "1"]);
     node.until("the slot is ready", |node| node.server.slots.ready == 1);
-    let task = Start { console: console(false), user: "nobody".into(), ..contained(node, "wc -c") };
+    let task = contained(node, "touch begun; wc -c");
+    let task = Start { console: console(false), user: "nobody".into(), ..task };
     let attempt = node.server.start(task);
     let mut channel = node.server.open(attempt, Purpose::Attach(AttachQuery::default()));
+    node.until("it begins before any input", |node| node.path("begun").exists());
     channel.send(&"x".repeat(100_000));
     channel.tell(&Control::End);
     assert_eq!(channel.last_word(), Control::Closed);
@@ -72,7 +74,8 @@ fn a_command_runs_in_the_container_and_ends_with_it() {
     plain.expect("private\n1 /work\n");
     assert_eq!(plain.last_word(), Control::Exited { status: 7 });
 
-    let mut fed = open(Exec { stdin: true, ..exec("tr a-z A-Z") });
+    let mut fed = open(Exec { stdin: true, ..exec("echo ready; tr a-z A-Z") });
+    fed.expect("ready");
     fed.send("shout");
     fed.tell(&Control::End);
     fed.expect("SHOUT");
