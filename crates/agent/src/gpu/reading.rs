@@ -184,3 +184,23 @@ fn percent(value: u32) -> u8 {
 fn date() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn samples_count_only_back_to_a_hole_and_within_the_span() {
+        let at = |ages: &[(u64, u8)]| {
+            Vec::from_iter(ages.iter().map(|(age, percent)| (Duration::from_secs(*age), *percent)))
+        };
+        assert_eq!(unbroken(&at(&[(1, 0), (2, 0), (3602, 0)])), 2);
+        assert_eq!(unbroken(&at(&[(60, 0), (61, 0)])), 0);
+
+        let reading = Reading { samples: at(&[(1, 100), (2, 0), (3, 50)]), ..Reading::default() };
+        let busy = |seconds| {
+            reading.busy(Duration::from_secs(seconds)).map(|(part, seen)| (part, seen.as_secs()))
+        };
+        assert_eq!([0, 2, 9].map(busy), [(1.0, 0), (0.5, 2), (0.5, 3)].map(Some));
+    }
+}

@@ -85,7 +85,7 @@ impl<'a> Attribution<'a> {
                 working: 0,
             };
             Some(match site.devices.is_share {
-                true => self.share_of(attempt, (uuid, reading), whole),
+                true => self.share_of(attempt, uuid, reading, whole),
                 false => whole,
             })
         };
@@ -96,38 +96,63 @@ impl<'a> Attribution<'a> {
         uses.reduce(GpuUse::and).unwrap_or_default()
     }
 
-    fn share_of(&self, attempt: AttemptId, device: (&String, &Reading), whole: GpuUse) -> GpuUse {
-        let (uuid, reading) = device;
-        let processes_of = |is_owner: &dyn Fn(Option<&AttemptId>) -> bool| -> Vec<ProcessUse> {
-            let all = reading.processes.iter().flatten();
-            all.filter(|(id, _)| is_owner(self.owners.get(&(uuid, **id))))
-                .map(|(_, it)| *it)
-                .collect()
-        };
-        let own = processes_of(&|owner| owner == Some(&attempt));
-        let neighbours = processes_of(&|owner| owner.is_some_and(|owner| *owner != attempt));
-        let strangers = processes_of(&|owner| owner.is_none());
-        let part =
-            |of: &[ProcessUse]| of.iter().map(|it| f64::from(it.percent) / 100.0).sum::<f64>();
-        let any_worked = |of: &[ProcessUse]| of.iter().any(|process| process.has_worked);
-
-        // A stranger may be its own process: one that has ended, or has another id to the driver.
-        let is_told_apart =
-            reading.processes.is_some() && (strangers.is_empty() || !own.is_empty());
-        let only_neighbours_worked = reading.is_covered
-            && any_worked(&neighbours)
-            && !any_worked(&own)
-            && !any_worked(&strangers);
-        let explained = whole.busy.filter(|(busy, _)| *busy <= part(&neighbours) + UNEXPLAINED);
+    /// `whole` is what the device did for anybody.
+    fn share_of(
+        &self,
+        attempt: AttemptId,
+        uuid: &String,
+        reading: &Reading,
+        whole: GpuUse,
+    ) -> GpuUse {
+        let [mut own, mut neighbours, mut strangers] = [Group::EMPTY; 3];
+        for (id, process) in reading.processes.iter().flatten() {
+            match self.owners.get(&(uuid, *id)) {
+                Some(owner) if *owner == attempt => own.add(process),
+                Some(_) => neighbours.add(process),
+                // It may be the attempt's: one that has ended, or has another id to the driver.
+                None => strangers.add(process),
+            }
+        }
+        let is_told_apart = reading.processes.is_some() && (strangers.is_empty || !own.is_empty);
+        let busy_beyond =
+            |group: &Group| whole.busy.is_none_or(|(busy, _)| busy > group.busy + UNEXPLAINED);
+        let is_neighbours_work = reading.is_covered
+            && neighbours.has_worked
+            && !strangers.has_worked
+            && !busy_beyond(&neighbours);
+        let span = whole.busy.map(|(_, span)| span);
         let idle_for =
-            whole.idle_for.or(explained.filter(|_| only_neighbours_worked).map(|it| it.1));
-        let is_known = is_told_apart || idle_for.is_some();
+            whole.idle_for.or(span.filter(|_| is_neighbours_work)).filter(|_| !own.has_worked);
+
+        let is_nobodys_work =
+            !own.has_worked && !neighbours.has_worked && busy_beyond(&Group::EMPTY);
+        let is_known = idle_for.is_some() || is_told_apart && !is_nobodys_work;
         GpuUse {
-            busy: whole.busy.filter(|_| is_known).map(|(_, span)| (part(&own).min(1.0), span)),
-            memory: own.iter().map(|it| it.memory).sum::<Option<u64>>().filter(|_| is_told_apart),
-            idle_for: idle_for.filter(|_| !any_worked(&own)),
+            busy: span.filter(|_| is_known).map(|span| (own.busy.min(1.0), span)),
+            memory: own.memory.filter(|_| is_told_apart),
+            idle_for,
             working: 0,
         }
+    }
+}
+
+/// Some of a device's processes, added up.
+struct Group {
+    is_empty: bool,
+    has_worked: bool,
+    /// The part of the time in which the device computed for them.
+    busy: f64,
+    memory: Option<u64>,
+}
+
+impl Group {
+    const EMPTY: Self = Self { is_empty: true, has_worked: false, busy: 0.0, memory: Some(0) };
+
+    fn add(&mut self, process: &ProcessUse) {
+        self.is_empty = false;
+        self.has_worked |= process.has_worked;
+        self.busy += f64::from(process.percent) / 100.0;
+        self.memory = self.memory.zip(process.memory).map(|(sum, more)| sum.saturating_add(more));
     }
 }
 

@@ -23,6 +23,7 @@ fn announces_what_it_detects_under_what_it_is_told() {
 fn a_bad_flag_is_named() {
     for (flags, cause) in [
         (["--log-size", "5Gi"], "--log-size"),
+        (["--measure-every", "10ms"], "--measure-every: must be from 100ms"),
         (["--slots", "99999"], "--slots"),
         (["--run-as", "no-such-user"], "--run-as"),
         (["--resources", "gpu=0.5"], "resources.gpu"),

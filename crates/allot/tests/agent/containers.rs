@@ -10,10 +10,11 @@ use std::time::Instant;
 
 use allot_model::api::channel::Purpose;
 use allot_model::protocol::{Exit, Interruption, Order, Rooms, Start, Stopping};
-use allot_model::{AttemptId, Signal};
+use allot_model::{AttemptId, Signal, Span};
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
+use procfs::process::{Process, all_processes};
 
 use crate::harness::containerd::ContainerNode;
 use crate::harness::registry::REGISTRY;
@@ -153,6 +154,30 @@ fn a_container_is_measured_without_its_file_cache_through_a_restart() {
     let ContainerNode { node, .. } =
         &mut ContainerNode::with(&[&OFTEN[..], &["--slots", "1"]].concat());
     tells_what_a_task_uses(node, contained);
+}
+
+#[test]
+#[ignore = "needs root and containerd; .ci/agent runs it"]
+fn a_containers_share_of_a_gpu_is_measured() {
+    let ContainerNode { node, containerd } =
+        &mut ContainerNode::unlaunched(&[&OFTEN[..], &["--slots", "1"]].concat());
+    containerd.start();
+    node.launch_with_gpus("g");
+    node.server.welcome();
+    let script = format!("touch begun; {} # {}", wait_for("go"), node.path("mark").display());
+    let task =
+        Start { resources: "gpu=0.5".parse().unwrap(), gpus: vec![0], ..contained(node, &script) };
+    let attempt = node.server.start(task);
+    node.until("it begins", |node| node.path("begun").exists());
+    let is_the_task =
+        |process: &Process| process.cmdline().is_ok_and(|words| words.contains(&script));
+    let id = all_processes().unwrap().flatten().filter(is_the_task).map(|it| it.pid).min().unwrap();
+
+    node.set_gpu_use(&format!("gpu 0 40 900\nprocess 0 40 700 {id}"));
+
+    let measure =
+        node.server.measure_of(attempt, "it computes", |it| it.usage.gpu_time > Some(Span::ZERO));
+    assert_eq!(measure.gpu_memory, Some(700 << 20));
 }
 
 #[test]

@@ -122,6 +122,12 @@ fn a_shared_gpu_is_told_apart_by_process_unless_there_is_doubt() {
         node.server.measure_of(idle, doubt, |it| !is_idle(it));
     }
 
+    // As when each process that works is gone by the next look.
+    node.set_gpu_use("gpu 0 80 1000");
+    node.server.measure_of(busy, "its memory is given back", |it| {
+        it.gpu_memory == Some(0) && it.usage.gpu_time.is_none()
+    });
+
     // As when the driver counts processes in another namespace than the agent.
     node.set_gpu_use(&format!("gpu 0 80 1000\n{stranger}"));
     let blind = node.server.measure_of(busy, "it cannot be told", |it| it.gpu_memory.is_none());

@@ -1,10 +1,10 @@
 //! What running tasks use of CPU and memory.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use allot_model::Capabilities;
 use allot_model::api::channel::{Control, Exec, Purpose};
-use allot_model::protocol::{Exit, Report, Start};
-use allot_model::{Capabilities, Span};
+use allot_model::protocol::{Exit, Start};
 use nix::sys::signal::Signal::SIGKILL;
 
 use crate::harness::{Node, eventually};
@@ -17,10 +17,6 @@ const HOLD: &str = "dd if=/dev/zero bs=32M count=1 | sleep 600";
 const WORK: &str = r#"until read -r stat < /proc/self/stat; set -- $stat; [ $((${14} + ${15})) -ge 20 ]
     do :; done"#;
 
-fn milliseconds(span: Span) -> u64 {
-    span.milliseconds()
-}
-
 /// Its scratch folder must be on a disk.
 pub(crate) fn tells_what_a_task_uses(node: &mut Node, task: impl Fn(&mut Node, &str) -> Start) {
     let script = format!(
@@ -31,7 +27,7 @@ pub(crate) fn tells_what_a_task_uses(node: &mut Node, task: impl Fn(&mut Node, &
     let attempt = node.server.start(task);
     node.until("it has worked", |node| node.path("worked").exists());
     let worked = node.server.measure_of(attempt, "a child that is gone counts", |measure| {
-        milliseconds(measure.usage.cpu_time) >= 180
+        measure.usage.cpu_time.milliseconds() >= 180
     });
     assert!(worked.memory < 16 * MEBIBYTE, "{worked:?}");
     assert_eq!(
@@ -44,7 +40,7 @@ pub(crate) fn tells_what_a_task_uses(node: &mut Node, task: impl Fn(&mut Node, &
     let exec = Exec { keep: false, command, stdin: true, terminal: None, size: None };
     let mut guest = node.server.open(attempt, Purpose::Exec(exec));
     node.server.measure_of(attempt, "a guest counts", |measure| {
-        measure.memory >= 32 * MEBIBYTE && milliseconds(measure.usage.cpu_time) >= 380
+        measure.memory >= 32 * MEBIBYTE && measure.usage.cpu_time.milliseconds() >= 380
     });
     guest.send("\n");
     assert_eq!(guest.last_word(), Control::Exited { status: 0 });
@@ -56,13 +52,13 @@ pub(crate) fn tells_what_a_task_uses(node: &mut Node, task: impl Fn(&mut Node, &
     let after = node.server.measure_of(attempt, "it is adopted", |_| true);
     assert!(after.ran_for > before.ran_for, "{after:?}");
     assert!(after.usage.peak_working_memory >= Some(32 * MEBIBYTE), "{after:?}");
-    let cpu_time = milliseconds(before.usage.cpu_time);
+    let cpu_time = before.usage.cpu_time.milliseconds();
     let unchanged = cpu_time..cpu_time + 150;
-    assert!(unchanged.contains(&milliseconds(after.usage.cpu_time)), "{before:?} {after:?}");
+    assert!(unchanged.contains(&after.usage.cpu_time.milliseconds()), "{before:?} {after:?}");
 
     node.stop(attempt, "0s");
     let usage = node.server.end_of(attempt).usage;
-    assert!(unchanged.contains(&milliseconds(usage.cpu_time)), "{usage:?}");
+    assert!(unchanged.contains(&usage.cpu_time.milliseconds()), "{usage:?}");
     assert_eq!(usage.peak_working_memory, after.usage.peak_working_memory);
 }
 
@@ -88,7 +84,7 @@ fn a_task_is_not_charged_for_those_before_it_in_its_slot_or_range() {
         node.run(task).successor()
     });
     let measure = node.server.measure_of(follower, "it is measured", |_| true);
-    assert!(milliseconds(measure.usage.cpu_time) < 50, "{measure:?}");
+    assert!(measure.usage.cpu_time.milliseconds() < 50, "{measure:?}");
 }
 
 #[test]
@@ -108,19 +104,14 @@ fn measures_go_only_to_a_server_that_knows_them_and_stop_with_the_last_task() {
     let task = Start { gpus: vec![0], ..node.task("exec sleep 600") };
     let attempt = node.server.start(task);
     let look = node.server.look("it is measured", |look| !look.attempts.is_empty());
-    assert_eq!((Duration::from(look.interval), look.gpus), (Duration::from_millis(100), vec![]));
+    let look_interval = Duration::from(look.interval);
+    assert_eq!((look_interval.as_millis(), look.gpus), (100, vec![]));
     let later = node.server.measure_of(attempt, "it is measured again", |_| true);
     assert_eq!((later.usage.gpu_time, later.gpus_idle_for), (None, None), "it has no driver");
 
     node.stop(attempt, "0s");
     node.server.look("nothing is left", |look| look.attempts.is_empty());
-    // Too short to be measured, and together long enough for several looks.
-    for _ in 0..3 {
-        let task = node.task("sleep 0.1");
-        let short = node.run(task).attempt;
-        if node.server.reports.contains(&Report::Began(short)) {
-            return;
-        }
-    }
+    let quiet = Instant::now();
+    node.until("several looks would have come", |_| quiet.elapsed() > look_interval * 4);
     assert!(node.server.looks.is_empty(), "{:?}", node.server.looks);
 }
