@@ -16,8 +16,9 @@ const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 fn two_nodes(config: &str) -> Cluster {
     let mut cluster = Cluster::new(config);
     let me = User::from_uid(Uid::current()).unwrap().unwrap().name;
+    let flags = "--resources cpu=8,memory=32Gi,gpu=2 --slots 4 --measure-every 200ms";
     for name in ["n1", "n2"] {
-        cluster.join(name, &format!("--resources cpu=8,memory=32Gi,gpu=2 --slots 4 --run-as {me}"));
+        cluster.join(name, &format!("{flags} --run-as {me}"));
     }
     cluster
 }

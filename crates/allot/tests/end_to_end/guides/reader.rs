@@ -72,19 +72,12 @@ impl Guide {
         let only_looks = Regex::new(ONLY_LOOKS).unwrap();
         for step in self.steps {
             println!("{}$ {}", step.prompt, step.typed);
-            let mut last_seen = String::new();
-            let mut attempt = || {
-                let outcome = enter(&step.prompt, &step.typed);
-                if outcome.stdout != last_seen {
-                    print!("{}", outcome.stdout);
-                    last_seen.clone_from(&outcome.stdout);
-                }
-                outcome
-            };
+            let mut attempt = || enter(&step.prompt, &step.typed);
             let outcome = match only_looks.is_match(&step.typed) {
                 true => eventually(attempt, |outcome| step.is_met_by(outcome)),
                 false => attempt(),
             };
+            print!("{}", outcome.stdout);
             assert!(step.is_met_by(&outcome), "{outcome:?}, but the page shows:\n{}", step.shown);
         }
     }
