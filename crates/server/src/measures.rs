@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use allot_model::api::{Attempt, Error, JobMeasures, JobSummary, QueueUsage, UsageFilter};
 use allot_model::{AttemptId, JobId, Name};
-use allot_store::{MeasuredUse, Series};
+use allot_store::{JobRecord, MeasuredUse, Series};
 
 use crate::term::{Term, unreadable};
 
@@ -47,11 +47,11 @@ pub(crate) async fn of_job(
     id: JobId,
     task: Option<u32>,
 ) -> Result<JobMeasures, Error> {
-    let mut measures = over_time(term, id, task).await?;
     let job = term.job(id).await?;
+    let mut measures = over_time(term, &job, task).await?;
     if task.is_some() && measures.times.is_empty() && job.summary.tasks == 1 {
         // A job's only task has no series of its own.
-        measures = over_time(term, id, None).await?;
+        measures = over_time(term, &job, None).await?;
     }
     let (peaks, max_gpu_idle_time) =
         term.scheduler.read(move |it| (it.peaks(id), it.max_gpu_idle_time(id))).await?;
@@ -64,9 +64,17 @@ pub(crate) async fn of_job(
     Ok(JobMeasures { max_gpu_idle_time, ..measures })
 }
 
-async fn over_time(term: &Term, job: JobId, task: Option<u32>) -> Result<JobMeasures, Error> {
+async fn over_time(
+    term: &Term,
+    record: &JobRecord,
+    task: Option<u32>,
+) -> Result<JobMeasures, Error> {
+    let job = record.summary.id;
     // This waits for the store to catch up, or a series that has just ended could be found nowhere.
-    let growing = term.scheduler.decide(move |it| Ok(it.growing_series(job, task))).await?;
+    let growing = match record.is_settled() {
+        true => None,
+        false => term.scheduler.decide(move |it| Ok(it.growing_series(job, task))).await?,
+    };
     let stored = term.store.series(job, task, MOST_PARTS + 1).await.map_err(unreadable)?;
     let partial = stored.len() > MOST_PARTS as usize || stored.contains(&None);
     let mut parts = Vec::from_iter(stored.into_iter().take(MOST_PARTS as usize).flatten());

@@ -48,8 +48,8 @@ impl Account {
         self.tally.note(*cpu_time, *memory, gpus.memory);
         if let Some((busy, span)) = gpus.busy {
             self.tally.add_gpu_time(busy, span);
-            self.tally.note_working_gpus(gpus.working);
         }
+        self.tally.note_working_gpus(gpus.working);
         self.idle_since =
             gpus.idle_for.map(|span| self.idle_since.unwrap_or(at.saturating_sub(span)));
         AttemptMeasure {

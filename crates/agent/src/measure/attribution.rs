@@ -89,9 +89,14 @@ impl<'a> Attribution<'a> {
                 false => whole,
             })
         };
+        // What the driver tells of the time before it began may be the last holder's work.
+        let is_first_look = span < self.span;
         let uses = self.subjects.devices_of(site).zip(0..).map(|(uuid, place)| {
             let own = of_device(uuid).unwrap_or_default();
-            GpuUse { working: u64::from(own.idle_for.is_none()).rotate_left(place), ..own }
+            GpuUse {
+                working: u64::from(own.idle_for.is_none() && !is_first_look).rotate_left(place),
+                ..own
+            }
         });
         uses.reduce(GpuUse::and).unwrap_or_default()
     }

@@ -19,7 +19,7 @@ pub(crate) struct Tally {
     /// The time that `gpu_time` covers.
     gpus_seen_for: Duration,
     peak_gpu_memory: Option<u64>,
-    /// A bit for each of its GPUs that may have computed in that time.
+    /// A bit for each of its GPUs that may have computed, also where a look could not tell.
     working_gpus: u64,
 }
 
@@ -40,7 +40,7 @@ impl Tally {
         self.working_gpus |= bits;
     }
 
-    /// What an agent would have who knew only `self`, and then read `cpu_time` afresh.
+    /// The tally of a restarted agent, which gets `self` from the keeper and reads `cpu_time` again.
     pub(super) fn with_cpu_time(self, cpu_time: Duration) -> Self {
         Self { cpu_time: self.cpu_time.max(cpu_time), ..self }
     }
@@ -52,7 +52,9 @@ impl Tally {
             gpu_time: has_gpu_time.then(|| span(self.gpu_time)),
             peak_gpu_memory: self.peak_gpu_memory,
             peak_working_memory: self.peak_memory,
-            working_gpus: has_gpu_time.then_some(self.working_gpus.count_ones()),
+            gpus_seen_for: has_gpu_time.then(|| span(self.gpus_seen_for)),
+            largest_process: None,
+            working_gpus: (!self.gpus_seen_for.is_zero()).then_some(self.working_gpus.count_ones()),
         }
     }
 
@@ -69,6 +71,8 @@ impl Tally {
             peak_gpu_memory: usage.peak_gpu_memory.max(seen.peak_gpu_memory),
             peak_working_memory: usage.peak_working_memory.max(seen.peak_working_memory),
             working_gpus: usage.working_gpus.max(seen.working_gpus),
+            gpus_seen_for: usage.gpus_seen_for.max(seen.gpus_seen_for),
+            largest_process: usage.largest_process,
         };
     }
 }

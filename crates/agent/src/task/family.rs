@@ -75,7 +75,8 @@ impl Family {
     /// Of those that have been reaped. The peak is that of the largest single process.
     pub(super) fn usage(&self) -> Usage {
         let cpu_time = Span::from_milliseconds(self.cpu_time.as_millis() as u64);
-        Usage { cpu_time, peak_memory: self.largest_resident_bytes, ..Usage::default() }
+        let bytes = self.largest_resident_bytes;
+        Usage { cpu_time, peak_memory: bytes, largest_process: Some(bytes), ..Usage::default() }
     }
 
     pub(super) fn kill(&self) {

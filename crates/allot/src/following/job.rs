@@ -48,7 +48,10 @@ pub(crate) async fn run(Arguments { job, task, format }: Arguments) -> Result<()
     if let Some(task) = task.filter(|task| !job.has_task(*task) && job.attempts.is_empty()) {
         bail!("job {id} has no task {task}");
     }
-    let measures = Some(measures(&client, id, task).await?).filter(|it| !it.times.is_empty());
+    let measures = measures(&client, id, task)
+        .await
+        .inspect_err(|error| print::note(format_args!("its use cannot be shown: {error}")));
+    let measures = measures.ok().filter(|it| !it.times.is_empty() || !it.advice.is_empty());
     let shown @ Shown { job, measures } = &Shown { job, measures };
     format.print(shown, || {
         print_fields(job)?;

@@ -58,6 +58,7 @@ fn all_that_whole_gpus_do_is_their_holders_and_the_totals_outlive_the_agent() {
     assert!(gpu_time <= measure.ran_for.milliseconds() * 3 / 2 + 2, "{measure:?}");
     assert_eq!((measure.gpu_memory, measure.gpus_idle_for), (Some(1500 * MEBIBYTE), None));
     timed(gpu_time);
+    assert_eq!(measure.usage.working_gpus, Some(2));
 
     node.end_agent(SIGKILL);
     node.set_gpu_use("");

@@ -56,8 +56,10 @@ pub(super) fn of(queues: &[QueueStatus], readings: &[QueueReading]) -> Registry 
         if let Some(bytes) = gpu_memory {
             set(&busy, GPU_MEMORY, bytes);
         }
-        idle.with_label_values(&labels).set(in_units(GPU, subtree.idle_gpus));
-        longest.with_label_values(&labels).set(seconds(subtree.longest_idle));
+        if gpu.is_some() || subtree.idle_gpus > 0 {
+            idle.with_label_values(&labels).set(in_units(GPU, subtree.idle_gpus));
+            longest.with_label_values(&labels).set(seconds(subtree.longest_idle));
+        }
     }
     registry
 }

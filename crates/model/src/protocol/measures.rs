@@ -57,12 +57,18 @@ pub struct Usage {
     /// How long its GPUs have computed for it, added up. Absent if they were not measured.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_time: Option<Span>,
+    /// The part of its time that `gpu_time` covers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus_seen_for: Option<Span>,
     /// In bytes, on all its GPUs together.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak_gpu_memory: Option<u64>,
     /// In bytes: the most `memory` of any look. A cgroup's `peak_memory` counts its file cache too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak_working_memory: Option<u64>,
+    /// In bytes, at its end: the kernel's peak for its largest process, which no look can miss.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub largest_process: Option<u64>,
     /// How many of its GPUs have computed for it at any time, or may have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub working_gpus: Option<u32>,

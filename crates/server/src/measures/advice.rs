@@ -19,7 +19,8 @@ type Finding = (u64, String);
 
 pub(super) fn is_due(state: JobState, attempts: u64, peaks: Peaks) -> bool {
     let least = if state == JobState::Succeeded { SEEN_IF_SUCCEEDED } else { SEEN_OTHERWISE };
-    peaks.measured_milliseconds.checked_div(attempts).is_some_and(|each| each >= least)
+    !peaks.is_incomplete
+        && peaks.measured_milliseconds.checked_div(attempts).is_some_and(|each| each >= least)
 }
 
 /// It names each resource of which half would have done.
@@ -30,7 +31,8 @@ pub(super) fn on(spec: &JobSpec, state: JobState, peaks: Peaks) -> Vec<Advice> {
         let mut findings = match resource {
             GPU => Vec::from_iter(gpus(peaks)),
             CPU => vec![cpus(peaks)],
-            _ => memory(peaks),
+            // Of a container, and of a process that runs, only samples are known.
+            _ => memory(peaks, state.is_final() && spec.image.is_none()),
         }
         .into_iter();
         if let Some((enough, ground)) =
@@ -59,16 +61,22 @@ fn cpus(Peaks { cpu, .. }: Peaks) -> Finding {
 }
 
 /// A GPU that computes little may still be needed for its memory, so only unused ones are spare.
-fn gpus(Peaks { working_gpus, .. }: Peaks) -> Option<Finding> {
+fn gpus(Peaks { working_gpus, measured_milliseconds, .. }: Peaks) -> Option<Finding> {
     let ground = match working_gpus? {
-        0 => "no task computed on a GPU".to_owned(),
-        count => format!("no task computed on more than {count} of its GPUs"),
+        // The first and last seconds of a task are not seen, and a short one may use a GPU just then.
+        0 if measured_milliseconds < SEEN_OTHERWISE => return None,
+        0 => "no task was seen to compute on a GPU".to_owned(),
+        count => format!("no task was seen to compute on more than {count} of its GPUs"),
     };
     Some((u64::from(working_gpus?) * WHOLE, ground))
 }
 
-/// The surer one first. The kernel misses no peak, but reading files fills its count to the limit.
-fn memory(Peaks { memory, memory_with_cache, ran_out_of_memory, .. }: Peaks) -> Vec<Finding> {
+/// The kernel's peak comes first, since it misses nothing. But reading files can fill it to the
+/// limit, so the second finding goes by the looks and the largest process.
+fn memory(
+    Peaks { memory, memory_with_cache, ran_out_of_memory, .. }: Peaks,
+    is_exact: bool,
+) -> Vec<Finding> {
     if ran_out_of_memory || memory == 0 {
         return Vec::new();
     }
@@ -78,10 +86,9 @@ fn memory(Peaks { memory, memory_with_cache, ran_out_of_memory, .. }: Peaks) -> 
         "no task was seen with more than {} beside its file cache, though a brief peak can be missed",
         shown(memory)
     );
-    vec![
-        (round_up(most + most / 4), format!("no task used more than {}", shown(most))),
-        (round_up(memory + memory / 2), seen),
-    ]
+    let exact = (round_up(most + most / 4), format!("no task used more than {}", shown(most)));
+    let sampled = (round_up(memory + memory / 2), seen);
+    if is_exact { vec![exact, sampled] } else { vec![sampled] }
 }
 
 /// To a size that a person would write: a power of two, or one and a half times that.
@@ -139,9 +146,13 @@ mod tests {
             (4.0, None, ""),
             (0.0, Some(0), ""),
         ] {
-            let peaks = Peaks { working_gpus, ..Peaks::default() };
+            let peaks =
+                Peaks { working_gpus, measured_milliseconds: SEEN_OTHERWISE, ..Peaks::default() };
             assert_eq!(enough(json!({"gpu": asked}), peaks), expected);
         }
+        let brief =
+            Peaks { working_gpus: Some(0), measured_milliseconds: 60_000, ..Peaks::default() };
+        assert_eq!(enough(json!({"gpu": 1}), brief), "");
     }
 
     #[test]

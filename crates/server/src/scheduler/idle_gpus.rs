@@ -18,7 +18,7 @@ const JOBS_NAMED: usize = 3;
 struct Idle {
     /// In thousandths.
     gpus: u64,
-    /// That of the ones which worked last.
+    /// For how long all of them have been.
     time: Span,
 }
 

@@ -23,13 +23,13 @@ use self::look::{Look, Subject};
 pub(super) use self::present::Present;
 use self::present::{Account, Reading};
 use self::sum::Term;
-use super::{Moment, Scheduler};
+use super::{Moment, Scheduler, ending};
 
 /// A report is stale after so many of its intervals, and the time that the next may be under way.
 const INTERVALS_SHOWN: u32 = 3;
 const TRANSIT_TIME: Duration = Duration::from_secs(2);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(600);
-/// A look is stored after so many more, or else after the longest wait.
+/// A look is due to be stored after so many more, or else after the longest wait.
 const LOOKS_PER_SAVE: u32 = 24;
 const LONGEST_UNSAVED: Duration = Duration::from_secs(120);
 
@@ -119,6 +119,11 @@ impl Scheduler {
     }
 
     pub(super) fn measure_end(&mut self, ended: &Ended, time: Time) {
+        if ending::has_run(ended) && ended.ran_for.is_none() {
+            // Its agent is of the first release.
+            return self
+                .add_peaks(ended.attempt.job, Peaks { is_incomplete: true, ..Peaks::default() });
+        }
         // A node that has lost track of an attempt has no figures for it.
         let Some(ran_for) = ended.ran_for.filter(|_| ended.usage != Usage::default()) else {
             return;

@@ -158,7 +158,8 @@ impl Scheduler {
         let details = &mut attempt.details;
         self.account_for_adoption(id, details.ended.unwrap_or(self.now));
         (details.state, details.ended, details.message) = (AttemptState::Running, None, None);
-        attempt.fate = None;
+        // Its GPUs may have worked since. If they have not, the next look stops it again.
+        (attempt.fate, attempt.idle_stop) = (None, None);
         if let Err(unknown) = self.open(id, attempt) {
             self.disagree(unknown.to_string());
         }

@@ -43,6 +43,7 @@ pub(crate) fn look(attempt: AttemptId, times: [u64; 3], memory: u64) -> AttemptM
         peak_gpu_memory: Some(GIB),
         peak_working_memory: Some(memory),
         working_gpus: Some(1),
+        ..Usage::default()
     };
     AttemptMeasure { attempt, ran_for, memory, usage, gpu_memory: Some(GIB), gpus_idle_for: None }
 }
@@ -244,6 +245,22 @@ async fn busy_hours_are_counted_once_across_restarts_losses_and_adoptions() {
     assert_eq!(busy_minutes(&cluster).await, [13.0, 4.0]);
     let later = cluster.list::<QueueUsage>("/usage").await.remove(0);
     assert_eq!(later.measured_gpu_hours, all.measured_gpu_hours);
+}
+
+#[tokio::test]
+async fn gpu_hours_that_an_absent_agent_did_not_see_are_not_counted_as_measured() {
+    let cluster = Cluster::start().await;
+    let mut agent = Agent::join(&cluster, node("n1", &[])).await;
+    let id = cluster.submit(gpu_tasks(1)).await;
+    let attempt = agent.started().await.attempt;
+    eventually(async || cluster.list::<QueueUsage>("/usage").await.pop()).await;
+    let mut end = last_look(look(attempt, [40, 10, 10], GIB));
+    end.usage.gpus_seen_for = Some(Span::from_seconds(10));
+    agent.end(end).await;
+    cluster.until(id, JobState::Succeeded).await;
+    let usage = cluster.list::<QueueUsage>("/usage").await.remove(0);
+    let part = usage.measured_gpu_hours.unwrap().held / usage.gpu_hours;
+    assert!((part - 0.25).abs() < 0.01, "{usage:?}");
 }
 
 #[tokio::test]

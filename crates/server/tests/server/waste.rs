@@ -1,11 +1,11 @@
 //! Idle GPUs, and jobs that ask for far more than they use.
 
 use allot_model::api::{AttemptState, ConcernCode, Overview};
-use allot_model::protocol::{AttemptMeasure, Interruption, Order};
+use allot_model::protocol::{AttemptMeasure, Ended, Exit, Interruption, Order};
 use allot_model::{AttemptId, JobId, JobState, Span};
 use serde_json::{Value, json};
 
-use crate::agent::{Agent, interrupted};
+use crate::agent::{Agent, ended, interrupted};
 use crate::cluster::Cluster;
 use crate::measures::{SELDOM, last_look, look, node, over_time, report, two_starts};
 
@@ -75,6 +75,21 @@ async fn an_idle_gpu_needs_attention_and_its_task_ends_only_where_its_queue_says
 }
 
 #[tokio::test]
+async fn a_task_that_is_adopted_is_judged_anew() {
+    let (mut cluster, mut agent) = cluster().await;
+    let job = cluster.submit(job("strict.made")).await;
+    let attempt = agent.started().await.attempt;
+    report(&mut agent, SELDOM, &[idle(attempt, 20)]).await;
+    cluster.lose_all_nodes().await;
+    let mut agent = Agent::join(&cluster, node("n1", &[attempt])).await;
+    report(&mut agent, SELDOM, &[idle(attempt, 0)]).await;
+    assert!(all_run(&cluster, job).await);
+    // Had the old order been kept, this would be a failure.
+    agent.end(interrupted(attempt, Interruption::Stopped)).await;
+    assert_eq!(agent.started().await.attempt.attempt, 2);
+}
+
+#[tokio::test]
 async fn a_gang_ends_only_when_all_its_tasks_are_seen_to_be_idle() {
     let (cluster, mut agent) = cluster().await;
     let mut gang = job("strict.made");
@@ -110,14 +125,48 @@ async fn a_job_is_told_what_would_have_done_while_it_runs_and_afterwards() {
     assert_eq!(advice().await, [""; 0]);
 
     let expected = [
-        "gpu=1 would have done in place of 2: no task computed on more than 1 of its GPUs",
+        "gpu=1 would have done in place of 2: no task was seen to compute on more than 1 of its GPUs",
         "cpu=1 would have done in place of 4: no task used more than 0.9",
         "memory=3Gi would have done in place of 32Gi: no task used more than 2048Mi",
     ];
     let later = look(attempt, [3600, 1800, 3600], 1 << 30);
     report(&mut agent, SELDOM, std::slice::from_ref(&later)).await;
-    assert_eq!(advice().await, expected.map(|message| format!("so far, {message}")));
+    let so_far = advice().await;
+    assert_eq!(so_far[..2], expected.map(|message| format!("so far, {message}"))[..2]);
+    assert!(so_far[2].ends_with("a brief peak can be missed"), "{so_far:?}");
     agent.end(last_look(later)).await;
     cluster.until(job, JobState::Succeeded).await;
     assert_eq!(advice().await, expected);
+}
+
+#[tokio::test]
+async fn no_advice_rests_on_what_the_looks_have_missed() {
+    let (cluster, mut agent) = cluster().await;
+    let seen = |attempt| last_look(look(attempt, [3600, 60, 60], 1 << 30));
+    let peak_between_looks = |attempt| {
+        let mut end = seen(attempt);
+        (end.usage.peak_memory, end.usage.largest_process) = (30 << 30, Some(30 << 30));
+        end
+    };
+    let gpus_unseen = |attempt| {
+        let mut end = seen(attempt);
+        end.usage.working_gpus = None;
+        end
+    };
+    let of_first_release = |attempt| ended(attempt, Exit::Code(0));
+    let seconds: [&dyn Fn(AttemptId) -> Ended; 3] =
+        [&peak_between_looks, &gpus_unseen, &of_first_release];
+    for (second, expected) in
+        seconds.into_iter().zip([&["gpu", "cpu"][..], &["cpu", "memory"], &[]])
+    {
+        let resources = json!({"cpu": 4, "gpu": 2, "memory": "32Gi"});
+        let job = cluster.submit(json!({"queue": "lax", "tasks": 2, "resources": resources})).await;
+        for end in [&seen, second] {
+            let attempt = agent.started().await.attempt;
+            agent.end(end(attempt)).await;
+        }
+        cluster.until(job, JobState::Succeeded).await;
+        let advice = over_time(&cluster, job, "").await.advice;
+        assert_eq!(Vec::from_iter(advice.iter().map(|it| &*it.resource)), expected);
+    }
 }

@@ -14,6 +14,8 @@ pub struct Tally {
     pub cpu_time: Span,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpu_time: Option<Span>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpus_seen_for: Option<Span>,
     pub peaks: Peaks,
 }
 
@@ -25,9 +27,9 @@ pub struct Peaks {
     pub cpu: u64,
     /// In bytes. It leaves out the file cache, except for an attempt that was never looked at.
     pub memory: u64,
-    /// With the file cache, and with what came and went between two looks, where the kernel counts that.
+    /// With the file cache. For a process that has ended it is the kernel's count, and misses nothing.
     pub memory_with_cache: u64,
-    /// How many of its GPUs have computed at any time.
+    /// How many of its GPUs have computed at any time, or may have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub working_gpus: Option<u32>,
     /// In bytes.
@@ -37,6 +39,9 @@ pub struct Peaks {
     pub measured_milliseconds: u64,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub ran_out_of_memory: bool,
+    /// An attempt has run on a node that does not measure.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_incomplete: bool,
 }
 
 impl Peaks {
@@ -51,6 +56,7 @@ impl Peaks {
                 .measured_milliseconds
                 .saturating_add(other.measured_milliseconds),
             ran_out_of_memory: self.ran_out_of_memory || other.ran_out_of_memory,
+            is_incomplete: self.is_incomplete || other.is_incomplete,
         };
     }
 

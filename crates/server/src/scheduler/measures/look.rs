@@ -69,20 +69,22 @@ impl Look {
             working_gpus: usage.working_gpus,
             gpu_memory: usage.peak_gpu_memory,
             measured_milliseconds: (ran_for - before.ran_for).milliseconds(),
-            ran_out_of_memory: false,
+            ..Peaks::default()
         });
-        // After a leap of the date, the time between is no use that anybody has seen.
+        // If the date has leapt forward, the time that it skipped must not count as held and unused.
         let from = before.time.max(time - (ran_for - before.ran_for) - CLOCK_SLACK);
         let times = |amount: u64, span: Span| amount as f64 * span.milliseconds() as f64;
         let used = MeasuredUse {
             cpu_busy: times(WHOLE, cpu_gain),
             cpu_held: times(demand.cpu, time - from),
             gpu_busy: gpu_gain.map_or(0.0, |gain| times(WHOLE, gain)),
-            gpu_held: gpu_gain.map_or(0.0, |_| times(demand.gpu, time - from)),
+            gpu_held: gpu_gain.map_or(0.0, |_| {
+                times(demand.gpu, time - from) * part_seen(&before, &usage, ran_for)
+            }),
         };
-        let Usage { cpu_time, gpu_time, .. } = usage;
+        let Usage { cpu_time, gpu_time, gpus_seen_for, .. } = usage;
         Self {
-            tally: Tally { time, ran_for, cpu_time, gpu_time, peaks },
+            tally: Tally { time, ran_for, cpu_time, gpu_time, gpus_seen_for, peaks },
             stretch: Stretch { from, until: time, used },
             usage,
             cpu_rate,
@@ -102,8 +104,11 @@ impl Look {
         // Only looks see GPUs, so an end mostly repeats the last one's count.
         usage.gpu_time.take_if(|count| before.is_some_and(|it| it.gpu_time == Some(*count)));
         let mut look = Self::new(subject, before, time, ran_for, usage);
+        let seen = look.usage.peak_working_memory.unwrap_or(look.usage.peak_memory);
         look.tally.peaks.include(Peaks {
-            memory: look.usage.peak_working_memory.unwrap_or(look.usage.peak_memory),
+            // GPUs that were never seen may all have worked.
+            working_gpus: look.usage.working_gpus.or(u32::try_from(subject.demand.devices()).ok()),
+            memory: seen.max(look.usage.largest_process.unwrap_or(0)),
             ran_out_of_memory: matches!(ended.interruption, Some(Interruption::OutOfMemory { .. })),
             ..Peaks::default()
         });
@@ -137,7 +142,8 @@ fn bounded(usage: Usage, ran_for: Span, demand: Demand) -> Usage {
         gpu_time: gpu_time.map(|time| time.min(most(demand.devices()))),
         peak_gpu_memory: usage.peak_gpu_memory.map(|bytes| bytes.min(MOST_BYTES)),
         peak_working_memory: usage.peak_working_memory.map(|bytes| bytes.min(MOST_BYTES)),
-        working_gpus: usage.working_gpus,
+        largest_process: usage.largest_process.map(|bytes| bytes.min(MOST_BYTES)),
+        ..usage
     }
 }
 
@@ -146,6 +152,14 @@ fn bounded(usage: Usage, ran_for: Span, demand: Demand) -> Usage {
 fn gains(before: &Tally, usage: &Usage) -> (Span, Option<Span>) {
     let gpu_times = before.gpu_time.zip(usage.gpu_time).filter(|(earlier, now)| earlier <= now);
     (usage.cpu_time - before.cpu_time, gpu_times.map(|(earlier, now)| now - earlier))
+}
+
+/// In what part of the time since `before` its GPUs were seen. An agent that was away saw nothing.
+fn part_seen(before: &Tally, usage: &Usage, ran_for: Span) -> f64 {
+    let Some(seen) = usage.gpus_seen_for else { return 1.0 };
+    let (seen, passed) =
+        (seen - before.gpus_seen_for.unwrap_or_default(), ran_for - before.ran_for);
+    if seen >= passed { 1.0 } else { seen.milliseconds() as f64 / passed.milliseconds() as f64 }
 }
 
 /// In thousandths.

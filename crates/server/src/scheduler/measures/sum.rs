@@ -79,7 +79,9 @@ impl Sum {
         self.memory.change(Some(measured.memory), sign);
         self.gpu.change(measured.gpu, sign);
         self.gpu_memory.change(measured.gpu_memory, sign);
-        self.gpus.change(Some(*gpus).filter(|gpus| *gpus > 0), sign);
+        // A MIG instance is no `gpu`, and shows only by its memory. It may well be working.
+        let has_any = *gpus > 0 || measured.gpu_memory.is_some();
+        self.gpus.change(has_any.then_some(*gpus), sign);
         if let Some(idle_for) = measured.gpus_idle_for {
             self.idle_gpus.change(Some(*gpus), sign);
             let tasks = self.idle_times.entry(idle_for).or_default();
