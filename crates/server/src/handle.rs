@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::turns::{Read, TURN, Turns};
 use crate::clock::Clock;
-use crate::scheduler::{Measure, Round, Scheduler};
+use crate::scheduler::{Observation, Round, Scheduler};
 
 /// Senders wait when this many commands, or reads, do.
 const INBOX_SIZE: usize = 1024;
@@ -222,15 +222,15 @@ impl Worker {
 
     fn take_round(&mut self) -> (Round, Vec<Answer>) {
         let mut round = self.scheduler.take_round();
-        for measure in std::mem::take(&mut round.measures) {
-            match measure {
-                Measure::Events(batch) => self.metrics.observe(&round.changes.events[batch]),
-                Measure::FirstStart { queue, waited } => self.metrics.started(&queue, waited),
-                Measure::Eviction { held, reason, ran } => {
+        for observation in std::mem::take(&mut round.observations) {
+            match observation {
+                Observation::Events(batch) => self.metrics.observe(&round.changes.events[batch]),
+                Observation::FirstStart { queue, waited } => self.metrics.started(&queue, waited),
+                Observation::Eviction { held, reason, ran } => {
                     self.metrics.evicted(&held.queue, reason, held.cpu, held.gpu, ran);
                 }
-                Measure::RecordSetAside => self.metrics.set_aside(),
-                Measure::Disagreement => self.metrics.disagreed(),
+                Observation::RecordSetAside => self.metrics.set_aside(),
+                Observation::Disagreement => self.metrics.disagreed(),
             }
         }
         (round, std::mem::take(&mut self.answers))

@@ -58,7 +58,7 @@ pub(crate) use self::moment::{Moment, Now};
 use self::nodes::Node;
 pub(crate) use self::outgoing::{Assignment, Outgoing};
 pub(crate) use self::reports::News;
-pub(crate) use self::round::{Connection, Effect, Measure, Presence, Round};
+pub(crate) use self::round::{Connection, Effect, Observation, Presence, Round};
 use self::unusable::Unusable;
 use crate::footprint::Footprints;
 

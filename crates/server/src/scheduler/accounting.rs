@@ -7,7 +7,7 @@ use allot_model::{
 };
 use allot_store::{AttemptRecord, Holding};
 
-use super::{Measure, Scheduler};
+use super::{Observation, Scheduler};
 
 /// For each of a job's groups: its first task, and what each of its tasks holds.
 pub(super) struct Demands(Box<[(u32, Demand)]>);
@@ -71,7 +71,7 @@ impl Scheduler {
             return;
         }
         let first = self.round.changes.events.len();
-        self.round.measures.push(Measure::Events(first..first + events.len()));
+        self.round.observations.push(Observation::Events(first..first + events.len()));
         self.round.changes.counters.last_event += events.len() as u64;
         self.round.changes.events.extend(events);
     }
@@ -80,7 +80,7 @@ impl Scheduler {
         let (Some(holding), Some(job)) = (self.holding(id), self.jobs.get(&id.job)) else { return };
         if id.attempt == 1 {
             let (queue, waited) = (holding.queue.clone(), started - job.record.summary.submitted);
-            self.round.measures.push(Measure::FirstStart { queue, waited });
+            self.round.observations.push(Observation::FirstStart { queue, waited });
         }
         self.round.changes.usage.begin(started, holding);
     }
@@ -97,7 +97,11 @@ impl Scheduler {
         let (Some(holding), Some(ended)) = (self.holding(id), details.ended) else { return };
         if let (AttemptState::Evicted, Some(eviction)) = (details.state, &details.eviction) {
             let (held, ran) = (holding.clone(), ended - details.started);
-            self.round.measures.push(Measure::Eviction { held, reason: eviction.reason, ran });
+            self.round.observations.push(Observation::Eviction {
+                held,
+                reason: eviction.reason,
+                ran,
+            });
         }
         self.round.changes.usage.end(ended, holding);
     }

@@ -3,7 +3,7 @@
 use allot_model::api::{Concern, ConcernCode};
 use allot_store::{Damage, Subject};
 
-use super::{Measure, Scheduler};
+use super::{Observation, Scheduler};
 
 const MOST_KEPT: usize = 100;
 /// In the audit list, where no token is 0.
@@ -17,7 +17,7 @@ impl Scheduler {
     /// The server goes on, since one job's fault must not stop all others. A restart mends it.
     pub(super) fn disagree(&mut self, about: String) {
         tracing::error!(about, "the server and its engine disagree, which is a bug");
-        self.round.measures.push(Measure::Disagreement);
+        self.round.observations.push(Observation::Disagreement);
         let message =
             format!("the server disagrees with its engine, and should be restarted: {about}");
         self.raise(Concern {
@@ -55,7 +55,7 @@ impl Scheduler {
         };
         let message = format!("set aside the record of {subject}, so {consequence}: {cause}");
         tracing::error!(what = message, "a stored record is of no use");
-        self.round.measures.push(Measure::RecordSetAside);
+        self.round.observations.push(Observation::RecordSetAside);
         self.note_action(THE_SERVER.into(), 0, message.clone());
         self.raise(Concern { code, message, node, queue: None, job });
         self.round.changes.set_aside.push(damage);

@@ -18,11 +18,11 @@ use allot_model::{AttemptId, JobId, Name, Time};
 use allot_store::Peaks;
 
 pub(super) use self::diary::Diary;
-use self::diary::{Key, Page};
+use self::diary::{Excerpt, Key};
 use self::look::{Look, Subject};
 pub(super) use self::present::Present;
 use self::present::{Account, Reading};
-use self::sum::Term;
+use self::sum::Summand;
 use super::{Moment, Scheduler, ending};
 
 /// A report is stale after so many of its intervals, and the time that the next may be under way.
@@ -72,7 +72,7 @@ impl Scheduler {
                 partition: summary.partition.clone(),
                 user: summary.user.clone(),
             },
-            term: Term { measured, gpus: subject.demand.gpu },
+            summand: Summand { measured, gpus: subject.demand.gpu },
             usage: look.usage,
         };
         self.diary.note(id, &look, is_alone, due);
@@ -111,8 +111,8 @@ impl Scheduler {
 
     pub(super) fn save_measures(&mut self, id: AttemptId) {
         self.diary.extend_attempt(id, self.now, self.present.of_attempt(id));
-        let Some(page) = self.diary.take_page(id) else { return };
-        self.save_page(id, page);
+        let Some(excerpt) = self.diary.take_excerpt(id) else { return };
+        self.save_excerpt(id, excerpt);
         if let Some(record) = self.attempts.get(&id) {
             self.round.changes.attempts.insert(id, record.clone());
         }
@@ -162,12 +162,12 @@ impl Scheduler {
     /// The caller must put the attempt's record into the round.
     fn stop_measuring(&mut self, id: AttemptId) {
         self.show(id, None);
-        if let Some(page) = self.diary.close_attempt(id) {
-            self.save_page(id, page);
+        if let Some(excerpt) = self.diary.close_attempt(id) {
+            self.save_excerpt(id, excerpt);
         }
     }
 
-    fn save_page(&mut self, id: AttemptId, Page { tally, stretch, series }: Page) {
+    fn save_excerpt(&mut self, id: AttemptId, Excerpt { tally, stretch, series }: Excerpt) {
         if let Some((holding, stretch)) = self.holding(id).zip(stretch) {
             self.round.changes.usage.measure(holding, stretch);
         }

@@ -13,7 +13,7 @@ pub(crate) struct Round {
     pub(crate) changes: Changes,
     /// To be carried out in order, and only once `changes` are stored.
     pub(crate) effects: Vec<Effect>,
-    pub(crate) measures: Vec<Measure>,
+    pub(crate) observations: Vec<Observation>,
 }
 
 pub(crate) enum Effect {
@@ -35,7 +35,7 @@ pub(crate) enum Presence {
 }
 
 /// Something for the metrics to count.
-pub(crate) enum Measure {
+pub(crate) enum Observation {
     /// The places, among the round's events, of those that one batch of decisions gave.
     Events(Range<usize>),
     FirstStart {

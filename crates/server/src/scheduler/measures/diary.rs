@@ -51,7 +51,7 @@ struct JobEntry {
 }
 
 /// What is to be stored of an attempt. The tally and the stretch must share a commit.
-pub(super) struct Page {
+pub(super) struct Excerpt {
     pub(super) tally: Tally,
     pub(super) stretch: Option<Stretch>,
     pub(super) series: Option<Series>,
@@ -123,7 +123,7 @@ impl Diary {
         self.agenda.first().map(|(due, _)| self.paused_until.max(*due))
     }
 
-    /// Some of the entries whose time has come. The caller takes each one's page or series.
+    /// Some of the entries whose time has come. The caller takes each one's excerpt or series.
     pub(super) fn begin_save(&mut self, now: Moment) -> Vec<Key> {
         if self.next_save().is_none_or(|next| now < next) {
             return Vec::new();
@@ -136,13 +136,13 @@ impl Diary {
     }
 
     /// From now on it counts as stored.
-    pub(super) fn take_page(&mut self, id: AttemptId) -> Option<Page> {
+    pub(super) fn take_excerpt(&mut self, id: AttemptId) -> Option<Excerpt> {
         let entry = self.attempts.get_mut(&id)?;
         if let Some(due) = entry.due.take() {
             self.agenda.remove(&(due, Key::Attempt(id)));
         }
         let (stretch, series) = (entry.unsaved.take(), entry.series.as_deref().cloned());
-        Some(Page { tally: entry.tally, stretch, series })
+        Some(Excerpt { tally: entry.tally, stretch, series })
     }
 
     /// From now on it counts as stored.
@@ -154,15 +154,15 @@ impl Diary {
         Some(entry.series.clone())
     }
 
-    /// Gives its last page.
-    pub(super) fn close_attempt(&mut self, id: AttemptId) -> Option<Page> {
-        let page = self.take_page(id)?;
+    /// Gives its last excerpt.
+    pub(super) fn close_attempt(&mut self, id: AttemptId) -> Option<Excerpt> {
+        let excerpt = self.take_excerpt(id)?;
         self.attempts.remove(&id);
         if let Some(job) = self.jobs.get_mut(&id.job) {
-            let own = page.tally.peaks.measured_milliseconds;
+            let own = excerpt.tally.peaks.measured_milliseconds;
             job.running_milliseconds = job.running_milliseconds.saturating_sub(own);
         }
-        Some(page)
+        Some(excerpt)
     }
 
     /// Gives its whole series.

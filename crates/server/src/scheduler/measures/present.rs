@@ -7,7 +7,7 @@ use allot_model::api::{Attempt, Measured, QueueMeasured};
 use allot_model::protocol::{GpuMeasure, Usage};
 use allot_model::{AttemptId, JobId, Name, Span};
 
-use super::sum::{Sum, Term};
+use super::sum::{Sum, Summand};
 use crate::scheduler::Moment;
 
 /// A node cannot make the server keep more than this many.
@@ -31,7 +31,7 @@ pub(in crate::scheduler) struct Present {
 pub(super) struct Reading {
     pub(super) node: Name,
     pub(super) account: Account,
-    pub(super) term: Term,
+    pub(super) summand: Summand,
     pub(super) usage: Usage,
 }
 
@@ -49,7 +49,7 @@ struct NodeReport {
 
 impl Present {
     pub(in crate::scheduler) fn of_attempt(&self, id: AttemptId) -> Option<Measured> {
-        self.readings.get(&id).map(|reading| reading.term.measured)
+        self.readings.get(&id).map(|reading| reading.summand.measured)
     }
 
     pub(in crate::scheduler) fn of_job(&self, job: JobId) -> Option<Measured> {
@@ -67,7 +67,7 @@ impl Present {
     /// Each attempt whose GPUs are idle, with for how long, and how many thousandths they are.
     pub(in crate::scheduler) fn idle(&self) -> impl Iterator<Item = (AttemptId, Span, u64)> {
         self.idle.iter().filter_map(|id| {
-            let Term { measured, gpus } = self.readings.get(id)?.term;
+            let Summand { measured, gpus } = self.readings.get(id)?.summand;
             Some((*id, measured.gpus_idle_for?, gpus))
         })
     }
@@ -91,31 +91,31 @@ impl Present {
             let Usage { cpu_time, peak_memory, gpu_time, peak_gpu_memory, .. } = reading.usage;
             (attempt.cpu_time, attempt.peak_memory) = (Some(cpu_time), Some(peak_memory));
             (attempt.gpu_time, attempt.peak_gpu_memory) = (gpu_time, peak_gpu_memory);
-            attempt.measured = Some(reading.term.measured);
+            attempt.measured = Some(reading.summand.measured);
         }
         attempt
     }
 
     /// Replaces the attempt's reading, or with `None` withdraws it.
     pub(super) fn set(&mut self, id: AttemptId, reading: Option<Reading>) {
-        if reading.as_ref().is_some_and(|it| it.term.measured.gpus_idle_for.is_some()) {
+        if reading.as_ref().is_some_and(|it| it.summand.measured.gpus_idle_for.is_some()) {
             self.idle.insert(id);
         } else {
             self.idle.remove(&id);
         }
         let earlier = match reading {
             Some(reading) => {
-                self.by_job.entry(id.job).or_default().add(&reading.term);
-                self.by_node.entry(reading.node.clone()).or_default().add(&reading.term);
-                self.by_account.entry(reading.account.clone()).or_default().add(&reading.term);
+                self.by_job.entry(id.job).or_default().add(&reading.summand);
+                self.by_node.entry(reading.node.clone()).or_default().add(&reading.summand);
+                self.by_account.entry(reading.account.clone()).or_default().add(&reading.summand);
                 self.readings.insert(id, Box::new(reading))
             }
             None => self.readings.remove(&id),
         };
         if let Some(earlier) = earlier {
-            take_away(&mut self.by_job, &id.job, &earlier.term);
-            take_away(&mut self.by_node, &earlier.node, &earlier.term);
-            take_away(&mut self.by_account, &earlier.account, &earlier.term);
+            take_away(&mut self.by_job, &id.job, &earlier.summand);
+            take_away(&mut self.by_node, &earlier.node, &earlier.summand);
+            take_away(&mut self.by_account, &earlier.account, &earlier.summand);
         }
     }
 
@@ -142,9 +142,9 @@ impl Present {
     }
 }
 
-fn take_away<K: Ord>(sums: &mut BTreeMap<K, Sum>, key: &K, term: &Term) {
+fn take_away<K: Ord>(sums: &mut BTreeMap<K, Sum>, key: &K, summand: &Summand) {
     let Some(sum) = sums.get_mut(key) else { return };
-    sum.take_away(term);
+    sum.take_away(summand);
     if sum.is_empty() {
         sums.remove(key);
     }

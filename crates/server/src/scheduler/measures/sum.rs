@@ -7,13 +7,13 @@ use allot_model::api::{Gauge, Measured};
 
 /// One attempt's part in a sum.
 #[derive(Clone, Copy)]
-pub(super) struct Term {
+pub(super) struct Summand {
     pub(super) measured: Measured,
     /// In thousandths, whether or not they can be measured.
     pub(super) gpus: u64,
 }
 
-/// It is exactly the terms that have been added and not taken away. No total can overflow.
+/// It is exactly the summands that have been added and not taken away. No total can overflow.
 #[derive(Default)]
 pub(super) struct Sum {
     cpu: Gauges,
@@ -35,24 +35,24 @@ struct Gauges {
 
 #[derive(Default)]
 struct Total {
-    terms: i32,
+    summands: i32,
     amount: i128,
 }
 
 impl Sum {
-    pub(super) fn add(&mut self, term: &Term) {
-        self.change(term, 1);
+    pub(super) fn add(&mut self, summand: &Summand) {
+        self.change(summand, 1);
     }
 
-    pub(super) fn take_away(&mut self, term: &Term) {
-        self.change(term, -1);
+    pub(super) fn take_away(&mut self, summand: &Summand) {
+        self.change(summand, -1);
     }
 
-    /// `None` if it has no term.
+    /// `None` if it has no summand.
     pub(super) fn measured(&self) -> Option<Measured> {
-        let all_are_idle = self.idle_gpus.terms == self.gpus.terms;
+        let all_are_idle = self.idle_gpus.summands == self.gpus.summands;
         Some(Measured {
-            tasks: self.cpu.busy.terms.unsigned_abs(),
+            tasks: self.cpu.busy.summands.unsigned_abs(),
             cpu: self.cpu.get()?,
             memory: self.memory.get()?,
             gpu: self.gpu.get(),
@@ -62,7 +62,7 @@ impl Sum {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.cpu.busy.terms == 0
+        self.cpu.busy.summands == 0
     }
 
     /// In thousandths.
@@ -74,7 +74,7 @@ impl Sum {
         self.idle_times.keys().next_back().copied().unwrap_or_default()
     }
 
-    fn change(&mut self, Term { measured, gpus }: &Term, sign: i32) {
+    fn change(&mut self, Summand { measured, gpus }: &Summand, sign: i32) {
         self.cpu.change(Some(measured.cpu), sign);
         self.memory.change(Some(measured.memory), sign);
         self.gpu.change(measured.gpu, sign);
@@ -107,12 +107,12 @@ impl Gauges {
 impl Total {
     fn change(&mut self, amount: Option<u64>, sign: i32) {
         if let Some(amount) = amount {
-            self.terms += sign;
+            self.summands += sign;
             self.amount += i128::from(sign) * i128::from(amount);
         }
     }
 
     fn get(&self) -> Option<u64> {
-        (self.terms > 0).then(|| self.amount.try_into().unwrap_or(u64::MAX))
+        (self.summands > 0).then(|| self.amount.try_into().unwrap_or(u64::MAX))
     }
 }
