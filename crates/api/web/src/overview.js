@@ -81,7 +81,7 @@ export async function overview({ query: { partition = "", queue, span = "1h" } }
         "div.pair",
         { key: "charts" },
         card(
-          "Use by queue",
+          "Held by queue",
           choice("Resource", words.resourceOptions(resources), resource, (resource) =>
             adjust({ resource }),
           ),

@@ -22,7 +22,7 @@ const open = async (...words) => visit(await cluster.allot(["open", ...words]));
 test("a link signs in once, and leaves neither its code nor the token behind", async () => {
   const link = await cluster.allot(["open"]);
   const page = await visit(link);
-  await sees(page, "Use by queue");
+  await sees(page, "Held by queue");
   assert.equal(page.url(), `${cluster.url}/#/`);
   assert.ok(!JSON.stringify(await page.context().storageState()).includes(cluster.token));
   assert.deepEqual(await page.context().cookies(), []);
@@ -171,7 +171,7 @@ test("no view is wider than a phone, and each is dark when the system is", async
     viewport: { width: 360, height: 740 },
     colorScheme: "dark",
   });
-  await sees(page, "Use by queue");
+  await sees(page, "Held by queue");
   for (const [path, title] of Object.entries({
     queues: "Queues",
     nodes: "Nodes",
@@ -207,7 +207,7 @@ test("it says when the server is away, and goes on after a restart with no line 
 
 test("what only Kubernetes answers is shown: namespaces, records and other schedulers", async () => {
   const page = await open();
-  await sees(page, "Use by queue");
+  await sees(page, "Held by queue");
   const amend = (route, change) =>
     page.route(`**/api/v1/${route}*`, async (asked) => {
       const json = await (await asked.fetch()).json();
