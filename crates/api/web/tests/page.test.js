@@ -142,7 +142,7 @@ test("jobs are searched and paged by keyboard, and the address keeps the place",
   });
   await cluster.submit(Array.from({ length: 60 }, job));
   const page = await open();
-  await sees(page, "more jobs suit no node");
+  await sees(page, "more jobs cannot start");
   await page.getByRole("link", { name: "Jobs", exact: true }).press("Enter");
   await sees(page, "sweep-59");
   await page.keyboard.press("/");
