@@ -84,7 +84,9 @@ fn stages(
     let mut stages = BTreeMap::<Stage, Vec<Batch>>::new();
     for (index, task) in job.list("job.tasks")?.iter().enumerate() {
         let (stage, batch) = batch(task).map_err(|cause| format!("job.tasks[{index}]: {cause}"))?;
-        task.text("container.host").into_iter().for_each(|host| cluster.add_host(host));
+        if let Some(host) = task.text("container.host") {
+            cluster.add_host(host);
+        }
         *containers += batch.count;
         if *containers > MAX_CONTAINERS {
             return Err(format!("a trace has at most {MAX_CONTAINERS} containers"));
@@ -170,7 +172,9 @@ fn add_copies(
                 Arc::make_mut(&mut stage.spec).after.clone_from(&maps);
             }
             let name = log.add(line, stage)?;
-            maps.extend((!is_reduce).then(|| JobReference(name.to_string())));
+            if !is_reduce {
+                maps.push(JobReference(name.to_string()));
+            }
         }
     }
     Ok(())
@@ -182,7 +186,9 @@ fn tasks(mut batches: Vec<Batch>) -> (JobSpec, Arc<[Span]>) {
     let (mut places, mut sizes) = (BTreeMap::new(), Vec::<(&Resources, Vec<Span>)>::new());
     for batch in &batches {
         let place = *places.entry(&batch.resources).or_insert(sizes.len());
-        sizes.extend((place == sizes.len()).then(|| (&batch.resources, Vec::new())));
+        if place == sizes.len() {
+            sizes.push((&batch.resources, Vec::new()));
+        }
         sizes[place].1.extend(std::iter::repeat_n(batch.runtime, batch.count as usize));
     }
     let group = |(index, (resources, runtimes)): (usize, &(&Resources, Vec<Span>))| GroupSpec {

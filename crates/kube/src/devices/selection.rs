@@ -183,7 +183,9 @@ impl Verdicts {
         let mut facts = BTreeSet::from_iter(self.failure.is_some().then_some(Fact::Fails));
         for item in self.picked(shelf).filter(|item| !item.device.is_left_alone) {
             facts.insert(Fact::Picks(item.resource.cloned()));
-            facts.extend(shelf.is_networked().then_some(Fact::PicksNetworked));
+            if shelf.is_networked() {
+                facts.insert(Fact::PicksNetworked);
+            }
         }
         facts
     }

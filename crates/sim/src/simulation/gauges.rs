@@ -14,8 +14,12 @@ impl Simulation<'_> {
     /// A node has come up (1) or gone down (-1).
     pub(super) fn gauge_node(&mut self, node: usize, sign: i128) {
         let node = &self.workload.nodes[node].spec;
-        self.shortfalls.iter_mut().for_each(|gauge| gauge.count_node(self.now, node, sign));
-        self.timeline.iter_mut().for_each(|gauge| gauge.count_node(self.now, node, sign));
+        if let Some(gauge) = &mut self.shortfalls {
+            gauge.count_node(self.now, node, sign);
+        }
+        if let Some(gauge) = &mut self.timeline {
+            gauge.count_node(self.now, node, sign);
+        }
     }
 
     /// An attempt has started (1) or ended (-1).
@@ -28,8 +32,12 @@ impl Simulation<'_> {
         let Some(asked) = self.records[index(job)].demands(spec).nth(spec.group_of(task).0) else {
             return;
         };
-        self.shortfalls.iter_mut().for_each(|gauge| gauge.count_task(now, place, asked, sign));
-        self.timeline.iter_mut().for_each(|gauge| gauge.count_task(now, place, asked, sign));
+        if let Some(gauge) = &mut self.shortfalls {
+            gauge.count_task(now, place, asked, sign);
+        }
+        if let Some(gauge) = &mut self.timeline {
+            gauge.count_task(now, place, asked, sign);
+        }
     }
 
     /// Counts the job's waiting tasks anew. Only those that wait for room are a backlog.
@@ -51,7 +59,11 @@ impl Simulation<'_> {
         let more =
             i128::from(waiting) - i128::from(std::mem::replace(&mut record.waiting, waiting));
         let Some(place) = record.place.as_ref().filter(|_| more != 0) else { return };
-        self.shortfalls.iter_mut().for_each(|gauge| gauge.count_waiting(now, place, more));
-        self.timeline.iter_mut().for_each(|gauge| gauge.count_waiting(now, place, more));
+        if let Some(gauge) = &mut self.shortfalls {
+            gauge.count_waiting(now, place, more);
+        }
+        if let Some(gauge) = &mut self.timeline {
+            gauge.count_waiting(now, place, more);
+        }
     }
 }

@@ -60,7 +60,9 @@ pub(super) async fn run(caller: Caller, options: Options, operands: Vec<String>)
         (choice::references(options.list("jobs"))?, Choice::read(&options, site, client).await?);
     if references.is_empty() && choice.users.is_empty() && !options.has("allusers") {
         let identity = choice::identity(client).await?;
-        choice.users.extend((!identity.admin).then(|| identity.user.to_string()));
+        if !identity.admin {
+            choice.users.push(identity.user.to_string());
+        }
     }
     let period = Period::read(&options, !references.is_empty())?;
     let mut jobs = match &references[..] {

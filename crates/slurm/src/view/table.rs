@@ -79,7 +79,7 @@ impl<T> Field<T> {
         (self.value)(row, site)
     }
 
-    pub(crate) fn has_letter(&self, letter: char) -> bool {
+    fn has_letter(&self, letter: char) -> bool {
         self.names.split(' ').any(|name| name.len() == 1 && name.starts_with(letter))
     }
 

@@ -61,7 +61,9 @@ impl Properties {
             if let Some(loser) = loser {
                 notes.add(&loser, "another value takes its place");
             }
-            finals.extend(is_final.then_some(key));
+            if is_final {
+                finals.insert(key);
+            }
         }
         notes.rest(&mut file, AT_THE_TOP);
         if !has_own {

@@ -66,7 +66,9 @@ pub(super) struct Defaults {
 impl Defaults {
     pub(super) fn take(global: &mut Entry, notes: &mut Notes) -> Self {
         let running = global.take("max-parallel-apps");
-        running.iter().for_each(|running| notes.add(running, NOT_FOR_THE_ROOT));
+        if let Some(running) = &running {
+            notes.add(running, NOT_FOR_THE_ROOT);
+        }
         Self {
             user_factor: notes.take(global, FACTOR_KEY, FACTOR).unwrap_or(1.0),
             user_floor: take_user_floor(global, true, notes).unwrap_or(100.0),
@@ -175,7 +177,9 @@ fn take_by_label(
     let written = entry.take_all(|own| partition_of(own).is_some());
     let vectors = written.into_iter().filter_map(|own| {
         let partition = partition_of(&own.key)?;
-        labels.extend((partition != DEFAULT).then(|| partition.clone()));
+        if partition != DEFAULT {
+            labels.insert(partition.clone());
+        }
         Some((partition, (notes.read(&own, CAPACITY)?, own)))
     });
     vectors.collect()

@@ -94,7 +94,9 @@ impl Object {
                 Some(name) if !others.contains(&name) => (name, 1),
                 _ => continue,
             };
-            self.number(key)?.into_iter().for_each(|amount| resources.set(resource, amount * unit));
+            if let Some(amount) = self.number(key)? {
+                resources.set(resource, amount * unit);
+            }
         }
         Ok(())
     }

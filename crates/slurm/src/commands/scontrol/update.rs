@@ -54,11 +54,13 @@ async fn job(caller: &Caller, pairs: &[(&str, &str)]) -> Result<u8> {
     let (mut terms, mut all) = (NewTerms::default(), Vec::new());
     for (key, value) in pairs {
         let holds = set(key, value, &first, caller, &mut terms);
-        all.extend(
-            holds.map_err(Fault::of(format_args!("{key}={value}")))?.then_some(Change::Hold),
-        );
+        if holds.map_err(Fault::of(format_args!("{key}={value}")))? {
+            all.push(Change::Hold);
+        }
     }
-    all.extend((terms != NewTerms::default()).then_some(Change::Update(terms)));
+    if terms != NewTerms::default() {
+        all.push(Change::Update(terms));
+    }
     let (targets, mut status) = (Targets::of(jobs.elements(), false), 0);
     for change in all {
         status |= changes::report(targets.change(&caller.client, change).await?, false);
