@@ -64,7 +64,8 @@ impl<'a> Console<'a> {
     }
 
     pub(crate) async fn attend(&mut self) -> Result<Parting> {
-        // It is kept while a channel is broken, so that keys mean the same then as before and after.
+        // The terminal stays borrowed while a channel is broken, so that keys mean the same
+        // throughout.
         let mut terminal = None;
         loop {
             let opened = tokio::select! {

@@ -22,7 +22,7 @@ const GLANCE: Duration = Duration::from_millis(20);
 
 /// The hidden subcommand that must lead to [`keep`].
 pub(crate) const KEEP: &str = "keep";
-/// The one that must lead to [`allot_agent::list_gpus`].
+/// The hidden subcommand that must lead to [`allot_agent::list_gpus`].
 pub(crate) const LIST_GPUS: &str = "list-gpus";
 /// The one that must lead to [`allot_agent::read_gpus`].
 pub(crate) const READ_GPUS: &str = "read-gpus";
@@ -206,7 +206,8 @@ impl MachineArguments {
 }
 
 impl Arguments {
-    /// With no server if there is none to try, and then also the fault of one that was named.
+    /// The options for examining this machine. They name no server if there is none to try. If one
+    /// was named and cannot be used, its fault comes with them.
     pub(crate) fn for_examination(self) -> Result<(Options, Option<NoContact>)> {
         let (contacts, fault) = match named_servers(&self.server) {
             Ok(named) if named.is_empty() => (Vec::from_iter(Contact::find().ok()), None),

@@ -66,7 +66,7 @@ impl Write for PrintableJson {
     }
 }
 
-/// Then nothing but the log may write to stderr.
+/// Whether the log is JSON, in which case nothing else may write to stderr.
 pub(crate) fn is_json() -> bool {
     IS_JSON.load(Ordering::Relaxed)
 }

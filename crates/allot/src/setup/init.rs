@@ -71,8 +71,9 @@ async fn issue(admin: &Contact, role: Role, user: Option<&str>) -> Result<String
     Ok(issued.token)
 }
 
-/// A server that listens on all addresses gives its own machine that of loopback, and so does one
-/// that listens only there. Only the first speaks TLS unasked.
+/// A server gives its own machine the loopback address both when it listens on all addresses and
+/// when it listens only there. It speaks TLS by default only in the first case, which tells them
+/// apart.
 fn address_for_others(url: &str) -> String {
     match url.strip_prefix("https://").and_then(|rest| rest.parse::<SocketAddr>().ok()) {
         Some(address) if address.ip().is_loopback() => {

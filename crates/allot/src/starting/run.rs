@@ -206,7 +206,8 @@ impl Run {
         }
     }
 
-    /// Who names a job's memory expects it to hold. The other limits come unasked.
+    /// A user who names a job's memory expects that limit to hold. Nobody asked for the other
+    /// limits, so they get no warning.
     async fn warn_of_unlimited_memory(&self, client: &Client, jobs: &[JobSummary]) {
         let names_memory =
             |spec: &JobSpec| spec.demands().any(|(_, ask)| ask.get(MEMORY).is_some());

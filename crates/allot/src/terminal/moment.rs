@@ -17,7 +17,8 @@ fn parse_at(text: &str, now: Time, zone: &TimeZone) -> Result<Time, Invalid> {
     let dated = text.parse().or_else(|_| local(text)).or_else(|_| local(&format!("{text}-01")));
     let milliseconds = match (dated, text.parse::<Span>()) {
         (Ok(timestamp), _) => timestamp.as_millisecond().try_into().unwrap_or(0),
-        // A bare number could as well be a year, or Unix time.
+        // Only a duration with a unit counts, since a bare number could as well be a year or Unix
+        // time.
         (_, Ok(ago)) if text.ends_with(char::is_alphabetic) => {
             now.milliseconds().saturating_sub(ago.milliseconds())
         }

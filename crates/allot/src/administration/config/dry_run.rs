@@ -58,7 +58,8 @@ fn describe_queue(QueueChange { before, after }: &QueueChange) -> Option<String>
         (Some(before), Some(after)) => {
             let pairs = shares(before).into_iter().zip(shares(after));
             let mut changed = pairs.filter(|(old, new)| old != new).peekable();
-            // It may differ only in its budget, which has a line of its own.
+            // A queue that differs only in its budget gives nothing here, since a budget has a line
+            // of its own.
             changed.peek()?;
             words::list(changed.map(|((key, old), (_, new))| format!("{key} {old} -> {new}")))
         }
@@ -95,7 +96,7 @@ fn budget_changes(before: &Config, after: &Config) -> Vec<String> {
     changed.map(line).collect()
 }
 
-/// By the queue's path, and the words for whose it is.
+/// Collects the budgets, keyed by the queue's path and by the words that say whose each is.
 fn add_budgets(path: &str, queue: &QueueConfig, found: &mut BTreeMap<(String, String), Budget>) {
     let own = [("budget".to_owned(), queue.budget), ("user_budget".to_owned(), queue.user_budget)];
     let named = queue.limits.iter().map(|(party, it)| (format!("budget of {party}"), it.budget));

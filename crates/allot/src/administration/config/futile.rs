@@ -38,7 +38,8 @@ pub(super) fn warnings(config: &Config) -> Vec<String> {
 }
 
 impl Findings {
-    /// `children` come apart from `queue`, because the root's stand beside it.
+    /// `children` are passed apart from `queue`, because the root's children are not inside its
+    /// settings.
     fn visit(
         &mut self,
         path: &str,

@@ -25,7 +25,7 @@ pub(super) fn run(file: Option<&Path>) -> Result<()> {
         Err(error) => bail!("cannot create {name}: {error}"),
     };
     if let Err(error) = file.write_all(STARTING.as_bytes()) {
-        // A part of the text could pass for the whole, and would be in the way of another try.
+        // A partly written file could pass for the whole, and would be in the way of another try.
         let _ = std::fs::remove_file(path);
         bail!("cannot write {name}: {error}");
     }

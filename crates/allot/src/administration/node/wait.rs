@@ -83,7 +83,7 @@ impl<'a> Watch<'a> {
         match node.status.state {
             NodeState::Up => true,
             NodeState::Draining => false,
-            // This state hides whether it drains.
+            // The state `down` hides whether the node drains.
             NodeState::Down => node.drain.is_none() && self.with_drain.contains(name),
         }
     }

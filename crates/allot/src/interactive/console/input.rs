@@ -54,7 +54,8 @@ impl Input {
         self.escape.is_some()
     }
 
-    /// A user can type again for a task that begins again. A pipe cannot.
+    /// Whether data has been read that cannot be had again. A user can type again for a task that
+    /// restarts, but a pipe cannot.
     pub(crate) fn has_given_data_for_good(&self) -> bool {
         self.has_read && !self.is_typed()
     }
@@ -128,7 +129,8 @@ fn read_stdin(is_typed: bool) -> mpsc::Receiver<io::Result<Vec<u8>>> {
         let mut buffer = vec![0; CHUNK_BYTES];
         loop {
             let chunk = match io::stdin().read(&mut buffer) {
-                // Ctrl-D while the job waits to begin again. A terminal that has hung up is none.
+                // This is Ctrl-D while the job waits to restart. A terminal that has hung up no
+                // longer counts as a terminal.
                 Ok(0) if is_typed && io::stdin().is_terminal() => continue,
                 Ok(0) => return,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,

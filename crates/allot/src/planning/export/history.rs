@@ -37,7 +37,8 @@ struct Entry {
     /// When it ended, or else the time of the export. It is later than `submitted`.
     end: Time,
     after: Vec<Dependency>,
-    /// Nothing tells how long unfinished tasks would have run, so they get no more time than then.
+    /// Nothing tells how long its unfinished tasks would have run, so the replay cancels it at
+    /// `end`.
     is_cancelled: bool,
     /// Its other keys, as a JSON object.
     keys: String,
@@ -57,7 +58,8 @@ impl<'a> History<'a> {
     pub(super) fn add_older(&mut self, job: Job) -> bool {
         let entry = self.entry(&job);
         let JobSummary { id, user, .. } = job.summary;
-        // Its lines at their longest: with every dependency, and the latest time there is.
+        // Room is taken for its lines at their longest: with every dependency, and the latest time
+        // there is.
         let (after, latest) =
             (entry.after.iter().map(|it| (it.awaited, self.name(it.job))), Time::NEVER);
         let mut lines = vec![entry.line(latest - Time::ZERO, after.collect())];

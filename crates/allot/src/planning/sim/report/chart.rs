@@ -88,7 +88,7 @@ fn path(values: &[f64], top: f64, is_area: bool) -> String {
     }
 }
 
-/// The next figure that is round, and whose half is.
+/// The next round figure whose half is round too, for the chart's middle line.
 fn round_up(value: f64) -> f64 {
     let value = if value > 0.0 { value.max(0.02) } else { 1.0 };
     let magnitude = 10f64.powf(value.log10().floor());
