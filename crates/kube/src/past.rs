@@ -1,6 +1,5 @@
 //! What a leader leaves to the next that no other object shows, and its stored form.
 
-mod archive;
 mod history;
 mod usage;
 
@@ -13,7 +12,6 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use archive::Archive;
 pub(crate) use history::History;
 pub(crate) use usage::{Holding, Usage};
 

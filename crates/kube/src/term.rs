@@ -1,5 +1,7 @@
 //! One term as leader: the watches, the writes, and the thread that decides.
 
+mod archive;
+
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant, SystemTime};
@@ -9,12 +11,13 @@ use allot_model::Time;
 use kube::Client;
 use tokio::task::JoinSet;
 
+use self::archive::Archive;
 use crate::Error;
 use crate::backend::Backend;
 use crate::config::{Current, Windows};
 use crate::lease::{Freshness, Tenure};
 use crate::object::{Change, Kind};
-use crate::past::{Archive, Past};
+use crate::past::Past;
 use crate::scheduler::{Message, News, Scheduler, Settings};
 use crate::watch::watch;
 use crate::write::{Outbox, Target};

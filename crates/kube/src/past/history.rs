@@ -25,15 +25,15 @@ impl History {
         self.has_news.store(true, Ordering::Relaxed);
     }
 
-    pub(super) fn take_news(&self) -> bool {
+    pub(crate) fn take_news(&self) -> bool {
         self.has_news.swap(false, Ordering::Relaxed)
     }
 
-    pub(super) fn restore(&self, stored: Vec<Sample>) {
+    pub(crate) fn restore(&self, stored: Vec<Sample>) {
         self.samples.send_replace(Arc::new(Samples::from_iter(stored)));
     }
 
-    pub(super) fn to_store(&self) -> Vec<Sample> {
+    pub(crate) fn to_store(&self) -> Vec<Sample> {
         self.samples().abridged(MAX_STORED_ROWS)
     }
 }

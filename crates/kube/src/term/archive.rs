@@ -15,9 +15,9 @@ use kube::{Api, Client};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::{Packed, Past};
 use crate::backend::Backend;
 use crate::lease::Tenure;
+use crate::past::{Packed, Past};
 use crate::write::{Event, Target, post_event};
 
 const KEY: &str = "past.json.gz";
