@@ -4,6 +4,4 @@ pub(crate) mod attach;
 pub(crate) mod console;
 pub(crate) mod exec;
 pub(crate) mod forward;
-pub(crate) mod relay;
 pub(crate) mod rsh;
-pub(crate) mod shell;

@@ -25,14 +25,14 @@ use tokio::runtime::Builder;
 use crate::administration::{backup, config, node, token, user, window};
 use crate::following::choice::Choice;
 use crate::following::{cancel, change, job, jobs, logs, scale, wait, why};
-use crate::interactive::{attach, exec, forward, rsh, shell};
+use crate::interactive::{attach, exec, forward, rsh};
 use crate::planning::{export, sim};
 use crate::reports::{audit, events, nodes, open, queues, top, usage};
-use crate::services::{agent, kube, log, login, server};
+use crate::services::{agent, kube, login, server};
 use crate::setup::{completions, doctor, init, join, manual, schema, slurm};
-use crate::starting::{run, submit};
+use crate::starting::{run, shell, submit};
 use crate::terminal::signals::Signals;
-use crate::terminal::{help, print};
+use crate::terminal::{help, log, print};
 
 /// With the C library's, a quarter of a busy server's time goes to allocating.
 #[global_allocator]

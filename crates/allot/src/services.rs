@@ -2,6 +2,5 @@
 
 pub(crate) mod agent;
 pub(crate) mod kube;
-pub(crate) mod log;
 pub(crate) mod login;
 pub(crate) mod server;

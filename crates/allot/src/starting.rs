@@ -6,5 +6,6 @@ mod local;
 pub(crate) mod run;
 mod script;
 mod shares;
+pub(crate) mod shell;
 pub(crate) mod submission;
 pub(crate) mod submit;

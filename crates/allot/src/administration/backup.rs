@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use allot_client::home;
 use miette::{Result, miette};
 
-use crate::services::server;
-use crate::terminal::print;
+use crate::terminal::{print, values};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -18,7 +17,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(Arguments { file, store }: Arguments) -> Result<()> {
-    let store = server::options(&home::with_store()?, store).store;
+    let store = values::store_address(&home::with_store()?, store);
     let copied = allot_server::backup(&store, &file).await;
     copied.map_err(|error| miette!("cannot copy the store: {error}"))?;
     print::note(format_args!("copied the store to {}", file.display()));

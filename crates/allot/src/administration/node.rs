@@ -9,8 +9,8 @@ use miette::Result;
 use reqwest::{Method, RequestBuilder};
 
 use self::several::Targets;
-use crate::starting::job_flags::pair;
 use crate::terminal::print;
+use crate::terminal::values::pair;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {

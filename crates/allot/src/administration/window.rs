@@ -9,8 +9,8 @@ use miette::{IntoDiagnostic, Result};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
 
-use crate::starting::job_flags::{pair, selector};
 use crate::terminal::print::{self, Format, Table};
+use crate::terminal::values::{pair, selector};
 use crate::terminal::{moment, words};
 
 /// More would bury the rest. `--json` has them all.

@@ -12,7 +12,7 @@ use miette::{IntoDiagnostic, Result, bail, miette};
 
 use crate::following::choice::Choice;
 use crate::following::jobs;
-use crate::starting::job_flags::TimeLimit;
+use crate::terminal::values::TimeLimit;
 use crate::terminal::{print, question, words};
 
 const ROUTE: &str = "/jobs/change";

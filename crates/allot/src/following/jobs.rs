@@ -10,9 +10,8 @@ use allot_model::{GPU, Time};
 use miette::Result;
 
 use crate::following::choice::Filter;
-use crate::reports::records;
 use crate::terminal::print::{self, Format, Table};
-use crate::terminal::{meters, moment, words};
+use crate::terminal::{meters, moment, records, words};
 
 const HEADINGS: [&str; 16] = [
     ">ID",

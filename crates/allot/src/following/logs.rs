@@ -10,7 +10,7 @@ use miette::{Result, bail};
 use reqwest::Method;
 
 use crate::following::which::Which;
-use crate::interactive::relay::{Manner, Origin, Relay};
+use crate::terminal::relay::{Manner, Origin, Relay};
 use crate::terminal::{print, words};
 
 /// A node that is lost with a range of short tasks takes the output of hundreds along.

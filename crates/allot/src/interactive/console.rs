@@ -18,8 +18,8 @@ use tokio::time::sleep;
 use self::door::{Door, SHORT_PAUSE};
 use self::input::{Fed, Input, Unconfirmed};
 use crate::following::cancel;
-use crate::interactive::relay::{Manner, Origin, Relay};
 use crate::terminal::print;
+use crate::terminal::relay::{Manner, Origin, Relay};
 
 const TO_DETACH: &str = "to detach, type Enter, ~ and d";
 

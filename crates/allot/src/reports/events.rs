@@ -10,8 +10,7 @@ use miette::Result;
 use reqwest::Method;
 
 use crate::following::which::Which;
-use crate::reports::records;
-use crate::terminal::{moment, print, words};
+use crate::terminal::{moment, print, records, words};
 
 const DEFAULT_SINCE: &str = "1h";
 

@@ -12,9 +12,8 @@ use allot_model::api::{Overview, Paging, PartitionStatus};
 use allot_model::{DEFAULT, QueueStatus, Resources};
 use miette::Result;
 
-use crate::reports::budgets;
 use crate::terminal::print::{self, Format, Table};
-use crate::terminal::words;
+use crate::terminal::{budgets, words};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -80,7 +79,7 @@ pub(crate) fn table(queues: &[QueueStatus], partitions: &[PartitionStatus]) -> T
         let capacity = partition.map_or(&nothing, |partition| &partition.capacity);
         let branches = branches(queues.iter().map(|queue| &*queue.name));
         for (queue, branch) in queues.iter().zip(branches) {
-            let closed = closure(queue).map(|word| format!(" ({word})")).unwrap_or_default();
+            let closed = words::closure(queue).map(|word| format!(" ({word})")).unwrap_or_default();
             let cells: &[&dyn Display] = &[
                 &format!("{branch}{}{closed}", queue.name),
                 &queue.partition,
@@ -98,15 +97,6 @@ pub(crate) fn table(queues: &[QueueStatus], partitions: &[PartitionStatus]) -> T
         }
     }
     table
-}
-
-/// Why it takes no new jobs, if it takes none.
-pub(crate) fn closure(queue: &QueueStatus) -> Option<&'static str> {
-    match (queue.draining, queue.stopped) {
-        (true, _) => Some("draining"),
-        (false, true) => Some("stopped"),
-        (false, false) => None,
-    }
 }
 
 /// The lines that lead to each of `paths`, which has parents first.

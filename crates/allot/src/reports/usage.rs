@@ -12,10 +12,8 @@ use miette::{IntoDiagnostic, Result};
 
 use self::rows::{Row, add_up, as_csv, table};
 use self::standing::Standing;
-use crate::reports::budgets;
-use crate::reports::records;
 use crate::terminal::print::{self, BadUsage, Format};
-use crate::terminal::{moment, words};
+use crate::terminal::{budgets, moment, records, words};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {

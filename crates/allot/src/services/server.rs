@@ -19,8 +19,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::administration::config;
 use crate::services::agent::{self, MachineArguments};
 use crate::services::login;
-use crate::terminal::print;
 use crate::terminal::signals::Signals;
+use crate::terminal::{print, values};
 
 pub(crate) const LISTEN: &str = "ALLOT_LISTEN";
 
@@ -176,10 +176,9 @@ fn queue_flag(config: &Config) -> Option<String> {
 
 /// For a server whose admin is the user who runs it.
 pub(crate) fn options(home: &Path, store: Option<String>) -> Options {
-    let store = store.unwrap_or_else(|| home.join(home::STORE_FILE).to_string_lossy().into_owned());
     let id = Uid::effective();
     let user = User::from_uid(id).ok().flatten().map_or_else(|| id.to_string(), |user| user.name);
-    Options::new(store, user)
+    Options::new(values::store_address(home, store), user)
 }
 
 pub(crate) async fn start(options: Options) -> Result<(Server, Contact)> {

@@ -1,12 +1,12 @@
 //! The flags that describe a job.
 
-use std::str::FromStr;
-
 use allot_model::{
-    CPU, GPU, Invalid, JobReference, JobSpec, MEMORY, Milestone, OnDisconnect, Resources, Selector,
-    Signal, Span, TaskSet, When, parse_amount,
+    CPU, GPU, Invalid, JobReference, JobSpec, MEMORY, Milestone, OnDisconnect, Resources, Signal,
+    Span, TaskSet, When, parse_amount,
 };
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::terminal::values::{TimeLimit, pair, selector};
 
 // Each flag mirrors a key of the job file, and overrides it.
 #[derive(clap::Args)]
@@ -153,13 +153,6 @@ pub(crate) struct JobFlags {
     avoid_nodes: Vec<String>,
 }
 
-/// It remembers whether it had a unit, since Slurm's bare number is minutes.
-#[derive(Clone, Copy)]
-pub(crate) struct TimeLimit {
-    pub(crate) span: Span,
-    is_bare: bool,
-}
-
 const EACH_TASK: &str = "Resources of each task";
 const STARTING: &str = "When it starts";
 const STOPPING: &str = "How it stops";
@@ -228,23 +221,6 @@ impl JobFlags {
     }
 }
 
-impl TimeLimit {
-    pub(crate) fn habit(self) -> Option<String> {
-        let number = self.span.milliseconds() as f64 / 1000.0;
-        self.is_bare.then(|| {
-            format!("a time limit of {number} is {number} seconds, where Slurm reads minutes; write {number}s or {number}m")
-        })
-    }
-}
-
-impl FromStr for TimeLimit {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        Ok(Self { span: text.parse()?, is_bare: !text.contains(char::is_alphabetic) })
-    }
-}
-
 /// An error about a job's key, in terms of the flag that mirrors it.
 pub(crate) fn blame_flag(Invalid { path, message }: &Invalid) -> String {
     let key = path.trim_start_matches("resources.").split(['.', '[']).next().unwrap_or_default();
@@ -254,12 +230,6 @@ pub(crate) fn blame_flag(Invalid { path, message }: &Invalid) -> String {
         "tags" => format!("--tag: {message}"),
         _ => format!("--{}: {message}", key.replace('_', "-")),
     }
-}
-
-/// Reads `KEY=VALUE`.
-pub(crate) fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write it as KEY=VALUE")
 }
 
 fn amount_of(resource: &'static str) -> impl TypedValueParser<Value = u64> {
@@ -274,14 +244,6 @@ fn on_disconnect() -> impl TypedValueParser<Value = OnDisconnect> {
 fn milestone() -> impl TypedValueParser<Value = Milestone> {
     PossibleValuesParser::new(["started", "succeeded", "failed", "cancelled", "evicted"])
         .try_map(|name| serde_json::from_value(name.into()))
-}
-
-pub(crate) fn selector(pairs: &[(String, String)]) -> Option<Selector> {
-    let mut selector = Selector::default();
-    for (label, value) in pairs {
-        selector.allow(label, value);
-    }
-    (!selector.is_empty()).then_some(selector)
 }
 
 #[cfg(test)]

@@ -15,10 +15,10 @@ use crate::following::progress::Progress;
 use crate::following::{cancel, job, logs, wait};
 use crate::interactive::attach;
 use crate::interactive::console::{Console, Parting};
-use crate::interactive::relay::Manner;
 use crate::starting::submission::{self, Submission};
 use crate::starting::{local, shares, submit};
 use crate::terminal::print::{BadUsage, CannotWrite};
+use crate::terminal::relay::Manner;
 use crate::terminal::signals::Signals;
 use crate::terminal::{print, words};
 

@@ -12,7 +12,7 @@ use miette::{Diagnostic, IntoDiagnostic, MietteHandlerOpts, Report, Result};
 use serde::Serialize;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-use crate::services::log;
+use crate::terminal::log;
 
 mod error;
 

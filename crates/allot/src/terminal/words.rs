@@ -5,7 +5,9 @@ use std::fmt::Display;
 
 pub(crate) use allot_client::now;
 use allot_model::api::{Attempt, Eviction, JobSummary, OtherUse};
-use allot_model::{DEFAULT, EvictionReason, MEMORY, Name, Resources, Span, Time, format_amount};
+use allot_model::{
+    DEFAULT, EvictionReason, MEMORY, Name, QueueStatus, Resources, Span, Time, format_amount,
+};
 use serde::Serialize;
 
 /// The name that a state or reason has in JSON, so that users learn only one.
@@ -182,6 +184,15 @@ pub(crate) fn right(reason: EvictionReason) -> &'static str {
         EvictionReason::Backfill => "to take back room that was lent on trial",
         EvictionReason::Window => "to clear its node",
         EvictionReason::Reclaim => "to reclaim room that its partition had lent",
+    }
+}
+
+/// Why the queue takes no new jobs, if it takes none.
+pub(crate) fn closure(queue: &QueueStatus) -> Option<&'static str> {
+    match (queue.draining, queue.stopped) {
+        (true, _) => Some("draining"),
+        (false, true) => Some("stopped"),
+        (false, false) => None,
     }
 }
 

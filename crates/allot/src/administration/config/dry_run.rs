@@ -8,9 +8,8 @@ use allot_model::{
 };
 use miette::Result;
 
-use crate::reports::{budgets, queues};
 use crate::terminal::print::{self, Format};
-use crate::terminal::{moment, words};
+use crate::terminal::{budgets, moment, words};
 
 pub(super) async fn run(client: &Client, config: &Config, format: &Format) -> Result<()> {
     let current: Config = client.get("/config").await?;
@@ -72,7 +71,7 @@ fn describe_queue(QueueChange { before, after }: &QueueChange) -> Option<String>
 
 fn shares(queue: &QueueStatus) -> [(&'static str, String); 4] {
     [
-        ("state", queues::closure(queue).unwrap_or("open").to_owned()),
+        ("state", words::closure(queue).unwrap_or("open").to_owned()),
         ("weight", queue.weight.to_string()),
         ("guaranteed", words::amounts(queue.guaranteed.iter())),
         ("max", words::amounts(queue.max.iter())),

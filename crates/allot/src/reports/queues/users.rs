@@ -5,9 +5,8 @@ use allot_model::UserStatus;
 use allot_model::api::Paging;
 use miette::Result;
 
-use crate::reports::budgets;
 use crate::terminal::print::{self, Format, Table};
-use crate::terminal::words;
+use crate::terminal::{budgets, words};
 
 pub(crate) async fn list(client: &Client) -> Result<Vec<UserStatus>, Failure> {
     client.list_if_served("/queues/users", &Paging::default()).await

@@ -8,7 +8,7 @@ use allot_model::{Name, printable};
 use serde::Serialize;
 
 use super::Key;
-use crate::reports::budgets::Owned;
+use crate::terminal::budgets::Owned;
 use crate::terminal::print::Table;
 use crate::terminal::words;
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use allot_client::{Client, Failure};
 use allot_model::{Name, QueueStatus, UserStatus};
 
-use crate::reports::budgets::Owned;
 use crate::reports::queues;
+use crate::terminal::budgets::Owned;
 
 /// A queue, or a user in it.
 type Whose = (Name, Option<Name>);
