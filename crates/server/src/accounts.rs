@@ -29,7 +29,7 @@ impl Accounts {
         if let Some((_, warning)) = self.answers().get(user).filter(|(until, _)| now < *until) {
             return warning.clone();
         }
-        // Those who come meanwhile do not ask too.
+        // Noted before asking, so that submissions which come meanwhile do not ask too.
         self.answers().insert(user.clone(), (now + WARNING_KEPT, None));
         let nodes = term.scheduler.read(|scheduler| scheduler.nodes_to_ask()).await.ok()??;
         let warning = timeout(PATIENCE, ask(term, user, nodes)).await.ok().flatten();

@@ -1,7 +1,8 @@
 //! One agent's connection.
 //!
-//! Heartbeats are answered here and never reach the scheduler. It hears only that a connection has
-//! closed, with the end of the last promise, so it cannot declare a node down against a promise.
+//! Heartbeats are answered here and never reach the scheduler. Each answer promises that the node
+//! will not be declared down for a while. The scheduler hears only that a connection has closed and
+//! when its last promise ends, so it cannot break a promise.
 
 mod writer;
 
@@ -167,7 +168,7 @@ impl Reader<'_> {
 
     async fn answers(&self, incumbent: Connection, node_timeout: Span) -> bool {
         let Some(link) = self.term.switchboard.link(incumbent) else { return false };
-        // A node that returns has only so long, or its tasks that need the server stop.
+        // A node that returns must be let in soon, or its tasks with `on_disconnect: stop` end.
         let patience = PROOF_TIME.min(Duration::from(node_timeout) / 8);
         timeout(patience, link.answers()).await == Ok(true)
     }

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use crate::scheduler::{Moment, Now};
 
-/// A date is believed once it has held for this long.
+/// A system date that jumps ahead is believed once it has held for this long.
 const TRIAL: Span = Span::from_seconds(5 * 60);
 /// A date that is ahead by less is not worth following.
 const TOLERANCE: Span = Span::from_seconds(1);
@@ -38,7 +38,7 @@ struct Course {
     set_at: Time,
     /// The uptime since which the date has been ahead.
     ahead_since: Option<Time>,
-    /// The last time before a leap that is still on trial.
+    /// The last time before a leap of the date that is not believed yet.
     certain: Option<Time>,
 }
 
@@ -51,7 +51,7 @@ pub(crate) struct Trust {
 }
 
 impl Clock {
-    /// It is earlier than the stored time only if that has been refuted.
+    /// The clock begins earlier than the stored time only if that time has proved wrong.
     pub(crate) fn resume(stored: &Counters) -> Self {
         Self { course: Mutex::new(Course::resume(stored, Reading::now())), began: Instant::now() }
     }

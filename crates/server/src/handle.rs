@@ -92,7 +92,8 @@ impl Handle {
         answer.await.map_err(|_| self.unavailable())
     }
 
-    /// As [`Self::ask`] for what changes nothing. It overtakes commands, and may see half of one.
+    /// As [`Self::ask`], for a question that changes nothing. It overtakes commands, and may see
+    /// one half done.
     pub(crate) async fn read<T: Send + 'static>(
         &self,
         question: impl FnOnce(&mut Scheduler) -> T + Send + 'static,

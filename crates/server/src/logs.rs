@@ -150,7 +150,8 @@ impl Relay {
                     source.copy().await;
                     continue;
                 } else if source.is_lost_in_a_range() {
-                    // So many could wait for one node that no other attempt would be followed.
+                    // Otherwise so many attempts could wait for one node that no other would be
+                    // followed.
                     put_off.push(source);
                     continue;
                 } else if followers.len() == MAX_FOLLOWED {

@@ -119,7 +119,8 @@ pub(crate) async fn dry_run(
 ) -> Result<Vec<DryRun>, Error> {
     prepared.look_up_names(term).await?;
     let (states, prepared) = (prepared.states(term).await?, Arc::new(prepared));
-    // With a second owner here, a large request is not freed on the scheduler's thread.
+    // Keeping a second owner here means that a large request is not freed on the scheduler's
+    // thread.
     let shared = prepared.clone();
     let run = move |scheduler: &mut Scheduler, index| scheduler.dry_run(&shared, index, &states);
     term.scheduler.read_each(0..prepared.drafts.len(), run).await?.into_iter().collect()

@@ -271,7 +271,8 @@ impl Term {
         }
     }
 
-    /// What a wrong date has deleted could not be brought back, so deleting goes by this.
+    /// The time that deletions go by, since what a wrong date has deleted could not be brought
+    /// back.
     fn certain_time(&self) -> Time {
         self.clock.trust().certain_time.unwrap_or_else(|| self.clock.now())
     }

@@ -83,7 +83,7 @@ impl Watcher {
     }
 }
 
-/// A timer would round even a moment that has passed up to the next millisecond.
+/// Skips the timer for a moment that has passed, which it would round up to the next millisecond.
 async fn until(moment: Instant) {
     if Instant::now() < moment {
         sleep_until(moment).await;

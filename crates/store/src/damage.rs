@@ -34,7 +34,7 @@ impl Damage {
         Self { subject, cause: cause.to_string() }
     }
 
-    /// Whoever has a stand-in for the record writes that after these.
+    /// If the record has a stand-in, the caller writes that after these statements.
     pub(crate) fn statements(&self, time: Time) -> Vec<Sql> {
         let copy = Sql::new("INSERT INTO set_aside")
             .bind("SELECT", &*self.subject.to_string())

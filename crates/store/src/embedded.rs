@@ -92,7 +92,8 @@ impl Embedded {
         let Some(mut open) = self.0.lock().await.take() else { return };
         let _ = open.check().await;
         if open.files.are_damaged() {
-            // On closing, SQLite would mix what is left of the log into the database.
+            // The connection is leaked, since on closing SQLite would mix what is left of the log
+            // into the database.
             std::mem::forget(open.anchor);
         } else {
             let _ = open.anchor.close().await;

@@ -40,7 +40,8 @@ impl Store {
         self.check_files().await?;
         schema::check(&self.writers).await?;
         let found = self.survey().await?;
-        // A server that has led since may have had its reasons to empty a table.
+        // Rows are compared only within one epoch, since a server that has led since may have had
+        // reason to empty a table.
         if found.epoch() == expected.epoch() {
             found.check_rows(&expected)?;
         }

@@ -69,7 +69,8 @@ impl Pool {
     pub(crate) async fn begin(&self) -> Result<Transaction, Error> {
         let begin = async {
             match self.connections() {
-                // One that reads first would fail at its first write, and not wait for the lock.
+                // A transaction that reads first would fail at its first write, and not wait for
+                // the lock.
                 Connections::Sqlite(pool) => {
                     pool.begin_with("BEGIN IMMEDIATE").await.map(Connection::Sqlite)
                 }

@@ -41,7 +41,8 @@ impl Hosts {
         Ok(Opened { readers, writers, origin: if is_new { Origin::New } else { Origin::Existing } })
     }
 
-    /// A pool would try until its time is up, and then not say what went wrong.
+    /// Connects without a pool, which would try until its time is up and then not say what went
+    /// wrong.
     pub(crate) async fn find_primary(&self) -> Result<Primary, Error> {
         let mut refusals = Vec::new();
         for options in &self.candidates {

@@ -116,7 +116,8 @@ impl Store {
         if !filter.includes_final() && filter.state.is_none() {
             query = query.push("AND settled IS NULL");
             if !filter.stopping {
-                // Joined to nothing, `state` cannot draw the planner to an index that needs a sort.
+                // The `|| ''` keeps the planner from choosing the index on `state`, which would
+                // need a sort.
                 query = query.push("AND state || '' IN ('pending', 'running')");
             }
         }
@@ -235,7 +236,7 @@ impl Store {
         Ok(self.tasks_with_attempts(job, condition).await?.into_iter().collect())
     }
 
-    /// Consecutive tasks are all equally far from their row numbers.
+    /// Finds ranges in SQL: consecutive tasks all differ from their row numbers by the same amount.
     pub(crate) async fn tasks_with_attempts(
         &self,
         job: JobId,

@@ -14,7 +14,8 @@ use crate::pool::{Pool, Transaction};
 
 /// Each number of rows makes a statement of its own to prepare and to cache.
 const ROWS_PER_STATEMENT: usize = 64;
-/// The same goes for each script, so only small ones come often enough to repay that.
+/// Each script also has to be prepared and cached, and only small ones come often enough to repay
+/// that.
 const VALUES_PER_SCRIPT: usize = 100;
 /// PostgreSQL takes a transaction for idle while a statement is on its way, and soon ends it.
 const BYTES_PER_STATEMENT: usize = 1 << 20;

@@ -140,7 +140,7 @@ impl<'a> Writer<'a> {
         self.frame += &serde_json::to_string(order)?;
         if self.frame.len() >= FULL_FRAME_BYTES {
             self.flush().await?;
-            // Otherwise many busy writers would hold up the store and the lease's renewal.
+            // Without a yield, many busy writers would hold up the store and the lease's renewal.
             tokio::task::yield_now().await;
         }
         Ok(())

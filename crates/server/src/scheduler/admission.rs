@@ -53,7 +53,8 @@ impl Scheduler {
         }
         if let Some(node) = self.nodes.get_mut(&hello.node.name) {
             if node.latest > Some(arrival.connection) {
-                // It knows nothing of the attempts that have begun since, and would have them lost.
+                // An old hello knows nothing of the attempts that have begun since, and they would
+                // be taken for lost.
                 return refusal(
                     "this hello was held up, and a later one has come".to_owned(),
                     true,
@@ -179,8 +180,9 @@ fn refusal(reason: String, retry: bool) -> Admission {
     Admission::Refused(vec![Order::Refuse { reason, retry, end_tasks: false }])
 }
 
-/// Whether the node has attempts that an agent in another place knows nothing certain of. They
-/// leave the ledger when the node is down, by which time those that need the server have stopped.
+/// Whether the node has attempts that may still run under its earlier agent, which was in another
+/// place. They leave the ledger when the node is down, by which time those that need the server
+/// have stopped.
 fn may_run_elsewhere(node: &Node, hello: &Hello) -> bool {
     let places = node.record.place.as_ref().zip(hello.place.as_ref());
     if places.is_none_or(|(earlier, now)| earlier == now) {

@@ -115,7 +115,8 @@ impl Scheduler {
         peers: Option<Arc<PeerList>>,
     ) -> Result<(), Unknown> {
         let (now, grace) = (self.now, self.config.scheduling.grace_period);
-        // An attempt that had this id before a restore started at another time.
+        // The start time serves as the stamp: an attempt that had this id before a restore started
+        // at another time.
         let known = self.nodes.get(&node).ok_or_else(|| Unknown::Node(node.clone()))?;
         let stamps = known.record.capabilities.has(Capability::StampedLogs);
         let stamp = stamps.then_some(now.milliseconds());

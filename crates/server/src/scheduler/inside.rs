@@ -40,7 +40,8 @@ impl Scheduler {
         let place = format!("job {job}, task {}", attempt.task);
         match &purpose {
             _ if !by.is_admin => {}
-            // That is only how an admin's own terminal or stdin gets there.
+            // Attaching to one's own job is not audited, since that is only how its terminal or
+            // stdin gets there.
             Purpose::Attach(_) if by.user == user => {}
             Purpose::Attach(_) => self.audit(by, format!("attached to {place}")),
             Purpose::Exec(exec) => {

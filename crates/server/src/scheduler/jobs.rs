@@ -70,7 +70,8 @@ impl Job {
         }
     }
 
-    /// Numbers up to its next task count too, so that a list with gaps still makes one range.
+    /// The numbers up to the job's next task count as begun too, so that a list with gaps still
+    /// makes one range.
     pub(super) fn note_begun(&mut self, task: u32) {
         let next = self.indexes.as_ref().and_then(|indexes| indexes.first_from(task + 1));
         self.record.begun.insert(task..next.unwrap_or(task + 1));

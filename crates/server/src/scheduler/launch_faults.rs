@@ -87,7 +87,8 @@ impl LaunchFaults {
         tries.faults.push(fault);
         let tried: Vec<_> = tries.faults.iter().map(|fault| fault.node.clone()).collect();
 
-        // If all nodes are avoided between them, this task may still start where others could not.
+        // Even if the job's tasks have avoided all nodes between them, this task may still start
+        // where others could not.
         let has_others = fits_without(self.avoided_with(&node));
         let has_untried = has_others || fits_without(tried.clone());
         if has_untried {

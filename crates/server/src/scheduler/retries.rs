@@ -74,7 +74,7 @@ impl Scheduler {
             return;
         };
         node.health.launched(now);
-        // One task of a gang may start every time, and another never.
+        // In a gang a start proves nothing, since one task may start every time and another never.
         if job.is_gang && !has_ended_by_itself {
             return;
         }

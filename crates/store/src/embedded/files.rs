@@ -23,7 +23,8 @@ pub(super) struct Files {
     index: Watched,
     /// At the last check that passed.
     last: Mutex<Option<Sight>>,
-    /// Is remembered, since later writes could hide the gap. A name can be put back, but data cannot.
+    /// Damage is remembered, since later writes could hide the gap. A lost name can be put back,
+    /// but lost data cannot.
     damaged: OnceLock<PathBuf>,
 }
 
