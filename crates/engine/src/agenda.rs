@@ -22,9 +22,10 @@ pub(crate) struct Agenda {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Items {
     needs_round: bool,
-    /// Rises with every change to its nodes, queues or jobs.
+    /// Rises with every change to the partition's nodes, queues or jobs.
     changes: u64,
-    /// Its nodes or the configuration changed, so quotas and holds are to be judged again.
+    /// The partition's nodes or the configuration changed, so quotas and holds are to be judged
+    /// again.
     pub(crate) is_stale: bool,
     /// Claims whose room may have come.
     pub(crate) due_claims: BTreeSet<ClaimKey>,

@@ -24,11 +24,13 @@ pub(crate) enum Change {
     UsageFell(AccountKey, Arc<Owner>),
     /// The account's usage or quotas changed, and so may its place in the order.
     ShareChanged(AccountKey),
-    /// The number of jobs that count toward a queue's limit on running jobs, or a party's there.
+    /// The number of jobs that count toward a queue's limit on running jobs, or toward a party's
+    /// there, has changed.
     RunningJobsChanged(QueueKey, Option<Party>),
-    /// It counts as running, which lets its other jobs past limits on running jobs.
+    /// The application now counts as running, which lets its other jobs past limits on running
+    /// jobs.
     ApplicationStarted(Name),
-    /// It has come or gone, or has other tasks waiting than before.
+    /// The job has come or gone, or has other tasks waiting than before.
     JobChanged(JobKey),
     /// What blocked the job may not apply to it any more: a task is back, or its holds changed.
     JobUnblocked(JobKey),
@@ -43,7 +45,8 @@ pub(crate) enum Change {
     ClaimMade(PartitionKey, ClaimKey),
     /// The driver's check may answer otherwise, since a task or a claim has gone.
     CheckEased,
-    /// Its nodes or the configuration changed, so quotas and holds are to be judged again.
+    /// The partition's nodes or the configuration changed, so quotas and holds are to be judged
+    /// again.
     PartitionChanged(PartitionKey),
     /// Any setting may have changed, so every job tries again.
     Reconfigured,

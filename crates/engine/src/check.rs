@@ -84,7 +84,7 @@ pub(crate) struct Checker {
     check: Option<Arc<dyn Check>>,
     /// How many nodes it has refused in the search for the lane in hand.
     refusals: Counter,
-    /// How many sets of victims it has not let go, ever.
+    /// How many sets of victims the check has refused to let go, since the engine began.
     vetoes: Counter,
 }
 
@@ -125,7 +125,8 @@ impl Checker {
 /// The place of a task that is only planned: its group and its node.
 pub(crate) type Place = (usize, NodeKey);
 
-/// What a place is asked about for, with the attempts that will have gone by then.
+/// Why the check is asked about a place. A claim names the attempts that will have gone by its
+/// start.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Purpose<'a> {
     Start,
@@ -133,7 +134,7 @@ pub(crate) enum Purpose<'a> {
     Reservation,
     /// A start that must not bar the node's reservation, whose room it takes.
     Trial,
-    /// It comes after all claims that there are, the job's own too.
+    /// A claim that is yet to be made. It comes after all existing claims, including the job's own.
     NewClaim(&'a [AttemptId]),
     OldClaim(&'a [AttemptId]),
 }
@@ -160,8 +161,8 @@ impl State {
         check.admits(class, &self.nodes[node].spec.name)
     }
 
-    /// Whether a task may join the job's others that are planned `beside` it. It has to
-    /// hold with and without other jobs' claims, which may or may not be served.
+    /// Whether a task may join the job's others that are planned `beside` it. The check must agree
+    /// both with and without other jobs' claims, since those may or may not be served.
     pub(crate) fn check_allows(
         &self,
         job: JobKey,
@@ -249,7 +250,7 @@ impl State {
         })
     }
 
-    /// For one more task of `group`, on each of the nodes.
+    /// How much one more task of `group` would dislike each of the nodes.
     pub(crate) fn check_dislikes(
         &self,
         shape: &Shape,
@@ -290,7 +291,7 @@ impl State {
         known.filter(|attempt| attempt.life == Life::Running)
     }
 
-    /// These attempts and all that are stopping, if there is a check to tell.
+    /// These victims and all attempts that are stopping. Empty if the driver has no check.
     pub(crate) fn with_leaving(&self, victims: impl Iterator<Item = AttemptKey>) -> Vec<AttemptId> {
         if self.checker.check.is_none() {
             return Vec::new();

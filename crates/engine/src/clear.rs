@@ -21,7 +21,8 @@ impl Engine {
         self.check_window(window)?;
         let State { windows, nodes, scheduling, .. } = &mut self.state;
         windows.add(window.clone(), scheduling.grace_period, nodes, &mut self.changes);
-        // The lanes of its queues sleep among those that no window is for.
+        // The lanes of the window's queues may now use nodes that others may not, so they must try
+        // again.
         if !window.queues.is_empty() {
             self.changes.push(Change::Reconfigured);
         }

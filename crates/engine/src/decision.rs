@@ -25,10 +25,11 @@ pub enum Decision {
         queue: Name,
         partition: Name,
         terms: Terms,
-        /// Where `order: short` goes by it, and it is therefore to be stored.
+        /// The job's handicap under `order: short`, which the driver has to store. Absent in other
+        /// queues.
         handicap: Option<Span>,
     },
-    /// The whole job, or these of its tasks, here and in the next.
+    /// The whole job is held, or these of its tasks are. `Unheld` has the same fields.
     Held {
         job: JobId,
         tasks: Option<TaskSet>,
@@ -67,7 +68,7 @@ pub enum Decision {
         attempt: AttemptId,
         node: Name,
         cause: StopCause,
-        /// The one that it is evicted for.
+        /// The window that it is evicted for.
         window: Option<Name>,
         grace: Span,
     },

@@ -197,8 +197,9 @@ impl Engine {
         Ok(())
     }
 
-    /// Lets at most so many waiting tasks follow an attempt in its room, and gives those. They are
-    /// consecutive, above its own, and have never begun. A gang gets none, nor does a held node.
+    /// Lets up to `most` waiting tasks follow an attempt in its room, and returns their numbers.
+    /// They are consecutive, above the attempt's own, and have never begun. A gang gets none, nor
+    /// does an attempt on a held node.
     pub fn grant_range(&mut self, attempt: AttemptId, most: u32) -> Range<u32> {
         let followers = self.state.attempt_key(attempt).map(|key| self.grant_followers(key, most));
         self.wake();
@@ -211,7 +212,8 @@ impl Engine {
         Ok(jobs::admit_new(&self.state, submission)?.terms)
     }
 
-    /// For work that runs already, and has to be charged to a queue. It changes nothing.
+    /// The queue and partition that a job would go to, even if it would be rejected there. It
+    /// changes nothing.
     pub fn route(&self, submission: Submission<'_>) -> Result<Route, Rejection> {
         jobs::find_route(&self.state, submission)
     }
@@ -316,7 +318,7 @@ impl Engine {
         self.state.jobs.key_of(job).is_some_and(|job| self.state.jobs[job].ousted)
     }
 
-    /// Those that wait, back off or are held.
+    /// The job's tasks that wait, back off or are held.
     pub fn waiting_tasks(&self, job: JobId) -> TaskSet {
         let groups = self.state.jobs.key_of(job).map(|job| &self.state.jobs[job].groups[..]);
         let each = groups.unwrap_or_default().iter().map(|tasks| tasks.unfinished());
@@ -352,8 +354,8 @@ impl Engine {
         self.state.past.all(now.max(self.state.now))
     }
 
-    /// The part of it to store with a batch. What changes often is given once a second, so while
-    /// [`has_unsaved_past`](Self::has_unsaved_past) it has to be asked for again.
+    /// The part of the past to store with a batch. An entry that changes often is given only once a
+    /// second, so ask again while [`has_unsaved_past`](Self::has_unsaved_past).
     pub fn take_past(&mut self, now: Time) -> Vec<PastUse> {
         self.state.past.take_unsaved(now.max(self.state.now))
     }

@@ -17,7 +17,7 @@ impl Engine {
         }
     }
 
-    /// A search that fails is free, or such jobs could use up every round.
+    /// A search that fails costs no budget. Otherwise these jobs could use up every round.
     fn start_or_reserve(&mut self, lane: LaneKey, job: JobKey, budget: &mut Budget) {
         self.state.reindex();
         match place::find_start(&self.state, job, None) {
@@ -26,7 +26,8 @@ impl Engine {
                 let claim = place::claim_replaced_by(&self.state, job, seats[0].group);
                 self.start(job, seats, Basis::Ordinary(claim));
             }
-            // What follows puts the lane to sleep if it fails, and is tried again when it is woken.
+            // The arms below put the lane to sleep if they fail, so a sleeping lane has tried them
+            // already.
             _ if !self.waiting[lane].is_awake() => {}
             Ok(seats) => {
                 budget.spend(1);
@@ -40,7 +41,8 @@ impl Engine {
         }
     }
 
-    /// It takes over nobody's place among the reservations, since that job could take it back.
+    /// Such a job reserves only while reservations are to spare. If it took over another job's,
+    /// that job could take it back.
     fn may_reserve_at_once(&self, lane: LaneKey, job: JobKey) -> bool {
         let state = &self.state;
         let holders = state.holds.in_partition(state.partition_of(job)).jobs.len();

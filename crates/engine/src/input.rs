@@ -51,12 +51,12 @@ pub enum Input<'a> {
         tasks: &'a TaskSet,
     },
     /// Stops the attempts that run and are not stopping yet. Their tasks use up no retry. With no
-    /// `tasks` it is for the whole job, here and in the next two.
+    /// `tasks` it is for the whole job, as `Hold` and `Release` are.
     Requeue {
         job: JobId,
         tasks: Option<&'a TaskSet>,
     },
-    /// They do not start, or start again, until they are released.
+    /// The tasks do not start, or start again, until they are released.
     Hold {
         job: JobId,
         tasks: Option<&'a TaskSet>,
@@ -73,7 +73,7 @@ pub enum Input<'a> {
         tasks: &'a TaskSet,
         time_limit: Span,
     },
-    /// In place of its `not_before`. A time that has passed lets it start.
+    /// Replaces the job's `not_before`. A time that has passed lets it start.
     Postpone {
         job: JobId,
         until: Time,
@@ -97,7 +97,8 @@ pub enum Input<'a> {
     /// None of the attempt's followers has begun, or will. See [`Engine::grant_range`](crate::Engine::grant_range).
     Returned(AttemptId),
     /// A task that waits to run again does not start before `until`, and then prefers any node to
-    /// the one that it `failed_on`. In a gang, this holds for all. Another task is left as it is.
+    /// the one that it `failed_on`. In a gang, this holds for all tasks. It is ignored for a task
+    /// that does not wait to run again.
     BackOff {
         job: JobId,
         task: u32,
@@ -126,7 +127,7 @@ pub enum Input<'a> {
     Recheck {
         node: Option<&'a str>,
     },
-    /// Rejected if one of its name has not ended. It need not name a node or queue that exists.
+    /// Rejected if a window of that name has yet to end. Its nodes and queues need not exist.
     AddWindow(&'a Window),
     /// A name that no window has is ignored.
     RemoveWindow(&'a str),
@@ -153,7 +154,7 @@ pub struct Submission<'a> {
     /// The dependencies of `spec` that are still open; those jobs need not have been submitted yet.
     /// The engine forgets final jobs, so one that can no longer be met is the driver's to handle.
     pub after: &'a [Dependency],
-    /// That of `spec`, by the engine's clock.
+    /// The `not_before` of `spec`, by the engine's clock.
     pub not_before: Time,
     /// The only tasks to run, out of all that `spec` has.
     pub only: Option<&'a TaskSet>,
@@ -167,7 +168,7 @@ pub struct Submission<'a> {
     pub is_by_task: bool,
     /// Jobs of one application count as one toward limits on running jobs.
     pub application: Option<&'a str>,
-    /// For its queue, if that is made on demand.
+    /// The quotas of the job's queue, if that is made on demand.
     pub quotas: Option<&'a OwnQuotas>,
     /// One for each of the job's groups, or none if no [`Check`](crate::Check) applies to it.
     pub classes: &'a [Class],

@@ -9,7 +9,8 @@ pub(crate) struct Log {
     decisions: Vec<Decision>,
     /// The position of `decisions[0]` among all decisions ever made.
     first: u64,
-    /// What lies before this was handed over, or an eviction was judged on it.
+    /// Decisions before this position cannot be retracted: they were handed over, or an eviction
+    /// was planned on them.
     firm_before: u64,
     retracted: BTreeSet<u64>,
 }

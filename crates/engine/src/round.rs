@@ -149,7 +149,8 @@ impl Engine {
         let on_claims = self.state.work.get() - began;
         self.try_lanes(key, budget);
         budget.spend_work(on_claims);
-        // Starts seldom help those that the check refused, so they look again only now.
+        // A start seldom helps the lanes that the check refused, so they look again only after all
+        // starts.
         if self.agenda.is_check_due && !budget.is_spent() {
             self.changes.push(Change::CheckEased);
         }
@@ -230,7 +231,8 @@ impl Engine {
                 return Some(job);
             }
         };
-        // Whoever it would overtake reserves first. On lent room it overtakes all the lender's work.
+        // A job that this one would overtake reserves first. On lent room it overtakes all the
+        // lender's work.
         let host = seats.first().map_or(home, |seat| self.state.nodes[seat.node].partition);
         let lender =
             || if host == home { None } else { self.waiting.first_to_reserve(&self.state, host) };

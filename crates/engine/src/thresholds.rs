@@ -7,12 +7,13 @@ use crate::order::FAMILY_BITS;
 pub struct Thresholds {
     /// A label on no more nodes than this is served from its list; a commoner one gets a bit.
     pub(crate) few_nodes: usize,
-    /// In a partition with more nodes than this, a reservation compares only `nodes_compared` for
-    /// each of its tasks, and so many of the nodes that are freed at a time. There, room is freed so often that it soon moves on to the best ones.
+    /// In a partition with more nodes than this, a reservation compares only `nodes_compared` nodes
+    /// for each of its tasks. It also looks at only that many of the nodes that are freed at a
+    /// time. Room is freed so often there that it soon moves on to the best ones.
     pub(crate) large_partition: usize,
     pub(crate) nodes_compared: usize,
-    /// The search for victims stops when this many nodes have a plan, when a tenth as many have one
-    /// and it has done `work_per_plan`, or, in a large partition, when any has one after four times that.
+    /// The search for victims stops once this many nodes have a plan. After `work_per_plan`, a
+    /// tenth as many are enough. After four times that work, one is enough in a large partition.
     nodes_with_a_plan: usize,
     work_per_plan: u64,
     /// After so much work, the scan for claimants lets waiting jobs start before it goes on. It is

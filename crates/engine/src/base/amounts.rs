@@ -18,18 +18,18 @@ pub(crate) enum Resource {
 }
 
 impl Resource {
-    /// The first in their order.
+    /// The resource that sorts before all others.
     pub(crate) const FIRST: Self = Self::Common(0);
     pub(crate) const GPU: Self = Self::Common(0);
     pub(crate) const CPU: Self = Self::Common(1);
     pub(crate) const MEMORY: Self = Self::Common(2);
     /// Every task asks for one, so slots need no rules of their own. No quota can name them.
     pub(crate) const SLOT: Self = Self::Common(3);
-    /// A task asks for one, or with `whole_node` for all that a node has. So that needs no rules
-    /// of its own either.
+    /// A task asks for one, or with `whole_node` for all that a node has. So `whole_node` needs no
+    /// rules of its own either.
     pub(crate) const TENANCY: Self = Self::Common(4);
 
-    /// Whether it is of the engine's making, and not one that people name.
+    /// Whether the engine made the resource up, so that people never name it.
     pub(crate) fn is_implied(&self) -> bool {
         matches!(self, Self::Common(3..))
     }
@@ -154,7 +154,7 @@ impl Amounts {
         Share::largest(common.chain(other), weight)
     }
 
-    /// The same from 0 to 1, with no weight.
+    /// The largest part of `total` that this takes of any resource, from 0 to 1.
     pub(crate) fn dominant_part(&self, total: &Self) -> f64 {
         let common = (0..3).map(|at| (self.common[at], total.common[at]));
         let other = self.other.iter().map(|(name, amount)| (*amount, total.get_other(name)));
@@ -162,7 +162,7 @@ impl Amounts {
         pairs.map(|(part, whole)| part.min(whole) as f64 / whole as f64).fold(0.0, f64::max)
     }
 
-    /// The least that falls short of these amounts by less than `shortfall` of each.
+    /// The least room that lacks less than the part `shortfall` of each of these amounts.
     pub(crate) fn less_short_than(&self, shortfall: Share) -> Self {
         let mut least = self.clone();
         for (resource, amount) in self.iter() {

@@ -37,7 +37,8 @@ impl Bounds {
         })
     }
 
-    /// Adds other bounds, or takes them out. Returns false if that has used one up.
+    /// Adds other bounds, or takes them out. Returns false if taking them out has brought a sum to
+    /// zero.
     pub(crate) fn post(&mut self, other: &Self, sign: Sign) -> bool {
         for (resource, amount) in &other.0 {
             match self.0.iter_mut().find(|(known, _)| known == resource) {
@@ -65,7 +66,7 @@ impl Bounds {
             && bounds.all(|(resource, bound)| load(resource) <= bound - ask.get(resource))
     }
 
-    /// An outline that covers every ask that these bounds do on top of `load`.
+    /// An outline that covers every ask that is within these bounds on top of `load`.
     pub(crate) fn outline_beside(&self, load: impl Fn(&Resource) -> i64) -> Outline {
         let left = |resource| {
             self.get(&resource).map_or(i64::MAX, |bound| bound.saturating_sub(load(&resource)))

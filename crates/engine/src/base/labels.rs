@@ -72,7 +72,7 @@ impl Words {
 /// A name and a value.
 pub(crate) type Label = (Word, Word);
 
-/// Those of one node.
+/// The labels of one node.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Labels(SmallVec<[Label; 4]>);
 

@@ -7,7 +7,8 @@ use rustc_hash::FxBuildHasher;
 
 use super::amounts::Amounts;
 
-/// It may promise a fit that is not there, but never denies one: rounding keeps amounts in order.
+/// An outline may promise a fit that is not there, but never denies one: rounding keeps amounts in
+/// order.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Outline {
     common: [f32; 4],
@@ -38,7 +39,7 @@ impl Outline {
         self
     }
 
-    /// No more than any amounts that have this outline.
+    /// A lower bound on all amounts that have this outline.
     pub(crate) fn at_least(&self) -> Amounts {
         let is_exact = |amount: f32| amount < (1 << f32::MANTISSA_DIGITS) as f32;
         Amounts::of_common(

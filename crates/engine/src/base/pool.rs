@@ -9,7 +9,7 @@ use rustc_hash::FxBuildHasher;
 /// For so many bytes of a new value, one more old one is looked at.
 const BYTES_PER_SWEEP: usize = 256;
 
-/// It has every value that anyone still holds. Each new one sweeps out some that nobody does.
+/// Has every value that anyone still holds. Adding a value sweeps out a few that nobody holds.
 #[derive(Debug, Clone)]
 pub(crate) struct Pool<T> {
     values: IndexSet<Arc<T>, FxBuildHasher>,

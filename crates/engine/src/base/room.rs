@@ -89,8 +89,8 @@ impl Room {
         self.choose_devices_by(ask, self)
     }
 
-    /// As `choose_devices`, in room that lies ahead. Among equals it takes those that are busy in
-    /// the `present`, so that free ones stay usable meanwhile.
+    /// As `choose_devices`, for room that will come free later. Among equal devices it takes those
+    /// that are busy in the `present`, so that free ones stay usable meanwhile.
     pub(crate) fn choose_devices_by(&self, ask: &Amounts, present: &Self) -> Devices {
         let (count, each) = gpu_need(ask);
         if count == 0 {
@@ -160,7 +160,8 @@ impl Room {
         }
     }
 
-    /// Its `gpu` is the largest request that fits: all whole devices, or else the largest share.
+    /// The outline's `gpu` is the largest request that fits: all whole devices, or else the largest
+    /// share.
     pub(crate) fn outline(&self) -> Outline {
         let whole = self.devices.iter().filter(|left| i64::from(**left) >= DEVICE).count() as i64;
         let share = self.devices.iter().copied().max().unwrap_or(0);

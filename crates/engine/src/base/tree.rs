@@ -29,7 +29,8 @@ pub(crate) struct Tree<K, S> {
 /// Its items are entries if it is a leaf, and otherwise children.
 #[derive(Debug, Clone)]
 struct Block<K, S> {
-    /// A child's is the least that it may hold. The first child takes all that the second does not.
+    /// For a child, the least key that it may hold. The first child takes all keys below the
+    /// second's.
     keys: ArrayVec<K, WIDTH>,
     summaries: ArrayVec<S, WIDTH>,
     children: ArrayVec<Box<Self>, WIDTH>,
@@ -68,8 +69,8 @@ impl<K: Ord + Copy, S: Summary> Tree<K, S> {
         self.root = (!root.keys.is_empty()).then_some(root);
     }
 
-    /// The first answer that `visit` gives, in key order, among entries that are `promising`.
-    /// What is promising of an entry must be so of any summary that includes it.
+    /// The first answer that `visit` gives, in key order, among entries that are `promising`. If an
+    /// entry is promising, every summary that includes it must be too, or the search would skip it.
     pub(crate) fn find<T>(
         &self,
         promising: &impl Fn(&S) -> bool,
@@ -145,7 +146,7 @@ impl<K: Ord + Copy, S: Summary> Block<K, S> {
         self.summaries.iter().fold(S::EMPTY, |sum, own| sum.join(own))
     }
 
-    /// Keeps the block's `summary` true, and returns whether that has lost anything. Mostly it has
+    /// Keeps the block's `summary` true, and returns whether the summary has shrunk. Mostly it has
     /// not, and then no block above has to be summed up again.
     fn replace(&mut self, summary: &mut S, old: Option<&K>, new: Option<&(K, S)>) -> bool {
         let has_lost = if self.children.is_empty() {

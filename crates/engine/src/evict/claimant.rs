@@ -1,4 +1,4 @@
-//! Whom one job may evict for one request, and whom it would rather.
+//! Whom one job may evict for one request, and in which order it prefers them.
 
 use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
@@ -20,7 +20,8 @@ use crate::state::nodes::{Reach, Scope};
 use crate::state::shape::{Request, Shape};
 use crate::state::{AccountKey, JobKey, NodeKey, State};
 
-/// Where the rules forbid enough victims together on so many nodes, they probably do on all.
+/// A search gives up after this much work on nodes where the rules forbid taking enough victims
+/// together. The other nodes are then probably no better.
 const MOST_WORK_IN_VAIN: u64 = 20_000;
 
 pub(super) struct Claimant<'a> {
@@ -29,11 +30,12 @@ pub(super) struct Claimant<'a> {
     pub(super) shape: &'a Shape,
     pub(super) request: &'a Request,
     pub(super) rights: Rights,
-    /// It uses none of its rights: it evicts only trials, and only where it could start but for them.
+    /// The job uses none of its rights. It evicts only trials, and only where it could start but
+    /// for them.
     pub(super) is_backfill: bool,
     pub(super) force: Force,
     pub(super) work_in_retreats: Counter,
-    /// On nodes that have enough victims, of which it may not take enough together.
+    /// Work spent on nodes that have enough victims, of which the job may not take enough together.
     pub(super) work_in_vain: Counter,
     few_nodes: OnceCell<Option<BTreeSet<NodeKey>>>,
     /// These are worked out once, since a gang's plan comes back to a node for each task.
@@ -50,7 +52,7 @@ impl<'a> Claimant<'a> {
 
     pub(super) fn critical(state: &'a State, key: JobKey, request: &'a Request) -> Self {
         let plain = Self::against_trials(state, key, request);
-        // It looks only at the nodes that it names.
+        // A critical job looks only at the nodes that it names.
         let few_nodes = OnceCell::from(None);
         Self { rights: plain.rights.made_critical(), is_backfill: false, few_nodes, ..plain }
     }
@@ -79,7 +81,7 @@ impl<'a> Claimant<'a> {
         }
     }
 
-    /// The room that it has to keep to on a node, whoever is evicted. `None` is any.
+    /// The room that the job has to keep to on a node, whoever is evicted. `None` means no bound.
     pub(super) fn bound_on(&self, node: NodeKey) -> Option<Cow<'a, Room>> {
         let (state, now) = (self.state, self.state.now);
         if self.is_backfill {
@@ -89,7 +91,7 @@ impl<'a> Claimant<'a> {
         state.window_in_the_way(self.job, node, starts).map(|_| Cow::Owned(Room::default()))
     }
 
-    /// Whether a search that has so many plans, and `began` at this count of work, may stop.
+    /// Whether a search may stop that has found so many plans and `began` at this count of work.
     pub(super) fn has_compared_enough(&self, plans: usize, began: u64) -> bool {
         let state = self.state;
         let is_large = state.is_large(state.partition_of(self.job));
@@ -142,7 +144,8 @@ impl<'a> Claimant<'a> {
         }
     }
 
-    /// Those on a node that it may take, were each the only one, in the order to take them.
+    /// The victims on a node, in the order to take them. Each is allowed alone, though perhaps not
+    /// with the others.
     pub(super) fn victims_on(&self, node: NodeKey) -> Rc<[Victim]> {
         let state = self.state;
         let find = || {

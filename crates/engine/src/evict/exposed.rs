@@ -15,7 +15,7 @@ use crate::state::{AccountKey, AttemptKey, NodeKey, State};
 pub(super) struct Exposed<'a> {
     state: &'a State,
     pub(super) attempts: Vec<(NodeKey, AttemptKey)>,
-    /// It has all, and did not stop at its bound.
+    /// The search found all of them, and did not stop at its bound.
     pub(super) is_complete: bool,
     steps_left: usize,
 }

@@ -8,7 +8,8 @@ use super::rights::Right;
 use crate::state::shape::Request;
 use crate::state::{AttemptKey, JobKey, State};
 
-/// Which guards a claimant may overrule, of the work that it takes [by right](Right::may_force).
+/// Which guards a claimant may overrule. This applies only to work that it takes by a right that
+/// [may force](Right::may_force).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Force {
     None,
@@ -28,12 +29,13 @@ pub(super) enum Guard {
 }
 
 impl Claimant<'_> {
-    /// Whether the check's refusals do not bind it for victims that it takes by this right.
+    /// Whether the claimant may overrule the check for victims that it takes by this right.
     pub(super) fn forces(&self, right: Right) -> bool {
         self.force != Force::None && right.may_force()
     }
 
-    /// What it would overrule to take the attempt, with its gang. `None` if it may not.
+    /// The guard that the claimant would overrule to take the attempt and its gang. `None` if it
+    /// may not.
     pub(super) fn guard_to_overrule(&self, key: AttemptKey, right: Right) -> Option<Guard> {
         if !self.forces(right) {
             return Some(Guard::None);
@@ -52,7 +54,8 @@ impl Claimant<'_> {
     }
 }
 
-/// For a request that has no other plan. If it is too soon, the scan is told when to come back.
+/// Plans with force, for a request that has no other plan. If the job may not force yet, the scan
+/// is told when to come back.
 pub(super) fn plan_by_force(state: &State, job: JobKey, request: &Request) -> Option<Plan> {
     let from = state.jobs[job].forces_from;
     if state.now < from {

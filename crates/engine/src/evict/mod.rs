@@ -31,7 +31,7 @@ pub(crate) fn claims_from(state: &State, key: JobKey) -> Time {
         .max(place::locality_wait_end(state, key))
 }
 
-/// Whether a job that has a request has one that no claim of its stands for.
+/// Whether any request of the job still lacks a claim. The job must have a request.
 pub(crate) fn has_unclaimed_tasks(state: &State, job: JobKey) -> bool {
     state.holds.claims_of(job).is_empty() || unclaimed_requests(state, job).next().is_some()
 }

@@ -16,8 +16,8 @@ use crate::state::holds::{Asker, Cause, ClaimKey, Layout, Usable};
 use crate::state::shape::{Request, Seat, Seats};
 use crate::state::{AttemptKey, JobKey, NodeKey, State};
 
-/// For each task, a plan chooses among so many victims under its limits, beside one set that is
-/// known to be enough.
+/// For each task, a plan chooses among this many victims under its limits. One set that is known to
+/// be enough is always kept as well.
 const SPARE_CHOICES: usize = 256;
 
 #[derive(Debug)]
@@ -34,7 +34,7 @@ pub(crate) fn plan(state: &State, job: JobKey, request: &Request) -> Option<Plan
     plan_for(&Claimant::new(state, job, request)?, None)
 }
 
-/// The same for a request that could start in `seats` but for trials. A single task keeps to that
+/// A plan for a request that could start in `seats` but for trials. A single task keeps to that
 /// node, and a gang takes free room first.
 pub(crate) fn plan_against_trials(
     state: &State,
@@ -82,7 +82,8 @@ pub(super) fn plan_for(claimant: &Claimant<'_>, only: Option<&BTreeSet<NodeKey>>
         best
     };
     let draft = best_draft(false)?;
-    // With no victim but trials, only a borrower's reservation gives way. So look again, around the rest.
+    // A plan that evicts only trials may pass no reservation but a borrower's. If it meets another,
+    // plan again and keep clear of those.
     let is_barred =
         !claimant.is_backfill && !draft.victims.use_a_right() && draft.meets_firm_reservation();
     if is_barred { best_draft(true)?.finish() } else { draft.finish() }
@@ -241,7 +242,8 @@ impl Draft<'_> {
             false if *is_backfill => vec![Right::Backfill.cause()],
             false => self.causes_without_victims()?,
         };
-        // The deepest guarantee that was called on shields it from the most.
+        // Of the guarantees that were called on, the deepest shields the job from the most
+        // claimants.
         let depth = |account: &_| state.queues.account(*account).depth;
         let shield = causes.iter().filter_map(|cause| cause.shield).max_by_key(depth);
         let won_for = causes.iter().filter_map(|cause| cause.won_for).min_by_key(depth);

@@ -27,7 +27,7 @@ struct Reach {
     few: Option<BTreeSet<NodeKey>>,
     /// What the nodes seen so far would have if all that may be taken there were.
     rooms: Vec<Outline>,
-    /// It goes round the nodes from `first`, and only as far as it has to.
+    /// The search goes round the nodes from `first`, and only as far as it has to.
     first: NodeKey,
     last_seen: Option<NodeKey>,
     is_complete: bool,
@@ -46,7 +46,8 @@ impl Reaches {
             return false;
         }
         let at = self.0.iter().position(|reach| reach.rights == *rights).unwrap_or_else(|| {
-            // The first are those of the strongest claimants, and rule out the most.
+            // The earliest bounds are kept, since they are those of the strongest claimants and
+            // rule out the most.
             self.0.truncate(MOST_BOUNDS - 1);
             let partition = state.queues.account(rights.account()).partition;
             let first = state.holds.in_partition(partition).last_claimed;

@@ -26,9 +26,9 @@ pub(super) enum Right {
         share: Share,
     },
     Priority,
-    /// Everybody's, over a trial.
+    /// Any job's right over a trial.
     Backfill,
-    /// A critical job's, over all other work.
+    /// A critical job's right over all other work.
     Critical,
 }
 
@@ -44,7 +44,7 @@ impl Right {
         Cause { reason, shield, won_for }
     }
 
-    /// For how long it leaves the account's work alone.
+    /// How long the account's work must have run before this right may take it.
     pub(super) fn least_run_time(self, state: &State, account: AccountKey) -> Span {
         match self {
             Self::Reclaim | Self::Backfill | Self::Critical => Span::ZERO,
@@ -52,7 +52,8 @@ impl Right {
         }
     }
 
-    /// Whether the attempt has yet to run for that long. If so, the scan is told to come back then.
+    /// Whether the attempt is still within its least run time. If so, the scan is told when that
+    /// ends.
     pub(super) fn must_wait_for(self, state: &State, attempt: &Attempt) -> bool {
         let until = attempt.started + self.least_run_time(state, attempt.account);
         if until > state.now {
@@ -61,7 +62,7 @@ impl Right {
         until > state.now
     }
 
-    /// Whether it can be strong enough to overrule the driver's check.
+    /// Whether the right is strong enough to overrule the driver's check.
     pub(super) fn may_force(self) -> bool {
         matches!(self, Self::Reclaim | Self::Guarantee { .. } | Self::Critical)
     }
@@ -87,13 +88,13 @@ enum Ground {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Rights {
     account: AccountKey,
-    /// Of each branch that it lies in, the one below the root first.
+    /// One for each branch that the account lies in, beginning below the root.
     grounds: SmallVec<[Ground; 4]>,
     /// The deepest account whose guarantee covers the request.
     guarantor: Option<AccountKey>,
-    /// Its own, if its queue has work of a lower one that it may evict.
+    /// The job's priority, if its queue has work of a lower one that it may evict.
     priority: Option<i32>,
-    /// It would break a max, and has no right to anything under that max.
+    /// The request would break a max, and has no right to any work under that max.
     is_stuck: bool,
     is_critical: bool,
 }
@@ -110,7 +111,8 @@ impl Rights {
         })
     }
 
-    /// At least those of any request in the account for no less, and of no higher priority.
+    /// An upper bound on the rights of any request in the account that asks for `least` or more, at
+    /// this priority or lower.
     pub(crate) fn at_most(
         state: &State,
         account: AccountKey,
@@ -218,7 +220,8 @@ impl Rights {
         else {
             return false;
         };
-        // The sibling may take our own work, unless our share is lower or all of it is guaranteed.
+        // The sibling's rights could reach our own work, which ours do not. That is ruled out if
+        // our share is the lower one, or if all our work is guaranteed.
         let is_safe_from_it = || {
             self.grounds.last() < Some(&Ground::Guarantee)
                 || state.ledger.of_account(self.account).is_within(&own.quotas.guaranteed)
@@ -311,8 +314,8 @@ impl Taking {
         !self.guarantors(state).any(covers) && self.leaves_a_fair_share(state, left)
     }
 
-    /// The accounts on the victim's branch that have a guarantee. It may not be taken if, submitted
-    /// again, it would lie within one of them.
+    /// The accounts on the victim's branch that have a guarantee. The victim may not be taken if it
+    /// would lie within one of them when submitted again.
     pub(super) fn guarantors(&self, state: &State) -> impl Iterator<Item = AccountKey> {
         let top = self.right.theirs().map_or(usize::MAX, |key| state.queues.account(key).depth);
         let branch = state.queues.lineage(self.account).take_while(move |(_, it)| it.depth >= top);

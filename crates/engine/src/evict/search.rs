@@ -18,7 +18,8 @@ use crate::state::holds::Layout;
 /// Guarantees can forbid victims in combination, which makes this a knapsack problem.
 const MAX_RETREATS: u32 = 1000;
 const RETREAT_WORK_PER_SEARCH: u64 = 10_000;
-/// For all the searches of one plan. Those after that take what they can, and never back up.
+/// A bound for all the searches of one plan. Once it is spent, they take what they can and never
+/// back up.
 const RETREAT_WORK_PER_PLAN: u64 = 30_000;
 
 /// What a search has to bring about.
@@ -66,7 +67,8 @@ impl Victims<'_> {
         (victims, is_complete)
     }
 
-    /// More victims that reach the goal, none of which could be spared. The set stays as it is.
+    /// Finds further victims that reach the goal, none of which could be spared. They are not added
+    /// to this set.
     pub(super) fn find(&mut self, goal: Goal<'_>) -> Option<Vec<Victim>> {
         let node = goal.seats.map(|(node, _)| node);
         let on_node = node.map(|node| self.claimant().victims_on(node)).unwrap_or_default();
@@ -87,13 +89,15 @@ impl Victims<'_> {
         let Claimant { state, rights, work_in_vain, .. } = search.victims.claimant();
         let began = state.work.get();
         let mut found = search.run(&candidates, local);
-        // Those whom the check needs gone may free no room, and so have been passed over.
+        // The check may need victims gone that free no lacking resource, and the first run passed
+        // those over.
         if found.is_none() && !search.lacking().is_empty() && !search.is_allowed([]) {
             search.takes_any = true;
             found = search.run(&candidates, local);
         }
         let Some(by_size) = found else {
-            // A guarantee is worth a look at every node, unless each look takes in a whole queue.
+            // A claim by guarantee is worth a look at every node, so its failures are not counted.
+            // The exception is under a limit, where each look takes in a whole queue.
             if node.is_some() && (candidates.len() > local || !rights.has_guarantee()) {
                 work_in_vain.add(state.work.get() - began);
             }
@@ -115,7 +119,7 @@ fn youth(victim: &&Victim) -> (Tier, Span) {
     (victim.tier, victim.ran)
 }
 
-/// Whether the one does exactly what the other does for any goal.
+/// Whether evicting either has the same effect, whatever the goal.
 fn are_alike(one: &Victim, other: &Victim) -> bool {
     one.job == other.job && one.taking == other.taking && one.seats == other.seats
 }
@@ -126,7 +130,8 @@ struct Search<'s, 'a> {
     goal: Goal<'s>,
     room: Room,
     picked: Vec<usize>,
-    /// While the check refuses the node, it takes anyone there, even if room is lacking too.
+    /// While the check refuses the node, any victim there is taken, even one that frees no lacking
+    /// resource.
     takes_any: bool,
 }
 
@@ -163,7 +168,8 @@ impl Search<'_, '_> {
         work_in_retreats.add(first_retreat.map_or(0, |then| work.get() - then));
         let reached = self.is_reached();
         let mut picked: Vec<_> = self.picked.drain(..).map(|at| candidates[at]).collect();
-        // Those picked early may have been made needless by later ones. The dearest is asked first.
+        // Victims picked early may have been made needless by later ones. The costliest is the
+        // first to be spared.
         if reached && picked.len() > 1 {
             picked.sort_by_key(|victim| Reverse(victim.preference()));
             picked.retain(|victim| {

@@ -14,8 +14,9 @@ use crate::state::NodeKey;
 use crate::state::holds::Layout;
 use crate::state::shape::Seat;
 
-/// Tasks times victims, up to which a gang of unlike groups is arranged anew without each victim.
-/// A larger one spares only those whose nodes hold its tasks without them.
+/// A gang of unlike groups is arranged anew without each victim, as long as its tasks times its
+/// victims are no more than this. A larger one spares a victim only if its tasks fit where they are
+/// without it.
 const MOST_REARRANGED: usize = 20_000;
 
 impl Draft<'_> {
@@ -27,7 +28,8 @@ impl Draft<'_> {
         let mut bins: BTreeMap<_, _> =
             self.nodes_with_room().into_iter().map(|at| (at, self.bin(at))).collect();
         let seats_in = |bin: &Bin, part: usize| i64::from(bin.count(shape, request.parts[part].0));
-        // How many more seats each group has than tasks, were it alone.
+        // For each group, how many more seats there are than tasks, if the other groups are
+        // ignored.
         let surplus_of = |(part, (_, tasks)): (usize, &(usize, u32))| {
             bins.values().map(|bin| seats_in(bin, part)).sum::<i64>() - i64::from(*tasks)
         };
@@ -84,7 +86,8 @@ impl Draft<'_> {
         }
     }
 
-    /// Takes the room of a victim that has been spared out of the bins. Returns those as they were.
+    /// Takes the room of a spared victim out of the bins. Returns the changed bins as they were
+    /// before.
     fn shrink(&self, bins: &mut BTreeMap<NodeKey, Bin>, spared: &Victim) -> Vec<Bin> {
         let nodes = BTreeSet::from_iter(self.victims.nodes_of(spared.unit));
         let shrink = |node| bins.get_mut(&node).map(|bin| std::mem::replace(bin, self.bin(node)));

@@ -38,8 +38,10 @@ pub(super) struct Victim {
     pub(super) seats: SmallVec<[(Amounts, Devices); 1]>,
 }
 
-/// Lower goes first: what nothing guards, and of that trials, lent room, then the queue that borrows
-/// most, and in it what nothing depends on and then the lowest priority.
+/// The lower tier is evicted first. The fields are in the order of their weight: unguarded work
+/// goes before guarded, trials before ordinary work, and lent room before other room. Then comes
+/// the queue that borrows most, and within it work that nothing depends on, and then the lowest
+/// priority.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Tier {
     guard: Guard,

@@ -76,7 +76,7 @@ impl<'a> Victims<'a> {
         self.chosen.is_empty()
     }
 
-    /// Whether it takes any work that only a right to evict can take.
+    /// Whether any victim is more than a trial, so that it takes a right to evict it.
     pub(super) fn use_a_right(&self) -> bool {
         !self.iter().all(Victim::is_trial)
     }
@@ -97,7 +97,7 @@ impl<'a> Victims<'a> {
         is_allowed
     }
 
-    /// For a victim that was allowed beside all that are chosen now.
+    /// Adds a victim that is known to be allowed beside all that are chosen now.
     pub(super) fn add(&mut self, victim: &Victim) {
         self.claimant.state.work.raise();
         self.chosen.insert(victim.unit, victim.clone());
@@ -146,7 +146,8 @@ impl<'a> Victims<'a> {
             let Some(loss) = self.losses.get(&(account, counting)) else { return false };
             let (left, bounds) =
                 (left(account, counting), &state.queues.account(account).quotas.guaranteed);
-            // Mostly the account is still at its guarantee in something that every victim uses.
+            // A shortcut: mostly the account is still at its guarantee in some resource that every
+            // victim uses.
             let is_full = |(resource, bound)| {
                 left.get(resource) >= bound && loss.using.get(resource) == i64::from(loss.count)
             };
@@ -271,7 +272,7 @@ impl Loss {
     }
 }
 
-/// Lower is better: the dearest tier of victim, then the work lost, then their number.
+/// Lower is better: the highest tier among the victims, then the work lost, then their number.
 pub(super) type Cost = (Option<Tier>, u128, usize);
 
 pub(super) fn cost<'v>(victims: impl IntoIterator<Item = &'v Victim>) -> Cost {

@@ -140,7 +140,8 @@ fn amounts(
                 let taken = state.ledger.tally(at, party.as_ref()).committed(resource);
                 let wanted = ahead.saturating_add(asked);
                 let needed = taken.saturating_add(wanted);
-                // Nodes of any size may come, so one that has the max to itself may always ask.
+                // New nodes may be of any size, so a job that has the max to itself may always ask
+                // for them.
                 let rises_enough = |percent: Percent| {
                     let total = total_with_nodes_for(state, &bound, wanted);
                     needed == asked || needed.unsigned_abs() <= percent.of(total)
@@ -159,7 +160,8 @@ fn amounts(
     Ok(amounts)
 }
 
-/// Where the job would be one more that runs, or else the limit on those that has no room for it.
+/// The counts of running jobs that this job would add to, or else the limit that has no room for
+/// it.
 fn runners(state: &State, key: JobKey, demand: &Demand) -> Result<Vec<(Census, Runner)>, String> {
     let (job, mut runners) = (&state.jobs[key], Vec::new());
     let application = job.owner.application.as_ref();
@@ -198,7 +200,7 @@ fn whose(queue: &str, party: Option<&Party>) -> String {
     }
 }
 
-/// If the bound is written as a percentage above 0.
+/// The bound's percentage, if it is written as one above 0.
 fn percent(state: &State, (at, party, resource): &Bound) -> Option<Percent> {
     let account = state.queues.account(*at);
     let config = &state.queues[account.queue].config;

@@ -22,7 +22,8 @@ impl Engine {
         self.remove_idle_queues();
         let (job, _) = self.receive(submission)?;
         let account = self.state.jobs[job].account;
-        // The job and a queue that is made for it will go again. Quotas that it brought stay.
+        // The job, and any queue that is made for it, are removed again below. Only quotas that it
+        // brought remain, so only they may wake anyone.
         let has_new_quotas =
             self.changes.iter().any(|change| matches!(change, Change::Reconfigured));
         self.changes.retain(|change| has_new_quotas && !matches!(change, Change::JobChanged(_)));

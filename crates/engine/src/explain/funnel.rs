@@ -54,7 +54,7 @@ impl Engine {
         self.funnel_of(job, group, self.state.nodes.iter().map(|(key, _)| key))
     }
 
-    /// The end of the funnel: only nodes that the index says may have the resources free.
+    /// A cheaper funnel, over only the nodes that the index says may have the resources free.
     pub(super) fn funnel_tip(&self, job: JobKey, group: usize) -> Funnel<'_> {
         let mut ask = self.state.jobs[job].shape.asks[group].clone();
         ask.set(&Resource::SLOT, 0);
@@ -69,7 +69,7 @@ impl Engine {
                 },
             );
         }
-        // A window that is open comes before a lack of room, so one node of it has to be there.
+        // An open window is a more telling reason than a lack of room, so include one of its nodes.
         let is_kept = |node: &NodeKey| self.stage(job, group, *node).window().is_some();
         nodes
             .extend(self.state.nodes_closed_to(job).find(is_kept).filter(|it| !nodes.contains(it)));

@@ -60,7 +60,8 @@ impl Engine {
         }
     }
 
-    /// Why no guarantee above the job lets it claim room, told of the nearest that names its request.
+    /// Why no guarantee above the job lets it claim room. It quotes the nearest guarantee that the
+    /// request would exceed.
     fn explain_guarantee(&self, key: JobKey, Request { total, .. }: &Request) -> Option<String> {
         let (state, job) = (&self.state, &self.state.jobs[key]);
         let taken = |account, resource: &_| {

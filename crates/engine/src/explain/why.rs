@@ -117,7 +117,8 @@ impl Engine {
         }
     }
 
-    /// Its code is the nearest that the first release's clients can read.
+    /// The code is `LocalityWait`, since that is the nearest one that the first release's clients
+    /// can read.
     fn explain_back_off(&self, key: JobKey) -> Option<Reason> {
         let mut backing_off =
             self.state.jobs[key].groups.iter().flat_map(|tasks| tasks.backing_off());
@@ -144,7 +145,8 @@ impl Engine {
         Some(reason(ReasonCode::WaitingForEviction, message, remedy))
     }
 
-    /// It lasts only until its next turn, or for a moment if they have only just started.
+    /// This reason lasts only until the job's next turn, or a moment longer if the trials have only
+    /// just started.
     fn explain_trials_in_the_way(&self, key: JobKey) -> Option<Reason> {
         let state = &self.state;
         if !state.ledger.has_trials()

@@ -165,7 +165,8 @@ fn any_layout(
     Some(layout)
 }
 
-/// For one more task of `group` beside those `seated`, if the node could ever hold them.
+/// How well the node would serve one more task of `group` beside those `seated`. `None` if it could
+/// never hold them.
 fn prospect(
     state: &State,
     job: JobKey,

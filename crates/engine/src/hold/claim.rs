@@ -88,7 +88,8 @@ impl Engine {
         self.log.push(decision);
     }
 
-    /// Starts, oldest first, each claim whose room has come. Returns whether it came to them all.
+    /// Starts, oldest first, each claim whose room has come. Returns false if the bound on work cut
+    /// that short.
     pub(crate) fn serve_claims(&mut self, partition: PartitionKey) -> bool {
         self.wake();
         let until = self.state.work.get() + self.state.thresholds.work_per_scan;
@@ -133,7 +134,8 @@ impl Engine {
         seats.iter().any(|seat| self.state.window_in_the_way(*job, seat.node, starts).is_some())
     }
 
-    /// Its own seats if they are free, or else other devices there that no claim counts on.
+    /// The claim's own seats if they are free, or else other devices on its nodes that no claim
+    /// counts on.
     fn seats_now(&self, key: ClaimKey, claim: &Claim) -> Option<Seats> {
         let beside =
             |node, asker| Usable::on(&self.state, node, asker).beside_trials().into_owned();

@@ -9,13 +9,13 @@ use crate::state::holds::ClaimKey;
 use crate::state::job::Owner;
 use crate::state::queues::Queues;
 
-/// Each is listed with the bound that it waits under, or with none if it waits for a limit on
-/// running jobs or for the driver's check. Some may have ended since.
+/// Each claim is listed under the bound that it waits for, or under `None` if it waits for a limit
+/// on running jobs or for the driver's check. Some claims may have ended since.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct HeldBack {
     claims: BTreeMap<Option<Bound>, BTreeSet<ClaimKey>>,
     eased: BTreeSet<Option<Bound>>,
-    /// The rest of those under the bound that is being gone through.
+    /// The bound whose claims are being tried, and those of them that are left.
     to_try: Option<(Option<Bound>, BTreeSet<ClaimKey>)>,
 }
 
@@ -59,7 +59,7 @@ impl HeldBack {
         }
     }
 
-    /// Leaves the rest under that claim's bound untried until it eases again.
+    /// Leaves the other claims under the current bound untried until that bound eases again.
     pub(super) fn pass_over(&mut self) {
         if let Some((bound, mut rest)) = self.to_try.take() {
             rest.extend(self.claims.remove(&bound).unwrap_or_default());

@@ -89,8 +89,9 @@ impl Engine {
         self.waiting.refuse(&self.state, lane, refusal);
     }
 
-    /// The gangs before the job in the order that found the nodes they need reserved. A single
-    /// task is denied only while all its nodes are held, so only a gang can have a call on free ones.
+    /// The gangs ahead of the job that could not reserve, since nodes that they need are reserved.
+    /// Only a gang can have a call on free nodes: a single task is denied only while all its nodes
+    /// are held.
     pub(super) fn gangs_ahead_of(&self, job: JobKey) -> Vec<JobKey> {
         let (state, waiting) = (&self.state, &self.waiting);
         let gangs = waiting
@@ -162,7 +163,8 @@ impl Engine {
         holds.open_reservation((job, &jobs[job]), partition, request, *now, &mut self.changes);
     }
 
-    /// Moves a job's reservation to these nodes. With none it keeps only a max that held it back.
+    /// Moves a job's reservation to these nodes. With no nodes, the job keeps only its room under a
+    /// max that held it back.
     pub(super) fn reserve_layout(&mut self, job: JobKey, layout: Layout) {
         if layout.is_empty() && self.state.holds.reservation(job).is_none_or(|held| !held.for_max) {
             return self.release_reservation(job);

@@ -51,7 +51,8 @@ impl Engine {
         self.agenda.of(partition).next_timeout = self.first_timeout(partition).map(|(at, _)| at);
     }
 
-    /// Each reservation that a budget binds, with when that is spent if all that runs goes on.
+    /// Each reservation that a budget binds, and when that budget will be spent if all that runs
+    /// goes on.
     pub(crate) fn budgeted_reservations(&self) -> impl Iterator<Item = (JobKey, Time)> {
         let state = &self.state;
         let held = state.holds.reservations().take_while(|_| state.queues.has_budgets());

@@ -14,7 +14,7 @@ impl Engine {
         self.tell_dependents(id, false);
     }
 
-    /// Its dependents are the caller's to tell.
+    /// Cancels the job without telling its dependents, which is left to the caller.
     fn withdraw(&mut self, key: JobKey, dependency: Option<JobId>) {
         let id = self.state.jobs[key].id;
         self.state.jobs.cancel(key, &mut self.changes);
@@ -99,7 +99,7 @@ impl Engine {
         Some(job)
     }
 
-    /// Those that awaited another end are cancelled, however long the chain. The rest go on once
+    /// Cancels the dependents that awaited another outcome, and theirs in turn. The rest go on once
     /// the job's processes are gone.
     pub(crate) fn tell_dependents(&mut self, first: JobId, has_succeeded: bool) {
         let (mut next, mut later) = (Some((first, has_succeeded)), Vec::new());

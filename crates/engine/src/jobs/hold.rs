@@ -36,7 +36,7 @@ impl Engine {
             None => held = TaskSet::default(),
             Some(tasks) => {
                 self.unfinished_among(key, tasks)?;
-                // The others stay held, from now on one by one.
+                // The job's other tasks stay held, but now each by itself.
                 let all = if job.is_held { self.unfinished_tasks(key) } else { held };
                 held = all.without(tasks);
             }

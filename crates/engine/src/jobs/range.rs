@@ -13,7 +13,7 @@ use crate::state::tasks::History;
 use crate::state::{AttemptKey, JobKey};
 use crate::{Decision, Engine, Outcome, StopCause, TaskStart};
 
-/// Every task of a range begins within this time, by far.
+/// Every task of a range begins well within this time.
 const NEAR_A_WINDOW: Span = Span::from_seconds(10);
 
 impl Engine {
@@ -38,7 +38,7 @@ impl Engine {
         followers
     }
 
-    /// They wait again, as if they had never been granted.
+    /// The followers wait again, as if they had never been granted.
     pub(crate) fn return_followers(&mut self, key: AttemptKey) {
         let Attempt { job, ref seat, ref followers, .. } = self.state.ledger[key];
         if followers.is_empty() {

@@ -33,7 +33,7 @@ impl Engine {
         self.reshape(key, shape);
     }
 
-    /// What the job holds is judged again.
+    /// Gives the job another shape, and has what it holds judged again.
     pub(super) fn reshape(&mut self, key: JobKey, shape: Shape) {
         if shape == *self.state.jobs[key].shape {
             return;

@@ -171,7 +171,8 @@ impl Engine {
     pub(crate) fn end(&mut self, key: AttemptKey, outcome: Outcome) -> Option<AttemptKey> {
         let id = self.state.attempt_id(key);
         let mut attempt = self.discharge(key)?;
-        // A node that has gone on with a range had not heard that it should give the room up.
+        // If the node went on to the next task of the range, it had not heard the order to give the
+        // room up.
         let is_unheard = |cause: &StopCause| {
             !attempt.followers.is_empty()
                 && matches!(outcome, Outcome::Succeeded | Outcome::Failed)

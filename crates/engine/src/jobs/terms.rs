@@ -99,7 +99,8 @@ pub(super) fn resources_in(
         if let Some(per_cpu) = per_cpu.filter(|_| written.get(MEMORY).is_none()) {
             let cpus = u128::from(resources.get(CPU).unwrap_or(WHOLE));
             let bytes = u128::from(per_cpu.bytes) * cpus / u128::from(WHOLE);
-            // A default must not be what keeps a task off every node that it would have to itself.
+            // The default must not keep a `whole_node` task off the nodes that could otherwise
+            // serve it.
             let most = submission.spec.whole_node.then(|| least(Resource::MEMORY)).flatten();
             let bytes = bytes.min(most.unwrap_or(MOST_DEFAULT_MEMORY).into()) as u64;
             if bytes > 0 {

@@ -9,7 +9,7 @@ use crate::base::tree::Summary;
 use crate::evict;
 use crate::state::{AccountKey, LaneKey, PartitionKey, State};
 
-/// Of some lanes whose first jobs have tasks without a claim.
+/// What some lanes may claim. Only lanes whose first jobs have tasks without a claim count.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Claiming {
     /// One of them is to try a plan in its turn.
@@ -17,7 +17,7 @@ pub(crate) struct Claiming {
     /// Among those that have waited long enough: the least ask, and the highest priority.
     pub(crate) least: Outline,
     pub(crate) priority: i32,
-    /// When the next of the others has.
+    /// When the next of the other lanes will have waited long enough.
     next_due: Time,
 }
 
@@ -74,7 +74,7 @@ impl Waiting {
         })
     }
 
-    /// Has the lanes that have waited long enough by now counted as such.
+    /// Marks for sorting each lane whose preemption delay has passed, so that it counts as due.
     pub(crate) fn note_claim_delays(&mut self, state: &State, partition: PartitionKey) {
         let Some(root) = state.queues.root_account(partition) else { return };
         let (has_waited, mut lanes) =

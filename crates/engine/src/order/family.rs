@@ -125,7 +125,7 @@ pub(super) struct Families {
     by_constraints: IndexMap<Constraints, FamilySet, FxBuildHasher>,
     keys: IndexMap<Arc<Traits>, FamilyKey, FxBuildHasher>,
     vacant_bits: BTreeSet<u16>,
-    /// Those that have a bit of their own, and for which every node is reserved.
+    /// The families that have a bit of their own, and for which every node is reserved.
     denied: FamilySet,
     holding_room: FamilySet,
 }
@@ -197,7 +197,7 @@ impl Families {
         self.by_bit[usize::from(key.bit)].len() == 1
     }
 
-    /// Among them are all whose members hold room.
+    /// Includes every family whose members hold room, and perhaps others that share their bits.
     pub(super) fn holding_room(&self) -> FamilySet {
         self.holding_room
     }
@@ -219,7 +219,7 @@ impl Families {
         self.denied = self.select(self.denied, |family| !has_a_node(&family.easiest));
     }
 
-    /// It uses no more than so many `bits`.
+    /// Adds a member to the family of its shape. All families together use at most so many `bits`.
     pub(super) fn join(&mut self, shape: &Shape, standing: Standing, bits: usize) -> FamilyKey {
         let measures = measures_of(shape);
         let mut rough = Shape {
@@ -274,7 +274,8 @@ impl Families {
         vacant.unwrap_or_else(|| self.likest_bit(traits)) as u16
     }
 
-    /// That of the families for which room is likeliest to serve this one too.
+    /// The bit whose families are most like this one, so that room that serves them likely serves
+    /// it too.
     fn likest_bit(&self, Traits { rough, standing }: &Traits) -> usize {
         let (ours, ask, total) =
             (&rough.constraints.selector, rough.least_ask(), rough.least_total());

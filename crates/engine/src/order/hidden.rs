@@ -17,9 +17,9 @@ use crate::state::{AccountKey, NodeKey, PartitionKey, State};
 #[derive(Debug, Clone, Default)]
 pub(super) struct Hidden {
     pub(super) families: FamilySet,
-    /// One of them would reserve room under the max, if it were asked.
+    /// One of the hidden lanes would reserve room under the max, if it were asked.
     pub(super) would_reserve: bool,
-    /// Those among them for which room was left when offers were withdrawn.
+    /// The hidden families that could have used the room that was left when offers were withdrawn.
     missed: FamilySet,
 }
 

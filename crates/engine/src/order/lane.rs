@@ -31,7 +31,7 @@ pub(crate) struct Lane {
     pub(super) behind: BTreeMap<u64, Member>,
     pub(super) sleep: Sleep,
     pub(super) to_reserve: Option<ToReserve>,
-    /// It sleeps on room in the belief that all reservations bind it.
+    /// The lane sleeps on room, and was last judged to have no right to any reserved room.
     pub(super) is_bound: bool,
     /// From when it first sleeps on room.
     pub(super) family: Option<FamilyKey>,
@@ -77,7 +77,8 @@ impl Hash for Likeness {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct LaneOrder {
     pub(super) priority: Reverse<i32>,
-    /// Under `order: short`, the time at which it counts as having come.
+    /// Under `order: fair`, the job's dominant share. Under `order: short`, the time at which it
+    /// counts as having come.
     share: Share,
     arrival: u64,
     pub(super) lane: LaneKey,
@@ -330,7 +331,8 @@ impl Waiting {
         }
     }
 
-    /// Puts a lane that has changed in its place, if there is one, and returns its partition.
+    /// Puts one lane that has changed in its place, and returns its partition. `None` if no lane
+    /// has changed.
     pub(crate) fn sort_a_lane(&mut self, state: &State) -> Option<PartitionKey> {
         let mut unsorted = std::iter::from_fn(|| self.unsorted.pop());
         let key = unsorted.find(|key| self.lanes.contains_key(*key))?;

@@ -133,8 +133,8 @@ impl Sleepers {
     }
 }
 
-/// The limits that a lane sleeps on. If it is awake it is listed with none of them, but they are
-/// still to wake their next lanes once it has had its turn.
+/// The limits that a lane sleeps on. A lane that is awake is listed with none of them. It still
+/// remembers them, so that each can wake its next lane once this one has had its turn.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Limited {
     needs: BTreeMap<LimitId, Need>,
@@ -142,8 +142,8 @@ pub(super) struct Limited {
 }
 
 impl Waiting {
-    /// One of the limits that block a request is enough to sleep on, as all have to ease.
-    /// `is_holder` says that its job has a reservation, and so that a younger one does not bind it.
+    /// Lists the lane with one of the limits that block it. One is enough, since all have to ease.
+    /// `is_holder` says that its job has a reservation, so that a younger one does not bind it.
     pub(super) fn sleep_on_limits(
         &mut self,
         state: &State,
@@ -151,7 +151,8 @@ impl Waiting {
         limits: &[Limit],
         is_holder: bool,
     ) {
-        // Once those that cannot be reserved under have eased, it has to wake and reserve the rest.
+        // Prefer a limit under which no room can be reserved. Once that has eased, the lane has to
+        // wake and reserve under the rest.
         let firm = limits.iter().find(|limit| limit.is_firm());
         let Some(limit) = firm.or(limits.first()) else { return };
         let lane = &mut self.lanes[key];
@@ -208,7 +209,8 @@ impl Waiting {
         }
     }
 
-    /// Another lane may now be the first that fits under its limits.
+    /// Moves a lane to its new place under each of its limits, where another may now be the first
+    /// that fits.
     pub(super) fn reorder_under_limits(&mut self, key: LaneKey, old: LaneOrder) {
         let lane = &self.lanes[key];
         if lane.is_awake() {
@@ -313,8 +315,8 @@ impl Waiting {
         })?
     }
 
-    /// About so many of the lanes that sleep on an account's max, and would fit under it
-    /// beside all trials if nobody had reserved it.
+    /// About `most` of the lanes that sleep on an account's max, and would fit under it beside all
+    /// trials if nobody had reserved it.
     pub(super) fn behind_reserved_max(
         &self,
         state: &State,
@@ -369,7 +371,7 @@ impl Waiting {
     }
 }
 
-/// `None` for a budget, which eases only with time.
+/// What the job needs under a limit. `None` for a budget, which eases only with time.
 fn need_under(
     state: &State,
     limit: &Limit,

@@ -58,17 +58,20 @@ pub(crate) struct Waiting {
     on_check: BTreeSet<LaneKey>,
     /// Lanes whose budget is spent, by when its next period begins.
     on_budgets: BTreeSet<(Time, LaneKey)>,
-    /// When jobs that wait only for a time try again, as those do that hold out for a node.
+    /// When to wake the jobs that wait only for a time, such as those that hold out for a preferred
+    /// node.
     alarms: BTreeSet<(Time, JobKey)>,
 
     /// Lanes that have yet to hear of a new configuration. None is tried until all have.
     outdated: Vec<LaneKey>,
-    /// Those whose place in the order has yet to follow a change. Many changes cost one update.
+    /// The lanes and accounts whose places in the order have yet to follow a change. Many changes
+    /// cost one update.
     unsorted: Vec<LaneKey>,
     unranked: VecDeque<AccountKey>,
 }
 
-/// Its sets of lanes may name some that have gone or woken since, and waking those does nothing.
+/// The waiting list's part for one partition. Its sets may name lanes that have gone or woken
+/// since, and waking those does nothing.
 #[derive(Debug, Clone, Default)]
 struct InPartition {
     /// Its own nodes where more may fit than when the sleeping lanes last looked.
@@ -82,7 +85,7 @@ struct InPartition {
     hiding: BTreeSet<AccountKey>,
     /// Families that an account hid while there was room for them, and hides no longer.
     uncovered: Vec<(AccountKey, FamilySet)>,
-    /// Among them are all nodes whose room a hidden family has missed.
+    /// Includes every node whose room a hidden family has missed.
     missed_nodes: BTreeSet<NodeKey>,
     /// Lanes that wait for another job's reservation to end.
     denied: BTreeSet<LaneKey>,
@@ -116,12 +119,12 @@ pub(crate) struct Demand {
     /// Among lanes that sleep on room: the least ask, and their families.
     least: Outline,
     families: FamilySet,
-    /// A max hides some, which are then not among `families`.
+    /// A max hides some of the lanes, whose families are then not among `families`.
     has_hidden: bool,
     /// From when one of them would reserve a node, and the highest priority of those that would.
     reserves_node: Time,
     reserving_priority: i32,
-    /// The family of one of those is not among `families`.
+    /// One of the lanes that would reserve a node is of a family that is not among `families`.
     reserves_unlisted: bool,
     /// From when one of them would reserve room under a max, and under which.
     reserves_max: Time,

@@ -17,7 +17,7 @@ use crate::state::{AccountKey, LaneKey, NodeKey, PartitionKey, State};
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct Offer {
     room: Outline,
-    /// Those that have a member of which one task would fit.
+    /// The families that have a member of which one task would fit.
     families: FamilySet,
 }
 
@@ -67,7 +67,7 @@ impl Offers {
     }
 }
 
-/// The offers to one lane. It has found no room anywhere else.
+/// The offers as one lane sees them. The lane is known to have no room on any other node.
 #[derive(Clone, Copy)]
 pub(crate) struct Offered<'a>(&'a Offers, FamilyKey);
 
@@ -185,7 +185,8 @@ impl Waiting {
         families
     }
 
-    /// How a lane that has found no room sleeps, so that it is not shown the same offers again.
+    /// The kind of sleep for a lane that has found no room, so that it is not shown the same offers
+    /// again.
     pub(super) fn decline_offers(&mut self, state: &State, lane: LaneKey, key: FamilyKey) -> Sleep {
         let job = self.lanes[lane].head();
         let own = self.in_partition(self.lanes[lane].partition);
@@ -194,7 +195,8 @@ impl Waiting {
         }
         let is_spent = |family: &Family| {
             let has_seats = |at| place::has_seats_for(state, &family.easiest, at);
-            // Others of its family may borrow where it may not.
+            // If this job may not borrow, its failure says nothing about members of its family that
+            // may.
             family.easiest.is_gang()
                 && (state.jobs[job].shape.preemptible || state.nodes.lenders().is_empty())
                 && !family.is_privileged()

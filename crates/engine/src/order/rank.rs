@@ -20,14 +20,14 @@ pub(super) struct Line {
     pub(super) rank: Option<Rank>,
     pub(super) hidden: Option<Box<Hidden>>,
     pub(super) is_unranked: bool,
-    /// Those that wait, of the jobs that were submitted to this very queue.
+    /// The waiting tasks of the jobs that were submitted to this very queue.
     pub(super) tasks: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank {
     fullness: Fullness,
-    /// It rises with recent use, among those that are equally full.
+    /// Rises with recent use, and breaks ties among queues that are equally full.
     recent: u64,
     first_arrival: u64,
     pub(super) account: AccountKey,
@@ -124,7 +124,8 @@ impl Waiting {
         }
     }
 
-    /// A parent goes to the back of the list, so many changes beneath it cost it one update.
+    /// Ranks anew each account that has changed. A parent goes to the back of the list, so many
+    /// changes beneath it cost it one update.
     pub(crate) fn rerank(&mut self, state: &State) {
         while let Some(key) = self.unranked.pop_front() {
             let Some(line) = self.lines.get_mut(key) else { continue };

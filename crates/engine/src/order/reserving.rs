@@ -139,7 +139,7 @@ impl Waiting {
             return self.stop_passing_over(key, job);
         }
         own.denied.insert(key);
-        // A job that its check keeps off the nodes has no call to keep others off them.
+        // A job that the driver's check keeps off the nodes must not keep other jobs off them.
         if wanted == Some(ToReserve::Nodes) && !is_checked_off {
             own.passed_over.insert(job);
             if let Some(family) = family {
@@ -174,7 +174,7 @@ impl Waiting {
         self.wake_all(denied);
     }
 
-    /// Lets those ask again who could reserve a node that has lost its reservation.
+    /// A node has lost its reservation, so the lanes that could reserve it may ask again.
     pub(crate) fn note_unreserved(&mut self, state: &State, key: NodeKey) {
         let Some(node) = state.nodes.get(key) else { return };
         let families = &mut self.in_partition(node.partition).families;
@@ -182,7 +182,8 @@ impl Waiting {
         self.wake_denied(node.partition);
     }
 
-    /// Lets the lanes that a job's reserved max yields to start, and the first of them take it over.
+    /// A job has reserved room under a max. Lanes of a higher priority in its queue may still start
+    /// there, and the first of them may take the reservation over.
     pub(crate) fn note_reserved_max(&mut self, state: &State, job: JobKey) {
         let Some(job) = state.jobs.get(job) else { return };
         self.ease_maxes(state, job.account, &job.owner);
@@ -193,7 +194,8 @@ impl Waiting {
         }
     }
 
-    /// Wakes the lanes that a job's reservation yields to, and that do not know of that yet.
+    /// Wakes the lanes that a job's reservation yields to, and that went to sleep without knowing
+    /// that.
     pub(crate) fn wake_those_above(&mut self, state: &State, job: JobKey) {
         let Some(job) = state.jobs.get(job) else { return };
         let mut above = Vec::new();

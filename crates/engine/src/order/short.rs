@@ -7,8 +7,8 @@ use crate::state::State;
 use crate::state::job::Job;
 use crate::state::ledger::Attempt;
 
-/// A job counts as having come later by so many times the span for which its expected work would
-/// fill the partition, up to the bound. `docs/performance.md` has the logs that these suit.
+/// A job's handicap is this many times the span for which its expected work would fill the
+/// partition, up to `LONGEST_HANDICAP`. `docs/performance.md` has the logs that these values suit.
 const WEIGHT_OF_WORK: f64 = 100.0;
 const LONGEST_HANDICAP: Span = Span::from_seconds(30 * 3600);
 /// Each second that a trial has run weighs as much as so many of another job's wait.
@@ -20,8 +20,8 @@ pub(crate) fn is_short(state: &State, job: &Job) -> bool {
     state.queues.queue_of(job.account).config.order == Order::Short
 }
 
-/// How much later than it did a job counts as having come. It is worked out once, on arrival, and in
-/// any queue, since the order may change while it waits.
+/// How much later than its real arrival a job counts as having come. It is worked out once, on
+/// arrival. That is done in every queue, since the queue's `order` may change while the job waits.
 pub(crate) fn handicap(state: &State, job: &Job) -> Span {
     let mut total = Amounts::default();
     for (ask, tasks) in job.shape.asks.iter().zip(&job.groups) {

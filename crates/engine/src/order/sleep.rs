@@ -44,7 +44,8 @@ impl Waiting {
                 }
                 Blocker::Limits(limits) => {
                     self.sleep_on_limits(state, key, limits, is_holder);
-                    // The next job to reserve under that max may be one that does not bind it.
+                    // Another job may reserve under that max next, whose reservation does not bind
+                    // this one. So wake the lane when the present one ends.
                     if is_holder && matches!(limits.first(), Some(Limit::Reserved { .. })) {
                         self.in_partition(partition).denied.insert(key);
                     }
@@ -144,7 +145,7 @@ impl Waiting {
         self.outdated = self.lanes.keys().collect();
     }
 
-    /// Wakes one of those. Returns whether any was left.
+    /// Wakes one outdated lane. Returns whether any was left.
     pub(crate) fn wake_outdated(&mut self) -> bool {
         let Some(lane) = self.outdated.pop() else { return false };
         if self.lanes.contains_key(lane) {

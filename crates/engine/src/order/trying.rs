@@ -51,7 +51,7 @@ impl Waiting {
         })
     }
 
-    /// About so many lanes that may be kept out of their room only by a reservation under this max.
+    /// About `most` lanes that may be kept out of their room only by a reservation under this max.
     pub(crate) fn kept_out_by_max(
         &self,
         state: &State,
@@ -95,7 +95,8 @@ impl Waiting {
 /// No less than all the room that is free in the partition.
 fn free_in(state: &State, partition: PartitionKey) -> Outline {
     let root = state.queues.root_account(partition);
-    // Work on lent room counts for its own partition, and takes none of that one's room.
+    // Work on lent room counts for its own partition though it takes none of that one's room, so
+    // the sum below would be too low.
     let Some(root) = root.filter(|_| state.nodes.lenders().is_empty()) else {
         return Outline::EVERYTHING;
     };

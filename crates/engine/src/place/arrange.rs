@@ -15,7 +15,7 @@ use crate::state::{JobKey, NodeKey};
 /// Groups of unlike sizes make this bin packing, so the search for a way is bounded.
 const MAX_RETREATS: u32 = 2000;
 const MAX_RETREATS_IN_ALL_DOMAINS: u64 = 10_000;
-/// So is the search for a first node from which a check lets the other tasks follow.
+/// With a driver's check, at most this many nodes are tried as the first seat.
 const MAX_BEGINNINGS: usize = 256;
 
 /// A node that is a candidate.

@@ -51,7 +51,7 @@ pub(crate) enum Outlook {
     Start,
     /// The same with only other jobs' claims. The start takes the place of one of this job's own.
     InPlaceOfClaim(JobKey),
-    /// One of those two, with trials.
+    /// As `Start`, or with a job as `InPlaceOfClaim`, but trials count too.
     BesideTrials(Option<JobKey>),
     /// All that runs, and the claims that are older than this one.
     Claim(ClaimKey),
@@ -116,7 +116,8 @@ pub(crate) fn claim_replaced_by(state: &State, job: JobKey, group: usize) -> Opt
     let is_for_group =
         |key: &ClaimKey| state.holds[*key].seats.iter().any(|seat| seat.group == group);
     let mut claims = state.holds.claims_of(job).iter().copied().filter(is_for_group);
-    // Under a limit the start uses the room of its oldest claim, or it would delay other jobs'.
+    // Under a limit the start must replace the job's oldest claim. Otherwise it would delay the
+    // claims of other jobs.
     if state.queues.account(state.jobs[job].account).limited {
         claims.next()
     } else {
@@ -164,7 +165,8 @@ pub(crate) fn limits(state: &State, key: JobKey, total: &Amounts, outlook: Outlo
     limits
 }
 
-/// For `total` more that may not be evicted. A guarantee that names none of it covers none of it.
+/// By how much `total` more of work that may not be evicted would exceed the guarantee. A guarantee
+/// that names none of its resources covers none of it.
 fn beyond_guarantee(
     state: &State,
     at: AccountKey,
@@ -233,7 +235,8 @@ fn limits_on_running(
     })
 }
 
-/// For a claim, it tells only whether the load is above `most`, and may stop counting there.
+/// The usage that counts under `outlook`. For a claim, counting may stop once it is known whether
+/// the load is above `most`.
 fn load(
     state: &State,
     (at, party): (AccountKey, Option<&Party>),
@@ -281,7 +284,7 @@ pub(crate) struct ReservedMax<'a> {
     wanted: &'a Amounts,
     /// When it has that room at the latest, if that is known.
     pub(crate) start: Option<Time>,
-    /// What else is in use then.
+    /// What other work will have in use at that start.
     load: Amounts,
 }
 
@@ -329,7 +332,8 @@ pub(crate) fn reserved_maxes(
     })
 }
 
-/// An older reservation is never bound by a younger, so two under nested limits cannot lock.
+/// Whether the holder's reservation binds the job. An older reservation is never bound by a
+/// younger, so two under nested limits cannot block each other.
 fn binds(state: &State, holder: JobKey, job: JobKey) -> bool {
     let age = |job: JobKey| state.holds.reservation(job).map(|held| held.age);
     age(job).is_none_or(|own| age(holder) < Some(own))

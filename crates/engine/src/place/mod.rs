@@ -48,9 +48,10 @@ pub(crate) enum Blocker {
 pub(crate) type Blockers = SmallVec<[Blocker; 1]>;
 
 /// Seats for the first of a job's requests that can start, or else what blocks each. With
-/// `offered`, it knows that no other node has gained room.
+/// `offered`, only those nodes are searched, since no other has gained room.
 ///
-/// Trials have those seats only if it has no others, and may claim them. See [`is_clear_of_trials`].
+/// It gives seats that trials occupy only if the job has no others and may claim them. See
+/// [`is_clear_of_trials`].
 pub(crate) fn find_start(
     state: &State,
     job: JobKey,
@@ -105,7 +106,8 @@ fn find_seats_by(
     offered: Option<Offered<'_>>,
 ) -> Option<Seats> {
     let failures = state.jobs[job].failures_of(request);
-    // It tries a node on which it has not failed, then any but the last, and then any.
+    // First try the nodes on which it has not failed, then all but the last on which it has, and
+    // then all.
     let counts = [failures.len(), 1, 0];
     let first_try = 2 - failures.len().min(2);
     counts[first_try..].iter().find_map(|count| {
@@ -127,7 +129,8 @@ fn find_seats_off(
         let narrowing = Narrowing { preferred: holds_out, ..narrowing };
         Some(search::weighed(state, job, seats, narrowing, offered))
     };
-    // It borrows only what it would take anywhere, so not while it holds out for a node.
+    // A job that holds out for a preferred node borrows no room, since it borrows only what it
+    // would take at home too.
     if holds_out {
         return search_in(state.partition_of(job), true);
     }
@@ -153,7 +156,7 @@ pub(crate) fn locality_wait_of(state: &State, job: JobKey) -> Option<Time> {
     Some(locality_wait_end(state, job)).filter(|until| state.now < *until)
 }
 
-/// The beginning of time for a job that prefers no node.
+/// When the job stops holding out for a preferred node. `Time::ZERO` for a job that prefers none.
 pub(crate) fn locality_wait_end(state: &State, job: JobKey) -> Time {
     let job = &state.jobs[job];
     if job.shape.prefer.is_empty() {

@@ -90,8 +90,8 @@ pub(super) fn weighed(
     search.better_seats(&scope, &found).unwrap_or(found)
 }
 
-/// Whether each group of a gang that holds nothing, and that no window is for, would find enough
-/// room, were it alone.
+/// Whether each group of a gang, taken alone, would find enough room. This is for a gang that holds
+/// nothing, and that no window is for.
 pub(crate) fn has_seats_for(state: &State, shape: &Shape, partition: PartitionKey) -> bool {
     let search =
         Search { state, job: JobKey::default(), shape, partition, narrowing: Narrowing::default() };

@@ -18,8 +18,9 @@ pub(crate) struct Streak {
 }
 
 impl Streak {
-    /// What a search would find, if the streak tells that. Its node was the fullest that had room,
-    /// and is fuller now. So while it has room, it is the best for any task that sees nodes alike.
+    /// The next seat, if the streak tells it without a search. The streak's node was the fullest
+    /// that had room, and is fuller now. So while it has room, it is the best for any task that
+    /// sees nodes alike.
     pub(crate) fn next_seat(self, state: &State, key: JobKey) -> Option<Seats> {
         let (job, home) = (&state.jobs[key], state.partition_of(key));
         let (shape, partition) = (&job.shape, state.nodes.partition(home));

@@ -16,7 +16,8 @@ use crate::state::shape::{Seat, Seats};
 
 /// A task compares the first so many nodes with room, in the partition's order.
 const FIRST_NODES: usize = 100;
-/// It draws others from all the rest, up to this many in all. The first ones are much alike.
+/// Further nodes are drawn at random from the rest, up to this many in all, since the first ones
+/// are much alike.
 const MOST_NODES: usize = 500;
 
 /// The seats chosen so far, and the room that they leave.
@@ -81,7 +82,8 @@ impl Search<'_> {
 }
 
 impl Weighing<'_> {
-    /// Seats the task that had `found`. Of nodes that are liked as well, it takes the first.
+    /// Seats the task that had `found`. Among nodes that the check likes equally, it takes the
+    /// first.
     fn seat_next(&mut self, found: &Seat, nodes: &[NodeKey]) -> Option<NodeKey> {
         let (search, group) = (self.search, found.group);
         let Search { state, job, shape, .. } = *search;

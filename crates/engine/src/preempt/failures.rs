@@ -13,7 +13,7 @@ use crate::state::{JobKey, State};
 /// Only so many are compared with each job.
 const MOST: usize = 32;
 
-/// Those of one scan.
+/// The requests that have had no plan in one scan.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Failures(Vec<Failure>);
 
@@ -43,7 +43,8 @@ impl Failures {
             return;
         }
         let limits = place::limits(state, key, &request.total, Outlook::Promised(None));
-        // The first are those of the strongest claimants, and rule out the most.
+        // The earliest failures are kept, since they are those of the strongest claimants and rule
+        // out the most.
         self.0.truncate(MOST - 1);
         self.0.push(Failure {
             shape: job.shape.clone(),

@@ -29,7 +29,8 @@ impl Engine {
         self.agenda.of(partition).claim_scan.advance(&self.state, &mut self.waiting, partition);
     }
 
-    /// Follows a start, or the turn of a claimant in `account`, which may be followed by another there.
+    /// Names further claimants after a start, or after a claimant's turn. The claimant's `account`
+    /// may have another.
     pub(crate) fn name_more_claimants(
         &mut self,
         partition: PartitionKey,
@@ -89,7 +90,8 @@ impl Engine {
         for (claim, reason) in plan.yielding {
             let loser = self.state.holds[claim].job;
             self.note_loser(loser, reason);
-            // It lets go in this instant, and does not at once reserve the room that it has lost.
+            // The loser rests for a moment, or it would at once reserve the room that it has just
+            // lost.
             let job = self.state.jobs.change(loser, &mut self.changes);
             job.rests_until = job.rests_until.max(self.state.now + Span::from_milliseconds(1));
             self.release_claim(claim);

@@ -44,7 +44,7 @@ pub(crate) struct ClaimScan {
     rests_until: Option<Time>,
 
     began: Time,
-    /// The accounts that the scan in hand has yet to look at, the first last.
+    /// The accounts that the current scan has yet to look at, in reverse order.
     accounts: Vec<AccountKey>,
     reaches: Reaches,
     sweeps: BTreeMap<AccountKey, Sweep>,
@@ -74,7 +74,7 @@ impl ClaimScan {
         !self.accounts.is_empty() || self.is_due() && self.rests_until.is_none()
     }
 
-    /// Nobody in the partition has a right to claim.
+    /// Ends the scan, for a partition in which nobody has a right to claim.
     pub(super) fn stand_down(&mut self) {
         (self.has_changed, self.is_cut_short) = (false, false);
         (self.deadline, self.rests_until) = (None, None);

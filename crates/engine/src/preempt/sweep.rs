@@ -17,7 +17,7 @@ pub(super) struct Sweep {
     seen: FxHashSet<LaneKey>,
     began: Time,
     patience: Span,
-    /// Something has changed since the first of them had it.
+    /// Something has changed since the first of those lanes had its look.
     is_stale: bool,
     /// It has lanes left for the next scan.
     is_cut_short: bool,
@@ -42,8 +42,8 @@ impl Sweep {
         }
     }
 
-    /// Goes on into a new scan, and returns whether that is of any use. It is forgiven all that it
-    /// has wasted, or only one `allowance` of it.
+    /// Carries the sweep into a new scan, and returns whether it is worth keeping. With an
+    /// `allowance`, only that much of its wasted work is forgiven, and otherwise all of it.
     pub(super) fn carry_over(
         &mut self,
         now: Time,

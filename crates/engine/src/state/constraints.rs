@@ -13,7 +13,7 @@ pub(crate) struct Constraints {
     pub(crate) same: Option<Word>,
     pub(crate) tolerate: ThinVec<Word>,
     pub(crate) needs: Capabilities,
-    /// Its `only_nodes` and `avoid_nodes`. These and the next are in the order of their names.
+    /// The job's `only_nodes` and `avoid_nodes`. These and `avoided` are sorted by name.
     pub(crate) only: ThinVec<Name>,
     pub(crate) barred: ThinVec<Name>,
     /// Nodes on which it could not start.
@@ -47,7 +47,7 @@ impl Constraints {
         self.avoided.binary_search(&node.spec.name).is_ok()
     }
 
-    /// It may miss that they are, but never says so wrongly.
+    /// This may be false where it could be true, but is never true wrongly.
     pub(super) fn are_at_least_as_strict_as(&self, other: &Self) -> bool {
         (other.selector.is_empty() || other.selector == self.selector)
             && (&self.same, &self.tolerate, self.needs, &self.avoided)

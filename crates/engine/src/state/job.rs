@@ -11,7 +11,7 @@ use super::shape::{Request, Shape};
 use super::tasks::Tasks;
 use super::{AccountKey, NodeKey};
 
-/// Of the nodes on which a task has failed.
+/// A task remembers this many of the nodes on which it has failed.
 const NODES_REMEMBERED: usize = 8;
 
 /// What was submitted, and how far it has come. Its attempts are in the ledger.
@@ -29,7 +29,7 @@ pub(crate) struct Job {
     pub(crate) retries: u32,
     pub(crate) first_only: bool,
     pub(crate) is_held: bool,
-    /// It has only some of the numbers below its end, so it cannot be scaled.
+    /// Its tasks are a list of numbers and not a whole range, so it cannot be scaled.
     pub(crate) is_listed: bool,
     /// `u32::MAX` if it has no cap.
     pub(crate) max_running: u32,

@@ -118,7 +118,7 @@ impl Jobs {
         }
     }
 
-    /// One of the jobs that await such an end of `job`, which no longer waits for it.
+    /// Takes one of the jobs that await such an end of `job`, and drops that dependency from it.
     pub(crate) fn take_dependent(
         &mut self,
         job: JobId,

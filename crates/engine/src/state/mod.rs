@@ -69,7 +69,7 @@ pub(crate) struct State {
     /// for thousands of tasks would otherwise look, for each, at all its victims' nodes.
     pub(crate) vacating: Rooms<NodeKey>,
     pub(crate) checker: Checker,
-    /// When the first of the tasks that searches have spared for the time being may be evicted.
+    /// The earliest time from which a task may be evicted that a search has had to spare.
     pub(crate) next_victim: Cell<Option<Time>>,
     /// How many nodes, lanes and victims have been looked at: the measure of the engine's work.
     pub(crate) work: Counter,
@@ -135,7 +135,8 @@ impl State {
         }
     }
 
-    /// No less than work that holds nothing may use, if any of the node's room is held.
+    /// An upper bound on the room that work which holds nothing may use. `None` if none of the
+    /// node's room is held.
     fn spare_on(&self, node: NodeKey) -> Option<Outline> {
         self.nodes.get(node).filter(|_| !self.holds.calendar(node).is_empty())?;
         let usable = Usable::on(self, node, Asker::Anyone);

@@ -25,7 +25,7 @@ pub(crate) struct Shape {
     pub(crate) max_per_node: Option<u32>,
     pub(crate) time_limit: Option<Span>,
     pub(crate) preemptible: bool,
-    /// An evicted or lost task has not failed.
+    /// A task that is evicted or lost runs again, and does not count as failed.
     pub(crate) restarts: bool,
     pub(crate) may_evict: bool,
     pub(crate) is_critical: bool,
@@ -114,7 +114,8 @@ impl Shape {
         time_limit.map_or(Time::NEVER, |limit| start + limit)
     }
 
-    /// Whether a job of this shape has no plan to claim room if one of `other` has none.
+    /// Whether a job of this shape is sure to have no plan to claim room if one of `other` has
+    /// none.
     pub(crate) fn is_at_least_as_hard_as(&self, other: &Self) -> bool {
         let ([own], [easier]) = (&self.asks[..], &other.asks[..]) else { return false };
         // A guarantee covers only what asks for one of its resources.

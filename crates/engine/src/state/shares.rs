@@ -7,8 +7,8 @@ use slotmap::SecondaryMap;
 use super::{AccountKey, State};
 use crate::base::amounts::{Amounts, Resource, Share};
 
-/// It has each account that uses anything, once any queue may preempt. A share here
-/// counts all that runs and is claimed, less what has been told to stop.
+/// Has each account that uses anything, once any queue may preempt. A share here counts all that
+/// runs and is claimed, less what has been told to stop.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Shares {
     by_account: SecondaryMap<AccountKey, Entry>,

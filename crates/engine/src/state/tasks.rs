@@ -17,7 +17,7 @@ pub(crate) struct History {
 pub(crate) struct Tasks {
     next: u32,
     end: u32,
-    /// Most groups never have any, and a million of them may wait.
+    /// Boxed, since most groups never have any and a million groups may wait.
     others: Option<Box<Others>>,
 }
 
@@ -35,7 +35,7 @@ struct Others {
     parked_unbegun: TaskSet,
     /// How many of all that are parked are below `end`.
     held_count: u32,
-    /// Any of these is parked when it would wait.
+    /// A task in this set is parked whenever it would otherwise wait.
     held: TaskSet,
     /// These were cancelled before they finished, and never wait again.
     cancelled: TaskSet,
@@ -198,7 +198,7 @@ impl Tasks {
         }
     }
 
-    /// None of them may have finished.
+    /// Cancels these tasks, none of which may have finished.
     pub(crate) fn cancel(&mut self, tasks: &TaskSet) {
         let others = self.list_all_up_to(tasks.last());
         others.cancelled = others.cancelled.union(tasks);

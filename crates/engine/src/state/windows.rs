@@ -18,7 +18,7 @@ pub(crate) struct Windows {
     all: BTreeMap<Name, Arc<Window>>,
     /// The earliest first.
     by_node: SecondaryMap<NodeKey, Vec<Arc<Window>>>,
-    /// When each has yet to evict, to open and to end.
+    /// The times still to come at which a window evicts, opens or ends.
     turns: BTreeSet<(Time, Name)>,
 }
 
@@ -40,7 +40,7 @@ impl Windows {
         self.by_node.get(node).map_or(&[], Vec::as_slice)
     }
 
-    /// Its name is not taken.
+    /// No other window may have its name.
     pub(crate) fn add(
         &mut self,
         window: Window,
@@ -174,7 +174,7 @@ impl State {
         self.windows.iter().any(|it| it.is_for(self.queues.path_of(self.jobs[job].account)))
     }
 
-    /// Among them is every node that an open window keeps from the job.
+    /// Includes every node that an open window keeps from the job.
     pub(crate) fn nodes_closed_to(&self, job: JobKey) -> impl Iterator<Item = NodeKey> {
         let path = self.queues.path_of(self.jobs[job].account);
         let is_any = self.windows.iter().any(|it| it.from <= self.now && !it.is_for(path));

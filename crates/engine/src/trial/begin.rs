@@ -15,7 +15,8 @@ use crate::state::{LaneKey, NodeKey, PartitionKey};
 /// at only until there are `LANES_IN_ALL`.
 const LANES_OF_ONE_QUEUE: usize = 128;
 const LANES_IN_ALL: usize = 8;
-/// Of work that may not be evicted, which a family does not tell apart.
+/// At most this many lanes are passed over because their work may not be evicted. Families do not
+/// tell such lanes apart.
 const LANES_PASSED: usize = 512;
 
 impl Engine {

@@ -40,7 +40,8 @@ fn expected_start(state: &State, holder: JobKey) -> Time {
     }
 }
 
-/// Twice its longest lost trial. So the trials that it loses add up to about as much as its last.
+/// Twice the job's longest lost trial. So all the trials that it loses add up to about as much as
+/// its last.
 fn gap_needed(job: &Job) -> Span {
     Span::from_milliseconds(job.lost_trial.milliseconds().saturating_mul(2))
 }
@@ -75,7 +76,8 @@ fn takes_scarce_place(state: &State, key: JobKey) -> bool {
         })
 }
 
-/// A job that its guarantee will get room for good in a moment waits for that.
+/// Whether the job's guarantee will get it room for good in a moment, in which case it waits for
+/// that.
 fn is_about_to_claim(state: &State, key: JobKey, request: &Request) -> bool {
     let job = &state.jobs[key];
     state.now < evict::claims_from(state, key)

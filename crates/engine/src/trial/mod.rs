@@ -93,7 +93,8 @@ impl Engine {
                 return true;
             }
             Some(_) => self.waiting.wake_at(self.state.now + Span::from_milliseconds(1), job),
-            // The driver spares them, or they are out of its reach. So forecasts have to count them.
+            // The trials cannot be evicted: the driver spares them, or they are out of the job's
+            // reach. They become ordinary, so that forecasts count them.
             None if self.promote_all(&near) => return true,
             None => {}
         }

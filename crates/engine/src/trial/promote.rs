@@ -42,7 +42,8 @@ fn fits_for_good(state: &State, key: AttemptKey) -> bool {
 impl Engine {
     fn goes_before(&self, trial: &Attempt, job: JobKey) -> bool {
         let (state, waiting) = (&self.state, &self.state.jobs[job]);
-        // Whoever waited when it began may be the one in whose reserved room it did.
+        // A restored trial may have begun in room that this job had reserved, if the job was
+        // waiting then.
         let may_have_held = trial.is_resumed && waiting.since <= trial.started;
         trial.job == job
             || !may_have_held
@@ -63,7 +64,8 @@ impl Engine {
         has_promoted
     }
 
-    /// For a job that is about to reserve.
+    /// Promotes the due trials whose turn would have come before that of a job that is about to
+    /// reserve.
     pub(crate) fn promote_due_ahead_of(&mut self, job: JobKey) -> bool {
         let (state, agenda) = (&self.state, self.agenda.of(self.state.partition_of(job)));
         agenda.trials.due.retain(|key| fits_for_good(state, *key));
@@ -123,7 +125,8 @@ impl Engine {
         };
         let State { ledger, queues, .. } = &mut self.state;
         ledger.amend(key, (life, deadline, false), queues, &mut self.changes);
-        // A start that no driver has heard of may still be undone, so nothing may refer to it.
+        // A start that no driver has heard of may still be undone, so it is amended in place of
+        // logging a promotion.
         if !logged.is_some_and(|position| self.log.make_ordinary(position)) {
             self.log.push(Decision::Promoted(self.state.attempt_id(key)));
         }

@@ -17,7 +17,8 @@ impl JobSpec {
         self.validate_with_groups(MAX_GROUPS)
     }
 
-    /// The same for a job that a driver has made, which may have so many groups, or as many as any.
+    /// As `validate`, for a job that a driver has made. It may have up to `groups` groups, or the
+    /// usual most if that is more.
     pub fn validate_with_groups(&self, groups: usize) -> Result<(), Invalid> {
         if let Some(name) = &self.name {
             check_text(name).map_err(|error| error.at("name"))?;

@@ -58,7 +58,8 @@ pub(crate) enum Asker {
     Job(JobKey),
     /// A claim in its own seats, which only older claims come before.
     Claim(ClaimKey),
-    /// The same when it is served, for which one task of a job's group is as good as another.
+    /// As `Claim`, at the moment when it is served. One task of a job's group is then as good as
+    /// another.
     DueClaim(ClaimKey),
     /// A claim in other seats than its own, which has to leave every other claim its seats.
     MovingClaim(ClaimKey),

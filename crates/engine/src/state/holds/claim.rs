@@ -30,7 +30,8 @@ pub(crate) struct Claim {
     /// When its victims are gone at the latest.
     pub(crate) due: Time,
     /// When its work has ended at the latest, if it takes the room from trials. Such a claim stands
-    /// for an ordinary start, and must not put off a reservation's forecast any more than one.
+    /// for an ordinary start, so it must not put off a reservation's forecast more than that start
+    /// would.
     pub(crate) deadline: Time,
 }
 
@@ -123,7 +124,7 @@ impl Holds {
     /// Gives a claim other devices on the same nodes.
     pub(crate) fn reseat_claim(&mut self, key: ClaimKey, seats: Seats, changes: &mut Changes) {
         if let Some(claim) = self.unindex_claim(key) {
-            // Devices that two claims had both counted on were spare until now.
+            // If two claims had both counted on a device, moving one of them frees room.
             let moved = claim.seats.iter().zip(&seats).filter(|(old, new)| old != new);
             changes.extend(moved.map(|(_, seat)| Change::RoomFreed(seat.node)));
             let claim = Claim { seats, ..claim };

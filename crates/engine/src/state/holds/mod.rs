@@ -21,7 +21,8 @@ use super::job::Job;
 use super::{AccountKey, JobKey, NodeKey, PartitionKey, PerPartition, State};
 use crate::base::sign::Sign;
 
-/// `reservations` and `claims` say all; the other fields find them by job, node, queue and time.
+/// `reservations` and `claims` are the source. The other fields index them by job, node, queue and
+/// time.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Holds {
     reservations: IndexMap<JobKey, Reservation, FxBuildHasher>,
@@ -42,15 +43,15 @@ pub(crate) struct Holds {
 /// The holds in one partition.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Holders {
-    /// Those that have a reservation.
+    /// The jobs that have a reservation.
     pub(crate) jobs: BTreeSet<JobKey>,
     /// The same by their queues, each with its priority.
     pub(crate) by_account: BTreeMap<AccountKey, BTreeSet<(i32, JobKey)>>,
     pub(crate) most_in_one_queue: usize,
     pub(crate) reserved_nodes: usize,
-    /// Those whose nodes or limits have changed since they were last reviewed.
+    /// The jobs whose nodes or limits have changed since their reservations were last reviewed.
     doubted: BTreeSet<JobKey>,
-    /// Those whose start is unknown, by when they last gained anything.
+    /// The jobs whose reserved start is unknown, by when they last gained anything.
     pub(crate) stalled: BTreeSet<(Time, JobKey)>,
     /// Searches in a large partition begin where the last one ended.
     pub(crate) last_reserved: NodeKey,

@@ -34,7 +34,8 @@ pub(crate) struct Reservation {
     pub(crate) start: Time,
     /// How late and how short the worst of its nodes is.
     pub(crate) worst: (Time, Share),
-    /// The least that one of its tasks asks for, and the least that falls less short than `worst`.
+    /// The least that one of its tasks asks for, and the least room that would lack less of it than
+    /// `worst` does.
     pub(crate) least_ask: Outline,
     pub(crate) less_short: Outline,
     /// It is for one task, which needs nothing of a node but room and a match.
@@ -241,7 +242,7 @@ impl Holds {
         }
     }
 
-    /// The holders whose reservations have to be reviewed, as they are about to be.
+    /// Takes the holders whose reservations have to be reviewed. The caller must review them.
     pub(crate) fn take_doubted(&mut self, partition: PartitionKey) -> BTreeSet<JobKey> {
         std::mem::take(&mut self.partitions.of(partition).doubted)
     }

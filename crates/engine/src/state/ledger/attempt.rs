@@ -18,7 +18,8 @@ pub(crate) const KILL_WAIT: Span = Span::from_seconds(10);
 #[derive(Debug, Clone)]
 pub(crate) struct Attempt {
     pub(crate) job: JobKey,
-    /// The job's, so that an entry says all that it is charged for.
+    /// This and the next three are copied from the job, so that an entry says all that it is
+    /// charged for.
     pub(crate) account: AccountKey,
     pub(crate) priority: i32,
     pub(crate) owner: Arc<Owner>,
@@ -41,7 +42,8 @@ pub(crate) struct Attempt {
     pub(crate) shield: Option<AccountKey>,
     /// The branch for which it won its room from another, by guarantee or fair share.
     pub(crate) won_for: Option<AccountKey>,
-    /// Where the log has its start, unless work was evicted for it.
+    /// The position of its start in the log. Absent if work was evicted for it, since that cannot
+    /// be undone.
     pub(crate) logged: Option<u64>,
 }
 

@@ -13,12 +13,12 @@ use crate::base::sign::Sign;
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Endings {
     freed: BTreeMap<Time, Amounts>,
-    /// A time, and all that is freed up to and at it. One question is much like the last, so the
-    /// next search begins here and takes few steps.
+    /// A time, and all that is freed up to and at it. Successive searches ask for much the same, so
+    /// each begins here and takes few steps.
     bookmark: RefCell<(Time, Amounts)>,
 }
 
-/// Two are equal only if their bookmarks are true.
+/// Equality also checks that each bookmark is right, so that `check_invariants` does.
 impl PartialEq for Endings {
     fn eq(&self, other: &Self) -> bool {
         let is_true = |endings: &Self| {

@@ -22,7 +22,7 @@ pub(crate) struct NodeUsage {
     /// How many of them are stopping.
     pub(crate) leaving: u32,
     pub(crate) trials: BTreeSet<AttemptKey>,
-    /// The node's. An attempt that asked for another is a guest there.
+    /// The node's partition. An attempt that asked for another is a guest there.
     pub(super) partition: PartitionKey,
 }
 
@@ -112,10 +112,11 @@ pub(crate) struct AccountUsage {
     /// Its own attempts that have not been told to stop, by priority and each with its node. Kept
     /// only once any queue may preempt.
     pub(crate) running: BTreeMap<(i32, AttemptKey), NodeKey>,
-    /// This and the rest are kept only where resources are limited. It has those that use anything.
+    /// This field and those below are kept only where resources are limited. It has the parties
+    /// that use anything.
     pub(crate) parties: BTreeMap<Party, Tally>,
     pub(crate) endings: Endings,
-    /// All of them, and those of each party.
+    /// All claims under `None`, and those of each party.
     pub(crate) claims: BTreeMap<Option<Party>, BTreeSet<ClaimKey>>,
     /// Those of each party, once any queue may preempt.
     pub(crate) attempts_by_party: BTreeMap<Party, BTreeSet<AttemptKey>>,

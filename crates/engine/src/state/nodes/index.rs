@@ -33,7 +33,7 @@ pub(crate) struct NodeIndex {
 #[derive(Debug, Clone, Default)]
 struct Labelled {
     nodes: BTreeSet<NodeKey>,
-    /// They share bits when there are many, so a bit only says that a node may be in one.
+    /// Labels share bits when there are many, so a bit only says that a node may have the label.
     bit: u64,
 }
 
@@ -201,8 +201,8 @@ impl NodeIndex {
         rotated.into_iter().flatten().map(|list| &list.nodes)
     }
 
-    /// Among them is every node that the selector matches and that could fit `ask` if it were
-    /// empty. They begin after `last`, and go round.
+    /// Includes every node that the selector matches and that could fit `ask` if it were empty.
+    /// They begin after `last`, and go round.
     pub(crate) fn around(
         &self,
         selector: &Selector,

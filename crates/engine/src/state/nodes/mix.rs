@@ -88,8 +88,9 @@ impl Mix {
         matching.fold(0, |all, (_, bits)| all | bits)
     }
 
-    /// The idle GPU capacity that a node's `kinds` could use, times their weights, judged twice:
-    /// by what the next task could be seated on, and by what its CPU and memory could keep busy.
+    /// How much idle GPU capacity the node's `kinds` could use, times their weights. It is the sum
+    /// of two measures: what the next task could be seated on, and what the free CPU and memory
+    /// could keep busy.
     pub(crate) fn worth(&self, room: &Room, kinds: u64) -> i64 {
         let idle: i64 = room.devices().sum();
         if idle == 0 {

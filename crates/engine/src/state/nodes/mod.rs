@@ -211,7 +211,7 @@ impl Nodes {
         }
     }
 
-    /// Some of them may have been removed.
+    /// The nodes whose entries in the index are out of date. Some may have been removed since.
     pub(super) fn behind(&self) -> &[NodeKey] {
         &self.behind
     }

@@ -69,7 +69,7 @@ impl Recent {
         is_new
     }
 
-    /// Gives an account, and those above it, what was had under their names before.
+    /// Links an account, and those above it, to the recent use that is on record under their names.
     pub(crate) fn attach(
         &mut self,
         leaf: AccountKey,
@@ -164,7 +164,8 @@ impl Recent {
         })
     }
 
-    /// The share counts until now. Then it is that of the work that is restored.
+    /// Brings back a stored entry. Its share counts until now, and from then on that of the
+    /// restored work does.
     pub(super) fn recall(
         &mut self,
         whose: Whose,

@@ -38,7 +38,7 @@ pub(crate) struct Spending {
 struct Meter {
     queue: Name,
     user: Option<Name>,
-    /// For a user's: the whole queue's, and the user's in the queue above.
+    /// Of a user's meter: the whole queue's meter, and the user's meter in the queue above.
     whole: Option<DefaultKey>,
     above: Option<DefaultKey>,
     reading: Reading,
@@ -136,7 +136,7 @@ impl Spending {
         }
     }
 
-    /// The meter, which is made if it is new, with all that it leads to.
+    /// The meter, which is made if it is new, together with the meters that it adds to.
     fn open(&mut self, (path, user): Whose<'_>) -> DefaultKey {
         if let Some(key) = self.find((path, user)) {
             return key;

@@ -29,7 +29,7 @@ pub(crate) struct Queues {
     keys: BTreeMap<Name, QueueKey>,
     /// Each configured leaf by its own name, unless another has that name too.
     leaves_by_name: BTreeMap<String, Option<QueueKey>>,
-    /// Among them is every queue that is idle.
+    /// Includes every queue that is idle.
     idle: Vec<QueueKey>,
     accounts: SlotMap<AccountKey, Account>,
     /// The users' accounts by their parents, and a list in which are all that have no job.
@@ -39,11 +39,11 @@ pub(crate) struct Queues {
     by_partition: BTreeSet<(PartitionKey, usize, AccountKey)>,
     /// The partitions in which some queue could have a right to evict.
     contested: BTreeSet<PartitionKey>,
-    /// It stays true once it is, since a queue that drains keeps its settings.
+    /// Stays true once it is set, since a queue that drains keeps its settings.
     may_preempt: bool,
-    /// The same holds for this.
+    /// Also stays true once it is set.
     has_budgets: bool,
-    /// A queue that is made on demand has come with one.
+    /// Some queue that was made on demand has brought a guarantee of its own.
     has_own_guarantee: bool,
 }
 

@@ -71,7 +71,8 @@ impl Queues {
         }
     }
 
-    /// A queue that was not there drains until it is given settings.
+    /// The queue at `path`, which is made if it is new. A new one drains until it is given
+    /// settings.
     pub(super) fn queue_named(&mut self, path: &str) -> QueueKey {
         if let Some(queue) = self.keys.get(path) {
             return *queue;
@@ -138,7 +139,8 @@ impl Queues {
         !self.idle.is_empty() || !self.idle_users.is_empty()
     }
 
-    /// Their accounts must have left the order of the waiting list.
+    /// Removes the queues and users' accounts that are idle. Those accounts must have left the
+    /// order of the waiting list.
     pub(crate) fn remove_idle(&mut self, nodes: &Nodes, changes: &mut Changes) {
         self.remove_idle_users();
         while let Some(key) = self.idle.pop() {
