@@ -1,24 +1,25 @@
 //! The cluster's configuration: timings, partitions and the tree of queues.
 
 use std::collections::BTreeMap;
-use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use crate::decimal::{self, Decimal};
-use crate::scalar::deserialize_from_text;
-use crate::{Invalid, Memory, Name, Party, People, Quota, Span};
+use crate::{Memory, Name, Party, People, Quota, Span};
 
 mod budget;
 mod protection;
 mod rule;
+mod scheduling;
 mod validate;
+mod weight;
 
 pub use budget::{Budget, Hours, Period};
 pub use protection::NonPreemptible;
 pub use rule::{Applicant, Obstacle, PlacementRule, QueuePattern};
+pub use scheduling::{Backfill, Fairness, Scheduling};
 pub use validate::{MAX_QUEUES, check_queue_path};
+pub use weight::Weight;
 
 /// The partition that always exists, and the queue of a configuration that names none.
 pub const DEFAULT: &str = "default";
@@ -45,77 +46,6 @@ pub struct Config {
     pub queues: Vec<QueueConfig>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Scheduling {
-    pub reservation_delay: Span,
-    pub reservation_timeout: Span,
-    /// Jobs per partition. Zero turns reservations off.
-    pub max_reservations: u32,
-    pub preemption_delay: Span,
-    pub grace_period: Span,
-    pub locality_wait: Span,
-    pub node_timeout: Span,
-    // These three are left out at their defaults, since release 0.1.0 refuses keys that it lacks.
-    #[serde(skip_serializing_if = "is_default")]
-    pub fairness: Fairness,
-    #[serde(skip_serializing_if = "is_usual_half_life")]
-    pub usage_half_life: Span,
-    #[serde(skip_serializing_if = "is_default")]
-    pub backfill: Backfill,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
-fn is_usual_half_life(span: &Span) -> bool {
-    *span == Scheduling::default().usage_half_life
-}
-
-/// What orders the queues that are at or above their guarantee.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Fairness {
-    /// Their present share. Recent use only breaks ties.
-    #[default]
-    Present,
-    /// Their present share plus their recent use.
-    Past,
-}
-
-/// What may start in reserved room.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Backfill {
-    /// Only work that cannot delay the reserved start.
-    #[default]
-    Safe,
-    /// Also preemptible work, on trial: it is evicted if the room is needed.
-    Evictable,
-}
-
-impl Default for Scheduling {
-    fn default() -> Self {
-        Self {
-            reservation_delay: Span::from_seconds(30),
-            reservation_timeout: Span::from_seconds(24 * 3600),
-            max_reservations: 64,
-            preemption_delay: Span::from_seconds(30),
-            grace_period: Span::from_seconds(30),
-            locality_wait: Span::from_seconds(3),
-            node_timeout: Span::from_seconds(120),
-            fairness: Fairness::default(),
-            usage_half_life: Span::from_seconds(7 * 24 * 3600),
-            backfill: Backfill::default(),
-        }
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PartitionConfig {
@@ -125,6 +55,10 @@ pub struct PartitionConfig {
     pub exclusive: bool,
     #[serde(default)]
     pub placement: Placement,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 fn yes() -> bool {
@@ -279,10 +213,6 @@ pub enum PreemptFor {
     Priority,
 }
 
-/// A queue's weight among its siblings, from 0.001 to 1,000,000.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Weight(u32);
-
 impl Config {
     pub fn allows_may_submit(&self) -> bool {
         self.allow_may_submit.unwrap_or(true)
@@ -366,42 +296,3 @@ impl QueueConfig {
 pub fn queue_path(written: &str) -> &str {
     written.strip_prefix("root.").unwrap_or(written)
 }
-
-impl Weight {
-    pub fn thousandths(self) -> u32 {
-        self.0
-    }
-}
-
-impl Default for Weight {
-    fn default() -> Self {
-        Self(1000)
-    }
-}
-
-impl FromStr for Weight {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        Decimal::split(text.trim())
-            .filter(|(_, rest)| rest.is_empty())
-            .and_then(|(number, _)| number.scale(1000, 1))
-            .filter(|(thousandths, _)| (1..=1_000_000_000).contains(thousandths))
-            .map(|(thousandths, _)| Self(thousandths as u32))
-            .ok_or_else(|| Invalid::new(format!("{text:?} is not a weight from 0.001 to 1000000")))
-    }
-}
-
-impl std::fmt::Display for Weight {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.pad(&decimal::format(self.0.into(), 3))
-    }
-}
-
-impl Serialize for Weight {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        decimal::serialize_thousandths(self.0.into(), serializer)
-    }
-}
-
-deserialize_from_text!(Weight, "a weight such as 1 or 2.5");
