@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use allot_model::{JobId, Name, Party, Percent, Portion};
 
+use super::limits::whose;
 use crate::Engine;
 use crate::place::{self, Bound, Limit};
 use crate::state::shape::Request;
@@ -191,13 +192,6 @@ fn runners(state: &State, key: JobKey, demand: &Demand) -> Result<Vec<(Census, R
         }
     }
     Ok(runners)
-}
-
-fn whose(queue: &str, party: Option<&Party>) -> String {
-    match party {
-        Some(party) => format!("in queue `{queue}`, {party}"),
-        None => format!("queue `{queue}`"),
-    }
 }
 
 /// The bound's percentage, if it is written as one above 0.

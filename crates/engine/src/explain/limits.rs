@@ -1,5 +1,7 @@
 //! How a limit holds a job back.
 
+use std::fmt::Display;
+
 use allot_model::{Hours, Party, Reason, ReasonCode};
 
 use super::{count, reason};
@@ -33,7 +35,7 @@ impl Engine {
                 let is_named = queue.config.limits.get(party).is_some_and(|own| own.max.is_some());
                 let key = if is_named { "max" } else { "user_max" };
                 let (path, figures) = (queue.name(), figures(excess));
-                let message = format!("in queue `{path}`, {party} has a {key} of {figures}");
+                let message = format!("{} has a {key} of {figures}", whose(path, Some(party)));
                 let whose = if let Party::User(_) = party { "the user's" } else { "the group's" };
                 reason(ReasonCode::UserMax, message, remedy(excess, whose, key))
             }
@@ -42,13 +44,10 @@ impl Engine {
                     self.state.ledger.census(*queue, party.as_ref()).map_or(0, Census::count);
                 let queue = &self.state.queues[*queue];
                 let (path, running) = (queue.name(), count(running, "job"));
+                let whose = whose(path, party.as_ref());
                 let message = match party {
-                    None => {
-                        format!("queue `{path}` runs {running}, and max_running_jobs is {most}")
-                    }
-                    Some(party) => {
-                        format!("in queue `{path}`, {party} runs {running}, and may run {most}")
-                    }
+                    None => format!("{whose} runs {running}, and max_running_jobs is {most}"),
+                    Some(_) => format!("{whose} runs {running}, and may run {most}"),
                 };
                 reason(
                     ReasonCode::MaxRunningJobs,
@@ -90,10 +89,7 @@ impl Engine {
 
     fn explain_budget(&self, Spent { account, user, budget, resource }: &Spent) -> Reason {
         let queue = self.state.queues.queue_of(*account).name();
-        let whose = match user {
-            Some(user) => format!("in queue `{queue}`, {user}"),
-            None => format!("queue `{queue}`"),
-        };
+        let whose = whose(queue, user.as_ref());
         let hours = if *resource == Resource::GPU { budget.gpu_hours } else { budget.cpu_hours };
         let (hours, per) = (hours.unwrap_or(Hours::from_thousandths(0)), budget.per);
         let message =
@@ -104,5 +100,13 @@ impl Engine {
             _ => format!("the next {per} begins in {renewal}, or the budget has to be raised"),
         };
         reason(ReasonCode::Budget, message, remedy)
+    }
+}
+
+/// The subject of a sentence about a limit: the queue, or a party in it.
+pub(super) fn whose(queue: &str, party: Option<impl Display>) -> String {
+    match party {
+        Some(party) => format!("in queue `{queue}`, {party}"),
+        None => format!("queue `{queue}`"),
     }
 }

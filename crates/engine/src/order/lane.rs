@@ -117,7 +117,7 @@ impl Lane {
         self.likeness.is_none().then(|| self.head())
     }
 
-    pub(super) fn place_in_order(&self, state: &State, key: LaneKey) -> LaneOrder {
+    fn place_in_order(&self, state: &State, key: LaneKey) -> LaneOrder {
         match self.alone() {
             Some(job) => LaneOrder::of(state, job, key),
             None if state.queues.queue_of(self.account).config.order == Order::Short => {

@@ -140,7 +140,7 @@ impl State {
 
     /// By when a task that starts at `start` is out of a window's way: by its time limit, or else
     /// by being evicted, which takes the grace period and does not happen in the instant of a start.
-    pub(crate) fn clear_by(&self, shape: &Shape, is_evictable: bool, start: Time) -> Time {
+    fn clear_by(&self, shape: &Shape, is_evictable: bool, start: Time) -> Time {
         match shape.time_limit {
             None if is_evictable => {
                 start + self.scheduling.grace_period + Span::from_milliseconds(1)

@@ -182,7 +182,7 @@ impl Queues {
     }
 
     /// Brings an account in line with the configuration and the nodes. Its parent's goes first.
-    pub(super) fn resolve_account(&mut self, key: AccountKey, nodes: &Nodes) {
+    fn resolve_account(&mut self, key: AccountKey, nodes: &Nodes) {
         let Account { queue, partition, parent, ref user, .. } = self.accounts[key];
         let preempts_for_priority = self.queues[queue].preempts_for(PreemptFor::Priority);
         if let Some(parent) = parent.filter(|_| user.is_some()) {
