@@ -48,7 +48,7 @@ test("a tenant signs in and reads every view, with nothing to change and no othe
   await show("Overview", "other schedulers take 3 more");
   await show("Queues", "lab");
   await show("Nodes", "Other schedulers have the rest of it: 1 pod, 3 CPU");
-  await show("Jobs", "Your namespaces: lab.");
+  await show("Jobs", "Your namespaces: lab. The record of ended jobs begins");
   await show("lab/giant", "no_node_large_enough");
   await page.goBack();
   await show("lab/train", "Tasks and attempts");

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
 import { Transcript } from "../src/transcript.js";
-import { hold, sees, visit } from "./browser.js";
+import { sees, visit } from "./browser.js";
 import { Cluster, eventually } from "./cluster.js";
 
 let cluster;
@@ -15,7 +15,11 @@ before(async () => {
 
 after(() => cluster?.stop());
 
-/** Runs a script to its end, and gives each row of its page's output and the bytes that took. */
+/** A shell command that waits until the agent has stored a word of the job's output. */
+const stored = (word) =>
+  `until grep -qrs --include "$ALLOT_JOB.*" ${word} ${cluster.folder}; do sleep 0.1; done`;
+
+/** Runs a script to its end, and gives its page and each row of the output there. */
 async function outputOf(script, more) {
   const job = await cluster.submit({ command: ["sh", "-c", script], ...more });
   await eventually(async () => (await cluster.call(`/jobs/${job}`)).ended);
@@ -26,9 +30,7 @@ async function outputOf(script, more) {
 }
 
 test("an error that follows a progress bar is the last line, however much came between", async () => {
-  // The agent reads the two streams apart, so the script waits until its stdout has been stored.
-  const stored = `until grep -qas marker ${cluster.folder} -r --include '1.0.1.*'; do sleep 0.1; done`;
-  const script = `printf '10%%\\r' >&2; seq 3000; echo marker; ${stored}; echo 'out of cheese' >&2`;
+  const script = `printf '10%%\\r' >&2; seq 3000; echo marker; ${stored("marker")}; echo 'out of cheese' >&2`;
   const { page, rows } = await outputOf(script);
   assert.deepEqual(rows.slice(-3), ["3000", "marker", "out of cheese"]);
   assert.equal(rows.length, 1000);
@@ -36,8 +38,8 @@ test("an error that follows a progress bar is the last line, however much came b
 });
 
 test("of much output only the end is sent, and the last line by time is last", async () => {
-  const flood = "head -c 20000000 /dev/zero | tr '\\0' x; echo; echo flooded; touch flooded";
-  const script = `if [ $ALLOT_TASK = 0 ]; then ${hold("flooded")}; sleep 0.1; echo error; else ${flood}; fi`;
+  const flood = "head -c 20000000 /dev/zero | tr '\\0' x; echo; echo flooded";
+  const script = `if [ $ALLOT_TASK = 0 ]; then ${stored("flooded")}; echo error; else ${flood}; fi`;
   const { rows } = await outputOf(script, { tasks: 2 });
   assert.match(rows[0], /^19,\d{3},\d{3} bytes of stdout are left out$/);
   assert.match(rows[1], /^x{2000} … [\d,]+ characters … x{2000}$/);

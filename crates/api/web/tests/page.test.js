@@ -205,31 +205,6 @@ test("it says when the server is away, and goes on after a restart with no line 
   assert.deepEqual(await page.locator(".output .stdout").allTextContents(), ["one", "two"]);
 });
 
-test("what only Kubernetes answers is shown: namespaces, records and other schedulers", async () => {
-  const page = await open();
-  await sees(page, "Held by queue");
-  const amend = (route, change) =>
-    page.route(`**/api/v1/${route}*`, async (asked) => {
-      const json = await (await asked.fetch()).json();
-      change(json);
-      await asked.fulfill({ json });
-    });
-  const others = { other_schedulers: { pods: 2, used: { cpu: 3 } } };
-  const begin = { ended_jobs: Date.now() / 1000 - 7200, events: 0, usage: 0 };
-  await amend("overview", ({ partitions }) => Object.assign(partitions[0], others));
-  await amend("nodes", ({ items }) => Object.assign(items[0], others));
-  await amend("identity", (own) =>
-    Object.assign(own, { read_only: true, namespaces: ["lab"], records_begin: begin }),
-  );
-  await page.reload();
-  await sees(page, "other schedulers take 3 more");
-  await page.getByRole("link", { name: "Nodes", exact: true }).click();
-  await sees(page, "Other schedulers have the rest of it: 2 pods, 3 CPU");
-  await page.getByRole("link", { name: "Jobs", exact: true }).click();
-  await sees(page, "Your namespaces: lab. The record of ended jobs begins 2h");
-  await page.unrouteAll({ behavior: "ignoreErrors" });
-});
-
 test("10,000 nodes take few elements, and any of them can be reached", async (context) => {
   const large = await Cluster.start({ scheduling: { node_timeout: "1d" } });
   context.after(() => large.stop());

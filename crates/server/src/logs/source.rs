@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use allot_model::api::{Error, LogLine};
 use allot_model::protocol::{LogChunk, LogPage, Printed};
-use allot_model::{AttemptId, Time};
+use allot_model::{AttemptId, Span, Time};
 use allot_store::AttemptRecord;
 use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, watch};
 use tokio::time::{sleep, timeout};
@@ -23,6 +23,8 @@ const SMALL_PAGE_BYTES: usize = 1 << 10;
 const STALL: Duration = Duration::from_millis(250);
 /// Between two pages of a tail, so that a task that prints without end costs its reader little.
 const TAIL_PAUSE: Duration = Duration::from_millis(200);
+/// An attempt's end is dated by how long it ran, which leaves out the time that its start took.
+const CLOCK_SLACK: Span = Span::from_seconds(2);
 
 pub(super) struct Source {
     relay: Relay,
@@ -177,7 +179,9 @@ impl Source {
     /// A node's clock may be wrong, and then must not put its output before or after all other.
     fn within_attempt(&self, time: Option<Time>) -> Time {
         let end = self.record.details.ended.unwrap_or_else(|| self.relay.term.clock.now());
-        time.unwrap_or(end).max(self.record.details.started).min(end)
+        let Some(time) = time else { return end };
+        let nearest = time.max(self.record.details.started).min(end);
+        if time.max(nearest) - time.min(nearest) > CLOCK_SLACK { nearest } else { time }
     }
 
     /// What the attempt printed. The node forgets that only once the store has it.
