@@ -44,7 +44,8 @@ pub enum NoContact {
     #[error("you have no token for this machine's allot-server service")]
     #[diagnostic(help(
         "use sudo; or set ALLOT_SERVER=localhost, and ALLOT_TOKEN to what an admin's \
-         `sudo allot token create --user NAME` prints; or start your own with `allot up`"
+         `sudo allot token create --user NAME` prints; or have an admin start it with --login-socket; \
+         or start your own with `allot up`"
     ))]
     ServicePrivate,
     #[error("there is no token for {}: set ALLOT_TOKEN", printable(.0))]

@@ -59,6 +59,10 @@ fn cell(past: &VecDeque<QueueMeasured>, at: usize) -> Option<String> {
     let gauge_of = |reading: &QueueMeasured| meters::gauges(&reading.measured)[at];
     let (resource, now) = gauge_of(past.back()?);
     let now = now?;
+    if now.held == 0 {
+        // With nothing to be a part of, any steady figure would be drawn as full.
+        return Some(meters::part(resource, now));
+    }
     let busy = Vec::from_iter(past.iter().map(|it| gauge_of(it).1.map(|gauge| gauge.busy as f32)));
     let chart = meters::chart(&busy, now.held as f32, CHART_WIDTH);
     Some(format!("{chart} {}", meters::part(resource, now)))
@@ -91,6 +95,8 @@ mod tests {
         let rows = Vec::from_iter(table.lines().skip(1));
         assert_eq!(Vec::from_iter(rows.iter().map(|row| &row[..3])), ["cy ", "bob", "ada"]);
         assert!(rows[0].ends_with(" ████████▁▁ 0 of 2"), "{table}");
+
+        assert!(rows[0].contains(" 1 of 1  0  "), "{table}");
 
         holders.update(&[]);
         assert!(holders.table().is_none());
