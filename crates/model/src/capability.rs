@@ -75,7 +75,7 @@ impl Capabilities {
         .with(Capability::Ranges)
         .with(Capability::Channels)
         .with(Capability::Control);
-    /// An agent's. Keepers take no part in those beyond `BUILT_IN`, so need not be replaced for them.
+    /// What an agent has. Only `BUILT_IN` concerns keepers, so none is replaced for the others.
     pub const OF_AGENT: Self = Self::BUILT_IN
         .with(Capability::SharedPeers)
         .with(Capability::Accounts)

@@ -218,7 +218,7 @@ impl Config {
         self.allow_may_submit.unwrap_or(true)
     }
 
-    /// One under which no job is accepted.
+    /// A configuration under which no job is accepted.
     pub fn closed() -> Self {
         Self { root: QueueConfig { stopped: true, ..QueueConfig::default() }, ..Self::default() }
     }

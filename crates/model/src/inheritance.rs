@@ -62,8 +62,8 @@ pub fn is_for_launchers(name: &str) -> bool {
     OF_LAUNCHERS.iter().any(|start| name.starts_with(start))
 }
 
-/// With a gang's variables, the new job would try to join that gang. Those that a user has set
-/// outside any gang stay.
+/// Removes the variables that describe the submitting task. With a gang's, the new job would try
+/// to join that gang. The same names stay if a user has set them outside any gang.
 pub fn disinherit(environment: &mut Environment) {
     let is_from_gang = environment.contains_key(GANG_MARK);
     // A folder that stood in for one of the submitter's goes when the submitting task ends.

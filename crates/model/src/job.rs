@@ -328,14 +328,15 @@ impl JobSpec {
 
     /// The index in `groups` of the group that `task` belongs to, and the task's index within it.
     pub fn group_of(&self, task: u32) -> (usize, u32) {
-        let mut place = (0, task);
+        let (mut index, mut within) = (0, task);
         for group in self.groups.iter().take(self.groups.len().saturating_sub(1)) {
-            if place.1 < group.tasks {
+            if within < group.tasks {
                 break;
             }
-            place = (place.0 + 1, place.1 - group.tasks);
+            index += 1;
+            within -= group.tasks;
         }
-        place
+        (index, within)
     }
 }
 

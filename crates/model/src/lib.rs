@@ -63,7 +63,9 @@ pub use past::{PastFigures, PastUse};
 pub use people::{Party, People, Who};
 pub use placeholder::fill_number;
 pub use quota::{Percent, Portion, Quota};
-pub use resources::{CPU, GPU, MEMORY, Memory, Resources, WHOLE, format_amount, parse_amount};
+pub use resources::{
+    CPU, GPU, MAX_AMOUNT, MEMORY, Memory, Resources, WHOLE, format_amount, parse_amount,
+};
 pub use schema::{bound_integers, file_schema, job_file_schema};
 pub use script::read_script;
 pub use search::Search;

@@ -34,7 +34,7 @@ pub const VERSION: u32 = 1;
 const FIRST_RELEASE: &str = "0.1.0";
 /// What an agent with a container runtime labels its node.
 pub const CONTAINERS_LABEL: &str = "containers";
-/// Among [`Slots::unenforced`], the limit on how many a task has.
+/// Among [`Slots::unenforced`], the limit on how many processes a task has.
 pub const PROCESSES: &str = "processes";
 /// Either side closes the connection on a longer frame.
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
@@ -314,7 +314,7 @@ pub struct LogPage {
     pub cursor: u64,
     /// Output just before this page is missing.
     pub skipped: bool,
-    /// Why it is.
+    /// Why that output is missing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gap: Option<String>,
     /// The node has no log to go on with, and this is what removes logs of that age.

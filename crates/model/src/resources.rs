@@ -18,7 +18,8 @@ pub const MEMORY: &str = "memory";
 /// One CPU or one GPU device. These two count in thousandths; all others in whole units.
 pub const WHOLE: u64 = 1000;
 
-const MAX_AMOUNT: u64 = 1 << 60;
+/// The most of any resource that can be written.
+pub const MAX_AMOUNT: u64 = 1 << 60;
 /// A reader of JSON or YAML keeps 15 digits of a number with a fraction.
 const MAX_EXACT_THOUSANDTHS: u64 = 10u64.pow(15);
 const MAX_NAMES: usize = 64;

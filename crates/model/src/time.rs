@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
+use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
@@ -47,6 +48,11 @@ impl Span {
         Self(seconds.saturating_mul(1000))
     }
 
+    /// Rounds down to whole milliseconds.
+    pub const fn from_duration(duration: Duration) -> Self {
+        Self(duration.as_millis() as u64)
+    }
+
     pub const fn milliseconds(self) -> u64 {
         self.0
     }
@@ -87,7 +93,7 @@ impl Sub for Time {
     }
 }
 
-impl From<Span> for std::time::Duration {
+impl From<Span> for Duration {
     fn from(span: Span) -> Self {
         Self::from_millis(span.0)
     }

@@ -22,7 +22,7 @@ pub enum When {
 }
 
 impl When {
-    /// In 2001. A smaller number is read as seconds from now.
+    /// A time in 2001. A bare number below it is read as seconds from now.
     pub const LEAST_UNIX_TIME: Time = Time::from_milliseconds(1_000_000_000_000);
 
     /// The same time in a form that needs no zone. A time of day is the next such after `now`.

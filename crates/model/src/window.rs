@@ -54,9 +54,10 @@ impl Window {
     }
 
     pub fn keeps(&self, node: &NodeSpec) -> bool {
-        match self.selector.is_empty() {
-            true => self.nodes.contains(&node.name),
-            false => self.selector.matches(&node.labels),
+        if self.selector.is_empty() {
+            self.nodes.contains(&node.name)
+        } else {
+            self.selector.matches(&node.labels)
         }
     }
 

@@ -94,7 +94,13 @@ fn midnight(day: Date) -> Option<Time> {
 
 impl fmt::Display for Period {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(["day", "week", "month", "quarter", "year"][*self as usize])
+        formatter.pad(match self {
+            Self::Day => "day",
+            Self::Week => "week",
+            Self::Month => "month",
+            Self::Quarter => "quarter",
+            Self::Year => "year",
+        })
     }
 }
 

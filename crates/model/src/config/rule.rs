@@ -103,7 +103,8 @@ impl PlacementRule {
         };
         self.only.as_ref().is_none_or(|only| only.include(user, groups))
             && !self.except.include(user, groups)
-            && (self.jobs.is_empty() || spec.name.as_ref().is_some_and(|n| self.jobs.contains(n)))
+            && (self.jobs.is_empty()
+                || spec.name.as_ref().is_some_and(|name| self.jobs.contains(name)))
             && (self.requested.is_empty() || spec.queue.as_ref().is_some_and(is_listed))
             && !spec.queue.as_ref().is_some_and(|queue| self.unless_requested.contains(queue))
     }
@@ -137,7 +138,8 @@ impl QueuePattern {
 
     /// The paths that it gives for a job: none if a variable has no value, and one for each group.
     pub fn paths<'a>(&'a self, applicant: Applicant<'a>) -> impl Iterator<Item = String> + 'a {
-        let by_group = self.parts.iter().any(|p| matches!(p, Part::Group | Part::SecondaryGroup));
+        let by_group =
+            self.parts.iter().any(|part| matches!(part, Part::Group | Part::SecondaryGroup));
         let turns = if by_group { applicant.groups.len() } else { 1 };
         (0..turns).filter_map(move |turn| self.path(applicant, turn))
     }

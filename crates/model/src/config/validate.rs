@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Budget, Config, DEFAULT, PlacementRule, QUEUE_SIGNS, QueueConfig, Weight, queue_path};
+use super::{Config, DEFAULT, PlacementRule, QUEUE_SIGNS, QueueConfig, Weight, queue_path};
 use crate::name::check_word;
 use crate::{Invalid, Party, Portion, Quota, Span, format_amount, nearest};
 
@@ -93,14 +93,15 @@ pub fn check_queue_path(path: &str) -> Result<(), Invalid> {
 }
 
 fn check_root(root: &QueueConfig) -> Result<(), Invalid> {
-    let shares = root.partitions.values();
+    let has_quotas_by_partition =
+        root.partitions.values().any(|own| own.guaranteed.is_some() || own.max.is_some());
     let misplaced = [
         ("name", !root.name.is_empty()),
         ("queues", !root.queues.is_empty()),
         ("weight", root.weight != Weight::default()),
         ("guaranteed", root.guaranteed.is_some()),
         ("max", root.max.is_some()),
-        ("partitions", shares.into_iter().any(|own| own.guaranteed.is_some() || own.max.is_some())),
+        ("partitions", has_quotas_by_partition),
     ];
     refuse_any(&misplaced, "the root has the whole cluster, and `queues` stands beside it")
 }
@@ -199,14 +200,16 @@ impl Walk<'_> {
 
 fn check_budgets(queue: &QueueConfig) -> Result<(), Invalid> {
     for (key, budget) in [("budget", queue.budget), ("user_budget", queue.user_budget)] {
-        budget.iter().try_for_each(Budget::validate).map_err(|error| error.at(key))?;
+        if let Some(budget) = budget {
+            budget.validate().map_err(|error| error.at(key))?;
+        }
     }
     for (party, limits) in &queue.limits {
-        let check = |budget: &Budget| match party {
+        let Some(budget) = limits.budget else { continue };
+        let checked = match party {
             Party::User(_) => budget.validate(),
             _ => Err(Invalid::new("a group has none; give it a queue with a `budget`")),
         };
-        let checked = limits.budget.iter().try_for_each(check);
         checked.map_err(|error| error.at(format_args!("limits.{party}.budget")))?;
     }
     Ok(())
