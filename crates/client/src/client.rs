@@ -29,7 +29,7 @@ const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_delay(Duration::from_secs(2))
     .without_max_times();
 
-/// By default, of the servers that the environment or the home folder names.
+/// The default client calls the servers that the environment or the home folder names.
 #[derive(Default)]
 pub struct Client {
     contacts: Option<Vec<Contact>>,
@@ -44,7 +44,7 @@ impl Client {
         Self::of_any(vec![contact])
     }
 
-    /// Of whichever leads.
+    /// A client of whichever of these servers leads.
     pub fn of_any(contacts: Vec<Contact>) -> Self {
         Self { contacts: Some(contacts), ..Self::default() }
     }
@@ -122,7 +122,7 @@ impl Client {
         or_empty_if_unserved(self.list(route, filter).await)
     }
 
-    /// The same for [`query`](Self::query).
+    /// As [`query`](Self::query), and empty from a server that is too old to have the route.
     pub async fn query_if_served<T: DeserializeOwned + Default>(
         &self,
         route: &str,
@@ -173,7 +173,10 @@ impl Client {
         if let Some(connection) = self.connection.borrow().as_ref().filter(|it| it.is_fresh()) {
             return Ok(connection.clone());
         }
-        let contacts = self.contacts.clone().map_or_else(Contact::all, Ok)?;
+        let contacts = match &self.contacts {
+            Some(given) => given.clone(),
+            None => Contact::all()?,
+        };
         let connection = Connection::to_leader(contacts).await?;
         self.connection.replace(Some(connection.clone()));
         Ok(connection)

@@ -23,7 +23,8 @@ pub const OF_SERVICE: &str = "/var/lib/allot-server";
 /// Where, in a user's own folder, `allot init` leaves that user a way to the service.
 pub const GRANT: &str = ".local/share/allot/service";
 
-/// A command that waits for its server to return must not go over to another cluster's.
+/// The folder in which this process first found a server. It is kept so that a command that waits
+/// for that server to return does not go over to another cluster's.
 static CHOSEN: OnceLock<PathBuf> = OnceLock::new();
 
 /// Where a server is, and the token to show it.
@@ -69,6 +70,7 @@ pub fn path() -> Result<PathBuf, NoContact> {
     named().or_else(|| Some(dirs::data_dir()?.join("allot"))).ok_or(NoContact::NoHome)
 }
 
+/// The folder that `ALLOT_HOME` names, if it names one.
 fn named() -> Option<PathBuf> {
     std::env::var_os("ALLOT_HOME").filter(|path| !path.is_empty()).map(PathBuf::from)
 }
@@ -124,8 +126,8 @@ impl Contact {
 
     /// Fails with what is `missing` if there is no socket for the cluster that is meant.
     fn of_login(missing: NoContact) -> Result<Vec<Self>, NoContact> {
-        let is_unbound = named().is_none() && CHOSEN.get().is_none();
-        let usual = Some(PathBuf::from(DEFAULT_SOCKET)).filter(|path| is_unbound && path.exists());
+        let has_home = named().is_some() || CHOSEN.get().is_some();
+        let usual = Some(PathBuf::from(DEFAULT_SOCKET)).filter(|path| !has_home && path.exists());
         let Some(socket) = named_socket().or(usual) else { return Err(missing) };
         let contacts: Vec<_> = match log_in(&socket) {
             Answer::Admitted { servers, token } => servers

@@ -24,7 +24,7 @@ pub enum Answer {
     Away(String),
 }
 
-/// The one that `ALLOT_SOCKET` names, if it names one.
+/// The socket that `ALLOT_SOCKET` names, if it names one.
 pub(crate) fn named_socket() -> Option<PathBuf> {
     std::env::var_os("ALLOT_SOCKET").filter(|path| !path.is_empty()).map(PathBuf::from)
 }

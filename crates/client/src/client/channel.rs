@@ -64,7 +64,7 @@ impl ToTask {
 }
 
 impl FromTask {
-    /// The node says when there is no more, so an end is a failure.
+    /// A node ends a channel with a message that says so. A socket that just closes is a failure.
     pub async fn next(&mut self) -> Result<Bytes, Failure> {
         loop {
             let cause = match timeout(PATIENCE, self.0.next()).await {
