@@ -102,14 +102,17 @@ pub fn pinned(token: &str, certificate: &[u8]) -> String {
 
 /// A token with this `secret`, whose bearer trusts what the bearer of `other` does.
 pub fn pinned_as(secret: &str, other: &str) -> String {
-    [secret, &other[self::secret(other).len()..]].concat()
+    match split(other) {
+        Some((_, fingerprint)) => format!("{secret}{SEPARATOR}{fingerprint}"),
+        None => secret.to_owned(),
+    }
 }
 
 fn fingerprint(certificate: &[u8]) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(digest(&SHA256, certificate))
 }
 
-/// `SSL_CERT_FILE` and `SSL_CERT_DIR` replace them.
+/// The system's own, unless `SSL_CERT_FILE` or `SSL_CERT_DIR` names others.
 fn system_authorities() -> RootCertStore {
     let mut authorities = RootCertStore::empty();
     authorities.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
