@@ -177,13 +177,13 @@ impl<B: View> FromRequestParts<Arc<B>> for Caller {
             token = context.sessions.token(&token, now())?;
             let route = parts.uri.path().strip_prefix(PREFIX).unwrap_or_default();
             let cancels = route.starts_with("/jobs/") && route.ends_with("/cancel");
-            // That route's handler looks at which change it is.
+            // The handler of `/jobs/change` itself refuses the changes that a session may not make.
             if !parts.method.is_safe() && !cancels && route != "/jobs/change" {
                 return Err(beyond_a_session().into());
             }
         }
         let caller = backend.authenticate(&token).await?;
-        // Sifting out a tenant's part makes a search of every read.
+        // With a limited sight every read is a search for the tenant's part, so each is charged.
         if let Caller::Person(person) = &caller
             && person.sight.is_limited()
             && let Ok(rate) = RateLimit::from_request_parts(parts, backend).await

@@ -40,7 +40,7 @@ pub trait View: Send + Sync + 'static {
     fn authenticate(&self, token: &str) -> impl Answer<Caller>;
     /// With `newest_first`, the jobs after an id are those below it.
     fn jobs(&self, filter: &JobFilter, after: JobId, limit: u32) -> impl Answer<Vec<JobSummary>>;
-    /// The same, of those in sight. A driver that limits anybody's sight has to give this.
+    /// As [`View::jobs`], of those in sight. A driver that limits anybody's sight must give this.
     fn jobs_in(
         &self,
         _: &Sight,
@@ -68,7 +68,7 @@ pub trait View: Send + Sync + 'static {
         limit: u32,
     ) -> impl Answer<Vec<Attempt>>;
     fn why(&self, job: JobId) -> impl Answer<Explanation>;
-    /// Empty from a driver that measures nothing, as is the next.
+    /// Empty from a driver that measures nothing, as is [`View::queue_measures`].
     fn job_measures(&self, _: JobId, _task: Option<u32>) -> impl Answer<JobMeasures> {
         async { Ok(JobMeasures::default()) }
     }
@@ -100,7 +100,8 @@ pub trait View: Send + Sync + 'static {
     }
     /// Room that is wasted, and waits that another setting would shorten.
     fn advice(&self) -> impl Answer<Vec<Concern>>;
-    /// These three give only what is in sight, and ignore the filter's `page` and `limit`.
+    /// This, [`View::follow_events`] and [`View::usage`] give only what is in sight, and ignore the
+    /// filter's `page` and `limit`.
     fn events(
         &self,
         sight: &Sight,
@@ -108,13 +109,13 @@ pub trait View: Send + Sync + 'static {
         limit: u32,
     ) -> impl Answer<Vec<NumberedEvent>>;
     fn follow_events(&self, by: &Person, filter: EventFilter) -> impl Answer<Lines<NumberedEvent>>;
-    /// All of it, by queue and then user.
+    /// The whole list, by queue and then user.
     fn usage(&self, sight: &Sight, filter: &UsageFilter) -> impl Answer<Vec<QueueUsage>>;
-    /// Of the overview's history, with those that earlier leaders have stored.
+    /// The samples of the overview's history, with those that earlier leaders have stored.
     fn samples(&self) -> impl Answer<Arc<Samples>>;
-    /// Stores one that has just been added to those.
+    /// Stores a sample that has just been added to [`View::samples`].
     fn keep_sample(&self, sample: &Sample, is_lasting: bool) -> impl Answer<()>;
-    /// For a driver that has no store.
+    /// From when on the records are complete. Only a driver that has no store gives this.
     fn records_begin(&self) -> impl Answer<Option<RecordsBegin>> {
         async { Ok(None) }
     }
@@ -144,7 +145,7 @@ pub trait Control: View {
         tasks: Option<TaskSet>,
         change: Change,
     ) -> impl Answer<Changed>;
-    /// With no `task`, into the lowest that runs.
+    /// With no `task`, the channel leads into the lowest task that runs.
     fn open_channel(
         &self,
         by: Person,

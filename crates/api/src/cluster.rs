@@ -11,7 +11,7 @@ use axum::response::NoContent;
 use axum::{Extension, Json};
 
 use crate::access::{Admin, Lister, forbidden};
-use crate::page::Window;
+use crate::page::Cursor;
 use crate::rate_limit::{READS_PER_SECOND, RateLimit};
 use crate::request::{Body, Path, Query};
 use crate::vintage::Vintage;
@@ -23,9 +23,9 @@ pub(crate) async fn list_queues<B: View>(
     _: Lister,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<QueueStatus>>, Failure> {
-    let window = Window::new(paging.page.as_deref(), paging.limit)?;
-    let queues = context.readings.queues(&*backend, window.age()).await?;
-    Ok(Json(window.cut_by_position(&queues)))
+    let cursor = Cursor::new(paging.page.as_deref(), paging.limit)?;
+    let queues = context.readings.queues(&*backend, cursor.age()).await?;
+    Ok(Json(cursor.cut_by_position(&queues)))
 }
 
 pub(crate) async fn list_queue_users<B: View>(
@@ -34,13 +34,13 @@ pub(crate) async fn list_queue_users<B: View>(
     Lister(sight): Lister,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<UserStatus>>, Failure> {
-    let window = Window::new(paging.page.as_deref(), paging.limit)?;
-    let mut users = context.readings.users(&*backend, window.age()).await?;
+    let cursor = Cursor::new(paging.page.as_deref(), paging.limit)?;
+    let mut users = context.readings.users(&*backend, cursor.age()).await?;
     if sight.is_limited() {
         let own = backend.belongings(&sight).await?.users;
         users = users.iter().filter(|status| own.contains(&status.user)).cloned().collect();
     }
-    Ok(Json(window.cut_by_position(&users)))
+    Ok(Json(cursor.cut_by_position(&users)))
 }
 
 pub(crate) async fn list_nodes<B: View>(
@@ -49,15 +49,15 @@ pub(crate) async fn list_nodes<B: View>(
     _: Lister,
     Query(filter): Query<NodeFilter>,
 ) -> Result<Json<Page<Node>>, Failure> {
-    let window = Window::<String>::new(filter.page.as_deref(), filter.limit)?;
-    let nodes = context.readings.nodes(&*backend, window.age()).await?;
+    let cursor = Cursor::<String>::new(filter.page.as_deref(), filter.limit)?;
+    let nodes = context.readings.nodes(&*backend, cursor.age()).await?;
     let is_wanted =
         |node: &&Node| filter.name.as_deref().is_none_or(|name| *node.status.spec.name == *name);
     let first =
-        nodes.partition_point(|node| Some(&*node.status.spec.name) <= window.after.as_deref());
+        nodes.partition_point(|node| Some(&*node.status.spec.name) <= cursor.after.as_deref());
     let nodes = nodes[first..].iter().filter(is_wanted);
-    let nodes = nodes.take(window.reach() as usize).cloned().collect();
-    Ok(Json(window.cut(nodes, |node| node.status.spec.name.to_string())))
+    let nodes = nodes.take(cursor.reach() as usize).cloned().collect();
+    Ok(Json(cursor.cut(nodes, |node| node.status.spec.name.to_string())))
 }
 
 pub(crate) async fn change_node<B: Control>(
@@ -142,9 +142,9 @@ pub(crate) async fn list_tokens<B: Control>(
     vintage: Vintage,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Token>>, Failure> {
-    let window = Window::new(paging.page.as_deref(), paging.limit)?;
-    let tokens = backend.tokens(window.after.unwrap_or(0), window.reach()).await?;
-    Ok(Json(window.cut(vintage.suit(tokens), |token| token.id)))
+    let cursor = Cursor::new(paging.page.as_deref(), paging.limit)?;
+    let tokens = backend.tokens(cursor.after.unwrap_or(0), cursor.reach()).await?;
+    Ok(Json(cursor.cut(vintage.suit(tokens), |token| token.id)))
 }
 
 pub(crate) async fn create_token<B: Control>(
@@ -170,7 +170,7 @@ pub(crate) async fn list_actions<B: Control>(
     _: Admin,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Action>>, Failure> {
-    let window = Window::new(paging.page.as_deref(), paging.limit)?;
-    let actions = backend.audit(window.after.unwrap_or(0), window.reach()).await?;
-    Ok(Json(window.cut(actions, |action| action.id)))
+    let cursor = Cursor::new(paging.page.as_deref(), paging.limit)?;
+    let actions = backend.audit(cursor.after.unwrap_or(0), cursor.reach()).await?;
+    Ok(Json(cursor.cut(actions, |action| action.id)))
 }

@@ -9,7 +9,7 @@ use axum::Json;
 use axum::extract::State;
 
 use crate::access::Actor;
-use crate::page::Window;
+use crate::page::Cursor;
 use crate::rate_limit::RateLimit;
 use crate::request::Body;
 use crate::{Control, Failure, jobs};
@@ -20,7 +20,7 @@ pub(crate) async fn list_details<B: Control>(
     rate: RateLimit,
     Body(DetailsQuery { jobs: ids, filter, brief }): Body<DetailsQuery>,
 ) -> Result<Json<Page<JobDetails>>, Failure> {
-    let window = Window::new(filter.page.as_deref(), filter.limit).map_err(|it| it.at("filter"))?;
+    let cursor = Cursor::new(filter.page.as_deref(), filter.limit).map_err(|it| it.at("filter"))?;
     if ids.len() > MAX_PAGE as usize {
         return Err(Invalid::new(format!("at most {MAX_PAGE} at once")).at("jobs").into());
     }
@@ -29,14 +29,14 @@ pub(crate) async fn list_details<B: Control>(
     let id_of = |job: JobSummary| job.id;
     let jobs = if !ids.is_empty() {
         let owners = owners(&*backend, &ids).await?.into_iter();
-        owners.filter(|job| person.may_see(job) && Some(job.id) > window.after).map(id_of).collect()
+        owners.filter(|job| person.may_see(job) && Some(job.id) > cursor.after).map(id_of).collect()
     } else if person.sees_all_jobs() && asks_for_unsettled(&filter) {
-        let after = window.after.unwrap_or(JobId(0));
-        backend.unsettled(filter.user.as_deref().map(Name::from), after, window.reach()).await?
+        let after = cursor.after.unwrap_or(JobId(0));
+        backend.unsettled(filter.user.as_deref().map(Name::from), after, cursor.reach()).await?
     } else {
-        jobs::matching(&*backend, &person, filter, &window).await?.into_iter().map(id_of).collect()
+        jobs::matching(&*backend, &person, filter, &cursor).await?.into_iter().map(id_of).collect()
     };
-    let Page { items: jobs, next } = window.cut(jobs, |id| *id);
+    let Page { items: jobs, next } = cursor.cut(jobs, |id| *id);
     let Page { mut items, next: sooner } = backend.details(jobs, brief).await?;
     let is_named = |JobDetails { job, spec, .. }: &JobDetails| {
         let count = spec.as_deref().map_or(1, JobSpec::id_count);

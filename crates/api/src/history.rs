@@ -16,7 +16,7 @@ use crate::request::Query;
 use crate::{Context, Failure, Person, View};
 
 const INTERVAL: Duration = Duration::from_secs(5);
-/// Where a sample takes long, the pause is this many times as long.
+/// The pause after a slow sample is this many times as long as the sample took.
 const REST: u32 = 20;
 /// Between the samples that last for a day.
 const LASTING_INTERVAL: Span = Span::from_seconds(120);
@@ -94,7 +94,7 @@ impl Samples {
     /// Returns whether it is one of those that last for a day.
     fn add(&self, sample: Arc<Sample>) -> bool {
         let (Kept { lasting, recent }, now) = (&mut *self.kept(), sample.time);
-        // A later one is from a time when the date was wrong.
+        // A kept sample that is later than this one is from a time when the date was wrong.
         lasting.retain(|old| old.time < now && now - old.time <= Sample::SOME_KEPT_FOR);
         recent.retain(|old| old.time < now && now - old.time <= Sample::ALL_KEPT_FOR);
         let is_lasting = lasting.back().is_none_or(|last| now - last.time >= LASTING_INTERVAL);

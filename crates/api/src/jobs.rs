@@ -14,7 +14,7 @@ use axum::extract::State;
 use futures_util::StreamExt;
 
 use crate::access::{Actor, forbidden};
-use crate::page::Window;
+use crate::page::Cursor;
 use crate::rate_limit::RateLimit;
 use crate::request::{Body, Path, Query};
 use crate::stream::Streamed;
@@ -30,20 +30,20 @@ pub(crate) async fn list_jobs<B: View>(
     vintage: Vintage,
     Query(filter): Query<JobFilter>,
 ) -> Result<Json<Page<JobSummary>>, Failure> {
-    let window = Window::new(filter.page.as_deref(), filter.limit)?;
+    let cursor = Cursor::new(filter.page.as_deref(), filter.limit)?;
     rate.admit(&person, 1).await?;
-    let jobs = matching(&*backend, &person, filter, &window).await?;
-    Ok(Json(window.cut(vintage.suit(jobs), |job| job.id)))
+    let jobs = matching(&*backend, &person, filter, &cursor).await?;
+    Ok(Json(cursor.cut(vintage.suit(jobs), |job| job.id)))
 }
 
 pub(crate) async fn matching(
     backend: &impl View,
     person: &Person,
     filter: JobFilter,
-    window: &Window<JobId>,
+    cursor: &Cursor<JobId>,
 ) -> Result<Vec<JobSummary>, Failure> {
     let start = JobId(if filter.newest_first { u64::MAX } else { 0 });
-    let (after, reach) = (window.after.unwrap_or(start), window.reach());
+    let (after, reach) = (cursor.after.unwrap_or(start), cursor.reach());
     match person.task.filter(|task| !task.may_list) {
         Some(task) => jobs_seen_from(task.job, backend, person, filter, (after, reach)).await,
         None => Ok(backend.jobs_in(&person.sight, &filter, after, reach).await?),
@@ -192,7 +192,7 @@ async fn authorize(backend: &impl View, person: &Person, id: JobId) -> Result<()
     Ok(person.check_change(&backend.job(id).await?, &Change::Cancel, &*backend.config()?)?)
 }
 
-/// Most people see every job, and then none has to be read.
+/// Most people see every job, and for them no job has to be fetched.
 async fn check_sight(backend: &impl View, person: &Person, jobs: &[JobId]) -> Result<(), Failure> {
     if person.task.is_some() || person.sight.is_limited() {
         for id in jobs {
@@ -208,11 +208,11 @@ async fn page_of_attempts(
     id: JobId,
     filter: AttemptFilter,
 ) -> Result<Page<Attempt>, Failure> {
-    let window = Window::<AttemptKey>::new(filter.page.as_deref(), filter.limit)?;
-    let after = window.after.as_ref().map_or((0, 0), |key| (key.task, key.attempt));
-    let mut attempts = backend.attempts(id, &filter, after, window.reach()).await?;
+    let cursor = Cursor::<AttemptKey>::new(filter.page.as_deref(), filter.limit)?;
+    let after = cursor.after.as_ref().map_or((0, 0), |key| (key.task, key.attempt));
+    let mut attempts = backend.attempts(id, &filter, after, cursor.reach()).await?;
     person.sight.hide_claimants(&mut attempts);
-    Ok(window.cut(attempts, |last| AttemptKey { task: last.task, attempt: last.attempt }))
+    Ok(cursor.cut(attempts, |last| AttemptKey { task: last.task, attempt: last.attempt }))
 }
 
 struct AttemptKey {

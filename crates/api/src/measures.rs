@@ -9,7 +9,7 @@ use axum::{Extension, Json};
 
 use crate::access::{Actor, Lister};
 use crate::jobs::check_task;
-use crate::page::Window;
+use crate::page::Cursor;
 use crate::rate_limit::RateLimit;
 use crate::request::{Path, Query};
 use crate::{Context, Failure, View};
@@ -46,9 +46,9 @@ pub(crate) async fn list_queue_measures<B: View>(
     _: Lister,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<QueueMeasured>>, Failure> {
-    let window = Window::new(paging.page.as_deref(), paging.limit)?;
-    let readings = context.readings.measures(&*backend, window.age()).await?;
-    let Page { items, next } = window.cut_by_position(&readings);
+    let cursor = Cursor::new(paging.page.as_deref(), paging.limit)?;
+    let readings = context.readings.measures(&*backend, cursor.age()).await?;
+    let Page { items, next } = cursor.cut_by_position(&readings);
     Ok(Json(Page { items: items.into_iter().map(|reading| reading.figures).collect(), next }))
 }
 

@@ -27,7 +27,7 @@ use self::reservations::Reservations;
 use crate::readings::{Age, in_units};
 use crate::{Context, Failure, Person, View};
 
-/// Later ones are counted together, under a name that no queue can have.
+/// So many queues get a label of their own. Later ones share a name that no queue can have.
 const MAX_QUEUES: usize = 256;
 const OTHER_QUEUES: &str = "(other)";
 
@@ -203,7 +203,7 @@ impl Metrics {
         self.disagreements.inc();
     }
 
-    /// They are shown from the first call on.
+    /// Registers Kubernetes' metrics at the first call, so that other drivers do not show them.
     pub fn kube(&self) -> &KubeMetrics {
         self.kube.get_or_init(|| KubeMetrics::new(&self.registry))
     }

@@ -8,12 +8,12 @@ use allot_model::api::{MAX_PAGE, Page};
 use crate::readings::Age;
 
 /// The part of a list that a request asks for: the items after the one whose key is `after`.
-pub(crate) struct Window<K> {
+pub(crate) struct Cursor<K> {
     pub(crate) after: Option<K>,
     limit: u32,
 }
 
-impl<K: FromStr + ToString> Window<K> {
+impl<K: FromStr + ToString> Cursor<K> {
     pub(crate) fn new(page: Option<&str>, limit: Option<u32>) -> Result<Self, Invalid> {
         let limit = limit.unwrap_or(MAX_PAGE);
         if !(1..=MAX_PAGE).contains(&limit) {
@@ -28,7 +28,7 @@ impl<K: FromStr + ToString> Window<K> {
         self.limit + 1
     }
 
-    /// The later parts of a list may come from the reading that its first part made.
+    /// A first page needs a fresh reading. Later pages may come from the one that it made.
     pub(crate) fn age(&self) -> Age {
         if self.after.is_some() { Age::Recent } else { Age::Fresh }
     }
@@ -41,7 +41,7 @@ impl<K: FromStr + ToString> Window<K> {
     }
 }
 
-impl Window<usize> {
+impl Cursor<usize> {
     /// For a whole list whose order has no key but position.
     pub(crate) fn cut_by_position<T: Clone>(&self, all: &[T]) -> Page<T> {
         let skipped = self.after.unwrap_or(0);

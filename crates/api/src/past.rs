@@ -10,7 +10,7 @@ use axum::{Extension, Json};
 use futures_util::{StreamExt, future};
 
 use crate::access::Bearer;
-use crate::page::Window;
+use crate::page::Cursor;
 use crate::request::Query;
 use crate::session::is_session;
 use crate::stream::Streamed;
@@ -26,11 +26,11 @@ pub(crate) async fn list_events<B: View>(
     vintage: Vintage,
     Query(filter): Query<EventFilter>,
 ) -> Result<Json<Page<NumberedEvent>>, Failure> {
-    let window = Window::new(filter.page.as_deref(), filter.limit)?;
-    let mut filter = EventFilter { after: window.after.or(filter.after), ..filter };
-    let (mut events, reach) = (Vec::new(), window.reach() as usize);
+    let cursor = Cursor::new(filter.page.as_deref(), filter.limit)?;
+    let mut filter = EventFilter { after: cursor.after.or(filter.after), ..filter };
+    let (mut events, reach) = (Vec::new(), cursor.reach() as usize);
     loop {
-        let more = backend.events(&sight, filter.clone(), window.reach()).await?;
+        let more = backend.events(&sight, filter.clone(), cursor.reach()).await?;
         let is_last = more.len() < reach;
         filter.after = more.last().map(|event| event.sequence);
         let readable = more.into_iter().filter(|event| vintage.can_read(event));
@@ -40,7 +40,7 @@ pub(crate) async fn list_events<B: View>(
         }
     }
     events.truncate(reach);
-    Ok(Json(window.cut(vintage.suit(events), |event| event.sequence)))
+    Ok(Json(cursor.cut(vintage.suit(events), |event| event.sequence)))
 }
 
 pub(crate) async fn stream_events<B: View>(
@@ -75,9 +75,10 @@ async fn change_of_sight<B: View>(
 ) {
     loop {
         tokio::time::sleep(RECHECK).await;
-        let token = match is_session(&shown) {
-            true => context.sessions.token(&shown, now()),
-            false => Ok(shown.clone()),
+        let token = if is_session(&shown) {
+            context.sessions.token(&shown, now())
+        } else {
+            Ok(shown.clone())
         };
         let Ok(token) = token else { return };
         match backend.authenticate(&token).await {
@@ -92,6 +93,6 @@ pub(crate) async fn list_usage<B: View>(
     Person { sight, .. }: Person,
     Query(filter): Query<UsageFilter>,
 ) -> Result<Json<Page<QueueUsage>>, Failure> {
-    let window = Window::new(filter.page.as_deref(), filter.limit)?;
-    Ok(Json(window.cut_by_position(&backend.usage(&sight, &filter).await?)))
+    let cursor = Cursor::new(filter.page.as_deref(), filter.limit)?;
+    Ok(Json(cursor.cut_by_position(&backend.usage(&sight, &filter).await?)))
 }

@@ -51,9 +51,10 @@ impl<T: DeserializeOwned + Send + 'static> Body<T> {
         // axum checks the content type only as it reads a request, so it gets one that is in memory.
         let size = BodySize(Some(bytes.len()));
         let parse = axum::Json::from_request(Request::from_parts(parts, bytes.into()), &());
-        let parsed = match size.is_small() {
-            true => parse.await,
-            false => off_runtime(|| Handle::current().block_on(parse)).await?,
+        let parsed = if size.is_small() {
+            parse.await
+        } else {
+            off_runtime(|| Handle::current().block_on(parse)).await?
         };
         match parsed {
             Ok(axum::Json(Strict(body))) => Ok(Self(body)),

@@ -37,7 +37,10 @@ pub fn select_jobs(
                 .all(|(search, name)| search.as_ref().is_none_or(|search| search.finds(name)))
     };
     let mut jobs: Vec<_> = jobs.into_iter().filter(matches).collect();
-    jobs.sort_unstable_by_key(|job| if filter.newest_first { !job.id.0 } else { job.id.0 });
+    jobs.sort_unstable_by_key(|job| job.id);
+    if filter.newest_first {
+        jobs.reverse();
+    }
     jobs.truncate(limit as usize);
     jobs
 }

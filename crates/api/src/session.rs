@@ -34,7 +34,7 @@ const CODE_LIFE: Span = Span::from_seconds(5 * 60);
 const SESSION_LIFE: Span = Span::from_seconds(7 * 24 * 3600);
 const MAX_CODES_PER_USER: usize = 32;
 
-/// By default a random one.
+/// The key that seals sessions. The default is a random one.
 #[derive(Clone, Copy)]
 pub struct SessionKey(pub [u8; 32]);
 
@@ -90,7 +90,8 @@ pub(crate) async fn create_code(
     person: Person,
     Bearer(token): Bearer,
 ) -> Result<Json<SignIn>, Failure> {
-    // A tenant of Kubernetes can make any number of tokens. No header holds a line break.
+    // A tenant of Kubernetes can make any number of tokens, so there a session's owner is its user.
+    // The name follows a line break, which no token holds, since tokens come in headers.
     let token = if context.read_only { format!("{token}\n{}", person.user) } else { token };
     Ok(Json(SignIn { code: context.sessions.issue(person.user, token, now()) }))
 }

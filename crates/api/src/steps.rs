@@ -12,7 +12,7 @@ use axum::extract::State;
 use axum::response::NoContent;
 
 use crate::access::Actor;
-use crate::page::Window;
+use crate::page::Cursor;
 use crate::request::{Body, Path, Query};
 use crate::{Control, Failure};
 
@@ -22,10 +22,10 @@ pub(crate) async fn list_steps<B: Control>(
     Path(id): Path<JobId>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Step>>, Failure> {
-    let window = Window::<Key>::new(paging.page.as_deref(), paging.limit)?;
+    let cursor = Cursor::<Key>::new(paging.page.as_deref(), paging.limit)?;
     person.check_sight(&backend.job(id).await?)?;
-    let after = window.after.as_ref().map(|Key(id)| *id).unwrap_or_default();
-    Ok(Json(window.cut(backend.steps(id, after, window.reach()).await?, |last| Key(last.id))))
+    let after = cursor.after.as_ref().map(|Key(id)| *id).unwrap_or_default();
+    Ok(Json(cursor.cut(backend.steps(id, after, cursor.reach()).await?, |last| Key(last.id))))
 }
 
 pub(crate) async fn begin_step<B: Control>(

@@ -10,7 +10,7 @@ use axum::http::request::Parts;
 use axum::response::NoContent;
 
 use crate::access::{Admin, forbidden};
-use crate::page::Window;
+use crate::page::Cursor;
 use crate::request::{Body, Path, Query};
 use crate::{Caller, Control, Failure, Person};
 
@@ -22,8 +22,8 @@ pub(crate) async fn list_users<B: Control>(
     _: Admin,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<User>>, Failure> {
-    let window = Window::new(paging.page.as_deref(), paging.limit)?;
-    Ok(Json(window.cut_by_position(&backend.users()?)))
+    let cursor = Cursor::new(paging.page.as_deref(), paging.limit)?;
+    Ok(Json(cursor.cut_by_position(&backend.users()?)))
 }
 
 pub(crate) async fn set_user<B: Control>(

@@ -13,14 +13,14 @@ use axum::extract::FromRequestParts;
 use axum::http::header::{ACCEPT, USER_AGENT};
 use axum::http::request::Parts;
 
-/// Of the client that asks.
+/// Which release the client that asks is of.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Vintage {
     FirstRelease,
     Later,
 }
 
-/// An answer that may hold such words.
+/// An answer that may hold words which release 0.1.0 does not know.
 pub(crate) trait Worded {
     fn use_first_words(&mut self);
 }
@@ -137,7 +137,9 @@ impl Worded for Why {
 
 impl Worded for JobSummary {
     fn use_first_words(&mut self) {
-        self.reason.iter_mut().for_each(Worded::use_first_words);
+        if let Some(reason) = &mut self.reason {
+            reason.use_first_words();
+        }
     }
 }
 

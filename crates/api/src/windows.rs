@@ -10,8 +10,9 @@ use axum::routing::{delete, post};
 use axum::{Extension, Json, Router};
 
 use crate::access::{Admin, Lister};
+use crate::page::Cursor;
 use crate::request::{Body, Path, Query};
-use crate::{Context, Control, Failure, View, page};
+use crate::{Context, Control, Failure, View};
 
 pub(crate) async fn list_windows<B: View>(
     State(backend): State<Arc<B>>,
@@ -19,8 +20,8 @@ pub(crate) async fn list_windows<B: View>(
     Lister(sight): Lister,
     Query(filter): Query<WindowFilter>,
 ) -> Result<Json<Page<WindowStatus>>, Failure> {
-    let part = page::Window::new(filter.page.as_deref(), filter.limit)?;
-    let mut windows = context.readings.windows(&*backend, part.age()).await?.to_vec();
+    let cursor = Cursor::new(filter.page.as_deref(), filter.limit)?;
+    let mut windows = context.readings.windows(&*backend, cursor.age()).await?.to_vec();
     if sight.is_limited() {
         let own = backend.belongings(&sight).await?.jobs;
         for WindowStatus { effect, .. } in &mut windows {
@@ -36,7 +37,7 @@ pub(crate) async fn list_windows<B: View>(
     windows.sort_by_key(|WindowStatus { window, .. }| (window.from, window.name.clone()));
     // One that has ended between the two readings is in both.
     windows.dedup_by(|left, right| left.window == right.window);
-    Ok(Json(part.cut_by_position(&windows)))
+    Ok(Json(cursor.cut_by_position(&windows)))
 }
 
 pub(crate) async fn create_window<B: Control>(
@@ -56,7 +57,7 @@ pub(crate) async fn delete_window<B: Control>(
     Ok(NoContent)
 }
 
-/// What a driver that only reads answers in place of those two.
+/// What a driver that only reads answers in place of making or deleting a window.
 pub(crate) fn refusals<B: View>() -> Router<Arc<B>> {
     let refuse = async || {
         let message = "under Kubernetes, windows are declared in the scheduler's ConfigMap; \

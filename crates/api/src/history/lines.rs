@@ -54,11 +54,15 @@ fn busiest(lines: BTreeMap<&Name, Vec<Figures>>) -> Vec<QueueHistory> {
 }
 
 fn add(sum: &mut Figures, term: &Figures) {
-    sum.iter_mut().zip(term).for_each(|(sum, term)| *sum += term);
+    for (sum, term) in sum.iter_mut().zip(term) {
+        *sum += term;
+    }
 }
 
 fn sum<'a>(terms: impl IntoIterator<Item = &'a Figures>) -> Figures {
     let mut sum = Figures::default();
-    terms.into_iter().for_each(|term| add(&mut sum, term));
+    for term in terms {
+        add(&mut sum, term);
+    }
     sum
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use allot_model::api::{Gauge, Measured, QueueMeasured};
+use allot_model::api::{Measured, QueueMeasured};
 use allot_model::{CPU, GPU, MEMORY, QueueStatus, Span};
 use prometheus::{GaugeVec, Opts, Registry};
 
@@ -11,7 +11,7 @@ use super::{register, seconds};
 use crate::readings::{depth, in_units, shallowest};
 use crate::{QueueReading, measures};
 
-/// Nobody asks for it, so it is never among what is held.
+/// No job asks for GPU memory, so it is shown as busy and never as held.
 const GPU_MEMORY: &str = "gpu_memory";
 
 /// Of a queue and those under it, in one partition.
@@ -48,9 +48,9 @@ pub(super) fn of(queues: &[QueueStatus], readings: &[QueueReading]) -> Registry 
             gauge.with_label_values(&labels).set(in_units(resource, amount));
         };
         for (resource, figures) in [(CPU, Some(cpu)), (MEMORY, Some(memory)), (GPU, gpu)] {
-            if let Some(Gauge { busy: in_use, held: in_hand }) = figures {
-                set(&busy, resource, in_use);
-                set(&held, resource, in_hand);
+            if let Some(figures) = figures {
+                set(&busy, resource, figures.busy);
+                set(&held, resource, figures.held);
             }
         }
         if let Some(bytes) = gpu_memory {

@@ -1,4 +1,4 @@
-//! Follows reservations through the events. A job's counts as one, on however many nodes.
+//! Follows reservations through the events. A job has one, on however many nodes.
 
 use std::collections::{HashMap, HashSet};
 
@@ -66,7 +66,8 @@ impl Reservations {
             if (is_used || self.open.get(&job).is_some_and(|open| open.places.is_empty()))
                 && let Some(Reservation { made, places }) = self.open.remove(&job)
             {
-                if is_used { &self.used } else { &self.dropped }.inc();
+                let outcome = if is_used { &self.used } else { &self.dropped };
+                outcome.inc();
                 self.lifetimes.observe(seconds(now - made));
                 // What it still holds is for its next task.
                 if !places.is_empty() {
