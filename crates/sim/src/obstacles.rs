@@ -22,7 +22,13 @@ pub(crate) struct Obstacles(BTreeMap<ReasonCode, NeverStarted>);
 
 impl Obstacles {
     /// Counts each of these jobs under its most telling reason for waiting now.
-    pub(crate) fn add(&mut self, engine: &mut Engine, now: Time, of: &Workload, jobs: &[JobId]) {
+    pub(crate) fn add(
+        &mut self,
+        engine: &mut Engine,
+        now: Time,
+        workload: &Workload,
+        jobs: &[JobId],
+    ) {
         for (job, code) in jobs.iter().zip(engine.short_reasons(now, jobs)) {
             let Some(code) = code else { continue };
             if let Some(known) = self.0.get_mut(&code) {
@@ -30,7 +36,7 @@ impl Obstacles {
             } else if let Some(why) = engine.why(now, *job)
                 && let Some(reason) = why.reasons.into_iter().next()
             {
-                let first_job = of.job(*job).name.clone();
+                let first_job = workload.job(*job).name.clone();
                 self.0.insert(code, NeverStarted { jobs: 1, first_job, reason });
             }
         }

@@ -55,7 +55,9 @@ impl Record {
     pub(crate) fn charge(&mut self, group: usize, ran: Span, is_lost: bool) {
         self.work.resize(self.work.len().max(group + 1), TaskTime::default());
         self.work[group].busy += u128::from(ran.milliseconds());
-        self.work[group].lost += if is_lost { ran.milliseconds().into() } else { 0 };
+        if is_lost {
+            self.work[group].lost += u128::from(ran.milliseconds());
+        }
     }
 
     /// What a task of each of its groups holds.

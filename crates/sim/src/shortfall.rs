@@ -31,12 +31,14 @@ struct Account<'a> {
     guaranteed: Vec<(&'a str, u64)>,
     /// The nearest account with a guarantee, from this one upward.
     judge: Option<usize>,
-    /// The clock: what it had run when it last stopped, and since when it runs again.
-    below: (u64, Option<Time>),
+    /// For how long its guarantee has gone unmet, up to `below_since`.
+    below_for: u64,
+    /// Present while its guarantee is unmet, and so its clock runs.
+    below_since: Option<Time>,
     waiting: i128,
     /// What the judge's clock read when `short` was last brought up to date.
     mark: u64,
-    /// Absent while no guarantee has ever applied.
+    /// For how long it has had tasks waiting below a guarantee. Absent while none has applied.
     short: Option<u64>,
 }
 
@@ -126,7 +128,8 @@ impl<'a> Shortfalls<'a> {
             used: BTreeMap::new(),
             guaranteed: Vec::new(),
             judge: None,
-            below: (0, None),
+            below_for: 0,
+            below_since: None,
             waiting: 0,
             mark: 0,
             short: None,
@@ -136,7 +139,9 @@ impl<'a> Shortfalls<'a> {
     }
 
     fn resolve_all(&mut self, now: Time) {
-        (0..self.accounts.len()).for_each(|key| self.resolve(now, key));
+        for key in 0..self.accounts.len() {
+            self.resolve(now, key);
+        }
     }
 
     /// Works out the account's guarantee and its judge.
@@ -163,11 +168,11 @@ impl<'a> Shortfalls<'a> {
         account.set_clock(now);
     }
 
-    /// A leaf that is made on demand has those of the nearest template above it.
+    /// A leaf that is made on demand has the settings of the nearest template above it.
     fn settings(&self, path: &str, is_leaf: bool) -> Option<&'a QueueConfig> {
         let mut above = ancestors(path).chain([""]);
-        let template = || above.find_map(|path| self.queues.get(path)?.template.as_deref());
-        self.queues.get(path).copied().or_else(|| is_leaf.then(template)?)
+        let mut template = || above.find_map(|path| self.queues.get(path)?.template.as_deref());
+        self.queues.get(path).copied().or_else(|| if is_leaf { template() } else { None })
     }
 
     fn short(&self, now: Time, account: &Account<'_>) -> Option<u64> {
@@ -185,13 +190,14 @@ impl<'a> Shortfalls<'a> {
 
 impl Account<'_> {
     fn clock(&self, now: Time) -> u64 {
-        self.below.0 + self.below.1.map_or(0, |since| (now - since).milliseconds())
+        self.below_for + self.below_since.map_or(0, |since| (now - since).milliseconds())
     }
 
     fn set_clock(&mut self, now: Time) {
         let used = |resource: &str| self.used.get(resource).copied().unwrap_or(0);
         let is_below =
             self.guaranteed.iter().all(|(name, amount)| used(name) < i128::from(*amount));
-        self.below = (self.clock(now), (is_below && !self.guaranteed.is_empty()).then_some(now));
+        self.below_for = self.clock(now);
+        self.below_since = (is_below && !self.guaranteed.is_empty()).then_some(now);
     }
 }

@@ -254,10 +254,18 @@ impl<'a> Simulation<'a> {
 }
 
 fn longest(period: Period) -> Span {
-    Span::from_seconds([1, 7, 31, 92, 366][period as usize] * 24 * 3600)
+    let days: u64 = match period {
+        Period::Day => 1,
+        Period::Week => 7,
+        Period::Month => 31,
+        Period::Quarter => 92,
+        Period::Year => 366,
+    };
+    Span::from_seconds(days * 24 * 3600)
 }
 
-/// Long enough for every delay and period to pass, and then for a reservation to be made and to time out.
+/// Long enough for every delay and period to pass, and then for a reservation to be made and to
+/// time out.
 fn patience(config: &Config) -> Span {
     let scheduling = &config.scheduling;
     let spans = [

@@ -201,12 +201,12 @@ impl Figures {
             }
             figures.jobs += 1;
             figures.never_started_jobs += usize::from(record.first_start.is_none());
-            *match record.stage {
-                Stage::Ended(JobState::Succeeded, _) => &mut figures.succeeded,
-                Stage::Ended(JobState::Failed, _) => &mut figures.failed,
-                Stage::Ended(..) => &mut figures.cancelled,
-                _ => &mut figures.unfinished,
-            } += 1;
+            match record.stage {
+                Stage::Ended(JobState::Succeeded, _) => figures.succeeded += 1,
+                Stage::Ended(JobState::Failed, _) => figures.failed += 1,
+                Stage::Ended(..) => figures.cancelled += 1,
+                _ => figures.unfinished += 1,
+            }
             figures.evictions += record.evictions;
             for (resources, time) in record.demands(&job.spec).zip(record.work()) {
                 add(&mut used, held(resources), time.busy as f64);

@@ -31,7 +31,7 @@ pub struct Workload {
     /// Each is known from the start, unless it says when it was `created`.
     pub(crate) windows: Vec<Window>,
     origin: Origin,
-    /// Of the nodes that were given apart from it.
+    /// The partitions of the nodes that were given apart from the workload.
     partitions: Partitions,
     pub(crate) skipped: Vec<Skipped>,
     pub(crate) notes: Vec<String>,
@@ -120,8 +120,8 @@ impl Workload {
     pub(crate) fn new(config: Config, nodes: Vec<Node>, mut jobs: Vec<Arrival>) -> Self {
         jobs.sort_by_key(|job| job.at);
         let ids = jobs.iter().map(|job| job.name.clone()).zip((1..).map(JobId)).collect();
-        let (origin, (changes, windows, partitions, skipped, notes)) =
-            (Origin::Scenario, Default::default());
+        let origin = Origin::Scenario;
+        let (changes, windows, partitions, skipped, notes) = Default::default();
         Self { config, nodes, jobs, ids, changes, windows, origin, partitions, skipped, notes }
     }
 

@@ -54,7 +54,9 @@ impl Simulation<'_> {
             self.decide(Steps(0));
             return Ok(());
         }
-        self.postponed.extend(not_before.map(|until| (until, id)));
+        if let Some(until) = not_before {
+            self.postponed.insert((until, id));
+        }
         self.decide(Steps(0));
         if is_doomed { self.cancel(id) } else { Ok(()) }
     }

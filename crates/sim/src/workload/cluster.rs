@@ -82,7 +82,9 @@ impl Cluster {
         for item in items.split([',', ' ']) {
             let (key, value) = item.split_once('=').unwrap_or_default();
             match key.strip_prefix("label:") {
-                Some(label) => labels.extend([(label.to_owned(), value.to_owned())]),
+                Some(label) => {
+                    labels.insert(label.to_owned(), value.to_owned());
+                }
                 None if key == "partition" => partition = value,
                 None => resources.push(item),
             }
