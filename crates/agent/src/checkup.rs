@@ -28,7 +28,7 @@ pub(crate) struct Findings {
     pub(crate) warnings: Vec<String>,
 }
 
-/// After a doubt everything is checked at once.
+/// After [`Monitor::doubt`] the checks run at once, and cover cgroups and the runtime too.
 pub(crate) fn monitor(machine: Arc<Machine>, preparer: Arc<Preparer>) -> Monitor<Findings> {
     Monitor::start(Findings::default(), |reporter| repeat(machine, preparer, reporter))
 }

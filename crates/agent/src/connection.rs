@@ -40,7 +40,7 @@ struct Refusal {
     end_tasks: bool,
 }
 
-/// Only a hello can tell the server that, so the agent hangs up and dials again.
+/// Only a hello can tell the server of such a change, so the agent hangs up and dials again.
 #[derive(Debug, thiserror::Error)]
 #[error("the node's GPUs have changed, or a task has turned up")]
 struct Changed;

@@ -39,7 +39,7 @@ pub(crate) struct Gpus {
     listing: Listing,
     /// The resources that stand for MIG instances, also those of which none is left.
     profiles: BTreeSet<String>,
-    /// Then a device whose files are unknown is of no use.
+    /// The node fences GPUs, and so cannot offer a device whose files are unknown.
     is_fenced: bool,
 }
 
@@ -109,7 +109,8 @@ impl Gpus {
         offered.map(counted).collect()
     }
 
-    /// One that the operator declares is one too, unless the machine has no driver to ask.
+    /// Whether `resource` counts MIG instances. A name that the operator declares in that form does
+    /// too, unless the machine has no driver to ask.
     pub(crate) fn is_profile(&self, resource: &str) -> bool {
         let profile = resource.strip_prefix("mig-").unwrap_or_default();
         let looks_like_one = profile.starts_with(char::is_numeric) && profile.contains("g.");

@@ -14,13 +14,13 @@ use crate::gpu::{Device, Gpus};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Grant {
-    /// Whole ones or instances.
+    /// It has whole GPUs or MIG instances.
     pub(crate) has_gpus: bool,
     /// By their UUIDs.
     pub(crate) instances: Vec<String>,
     /// Present on a node that pins.
     pub(crate) cpus: Option<Cpus>,
-    /// They are its alone. Other tasks share those that nobody owns, which change as tasks come.
+    /// The `cpus` are its alone. Other tasks share those that nobody owns, which keep changing.
     owns_cpus: bool,
     /// The devices that it may not open, on a node that fences.
     pub(crate) fence: Option<Vec<DeviceNumber>>,
@@ -67,7 +67,7 @@ impl Grants {
         self.held.insert(attempt, grant);
     }
 
-    /// Both hold it, until the `earlier` one is released.
+    /// Both attempts hold the grant, until the `earlier` one is released.
     pub(crate) fn pass_on(&mut self, earlier: AttemptId, successor: AttemptId) {
         self.adopt(successor, self.held.get(&earlier).cloned().unwrap_or_default());
     }
@@ -79,8 +79,10 @@ impl Grants {
 
     /// The attempts that share CPUs and must move to others, each with those.
     pub(crate) fn take_moves(&mut self) -> Vec<(AttemptId, Cpus)> {
-        let shared = std::mem::take(&mut self.is_unsettled).then(|| self.shared_cpus());
-        let Some(shared) = shared.flatten() else { return Vec::new() };
+        if !std::mem::take(&mut self.is_unsettled) {
+            return Vec::new();
+        }
+        let Some(shared) = self.shared_cpus() else { return Vec::new() };
         let mut moves = Vec::new();
         for (attempt, grant) in self.held.iter_mut().filter(|(_, grant)| !grant.owns_cpus) {
             if let Some(cpus) = grant.cpus.as_mut().filter(|cpus| **cpus != shared) {

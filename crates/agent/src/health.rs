@@ -34,7 +34,7 @@ async fn repeat(options: HealthOptions, node: Name, reporter: Reporter<Verdict>)
 
 pub(crate) async fn check(options: &HealthOptions, node: &str) -> Result<()> {
     let (flag, variables) = ("--health-command", [("ALLOT_NODE", node)]);
-    let limit = Span::from_milliseconds(options.timeout.as_millis() as u64);
+    let limit = Span::from_duration(options.timeout);
     let ran = timeout(options.timeout, shell::run(flag, &options.command, &variables)).await;
     ran.map_err(|_| anyhow!("{flag} did not end within {limit}"))?
 }

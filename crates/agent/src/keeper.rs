@@ -235,7 +235,8 @@ impl Keeper {
 
     async fn start(&mut self, launch: Launch, lease: Window) {
         let (attempt, now) = (launch.start.attempt, deadline::now());
-        // As after a pause. The server may have given the node up, and run the task elsewhere.
+        // The lease may have run out on the way, as when the machine was paused. The server may
+        // then have given the node up, and run the task elsewhere.
         if lease.has_closed(now) {
             let late =
                 Exit::Lost("the order to start it came after the node had lost the server".into());

@@ -21,7 +21,7 @@ use crate::host_name::host_name;
 use crate::task::{Settings, Users};
 
 const SLOTS_PER_CPU: u64 = 4;
-pub(crate) const MAX_SLOTS: u32 = 16_384;
+const MAX_SLOTS: u32 = 16_384;
 const MEASURE_EVERY: RangeInclusive<Duration> =
     Duration::from_millis(100)..=Duration::from_secs(3600);
 const MIN_LOG_BYTES: u64 = 1 << 20;
@@ -120,7 +120,9 @@ fn own_name(host_name: &str, abandoned: &[Sibling]) -> String {
 pub(crate) fn describe(options: &Options, name: &str, host: &Host) -> Result<NodeSpec> {
     let node = &options.node;
     let mut labels = allot_model::Labels::new();
-    labels.extend(options.containers.as_ref().map(|_| (CONTAINERS_LABEL.into(), "true".into())));
+    if options.containers.is_some() {
+        labels.insert(CONTAINERS_LABEL.into(), "true".into());
+    }
     labels.extend(node.labels.clone());
 
     let by_cpus = host.resources.get(CPU).unwrap_or(0).div_ceil(WHOLE) * SLOTS_PER_CPU;

@@ -14,8 +14,8 @@ mod tally;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use allot_model::AttemptId;
 use allot_model::protocol::{Ended, Measures};
+use allot_model::{AttemptId, Span};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
@@ -105,9 +105,10 @@ impl Meter {
 
     fn interval(&self) -> Duration {
         let holds_gpus = || self.accounts.values().any(|it| !it.site().devices.gpus.is_empty());
-        match self.interval > LONGEST_INTERVAL_WITH_GPUS && holds_gpus() {
-            true => LONGEST_INTERVAL_WITH_GPUS,
-            false => self.interval,
+        if self.interval > LONGEST_INTERVAL_WITH_GPUS && holds_gpus() {
+            LONGEST_INTERVAL_WITH_GPUS
+        } else {
+            self.interval
         }
     }
 
@@ -128,11 +129,13 @@ impl Meter {
                 continue;
             };
             attempts.push(account.enter(*attempt, sighting, at));
-            for_keepers.extend(account.take_for_keeper(sighting.cpu_time).map(|it| (*attempt, it)));
+            if let Some(tally) = account.take_for_keeper(sighting.cpu_time) {
+                for_keepers.push((*attempt, tally));
+            }
         }
         let has_found = !attempts.is_empty() || !gpus.is_empty();
         let is_news = std::mem::replace(&mut self.has_reported, has_found) || has_found;
-        let interval = tally::span(self.interval());
+        let interval = Span::from_duration(self.interval());
         Findings { measures: is_news.then_some(Measures { interval, attempts, gpus }), for_keepers }
     }
 }

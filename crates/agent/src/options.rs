@@ -22,7 +22,8 @@ pub struct Options {
     pub locate: Option<Locate>,
     /// The node keeps its state and logs under this folder, in one of its own name.
     pub directory: PathBuf,
-    /// The subcommand with which this program calls [`keep`](crate::keep). A slot's number follows.
+    /// The subcommand with which this program calls [`keep`](crate::keep). The folder of slots
+    /// follows it.
     pub keeper_subcommand: &'static str,
     /// The one with which it calls [`list_gpus`](crate::list_gpus).
     pub gpu_subcommand: &'static str,

@@ -20,8 +20,8 @@ use crate::systemd;
 const PATIENCE: Duration = Duration::from_secs(20);
 const GLANCE: Duration = Duration::from_millis(5);
 
-/// Only for a process that is in a unit's own cgroup and has no business there, as in a login. One
-/// that is deeper, as in a task or a container, would escape its limits.
+/// A scope helps only a process in the cgroup of a unit that is not meant for it, as in a login.
+/// One that is deeper, as in a task or a container, would escape its limits by moving.
 pub(super) fn would_help() -> bool {
     let Ok(place) = Controller::Memory.place() else { return false };
     let unit_kind = place.below_mount.extension().unwrap_or_default();
@@ -31,8 +31,9 @@ pub(super) fn would_help() -> bool {
         && !is_limited(&place.folder())
 }
 
-/// As opposed to a command typed in a shell that the service gives. Stopping the service must stop
-/// its main process, and one that writes to its journal from behind a script.
+/// Whether this process is the service itself, and not a command typed in a shell that it gives.
+/// It is if it is the main process, or writes to the service's journal from behind a script.
+/// Stopping the service must stop such a process, so it may not leave.
 fn is_the_service() -> bool {
     let has = |name, value: String| std::env::var(name) == Ok(value);
     let log = rustix::fs::fstat(std::io::stderr());

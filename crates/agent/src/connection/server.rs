@@ -52,8 +52,8 @@ impl Server {
         &self.url
     }
 
-    /// `None` if neither gets in. The token still joins a node whose credential the server no
-    /// longer knows.
+    /// Tries the credential and then the token, which still joins a node whose credential the
+    /// server no longer knows. `None` if the server takes neither.
     pub(super) async fn dial(
         &self,
         credential: Option<&str>,

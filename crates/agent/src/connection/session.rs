@@ -114,7 +114,9 @@ impl Session {
                 }
             }
             let news = node.take_news().ok_or(Changed)?;
-            news.into_iter().for_each(|report| self.report(report));
+            for report in news {
+                self.report(report);
+            }
             tokio::select! {
                 () = sleep_until(last_heartbeat + self.heartbeat_interval()) => {
                     ensure!(self.last_heard.elapsed() < self.patience(), "it has fallen silent");
@@ -233,7 +235,8 @@ impl Session {
         }
     }
 
-    /// A connection that cannot be written to soon fails to be read as well.
+    /// Leaves out what an older server cannot read. A failure to send is ignored, since reading
+    /// then soon fails as well.
     fn report(&self, mut report: Report) {
         if matches!(report, Report::Measures(_)) && !self.capabilities.has(Capability::Measures) {
             return;

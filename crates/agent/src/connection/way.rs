@@ -18,6 +18,7 @@ pub(super) struct Way {
 }
 
 impl Way {
+    /// Gives a task that has a token the variables by which it reaches the servers.
     pub(super) fn show_to(&self, start: &mut Start) {
         if let Some(secret) = start.token.take() {
             start.env.insert(TASK_SERVER.into(), self.all.clone());

@@ -74,7 +74,9 @@ impl Runtime {
     pub(crate) async fn run_sandbox(&self, sandbox: Sandbox) -> anyhow::Result<Sandbox> {
         match self.call(RunPodSandboxRequest { config: Some(sandbox.config()) }).await {
             Ok(answer) => Ok(Sandbox { id: answer.pod_sandbox_id, ..sandbox }),
-            Err(failure) if ["slice", "systemd"].iter().any(|w| failure.message().contains(w)) => {
+            Err(failure)
+                if ["slice", "systemd"].iter().any(|word| failure.message().contains(word)) =>
+            {
                 let parent = sandbox.options.cgroup_parent.as_deref().unwrap_or_default();
                 Err(anyhow::Error::new(failure).context(format!(
                     "no sandbox starts under the cgroup `{parent}`; --cri-cgroup must name a slice \

@@ -73,7 +73,7 @@ impl Steward {
     }
 }
 
-/// With a container in each, warm sandboxes take half of the instances, and leave root the rest.
+/// With a container in each, warm sandboxes take half of root's inotify instances.
 fn warm(inotify_limit: Option<u32>) -> u32 {
     inotify_limit.map_or(u32::MAX, |limit| limit / kernel::INOTIFY_PER_TASK / 2)
 }

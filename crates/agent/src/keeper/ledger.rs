@@ -109,7 +109,7 @@ impl Ledger {
         let _ = self.write();
     }
 
-    /// Only the last is written down at once, since an end that is repeated does no harm.
+    /// The file is rewritten only once no end is left, since an end that is repeated does no harm.
     pub(super) fn forget(&mut self, attempt: AttemptId) {
         self.entries.ended.retain(|ended| ended.attempt != attempt);
         if self.entries.ended.is_empty() {

@@ -96,7 +96,7 @@ pub(super) fn serve(slots: &Path) -> Result<Option<(u32, UnixListener)>> {
     let mut request = [0; 4];
     while agent.read_exact(&mut request).is_ok() {
         let slot = u32::from_be_bytes(request);
-        let error = match bear(slots, slot) {
+        let error = match fork_keeper(slots, slot) {
             Ok(Some(listener)) => {
                 detach::as_keeper()?;
                 return Ok(Some((slot, listener)));
@@ -113,7 +113,7 @@ pub(super) fn serve(slots: &Path) -> Result<Option<(u32, UnixListener)>> {
 
 /// Gives the socket only in the new process.
 #[allow(unsafe_code)]
-fn bear(slots: &Path, slot: u32) -> io::Result<Option<UnixListener>> {
+fn fork_keeper(slots: &Path, slot: u32) -> io::Result<Option<UnixListener>> {
     std::env::set_current_dir(slots)?;
     gone(std::fs::remove_file(socket_name(slot)))?;
     let listener = UnixListener::bind(socket_name(slot))?;

@@ -65,11 +65,11 @@ impl Running {
         let (demand, demands) = watch::channel(deadlines.demand(now));
         let (grant, grants) = watch::channel(launch.grant.clone());
         let (report, condition) = watch::channel(Condition::default());
-        let ((attachments, to_attach), (guests, to_run)) =
-            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let (attachments, to_attach) = mpsc::unbounded_channel();
+        let (guests, to_run) = mpsc::unbounded_channel();
         let (attachments, grace) = (start.console.map(|_| attachments), start.grace.into());
-        let ((nudges, to_signal), (causes, to_tell)) =
-            (mpsc::unbounded_channel(), watch::channel(Causes::default()));
+        let (nudges, to_signal) = mpsc::unbounded_channel();
+        let (causes, to_tell) = watch::channel(Causes::default());
         let work = tokio::spawn(async move {
             let orders =
                 Orders { demands, grants, guests: to_run, nudges: to_signal, causes: to_tell };

@@ -113,7 +113,7 @@ pub(super) fn removal(logs: &Path, options: &LogOptions, age: Duration) -> Optio
     if crowded_out.is_ok_and(|date| age_of(date) <= age + DATE_SLACK) && age < options.retention {
         Some(format!("--log-total of {}", format_amount(MEMORY, options.max_total_bytes)))
     } else if age + DATE_SLACK >= options.retention {
-        let retention = Span::from_milliseconds(options.retention.as_millis() as u64);
+        let retention = Span::from_duration(options.retention);
         Some(format!("--log-retention of {retention}"))
     } else {
         None

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use allot_model::AttemptId;
 use allot_model::protocol::AttemptMeasure;
+use allot_model::{AttemptId, Span};
 
 use super::look::Sighting;
 use super::site::Site;
-use super::tally::{Tally, span};
+use super::tally::Tally;
 use crate::deadline::Moment;
 
 pub(super) struct Account {
@@ -54,11 +54,13 @@ impl Account {
             gpus.idle_for.map(|span| self.idle_since.unwrap_or(at.saturating_sub(span)));
         AttemptMeasure {
             attempt,
-            ran_for: span(at.saturating_sub(self.site.began)),
+            ran_for: Span::from_duration(at.saturating_sub(self.site.began)),
             memory: *memory,
             usage: self.tally.usage(gpus.busy.is_some()),
             gpu_memory: gpus.memory,
-            gpus_idle_for: self.idle_since.map(|since| span(at.saturating_sub(since))),
+            gpus_idle_for: self
+                .idle_since
+                .map(|since| Span::from_duration(at.saturating_sub(since))),
         }
     }
 

@@ -56,7 +56,9 @@ impl<'a> Attribution<'a> {
             for id in reading.processes.iter().flat_map(|processes| processes.keys()) {
                 let is_member = membership(*id);
                 let owner = holders.iter().find(|(_, site)| is_member(&site.members));
-                owners.extend(owner.map(|(attempt, _)| ((uuid, *id), *attempt)));
+                if let Some((attempt, _)) = owner {
+                    owners.insert((uuid, *id), *attempt);
+                }
             }
         }
         Self { subjects, readings, now, span, owners }

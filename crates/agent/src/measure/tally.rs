@@ -47,12 +47,12 @@ impl Tally {
 
     pub(super) fn usage(&self, has_gpu_time: bool) -> Usage {
         Usage {
-            cpu_time: span(self.cpu_time),
+            cpu_time: Span::from_duration(self.cpu_time),
             peak_memory: self.peak_memory.unwrap_or(0),
-            gpu_time: has_gpu_time.then(|| span(self.gpu_time)),
+            gpu_time: has_gpu_time.then(|| Span::from_duration(self.gpu_time)),
             peak_gpu_memory: self.peak_gpu_memory,
             peak_working_memory: self.peak_memory,
-            gpus_seen_for: has_gpu_time.then(|| span(self.gpus_seen_for)),
+            gpus_seen_for: has_gpu_time.then(|| Span::from_duration(self.gpus_seen_for)),
             largest_process: None,
             working_gpus: (!self.gpus_seen_for.is_zero()).then_some(self.working_gpus.count_ones()),
         }
@@ -75,10 +75,6 @@ impl Tally {
             largest_process: usage.largest_process,
         };
     }
-}
-
-pub(super) fn span(duration: Duration) -> Span {
-    Span::from_milliseconds(duration.as_millis() as u64)
 }
 
 #[cfg(test)]

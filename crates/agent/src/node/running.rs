@@ -35,7 +35,7 @@ impl Node {
             }
         }
         if let Some(measures) = measures {
-            // They would pile up while there is no server.
+            // Older measures would pile up while there is no server.
             self.news.retain(|report| !matches!(report, Report::Measures(_)));
             self.news.push(Report::Measures(measures));
         }

@@ -127,7 +127,7 @@ impl Node {
         }
     }
 
-    /// They were sent for a slot that may now be long in coming, and can run elsewhere.
+    /// Fails the starts that wait, so that they can run elsewhere: a slot may be long in coming.
     fn turn_away_waiting(&mut self, cause: &str) {
         self.dispatch();
         for (start, _) in std::mem::take(&mut self.waiting) {

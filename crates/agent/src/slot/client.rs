@@ -102,7 +102,9 @@ impl Client {
             ended.push(task::ended(sent, Exit::Lost("its keeper died before starting it".into())));
         }
         self.running = running;
-        ended.into_iter().for_each(|ended| self.emit(Event::Ended(ended)));
+        for end in ended {
+            self.emit(Event::Ended(end));
+        }
         self.emit(Event::Reached { running, grant, has_followers });
         Ok(keeper)
     }
@@ -115,7 +117,7 @@ impl Client {
     ) -> Result<()> {
         loop {
             while let Some(command) = self.unsent.front() {
-                // A keeper that has no task exits when its agent hangs up.
+                // An old keeper gets no new attempt. It has no task, so hanging up makes it exit.
                 let is_able = self.capabilities.covers(Capabilities::BUILT_IN);
                 ensure!(is_able || !matches!(command, Command::Run { .. }), "it is out of date");
                 if let Command::Open { socket, .. } = command

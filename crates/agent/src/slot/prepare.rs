@@ -59,12 +59,9 @@ impl Preparer {
             self.environment.get_or_try_init(|| self.prepare_environment()).await?;
             let began = Instant::now();
             let sandbox = self.prepare_slot(slot).await?.map(Arc::new);
-            Ok(Event::Prepared(
-                sandbox,
-                Span::from_milliseconds(began.elapsed().as_millis() as u64),
-            ))
+            Ok(Event::Prepared(sandbox, Span::from_duration(began.elapsed())))
         };
-        let limit = Span::from_milliseconds(self.options.timeout.as_millis() as u64);
+        let limit = Span::from_duration(self.options.timeout);
         timeout(limit.into(), prepare).await.map_err(|_| anyhow!("not ready within {limit}"))?
     }
 

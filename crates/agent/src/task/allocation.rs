@@ -59,7 +59,7 @@ impl Allocation {
         if let Some(cause) = self.explain(&exit, interruption, &causes.borrow()) {
             output.explain_end(&cause);
         }
-        // The task writes to a pipe, so it cannot have noticed.
+        // The task writes to a pipe, so it cannot have noticed that its file was cut short.
         if let Err(cut_short) = output.close_files().await
             && exit == Exit::Code(0)
         {
@@ -71,7 +71,7 @@ impl Allocation {
 
     /// What befalls a whole gang is not repeated by each of its rooms.
     fn explain(&self, exit: &Exit, why: Option<Interruption>, causes: &Causes) -> Option<String> {
-        let Self { launch: Launch { start, .. }, .. } = self;
+        let start = &self.launch.start;
         let cause = match why {
             Some(Interruption::OutOfMemory { limit: Some(bytes) }) => {
                 let limit = format_amount(MEMORY, bytes);

@@ -62,8 +62,11 @@ impl ContainerLog {
     ) -> Infallible {
         let mut pauses = Pauses::polling();
         loop {
-            let size =
-                self.files.back().and_then(|file| file.metadata().ok()).map_or(0, |m| m.len());
+            let size = self
+                .files
+                .back()
+                .and_then(|file| file.metadata().ok())
+                .map_or(0, |metadata| metadata.len());
             if size > ROTATE_BYTES && !self.is_rotating {
                 self.is_rotating = gone(fs::remove_file(&self.path)).is_ok();
             }

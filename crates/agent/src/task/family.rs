@@ -18,9 +18,9 @@ use tokio::sync::oneshot;
 use super::{Nudge, signals};
 
 pub(super) struct Family {
-    /// A room has none.
+    /// The id of the task's main process. A room has none.
     leader: Option<u32>,
-    /// The leader's, which stands for the task's.
+    /// The leader's exit, which stands for the task's.
     pub(super) exit: Option<Exit>,
     /// Who waits for each command that a client runs beside the task.
     guests: HashMap<u32, oneshot::Sender<Exit>>,
@@ -74,7 +74,7 @@ impl Family {
 
     /// Of those that have been reaped. The peak is that of the largest single process.
     pub(super) fn usage(&self) -> Usage {
-        let cpu_time = Span::from_milliseconds(self.cpu_time.as_millis() as u64);
+        let cpu_time = Span::from_duration(self.cpu_time);
         let bytes = self.largest_resident_bytes;
         Usage { cpu_time, peak_memory: bytes, largest_process: Some(bytes), ..Usage::default() }
     }
@@ -121,10 +121,15 @@ fn visit_descendants(mut visit: impl FnMut(&Process, &Stat)) {
 /// Kills the living processes of the machine that are `ours`, and returns how many there were.
 pub(super) fn kill_all(is_ours: impl Fn(&Process) -> bool) -> usize {
     // A process whose first thread has exited looks like a zombie while the others work on.
-    let lives =
-        |process: &Process| process.stat().is_ok_and(|s| s.state != 'Z' || s.num_threads > 1);
-    let victims = processes().filter(|process| is_ours(process) && lives(process));
-    victims.map(|process| send(&process, Signal::KILL)).count()
+    let lives = |process: &Process| {
+        process.stat().is_ok_and(|stat| stat.state != 'Z' || stat.num_threads > 1)
+    };
+    let mut count = 0;
+    for process in processes().filter(|process| is_ours(process) && lives(process)) {
+        send(&process, Signal::KILL);
+        count += 1;
+    }
+    count
 }
 
 pub(super) fn processes() -> impl Iterator<Item = Process> {

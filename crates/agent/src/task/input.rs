@@ -91,7 +91,7 @@ impl Input {
     pub(super) async fn end(&mut self) {
         self.open().await;
         match *self {
-            // Amid a line, the first only passes on what has been typed.
+            // Amid a line it takes two Ctrl-Ds: the first only passes on what has been typed.
             Self::Terminal { is_mid_line, .. } => {
                 self.write_all(&[END_OF_TRANSMISSION; 2][..1 + usize::from(is_mid_line)]).await;
             }

@@ -47,9 +47,11 @@ impl UserFile {
         let copy = move || -> io::Result<()> {
             user.act_in_this_thread()?;
             // A umask is the whole process's, but the keeper makes no file while it waits for this.
-            let keepers = mask.map(|mask| umask(mask - Mode::RWXU));
+            let earlier_mask = mask.map(|mask| umask(mask - Mode::RWXU));
             let opened = open_regular(&own_path);
-            keepers.map(umask);
+            if let Some(mask) = earlier_mask {
+                umask(mask);
+            }
             let mut file = opened?;
             progress.send_replace(0);
             for piece in received {

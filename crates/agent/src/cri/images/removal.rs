@@ -14,7 +14,8 @@ use crate::cri::messages::{
 };
 
 const INTERVAL: Duration = Duration::from_secs(10);
-/// Or a full disk would have an array's image pulled anew between one task and the next.
+/// An image that was used so lately stays even on a full disk, or an array's image would be pulled
+/// anew between one task and the next.
 const LEAST_IDLE_TIME: Duration = Duration::from_secs(120);
 
 pub(in crate::cri) async fn remove_old_images(
@@ -24,7 +25,8 @@ pub(in crate::cri) async fn remove_old_images(
 ) {
     let mut last_complaint = None;
     loop {
-        let complaint = sweep(&runtime, &shelf, &options).await.err().map(|e| format!("{e:#}"));
+        let complaint =
+            sweep(&runtime, &shelf, &options).await.err().map(|error| format!("{error:#}"));
         if let Some(error) = complaint.as_ref().filter(|_| complaint != last_complaint) {
             warn!(error, "cannot remove old images");
         }

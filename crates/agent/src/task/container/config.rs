@@ -67,9 +67,10 @@ pub(super) fn configure(
 
 /// A container lasts as long as its main process, so a room needs one.
 fn command(launch: &Launch) -> Vec<String> {
-    match launch.start.is_room() {
-        true => with_shell(IDLE, "sh", &[]),
-        false => script::command(&launch.start, SCRATCH),
+    if launch.start.is_room() {
+        with_shell(IDLE, "sh", &[])
+    } else {
+        script::command(&launch.start, SCRATCH)
     }
 }
 

@@ -35,7 +35,7 @@ use crate::waiting::Pauses;
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(500);
 const LATE_NEWS_TIME: Duration = Duration::from_millis(500);
 const OUT_OF_MEMORY: &str = "OOMKilled";
-/// The keeper's own deadline comes first.
+/// The runtime is never to kill by itself, since the keeper has a deadline of its own.
 const ENDLESS_GRACE_SECONDS: i64 = i32::MAX as i64;
 
 pub(super) struct Container<'a> {
