@@ -8,3 +8,5 @@ mod source;
 pub mod trace;
 
 pub use source::Source;
+
+const MEBIBYTE: u64 = 1 << 20;

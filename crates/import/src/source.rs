@@ -48,7 +48,7 @@ impl Source {
         (1..).zip(self.untrimmed_lines().map(String::from_utf8_lossy))
     }
 
-    fn untrimmed_lines(&self) -> impl Iterator<Item = &[u8]> {
+    pub(crate) fn untrimmed_lines(&self) -> impl Iterator<Item = &[u8]> {
         let end = if self.bytes.contains(&b'\n') { b'\n' } else { b'\r' };
         self.bytes.split(move |byte| *byte == end)
     }

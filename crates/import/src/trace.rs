@@ -29,7 +29,6 @@ pub(crate) use slurm_nodes::lay_out as lay_out_slurm;
 pub const NOBODY: &str = "nobody";
 pub const MAX_NODES: usize = 200_000;
 const MAX_JOBS: usize = 5_000_000;
-const MEBIBYTE: u64 = 1 << 20;
 const IS_NODES: &str = "is a list of nodes; name a workload, and give this as --nodes";
 
 #[derive(Debug, Default, PartialEq, Eq)]

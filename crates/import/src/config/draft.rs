@@ -44,7 +44,9 @@ pub(super) fn find<'a>(root: &'a QueueConfig, path: &str) -> Option<&'a QueueCon
 
 impl Draft {
     pub(super) fn add_rule(&mut self, rule: Option<PlacementRule>, place: &Entry) {
-        self.rules.extend(rule.map(|rule| (rule, place.about(&place.key))));
+        if let Some(rule) = rule {
+            self.rules.push((rule, place.about(&place.key)));
+        }
     }
 
     pub(super) fn finish(self, notes: &mut Notes) -> Result<Config, Fault> {

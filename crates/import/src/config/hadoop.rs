@@ -10,8 +10,8 @@ use super::entry::Entry;
 use super::names::Names;
 use super::notes::{Kind, Notes};
 use super::values::resource_name;
+use crate::MEBIBYTE;
 
-pub(super) const MEBIBYTE: u64 = 1 << 20;
 /// Few machines have this much memory for each core.
 const TOKEN_MEMORY_PER_CORE: u64 = 8192 * MEBIBYTE;
 /// A time this long is how people write "never".

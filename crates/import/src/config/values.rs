@@ -9,7 +9,6 @@ use allot_model::{
 use super::entry::{Entry, Fault};
 use super::notes::{Kind, Notes};
 
-pub(super) const MAX_AMOUNT: u64 = 1 << 60;
 const MILLION: u64 = 1_000_000;
 
 pub(super) const FLAG: Kind<bool> = Kind {

@@ -8,8 +8,8 @@ use allot_model::{
 };
 
 use super::table::{self, Row, Table};
-use super::{Arrival, Log, MEBIBYTE, NOBODY, node, whole_number};
-use crate::Source;
+use super::{Arrival, Log, NOBODY, node, whole_number};
+use crate::{MEBIBYTE, Source};
 
 const COLUMNS: &[&str] = &[
     "sn",
@@ -64,7 +64,9 @@ pub(super) fn read_nodes(source: &Source) -> Result<Vec<(usize, NodeSpec)>, File
     each_row(source, &["sn", "cpu_milli", "memory_mib", "gpu"], |_, row, line| {
         let resources = resources(row, row.require("gpu", whole_number)? * WHOLE)?;
         let mut node = node(row.text("sn").ok_or("sn is empty")?, resources);
-        node.labels.extend(row.text("model").map(|model| (MODEL.to_owned(), model.to_owned())));
+        if let Some(model) = row.text("model") {
+            node.labels.insert(MODEL.to_owned(), model.to_owned());
+        }
         nodes.push((line, node));
         Ok(())
     })?;
@@ -136,6 +138,8 @@ fn models(row: &Row<'_>) -> Selector {
     let listed = row.text("gpu_spec").filter(|text| !text.eq_ignore_ascii_case("nan"));
     let models: BTreeSet<_> = listed.into_iter().flat_map(|text| text.split('|')).collect();
     let mut selector = Selector::default();
-    models.into_iter().for_each(|model| selector.allow(MODEL, model.trim()));
+    for model in models {
+        selector.allow(MODEL, model.trim());
+    }
     selector
 }

@@ -80,7 +80,7 @@ impl Reader<'_> {
         groups.dedup();
         let job = Arrival {
             name: Name::default(),
-            // Until then it was held, or waited for other jobs.
+            // Until it was eligible it was held, or waited for other jobs.
             at: row.parse("Eligible", values::time)?.flatten().unwrap_or(submitted).max(submitted),
             user: user.into(),
             groups: groups.into_iter().map(Name::from).collect(),

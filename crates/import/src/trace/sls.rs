@@ -10,8 +10,8 @@ use allot_model::{
     CPU, FileError, GroupSpec, JobReference, JobSpec, MEMORY, Resources, Span, Time, WHOLE,
 };
 
-use super::{Arrival, Log, MEBIBYTE, of_groups};
-use crate::Source;
+use super::{Arrival, Log, of_groups};
+use crate::{MEBIBYTE, Source};
 
 mod nodes;
 mod object;

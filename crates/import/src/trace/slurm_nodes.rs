@@ -77,8 +77,11 @@ fn entries(statements: &[Statement]) -> Vec<(usize, &'static str, Keys)> {
     for statement in statements {
         for (index, pair) in statement.pairs.iter().enumerate() {
             let key = pair.key.to_lowercase();
-            let kind = KINDS.into_iter().find(|kind| index == 0 && *kind == key);
-            entries.extend(kind.map(|kind| (statement.line, kind, Keys::new())));
+            if index == 0
+                && let Some(kind) = KINDS.into_iter().find(|kind| *kind == key)
+            {
+                entries.push((statement.line, kind, Keys::new()));
+            }
             if let Some((.., keys)) = entries.last_mut() {
                 keys.entry(key).or_insert_with(|| pair.value.clone());
             }

@@ -3,8 +3,9 @@
 use allot_model::{CPU, MEMORY, Quota, WHOLE};
 
 use super::vector::{OTHERS, Size, Term, Vector};
+use crate::MEBIBYTE;
 use crate::config::entry::Entry;
-use crate::config::hadoop::{MEBIBYTE, MEMORY_ONLY, leave_out, memory_per_core};
+use crate::config::hadoop::{MEMORY_ONLY, leave_out, memory_per_core};
 use crate::config::notes::Notes;
 
 /// Which amount is the larger part of the cluster depends on machines that the file does not

@@ -103,8 +103,9 @@ fn gather(
     let own = all.range(prefix.clone()..).map(|(key, _)| key);
     let own = own.map_while(|key| key.strip_prefix(&prefix)).filter(|key| !is_stray(key));
     for key in own.map(str::to_owned).collect::<Vec<_>>() {
-        let property = all.remove(&format!("{prefix}{key}"));
-        entry.children.extend(property.map(|property| Entry { key, ..property }));
+        if let Some(property) = all.remove(&format!("{prefix}{key}")) {
+            entry.children.push(Entry { key, ..property });
+        }
     }
     entry.line = entry.get("capacity").map_or(entry.line, |capacity| capacity.line);
     Ok(Written { name, entry, children })

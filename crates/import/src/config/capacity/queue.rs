@@ -146,7 +146,9 @@ pub(super) fn read(
     queue.config.share_among_users = (is_leaf && queue.user_floor < 100.0).then_some(true);
     take_order(&mut entry, &mut queue, parent, is_leaf, notes);
     for (user, own) in take_by_user(&mut entry, ["user-settings.", ".weight"], notes) {
-        queue.user_weights.extend(notes.read(&own, NUMBER).map(|weight| (user, weight)));
+        if let Some(weight) = notes.read(&own, NUMBER) {
+            queue.user_weights.insert(user, weight);
+        }
     }
     if let Some((template, defaults)) = take_template(&mut entry, queue.creation, defaults, notes) {
         let written = Written { name: String::new(), entry: template, children: Vec::new() };

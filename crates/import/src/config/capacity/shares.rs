@@ -128,8 +128,9 @@ impl Walk<'_> {
             match *term {
                 Term::Percent(percent) if resource == OTHERS => max = above.times(percent / 100.0),
                 Term::Percent(percent) => {
-                    let size = above.get(resource).map(|size| size.times(percent / 100.0));
-                    max.0.extend(size.map(|size| (resource.clone(), size)));
+                    if let Some(size) = above.get(resource) {
+                        max.0.insert(resource.clone(), size.times(percent / 100.0));
+                    }
                 }
                 // To YARN a zero among amounts is no limit.
                 Term::Amount(0.0) => {}

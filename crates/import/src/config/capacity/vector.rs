@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use allot_model::{CPU, GPU, MEMORY, Portion, Quota, WHOLE, parse_amount};
+use allot_model::{CPU, GPU, MAX_AMOUNT, MEMORY, Portion, Quota, WHOLE, parse_amount};
 
-use crate::config::hadoop::{MEBIBYTE, resource};
+use crate::MEBIBYTE;
+use crate::config::hadoop::resource;
 use crate::config::notes::Kind;
-use crate::config::values::{MAX_AMOUNT, number, percent, quota};
+use crate::config::values::{number, percent, quota};
 
 /// Stands for every resource that a vector does not name.
 pub(super) const OTHERS: &str = "*";

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use allot_model::{Budget, CPU, GPU, Hours, MEMORY, Portion, Quota, WHOLE};
+use allot_model::{Budget, CPU, GPU, Hours, MAX_AMOUNT, MEMORY, Portion, Quota, WHOLE};
 
 use super::policy::Policy;
 use super::values::{JOBS, is_unlimited, looser, tighter};
+use crate::MEBIBYTE;
 use crate::config::entry::Entry;
-use crate::config::hadoop::MEBIBYTE;
 use crate::config::notes::Notes;
-use crate::config::values::{MAX_AMOUNT, quota, resource_name};
+use crate::config::values::{quota, resource_name};
 use crate::trace::slurm_values::size;
 
 /// A resource that is not named has no limit.
@@ -38,7 +38,7 @@ impl Limits {
         Self { jobs, ..Self::default() }
     }
 
-    /// Both hold.
+    /// What allows only what both allow.
     pub(super) fn and(mut self, other: &Self) -> Self {
         for (resource, amount) in &other.amounts {
             let own = self.amounts.entry(resource.clone()).or_insert(*amount);
@@ -50,7 +50,9 @@ impl Limits {
     /// What allows all that either allows.
     pub(super) fn or(mut self, other: &Self) -> Self {
         self.amounts.retain(|resource, own| {
-            other.amounts.get(resource).inspect(|amount| *own = (*own).max(**amount)).is_some()
+            let Some(amount) = other.amounts.get(resource) else { return false };
+            *own = (*own).max(*amount);
+            true
         });
         Self { jobs: looser(self.jobs, other.jobs), ..self }
     }
@@ -79,7 +81,9 @@ pub(super) fn take_budget(owner: &mut Entry, policy: &Policy, notes: &mut Notes)
         notes
             .add(&list, format!("a budget counts only CPUs and GPUs, so `{resource}` is left out"));
     }
-    cpu_hours.or(gpu_hours)?;
+    if cpu_hours.is_none() && gpu_hours.is_none() {
+        return None;
+    }
     notes.add(&list, effect);
     Some(Budget { cpu_hours, gpu_hours, per: *per })
 }

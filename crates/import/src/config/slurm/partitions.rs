@@ -34,7 +34,7 @@ struct Partition {
     is_default: bool,
     /// Its `State` lets it both take jobs and start them.
     is_up: bool,
-    /// The accounts that it lists, and whether they are the only ones that may use it.
+    /// The accounts that it lists, and whether only they may use it. If not, they are denied it.
     accounts: (BTreeSet<String>, bool),
 }
 
@@ -42,7 +42,7 @@ struct Partition {
 pub(super) struct Partitions {
     /// The default one is the first.
     all: Vec<Partition>,
-    /// The accounts that any lists, each with the line of the first.
+    /// The accounts that any partition lists, each with the line of the first that does.
     listed: BTreeMap<String, usize>,
 }
 

@@ -33,7 +33,7 @@ const RESET: Kind<Option<Period>> = Kind {
 
 /// What the partitions and accounts are read by.
 pub(super) struct Policy {
-    /// Of every budget, and how such a budget differs from Slurm's limit.
+    /// The period of every budget, and how such a budget differs from Slurm's limit.
     pub(super) period: (Period, String),
     /// Only users with an association may submit.
     pub(super) needs_associations: bool,

@@ -2,8 +2,8 @@
 
 use allot_model::{Memory, Span};
 
+use crate::MEBIBYTE;
 use crate::config::entry::Entry;
-use crate::config::hadoop::MEBIBYTE;
 use crate::config::notes::Kind;
 use crate::trace::slurm_values::{duration, size};
 

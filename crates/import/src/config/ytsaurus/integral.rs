@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use allot_model::{Budget, CPU, GPU, Hours, Period};
+use allot_model::{Budget, CPU, GPU, Hours, MAX_AMOUNT, Period};
 
 use super::MILLISECONDS;
 use super::node::Node;
@@ -10,7 +10,6 @@ use super::resources::{Amounts, take_amounts};
 use crate::config::entry::{Entry, Fault};
 use crate::config::notes::Notes;
 use crate::config::periods::{hours_in, hours_of, nearest};
-use crate::config::values::MAX_AMOUNT;
 
 const KEY: &str = "integral_guarantees";
 

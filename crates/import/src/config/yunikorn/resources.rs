@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use allot_model::{CPU, MEMORY, Portion, Quota, parse_amount};
 
+use crate::MEBIBYTE;
 use crate::config::entry::{Entry, Fault};
 use crate::config::notes::Notes;
 use crate::config::values::{is_zero, quota, resource_name};
-
-const MEBIBYTE: u64 = 1 << 20;
 
 /// The map of resources under `key`. YuniKorn ignores one that is all zeros.
 pub(super) fn take(

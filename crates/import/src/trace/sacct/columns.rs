@@ -17,7 +17,7 @@ const IDS: &str = "JobID JobIDRaw";
 pub(super) const LISTS: &str = "AllocTRES ReqTRES";
 const WORDS: &str =
     "User Group Account Partition QOS Cluster State NodeList ReqMem AllocGRES ReqGRES";
-/// Those that users fill.
+/// The columns that users fill, which may hold anything.
 const FREE_TEXT: &str = "JobName Constraints SubmitLine Comment AdminComment SystemComment Extra \
     WorkDir Container StdIn StdOut StdErr";
 /// What Open XDMoD asks for, with no header. Its older versions lack `QOS`.
@@ -42,7 +42,7 @@ pub(super) fn known() -> impl Iterator<Item = &'static str> {
     [TIMES, SPANS, COUNTS, IDS, LISTS, WORDS, FREE_TEXT].into_iter().flat_map(names)
 }
 
-/// Also a file that [`table`] can only tell how to make anew.
+/// Also true of a file with no usable header, so that [`table`] can say how to make it anew.
 pub(super) fn recognises(source: &Source) -> bool {
     let first = source.lines().next().map(|(_, line)| String::from_utf8_lossy(line).to_lowercase());
     let is_like_one = first.is_some_and(|line| {
@@ -99,17 +99,21 @@ fn find(source: &Source) -> Option<Table> {
 /// Whether the cell looks like a value of its column. Absent if those values have no one form.
 pub(super) fn fits(column: &str, cell: &str) -> Option<bool> {
     let (is_among, cell) = (|list| is_among(list, column), bare(cell));
-    Some(match () {
-        () if cell.is_empty() => return None,
-        () if is_among(TIMES) => values::time(cell).is_ok(),
-        () if is_among(SPANS) => values::limit(cell).is_ok(),
-        () if is_among(COUNTS) => {
-            values::count(cell).is_ok() || values::limit_in_minutes(cell).is_ok()
-        }
-        () if is_among(IDS) => cell.starts_with(|c: char| c.is_ascii_digit()),
-        () if is_among(LISTS) => cell.contains('='),
-        () => return None,
-    })
+    if cell.is_empty() {
+        None
+    } else if is_among(TIMES) {
+        Some(values::time(cell).is_ok())
+    } else if is_among(SPANS) {
+        Some(values::limit(cell).is_ok())
+    } else if is_among(COUNTS) {
+        Some(values::count(cell).is_ok() || values::limit_in_minutes(cell).is_ok())
+    } else if is_among(IDS) {
+        Some(cell.starts_with(|c: char| c.is_ascii_digit()))
+    } else if is_among(LISTS) {
+        Some(cell.contains('='))
+    } else {
+        None
+    }
 }
 
 fn is_free_text(column: &str) -> bool {

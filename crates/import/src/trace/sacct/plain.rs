@@ -50,8 +50,7 @@ pub(super) fn read(source: &Source, reader: &mut Reader<'_>) -> Result<(), FileE
 
 /// Those that are not blank, numbered from 1. Unlike [`Source::lines`], they keep their indentation.
 fn lines(source: &Source) -> impl Iterator<Item = (usize, &[u8])> {
-    let end = if source.bytes.contains(&b'\n') { b'\n' } else { b'\r' };
-    let lines = source.bytes.split(move |byte| *byte == end).map(<[u8]>::trim_ascii_end);
+    let lines = source.untrimmed_lines().map(<[u8]>::trim_ascii_end);
     (1..).zip(lines).filter(|(_, line)| !line.is_empty())
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use allot_model::{CPU, MEMORY, Resources, WHOLE};
+use allot_model::{CPU, MAX_AMOUNT, MEMORY, Resources, WHOLE};
 
 use super::values;
-use crate::trace::MEBIBYTE;
+use crate::MEBIBYTE;
 use crate::trace::table::Row;
 
 /// Some versions print the flag that marks memory as per CPU as part of the amount.
@@ -42,7 +42,9 @@ pub(super) fn read(row: &Row<'_>) -> Result<(u64, Resources), String> {
         Some(memory) => Some(*memory),
         None => row.parse("ReqMem", |text| memory(text, nodes, cpus))?,
     };
-    memory.into_iter().filter(|bytes| *bytes > 0).for_each(|bytes| total.set(MEMORY, bytes));
+    if let Some(bytes @ 1..) = memory {
+        total.set(MEMORY, bytes);
+    }
     Ok((nodes, total))
 }
 
@@ -85,5 +87,5 @@ fn memory(text: &str, nodes: u64, cpus: u64) -> Result<u64, &'static str> {
     };
     let bytes = values::size(amount, MEBIBYTE).map_err(|_| "is not a size such as 4000M or 4Gn")?;
     let (bytes, times) = bytes.checked_sub(PER_CPU_FLAG).map_or((bytes, times), |own| (own, cpus));
-    Ok(bytes.saturating_mul(times).min(values::MAX_AMOUNT))
+    Ok(bytes.saturating_mul(times).min(MAX_AMOUNT))
 }

@@ -1,13 +1,12 @@
 //! The forms of Slurm's times, durations, sizes and job ids.
 
-use allot_model::{GPU, Name, Resources, Span, Time, WHOLE};
+use allot_model::{GPU, MAX_AMOUNT, Name, Resources, Span, Time, WHOLE};
 use jiff::Timestamp;
 
 use crate::trace::whole_number;
 
 type Parsed<T> = Result<T, &'static str>;
 
-pub(super) const MAX_AMOUNT: u64 = 1 << 60;
 /// Slurm's own limit on the indexes of an array.
 const MAX_ARRAY_INDEX: u64 = 4_000_000;
 /// A smaller number is no Unix time of Slurm's age, but perhaps a spreadsheet's count of days.
@@ -58,7 +57,8 @@ fn calendar_time(text: &str) -> Parsed<Option<Timestamp>> {
 pub(crate) fn duration(text: &str) -> Parsed<Span> {
     let number = |part: &str| part.parse::<u32>().ok().map(u64::from);
     let seconds = || {
-        let (days, clock) = text.split_once('-').map_or((None, text), |(d, c)| (Some(d), c));
+        let (days, clock) =
+            text.split_once('-').map_or((None, text), |(days, clock)| (Some(days), clock));
         let clock = clock.split_once('.').map_or(clock, |(whole, _)| whole);
         let parts: Vec<_> = clock.split(':').map(number).collect::<Option<_>>()?;
         let (hours, minutes, seconds) = match (days, &parts[..]) {

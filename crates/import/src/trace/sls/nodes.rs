@@ -1,12 +1,12 @@
-//! That simulator's nodes: from a topology file, or as a trace implies them.
+//! The Scheduler Load Simulator's nodes: from a topology file, or as a trace implies them.
 
 use std::collections::{BTreeSet, HashSet};
 
 use allot_model::{CPU, FileError, MEMORY, NodeSpec, Resources, WHOLE};
 
 use super::object::{Object, objects};
-use crate::Source;
-use crate::trace::{MAX_NODES, MEBIBYTE, node};
+use crate::trace::{MAX_NODES, node};
+use crate::{MEBIBYTE, Source};
 
 /// What a trace says of its cluster: its size, or else the hosts that its containers ran on.
 #[derive(Default)]
@@ -86,12 +86,10 @@ pub(in crate::trace) fn read_nodes(source: &Source) -> Result<Vec<(usize, NodeSp
     for entry in objects(source) {
         let (line, rack) = entry?;
         let name = rack.text("rack").unwrap_or_else(|| "default-rack".to_owned());
-        let read = rack.list("nodes").and_then(|listed| {
-            listed
-                .iter()
-                .try_for_each(|node| builder.listed(&name, node).map(|n| nodes.push((line, n))))
-        });
-        read.map_err(|cause| source.error_at(line, cause))?;
+        let located = |cause: String| source.error_at(line, cause);
+        for listed in rack.list("nodes").map_err(located)? {
+            nodes.push((line, builder.listed(&name, &listed).map_err(located)?));
+        }
     }
     Ok(nodes)
 }

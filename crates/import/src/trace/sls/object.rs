@@ -1,17 +1,18 @@
-//! The JSON objects of a trace or a topology. That simulator takes a number in quotes as well.
+//! The JSON objects of a trace or a topology. A number may also stand in quotes.
 
 use allot_model::{CPU, FileError, GPU, MEMORY, Resources, Span, WHOLE};
 use serde_json::{Deserializer, Map, Value};
 
-use crate::Source;
-use crate::trace::{MEBIBYTE, whole_number};
+use crate::trace::whole_number;
+use crate::{MEBIBYTE, Source};
 
 /// A thousand years.
 const MAX_MILLISECONDS: f64 = 3.15e13;
 
 pub(super) struct Object(Map<String, Value>);
 
-/// Whether the file is JSON or meant to be, with one of `keys` near its start and none that marks a scenario.
+/// Whether the file is JSON or meant to be, with one of `keys` near its start and no key that marks
+/// a scenario.
 pub(super) fn opens_with(source: &Source, keys: &[&str]) -> bool {
     let head = source.head();
     let has = |key: &&str| {

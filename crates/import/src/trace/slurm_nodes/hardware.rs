@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use allot_model::{CPU, MEMORY, Resources, WHOLE};
 
 use super::Entry;
-use crate::trace::MEBIBYTE;
+use crate::MEBIBYTE;
 use crate::trace::sacct::values::{count, generic_resources, size};
 
 pub(super) fn resources(node: Entry<'_>) -> Result<Resources, String> {
