@@ -92,7 +92,10 @@ pub(crate) async fn run(command: Command) -> Result<()> {
 
 async fn drain(client: &Client, targets: &Targets, reason: Option<String>) -> Result<()> {
     let body = reason.is_some().then_some(NewDrain { reason });
-    let fill = |request| body.iter().fold(request, RequestBuilder::json);
+    let fill = |request: RequestBuilder| match &body {
+        Some(body) => request.json(body),
+        None => request,
+    };
     let drain =
         async |node: &str| client.send(Method::POST, &format!("/nodes/{node}/drain"), fill).await;
     targets.change(client, drain, "is draining").await?;

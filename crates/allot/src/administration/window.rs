@@ -200,9 +200,7 @@ fn whom(window: &Window) -> String {
 }
 
 fn few(names: impl ExactSizeIterator<Item = impl std::fmt::Display>) -> String {
-    let more = names.len().saturating_sub(MOST_NAMES_IN_A_CELL);
-    let first = words::list(names.take(MOST_NAMES_IN_A_CELL));
-    if more == 0 { first } else { format!("{first} and {more} more") }
+    words::few(names, MOST_NAMES_IN_A_CELL)
 }
 
 fn table(windows: &[WindowStatus]) -> Table {

@@ -31,7 +31,7 @@ const HEADINGS: [&str; 16] = [
     ">GPU USED",
     "REASON",
 ];
-/// Where the columns stand that are not always shown.
+/// The places in `HEADINGS` of the columns that are not always shown.
 const ROOM_COLUMNS: Range<usize> = 9..12;
 const USE_COLUMNS: Range<usize> = 12..15;
 const NODES_NAMED: usize = 2;
@@ -85,7 +85,7 @@ fn table_that_fits(jobs: &[JobSummary]) -> Table {
     columns.and_then(fitting).unwrap_or_else(|| table_without(jobs, &[ROOM_COLUMNS, USE_COLUMNS]))
 }
 
-/// With their use, for `allot top`.
+/// With the columns of use, and without those of time left, GPUs and nodes.
 pub(crate) fn table(jobs: &[JobSummary]) -> Table {
     table_without(jobs, &[ROOM_COLUMNS])
 }

@@ -49,7 +49,8 @@ pub(crate) fn report_failures(jobs: &[JobSummary]) -> Option<ExitCode> {
     unsuccessful().map(words::verdict).for_each(print::note);
     // A job that failed tells more than one that was cancelled for coming after it.
     let failure = unsuccessful().find_map(|job| u8::try_from(job.exit_status?).ok());
-    unsuccessful().next().map(|_| failure.unwrap_or(1).max(1).into())
+    let has_failed = unsuccessful().next().is_some();
+    has_failed.then(|| ExitCode::from(failure.unwrap_or(1).max(1)))
 }
 
 /// Shows `observe` each change until the jobs are final and their processes gone. Gives them in

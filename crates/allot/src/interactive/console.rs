@@ -35,7 +35,7 @@ pub(crate) struct Console<'a> {
 struct View {
     /// The attempt that was last attached to, and how much of its output has been shown.
     place: Option<(u32, u64)>,
-    /// Its node has said that this was all.
+    /// The job's node has said that there is no more output.
     is_whole: bool,
 }
 

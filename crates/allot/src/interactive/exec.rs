@@ -14,7 +14,7 @@ use crate::interactive::console::input::{Fed, Input};
 use crate::terminal::print;
 use crate::terminal::signals::Signals;
 
-/// It goes into a URL, where each byte may take three, and a URL holds 64 KiB.
+/// In bytes. The command goes into a URL, where each byte may take three, and a URL holds 64 KiB.
 const LONGEST_COMMAND: usize = 16 << 10;
 
 #[derive(clap::Args)]

@@ -102,7 +102,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     match runs.as_slice() {
         _ if arguments.files_on_stdout() > 0 => {
             if runs.iter().any(Run::is_idle) {
-                summary::remarks(&runs).into_iter().for_each(print::note);
+                for remark in summary::remarks(&runs) {
+                    print::note(remark);
+                }
             }
             Ok(())
         }
@@ -191,7 +193,9 @@ impl Arguments {
                 progress.set_message(words::span(simulation.now() - Time::ZERO));
             }
         }
-        log.map_or(Ok(()), |mut log| log.flush()).map_err(print::write_error)?;
+        if let Some(mut log) = log {
+            log.flush().map_err(print::write_error)?;
+        }
         progress.finish_and_clear();
         Ok(simulation)
     }

@@ -30,17 +30,21 @@ pub(crate) async fn run(Arguments { job, print }: Arguments) -> Result<()> {
     // What follows `#` is sent to no server, and so enters no proxy's log.
     let link = format!("{}/#/{view}?code={code}", client.server().await?);
     print::text(&link)?;
-    if print || !io::stdout().is_terminal() || browse(&link).is_none() {
+    if print || !io::stdout().is_terminal() || browse(&link).is_err() {
         print::note("open this link in a browser; it works once, within five minutes");
     }
     Ok(())
 }
 
-/// `None` if there is no browser to start.
-fn browse(link: &str) -> Option<()> {
+fn browse(link: &str) -> io::Result<()> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-    let desktop = variable("DISPLAY").or(variable("WAYLAND_DISPLAY"));
-    let mut browser = Command::new(variable("BROWSER").or(desktop.map(|_| "xdg-open".into()))?);
+    let has_desktop = variable("DISPLAY").is_some() || variable("WAYLAND_DISPLAY").is_some();
+    let mut browser = match variable("BROWSER") {
+        Some(program) => Command::new(program),
+        None if has_desktop => Command::new("xdg-open"),
+        None => return Err(io::Error::other("there is no browser to start")),
+    };
     browser.arg(link).env_remove("ALLOT_TOKEN").process_group(0);
-    browser.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok().map(drop)
+    browser.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    Ok(())
 }

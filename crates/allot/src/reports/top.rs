@@ -105,7 +105,9 @@ impl Cluster {
         ] {
             let room = height.saturating_sub(lines.len()) / 2;
             lines.extend(fit(&part, room, false));
-            lines.extend((!part.is_empty()).then(String::new));
+            if !part.is_empty() {
+                lines.push(String::new());
+            }
         }
         let jobs = jobs::table(&self.jobs.items).to_string();
         lines.extend(fit(&jobs, height.saturating_sub(lines.len()), self.jobs.next.is_some()));

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep};
 use self::containers::ContainerArguments;
 
 const SERVER_START: Duration = Duration::from_secs(5);
-const GLANCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The hidden subcommand that must lead to [`keep`].
 pub(crate) const KEEP: &str = "keep";
@@ -240,7 +240,9 @@ async fn local_server() -> Result<Contact, NoContact> {
     let began = Instant::now();
     loop {
         match Contact::find() {
-            Err(NoContact::NoServer) if began.elapsed() < SERVER_START => sleep(GLANCE).await,
+            Err(NoContact::NoServer) if began.elapsed() < SERVER_START => {
+                sleep(POLL_INTERVAL).await
+            }
             found => return found,
         }
     }

@@ -155,7 +155,7 @@ async fn serve_as_node(
 ) -> Result<()> {
     let (client, Contact { server, token }) = (Client::of(contact.clone()), contact.clone());
     let options = machine.beside_server(server, token, home);
-    let (name, before) = (options.node.name.clone(), shrinkage::nodes_before(&client).await);
+    let (name, before) = (options.node.name.clone(), shrinkage::nodes(&client).await);
     let comparing = async {
         shrinkage::report(&client, &name.unwrap_or_else(allot_agent::host_name), before).await;
         std::future::pending().await

@@ -57,5 +57,8 @@ fn no_server(fault: Option<NoContact>) -> Finding {
 
 fn show(Finding { subject, verdict, message, mend }: &Finding) -> Result<()> {
     print::text(format_args!("{:<9}{subject:<12}{message}", words::name(verdict)))?;
-    mend.iter().try_for_each(|mend| print::text(format_args!("{:21}→ {mend}", "")))
+    match mend {
+        Some(mend) => print::text(format_args!("{:21}→ {mend}", "")),
+        None => Ok(()),
+    }
 }

@@ -19,7 +19,7 @@ use crate::terminal::print::{self, BadUsage};
 /// What the agent logs once a server has taken it.
 const JOINED: &str = "this node has joined";
 const PATIENCE: Duration = Duration::from_secs(60);
-const GLANCE: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -56,7 +56,7 @@ pub(crate) async fn run(Arguments { server, token, flags }: Arguments) -> Result
         if !service.is_running()? || began.elapsed() > PATIENCE {
             return Err(service.failure("has not joined"));
         }
-        tokio::time::sleep(GLANCE).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
     print::note("this machine is a node now, and after each boot");
     Ok(())

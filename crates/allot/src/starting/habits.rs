@@ -22,14 +22,14 @@ const VARIABLES: [(&str, &str); 8] = [
     ("SLURM_SUBMIT_DIR", "PWD"),
 ];
 
-/// One warning for each.
+/// One warning for each habit that the job shows.
 pub(crate) fn of(job: &JobSpec) -> Vec<String> {
     let mut warnings = Vec::new();
     for path in job.output.iter().chain(&job.errors) {
         let found = PLACEHOLDERS.iter().find(|(theirs, _)| path.contains(theirs));
-        warnings.extend(
-            found.map(|(theirs, ours)| format!("{theirs} stays as it is in {path}; write {ours}")),
-        );
+        if let Some((theirs, ours)) = found {
+            warnings.push(format!("{theirs} stays as it is in {path}; write {ours}"));
+        }
         let rest = OWN_PLACEHOLDERS.iter().fold(path.clone(), |rest, own| rest.replace(own, ""));
         if rest.starts_with('~') || rest.contains(['$', '{']) {
             let own = OWN_PLACEHOLDERS.join(", ");

@@ -215,7 +215,7 @@ impl JobFlags {
         }
     }
 
-    /// Warnings of what Slurm would have read otherwise.
+    /// Warnings about values that would mean something else to Slurm.
     pub(crate) fn habits(&self) -> impl Iterator<Item = String> + use<> {
         self.time_limit.and_then(TimeLimit::habit).into_iter()
     }

@@ -183,7 +183,9 @@ impl Run {
         let is_one_task = matches!(specs.as_slice(), [only] if only.task_count() == 1);
         let mut progress = (!is_one_task && !self.quiet).then(Progress::default);
         let watching = wait::until_over(client, ids, |job| {
-            progress.iter_mut().for_each(|progress| progress.update(job));
+            if let Some(progress) = &mut progress {
+                progress.update(job);
+            }
         });
         let relay = |job: &SubmittedJob| {
             let prefix = self.prefix.then(|| job.name.clone());

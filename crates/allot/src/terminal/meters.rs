@@ -14,7 +14,7 @@ pub(crate) fn gauges(measured: &Measured) -> [(&'static str, Option<Gauge>); 3] 
     [(CPU, Some(measured.cpu)), (MEMORY, Some(measured.memory)), (GPU, measured.gpu)]
 }
 
-/// As a job file counts it: in thousandths of a CPU or GPU, or in bytes.
+/// Turns CPUs, GPUs or bytes into an amount: thousandths of a CPU or GPU, or bytes.
 pub(crate) fn from_units(resource: &str, units: f32) -> u64 {
     let scale = if resource == MEMORY { 1.0 } else { WHOLE as f32 };
     (units * scale).round() as u64

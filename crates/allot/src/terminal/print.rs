@@ -109,7 +109,8 @@ pub(crate) fn json_line(sink: &mut impl Write, value: &impl Serialize) -> io::Re
     writeln!(sink, "{}", printable_json(&serde_json::to_string(value)?))
 }
 
-/// The libraries that draw errors, help and progress ask this themselves.
+/// For tables and the log. The libraries that draw errors, help and progress read `NO_COLOR`
+/// themselves.
 pub(crate) fn wants_colour() -> bool {
     std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
@@ -172,7 +173,10 @@ impl Table {
     pub(crate) fn row(&mut self, cells: &[&dyn Display]) {
         self.0.add_row(cells.iter().map(|cell| {
             let text = printable(cell);
-            state_colour(&text).into_iter().fold(Cell::new(&text), Cell::fg)
+            match state_colour(&text) {
+                Some(colour) => Cell::new(&text).fg(colour),
+                None => Cell::new(&text),
+            }
         }));
     }
 }

@@ -1,4 +1,4 @@
-//! Says where the records begin of a server that has no store.
+//! Says how far back the records go, for a server that has no store.
 
 use allot_client::Client;
 use allot_model::Time;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use allot_client::home;
 use allot_model::{Invalid, Selector, Span};
 
-/// It remembers whether it had a unit, since Slurm's bare number is minutes.
+/// A time limit that remembers whether it had a unit, since to Slurm a bare number is minutes.
 #[derive(Clone, Copy)]
 pub(crate) struct TimeLimit {
     pub(crate) span: Span,

@@ -25,6 +25,13 @@ pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     if items.is_empty() { "-".to_owned() } else { items.join(", ") }
 }
 
+/// `a, b and 3 more`
+pub(crate) fn few(items: impl ExactSizeIterator<Item = impl Display>, most: usize) -> String {
+    let more = items.len().saturating_sub(most);
+    let first = list(items.take(most));
+    if more == 0 { first } else { format!("{first} and {more} more") }
+}
+
 pub(crate) fn count(number: impl Into<u64>, noun: &str) -> String {
     match number.into() {
         1 => format!("1 {noun}"),
@@ -84,7 +91,8 @@ pub(crate) fn in_use(resources: &Resources) -> String {
 }
 
 pub(crate) fn amounts<'a>(resources: impl Iterator<Item = (&'a str, u64)>) -> String {
-    let pairs: Vec<_> = resources.map(|(name, n)| format!("{name}={}", amount(name, n))).collect();
+    let pairs: Vec<_> =
+        resources.map(|(name, value)| format!("{name}={}", amount(name, value))).collect();
     or_dash((!pairs.is_empty()).then(|| pairs.join(",")))
 }
 

@@ -79,11 +79,7 @@ fn has_guarantee(queue: &QueueConfig) -> bool {
 }
 
 fn few(paths: &[String]) -> String {
-    let first = words::list(paths.iter().take(MOST_PATHS_NAMED).map(|path| format!("`{path}`")));
-    match paths.len().saturating_sub(MOST_PATHS_NAMED) {
-        0 => first,
-        more => format!("{first} and {more} more"),
-    }
+    words::few(paths.iter().map(|path| format!("`{path}`")), MOST_PATHS_NAMED)
 }
 
 #[cfg(test)]

@@ -24,7 +24,7 @@ pub(super) struct History<'a> {
     stored: HashMap<JobId, &'a JobSummary>,
     /// A name in `after` means a job of the same request, which has the same user and time.
     siblings: HashMap<(&'a str, Time, &'a str), Vec<JobId>>,
-    /// The groups of each at their latest job, and whether any of their jobs came from an admin.
+    /// Each user's groups at their latest job, and whether they submitted any job as an admin.
     users: BTreeMap<Name, (Vec<Name>, bool)>,
     jobs: BTreeMap<JobId, Entry>,
 }
@@ -97,7 +97,8 @@ impl<'a> History<'a> {
 
     fn entry(&self, job: &Job) -> Entry {
         let (summary, name) = (&job.summary, self.name(job.summary.id));
-        // In one instant events come before arrivals.
+        // The replay handles the events of an instant before its arrivals, so a job must not be
+        // cancelled in the instant in which it arrives.
         let end = summary.ended.unwrap_or(self.now).max(summary.submitted + INSTANT);
         let mut runtimes = Runtimes::of(job, self.now, end + INSTANT - summary.submitted);
 
@@ -186,7 +187,7 @@ fn user_line(name: &str, groups: &[Name], is_admin: bool) -> String {
 /// Without what a job runs, which may be private and has no part in scheduling.
 fn for_scheduling(mut spec: JobSpec, tasks: u32) -> JobSpec {
     spec.groups.iter_mut().for_each(|group| group.command.clear());
-    // It may have been scaled.
+    // The job may have been scaled since it was submitted.
     match &mut spec.groups[..] {
         [] => spec.tasks = tasks.max(1),
         [only] => only.tasks = tasks.max(1),

@@ -8,7 +8,7 @@ use allot_sim::{Figures, Waits};
 use super::Run;
 use crate::terminal::words;
 
-/// A hundred days, beside which hours are noise.
+/// In milliseconds. From a hundred days on, a duration is written in whole days.
 const LONG: u64 = 100 * 86_400_000;
 
 type Pick<'a> = Box<dyn Fn(&Figures) -> Option<f64> + 'a>;

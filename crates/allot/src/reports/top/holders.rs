@@ -15,7 +15,7 @@ const CHART_WIDTH: usize = 10;
 /// A queue, a partition and a user.
 type Holder = [Name; 3];
 
-/// Of each that is measured now, the latest readings, oldest first. There is at least one.
+/// The latest readings of each holder that is measured now, oldest first. No list is empty.
 #[derive(Default)]
 pub(super) struct Holders(BTreeMap<Holder, VecDeque<QueueMeasured>>);
 
@@ -54,7 +54,7 @@ impl Holders {
     }
 }
 
-/// Of the resource that stands `at` that place among the [`meters::gauges`].
+/// The chart and the figure of one resource. `at` is its place among the [`meters::gauges`].
 fn cell(past: &VecDeque<QueueMeasured>, at: usize) -> Option<String> {
     let gauge_of = |reading: &QueueMeasured| meters::gauges(&reading.measured)[at];
     let (resource, now) = gauge_of(past.back()?);

@@ -23,7 +23,7 @@ pub(super) struct Row {
     pub(super) user: Option<Name>,
     #[serde(flatten)]
     hours: Hours,
-    /// These two are of now, whatever the period.
+    /// This and `budgets` tell of the present, whatever period was asked for.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) recent_use: BTreeMap<Name, f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -12,17 +12,18 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(200);
 /// What a kernel keeps for itself differs a little from one boot to the next.
 const MEMORY_SLACK_PERCENT: u64 = 2;
 
-/// The nodes as they were stored. Call it before the agent starts.
-pub(super) async fn nodes_before(client: &Client) -> Vec<Node> {
+/// Empty if they cannot be listed.
+pub(super) async fn nodes(client: &Client) -> Vec<Node> {
     client.list("/nodes", &Paging::default()).await.unwrap_or_default()
 }
 
-/// Returns once the node of this `name` has joined.
+/// Returns once the node of this `name` has joined. `before` must be listed before its agent
+/// starts.
 pub(super) async fn report(client: &Client, name: &str, before: Vec<Node>) {
-    let own = |nodes: Vec<Node>| nodes.into_iter().find(|node| *node.status.spec.name == *name);
+    let own = |all: Vec<Node>| all.into_iter().find(|node| *node.status.spec.name == *name);
     let Some(before) = own(before) else { return };
     let now = loop {
-        match own(nodes_before(client).await).filter(|node| node.connected) {
+        match own(nodes(client).await).filter(|node| node.connected) {
             Some(node) => break node,
             None => tokio::time::sleep(LOOK_INTERVAL).await,
         }
