@@ -31,7 +31,7 @@ use crate::term::Term;
 const HELLO_TIME: Duration = Duration::from_secs(30);
 /// How long an agent has to show that it is still there, when another comes as the same node.
 const PROOF_TIME: Duration = Duration::from_secs(2);
-/// The library's default would cost a gigabyte for eight thousand idle agents.
+/// The WebSocket library's default would cost a gigabyte for eight thousand idle agents.
 const READ_BUFFER_BYTES: usize = 8 << 10;
 
 /// Why a connection is over.

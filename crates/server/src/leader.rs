@@ -59,7 +59,7 @@ impl Leader {
             }
         };
         let found = store.config().await?.ok().filter(|found| found.validate().is_ok());
-        let config = Some(found.unwrap_or_else(Config::closed)).zip(options.config);
+        let config = options.config.map(|new| (found.unwrap_or_else(Config::closed), new));
         let current_term = watch::Sender::new(Err(STANDING_BY.to_owned()));
         let first = Some(FirstTerm { admin, config });
         Ok((

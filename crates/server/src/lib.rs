@@ -132,7 +132,9 @@ impl Server {
     }
 
     async fn open(options: Options) -> Result<Self, Error> {
-        options.config.iter().try_for_each(Config::validate).map_err(Error::Config)?;
+        if let Some(config) = &options.config {
+            config.validate().map_err(Error::Config)?;
+        }
         let refuse = |cause| Error::Listen { address: options.listen, cause };
         let socket = TcpListener::bind(options.listen).await.map_err(refuse)?;
         let address = socket.local_addr().map_err(refuse)?;

@@ -9,7 +9,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::scheduler::Outgoing;
 
-/// What is sent after the connection has closed is dropped. The next hello shows what is missing.
+/// What is sent through a link after its connection has closed is dropped. The next hello shows
+/// what is missing.
 #[derive(Clone)]
 pub(crate) struct Link {
     outgoing: mpsc::UnboundedSender<Outgoing>,

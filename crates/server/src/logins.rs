@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::signer::Signer;
 
 pub(crate) const PREFIX: &str = "allot-login_";
-/// Each command fetches a new one. This is how long one that was kept outlives a Unix account.
+/// How long a token is valid. Each command fetches a new one, so this only bounds how long a token
+/// that somebody has saved outlives their Unix account.
 pub(crate) const LIFE: Span = Span::from_seconds(24 * 3600);
 
 pub(crate) struct Logins(Signer);

@@ -10,7 +10,8 @@ use allot_store::{JobRecord, MeasuredUse, Series};
 
 use crate::term::{Term, unreadable};
 
-/// A job has one part for each server that has led it, and a task for each of its attempts too.
+/// The most parts of a series that are read. Each term begins a new part, and so does each attempt
+/// of a task.
 const MOST_PARTS: u32 = 256;
 
 /// Measured use that is in no round yet.
@@ -26,7 +27,9 @@ pub(crate) async fn add_to_jobs(term: &Term, jobs: &mut [JobSummary]) -> Result<
     if !running.is_empty() {
         let ids = Vec::from_iter(running.iter().map(|job| job.id));
         let found = term.scheduler.read_each(ids, |scheduler, id| scheduler.measured(id)).await?;
-        running.into_iter().zip(found).for_each(|(job, found)| job.measured = found);
+        for (job, measured) in running.into_iter().zip(found) {
+            job.measured = measured;
+        }
     }
     Ok(())
 }
@@ -90,13 +93,16 @@ pub(crate) async fn usage(term: &Term, filter: &UsageFilter) -> Result<Vec<Queue
     let now = term.scheduler.read(|scheduler| scheduler.now()).await?;
     let mut usage = term.store.usage(filter, now).await.map_err(unreadable)?;
     let (since, until) = filter.period(now);
-    let (mut unsaved, mut next) = (BTreeMap::<_, MeasuredUse>::new(), Some(None));
-    while let Some(after) = next {
+    let (mut unsaved, mut after) = (BTreeMap::<_, MeasuredUse>::new(), None);
+    loop {
         let step = term.scheduler.read(move |it| it.unsaved_use(since..until, after)).await?;
         for (whose, used) in step.by_user {
             *unsaved.entry(whose).or_default() += used;
         }
-        next = step.last.map(Some);
+        after = step.last;
+        if after.is_none() {
+            break;
+        }
     }
     for row in &mut usage {
         if let Some(used) = unsaved.get(&(row.queue.clone(), row.user.clone())) {

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use allot_model::protocol::{Gang, Order};
 use serde_json::value::{RawValue, to_raw_value};
 
-/// Some kilobytes.
+/// So many make an order of some kilobytes.
 const PEERS_PER_ORDER: usize = 256;
 
 /// The first connection that needs an encoding makes it, so the scheduler's thread makes none.

@@ -69,7 +69,7 @@ pub(crate) struct Scheduler {
     config: Arc<Config>,
     /// Jobs that have not settled, and those that settled in this round.
     jobs: BTreeMap<JobId, Box<Job>>,
-    /// Later ones are in no round yet, and their records may be half filled in.
+    /// Jobs with higher ids are in no round yet, and their records may be half filled in.
     last_saved_job: JobId,
     footprints: Footprints,
     /// The attempts in the engine's ledger.
@@ -183,7 +183,8 @@ impl Scheduler {
         let was_busy = batch.unfinished || !batch.decisions.is_empty();
         self.apply(batch.decisions);
         // Granting a range may have made a hold needless.
-        if batch.unfinished | self.collect() {
+        let has_more_work = self.collect();
+        if batch.unfinished || has_more_work {
             return Advance { was_busy, idle: Some(Duration::ZERO) };
         }
         let deadline = self.engine.next_deadline().map(|deadline| (deadline - self.now).into());
@@ -211,7 +212,8 @@ impl Scheduler {
         }
     }
 
-    /// Returns whether the engine has work for a round.
+    /// Applies the decisions that the engine has ready, without letting it search. Returns whether
+    /// it has work for a round.
     fn collect(&mut self) -> bool {
         let batch = self.engine.schedule(self.now, Steps(0));
         self.apply(batch.decisions);

@@ -72,7 +72,8 @@ impl Permit {
         self.pages.clone()
     }
 
-    /// Is held for as long as the stream is open, and cuts it off when its term ends.
+    /// Keeps the permit for as long as the stream is open, and cuts the stream off when its term
+    /// ends.
     pub(crate) fn cover<T: 'static>(self, term: Arc<Term>, lines: Lines<T>) -> Lines<T> {
         let over = async move {
             term.scheduler.ended().await;

@@ -23,7 +23,8 @@ use crate::scheduler::Scheduler;
 use crate::secret::digest;
 use crate::term::{Term, unreadable};
 
-/// From now, or from 1970. A much later time could not be read back from the store.
+/// The bound on `not_before`, whether that counts from now or from 1970. A much later time could
+/// not be read back from the store.
 const LATEST_START: Span = Span::from_seconds(300 * 365 * 24 * 3600);
 
 const MAX_NAME_CHARACTERS: usize = 60;
@@ -88,7 +89,8 @@ pub(crate) async fn submit(
     }
 }
 
-/// Each warning may cost a search of the cluster. As reads, many hold up no other change.
+/// Each warning may cost a search of the cluster. So they are asked for as reads, which hold up no
+/// change.
 async fn add_warnings(
     term: &Term,
     prepared: &Arc<PreparedSubmit>,

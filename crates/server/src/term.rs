@@ -30,7 +30,8 @@ use crate::switchboard::Switchboard;
 pub(crate) const SHUTTING_DOWN: &str = "the server is shutting down";
 
 const JOBS_PER_RESTORE: u32 = 4096;
-/// Jobs that wait alike share their cost within a step. Unlike ones make the step long.
+/// How many jobs get their reason in one step. Jobs that wait alike share the cost, but unlike ones
+/// would make a larger step long.
 pub(crate) const REASONS_PER_STEP: usize = 32;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 const PAST_SWEEP_INTERVAL: Duration = Duration::from_secs(86_400);
@@ -160,7 +161,9 @@ impl Term {
         if !running.is_empty() {
             let ids = Vec::from_iter(running.iter().map(|job| job.id));
             let found = self.scheduler.read_each(ids, |scheduler, id| scheduler.allocation(id));
-            running.into_iter().zip(found.await?).for_each(|(job, found)| job.allocation = found);
+            for (job, allocation) in running.into_iter().zip(found.await?) {
+                job.allocation = allocation;
+            }
         }
         Ok(())
     }

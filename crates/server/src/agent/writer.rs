@@ -33,7 +33,7 @@ pub(super) struct Writer<'a> {
     task_tokens: &'a TaskTokens,
     /// A JSON array that lacks its closing bracket, or nothing.
     frame: String,
-    /// Those that the agent holds, with their ids.
+    /// The environments that the agent holds, with their ids.
     environments: HashMap<Digest, u64>,
     /// The list that the agent holds. One is enough, since a gang's starts follow each other.
     peers: Weak<PeerList>,

@@ -6,7 +6,8 @@ use allot_model::api::Advice;
 use allot_model::{CPU, GPU, JobSpec, JobState, MEMORY, WHOLE, format_amount};
 use allot_store::Peaks;
 
-/// In milliseconds, for each attempt. A job that has not succeeded may have yet to do its main work.
+/// For how many milliseconds each attempt must have been measured, on average, before advice is
+/// given. A job that has not succeeded may have yet to do its main work.
 const SEEN_IF_SUCCEEDED: u64 = 1000;
 const SEEN_OTHERWISE: u64 = 10 * 60 * 1000;
 /// By so many thousandths, a measure of whole busy CPUs may come out too high.

@@ -14,7 +14,7 @@ pub(super) struct Demands(Box<[(u32, Demand)]>);
 
 #[derive(Clone, Copy)]
 pub(super) struct Demand {
-    /// These two are in thousandths.
+    /// This and `gpu` are in thousandths.
     pub(super) cpu: u64,
     pub(super) gpu: u64,
     /// In bytes.

@@ -134,7 +134,8 @@ impl Scheduler {
         }
         let reason = format!("{} has removed node {name} from the cluster", by.user);
         self.order(name, Order::Refuse { reason, retry: false, end_tasks: true });
-        // The engine goes first, since each task of a range that is lost gets an attempt here.
+        // The engine is told before the node is forgotten, since each lost task of a range gets an
+        // attempt on this node.
         self.inform(Input::NodeRemove { node: name });
         self.withdraw_measures(name);
         self.nodes.remove(name);

@@ -72,7 +72,7 @@ impl Scheduler {
         Admission::Welcomed
     }
 
-    /// Gives the orders to send it at once.
+    /// Gives the orders to send to the twin at once.
     pub(crate) fn refuse_twin(&mut self, Arrival { hello, welcome, .. }: Arrival) -> Vec<Order> {
         let (name, host) = (&hello.node.name, ending::shorten(&hello.host));
         tracing::error!(

@@ -6,7 +6,8 @@ use allot_store::{Damage, Subject};
 use super::{Observation, Scheduler};
 
 const MOST_KEPT: usize = 100;
-/// In the audit list, where no token is 0.
+/// The user of the server's own lines in the audit list. They have the token 0, which no real token
+/// is.
 const THE_SERVER: &str = "allot";
 
 impl Scheduler {

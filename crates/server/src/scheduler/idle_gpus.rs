@@ -33,11 +33,10 @@ impl Scheduler {
         let Some(limit) = self.max_gpu_idle_time(id.job).filter(|limit| idle_for >= *limit) else {
             return;
         };
-        let is_running = |state| state == AttemptState::Running;
-        let Some(attempt) = self.attempts.get_mut(&id).filter(|it| is_running(it.details.state))
-        else {
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        if attempt.details.state != AttemptState::Running {
             return;
-        };
+        }
         let grace = self.config.scheduling.grace_period;
         attempt.idle_stop = Some(IdleStop { limit, deadline: self.now + grace });
         attempt.details.state = AttemptState::Stopping;

@@ -205,7 +205,7 @@ impl Scheduler {
         Some(job)
     }
 
-    pub(super) fn hold_job(&mut self, job: Job) {
+    pub(super) fn insert_job(&mut self, job: Job) {
         self.footprints.add(&job.record.summary.user, job.footprint);
         self.jobs.insert(job.record.summary.id, Box::new(job));
     }

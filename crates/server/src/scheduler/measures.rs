@@ -29,7 +29,8 @@ use super::{Moment, Scheduler, ending};
 const INTERVALS_SHOWN: u32 = 3;
 const TRANSIT_TIME: Duration = Duration::from_secs(2);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(600);
-/// A look is due to be stored after so many more, or else after the longest wait.
+/// A look is due to be stored after so many intervals, or after `LONGEST_UNSAVED` if that is
+/// sooner.
 const LOOKS_PER_SAVE: u32 = 24;
 const LONGEST_UNSAVED: Duration = Duration::from_secs(120);
 

@@ -18,7 +18,7 @@ const DYING_TIME: Span = Span::from_seconds(10);
 pub(super) struct Node {
     pub(super) record: NodeRecord,
     presence: Presence,
-    /// The last that was welcomed in this term.
+    /// The last connection that was welcomed in this term.
     pub(super) latest: Option<Connection>,
     /// While it is awaited, the moment at which it is down.
     pub(super) deadline: Moment,
@@ -69,7 +69,8 @@ impl Node {
         self.stopping.remove(&id);
     }
 
-    /// Only the names that are known, since each attempt stores them.
+    /// The limits that the node does not enforce. Unknown names are left out, since each attempt
+    /// stores the list.
     pub(super) fn unenforced(&self) -> Vec<String> {
         let is_named = |limit: &&str| self.slots.unenforced.iter().any(|named| named == limit);
         [CPU, MEMORY, PROCESSES].into_iter().filter(is_named).map(str::to_owned).collect()

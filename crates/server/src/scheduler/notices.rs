@@ -24,9 +24,8 @@ impl Scheduler {
 
     /// `message` takes the place of the job's own.
     pub(super) fn notify_with(&mut self, id: JobId, event: Milestone, message: Option<String>) {
-        let wants =
-            self.jobs.get_mut(&id).and_then(|job| job.wishes.as_mut().zip(Some(&job.record)));
-        let Some((wishes, record)) = wants.filter(|(it, _)| it.milestones.contains(&event)) else {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let Some(wishes) = job.wishes.as_mut().filter(|it| it.milestones.contains(&event)) else {
             return;
         };
         let is_repeat = event == Milestone::Evicted && self.now < wishes.quiet_until;
@@ -35,7 +34,7 @@ impl Scheduler {
         } else if event == Milestone::Evicted {
             wishes.quiet_until = self.now + EVICTION_PAUSE;
         }
-        let (summary, changes) = (&record.summary, &mut self.round.changes);
+        let (summary, changes) = (&job.record.summary, &mut self.round.changes);
         changes.counters.last_notice += 1;
         changes.notices.push(Notice {
             sequence: changes.counters.last_notice,

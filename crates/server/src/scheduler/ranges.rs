@@ -70,7 +70,8 @@ impl Scheduler {
             ..AttemptRecord::new(details)
         };
         self.begin(start.attempt, record)?;
-        // It has begun with the limit that its range was sent with.
+        // The follower has begun with the time limit that its range was sent with, so it must be
+        // told of the new one.
         let limit = self.jobs.get(&after.job).and_then(|job| job.time_limit);
         if let Some(time_limit) = limit.filter(|_| was_limited) {
             self.limit(start.attempt, time_limit);

@@ -20,7 +20,8 @@ pub(crate) struct News {
     pub(crate) measures: Option<Measures>,
     pub(crate) begun: Vec<AttemptId>,
     pub(crate) ends: Vec<Ended>,
-    /// These come after the ends, which may have put them in the ledger.
+    /// Attempts whose followers the node has given back. They are handled after `ends`, which may
+    /// have put them in the ledger.
     pub(crate) returned: Vec<AttemptId>,
 }
 

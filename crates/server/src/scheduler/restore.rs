@@ -76,10 +76,14 @@ impl Scheduler {
         let Unsettled { mut record, launch: packed, after, mut attempts, mut damage } = job;
         let id = record.summary.id;
         clamp_times(self.now, &mut record, &mut attempts);
-        let launch =
-            packed.unpack().map_err(|error| damage.push(Damage::new(Subject::Launch(id), error)));
-        let Some(launch) = launch.ok().filter(|_| damage.is_empty()) else {
-            return self.unusable.push(Unusable { record, attempts, damage });
+        let launch = match packed.unpack() {
+            Ok(launch) if damage.is_empty() => launch,
+            unpacked => {
+                if let Err(error) = unpacked {
+                    damage.push(Damage::new(Subject::Launch(id), error));
+                }
+                return self.unusable.push(Unusable { record, attempts, damage });
+            }
         };
         let submission = Submission {
             after: &after,
@@ -116,7 +120,7 @@ impl Scheduler {
             self.attempts.insert(id, attempt);
         }
         let (has_begun, is_final) = (job.record.starts > 0, job.record.summary.state.is_final());
-        self.hold_job(job);
+        self.insert_job(job);
         if !is_final {
             for attempt in &ended {
                 self.back_off(id, attempt, 0);
@@ -157,14 +161,11 @@ fn progress(record: &JobRecord, launch: &Launch, attempts: &[AttemptRecord]) -> 
     let tasks_of =
         |attempt: &AttemptRecord| attempt.followers.clone().chain([attempt.details.task]);
     let open = BTreeSet::from_iter(unfinished().flat_map(tasks_of));
-    let not_before = launch.spec.not_before.and_then(|when| when.time(summary.submitted).ok());
+    let eligible = not_before(&launch.spec, summary.submitted).max(summary.submitted);
     Progress {
         lost_trial: record.lost_trial.unwrap_or_default(),
         handicap: record.handicap,
-        waits_since: not_before
-            .into_iter()
-            .chain(record.released)
-            .fold(summary.submitted, Time::max),
+        waits_since: eligible.max(record.released.unwrap_or_default()),
         queue: summary.queue.clone(),
         partition: summary.partition.clone(),
         scaled_to: Some(summary.tasks)

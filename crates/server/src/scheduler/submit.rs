@@ -51,7 +51,7 @@ impl Scheduler {
         for (draft, (job, unmet)) in prepared.drafts.iter().zip(checked) {
             let id = job.record.summary.id;
             self.round.changes.launches.insert(id, (digest.clone(), job.launch.clone()));
-            self.hold_job(job);
+            self.insert_job(job);
             // Each was checked alone, and together they may ask for more queues than there can be.
             if let Err(rejection) =
                 self.input(Input::Submit(prepared.submission(id, draft, &unmet.open, self.now)))

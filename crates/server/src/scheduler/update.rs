@@ -28,7 +28,9 @@ impl Scheduler {
         if let Some((tasks, time_limit)) = tasks.zip(terms.time_limit) {
             let attempts = self.running_among(job, Some(tasks))?;
             self.input(Input::Limit { job, tasks, time_limit }).map_err(refusal)?;
-            attempts.into_iter().for_each(|(attempt, _)| self.limit(attempt, time_limit));
+            for (attempt, _) in attempts {
+                self.limit(attempt, time_limit);
+            }
         } else {
             self.update_whole(by, job, terms, not_before)?;
         }
@@ -84,7 +86,8 @@ impl Scheduler {
         }
         spec.priority = terms.priority.unwrap_or(spec.priority);
         spec.time_limit = terms.time_limit.or(spec.time_limit);
-        // Its wait counts from this time, so one that has passed must not move it forward.
+        // A job's wait counts from its `not_before`. So a time that has passed is ignored for a job
+        // that was not postponed, or its wait would begin anew.
         let was_postponed = submission::not_before(spec, summary.submitted) > self.now;
         let not_before = not_before.filter(|time| was_postponed || *time > self.now);
         spec.not_before = not_before.map(|time| When::At(time.max(self.now))).or(spec.not_before);
@@ -137,7 +140,9 @@ impl Scheduler {
             job.time_limit.filter(|new| terms.time_limit.is_some() || Some(*new) != old_limit);
         if let Some(time_limit) = new_limit {
             let attempts = self.running_among(id, None).unwrap_or_default();
-            attempts.into_iter().for_each(|(attempt, _)| self.limit(attempt, time_limit));
+            for (attempt, _) in attempts {
+                self.limit(attempt, time_limit);
+            }
         }
         self.replace_launch(id, &launch);
         Ok(())

@@ -11,10 +11,11 @@ use allot_store::{Series, Stretch, Tally};
 use super::look::Look;
 use crate::scheduler::Moment;
 
-/// These two bound what a large cluster's measures add to a commit, and to a second.
+/// This and `PAUSE_WHEN_BEHIND` bound what a large cluster's measures add to a commit, and to a
+/// second.
 const ENTRIES_PER_SAVE: usize = 256;
 const PAUSE_WHEN_BEHIND: Duration = Duration::from_millis(200);
-/// Otherwise whatever falls due in this time shares a commit.
+/// The pause after a save that has caught up. Whatever falls due meanwhile shares a commit.
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// An entry with a `due` is in `agenda` under that moment, and no other is.
@@ -83,7 +84,7 @@ impl Diary {
         self.attempts.range((start, Bound::Unbounded)).map(|(id, entry)| (*id, entry.unsaved))
     }
 
-    /// This and the next carry a series on to `now`, with what has been shown of it until then.
+    /// Carries the attempt's series on to `now`, with the figures that were `shown` until then.
     pub(super) fn extend_attempt(&mut self, id: AttemptId, now: Time, shown: Option<Measured>) {
         if let Some(series) = self.attempts.get_mut(&id).and_then(|entry| entry.series.as_mut()) {
             series.extend(now, shown);
