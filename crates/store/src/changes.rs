@@ -141,7 +141,8 @@ impl Changes {
             queue = excluded.queue, state = excluded.state, settled = excluded.settled, \
             record = excluded.record";
         let mut statements = insert("INSERT INTO jobs", self.jobs.values(), row, update)?;
-        // Apart, since setting the name with each change would also rewrite its index.
+        // A statement of its own, since setting the name with each change would also rewrite its
+        // index.
         let renamed = self.renamed.iter().filter_map(|id| Some(&self.jobs.get(id)?.summary));
         statements.extend(renamed.map(|job| {
             Sql::new("UPDATE jobs").bind("SET name =", &*job.name).bind("WHERE id =", job.id)

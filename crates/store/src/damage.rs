@@ -1,4 +1,5 @@
-//! Records that cannot be used. Each is copied to the table `set_aside`, and then gives way.
+//! Records that cannot be used. Each is copied to the table `set_aside`, and then deleted or
+//! replaced.
 
 use std::fmt;
 

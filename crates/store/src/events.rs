@@ -2,9 +2,8 @@
 
 use allot_model::api::NumberedEvent;
 use allot_model::{Event, Time};
-use sqlx::Row;
 
-use crate::sql::{Sql, insert, json, record};
+use crate::sql::{Sql, insert, json, number, record};
 use crate::{Error, Store};
 
 const EVENTS_PER_ROW: usize = 128;
@@ -12,23 +11,23 @@ const ROWS_PER_READ: u32 = 32;
 
 /// `last` is the number of the last of `events`.
 pub(crate) fn statements(events: &[Event], last: u64) -> Result<Vec<Sql>, Error> {
-    let mut number = last - events.len() as u64;
+    let mut sequence = last - events.len() as u64;
     let row = |run: &[Event]| {
-        number += run.len() as u64;
-        Ok([number.into(), run.last().map(|event| event.time).into(), json(&run)?])
+        sequence += run.len() as u64;
+        Ok([sequence.into(), run.last().map(|event| event.time).into(), json(&run)?])
     };
     insert("INSERT INTO events", events.chunks(EVENTS_PER_ROW), row, "")
 }
 
 impl Store {
-    /// Some of those that follow the one numbered `after`. None only if there are no more.
+    /// Some of the events that follow the one numbered `after`. It is empty only if there are no
+    /// more.
     pub async fn events(&self, after: u64) -> Result<Vec<NumberedEvent>, Error> {
         let query = Sql::new("SELECT record, last FROM events").bind("WHERE last >", after);
         let mut events = Vec::new();
         for row in query.bind("ORDER BY last LIMIT", ROWS_PER_READ).rows(&self.readers).await? {
             let run: Vec<Event> = record(&row, 0)?;
-            let first =
-                (row.try_get::<i64, _>(1)?.unsigned_abs() + 1).saturating_sub(run.len() as u64);
+            let first = (number(&row, 1)? + 1).saturating_sub(run.len() as u64);
             let numbered = (first..).zip(run).filter(|(sequence, _)| *sequence > after);
             events.extend(numbered.map(|(sequence, event)| NumberedEvent { sequence, event }));
         }

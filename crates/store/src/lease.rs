@@ -60,7 +60,7 @@ impl Store {
         };
         // A migration deposes whoever leads, but not one who takes the lease just after it.
         schema::check(&self.writers).await?;
-        // The last holder could still commit until now.
+        // Survey again, since the last holder could still commit until the epoch rose.
         *expected = self.survey().await?;
         Ok(Some(Lease { store: self.clone(), epoch, held_until }))
     }
@@ -119,7 +119,8 @@ impl Lease {
     async fn update(&self, update: Sql) -> Result<(), Error> {
         let update = update.bind("WHERE epoch =", self.epoch).push("RETURNING epoch");
         if update.number(&self.store.writers).await?.is_none() {
-            // The row may be gone rather than another's, and then this says so.
+            // The row may have been deleted rather than taken over. The survey then fails, and says
+            // so.
             self.store.survey().await?;
             return Err(Error::Deposed);
         }

@@ -18,7 +18,7 @@ use crate::{Certificate, Error};
 #[derive(Clone)]
 pub struct Store {
     pub(crate) readers: Pool,
-    /// Apart, so that no crowd of readers holds up a commit.
+    /// A pool of their own, so that no crowd of readers holds up a commit.
     pub(crate) writers: Pool,
     /// How this server left the store. Whoever writes holds it, so it always fits the last commit.
     pub(crate) expected: Arc<Mutex<Survey>>,

@@ -13,13 +13,13 @@ use crate::{Error, Origin, schema};
 
 /// One commits while the other renews the lease.
 const WRITERS: u32 = 2;
-/// These take any text. `SQL_ASCII` stores bytes as they come.
+/// The encodings that take any text. `SQL_ASCII` stores bytes as they come.
 const FULL_ENCODINGS: [&str; 2] = ["UTF8", "SQL_ASCII"];
 
 pub(crate) struct Hosts {
     /// In the order in which they are tried. There is at least one.
     candidates: Vec<PgConnectOptions>,
-    /// For each.
+    /// For each of the candidates.
     connect_timeout: Duration,
 }
 

@@ -23,7 +23,8 @@ pub struct Foundation {
     /// Also those that have ended.
     pub windows: Vec<Window>,
     pub past: Vec<PastUse>,
-    /// Such a token, window or entry of the past is left out. The others have a stand-in.
+    /// The records that cannot be read. Such a token, window or entry of the past is left out, and
+    /// any other record has a stand-in.
     pub damage: Vec<Damage>,
 }
 
@@ -35,7 +36,8 @@ pub struct Unsettled {
     pub launch: PackedLaunch,
     /// What it still waits for.
     pub after: Vec<Dependency>,
-    /// By task, the latest of each that has had one and is not finished. In a gang, of each.
+    /// The latest attempt of each unfinished task, in the order of the tasks. A gang has those of
+    /// its finished tasks too.
     pub attempts: Vec<AttemptRecord>,
     pub damage: Vec<Damage>,
 }
@@ -203,6 +205,7 @@ impl NodeRecord {
     }
 }
 
+/// Gives a record that could be read, and adds one that could not to `damage`.
 fn sift<T>(read: Result<T, Damage>, damage: &mut Vec<Damage>) -> Option<T> {
     read.map_err(|found| damage.push(found)).ok()
 }

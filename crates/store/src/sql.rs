@@ -19,7 +19,8 @@ const ROWS_PER_STATEMENT: usize = 64;
 const VALUES_PER_SCRIPT: usize = 100;
 /// PostgreSQL takes a transaction for idle while a statement is on its way, and soon ends it.
 const BYTES_PER_STATEMENT: usize = 1 << 20;
-/// Each nests a call, and the databases limit that. No name has letters enough to need more.
+/// Each replacement nests a call of `replace`, and the databases limit that. No name has enough
+/// letters to need more.
 const MAX_REPLACEMENTS: usize = 256;
 
 pub(crate) enum Value {
@@ -122,8 +123,7 @@ impl Sql {
 
     /// The first column of the only row, if there is one.
     pub(crate) async fn number(self, pool: &Pool) -> Result<Option<u64>, Error> {
-        let number = self.rows(pool).await?.pop().map(|row| row.try_get(0));
-        Ok(number.transpose()?.map(i64::unsigned_abs))
+        self.rows(pool).await?.pop().map(|row| number(&row, 0)).transpose()
     }
 
     pub(crate) fn bytes(&self) -> usize {

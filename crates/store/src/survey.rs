@@ -4,7 +4,7 @@ use sqlx::any::AnyRow;
 use sqlx::{Row, ValueRef};
 
 use crate::Error;
-use crate::sql::Sql;
+use crate::sql::{Sql, number};
 
 /// Each table with the first column of an index, so that it takes one step to find a row.
 const TABLES: [(&str, &str); 12] = [
@@ -48,8 +48,7 @@ impl Survey {
         for (has_rows, column) in has_rows.iter_mut().zip(2..) {
             *has_rows = !row.try_get_raw(column)?.is_null();
         }
-        let epoch = row.try_get::<i64, _>(0)?.unsigned_abs();
-        Ok(Self { epoch, counters: row.try_get(1)?, has_rows })
+        Ok(Self { epoch: number(row, 0)?, counters: row.try_get(1)?, has_rows })
     }
 
     pub(crate) fn epoch(&self) -> u64 {

@@ -17,7 +17,8 @@ use crate::Error;
 const DEFAULT_PORT: &str = "5432";
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Those that sqlx would not read from the environment, or not as lists.
+/// The parameters that sqlx would not read from the environment, or not as lists, with their
+/// variables.
 const VARIABLES: [(&str, &str); 4] = [
     ("host", "PGHOST"),
     ("hostaddr", "PGHOSTADDR"),
