@@ -22,7 +22,7 @@ pub(crate) const FOLDER_VARIABLE: &str = "ALLOT_SLURM_JOB";
 /// The GPUs of a room, whatever a script has since made of `CUDA_VISIBLE_DEVICES`.
 pub(crate) const GPUS_VARIABLE: &str = "ALLOT_SLURM_GPUS";
 const FILE_NAME: &str = "allocation.json";
-/// Each says again what an option has asked for.
+/// Options, each with the variable that repeats its value in the job.
 const ECHOED_OPTIONS: [(&str, &str); 10] = [
     ("cpus-per-gpu", "SLURM_CPUS_PER_GPU"),
     ("cpus-per-task", "SLURM_CPUS_PER_TASK"),
@@ -180,7 +180,7 @@ impl Allocation {
         per_unit.into_iter().find_map(asked).or(Some("SLURM_MEM_PER_NODE").zip(self.memory))
     }
 
-    /// `step` is absent for the script. `place` is a room, and a task's rank.
+    /// Fills in a pattern. `step` is absent for the script.
     pub(crate) fn file_name(&self, pattern: &str, step: Option<u32>, place: Place<'_>) -> String {
         let Ids { own, element } = self.ids();
         pattern::fill(pattern, |letter| {
@@ -209,7 +209,7 @@ pub(crate) struct Place<'a> {
 }
 
 impl Variables {
-    /// `names` has spaces between them.
+    /// Sets each of `names`, which are separated by spaces.
     pub(crate) fn set(&mut self, names: &str, value: impl ToString) {
         let value = value.to_string();
         self.0.extend(names.split(' ').map(|name| (name.to_owned(), value.clone())));

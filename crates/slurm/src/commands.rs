@@ -142,7 +142,8 @@ async fn iterate(options: &Options, show: impl AsyncFn() -> Result<String>) -> R
 }
 
 fn refuse_operands(operands: &[String]) -> Result<()> {
-    operands
-        .first()
-        .map_or(Ok(()), |word| Err(Fault::new(format_args!("Unrecognized option: {word}"))))
+    match operands.first() {
+        Some(word) => Err(Fault::new(format_args!("Unrecognized option: {word}"))),
+        None => Ok(()),
+    }
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use crate::Command;
 
-/// Leads them to `program`, and warns if PATH does not find them. If a file of such a name is not allot's, it
-/// changes nothing.
+/// Makes the links lead to `program`, and gives a warning if PATH does not find them. If a file of
+/// such a name is not allot's, it changes nothing.
 pub fn install(folder: &Path, program: &Path) -> io::Result<Option<String>> {
     let paths = Command::ALL.map(|command| folder.join(command.name()));
     let is_foreign = |path: &&PathBuf| path.symlink_metadata().is_ok() && !is_ours(path, program);

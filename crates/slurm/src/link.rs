@@ -23,11 +23,11 @@ pub(crate) struct Link(watch::Sender<State>);
 
 #[derive(Default)]
 struct State {
-    /// Lines that the peer may lack. So many were `confirmed` before them.
+    /// The lines that the peer may lack. `confirmed` counts the lines before them.
     unconfirmed: VecDeque<Arc<str>>,
     unconfirmed_bytes: usize,
     confirmed: u64,
-    /// The last of those that have been `received`, which wait to be read.
+    /// The lines that wait to be read. `received` counts these and all before them.
     arrived: VecDeque<String>,
     received: u64,
     is_up: bool,
@@ -145,7 +145,7 @@ impl Link {
     }
 
     async fn until(&self, holds: impl FnMut(&State) -> bool) {
-        // It fails only without a sender, and this is one.
+        // Waiting fails only if the sender is gone, and `self` is the sender.
         let _ = self.0.subscribe().wait_for(holds).await;
     }
 }

@@ -42,7 +42,8 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    /// `job` has what it runs, and its name unless an option gives one. `plan` likewise.
+    /// `job` comes with its command or script, and the name to use unless an option gives one.
+    /// `plan` comes with what no option says: its script's path, or that it is interactive.
     pub(crate) async fn new(
         caller: &Caller,
         options: &Options,

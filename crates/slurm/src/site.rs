@@ -24,7 +24,7 @@ pub(crate) struct Site {
     features: BTreeMap<String, Selector>,
 }
 
-/// Each is for a job that says nothing else of it.
+/// Defaults, each for a job that does not set it by an option.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Qos {
@@ -73,7 +73,7 @@ impl Site {
         names_of(&self.partitions, partition)
     }
 
-    /// The one that was `asked` for, if the site has several.
+    /// The site's name for a partition: the one that was `asked` for, if it has several.
     pub(crate) fn partition_name<'a>(&'a self, partition: &'a str, asked: Option<&str>) -> &'a str {
         let mut names = self.partitions.iter().filter(|(_, ours)| *ours == partition);
         let chosen = names.clone().find(|(name, _)| Some(name.as_str()) == asked);
@@ -88,15 +88,15 @@ impl Site {
     pub(crate) fn qos(&self, name: &str) -> Result<Option<&Qos>, String> {
         match self.qos.get(name) {
             None if name != USUAL_QOS && !self.qos.is_empty() => {
-                let known = Vec::from_iter(self.qos.keys().map(String::as_str)).join(", ");
+                let known = Vec::from_iter(self.qos_names()).join(", ");
                 Err(format!("this site has no QOS `{name}`, only {known}"))
             }
             found => Ok(found),
         }
     }
 
-    pub(crate) fn all_qos(&self) -> impl Iterator<Item = (&str, &Qos)> {
-        self.qos.iter().map(|(name, qos)| (name.as_str(), qos))
+    pub(crate) fn qos_names(&self) -> impl Iterator<Item = &str> {
+        self.qos.keys().map(String::as_str)
     }
 
     /// The values of [`GPU_MODEL`] that a type stands for.

@@ -130,10 +130,11 @@ impl Listed {
 
     /// The array and the index of a job that is one element of several nodes.
     pub(crate) fn membership(&self) -> Option<(JobId, u32)> {
-        let plan = self.plan.as_ref().filter(|_| self.spec().gang)?;
         // A retry has an id outside its array.
-        let plan = Some(plan).filter(|_| self.details.job.retry_of.is_none())?;
-        plan.ids(self.details.job.id, 0).element
+        if !self.spec().gang || self.details.job.retry_of.is_some() {
+            return None;
+        }
+        self.plan.as_ref()?.ids(self.details.job.id, 0).element
     }
 
     /// Whether it is that job, or has that element, or is an element of that array.
@@ -212,7 +213,9 @@ async fn fetch(client: &Client, mut query: DetailsQuery) -> Result<Vec<Listed>> 
     }
     pages.push(last);
     let mut all = Vec::with_capacity(pages.iter().map(Vec::len).sum());
-    pages.into_iter().for_each(|page| all.extend(page));
+    for page in pages {
+        all.extend(page);
+    }
     Ok(all)
 }
 

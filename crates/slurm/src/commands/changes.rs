@@ -10,7 +10,7 @@ use crate::fault::Result;
 use crate::say;
 use crate::view::Element;
 
-/// For each job its tasks, unless it is the whole that is meant.
+/// The chosen tasks of each job. `None` means the whole job.
 #[derive(Default)]
 pub(super) struct Targets(BTreeMap<JobId, Option<TaskSet>>);
 

@@ -112,7 +112,11 @@ fn format(options: &Options) -> String {
     };
     let is_flag = options.get("format").is_some_and(|it| it.origin == crate::syntax::Origin::Flag);
     let mut entries = if fixed.is_none() || is_flag { options.list("format") } else { Vec::new() };
-    entries.splice(..0, fixed.or(entries.is_empty().then_some(USUAL_FORMAT)));
+    if let Some(fixed) = fixed {
+        entries.insert(0, fixed);
+    } else if entries.is_empty() {
+        entries.push(USUAL_FORMAT);
+    }
     entries.join(",")
 }
 

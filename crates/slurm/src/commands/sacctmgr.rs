@@ -117,9 +117,7 @@ pub(super) async fn associations(
     let leaves = queues
         .iter()
         .filter(|it| !it.draining && &*it.name != "root" && !parents.contains(&*it.name));
-    let all_qos =
-        Vec::from_iter(std::iter::once(USUAL_QOS).chain(site.all_qos().map(|(name, _)| name)))
-            .join(",");
+    let all_qos = Vec::from_iter(std::iter::once(USUAL_QOS).chain(site.qos_names())).join(",");
     let mut all = Vec::new();
     for user in if users.is_empty() { vec![&*me] } else { users.to_vec() } {
         let (groups, is_admin): (&[Name], _) =
@@ -156,7 +154,7 @@ pub(super) async fn associations(
 }
 
 fn qos(Caller { site, .. }: &Caller) -> Vec<Association> {
-    let named = site.all_qos().map(|(name, _)| name).filter(|name| *name != USUAL_QOS);
+    let named = site.qos_names().filter(|name| *name != USUAL_QOS);
     let row = |name: &str| Association { qos: name.to_owned(), ..Association::default() };
     std::iter::once(USUAL_QOS).chain(named).map(row).collect()
 }

@@ -119,7 +119,8 @@ pub(super) async fn attend(listener: &UnixListener, link: &Link, is_near: impl F
     }
 }
 
-/// While the server or the agent is away, nobody could come.
+/// Returns once the peer has stayed away though it could have come. Time in which the server or the
+/// agent is away does not count.
 async fn until_abandoned() {
     let client = Contact::of_task().ok().flatten().map(Client::of_any);
     let mut open_for = 0;

@@ -117,7 +117,7 @@ impl<'a> Exchange<'a> {
                 self.link.push(&Report::Barrier(std::mem::take(&mut store.new)));
             }
         }
-        // It fails only without a sender, and this has one.
+        // Waiting fails only if the sender is gone, and `self` holds the sender.
         let _ = passed.changed().await;
     }
 }

@@ -17,7 +17,8 @@ use super::messages::Report;
 use super::tasks;
 use crate::link::Link;
 
-/// A node's own signal may come so long after `srun`'s word of it, or so long before.
+/// A node's own signal counts as the one that `srun` passes on if it comes up to `LAG` after that,
+/// or up to `LEAD` before.
 const LAG: Duration = Duration::from_millis(250);
 const LEAD: Duration = Duration::from_secs(2);
 
@@ -83,7 +84,7 @@ impl Relay {
 
     /// Returns at once if it has ever had SIGTERM.
     pub(super) async fn until_terminated(&self) {
-        // It fails only without a sender, and this has one.
+        // Waiting fails only if the sender is gone, and `self` holds the sender.
         let _ =
             self.0.subscribe().wait_for(|all| all.iter().any(|(it, _)| *it == Signal::TERM)).await;
     }

@@ -47,9 +47,11 @@ pub(super) fn run(plan: &str, command: &[OsString]) -> Result<Infallible> {
     let mut program = Command::new(&command[0]);
     program.args(&command[1..]).envs(variables.0);
     // `mpirun` is to find its nodes through Slurm's variables, and not a gang's.
-    for (name, _) in std::env::vars_os().filter(|_| allocation.rooms.len() > 1) {
-        if name.to_str().is_some_and(is_for_launchers) {
-            program.env_remove(name);
+    if allocation.rooms.len() > 1 {
+        for (name, _) in std::env::vars_os() {
+            if name.to_str().is_some_and(is_for_launchers) {
+                program.env_remove(name);
+            }
         }
     }
     if !allocation.plan.provisos.is_empty() {

@@ -20,7 +20,7 @@ use crate::view::{Jobs, Reference};
 use crate::way::Way;
 use crate::{roles, say};
 
-/// A job that starts sooner has not waited to speak of.
+/// The user is told of the wait only if the job takes longer than this to start.
 const SILENT_TIME: Duration = Duration::from_millis(500);
 const RELEASE_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -121,7 +121,7 @@ async fn watch_start(client: &Client, id: JobId) -> Result<Allocation> {
     }
 }
 
-/// Until its processes are gone.
+/// Waits until the job has ended and its processes are gone.
 pub(crate) async fn until_over(client: &Client, id: JobId) -> Result<()> {
     let mut changes = client.watch(vec![id]);
     loop {

@@ -184,7 +184,9 @@ impl Size {
                 "0 names no memory, so a queue's default applies if it has one".to_owned(),
             ),
         ] {
-            warnings.extend(given.filter(|_| applies).map(|given| given.remark(&message)));
+            if applies && let Some(given) = given {
+                warnings.push(given.remark(&message));
+            }
         }
         Shape(vec![(Rooms { nodes, ..first }, asked)])
     }

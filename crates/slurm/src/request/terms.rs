@@ -35,7 +35,7 @@ pub(crate) fn apply(
     Ok(())
 }
 
-/// It may give a warning.
+/// Gives a warning about the option, if there is one.
 fn apply_one(
     Given { name, value, .. }: &Given,
     site: &Site,

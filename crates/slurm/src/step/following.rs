@@ -51,7 +51,7 @@ struct Node<'a> {
 
 #[derive(Default)]
 struct Progress {
-    /// The worst, of those that count.
+    /// The worst ending of a task, among those that came before the step `is_decided`.
     ending: Option<Ending>,
     /// The step is being killed for an ending that is known, so later ones say nothing.
     is_decided: bool,
@@ -258,7 +258,7 @@ impl<'a> Following<'a> {
     }
 
     async fn until(&self, holds: impl FnMut(&Progress) -> bool) {
-        // It fails only without a sender, and this has one.
+        // Waiting fails only if the sender is gone, and `self` holds the sender.
         let _ = self.progress.subscribe().wait_for(holds).await;
     }
 }

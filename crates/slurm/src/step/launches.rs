@@ -167,7 +167,6 @@ fn mapping(parts: &[Part], size: u32) -> String {
         runs.truncate(1);
     }
     // A mapping that is too long is left out, and MPICH then asks the tasks for their hosts' names.
-    Some(format!("(vector,{})", runs.join(",")))
-        .filter(|it| it.len() <= MAX_MAPPING_BYTES)
-        .unwrap_or_default()
+    let text = format!("(vector,{})", runs.join(","));
+    if text.len() <= MAX_MAPPING_BYTES { text } else { String::new() }
 }

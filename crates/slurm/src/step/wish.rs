@@ -91,7 +91,8 @@ pub(super) fn of_whole(options: &Options, allocation: &Allocation) -> Result<Vec
 }
 
 pub(super) fn bounded(text: &str) -> Result<u32, String> {
-    Some(count(text)?).filter(|tasks| *tasks <= MAX_TASKS).ok_or(format!("is at most {MAX_TASKS}"))
+    let tasks = count(text)?;
+    if tasks <= MAX_TASKS { Ok(tasks) } else { Err(format!("is at most {MAX_TASKS}")) }
 }
 
 /// What follows a colon is for the cores within a node, to which allot binds no task.

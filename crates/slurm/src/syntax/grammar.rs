@@ -48,7 +48,7 @@ impl Grammar {
         found.ok_or_else(|| format!("{} has no -{letter}", self.command))
     }
 
-    /// Any beginning will do that only one option has.
+    /// A name may be abbreviated, as long as only one option begins so.
     pub(super) fn long(self, written: &str) -> Result<Known, String> {
         let fits = |known: &Known| known.names().any(|name| name.starts_with(written));
         let fitting = Vec::from_iter(self.known().filter(fits));

@@ -91,7 +91,8 @@ impl Options {
         origin: &Origin,
         later: &mut impl Iterator<Item = String>,
     ) -> Result<(), String> {
-        let (name, attached) = word.split_once('=').map_or((word, None), |(a, b)| (a, Some(b)));
+        let (name, attached) =
+            word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
         let known = self.grammar.long(name)?;
         if attached.is_some() && !known.takes_value {
             return Err(format!("--{} takes no value", known.name()));
@@ -158,7 +159,7 @@ impl Options {
         repeats.flat_map(|given| super::values::entries(&given.value)).collect()
     }
 
-    /// Each that counts.
+    /// Each option once, with the value that counts.
     pub(crate) fn all(&self) -> Vec<&Given> {
         let mut seen = std::collections::BTreeSet::new();
         let mut all = Vec::from_iter(self.given.iter().rev().filter(|it| seen.insert(it.name)));

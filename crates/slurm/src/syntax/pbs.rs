@@ -18,7 +18,7 @@ pub(super) fn translate(words: Vec<String>) -> (Vec<String>, Vec<String>) {
             ("-e", _) => "error",
             ("-t" | "-J", _) => "array",
             ("-l", list) => {
-                for entry in list.split([',']) {
+                for entry in list.split(',') {
                     match resource(entry) {
                         Some(translated) => flags.extend(translated),
                         None => left_out.push(format!("-l {entry}")),

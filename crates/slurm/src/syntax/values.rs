@@ -9,7 +9,10 @@ pub(crate) fn number(text: &str) -> Result<u32, String> {
 }
 
 pub(crate) fn count(text: &str) -> Result<u32, String> {
-    Some(number(text)?).filter(|count| *count > 0).ok_or("must be at least 1".to_owned())
+    match number(text)? {
+        0 => Err("must be at least 1".to_owned()),
+        count => Ok(count),
+    }
 }
 
 /// `None` is no limit. A bare number is minutes, and seconds round up to a minute.

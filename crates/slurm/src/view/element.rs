@@ -266,7 +266,7 @@ impl<'a> Element<'a> {
         self.ended().or_else(|| Some(self.started()? + self.time_limit()?))
     }
 
-    /// Of its present attempt, once they have been added to its job.
+    /// The steps of its present attempt. There are none until `Jobs::add_steps` has fetched them.
     pub(crate) fn steps(&self) -> &'a [Step] {
         let Some(first) = self.current().next() else { return &[] };
         let (all, own) = (&self.listed.steps, (first.task, first.attempt));
@@ -274,7 +274,7 @@ impl<'a> Element<'a> {
         &all[all.partition_point(|it| place(it) < own)..all.partition_point(|it| place(it) <= own)]
     }
 
-    /// Without a `step`, that of its script.
+    /// The nodes of a step, or with no `step` the node of the script.
     pub(crate) fn nodes_of(&self, step: Option<&Step>) -> Vec<&'a str> {
         let Some(step) = step else { return Vec::from_iter(self.nodes().first().copied()) };
         self.current().filter(|it| step.rooms.contains(it.task)).map(|it| &*it.node).collect()

@@ -65,6 +65,9 @@ impl fmt::Display for Reference {
             Some(several) => write!(formatter, "_[{several}]")?,
             None => {}
         }
-        self.step.iter().try_for_each(|step| write!(formatter, ".{step}"))
+        match &self.step {
+            Some(step) => write!(formatter, ".{step}"),
+            None => Ok(()),
+        }
     }
 }

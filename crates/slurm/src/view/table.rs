@@ -214,9 +214,13 @@ impl<T> Column<'_, T> {
             &value[..cut.map_or(value.len(), |(place, _)| place)],
             if is_marked { "+" } else { "" },
         ];
-        text.extend(padding.clone().filter(|_| self.is_right));
-        text.extend(shown);
-        text.extend(padding.filter(|_| !self.is_right));
+        if self.is_right {
+            text.extend(padding);
+            text.extend(shown);
+        } else {
+            text.extend(shown);
+            text.extend(padding);
+        }
         *text += &self.suffix;
     }
 }

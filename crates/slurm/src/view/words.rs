@@ -71,7 +71,7 @@ pub(crate) fn cpu_time(span: Span) -> String {
     }
 }
 
-/// It takes a larger unit only for whole and half amounts of that.
+/// As in `1.50G`. A larger unit is used only for whole and half amounts of it.
 pub(crate) fn memory(bytes: u64) -> String {
     let (mut amount, mut units) = ((bytes >> 20) as f64, &["M", "G", "T", "P"][..]);
     while amount >= 1024.0 && amount % 512.0 == 0.0 && units.len() > 1 {
@@ -95,7 +95,8 @@ pub(crate) fn resources(cpus: u64, bytes: u64, nodes: Option<u64>, gpus: u64) ->
     Vec::from_iter(each.into_iter().flatten()).join(",")
 }
 
-/// A step is written only if it holds throughout, and for more than a few.
+/// As in `1-3,7`. A stride, as in `1-99:2`, is written only if it holds throughout, and for more
+/// than a few indexes.
 pub(crate) fn indexes(tasks: &TaskSet) -> String {
     let Array { count, first, last, step, .. } = Array::of(tasks);
     let stepped = format!("{first}-{last}:{step}");

@@ -1,4 +1,4 @@
-//! The columns that `sacct` has. A beginning of a title stands for the first that has it.
+//! The columns that `sacct` has. An abbreviated title means the first column that begins so.
 
 use allot_model::Span;
 

@@ -107,7 +107,7 @@ impl<'a> Row<'a> {
         if let Kind::Step(step) = self.kind { Some(step.started) } else { self.element.started() }
     }
 
-    /// Of a step, that is when it started.
+    /// A time `of_job`, such as its submission. A step shows its own start instead.
     pub(super) fn or_started(&self, of_job: Option<Time>) -> Option<Time> {
         if let Kind::Job = self.kind { of_job } else { self.started() }
     }

@@ -12,7 +12,7 @@ use crate::syntax::hosts;
 use crate::view::cluster::Cluster;
 use crate::view::{Jobs, Reference, choice, words};
 
-const ENTITIES: [&str; 10] = [
+const ENTITIES: [&str; 12] = [
     "jobs",
     "jobid",
     "steps",
@@ -23,6 +23,8 @@ const ENTITIES: [&str; 10] = [
     "config",
     "hostnames",
     "reservations",
+    "hostlist",
+    "hostlistsorted",
 ];
 
 pub(super) async fn run(caller: &Caller, words: &[&str], is_one_line: bool) -> Result<u8> {
@@ -36,7 +38,7 @@ pub(super) async fn run(caller: &Caller, words: &[&str], is_one_line: bool) -> R
         }
     };
     let Caller { client, site, .. } = caller;
-    let all = match keyword(entity, &[&ENTITIES[..], &["hostlist", "hostlistsorted"]].concat()) {
+    let all: Vec<Vec<String>> = match keyword(entity, &ENTITIES) {
         Some(kind @ ("hostnames" | "hostlist" | "hostlistsorted")) => {
             return show_hosts(kind, name);
         }
@@ -73,7 +75,7 @@ pub(super) async fn run(caller: &Caller, words: &[&str], is_one_line: bool) -> R
     let (between, end) = if is_one_line { (" ", "\n") } else { ("\n   ", "\n\n") };
     let text =
         |record: Vec<String>| Vec::from_iter(record.iter().map(printable)).join(between) + end;
-    say::out(&String::from_iter(Vec::into_iter(all).map(text))).map(|()| 0)
+    say::out(&String::from_iter(all.into_iter().map(text))).map(|()| 0)
 }
 
 async fn jobs(Caller { client, .. }: &Caller, name: Option<&str>) -> Result<Jobs> {
@@ -115,7 +117,7 @@ fn choose<'a, T>(
     names.into_iter().map(find).collect()
 }
 
-/// It needs no server.
+/// Expands or compresses a list of hosts, which needs no server.
 fn show_hosts(kind: &str, list: Option<&str>) -> Result<u8> {
     let own = std::env::var("SLURM_NODELIST").or_else(|_| std::env::var("SLURM_JOB_NODELIST")).ok();
     let list = list.map(String::from).or(own.filter(|_| kind == "hostnames"));

@@ -59,7 +59,7 @@ impl<'a> Element<'a> {
         (!is_kept_back).then(|| self.not_before().unwrap_or_default().max(self.job().submitted))
     }
 
-    /// How many rooms ask for each.
+    /// The resources that its rooms ask for, each with the number of such rooms.
     fn demands(&self) -> Vec<(u32, &'a Resources)> {
         let mut all = self.spec().demands();
         match self.part {
@@ -132,7 +132,7 @@ impl<'a> Element<'a> {
         Some(Vec::from_iter(list.split(',').map(|entry| format!("gres:{entry}"))).join(","))
     }
 
-    /// While it waits for them.
+    /// Present only while it waits for them, or is held.
     pub(crate) fn dependencies(&self) -> Option<String> {
         let kinds = ["afterok", "afterany", "afternotok"];
         let JobSpec { after, after_any, after_failure, .. } = self.spec();
