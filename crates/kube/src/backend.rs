@@ -267,7 +267,7 @@ impl View for Backend {
     }
 
     async fn records_begin(&self) -> Result<Option<RecordsBegin>, Error> {
-        // Who is asking can be told without a leader.
+        // A replica that does not lead can still say who is asking, so this must not fail.
         Ok(self.read(|scheduler| scheduler.records().begin()).await.ok())
     }
 

@@ -208,7 +208,7 @@ impl<K: Kind> Change<K> {
                 let key = object.meta().key();
                 let is_news = table.get(&key) != Some(&*object);
                 table.insert(key.clone(), *object);
-                Vec::from_iter(is_news.then_some(key))
+                if is_news { vec![key] } else { Vec::new() }
             }
             Self::Gone(object) => {
                 Vec::from_iter(table.remove_entry(&object.meta().key()).map(|(key, _)| key))

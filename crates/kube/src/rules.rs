@@ -46,7 +46,7 @@ pub(crate) struct Rules {
 }
 
 /// A pod that a supposition adds (1) or takes away (-1), and its node.
-type TrialChange<'a> = (&'a Presence, &'a str, i64);
+type SupposedChange<'a> = (&'a Presence, &'a str, i64);
 
 impl SharedRules {
     pub(crate) fn lock(&self) -> MutexGuard<'_, Rules> {
@@ -61,15 +61,15 @@ impl Rules {
     }
 
     /// Records who is on a node, or replaces what was recorded. Returns whether that is news.
-    pub(crate) fn record(&mut self, who: Occupant, node: &Name, look: Arc<Presence>) -> bool {
+    pub(crate) fn record(&mut self, who: Occupant, node: &Name, presence: Arc<Presence>) -> bool {
         let known = self.residents.get(who);
-        if known.is_some_and(|known| (&known.node, &known.presence) == (node, &look)) {
+        if known.is_some_and(|known| (&known.node, &known.presence) == (node, &presence)) {
             return false;
         }
         let guard = known.map_or(Guard::None, |known| known.guard);
         self.remove(who);
-        self.recount_neighbours(&look, node, 1);
-        self.residents.add(who, node, look, guard);
+        self.recount_neighbours(&presence, node, 1);
+        self.residents.add(who, node, presence, guard);
         true
     }
 
@@ -129,14 +129,15 @@ impl Rules {
             let resident = self.residents.get(Occupant::Attempt(*attempt))?;
             Some((&*resident.presence, &*resident.node, -1))
         });
-        let changes: Vec<TrialChange<'_>> = added.flatten().chain(removed).collect();
+        let changes: Vec<SupposedChange<'_>> = added.flatten().chain(removed).collect();
         if is_holder {
             let mut neighbours: Vec<_> =
                 self.residents.holders_on(name, supposed.removed).collect();
             let joining = changes.iter().filter(|(_, at, sign)| *at == name && *sign > 0);
             neighbours.extend(joining.map(|(presence, ..)| *presence));
             let mut taken = neighbours.iter().flat_map(|neighbour| &neighbour.ports);
-            if let Some(port) = taken.find(|port| own.ports.iter().any(|p| p.clashes_with(port))) {
+            if let Some(port) = taken.find(|port| own.ports.iter().any(|it| it.clashes_with(port)))
+            {
                 return Err(format!("with port {} taken", port.number).into());
             }
             self.judge_volumes(own, node, &neighbours, &changes)?;

@@ -67,23 +67,23 @@ fn begin(
     let (inbox, messages) = channel();
     let mut term = Term { client, inbox: Arc::new(inbox), tasks: JoinSet::new() };
     // Finished pods too: a watch that left them out would show each as it was before it finished.
-    term.watch("/api/v1/pods", None, News::Pods);
-    term.watch("/api/v1/nodes", None, News::Nodes);
-    term.watch("/api/v1/namespaces", None, News::Namespaces);
-    term.watch("/api/v1/persistentvolumeclaims", None, News::Claims);
-    term.watch("/api/v1/persistentvolumes", None, News::Volumes);
-    term.watch("/apis/storage.k8s.io/v1/storageclasses", None, News::StorageClasses);
-    term.watch("/apis/storage.k8s.io/v1/csinodes", None, News::CsiNodes);
-    term.watch("/apis/policy/v1/poddisruptionbudgets", None, News::Budgets);
-    term.watch("/apis/scheduling.k8s.io/v1/priorityclasses", None, News::PriorityClasses);
-    term.watch("/apis/scheduling.x-k8s.io/v1alpha1/podgroups", None, News::PodGroups);
-    term.watch("/apis/scheduling.sigs.k8s.io/v1alpha1/podgroups", None, News::OlderPodGroups);
-    term.watch("/apis/scheduling.volcano.sh/v1beta1/podgroups", None, News::VolcanoGroups);
-    term.watch("/apis/leaderworkerset.x-k8s.io/v1/leaderworkersets", None, News::LeaderWorkerSets);
-    term.watch("/apis/batch/v1/jobs", None, News::BatchJobs);
-    term.watch("/apis/resource.k8s.io/v1/resourceslices", None, News::Slices);
-    term.watch("/apis/resource.k8s.io/v1/deviceclasses", None, News::DeviceClasses);
-    term.watch("/apis/resource.k8s.io/v1/resourceclaims", None, News::DeviceClaims);
+    term.watch("/api/v1/pods", News::Pods);
+    term.watch("/api/v1/nodes", News::Nodes);
+    term.watch("/api/v1/namespaces", News::Namespaces);
+    term.watch("/api/v1/persistentvolumeclaims", News::Claims);
+    term.watch("/api/v1/persistentvolumes", News::Volumes);
+    term.watch("/apis/storage.k8s.io/v1/storageclasses", News::StorageClasses);
+    term.watch("/apis/storage.k8s.io/v1/csinodes", News::CsiNodes);
+    term.watch("/apis/policy/v1/poddisruptionbudgets", News::Budgets);
+    term.watch("/apis/scheduling.k8s.io/v1/priorityclasses", News::PriorityClasses);
+    term.watch("/apis/scheduling.x-k8s.io/v1alpha1/podgroups", News::PodGroups);
+    term.watch("/apis/scheduling.sigs.k8s.io/v1alpha1/podgroups", News::OlderPodGroups);
+    term.watch("/apis/scheduling.volcano.sh/v1beta1/podgroups", News::VolcanoGroups);
+    term.watch("/apis/leaderworkerset.x-k8s.io/v1/leaderworkersets", News::LeaderWorkerSets);
+    term.watch("/apis/batch/v1/jobs", News::BatchJobs);
+    term.watch("/apis/resource.k8s.io/v1/resourceslices", News::Slices);
+    term.watch("/apis/resource.k8s.io/v1/deviceclasses", News::DeviceClasses);
+    term.watch("/apis/resource.k8s.io/v1/resourceclaims", News::DeviceClaims);
     term.tasks.spawn(relay(backend.config.clone(), windows.clone(), term.teller()));
 
     let (tell, tell_of_errand) = (term.teller(), term.teller());
@@ -146,10 +146,9 @@ impl Term<'_> {
         move |news| _ = inbox.send(Message::News(news))
     }
 
-    fn watch<K: Kind>(&mut self, path: &str, fields: Option<&str>, news: fn(Change<K>) -> News) {
-        let (client, fields, tell) =
-            (self.client.clone(), fields.map(str::to_owned), self.teller());
-        self.tasks.spawn(watch(client, path.to_owned(), fields, move |change| tell(news(change))));
+    fn watch<K: Kind>(&mut self, path: &str, news: fn(Change<K>) -> News) {
+        let (client, tell) = (self.client.clone(), self.teller());
+        self.tasks.spawn(watch(client, path.to_owned(), None, move |change| tell(news(change))));
     }
 }
 

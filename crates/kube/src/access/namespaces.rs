@@ -32,8 +32,10 @@ const AT_ONCE: usize = 8;
 const MAX_USERS: usize = 512;
 /// A denial holds for this long times the number of namespaces, and for at least `TRUSTED_FOR`.
 const DENIED_FOR_EACH: Duration = Duration::from_millis(300);
-/// How long a request waits for the answers that it needs, and for those that it can do without.
-const PATIENCE: (Duration, Duration) = (Duration::from_secs(20), Duration::from_millis(500));
+/// How long a request waits for the answers that it needs.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// How long it waits for old denials to be reviewed, which it can do without.
+const PATIENCE_FOR_DENIALS: Duration = Duration::from_millis(500);
 /// To Kubernetes, the namespace with no name means all of them.
 const EVERYWHERE: &str = "";
 /// These fields differ from token to token. If they were part of the key, each token of one service
@@ -93,7 +95,7 @@ impl Namespaces {
                 verdicts: Mutex::default(),
             })
         });
-        timeout(PATIENCE.0, self.find(&rights, all)).await.unwrap_or_else(|_| {
+        timeout(PATIENCE, self.find(&rights, all)).await.unwrap_or_else(|_| {
             let message = "your namespaces are still being looked for; try again";
             Err(Error::new(ErrorCode::Unavailable, message))
         })
@@ -127,7 +129,7 @@ impl Namespaces {
             let (reviewer, rights) = (self.reviewer.clone(), rights.clone());
             let beside = tokio::spawn(async move { reviewer.review(&rights, denied).await });
             // Until it has an answer, the denial holds.
-            _ = timeout(PATIENCE.1, beside).await;
+            _ = timeout(PATIENCE_FOR_DENIALS, beside).await;
         }
         let own = rights.allowed(&all);
         if own.is_empty() {

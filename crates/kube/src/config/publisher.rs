@@ -15,8 +15,9 @@ pub(crate) type Current<T = Parsed> = watch::Receiver<Option<Arc<T>>>;
 /// What is followed, and the words for it.
 pub(super) trait Document: Sized + Send + Sync + 'static {
     const NAME: &str;
-    /// What follows from a bad version, after a valid one and with none.
+    /// What follows from a bad version, if there has been a valid one.
     const STAYS: &str;
+    /// What follows if there has been none.
     const LACKS: &str;
 
     fn parse(name: &str, bytes: &[u8]) -> Result<Self, FileError>;

@@ -10,7 +10,7 @@ use crate::object::ConfigMap;
 use crate::write::Target;
 
 pub(super) const KEY: &str = "windows";
-/// In 2001. A smaller number was meant as seconds from now.
+/// A Unix time in 2001. Whoever writes a smaller number means seconds from now.
 const EARLIEST: Time = Time::from_milliseconds(1_000_000_000_000);
 
 #[derive(Debug)]

@@ -180,7 +180,10 @@ impl Verdicts {
     }
 
     fn facts(&self, shelf: Shelf<'_>) -> BTreeSet<Fact> {
-        let mut facts = BTreeSet::from_iter(self.failure.is_some().then_some(Fact::Fails));
+        let mut facts = BTreeSet::new();
+        if self.failure.is_some() {
+            facts.insert(Fact::Fails);
+        }
         for item in self.picked(shelf).filter(|item| !item.device.is_left_alone) {
             facts.insert(Fact::Picks(item.resource.cloned()));
             if shelf.is_networked() {

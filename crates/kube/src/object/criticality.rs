@@ -31,8 +31,8 @@ impl Pod {
 
     /// The node that cannot do without it: that of a DaemonSet's pod with a system-critical priority.
     pub(crate) fn needed_on(&self) -> Option<&str> {
-        self.daemon_set().filter(|_| self.priority >= CRITICAL && self.may_evict)?;
-        self.constraints.only_node()
+        let is_needed = self.daemon_set().is_some() && self.priority >= CRITICAL && self.may_evict;
+        if is_needed { self.constraints.only_node() } else { None }
     }
 
     fn daemon_set(&self) -> Option<&str> {

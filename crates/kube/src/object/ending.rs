@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::pod::RawCondition;
 use super::request::ContainerStatus;
 
-/// Of a text that the pod's owner or its kubelet has written.
+/// The most bytes that are kept of a text that the pod's owner or its kubelet has written.
 const MAX_CAUSE: usize = 256;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -44,7 +44,7 @@ struct Terminated {
     finished_at: Option<Time>,
 }
 
-/// The parts of a pod's status that tell.
+/// The parts of a pod's status that tell how it has ended.
 pub(super) struct Signs<'a> {
     pub(super) phase: &'a str,
     pub(super) reason: &'a str,

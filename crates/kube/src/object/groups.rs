@@ -16,7 +16,7 @@ use super::{Kind, Meta, Pod, Quantities, to_request};
 #[serde(from = "Raw")]
 pub(crate) struct PodGroup {
     metadata: Meta,
-    /// Or why it cannot be read.
+    /// The error says why its spec cannot be read.
     pub(crate) needs: Result<GroupNeeds, String>,
     pub(crate) queue: Option<String>,
     pub(crate) priority_class: Option<String>,

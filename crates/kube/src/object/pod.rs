@@ -33,8 +33,9 @@ pub(crate) struct Pod {
     pub(crate) time_limit: Option<Span>,
     pub(crate) is_running: bool,
     pub(crate) nominated: Option<Name>,
-    /// Its `PodScheduled` condition while that is false, and else when it turned true.
+    /// Its `PodScheduled` condition, while that is false.
     pub(crate) condition: Option<Condition>,
+    /// When that condition turned true.
     pub(crate) scheduled: Option<Time>,
     pub(crate) ending: Option<Box<Ending>>,
 }

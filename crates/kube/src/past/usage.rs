@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use curve::{Amounts, Curve};
 
-/// They take up to a third of the ConfigMap.
+/// So many points take up to a third of the ConfigMap.
 const MAX_POINTS: usize = 20_000;
 /// A tenant may be free to make up users and queues. Further ones are counted together.
 const MAX_ACCOUNTS_PER_NAMESPACE: usize = 256;
@@ -24,7 +24,8 @@ const OTHER: &str = "(other)";
 
 const HOUR: u64 = 3_600_000;
 const DAY: u64 = 24 * HOUR;
-/// The ways to make room, least harmful first: at what age points are kept only how far apart.
+/// The ways to make room, least harmful first. Each is an age, and the step to which points older
+/// than that are thinned out.
 const THINNINGS: [(u64, u64); 5] =
     [(7 * DAY, DAY), (DAY, DAY), (93 * DAY, 30 * DAY), (0, HOUR), (7 * DAY, 7 * DAY)];
 
@@ -74,7 +75,7 @@ impl Usage {
         self.begins.unwrap_or_default()
     }
 
-    /// As it is stored.
+    /// The copy to store, counted up to `now`.
     pub(crate) fn until(&self, now: Time) -> Self {
         let mut stored = Self { counted_until: now, ..self.clone() };
         stored.curves().for_each(|curve| curve.settle(now.milliseconds()));

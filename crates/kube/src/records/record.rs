@@ -19,7 +19,7 @@ pub(crate) struct Record {
     name: Name,
     namespace: Name,
     gang: Option<Name>,
-    /// These three are of its oldest pod.
+    /// This, `priority` and `request` are those of its oldest pod.
     place: Option<Place>,
     priority: i32,
     request: Resources,
@@ -254,7 +254,8 @@ impl Record {
             }
         };
         self.attempts.shrink_to_fit();
-        // An annotation may have given it any length, and no pod is compared with it any more.
+        // An annotation may have given the gang's name any length, and no pod is compared with it
+        // any more. So the job's name, which is bounded, takes its place.
         self.gang = self.gang.as_ref().map(|_| self.name.clone());
         self.end = Some(Box::new(End { time, state, exit_status, message }));
         true

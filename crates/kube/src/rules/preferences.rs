@@ -12,7 +12,7 @@ use super::survey::{domain, is_peer};
 use super::{Presence, Profile, Rules};
 use crate::object::{Node, Spread};
 
-/// Those of kube-scheduler's default profile.
+/// The weights of the four kinds, as in kube-scheduler's default profile.
 const TAINTS: f64 = 3.0;
 const NODE_AFFINITY: f64 = 2.0;
 const POD_AFFINITY: f64 = 2.0;
@@ -24,17 +24,19 @@ const SCALE: f64 = 1e6;
 #[derive(Debug)]
 pub(super) struct Neighbours {
     class: Class,
-    /// One for each of its terms on pods, and in the next for each spread.
+    /// One for each of the class's terms on pods.
     by_term: Vec<HashMap<String, i64>>,
+    /// One for each of its spreads.
     by_spread: Vec<HashMap<String, i64>>,
 }
 
 /// How one node fares in each kind of preference, before they are scaled.
 struct Marks {
-    /// How many it has that the pod does not tolerate.
+    /// How many soft taints the node has that the pod does not tolerate.
     taints: f64,
-    /// The weights of the terms that it meets, and in the next of the pods that are near it.
+    /// The summed weights of the terms that the node meets.
     node_affinity: f64,
+    /// The summed weights of the pods that are near it.
     pod_affinity: f64,
     /// Absent if it lacks the label of a spread.
     crowding: Option<f64>,

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use allot_model::{Labels, Name};
 
 use super::residents::shift;
-use super::{Presence, Profile, Rules, TrialChange};
+use super::{Presence, Profile, Rules, SupposedChange};
 use crate::object::{Constraints, LabelSelector, Node, Spread, Term};
 
 #[derive(Debug, Default)]
@@ -53,7 +53,7 @@ impl Survey {
         rules: &Rules,
         profile: &Profile,
         node: &Node,
-        changes: &[TrialChange<'_>],
+        changes: &[SupposedChange<'_>],
     ) -> Result<(), Name> {
         let apply = |survey: &mut Self, direction: i64| {
             for (presence, at, sign) in changes {

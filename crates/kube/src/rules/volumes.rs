@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_model::Name;
 
-use super::{Presence, Rules, TrialChange};
+use super::{Presence, Rules, SupposedChange};
 use crate::object::{CsiNode, Meta, Node, Pod, StorageClass, Table, Volume, VolumeClaim};
 
 #[derive(Debug, Default)]
@@ -49,13 +49,13 @@ impl Rules {
         own: &Presence,
         node: &Node,
         neighbours: &[&Presence],
-        changes: &[TrialChange<'_>],
+        changes: &[SupposedChange<'_>],
     ) -> Result<(), Name> {
         let storage = &self.storage;
         for key in &own.claims {
-            let in_trial = changes.iter().filter(|(other, ..)| other.claims.contains(key));
+            let supposed = changes.iter().filter(|(other, ..)| other.claims.contains(key));
             let users = self.residents.claim_users.get(key).copied().unwrap_or(0)
-                + in_trial.map(|(_, _, sign)| sign).sum::<i64>();
+                + supposed.map(|(_, _, sign)| sign).sum::<i64>();
             if users > 0 && storage.claims.get(key).is_some_and(VolumeClaim::is_for_one_pod) {
                 return Err(format!("while another pod has claim {key}").into());
             }
@@ -97,7 +97,8 @@ impl Storage {
             };
             let owner = claim.metadata.controller.as_ref().map(|owner| &owner.uid);
             let class = self.classes.get(claim.class());
-            let waits = claim.volume().is_none() && class.is_some_and(|c| c.waits_for_consumer());
+            let waits =
+                claim.volume().is_none() && class.is_some_and(StorageClass::waits_for_consumer);
             let fault = if claim.metadata.is_deleted() {
                 "is being deleted"
             } else if pod.ephemeral_claims.contains(key) && owner != Some(&pod.metadata.uid) {
@@ -147,8 +148,9 @@ impl Storage {
             }
             Some(Provision::New { node: selected }) => selected == node.name,
             None => {
-                let chosen = self.choose(key, claim, node, plan);
-                chosen.map(|provision| plan.insert(key.clone(), provision)).is_some()
+                let Some(chosen) = self.choose(key, claim, node, plan) else { return false };
+                plan.insert(key.clone(), chosen);
+                true
             }
         }
     }
@@ -167,7 +169,8 @@ impl Storage {
         let taken = LazyCell::new(|| BTreeSet::from_iter(taken));
         let is_free = |volume: &&Volume| !taken.contains(&existing(volume));
         let suits = |volume: &&Volume| volume.could_serve(claim) && volume.is_reachable_from(node);
-        let smallest = self.volumes.values().filter(suits).filter(is_free).min_by_key(|v| v.size());
+        let smallest =
+            self.volumes.values().filter(suits).filter(is_free).min_by_key(|volume| volume.size());
         smallest.map(existing).or_else(|| {
             let provisions = self.classes.get(claim.class())?.provisions_for(node)
                 && !self.refusals.contains(&(key.clone(), node.name.clone()));

@@ -14,16 +14,17 @@ use super::{Scheduler, Timer};
 use crate::write::{Errand, Refusal, Subject};
 
 const LONGEST_REST: Duration = Duration::from_secs(64);
-/// An object's rests while it needs the same write, until the longest is reached.
+/// The rests between writes while an object needs the same one, until the longest is reached.
 const RESTS: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_secs(1)).with_max_times(6);
-/// A new leader takes this long to find out what of the last one's is still wanted.
+/// How long a new leader waits before it undoes anything, so that it first learns which of the last
+/// leader's writes are still wanted.
 const SETTLING: Span = Span::from_seconds(5);
 
 #[derive(Default)]
 pub(super) struct Errands {
     to_review: BTreeSet<Subject>,
-    /// For each object that has not been seen to be right since.
+    /// The last write to each object that has not been seen to be right since.
     latest: BTreeMap<Subject, Attempt>,
     settled: Option<Time>,
     ready: Vec<Errand>,

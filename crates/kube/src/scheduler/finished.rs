@@ -45,7 +45,7 @@ impl Successes {
         }
     }
 
-    /// Those of the controllers that `is_counted` picks.
+    /// The run's successes under the controllers that `is_counted` picks.
     fn count(&self, run: &Run, is_counted: impl Fn(&Name) -> bool) -> usize {
         let counts = self.by_run.get(run).into_iter().flatten();
         counts.filter(|(controller, _)| is_counted(controller)).map(|(_, count)| count).sum()

@@ -72,7 +72,8 @@ impl GangKey {
     pub(super) fn of(pod: &Pod) -> Option<Self> {
         let meta = &pod.metadata;
         let named = |name: Option<&str>, source| Some(Self::new(meta, name?, source));
-        let has_task_group = [TASK_GROUPS, TASK_GROUP].iter().any(|k| meta.annotation(k).is_some());
+        let has_task_group =
+            [TASK_GROUPS, TASK_GROUP].iter().any(|key| meta.annotation(key).is_some());
         // To YuniKorn, all pods of a namespace that name no application are one.
         let declared =
             has_task_group.then(|| application(meta).unwrap_or((*meta.namespace).into()));

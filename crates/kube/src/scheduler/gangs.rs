@@ -270,7 +270,7 @@ impl Scheduler {
         Some(id)
     }
 
-    /// That of the gang's founder, which is `pod` unless the gang runs.
+    /// The header of the gang's founder, which is `pod` unless the gang runs.
     pub(super) fn gang_header(&mut self, key: &GangKey, pod: PodId) -> Result<JobHeader, Obstacle> {
         let founder = self.founder(key, pod);
         self.job_header(&founder, &key.name)

@@ -165,8 +165,7 @@ impl Scheduler {
                 spec = named;
             }
         }
-        let route = route_of(&spec);
-        let route = route.map_err(|rejection| rejection.to_string())?;
+        let route = route_of(&spec).map_err(|rejection| rejection.to_string())?;
         spec.preemptible = !(route.allows_non_preemptible && self.opts_out_of_eviction(pod));
         let quotas = self.right_to_queue(&namespace, &spec, &route)?;
         Ok(JobHeader {

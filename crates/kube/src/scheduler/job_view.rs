@@ -144,7 +144,7 @@ impl Scheduler {
         summary
     }
 
-    /// Only its nodes.
+    /// It has only the job's nodes, and no amounts.
     fn allocation(&self, record: &Record, with_ended: bool) -> Option<Allocation> {
         let present = self.pods_of(record).filter_map(|(_, tracked)| tracked.pod.node.as_ref());
         let earlier = record.ended_attempts().filter(|_| with_ended).map(|attempt| &attempt.node);
@@ -170,7 +170,7 @@ impl Scheduler {
         }
     }
 
-    /// By the first thing that its pods wait for, as its reason is.
+    /// Like the job's reason, it goes by the first thing that its pods wait for.
     pub(crate) fn entitlement(&mut self, job: JobId) -> Entitlement {
         match self.records().get(job).and_then(|it| self.waits(it).into_iter().next()) {
             Some(Wait::Engine(id)) => self.engine.entitlement(id),

@@ -65,16 +65,21 @@ impl Job {
 
 impl Scheduler {
     pub(super) fn submit_alone(&mut self, id: PodId) {
-        let outcome = self.obstacle(id).map_or(Ok(()), Err).and_then(|()| {
-            let pod = &self.pods[&id].pod;
-            let critical = self.header_if_critical(pod);
-            let mut header =
-                critical.map_or_else(|| self.job_header(pod, &pod.metadata.name), Ok)?;
-            header.spec.prefer = pod.preference.clone();
-            let (groups, pods) = (vec![self.group_for(id, "")], vec![(id, 0)]);
-            self.submit(JobId(id.0), header, TaskList { groups, pods, ..TaskList::default() })
-        });
-        outcome.unwrap_or_else(|obstacle| self.block(id, obstacle));
+        if let Err(obstacle) = self.try_submit_alone(id) {
+            self.block(id, obstacle);
+        }
+    }
+
+    fn try_submit_alone(&mut self, id: PodId) -> Result<(), Obstacle> {
+        if let Some(obstacle) = self.obstacle(id) {
+            return Err(obstacle);
+        }
+        let pod = &self.pods[&id].pod;
+        let critical = self.header_if_critical(pod);
+        let mut header = critical.map_or_else(|| self.job_header(pod, &pod.metadata.name), Ok)?;
+        header.spec.prefer = pod.preference.clone();
+        let (groups, pods) = (vec![self.group_for(id, "")], vec![(id, 0)]);
+        self.submit(JobId(id.0), header, TaskList { groups, pods, ..TaskList::default() })
     }
 
     pub(super) fn submit(
@@ -159,7 +164,8 @@ impl Scheduler {
         let time_limit = route.time_limit.filter(|_| spec.time_limit.is_none() || gang.is_some());
         let time_limit = time_limit.map(|limit| limit.max(spec.time_limit.unwrap_or(limit)));
         spec.time_limit = spec.time_limit.or(time_limit);
-        let tasks = Vec::from_iter(groups.iter().map(|g| (g.class_ref.class, &g.request, g.count)));
+        let tasks =
+            Vec::from_iter(groups.iter().map(|it| (it.class_ref.class, &it.request, it.count)));
         let place = (&route.queue, &route.partition, spec.priority, spec.time_limit, &spec.prefer);
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         Job {

@@ -49,7 +49,7 @@ impl Scheduler {
         }
     }
 
-    /// Gives the nodes that it has reserved.
+    /// Notes that the job may keep room, and gives the nodes that it has reserved.
     fn note_keeper(&mut self, job: JobId) -> &mut BTreeSet<Name> {
         self.plan_survey();
         self.kept_nodes.keepers.entry(job).or_default()

@@ -39,8 +39,7 @@ impl Scheduler {
     }
 
     pub(super) fn attend_to_node(&mut self, name: &Name) {
-        let spec = self.spec_of(name);
-        let Some(spec) = spec else { return self.remove_node(name) };
+        let Some(spec) = self.spec_of(name) else { return self.remove_node(name) };
         self.tell(Input::NodeUp { spec: &spec, ready_slots: spec.slots.unwrap_or(0) });
         self.tell(Input::Recheck { node: Some(name) });
         // Which devices a pod gets is the kubelet's choice.
@@ -85,8 +84,8 @@ impl Scheduler {
 
     /// Whether its seats take more pods, or more of something in `request`, than it has for them.
     pub(super) fn is_overcommitted(&self, name: &Name, request: &Resources) -> bool {
-        let spec = self.spec_of(name);
-        let (Some(spec), seats) = (spec, self.seats_on(name)) else { return true };
+        let Some(spec) = self.spec_of(name) else { return true };
+        let seats = self.seats_on(name);
         let is_short = |resource: &str| {
             let amounts = seats.iter().filter_map(|(job, task)| {
                 let job = &self.jobs[job];

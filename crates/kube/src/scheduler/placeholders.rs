@@ -19,13 +19,13 @@ use super::report::UNSCHEDULABLE;
 use crate::object::{Change, Pod};
 use crate::write::Subject;
 
-/// For one gang, and for all.
-const MOST: (usize, usize) = (1000, 10_000);
+const MAX_PER_GANG: usize = 1000;
+const MAX_IN_ALL: usize = 10_000;
 
 /// Each is known by its name.
 #[derive(Default)]
 pub(super) struct Placeholders {
-    /// With a manifest that lacks the name. Those of `by_job`, and no others.
+    /// Exactly the placeholders that `by_job` lists, each with a manifest that lacks its name.
     wanted: BTreeMap<Name, Arc<Value>>,
     by_job: BTreeMap<JobId, Vec<Name>>,
     seen: BTreeMap<Name, Seen>,
@@ -45,7 +45,8 @@ impl Scheduler {
             return;
         }
         let had = self.placeholders.by_job.get(&id).map_or(0, Vec::len);
-        let room = MOST.0.min((MOST.1 + had).saturating_sub(self.placeholders.wanted.len()));
+        let room =
+            MAX_PER_GANG.min((MAX_IN_ALL + had).saturating_sub(self.placeholders.wanted.len()));
         let mut missing = Vec::from_iter(job.groups.iter().map(|group| group.count));
         for (_, group) in &job.waiting {
             missing[*group] -= 1;

@@ -68,8 +68,7 @@ impl Scheduler {
                 "it has a scheduling gate",
             ));
         } else if let Some(what) = &pod.unsupported {
-            let message = format!("it requires {what}, which allot does not implement");
-            return Some(Obstacle::new(ObstacleReason::Unsupported, message));
+            return Some(Obstacle::unsupported(what));
         } else if let Some(message) = self.rules.lock().storage.obstacle(pod) {
             return Some(Obstacle::new(ObstacleReason::WaitingForVolumes, message));
         } else if let Some(obstacle) = self.device_users.obstacle(id) {
@@ -116,8 +115,8 @@ impl Scheduler {
         self.agenda.recheck |= rules.record(who, node, presence);
         let Occupant::Attempt(attempt) = who else { return };
         rules.ties.record(attempt, &pod.metadata);
-        let is_gone =
-            pod.metadata.is_deleted() || tracked.removal.as_ref().is_some_and(|d| d.is_done);
+        let is_gone = pod.metadata.is_deleted()
+            || tracked.removal.as_ref().is_some_and(|removal| removal.is_done);
         let is_spared =
             pod.node.is_some() && !tracked.is_going() && self.now < tracked.backs_off_until;
         let heeds_budgets = pod.is_running && self.now < budgets_yield_at;

@@ -73,6 +73,12 @@ impl Obstacle {
         Self { reason, message: message.into() }
     }
 
+    /// `what` is worded to follow "it requires".
+    pub(super) fn unsupported(what: &str) -> Self {
+        let message = format!("it requires {what}, which allot does not implement");
+        Self::new(ObstacleReason::Unsupported, message)
+    }
+
     fn explained(self) -> Explained {
         (Condition { reason: format!("{:?}", self.reason).into(), message: self.message }, None)
     }

@@ -47,7 +47,9 @@ impl TaskList {
             let fitting =
                 places.iter_mut().filter(|it| it.count > 0 && covers(&it.request, request));
             let best = fitting.min_by_key(|place| place.request != *request);
-            best.map(|place| place.count -= 1).is_some()
+            let Some(best) = best else { return false };
+            best.count -= 1;
+            true
         })
     }
 

@@ -8,7 +8,7 @@ use super::Scheduler;
 use super::nodes::Usage;
 
 impl Scheduler {
-    /// In order.
+    /// Sorted by name.
     pub(crate) fn namespaces(&self) -> Vec<Name> {
         self.rules.lock().namespaces.keys().cloned().collect()
     }

@@ -66,10 +66,11 @@ impl Scheduler {
             }
             (Some(removal), _) => {
                 let (planned, next) = (removal.action.clone(), removal.next_action());
-                Some(next).filter(|_| match planned {
+                let is_due = match planned {
                     Action::Evict { claimant, .. } => self.is_time_to_evict(id, &claimant),
                     _ => true,
-                })
+                };
+                is_due.then_some(next)
             }
             (None, &State::Seated { job, task, .. }) if tracked.pod.node.is_none() => {
                 self.toward_binding(id, job, task)

@@ -128,10 +128,7 @@ impl Scheduler {
                 Obstacle::new(ObstacleReason::WaitingForDevices, message)
             }
             Hindrance::Rejected(message) => Obstacle::new(ObstacleReason::Rejected, message),
-            Hindrance::Unsupported(what) => {
-                let message = format!("it requires {what}, which allot does not implement");
-                Obstacle::new(ObstacleReason::Unsupported, message)
-            }
+            Hindrance::Unsupported(what) => Obstacle::unsupported(&what),
             Hindrance::Busy => {
                 self.timers.insert((next_second(self.now), Timer::Pod(id)));
                 let message = "its claims are still being tried on the cluster's devices";

@@ -297,7 +297,7 @@ impl Scheduler {
         }
     }
 
-    /// With the claim, and the version of it that the change is for.
+    /// Gives the claim, the version of it that the change is for, and the change.
     fn next_change(&self, key: &Name) -> Option<(Target, String, ClaimChange)> {
         let claims = &self.rules.lock().devices.claims;
         let (used, claim) = (self.device_users.claims.get(key)?, claims.get(key)?);

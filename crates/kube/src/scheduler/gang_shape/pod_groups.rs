@@ -149,7 +149,9 @@ impl Scheduler {
         let is_lacking = |id: &PodId| {
             let role = self.pods[id].pod.metadata.label_or_annotation(ROLE);
             let count = role.and_then(|role| lacking.get_mut(role)).filter(|count| **count > 0);
-            count.map(|count| *count -= 1).is_some()
+            let Some(count) = count else { return false };
+            *count -= 1;
+            true
         };
         let (mut chosen, others): (Vec<_>, Vec<_>) = ready.iter().copied().partition(is_lacking);
         chosen.extend(others.get(..size - chosen.len())?);
