@@ -41,10 +41,13 @@ struct Ports {
 pub(crate) async fn run(Arguments { job, task, ports }: Arguments) -> Result<ExitCode> {
     let client = Client::default();
     let id = job.find_only(&client).await?;
-    let Job { summary, .. } = client.get(&format!("/jobs/{id}")).await?;
+    let job @ Job { summary, .. } = &client.get::<Job>(&format!("/jobs/{id}")).await?;
     if summary.state.is_final() {
-        bail!("{}", printable(words::verdict(&summary)));
-    } else if task.is_some_and(|task| task >= summary.tasks) {
+        bail!("{}", printable(words::verdict(summary)));
+    } else if let Some(task) = task.filter(|task| !job.has_task(*task)) {
+        if let Some(indexes) = &job.indexes {
+            bail!("job {id} has no task {task}; its tasks are {indexes}");
+        }
         bail!("job {id} has {}, numbered from 0", words::count(summary.tasks, "task"));
     }
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, ports.local)).await.into_diagnostic();

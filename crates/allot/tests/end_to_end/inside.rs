@@ -123,6 +123,10 @@ fn exec_ends_on_a_signal_while_its_reader_stalls_and_when_its_token_is_revoked()
     assert_eq!(inside.finish().status, Some(1));
     cluster.attempt(&format!("exec 1 -- echo {}", "x".repeat(20_000))).failed(1, "may have 16384");
     cluster.attempt("forward 1 --task 9 0:80").failed(1, "job 1 has 1 task");
+    let array = cluster.submit("--indexes 100-101", "sh hold never");
+    cluster.attempt(&format!("forward {array} --task 0 0:80")).failed(1, "its tasks are 100-101");
+    let forwarding = cluster.start(&format!("forward {array} --task 100 0:80"));
+    eventually(|| forwarding.stderr(), |said| said.contains("that leads to port 80"));
 }
 
 fn forward(cluster: &Cluster, job: impl std::fmt::Display, port: u16) -> (Process, String) {

@@ -161,7 +161,8 @@ pub struct SignIn {
     pub code: String,
 }
 
-/// Stands for the token that asked for its code, but can only read, and cancel jobs.
+/// Stands for the token that asked for its code, but can only read, and cancel, hold, release and
+/// retry jobs.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Session {
     /// To be shown as a bearer token.

@@ -67,15 +67,10 @@ impl Scheduler {
         }
     }
 
-    /// A queue under a template need not exist yet, since it is made with its first job.
+    /// A queue that is made on demand need not exist yet.
     fn check_queues_of(&self, window: &Window) -> Result<(), Invalid> {
-        let is_provided_for = |path: &&String| {
-            let nearest = self.config.lineage(path).enumerate().last();
-            nearest.is_some_and(|(depth, queue)| {
-                depth == path.split('.').count() || queue.template.is_some()
-            })
-        };
-        let others = Vec::from_iter(window.queues.iter().filter(|path| !is_provided_for(path)));
+        let others =
+            Vec::from_iter(window.queues.iter().filter(|path| !self.config.provides_for(path)));
         if others.is_empty() {
             return Ok(());
         }
