@@ -61,12 +61,17 @@ pub(crate) fn sum(so_far: Option<Measured>, more: Measured) -> Measured {
     };
     let both = [so_far, more];
     let with_gpus = both.iter().filter(|it| it.gpu.is_some() || it.gpus_idle_for.is_some());
+    let with_gpu_memory = both.iter().filter(|it| it.gpu_memory.is_some());
     Measured {
         tasks: so_far.tasks.saturating_add(more.tasks),
         cpu: add(so_far.cpu, more.cpu),
         memory: add(so_far.memory, more.memory),
         gpu: both.iter().filter_map(|it| it.gpu).reduce(add),
         gpu_memory: both.iter().filter_map(|it| it.gpu_memory).reduce(u64::saturating_add),
+        gpu_memory_held: with_gpu_memory
+            .map(|it| it.gpu_memory_held)
+            .reduce(|one, two| Some(one?.saturating_add(two?)))
+            .flatten(),
         // `None` is the least, so one GPU that works decides.
         gpus_idle_for: with_gpus.map(|it| it.gpus_idle_for).min().flatten(),
     }

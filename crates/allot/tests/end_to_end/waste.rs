@@ -28,7 +28,7 @@ fn use_shows_in_each_view_and_a_task_whose_gpus_stay_idle_is_ended() {
         |line: &str, part: &str| eventually(|| cluster.allot(line), |shown| shown.contains(part));
     let shown = show("job train", "1 of 2 now");
     assert_has(&shown, " of 16Gi now, ");
-    assert_has(&shown, "2Gi now, ");
+    assert_has(&shown, "2Gi of 159.3Gi now, ");
     show("top", " 1 of 2\n");
     show("jobs --wide", "▅  50%");
     show("nodes", "1 GPU held and idle");
@@ -42,6 +42,7 @@ fn use_shows_in_each_view_and_a_task_whose_gpus_stay_idle_is_ended() {
         assert_has(&shown, &format!("advice      {enough} would have done"));
     }
     assert_has(&shown, " of 2 on average");
+    assert_has(&shown, "on average; a full bar is 2Gi");
     let hours = cluster.json::<Value>("usage")[0]["measured_gpu_hours"].take();
     let part = hours["busy"].as_f64().unwrap() / hours["held"].as_f64().unwrap();
     assert!((0.3..0.7).contains(&part), "{hours}");

@@ -20,6 +20,9 @@ pub struct Measured {
     /// In bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_memory: Option<u64>,
+    /// How much memory their GPUs have, or with a share that part of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_memory_held: Option<u64>,
     /// For how long none of their GPUs has worked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpus_idle_for: Option<Span>,

@@ -60,7 +60,8 @@ impl Scheduler {
         };
         let before = self.diary.tally(id).or(record.tally.as_deref().copied());
         let mut look = Look::new(subject, before, self.now, measure.ran_for, measure.usage);
-        let measured = look.complete(measure, subject.demand);
+        let size = self.present.memory_of_gpus(&record.details.node, &record.details.gpus);
+        let measured = look.complete(measure, subject.demand, size);
 
         // The job is not marked as changed, since its watchers would then hear of every look.
         job.record.peaks.get_or_insert_default().include(look.tally.peaks.without_time());

@@ -110,6 +110,7 @@ async fn a_look_shows_on_its_attempt_job_node_partition_and_queue_while_it_is_cu
         memory: Gauge { busy: 3 * GIB, held: 8 * GIB },
         gpu: Some(Gauge { busy: 800, held: 2000 }),
         gpu_memory: Some(2 * GIB),
+        gpu_memory_held: None,
         gpus_idle_for: None,
     };
     let (job, own_node) = (cluster.job(id).await, cluster.nodes().await.remove(0));

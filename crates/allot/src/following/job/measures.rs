@@ -15,8 +15,10 @@ pub(super) fn print(measures: &JobMeasures, now: Option<Measured>) -> Result<()>
     field("cpu use", line(CPU, cpu, now.map(|now| now.cpu)))?;
     field("memory use", line(MEMORY, memory, now.map(|now| now.memory)))?;
     field("gpu use", gpu.as_ref().and_then(|gpu| line(GPU, gpu, now.and_then(|now| now.gpu))))?;
-    let on_gpus = Course { busy: gpu_memory.clone(), held: Vec::new() };
-    let gauge = now.and_then(|now| now.gpu_memory).map(|busy| Gauge { busy, held: 0 });
+    let size = now.and_then(|now| now.gpu_memory_held);
+    let on_gpus = Course { busy: gpu_memory.clone(), held: vec![size.map(|size| size as f32)] };
+    let gauge =
+        now.and_then(|now| now.gpu_memory).map(|busy| Gauge { busy, held: size.unwrap_or(0) });
     field("gpu memory", line(MEMORY, &on_gpus, gauge))?;
     if let [first, .., last] = times[..] {
         let part = if measures.partial { ", of only some of its attempts" } else { "" };
@@ -38,5 +40,12 @@ fn line(resource: &str, Course { busy, held }: &Course, now: Option<Gauge>) -> O
     let top = held.iter().flatten().fold(0.0, |top, held| held.max(top));
     let now = now.map(|now| format!("{} now, ", meters::part(resource, now))).unwrap_or_default();
     let (chart, mean) = (meters::chart(busy, top, CHART_WIDTH), meters::part(resource, mean));
-    Some(format!("{chart}  {now}{mean} on average"))
+    // With nothing held, the chart is as tall as its own highest figure, which has to be told.
+    let most = in_amounts(busy.iter().flatten().fold(0.0, |most, busy| busy.max(most)));
+    let scale = if top > 0.0 {
+        String::new()
+    } else {
+        format!("; a full bar is {}", meters::figure(resource, most))
+    };
+    Some(format!("{chart}  {now}{mean} on average{scale}"))
 }

@@ -115,8 +115,14 @@ impl Look {
         look
     }
 
-    /// Takes in what only a running attempt has, and gives its present figures.
-    pub(super) fn complete(&mut self, measure: &AttemptMeasure, demand: Demand) -> Measured {
+    /// Takes in what only a running attempt has, and gives its present figures. `size` is that of
+    /// the memory of its whole GPUs.
+    pub(super) fn complete(
+        &mut self,
+        measure: &AttemptMeasure,
+        demand: Demand,
+        size: Option<u64>,
+    ) -> Measured {
         let memory = measure.memory.min(MOST_BYTES);
         let gpu_memory = measure.gpu_memory.map(|bytes| bytes.min(MOST_BYTES));
         self.tally.peaks.include(Peaks { memory, gpu_memory, ..Peaks::default() });
@@ -127,6 +133,9 @@ impl Look {
             memory: Gauge { busy: memory, held: demand.memory },
             gpu: self.gpu_rate.map(|busy| Gauge { busy, held: demand.gpu }),
             gpu_memory,
+            gpu_memory_held: gpu_memory
+                .and(size)
+                .map(|size| size.min(MOST_BYTES) * demand.gpu.min(WHOLE) / WHOLE),
             gpus_idle_for: gpus_idle_for.map(|idle| idle.min(self.tally.ran_for)),
         }
     }

@@ -64,6 +64,13 @@ impl Present {
         self.reports.get(node).map_or(&[], |report| &report.gpus)
     }
 
+    /// In bytes. `None` for no GPUs, or if the size of one is unknown.
+    pub(super) fn memory_of_gpus(&self, node: &str, gpus: &[u16]) -> Option<u64> {
+        let size = |gpu: &u16| self.of_gpus(node).iter().find(|it| it.gpu == *gpu)?.total_memory;
+        let sizes: Option<Vec<_>> = gpus.iter().map(size).collect();
+        sizes?.into_iter().reduce(u64::saturating_add)
+    }
+
     /// Each attempt whose GPUs are idle, with for how long, and how many thousandths they are.
     pub(in crate::scheduler) fn idle(&self) -> impl Iterator<Item = (AttemptId, Span, u64)> {
         self.idle.iter().filter_map(|id| {

@@ -20,6 +20,7 @@ pub(super) struct Sum {
     memory: Gauges,
     gpu: Gauges,
     gpu_memory: Total,
+    gpu_memory_held: Total,
     /// The GPUs that are held, and those of them whose tasks use none.
     gpus: Total,
     idle_gpus: Total,
@@ -57,6 +58,11 @@ impl Sum {
             memory: self.memory.get()?,
             gpu: self.gpu.get(),
             gpu_memory: self.gpu_memory.get(),
+            // A size that lacks some of the GPUs would make them look fuller than they are.
+            gpu_memory_held: self
+                .gpu_memory_held
+                .get()
+                .filter(|_| self.gpu_memory_held.summands == self.gpu_memory.summands),
             gpus_idle_for: self.idle_times.keys().next().copied().filter(|_| all_are_idle),
         })
     }
@@ -79,6 +85,7 @@ impl Sum {
         self.memory.change(Some(measured.memory), sign);
         self.gpu.change(measured.gpu, sign);
         self.gpu_memory.change(measured.gpu_memory, sign);
+        self.gpu_memory_held.change(measured.gpu_memory_held, sign);
         // A MIG instance is no `gpu`, and shows only by its memory. It may well be working.
         let has_any = *gpus > 0 || measured.gpu_memory.is_some();
         self.gpus.change(has_any.then_some(*gpus), sign);
