@@ -137,6 +137,7 @@ fn a_choice_by_filter_asks_on_a_terminal_and_touches_only_what_the_user_may_chan
     cluster.allot("hold --user guest");
     cluster.crash_and_restart_server();
     cluster.attempt_as(&token, &release).failed(1, "only an admin may release it");
+    assert_has(&cluster.allot(&format!("why {guests}")), "→ an admin held it, so only an admin");
 
     let unfinished = || cluster.json::<Vec<JobSummary>>("jobs").len();
     for (answer, status, left) in [("\r", 1, 4), ("y\r", 0, 1)] {

@@ -122,8 +122,13 @@ impl Scheduler {
         if !why.reasons.is_empty() {
             why.estimated_start = self.engine.estimated_start(self.now, job);
         }
-        // The engine sees a node that is away or unfit only as one without slots.
+        let is_held_by_admin = self.jobs.get(&job).is_some_and(|job| job.record.is_held_by_admin);
         for reason in &mut why.reasons {
+            if reason.code == ReasonCode::Held && is_held_by_admin {
+                reason.remedy =
+                    format!("an admin held it, so only an admin's `allot release {job}` will do");
+            }
+            // The engine sees a node that is away or unfit only as one without slots.
             let is_troubled = |node: &Node| node.is_troubled(self.moment);
             if reason.code == ReasonCode::NoReadySlot && self.nodes.values().any(is_troubled) {
                 reason.remedy += "; `allot nodes` shows which nodes take no work, and why";

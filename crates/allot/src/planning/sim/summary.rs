@@ -43,11 +43,12 @@ pub(super) fn remarks(runs: &[Run]) -> Vec<String> {
         for NeverStarted { jobs, first_job, reason } in &run.summary.never_started {
             let Reason { code, message, remedy } = reason;
             let (jobs, code) = (count(*jobs as u64, "job"), words::name(code));
-            let remark = format!("Never started {jobs} (first {first_job}): {message} [{code}]");
-            remarks.push(about(runs, run, remark));
+            let mut remark =
+                format!("Never started {jobs} (first {first_job}): {message} [{code}]");
             if !remedy.is_empty() {
-                remarks.push(about(runs, run, format_args!("  → {remedy}")));
+                remark = format!("{remark} → {remedy}");
             }
+            remarks.push(about(runs, run, remark));
         }
         for rejected in run.summary.rejected.iter().take(MAX_REJECTIONS_SHOWN) {
             let (jobs, first) = (count(rejected.jobs as u64, "job"), &rejected.first_job);
