@@ -254,7 +254,9 @@ async fn gpu_hours_that_an_absent_agent_did_not_see_are_not_counted_as_measured(
     let mut agent = Agent::join(&cluster, node("n1", &[])).await;
     let id = cluster.submit(gpu_tasks(1)).await;
     let attempt = agent.started().await.attempt;
-    eventually(async || cluster.list::<QueueUsage>("/usage").await.pop()).await;
+    // Hours are rounded, so there must be enough of them to take a part of.
+    let is_enough = |usage: &QueueUsage| usage.gpu_hours > 1e-4;
+    eventually(async || cluster.list("/usage").await.pop().filter(is_enough)).await;
     let mut end = last_look(look(attempt, [40, 10, 10], GIB));
     end.usage.gpus_seen_for = Some(Span::from_seconds(10));
     agent.end(end).await;
