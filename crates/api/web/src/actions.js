@@ -2,6 +2,7 @@
 
 import { isRefused, post, Refusal, trouble } from "./api.js";
 import { h, printable, redraw, reload } from "./dom.js";
+import { prose } from "./parts.js";
 import { address } from "./place.js";
 import * as sessions from "./session.js";
 import { count } from "./words.js";
@@ -59,8 +60,13 @@ const ACTIONS = [
  * @type {{job: number, action: Action, error?: unknown} | undefined}
  */
 let last;
+/**
+ * The job as it was last drawn, and as it was drawn when an action ended.
+ * @type {{shown?: Job, outdated?: Job | undefined}}
+ */
+let seen = {};
 sessions.onChange(() => {
-  last = undefined;
+  [last, seen] = [undefined, {}];
 });
 
 /** As the server chooses them. @param {Job} job */
@@ -74,14 +80,18 @@ function tasksToRetry(job) {
 
 /** @param {Job} job */
 export function buttons(job) {
-  const isBusy = last?.job === job.id && !last.error;
+  seen.shown = job;
+  // A click may come before the next drawing, so this is asked again then.
+  const isBusy = () => job === seen.outdated || (last?.job === job.id && !last.error);
   const button = (/** @type {Action} */ action) =>
     h(
       action.change === "cancel" ? "button.danger" : "button",
       {
         key: action.change,
-        "aria-disabled": isBusy && "true",
-        onclick: () => isBusy || act(job, action),
+        "aria-disabled": isBusy() && "true",
+        // The second click of a double one would repeat the action, or hit the button that undoes it.
+        onclick: (/** @type {MouseEvent} */ { detail }) =>
+          detail > 1 || isBusy() || act(job, action),
       },
       action.label,
     );
@@ -102,7 +112,7 @@ async function act(job, action) {
     /** @type {Schemas["Changed"]} */
     const { jobs, refused } = await post("/jobs/change", { change: action.change, jobs: [job.id] });
     if (refused[0]) throw new Refusal(refused[0].error);
-    if (last === own) last = undefined;
+    if (last === own) [last, seen.outdated] = [undefined, seen.shown];
     const made = jobs.find(({ id }) => id !== job.id);
     if (made && location.hash === from) location.hash = address(`/jobs/${made.id}`);
   } catch (error) {
@@ -121,7 +131,7 @@ export function outcome(job) {
   }
   const others = h("a", { href: address("/jobs", { search: job.name }) }, "Look for the new job");
   const text = isRefused(error)
-    ? `It was not ${action.done}: ${trouble(error)}.`
+    ? prose(`It was not ${action.done}: ${trouble(error)}.`)
     : [
         `It may not have been ${action.done}: ${trouble(error)}. `,
         action.hasWorked ? "If it was, this notice will go." : [others, " before you try again."],

@@ -62,11 +62,11 @@ export function chart(times, lines, resource, ceiling, blank) {
 /**
  * A small chart of what was used, under a line for what was held. Nothing is drawn for a null.
  * @param {number[]} times
- * @param {{busy: (number | null)[], held?: (number | null)[]}} course
+ * @param {{busy: (number | null)[], held?: (number | null)[], ceiling?: number}} course
  * @param {string} resource `memory` if the figures are bytes.
  * @param {boolean} isLive The work still runs.
  */
-export function courseChart(times, { busy, held = [] }, resource, isLive) {
+export function courseChart(times, { busy, held = [], ceiling = 0 }, resource, isLive) {
   const most = (/** @type {(number | null)[]} */ figures) =>
     Math.max(0, ...figures.map((figure) => figure ?? 0));
   const [used, kept] = [{ "data-state": "running" }, { "data-state": "limit" }];
@@ -77,7 +77,7 @@ export function courseChart(times, { busy, held = [] }, resource, isLive) {
     times,
     resource,
     peak: Math.max(most(busy), most(held)),
-    ceiling: most(held),
+    ceiling: Math.max(ceiling, most(held)),
     isLive,
     isSmall: true,
     note: runs.length === 0 && "Not measured",
@@ -85,9 +85,10 @@ export function courseChart(times, { busy, held = [] }, resource, isLive) {
       runs.map((run) => area(edge(run, busy), edge(run, []), used)),
       knownRuns(held).map((run) => h("polyline", { points: edge(run, held).join(" "), ...kept })),
     ],
-    legend: (index) => [
-      entry(used, "Used", text(busy[index])),
-      held.length > 0 && entry(kept, "Held", text(held[index])),
+    // A step's mean would seem to contradict the figure above the chart, so it has to be asked for.
+    legend: (index, isPointed) => [
+      entry(used, "Used", isPointed ? text(busy[index]) : ""),
+      held.length > 0 && entry(kept, "Held", isPointed ? text(held[index]) : ""),
     ],
   });
 }

@@ -4,7 +4,7 @@ import { buttons, isLive, outcome } from "./actions.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { output } from "./output.js";
-import { badge, card, facts, heading, jobLink, legend, name, progress, when } from "./parts.js";
+import { badge, card, facts, heading, jobLink, legend, meter, name, when } from "./parts.js";
 import { address } from "./place.js";
 import { timeline } from "./timeline.js";
 import { use } from "./use.js";
@@ -39,7 +39,7 @@ export async function job({ path, query: { page, task, failed } }, signal, ident
       card("Status", null, status(job)),
       card("Request", null, request(job)),
     ),
-    measures && use(measures, measured, task),
+    measures && use(job, measures, measured, task),
     (job.started || task) && timeline(job, attempts, place),
     job.started && drawOutput?.(),
   ];
@@ -48,19 +48,12 @@ export async function job({ path, query: { page, task, failed } }, signal, ident
 
 /** @param {Job} job */
 function status(job) {
-  const { succeeded, failed, running, waiting } = job.counts;
-  const counts = Object.entries({ succeeded, failed, running, waiting }).filter(
-    ([, count]) => count > 0,
-  );
   const to = (/** @type {"queue" | "user"} */ key) =>
     h("a", { href: address("/jobs", { [key]: job[key] }) }, job[key]);
   const unenforced = new Set(job.attempts.flatMap((attempt) => attempt.unenforced ?? []));
   const tasks = `${words.number(job.tasks)}${job.spec.gang ? ", as a gang" : ""}`;
-  const tally = legend(
-    Object.fromEntries(counts.map(([state, count]) => [state, `${words.number(count)} ${state}`])),
-  );
   return facts([
-    ["Tasks", [tasks, progress(job), tally]],
+    ["Tasks", [tasks, tally(job)]],
     ["Held", isLive(job) && (job.held ? "All of it" : job.held_tasks && `Tasks ${job.held_tasks}`)],
     ["Retry of", job.retry_of && jobLink(job.retry_of)],
     ["Queue", to("queue")],
@@ -85,6 +78,20 @@ function status(job) {
     ["Exit status", !isLive(job) && job.exit_status],
     ["Limits not enforced", [...unenforced].join(", ")],
   ]);
+}
+
+/** A bar of all its tasks, and what its colours mean. @param {Job} job */
+function tally({ tasks, spec, started, counts: { succeeded, failed, running, waiting } }) {
+  const cancelled = tasks - succeeded - failed - running - waiting;
+  const parts = { succeeded, failed, running, cancelled, waiting };
+  const cut = started ? (spec.gang ? "stopped" : "stopped or never started") : "never started";
+  const entries = Object.entries(parts)
+    .filter(([, count]) => count > 0)
+    .map(([state, count]) => [
+      state,
+      `${words.number(count)} ${state === "cancelled" ? cut : state}`,
+    ]);
+  return [meter(tasks, parts), legend(Object.fromEntries(entries))];
 }
 
 /** Leaves out what is as the default, and the variables, which may be secret. @param {Job} job */

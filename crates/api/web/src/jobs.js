@@ -2,7 +2,7 @@
 
 import { get, now } from "./api.js";
 import { h } from "./dom.js";
-import { heldMeter, MEASURED, useOf } from "./measured.js";
+import { heldMeter, MEASURED, measuredTasks, useOf } from "./measured.js";
 import {
   badge,
   empty,
@@ -10,10 +10,11 @@ import {
   heading,
   jobLink,
   menu,
+  meter,
   name,
   nothing,
   pager,
-  progress,
+  prose,
   scope,
   table,
   when,
@@ -119,19 +120,24 @@ export function listing(jobs, filters) {
       (idle
         ? `GPUs idle for ${words.span(words.secondsOf(idle))}`
         : reason && words.spaced(reason));
-    return text && h("small", { title: text }, text);
+    return text && h("small", { title: text }, prose(text));
   };
-  const done = (/** @type {JobSummary} */ job) =>
-    h("small", {}, `${words.number(job.counts.succeeded)} / ${words.number(job.tasks)}`);
+  const done = (/** @type {JobSummary} */ { tasks, counts: { succeeded, failed } }) =>
+    h(
+      "span.done",
+      {},
+      meter(tasks, { succeeded, failed }),
+      h("small", {}, `${words.number(succeeded)} / ${words.number(tasks)}`),
+    );
   /** @type {(Column<JobSummary> | false)[]} */
   const columns = [
     ["ID", "figure faint", (job) => job.id],
     ["Name", "name", (job) => jobLink(job.id, name(job.name))],
     ["State", "state", (job) => [badge(job.state), note(job)]],
-    ["Tasks done", "wide", (job) => h("span.done", {}, progress(job), done(job))],
-    jobs.some(({ measured }) => measured) && ["Used of what it holds", "wide", uses],
+    ["Tasks done", "wide", done],
+    jobs.some(({ measured }) => measured) && ["Used of what it holds", "usage", uses],
     ["Queue", "owner wide", only("queue")],
-    ["User", "owner wide", only("user")],
+    ["User", "owner who", only("user")],
     ["Submitted", "figure widest", (job) => when(job.submitted)],
     [
       "Run time",
@@ -139,15 +145,17 @@ export function listing(jobs, filters) {
       ({ started, ended }) => (started ? words.span((ended ?? now()) - started) : nothing()),
     ],
   ];
-  return table(
-    columns.filter((column) => column !== false),
-    jobs,
-    (job) => job.id,
+  const shown = columns.filter((column) => column !== false);
+  return h(
+    "div.listing",
+    {},
+    table(shown, jobs, (job) => job.id),
   );
 }
 
 /** @param {JobSummary} job */
-function uses({ measured }) {
+function uses(job) {
+  const { measured } = job;
   const gauge = (/** @type {string} */ resource) => {
     const use = useOf(measured, resource);
     if (!use?.held) return h("span");
@@ -156,5 +164,6 @@ function uses({ measured }) {
     const text = h("small", {}, `${label} ${words.share(use.busy / use.held)}`);
     return h("span", { title }, text, heldMeter(use.held, use.held, use));
   };
-  return measured && h("span.uses", {}, MEASURED.map(gauge));
+  const part = measuredTasks(job);
+  return measured && h("span.uses", {}, MEASURED.map(gauge), part && h("small", {}, part));
 }

@@ -7,7 +7,7 @@ import { jobs } from "./jobs.js";
 import { node } from "./node.js";
 import { nodes } from "./nodes.js";
 import { overview } from "./overview.js";
-import { empty, heading } from "./parts.js";
+import { empty, heading, prose } from "./parts.js";
 import { address, adjust, here } from "./place.js";
 import { queues } from "./queues.js";
 import { arrive } from "./scroll.js";
@@ -44,7 +44,7 @@ function nothingHere(message) {
   const advice = h("a", { href: address("/") }, "Go to the overview");
   return {
     title: "Not found",
-    draw: () => [heading("Not found"), empty(sentence(message), advice)],
+    draw: () => [heading("Not found"), empty(prose(sentence(message)), advice)],
   };
 }
 

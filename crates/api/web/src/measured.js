@@ -1,6 +1,7 @@
 // What tasks are measured to use, beside what they hold.
 
 import { meter } from "./parts.js";
+import * as words from "./words.js";
 
 /**
  * In CPUs, GPUs or bytes. `held` is of the measured tasks alone, so it may be less than all hold.
@@ -11,7 +12,11 @@ import { meter } from "./parts.js";
 export const MEASURED = ["cpu", "memory", "gpu"];
 
 /** Explains the colours of `heldMeter`. */
-export const HELD_LEGEND = { running: "Held", unused: "Held but not used" };
+export const HELD_LEGEND = {
+  running: "Used",
+  unused: "Held but not used",
+  unmeasured: "Held, not measured",
+};
 
 /**
  * Absent if that resource was not measured.
@@ -44,12 +49,39 @@ export function unusedOf(use) {
 }
 
 /**
- * A bar of what is held. Only the part that was seen to be unused is pale.
+ * Overlooks the few tasks of a large cluster that are too young to have been measured.
+ * @param {number} held
+ * @param {Use | undefined} use
+ */
+function isPartial(held, use) {
+  return (use?.held ?? 0) < 0.99 * held;
+}
+
+/**
+ * `of 2 measured`, if the use is of less than all that is held.
+ * @param {string} resource
+ * @param {number} held
+ * @param {Use | undefined} use
+ */
+export function measuredPart(resource, held, use) {
+  return use && isPartial(held, use) && `of ${words.amount(resource, use.held)} measured`;
+}
+
+/** `2 of 13 tasks measured`, if some that run are not. @param {JobSummary} job */
+export function measuredTasks({ measured, counts: { running } }) {
+  if (!measured || measured.tasks >= running) return undefined;
+  return `${words.number(measured.tasks)} of ${words.count(running, "task")} measured`;
+}
+
+/**
+ * A bar of what is held, in the parts of `HELD_LEGEND`.
  * @param {number} whole
  * @param {number} held
  * @param {Use | undefined} use
  */
 export function heldMeter(whole, held, use) {
-  const unused = Math.min(held, unusedOf(use));
-  return meter(whole, { running: held - unused, unused });
+  const measured = Math.min(held, use?.held ?? 0);
+  const unused = Math.min(measured, unusedOf(use));
+  const unmeasured = isPartial(held, use) ? held - measured : 0;
+  return meter(whole, { running: held - unmeasured - unused, unused, unmeasured });
 }

@@ -1,8 +1,8 @@
 // What a node's card and its page both show.
 
 import { h } from "./dom.js";
-import { heldMeter, useOf } from "./measured.js";
-import { badge, jobLink, meter, when } from "./parts.js";
+import { heldMeter, measuredPart, useOf } from "./measured.js";
+import { badge, jobLink, meter, prose, when } from "./parts.js";
 import { marksOf } from "./search.js";
 import { windowNote } from "./windows.js";
 import * as words from "./words.js";
@@ -35,7 +35,7 @@ export function gauges(node) {
       "div.gauge",
       {},
       h("span", {}, name),
-      h("span", {}, used),
+      h("span.used", {}, used),
       h("span.figure", {}, figures),
       bar,
     );
@@ -46,11 +46,14 @@ export function gauges(node) {
     ];
     const use = useOf(node.measured, resource);
     const isByDevice = resource === "gpu" && gpus.length > 0 && gpus.length <= MOST_GPUS_DRAWN;
+    const part = measuredPart(resource, held, use);
+    // Without its unit where that is the whole's, so that the line fits a card.
+    const busy = use && words.fraction(resource, use.busy, whole).split(" / ")[0];
     return line(
       words.resourceName(resource),
       isByDevice ? h("span.devices", {}, gpus.map(device)) : heldMeter(whole, held, use),
       [words.fraction(resource, held, whole), h("span.faint", {}, " held")],
-      use && `${words.amount(resource, use.busy)} used,`,
+      use && `${busy} used${part ? ` ${part}` : ""},`,
     );
   };
   return h(
@@ -58,10 +61,12 @@ export function gauges(node) {
     {},
     words.offered(node.resources).map(gauge),
     slots
-      ? line("Slots", meter(slots, { running, unready: slots - ready }), [
-          `${running} / ${ready}`,
-          h("span.faint", {}, " busy"),
-        ])
+      ? line(
+          "Slots",
+          meter(slots, { running, unready: slots - Math.max(ready, running) }),
+          [`${running} / ${slots}`, h("span.faint", {}, " busy")],
+          ready < slots ? `${ready} ready,` : undefined,
+        )
       : line("Tasks", null, words.number(running)),
   );
 }
@@ -101,10 +106,10 @@ export function remarks(node, windows) {
     node.claimed_for.map((job) => hold("claimed", job)),
     windows.map(windowNote),
     node.drain && drainNote(node.drain),
-    node.problems.map((problem) => h("p.refusal", {}, words.sentence(problem))),
+    node.problems.map((problem) => h("p.refusal", {}, prose(words.sentence(problem)))),
     node.other_schedulers && otherUse(node.other_schedulers),
     node.unenforced && h("p.faint", {}, `Limits not enforced: ${node.unenforced.join(", ")}`),
-    node.notes?.map((note) => h("p.faint", {}, words.sentence(note))),
+    node.notes?.map((note) => h("p.faint", {}, prose(words.sentence(note)))),
   ];
 }
 

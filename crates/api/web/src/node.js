@@ -40,11 +40,11 @@ export async function node({ path }, signal) {
         {},
         h("h2", {}, "Resources"),
         gauges(own),
-        own.measured && legend(HELD_LEGEND),
+        legend(HELD_LEGEND),
         remarks(own, kept),
         chips(own),
       ),
-      own.gpus && card("GPUs", null, devices(own.gpus, jobs.items)),
+      own.gpus && card("GPUs", null, h("div.gpus", {}, devices(own.gpus, jobs.items))),
     ),
     card(
       "Jobs",

@@ -92,7 +92,7 @@ export async function nodes(_, signal) {
         { key: "cards" },
         shown.map((node) => nodeCard(node, windowsOf(node))),
       ),
-      shown.some(({ measured }) => measured) && legend(HELD_LEGEND),
+      shown.length > 0 && legend(HELD_LEGEND),
       pages,
     ];
   };

@@ -2,7 +2,7 @@
 
 import { pause, Refusal, stream } from "./api.js";
 import { h, redraw } from "./dom.js";
-import { card } from "./parts.js";
+import { card, prose } from "./parts.js";
 import * as sessions from "./session.js";
 import { halves, MOST_LINES, Transcript } from "./transcript.js";
 import { count, number, sentence } from "./words.js";
@@ -78,7 +78,7 @@ class Output {
 
   draw() {
     const title = this.task ? `Output of task ${this.task}` : "Output";
-    if (this.refusal) return card(title, null, h("p.faint", {}, sentence(this.refusal)));
+    if (this.refusal) return card(title, null, h("p.faint", {}, prose(sentence(this.refusal))));
     const rows = this.rows();
     const nothing = h("div.gap", {}, this.isOver ? "It printed nothing." : "Nothing yet.");
     const limits = [

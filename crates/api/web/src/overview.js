@@ -4,13 +4,14 @@ import { get, list } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { MEASURED } from "./measured.js";
-import { card, choice, heading, noNodes, partitionMenu, scope } from "./parts.js";
+import { card, choice, heading, noNodes, partitionMenu, prose, scope } from "./parts.js";
 import { address, adjust, nodeAddress, refine } from "./place.js";
 import { tiles, total } from "./tiles.js";
 import { unusedCard } from "./unused.js";
 import { windowsCard } from "./windows.js";
 import * as words from "./words.js";
 
+const MOST_NODES_READ = 1000;
 /** @type {[string, string][]} */
 const SPANS = [
   ["10m", "10 min"],
@@ -39,6 +40,11 @@ export async function overview({ query: { partition = "", queue, span = "1h" } }
     list("/queues/measures", signal),
     list("/windows", signal),
   ]);
+  // The overview counts a node as up also if it is not connected, or has another problem.
+  /** @type {Page<Machine>} */
+  const nodes = attention.some(({ code }) => code === "node_problem")
+    ? await get("/nodes", { limit: MOST_NODES_READ }, signal)
+    : { items: [] };
   const chosen = partitions.filter(({ name }) => !partition || name === partition);
   const resources = MEASURED.filter((resource) => total(chosen, "capacity", resource) > 0);
   const holders = measures.filter(
@@ -68,7 +74,7 @@ export async function overview({ query: { partition = "", queue, span = "1h" } }
         partitionMenu(names, partition, (partition) => refine({ partition })),
         choice("Period", SPANS, span, (span) => refine({ span })),
       ),
-      tiles(chosen, resources, partition),
+      tiles(chosen, resources, partition, nodes),
       h(
         "div.pair",
         { key: "findings" },
@@ -106,5 +112,5 @@ function concern({ code, message, node, queue, job }) {
   if (queue) href = address("/jobs", { queue, state: "pending" });
   if (job) href = address(`/jobs/${job}`);
   const state = code === "node_down" || code === "no_nodes" ? "down" : "pending";
-  return h("li", { "data-state": state }, h("a", { href }, words.sentence(message)));
+  return h("li", { "data-state": state }, h("a", { href }, prose(words.sentence(message))));
 }

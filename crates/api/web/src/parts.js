@@ -30,7 +30,7 @@ export function card(title, aside, ...content) {
 
 /**
  * What a view says in place of an empty list.
- * @param {string} title
+ * @param {Content} title
  * @param {Content} advice
  * @param {string} [command]
  */
@@ -75,16 +75,18 @@ export function meter(whole, parts) {
   return h("span.meter", { "aria-hidden": "true" }, Object.entries(parts).map(part));
 }
 
-/** @param {JobSummary} job */
-export function progress({ tasks, counts: { succeeded, failed, running } }) {
-  return meter(tasks, { succeeded, failed, running });
-}
-
 /** @param {Record<string, string>} entries Texts by the state whose colour they explain. */
 export function legend(entries) {
   const entry = (/** @type {[string, string]} */ [state, text]) =>
     h("li", {}, h("i.swatch", { "data-state": state }), text);
   return h("ul.legend", {}, Object.entries(entries).map(entry));
+}
+
+/** A message of the server's, which puts names and commands in backticks. @param {string} text */
+export function prose(text) {
+  return text
+    .split(/`([^`]+)`/)
+    .map((piece, index) => (index % 2 === 1 ? h("code.quoted", {}, piece) : piece));
 }
 
 /**

@@ -13,7 +13,7 @@ import { amount, clock, dated, isToday } from "./words.js";
  * @property {number} ceiling The top of the scale, if no figure is above it. It may be zero.
  * @property {boolean} isLive The last of the times is now.
  * @property {(edge: Edge) => Content} shapes
- * @property {(index: number) => Content} legend Its entries, with the figures of one moment.
+ * @property {(index: number, isPointed: boolean) => Content} legend Its entries, for one moment.
  * @property {string | false} [note] Is written across the plot.
  * @property {boolean} [isSmall]
  */
@@ -43,8 +43,9 @@ function point(time) {
 /** @param {Plot} plot */
 export function plot({ times, resource, peak, ceiling, isLive, shapes, legend, note, isSmall }) {
   const end = times.at(-1) ?? 0;
-  const start = Math.min(times[0] ?? 0, end - (isLive || times.length < 2 ? SHORTEST_SPAN : 0));
-  const x = (/** @type {number} */ index) => ((times[index] ?? end) - start) / (end - start);
+  const start = Math.min(times[0] ?? 0, end - (isSmall ? 0 : SHORTEST_SPAN));
+  const x = (/** @type {number} */ index) =>
+    end > start ? ((times[index] ?? end) - start) / (end - start) : 0.5;
   const top = peak <= ceiling * 1.001 && ceiling > 0 ? ceiling : roundUp(peak, resource);
   /** @type {Edge} */
   const edge = (run, figures) =>
@@ -86,7 +87,7 @@ export function plot({ times, resource, peak, ceiling, isLive, shapes, legend, n
       {},
       labels([...marks.map((time) => label(time, style)), isLive ? "now" : label(end, style)]),
     ),
-    h("ul.legend", {}, legend(index)),
+    h("ul.legend", {}, legend(index, pointed !== undefined)),
   );
 }
 

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { parentOf } from "./lending.js";
+import { measuredPart } from "./measured.js";
 import { badge, nothing, percent, table } from "./parts.js";
 import { address } from "./place.js";
 import { budget } from "./shares.js";
@@ -19,13 +20,21 @@ const PARTNERS_NAMED = 4;
 /**
  * @param {Row[]} rows
  * @param {Row[]} shown
- * @param {{resource: string, capacity: number, loans: Map<string, Loans>, isFlat: boolean}} setting
- *   If it is flat, parents may be missing, so each row spells out its path.
+ * @param {object} setting
+ * @param {string} setting.resource
+ * @param {number} setting.capacity
+ * @param {Map<string, Loans>} setting.loans
+ * @param {boolean} setting.hasRoom If not, the server leaves out a max that is in percent.
+ * @param {boolean} setting.isFlat Parents may be missing, so each row spells out its path.
  */
-export function tree(rows, shown, { resource, capacity, loans, isFlat }) {
+export function tree(rows, shown, { resource, capacity, loans, hasRoom, isFlat }) {
   const parents = new Set(rows.map(({ name }) => parentOf(name)));
   const amount = (/** @type {number | undefined} */ figure) =>
     figure === undefined ? nothing() : words.amount(resource, figure);
+  const busy = (/** @type {Row} */ { used, use }) => {
+    const part = measuredPart(resource, used, use);
+    return [amount(use?.busy), part && h("small.part", {}, part)];
+  };
   /** @type {(Column<Row> | false)[]} */
   const columns = [
     ["Queue", "lead", ({ queue }) => title(queue, parents.has(queue.name), isFlat)],
@@ -35,11 +44,15 @@ export function tree(rows, shown, { resource, capacity, loans, isFlat }) {
       (own) => [bar(own, capacity), deal(own.name, loans.get(own.name), resource)],
     ],
     ["Held", "figure", ({ used }) => amount(used)],
-    rows.some(({ use }) => use) && ["Used", "figure", ({ use }) => amount(use?.busy)],
-    ["Guaranteed", "figure", ({ guaranteed }) => amount(guaranteed || undefined)],
-    ["Max", "figure", ({ max }) => amount(max)],
+    rows.some(({ use }) => use) && ["Used", "figure", busy],
+    [
+      "Guaranteed",
+      "figure",
+      ({ guaranteed }) => (hasRoom && !guaranteed ? nothing() : amount(guaranteed)),
+    ],
+    ["Max", "figure", ({ max }) => (hasRoom || max !== undefined ? amount(max) : "0 or none")],
     ["Weight", "figure", ({ queue }) => queue.weight],
-    ["Recent use", "figure", ({ queue }) => words.share(queue.recent_use ?? 0)],
+    ["Held lately", "figure", ({ queue }) => words.share(queue.recent_use ?? 0)],
     ["Running", "figure", ({ queue }) => tasks(queue, queue.running_tasks, "running")],
     // A job with tasks that wait may be running.
     ["Waiting", "figure", ({ queue }) => tasks(queue, queue.waiting_tasks, "active")],

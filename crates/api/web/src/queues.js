@@ -45,10 +45,12 @@ export async function queues(_, signal) {
     const { shown, pages } = pageOf(found, PAGE, place);
     const people = users.filter(({ queue, user }) => matches(queue, user));
     const sharing = usersCard(people, holders, partition, resource);
+    const room = roomOf(status, all, resource);
     const setting = {
       resource,
       capacity: words.amountOf(status?.capacity, resource),
-      loans: loans(rows, roomOf(status, all, resource)),
+      loans: loans(rows, room),
+      hasRoom: room.up > 0,
       isFlat: found.length < rows.length,
     };
     return [
@@ -68,8 +70,12 @@ export async function queues(_, signal) {
           adjust({ resource, partition: names.length > 1 && partition }),
         ),
       ),
-      resources.length === 0 &&
-        h("p.faint", {}, "No node is up here, so quotas in percent amount to nothing yet."),
+      !setting.hasRoom &&
+        h(
+          "p.faint",
+          {},
+          `No node that takes work here offers any ${words.resourceName(resource)}, so quotas in percent amount to 0.`,
+        ),
       shown.length > 0
         ? h("div.card.flush.queues.stacked", {}, tree(rows, shown, setting))
         : !sharing && empty("No queue matches", "Try another search or partition."),

@@ -50,7 +50,6 @@ export function usersCard(users, holders, partition, resource) {
   const rows = all
     .sort((left, right) => (right.recent ?? 0) - (left.recent ?? 0))
     .slice(0, MOST_USERS);
-  const most = rows[0]?.recent ?? 0;
   const used = (/** @type {import("./measured.js").Use | undefined} */ use) =>
     use
       ? `${words.amount(resource, use.busy)} of ${words.quantity(resource, use.held)}`
@@ -63,14 +62,14 @@ export function usersCard(users, holders, partition, resource) {
       ({ href, user, queue }) => [h("a", { href }, user), h("small", {}, ` in ${queue}`)],
     ],
     rows.some(({ recent }) => recent !== undefined) && [
-      "Recent use",
+      "Held lately",
       "recent",
       ({ recent }) =>
         recent === undefined
           ? nothing()
-          : h("span.done", {}, meter(most, { running: recent }), words.share(recent)),
+          : h("span.done", {}, meter(1, { running: recent }), words.share(recent)),
     ],
-    rows.some(({ use }) => use) && ["Used of what is held", "using", ({ use }) => used(use)],
+    rows.some(({ use }) => use) && ["Used of what is measured", "using", ({ use }) => used(use)],
     rows.some((row) => row.budget) && ["Budget left", "budget", (row) => budget(row.budget)],
   ];
   const rest = all.length - rows.length;

@@ -2,6 +2,7 @@
 
 import { signIn, signInWithToken, trouble } from "./api.js";
 import { h, redraw, reload } from "./dom.js";
+import { prose } from "./parts.js";
 import * as sessions from "./session.js";
 import { sentence } from "./words.js";
 
@@ -88,7 +89,7 @@ export function signInForm() {
     h(
       "form.card",
       { onsubmit: submit },
-      h("p.refusal", { role: "alert" }, sentence(refusal.replace(/; make one with .*/, ""))),
+      h("p.refusal", { role: "alert" }, prose(sentence(refusal.replace(/; make one with .*/, "")))),
       advice(),
       h("label", { for: "token" }, isAboutToken() ? "Then paste it here:" : "Or paste a token:"),
       h(

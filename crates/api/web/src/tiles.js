@@ -1,7 +1,8 @@
 // The overview's figures of now: tasks, nodes and each resource.
 
 import { h } from "./dom.js";
-import { heldMeter, sumOf, useOf } from "./measured.js";
+import { heldMeter, measuredPart, sumOf, useOf } from "./measured.js";
+import { statesOf } from "./node-parts.js";
 import { meter } from "./parts.js";
 import { address } from "./place.js";
 import * as words from "./words.js";
@@ -19,14 +20,24 @@ export function total(partitions, which, resource) {
  * @param {Partition[]} partitions
  * @param {string[]} resources
  * @param {string} partition The one that was chosen, if any. Each tile leads to the same.
+ * @param {Page<Machine>} nodes The first of them, where any has a problem.
  */
-export function tiles(partitions, resources, partition) {
+export function tiles(partitions, resources, partition, nodes) {
   const sum = (/** @type {keyof Partition & (`nodes_${string}` | `${string}_tasks`)} */ key) =>
     partitions.reduce((sum, own) => sum + own[key], 0);
-  const [up, draining, down] = [sum("nodes_up"), sum("nodes_draining"), sum("nodes_down")];
+  const [draining, down] = [sum("nodes_draining"), sum("nodes_down")];
+  const states = nodes.items
+    .filter((node) => node.state === "up" && (!partition || node.partition === partition))
+    .flatMap(statesOf);
+  const counted = (/** @type {string} */ state) => states.filter((own) => own === state).length;
+  const [disconnected, troubled] = [counted("disconnected"), counted("troubled")];
+  const up = Math.max(0, sum("nodes_up") - disconnected - troubled);
   const [running, pending] = [sum("running_tasks"), sum("waiting_tasks")];
-  const unwell = Object.entries({ down, draining }).filter(([, count]) => count > 0);
-  const notes = unwell.map(([state, count]) => `${words.number(count)} ${state}`).join(", ");
+  const unwell = { troubled, disconnected, draining, down };
+  const notes = Object.entries(unwell)
+    .filter(([, count]) => count > 0)
+    .map(([state, count]) => `${words.number(count)} ${state}`);
+  if (nodes.next) notes.push("not all problems are counted");
   return h(
     "div.tiles",
     { key: "tiles" },
@@ -41,8 +52,8 @@ export function tiles(partitions, resources, partition) {
       address("/nodes", { partition }),
       "Nodes",
       [figure(words.number(up), "up")],
-      meter(up + draining + down, { up, draining, down }),
-      notes || "None is down",
+      meter(sum("nodes_up") + draining + down, { up, ...unwell }),
+      words.sentence(notes.join(", ")) || "None is down",
     ),
     resources.map((resource) => load(partitions, resource, partition)),
   );
@@ -65,12 +76,14 @@ function load(partitions, resource, partition) {
   );
   const amount = (/** @type {number} */ own) => words.amount(resource, own);
   const more = others > 0 ? `; other schedulers take ${amount(others)} more` : "";
+  const part = measuredPart(resource, held, use);
+  const used = use && (part ? amount(use.busy) : words.share(use.busy / whole));
   return tile(
     address("/queues", { partition, resource }),
     words.resourceName(resource),
     [
       figure(words.share(held / whole), "held"),
-      use && h("span", {}, h("b", {}, words.share(use.busy / whole)), " used"),
+      used && h("span", {}, h("b", {}, used), " used", part && ` ${part}`),
     ],
     heldMeter(whole, held, use),
     `${amount(held)} of ${amount(whole)}${more}`,

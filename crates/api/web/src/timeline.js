@@ -3,7 +3,7 @@
 import { now } from "./api.js";
 import { h } from "./dom.js";
 import { useOf } from "./measured.js";
-import { badge, card, jobLink, name, nothing, pager, percent, table } from "./parts.js";
+import { badge, card, jobLink, name, nothing, pager, percent, prose, table } from "./parts.js";
 import { nodeAddress, varied } from "./place.js";
 import { idleness } from "./use.js";
 import * as words from "./words.js";
@@ -153,5 +153,5 @@ function detail(attempt) {
   const trial = isTrial && (ended ? "ran on trial" : "on trial");
   const idle = idleness(attempt.measured);
   const text = [ending(attempt), trial, idle && `GPUs idle for ${idle}`].filter(Boolean).join("; ");
-  return text && h("small", {}, words.sentence(text));
+  return text && h("small", {}, prose(words.sentence(text)));
 }

@@ -3,7 +3,7 @@
 import { isLive } from "./actions.js";
 import { now } from "./api.js";
 import { h } from "./dom.js";
-import { card, when } from "./parts.js";
+import { card, prose, when } from "./parts.js";
 import { address } from "./place.js";
 import { ending, evictedBy } from "./timeline.js";
 import * as words from "./words.js";
@@ -32,7 +32,7 @@ export function verdicts(job, explanation, failed) {
 
 /** @param {string} message */
 function said(message) {
-  return h("p", {}, words.sentence(message));
+  return h("p", {}, prose(words.sentence(message)));
 }
 
 /**
@@ -48,7 +48,7 @@ function failures(job, failed) {
       {},
       to({ task: own.task }, `Task ${own.task}`),
       own.attempt > 1 && `, try ${own.attempt},`,
-      ` on ${own.node}: ${ending(own) ?? words.spaced(own.state)}`,
+      prose(` on ${own.node}: ${ending(own) ?? words.spaced(own.state)}`),
     );
   const { failed: count } = job.counts;
   const title =
@@ -73,11 +73,10 @@ function waits({ state, reasons, funnel, latest_start: latest, estimated_start: 
   const reason = (/** @type {Schemas["Reason"]} */ { code, message, remedy }) =>
     h(
       "li",
-      {},
-      words.sentence(message),
-      " ",
-      h("code", {}, code),
-      remedy && h("small", {}, words.sentence(remedy)),
+      { "data-code": code },
+      // The server's words for it are those of a job file.
+      code === "not_before" ? "It waits for its start time" : prose(words.sentence(message)),
+      remedy && h("small", {}, prose(words.sentence(remedy))),
     );
   const start = latest ?? estimate;
   const promise = latest ? "It starts within" : "It may start in about";
@@ -90,7 +89,7 @@ function waits({ state, reasons, funnel, latest_start: latest, estimated_start: 
         `${promise} ${words.span(start - now())}`,
       ),
     h("ul.reasons", {}, reasons.map(reason)),
-    funnel && h("p.faint", {}, words.sentence(funnel)),
+    funnel && h("p.faint", {}, prose(words.sentence(funnel))),
   );
 }
 

@@ -30,12 +30,12 @@ async function nodeFor(name, resources) {
     report,
     submit: (job, token) =>
       cluster.submit({ command: ["work"], only_nodes: [name], ...job }, token),
-    end: (job, task, exit, interruption) => {
+    end: (job, task, exit, more) => {
       const [attempt, usage] = [
         { job, task, attempt: 1 },
         { cpu_time: 1, peak_memory: 1 },
       ];
-      report({ ended: { attempt, time: Date.now() / 1000, exit, interruption, usage } });
+      report({ ended: { attempt, time: Date.now() / 1000, exit, usage, ...more } });
     },
   };
 }
@@ -68,13 +68,17 @@ test("one failure among 200 running tasks is named, is one click away, and can b
   // The stand-in is an agent of the first release, which knows of no tail and no times.
   await sees(page.getByRole("log"), "epoch 1");
 
-  await press(page, "Retry");
+  let questions = 0;
+  page.on("dialog", () => questions++);
+  // Both come before the page is drawn again.
+  await page.getByRole("button", { name: "Retry" }).evaluate((own) => [own.click(), own.click()]);
   await sees(page.locator("h1"), `job ${job + 1}`);
   await page
     .locator(".facts")
     .getByRole("link", { name: `job ${job}` })
     .waitFor();
   assert.equal((await cluster.call(`/jobs/${job + 1}`)).indexes, "187");
+  assert.equal(questions, 1);
 });
 
 test("the tasks that a gang's failure takes along are stopped, and not lost", async () => {
@@ -82,11 +86,15 @@ test("the tasks that a gang's failure takes along are stopped, and not lost", as
   const job = await node.submit({ tasks: 2, gang: true });
   await runs(job, 2);
   node.end(job, 1, { code: 3 });
-  node.end(job, 0, { signal: 15 }, "stopped");
+  node.end(job, 0, { signal: 15 }, { interruption: "stopped" });
   await runs(job, 0);
   const page = await open(job);
   await sees(page, "Task 1 on gang: exit status 3");
   assert.deepEqual(await page.locator("tbody .badge").allTextContents(), ["stopped", "failed"]);
+  assert.deepEqual(await page.locator(".facts .legend li").allInnerTexts(), [
+    "1 failed",
+    "1 stopped",
+  ]);
   assert.match(await cluster.allot(["job", String(job)]), /0 +1 +gang +stopped/);
 });
 
@@ -113,6 +121,8 @@ test("a trial is shown as one, and its owner can hold and release what waits for
   await page.goto(`${cluster.url}/#/jobs/${large}`);
   await press(page, "Hold");
   await sees(page.locator(".facts"), "All of it");
+  await sees(page.locator(".reasons"), "It is held");
+  assert.deepEqual(await page.locator(".reasons code").allInnerTexts(), [`allot release ${large}`]);
   await press(page, "Release");
   await page.getByText("All of it").waitFor({ state: "detached" });
   await page.getByRole("button", { name: "Hold" }).waitFor();
@@ -139,7 +149,8 @@ test("a job shows what it uses beside what it holds, while it runs and afterward
     };
     const own = { attempt: { job, task: 0, attempt: 1 }, ran_for: seconds, memory, usage };
     const attempts = [{ ...own, gpu_memory: 2 ** 30, gpus_idle_for: "15m30s" }];
-    node.report({ measures: { interval: "10m", attempts } });
+    const gpus = [0, 1].map((gpu) => ({ gpu, memory: 2 ** 29, total_memory: 80 * 2 ** 30 }));
+    node.report({ measures: { interval: "10m", attempts, gpus } });
   };
   look();
   look();
@@ -148,12 +159,28 @@ test("a job shows what it uses beside what it holds, while it runs and afterward
   await sees(panel("CPU"), "0.5 of 8 used now");
   await sees(panel("Memory"), /2\sGiB of 64\sGiB used now/);
   await sees(panel("GPU"), "0 of 2 used now");
+  await sees(panel("GPU memory"), /1\sGiB of 160\sGiB used now/);
+  await sees(panel("GPU memory").locator(".scale"), /160\sGiB/);
+  assert.doesNotMatch(await panel("CPU").locator(".legend").innerText(), /\d/);
   await sees(page.locator(".remark"), /GPUs have been idle for 15m\s30s/);
   assert.ok(await page.locator("html").evaluate((own) => own.scrollWidth <= own.clientWidth));
 
-  node.end(job, 0, { code: 0 });
+  node.end(job, 0, { code: 0 }, { ran_for: seconds });
   await sees(panel("CPU"), "of 8 used on average");
   await sees(panel("Memory"), /2\sGiB of 64\sGiB used on average/);
   await sees(page.locator(".remark"), "Advice: cpu=1 would have done in place of 8");
   assert.ok((await panel("CPU").locator("polygon, polyline").count()) >= 2);
+
+  // In the first step it held its room for only a part of the time.
+  const { submitted } = await cluster.call(`/jobs/${job}`);
+  const [times, cpu] = [[submitted - 5, submitted + 5], { busy: [1, 1], held: [7.9, 8] }];
+  const json = { times, cpu, memory: { busy: [], held: [] } };
+  await page.route("**/measures*", (route) => route.fulfill({ json }));
+  await sees(panel("CPU"), "1 of 8 used on average");
+  await panel("CPU").getByRole("slider").press("Home");
+  await sees(panel("CPU").locator(".legend"), /^Held\s*8$/);
+  const start = new Date(submitted * 1000).toTimeString().slice(0, 8);
+  assert.equal(await panel("CPU").locator(".times span").first().textContent(), start);
+  cpu.held = [8, 32];
+  await sees(panel("CPU"), "1 used on average, 5% of what was held");
 });

@@ -49,7 +49,8 @@ test("a tenant signs in and reads every view, with nothing to change and no othe
   await show("Queues", "lab");
   await show("Nodes", "Other schedulers have the rest of it: 1 pod, 3 CPU");
   await show("Jobs", "Your namespaces: lab. The record of ended jobs begins");
-  await show("lab/giant", "no_node_large_enough");
+  await show("lab/giant", "Why it waits");
+  await page.locator('[data-code="no_node_large_enough"]').waitFor();
   await page.goBack();
   await show("lab/train", "Tasks and attempts");
   assert.equal(await page.locator("main :is(button, .output, .panel)").count(), 0);

@@ -1,8 +1,9 @@
 // The nodes' view and a node's page, with stand-ins for agents.
 
+import assert from "node:assert/strict";
 import { test } from "node:test";
 import { PHONE, sees } from "./browser.js";
-import { fits, rowsOf, shows, staged } from "./stage.js";
+import { fits, partsOf, rowsOf, shows, staged, unbroken } from "./stage.js";
 
 test("a node's page has its jobs and who holds each GPU, and says since when it is down", async (context) => {
   const { cluster, configure, open, submit } = await staged(context, {}, [
@@ -17,6 +18,10 @@ test("a node's page has its jobs and who holds each GPU, and says since when it 
   const held = [0, 1, 2, 3].map((gpu) => `${gpu} 60% – – shared`);
   await shows(() => rowsOf(page, "GPUs"), [...held, "4 free – –"]);
   await fits(page);
+  await unbroken(page.locator(".holders a"));
+  await page.locator("td.who").waitFor();
+  assert.deepEqual(await partsOf(page.locator('[data-label="Tasks done"]'))(), []);
+  assert.deepEqual(await partsOf(page.locator(".gauge").first())(), ["unmeasured"]);
   await page.getByRole("link", { name: "shared" }).last().click();
   await sees(page.locator("h1"), `job ${shared}`);
 
@@ -53,6 +58,11 @@ test("a drain shows on a node that has a problem, and a window on the nodes that
   await page.getByRole("link", { name: "repair" }).click();
   await shows(() => page.locator(".node h3").allInnerTexts(), ["kept"]);
   await sees(page.locator(".node"), "Window repair keeps it empty from");
+
+  cluster.sockets[1].terminate();
+  await sees(page.locator(".gauge", { hasText: "Slots" }), "1 / 16 busy");
+  await page.getByRole("link", { name: "Overview" }).click();
+  await sees(page.locator(".tile", { hasText: "Nodes" }), "1 disconnected, 1 draining");
 });
 
 test("a search of nodes finds what was meant", async (context) => {

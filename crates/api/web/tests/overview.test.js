@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { PHONE, sees } from "./browser.js";
 import { measure } from "./measuring.js";
-import { fits, rowsOf, shows, staged } from "./stage.js";
+import { fits, rowsOf, shows, staged, unbroken } from "./stage.js";
 
 /** Answers with a full period, in which `early` ran only before the last hour. */
 async function withHistory(page, change = (times) => times) {
@@ -111,4 +111,15 @@ test("who holds without using is on the overview, the queues, the nodes and the 
       "3 free 0% 0 / 80 GiB",
     ],
   );
+  assert.equal(await page.locator('.legend li:has([data-state="running"])').innerText(), "Used");
+
+  await cluster.join([{ ...NODE, name: "unmeasured" }]);
+  await submit({ ...job("wide", "lab.x", 1, "0"), tasks: 5 }, await cluster.user("ada"));
+  await page.setViewportSize(PHONE.viewport);
+  await sees(page.locator("td.usage"), "1 of 5 tasks measured");
+  await page.getByRole("link", { name: "Overview" }).click();
+  await sees(page.locator(".tile", { hasText: "GPU" }), "1 used of 4 measured");
+  await unbroken(page.locator(".unused small"));
+  await page.goto(`${cluster.url}/#/queues?resource=gpu`);
+  await sees(page.locator('[data-label="Used"]'), "of 3 measured");
 });

@@ -106,7 +106,7 @@ test("it shows a loan, an eviction and why a job waits, and cancels the job", as
     page.locator(".timeline"),
     /Evicted by urgent of \S+ in owner, for its queue’s guarantee/,
   );
-  await sees(page, "insufficient_resources");
+  await page.locator('[data-code="insufficient_resources"]').waitFor();
   await page.getByRole("button", { name: "Cancel job" }).click();
   await sees(page.locator("h1"), "cancelled");
   await cluster.call(`/jobs/${claimant}/cancel`, {});

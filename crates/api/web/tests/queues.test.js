@@ -56,10 +56,11 @@ test("recent use and budgets are shown for queues and for their users", async (c
   ]);
   await submit({ name: "hers", queue: "lab", resources: { cpu: 50 } }, await cluster.user("ada"));
   const page = await open("queues");
-  await sees(page.locator('.queues [data-label="Recent use"]'), /^[2-5]\d%$/);
+  await sees(page.locator('.queues [data-label="Held lately"]'), /^[2-5]\d%$/);
   await sees(page.locator(".queues"), "90,000 of 90,000 GPU hours this month");
   await sees(page, "No CPU hours until");
   assert.match(String(await rowsOf(page, "Users")), /^ada in lab [2-5]\d% No CPU hours until/);
+  assert.match(await page.locator(".recent .meter i").getAttribute("style"), /width: [1-5]\d\b/);
   await page.getByRole("link", { name: "ada" }).click();
   await shows(jobNames(page), ["hers"]);
 });
@@ -94,6 +95,20 @@ test("a borrower names its lender, beside a draining node and on lent room", asy
     "Lends 40 CPU to partition default",
     "Lends 60 CPU to partition default",
   ]);
+
+  await cluster.call("/nodes/f1/drain", {});
+  await sees(page, "quotas in percent amount to 0");
+  await sees(page.locator('[data-label="Guaranteed"]'), /^0$/);
+  await sees(page.locator('[data-label="Max"]'), /^0/);
+  await page.setViewportSize(PHONE.viewport);
+  await page.goto(`${cluster.url}/#/nodes`);
+  await page.getByLabel("Show").waitFor();
+  const isWhole = (select) => {
+    const { offsetWidth } = select;
+    select.style.flex = "none";
+    return offsetWidth >= select.offsetWidth;
+  };
+  assert.ok(await page.getByLabel("Partition").evaluate(isWhole));
 });
 
 test("what is followed in one partition stays in it", async (context) => {

@@ -44,6 +44,16 @@ export async function rowsOf(page, title) {
   return texts.map((text) => text.replace(/\s+/g, " ").trim());
 }
 
+/** The colours of a bar's parts. */
+export const partsOf = (place) => () =>
+  place.locator(".meter i").evaluateAll((all) => all.map((own) => own.dataset.state));
+
+/** None of the texts is broken across lines. */
+export async function unbroken(texts) {
+  const lines = (all) => all.map((own) => own.getClientRects().length);
+  assert.deepEqual([...new Set(await texts.evaluateAll(lines))], [1]);
+}
+
 /** Nothing is cut off, and nothing has to be scrolled to sideways. */
 export async function fits(page) {
   const cut = (all) =>
