@@ -65,7 +65,8 @@ function isRefused(session) {
 
 /** @type {(page: Page, token: string) => Promise<void>} */
 async function signIn(page, token) {
-  await page.getByLabel("Or paste a token").fill(token);
+  // The tab that notices a revoked token words its label in another way.
+  await page.getByLabel(/paste (a token|it here)/).fill(token);
   await page.keyboard.press("Enter");
 }
 
