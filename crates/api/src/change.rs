@@ -28,7 +28,8 @@ pub(crate) async fn change_jobs<B: Control>(
 ) -> Result<Json<Changed>, Failure> {
     request.validate()?;
     let ChangeJobs { change, jobs, filter, tasks, dry_run } = request;
-    if is_session(&token) && !is_open_to_sessions(&change) {
+    // By a filter, one request could retry all the work that has ever failed.
+    if is_session(&token) && (filter.is_some() || !is_open_to_sessions(&change)) {
         return Err(beyond_a_session().into());
     }
     let is_filtered = filter.is_some();

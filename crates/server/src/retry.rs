@@ -44,6 +44,10 @@ async fn retry_one(
     retries: &BTreeMap<JobId, JobId>,
 ) -> Result<JobId, Error> {
     let record = term.job(id).await?;
+    if record.is_held_by_admin && !by.administers(&record.summary.queue, &term.config()) {
+        let message = format!("an admin has held job {id}, so only an admin may retry it");
+        return Err(Error::new(ErrorCode::Forbidden, message));
+    }
     let launch = term.store.launch(id).await.map_err(unreadable)?.ok_or_else(|| no_such_job(id))?;
     let environment = term.store.environment(&launch.environment).await.map_err(unreadable)?;
     let environment = environment.ok_or_else(|| conflict(id, "has lost its environment"))?;
@@ -66,8 +70,13 @@ async fn retry_one(
     }
     // An admin may have raised it above what its owner may ask.
     spec.priority = spec.priority.min(launch.asked_priority.unwrap_or(spec.priority));
-    let groups = if by.user == launch.user { by.groups.clone() } else { launch.groups };
-    let owner = Person { user: launch.user, groups, ..by.clone() };
+    let owner = if by.user == launch.user {
+        by.clone()
+    } else {
+        // The job is its owner's, so whoever retries it lends it no rights.
+        let is_admin = by.is_admin && launch.by_admin;
+        Person { user: launch.user, groups: launch.groups, is_admin, ..by.clone() }
+    };
     let retry = Retry { of: id, parent: summary.parent, tasks };
     let prepared = PreparedSubmit::of_retry(owner, spec, environment, retry)?;
     let submitted = submission::submit(term, prepared, None).await?;

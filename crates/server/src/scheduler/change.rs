@@ -111,6 +111,13 @@ impl Scheduler {
             (Change::Retry, _) => return Err(conflict("a retry makes a new job".to_owned())),
         }
         self.note_set_aside(job);
+        // Only a release lifts an admin's hold. If a cancel did, a retry would get round it.
+        if *change == Change::Release
+            && let Some(job) = self.touch(job)
+        {
+            let summary = &job.record.summary;
+            job.record.is_held_by_admin &= summary.is_held || summary.held_tasks.is_some();
+        }
         self.recall_ranges_of(job);
         Ok(())
     }
@@ -125,7 +132,6 @@ impl Scheduler {
             }
             (summary.held_tasks, summary.cancelled_tasks) =
                 (some(set_aside.held), some(set_aside.cancelled));
-            job.record.is_held_by_admin &= summary.is_held || summary.held_tasks.is_some();
             self.touched.insert(id);
         }
     }

@@ -23,6 +23,7 @@ mod nodes;
 mod past;
 mod postgres;
 mod restarts;
+mod retries;
 mod scheduling;
 mod sessions;
 mod stores;

@@ -45,6 +45,8 @@ async fn even_an_admins_session_can_only_read_cancel_hold_release_and_retry() {
     {
         assert_eq!(change(beyond).await.unwrap_err().code, ErrorCode::Forbidden);
     }
+    let all = browser.post::<Changed>("/jobs/change", json!({"change": "retry", "filter": {}}));
+    assert_eq!(all.await.unwrap_err().code, ErrorCode::Forbidden);
     assert!(change(json!("hold")).await.unwrap().jobs[0].held);
     assert!(!change(json!("release")).await.unwrap().jobs[0].held);
     browser.act(&format!("/jobs/{job}/cancel")).await;

@@ -27,7 +27,7 @@ pub struct JobRecord {
     /// When it was last released as a whole. Its wait counts from then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub released: Option<Time>,
-    /// Somebody other than its owner has held it, or some of its tasks.
+    /// Somebody other than its owner has held it, or some of its tasks, and no release has followed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_held_by_admin: bool,
     /// The longest that one of its tasks has run on a trial that it then lost.
