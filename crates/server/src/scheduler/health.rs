@@ -12,10 +12,11 @@ use super::Moment;
 use super::launch_faults::Fault;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+/// `with_max_times` ends the series where the longest pause takes over, so `nth` stays cheap.
 const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_secs(5))
     .with_max_delay(LONGEST_PAUSE)
-    .without_max_times();
+    .with_max_times(7);
 const SHOWN_FOR: Duration = Duration::from_secs(300);
 
 #[derive(Default)]

@@ -19,10 +19,11 @@ const TRIES_FOR_NODES_FAULT: u32 = 5;
 /// Where other tasks of the job do start, it is far likelier that nodes are to blame.
 const TRIES_FOR_PROVEN_JOB: u32 = 16;
 const LONGEST_AVOIDANCE: Duration = Duration::from_secs(3600);
+/// `with_max_times` ends the series where the longest span takes over, so `nth` stays cheap.
 const AVOIDANCES: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_secs(60))
     .with_max_delay(LONGEST_AVOIDANCE)
-    .without_max_times();
+    .with_max_times(6);
 
 #[derive(Clone)]
 pub(super) struct Fault {

@@ -13,7 +13,7 @@ use super::nodes::Node;
 use super::{Alarm, Scheduler};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
-/// The pauses that come before the longest.
+/// `with_max_times` ends the series where the longest pause takes over, so `nth` stays cheap.
 const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(500))
     .with_max_delay(LONGEST_PAUSE)
