@@ -75,9 +75,10 @@ fn a_queue_that_leaves_the_configuration_drains() {
     let job = cluster.submit("--queue old --tasks 2", "sh hold end");
     cluster.until_running(job, 1);
 
-    cluster.write("new.yaml", "queues: [{name: new}]");
+    cluster.write("new.yaml", "queues: [{name: new}, {name: shut, stopped: true}]");
     assert_has(&cluster.attempt("config apply new.yaml").stderr, "old takes no new job");
     assert_has(&cluster.allot("queues"), "old (draining)");
+    assert_has(&cluster.allot("queues"), "shut (stopped)");
     cluster.attempt("submit --queue old -- true").failed(1, "old");
 
     cluster.open("end");
