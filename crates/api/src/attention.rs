@@ -63,7 +63,7 @@ pub(crate) fn first_few(mut all: impl Iterator<Item = Concern>, are: &str) -> Ve
 }
 
 fn concern(code: ConcernCode, message: String) -> Concern {
-    Concern { code, message, node: None, queue: None, job: None }
+    Concern { code, message, node: None, queue: None, partition: None, job: None }
 }
 
 fn about_node(code: ConcernCode, node: &Node, rest: &str) -> Concern {
@@ -125,7 +125,11 @@ fn starved(queue: &QueueStatus, overdue: &[&JobSummary], closed: &Closed<'_>) ->
         };
         let message = format!("queue {} waits, though under its guarantee{place}", queue.name);
         let concern = concern(ConcernCode::QueueUnderGuarantee, message);
-        Concern { queue: Some(queue.name.clone()), ..concern }
+        Concern {
+            queue: Some(queue.name.clone()),
+            partition: Some(queue.partition.clone()),
+            ..concern
+        }
     })
 }
 
@@ -221,6 +225,7 @@ mod tests {
         for (now, expected) in [("10m59s", 0), ("11m1s", 1)] {
             let found = concerns(now.parse().unwrap(), &config, &queues, &nodes, &[], &jobs);
             assert_eq!(found.len(), expected, "{now}");
+            assert!(found.iter().all(|it| it.partition.as_deref() == Some(DEFAULT)));
         }
     }
 

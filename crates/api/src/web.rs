@@ -19,10 +19,10 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files! {
     "actions.js" "api.js" "chart.css" "chart.js" "dom.js" "frame.css" "icon.svg" "index.html"
     "job.css" "job.js" "jobs.css" "jobs.js" "lending.js" "main.js" "map.js" "measured.js"
-    "node-parts.js" "node.js" "nodes.css" "nodes.js" "output.js" "overview.css" "overview.js"
-    "parts.css" "parts.js" "place.js" "plot.js" "queue-tree.js" "queues.css" "queues.js" "runs.js"
-    "scroll.js" "search.js" "session.js" "shares.js" "sign-in.js" "tiles.js" "timeline.js"
-    "transcript.js" "unused.js" "use.js" "verdicts.js" "windows.js" "words.js"
+    "model.js" "node-parts.js" "node.js" "nodes.css" "nodes.js" "output.js" "overview.css"
+    "overview.js" "parts.css" "parts.js" "place.js" "plot.js" "queue-tree.js" "queues.css"
+    "queues.js" "runs.js" "scroll.js" "search.js" "session.js" "shares.js" "sign-in.js" "tiles.js"
+    "timeline.js" "transcript.js" "unused.js" "use.js" "verdicts.js" "windows.js" "words.js"
 };
 
 /// With Trusted Types required and no policy allowed, no script can turn text into markup.

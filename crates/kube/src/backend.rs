@@ -177,7 +177,7 @@ impl View for Backend {
         attempts.retain(|own| {
             (own.task, own.attempt) > after
                 && filter.task.is_none_or(|task| task == own.task)
-                && (!filter.failed || has_failed(own.state))
+                && (!(filter.failed || filter.failed_for_good) || has_failed(own.state))
         });
         attempts.truncate(limit as usize);
         Ok(attempts)
@@ -203,7 +203,14 @@ impl View for Backend {
         // Clients of earlier releases would not know a new code, so this uses the one that the
         // server's faults have.
         let code = ConcernCode::JobCannotStart;
-        let concern = |message| Concern { code, message, node: None, queue: None, job: None };
+        let concern = |message| Concern {
+            code,
+            message,
+            node: None,
+            queue: None,
+            partition: None,
+            job: None,
+        };
         let faults = self.config_faults.all().into_iter().chain(self.past_fault.borrow().clone());
         Ok(faults.map(concern).collect())
     }

@@ -2,12 +2,13 @@
 
 mod gaps;
 mod source;
+mod tail;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use allot_api::Lines;
-use allot_model::api::{Error, LATEST_ATTEMPTS, LogFilter, LogLine};
+use allot_model::api::{Error, LogFilter, LogLine};
 use allot_model::{JobId, Name};
 use allot_store::AttemptRecord;
 use futures_util::{StreamExt, stream};
@@ -15,6 +16,7 @@ use tokio::sync::{Mutex, Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 
 use self::source::Source;
+use self::tail::Tail;
 use crate::term::{Term, unreadable};
 use crate::watch::Watcher;
 
@@ -23,6 +25,8 @@ const ATTEMPTS_PER_READ: u32 = 256;
 const MAX_FOLLOWED: usize = 1024;
 /// How long a reader that does not follow waits for an agent that is reconnecting.
 const RECONNECT_WAIT: Duration = Duration::from_secs(3);
+/// Between two reads for a tail, so that a job that prints or starts tasks without end costs little.
+const TAIL_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 struct Relay {
@@ -64,7 +68,8 @@ impl Relay {
     async fn read(&self) -> Result<(), Error> {
         let (mut after, mut absent) = ((0, 0), Vec::new());
         if self.tail.is_some() {
-            return self.copy_each(self.starts(&mut 0).await?, &mut absent).await;
+            let attempts = Tail::default().next(self, MAX_FOLLOWED).await?;
+            return self.copy_each(attempts, &mut absent).await;
         }
         loop {
             let attempts = self.term.store.attempts(self.job, self.task, after, ATTEMPTS_PER_READ);
@@ -96,21 +101,9 @@ impl Relay {
 
     /// The next attempts to read, of those that started after `after`, which it moves past them.
     async fn starts(&self, after: &mut u64) -> Result<Vec<AttemptRecord>, Error> {
-        let store = &self.term.store;
-        if self.tail.is_none() {
-            let starts = store.starts(self.job, self.task, *after, ATTEMPTS_PER_READ).await;
-            let starts = starts.map_err(unreadable)?;
-            *after = starts.last().map_or(*after, |last| last.sequence);
-            return Ok(starts);
-        }
-        let latest = store.latest_starts(self.job, self.task, *after, LATEST_ATTEMPTS + 1).await;
-        let (mut starts, last) = latest.map_err(unreadable)?;
-        *after = last;
-        if starts.len() > LATEST_ATTEMPTS as usize {
-            starts.pop();
-            self.send(LogLine::Cut).await;
-        }
-        starts.sort_by_key(|attempt| attempt.sequence);
+        let starts = self.term.store.starts(self.job, self.task, *after, ATTEMPTS_PER_READ).await;
+        let starts = starts.map_err(unreadable)?;
+        *after = starts.last().map_or(*after, |last| last.sequence);
         Ok(starts)
     }
 
@@ -130,9 +123,15 @@ impl Relay {
 
     async fn follow_starts(&self, mut settled: watch::Receiver<bool>) -> Result<(), Error> {
         let (mut after, mut followers, mut put_off) = (0, JoinSet::new(), Vec::<Source>::new());
+        let mut tail = self.tail.map(|_| Tail::default());
         loop {
             let was_settled = *settled.borrow_and_update();
-            let starts = self.starts(&mut after).await?;
+            while followers.try_join_next().is_some() {}
+            let starts = match &mut tail {
+                // A tail does not wait for room, since it would see no failure meanwhile.
+                Some(tail) => tail.next(self, MAX_FOLLOWED - followers.len()).await?,
+                None => self.starts(&mut after).await?,
+            };
             if starts.is_empty() && (was_settled || settled.changed().await.is_err()) {
                 followers.join_all().await;
                 for source in put_off {

@@ -25,6 +25,7 @@ mod schema;
 mod sql;
 mod steps;
 mod survey;
+mod tail;
 mod usage;
 mod windows;
 
@@ -43,6 +44,7 @@ pub use record::{
     TaskRanges, TokenDetails, TokenRecord, UserRecord,
 };
 pub use restore::{Foundation, Unsettled};
+pub use tail::Latest;
 pub use usage::{Holding, MeasuredUse, Stretch, UsageSteps};
 
 use crate::pool::LOCK_WAIT;

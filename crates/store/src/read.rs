@@ -1,5 +1,6 @@
 //! Queries. A list takes the key after which it starts, and the most rows to give.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use allot_model::api::{AttemptFilter, Environment, JobFilter};
@@ -89,8 +90,41 @@ impl Store {
         Ok(jobs)
     }
 
+    /// The filter's `node` is one on which the job has ever run.
     pub async fn jobs(
         &self,
+        filter: &JobFilter,
+        after: JobId,
+        limit: u32,
+    ) -> Result<Vec<JobRecord>, Error> {
+        self.filtered_jobs(None, filter, after, limit).await
+    }
+
+    /// The same, of `ids` alone.
+    pub async fn jobs_among(
+        &self,
+        ids: BTreeSet<JobId>,
+        filter: &JobFilter,
+        after: JobId,
+        limit: u32,
+    ) -> Result<Vec<JobRecord>, Error> {
+        let (mut ids, mut jobs) = (Vec::from_iter(ids), Vec::new());
+        if filter.newest_first {
+            ids.reverse();
+        }
+        for ids in ids.chunks(IDS_PER_QUERY) {
+            let room = limit - jobs.len() as u32;
+            if room == 0 {
+                break;
+            }
+            jobs.extend(self.filtered_jobs(Some(ids), filter, after, room).await?);
+        }
+        Ok(jobs)
+    }
+
+    async fn filtered_jobs(
+        &self,
+        among: Option<&[JobId]>,
         filter: &JobFilter,
         after: JobId,
         limit: u32,
@@ -100,6 +134,9 @@ impl Store {
             .bind_some("AND state =", filter.state.map(state_name))
             .bind_some("AND owner =", filter.user.as_deref())
             .bind_some("AND name =", filter.name.as_deref());
+        if let Some(ids) = among {
+            query = query.push("AND id IN").list(ids.to_vec());
+        }
         if let Some(since) = filter.since {
             query = query.bind("AND (settled IS NULL OR settled >=", since).push(")");
         }
@@ -108,9 +145,6 @@ impl Store {
         }
         if let Some(node) = &filter.node {
             query = query.push("AND EXISTS (SELECT 1 FROM attempts WHERE job = jobs.id");
-            if !filter.includes_final() {
-                query = query.push(r#"AND unfinished IS NOT NULL AND record LIKE '%"fate":null%'"#);
-            }
             query = with_field(query, "node", node).push(")");
         }
         if !filter.includes_final() && filter.state.is_none() {
@@ -180,7 +214,11 @@ impl Store {
         Sql::new("SELECT record FROM attempts")
             .bind("WHERE job =", job)
             .bind_some("AND task =", filter.task)
-            .push(if filter.failed { "AND failed IS NOT NULL" } else { "" })
+            .push(match (filter.failed_for_good, filter.failed) {
+                (true, _) => r#"AND failed IS NOT NULL AND record LIKE '%"fate":"failed"%'"#,
+                (false, true) => "AND failed IS NOT NULL",
+                (false, false) => "",
+            })
             .push("AND (task, attempt) >")
             .list([after.0, after.1])
             .bind("ORDER BY task, attempt LIMIT", limit)
@@ -203,28 +241,6 @@ impl Store {
             .bind("ORDER BY sequence LIMIT", limit)
             .records(&self.readers)
             .await
-    }
-
-    /// Of the [`starts`](Self::starts) after `after` that may have printed something, those that
-    /// run and then those that ended last. Also gives the `after` for the starts that follow.
-    pub async fn latest_starts(
-        &self,
-        job: JobId,
-        task: Option<u32>,
-        after: u64,
-        limit: u32,
-    ) -> Result<(Vec<AttemptRecord>, u64), Error> {
-        let last =
-            Sql::new("SELECT COALESCE(MAX(sequence), 0) FROM attempts").bind("WHERE job =", job);
-        let last = last.number(&self.readers).await?.unwrap_or(after);
-        let latest = Sql::new("SELECT record FROM attempts")
-            .bind("WHERE job =", job)
-            .bind_some("AND task =", task)
-            .bind("AND sequence >", after)
-            .bind("AND sequence <=", last)
-            .push(r#"AND (record NOT LIKE '%"printed":0%' OR record LIKE '%"log_fault":%')"#)
-            .bind("ORDER BY ended DESC NULLS FIRST, sequence DESC LIMIT", limit);
-        Ok((latest.records(&self.readers).await?, last))
     }
 
     /// Those that have succeeded, or else those that have failed for good.

@@ -2,6 +2,7 @@
 
 import { isRefused, post, Refusal, trouble } from "./api.js";
 import { h, printable, redraw, reload } from "./dom.js";
+import { isLive } from "./model.js";
 import { prose } from "./parts.js";
 import { address } from "./place.js";
 import * as sessions from "./session.js";
@@ -17,8 +18,6 @@ import { count } from "./words.js";
  * @property {(job: Job) => boolean} [hasWorked] Whether the job itself shows that it was done.
  */
 
-/** @param {JobSummary} job */
-export const isLive = ({ state }) => state === "pending" || state === "running";
 const isHeld = (/** @type {Job} */ job) => Boolean(job.held || job.held_tasks);
 
 /** @type {Action[]} */

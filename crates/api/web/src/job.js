@@ -1,29 +1,33 @@
 // One job: why it waits, what it asked for, what it uses, its attempts and its output.
 
-import { buttons, isLive, outcome } from "./actions.js";
+import { buttons, outcome } from "./actions.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
+import { isLive } from "./model.js";
 import { output } from "./output.js";
 import { badge, card, facts, heading, jobLink, legend, meter, name, when } from "./parts.js";
 import { address } from "./place.js";
 import { timeline } from "./timeline.js";
 import { use } from "./use.js";
-import { verdicts } from "./verdicts.js";
+import { failedTasks, verdicts } from "./verdicts.js";
 import * as words from "./words.js";
 
 const ATTEMPTS_PER_PAGE = 25;
 
 /** @type {View} */
 export async function job({ path, query: { page, task, failed } }, signal, identity) {
-  /** @type {[Job, Explanation, Page<Attempt>, Page<Attempt>, JobMeasures | undefined]} */
+  /** @type {Promise<Job>} */
+  const itself = get(path, {}, signal);
+  /** @type {[Job, Explanation, Page<Attempt>, Attempt[], JobMeasures | undefined]} */
   const [job, explanation, attempts, failures, measures] = await Promise.all([
-    get(path, {}, signal),
+    itself,
     get(`${path}/why`, {}, signal),
     get(`${path}/attempts`, { page, task, failed, limit: ATTEMPTS_PER_PAGE }, signal),
-    get(`${path}/attempts`, { failed: true, limit: ATTEMPTS_PER_PAGE }, signal),
+    itself.then((job) => failedTasks(job, signal)),
     identity.read_only ? undefined : get(`${path}/measures`, { task }, signal),
   ]);
-  const drawOutput = identity.read_only ? undefined : output(job, task, signal);
+  signal.throwIfAborted();
+  const drawOutput = identity.read_only ? undefined : output(job, task);
   const measured = task ? attempts.items.find((own) => own.measured)?.measured : job.measured;
 
   const draw = (/** @type {Place} */ place) => [

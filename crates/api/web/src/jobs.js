@@ -2,7 +2,7 @@
 
 import { get, now } from "./api.js";
 import { h } from "./dom.js";
-import { heldMeter, MEASURED, measuredTasks, useOf } from "./measured.js";
+import { heldMeter, idleness, MEASURED, measuredTasks, useOf } from "./measured.js";
 import {
   badge,
   empty,
@@ -114,12 +114,8 @@ export function listing(jobs, filters) {
     return h("a.quiet", { href: address("/jobs", narrowed) }, job[key]);
   };
   const note = (/** @type {JobSummary} */ { message, reason, measured }) => {
-    const idle = measured?.gpus_idle_for;
-    const text =
-      message ??
-      (idle
-        ? `GPUs idle for ${words.span(words.secondsOf(idle))}`
-        : reason && words.spaced(reason));
+    const idle = idleness(measured);
+    const text = message ?? (idle ? `GPUs idle for ${idle}` : reason && words.spaced(reason));
     return text && h("small", { title: text }, prose(text));
   };
   const done = (/** @type {JobSummary} */ { tasks, counts: { succeeded, failed } }) =>

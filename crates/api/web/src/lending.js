@@ -4,6 +4,8 @@
 // first take what is guaranteed to none of them, and then what the others leave idle, in
 // proportion. Only room that another partition lends is known for what it is.
 
+import { parentOf } from "./model.js";
+
 /** @typedef {{name: string, used: number, guaranteed: number}} Share */
 /** @typedef {{borrows: number, lends: number, partners: Share[]}} Dealings */
 /** @typedef {Share & {onLentRoom: Map<string, number>}} Holding By the partition that lends. */
@@ -27,11 +29,6 @@ const rounded = (figure) => Math.round(figure / GRAIN) / (1 / GRAIN);
 
 /** @param {Share} share */
 const excess = ({ used, guaranteed }) => rounded(used - guaranteed);
-
-/** @param {string} name */
-export function parentOf(name) {
-  return name.slice(0, Math.max(0, name.lastIndexOf(".")));
-}
 
 /**
  * @param {Holding[]} queues All of one partition.

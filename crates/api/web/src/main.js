@@ -18,6 +18,8 @@ import { sentence } from "./words.js";
 const INTERVAL = 2000;
 /** Where reading takes long, the pause is this many times as long. */
 const REST = 4;
+/** A read may have been slow only because the server froze, and old figures get no warning. */
+const LONGEST_REST = 6000;
 
 /** @type {[path: string, title: string, view: View][]} */
 const TABS = [
@@ -84,7 +86,7 @@ async function follow(signal) {
       trouble = api.trouble(error);
     }
     redraw();
-    const rest = trouble ? 0 : REST * (performance.now() - began);
+    const rest = trouble ? 0 : Math.min(LONGEST_REST, REST * (performance.now() - began));
     await api.pause(Math.max(INTERVAL, rest), signal);
   }
 }

@@ -18,6 +18,18 @@ export const HELD_LEGEND = {
   unmeasured: "Held, not measured",
 };
 
+/** GPUs rest for less than this between two steps of ordinary work. */
+const IDLE_SECONDS = 60;
+
+/**
+ * For how long its GPUs have done nothing, if that is worth saying.
+ * @param {Measured | null | undefined} measured
+ */
+export function idleness(measured) {
+  const seconds = words.secondsOf(measured?.gpus_idle_for ?? 0);
+  return seconds >= IDLE_SECONDS && words.span(seconds);
+}
+
 /**
  * Absent if that resource was not measured.
  * @param {Measured | null | undefined} measured

@@ -3,6 +3,7 @@
 import { pause, Refusal, stream } from "./api.js";
 import { h, redraw } from "./dom.js";
 import { card, prose } from "./parts.js";
+import { here } from "./place.js";
 import * as sessions from "./session.js";
 import { halves, MOST_LINES, Transcript } from "./transcript.js";
 import { count, number, sentence } from "./words.js";
@@ -14,27 +15,40 @@ const RETRY = 2000;
 /** @type {Output | undefined} */
 let current;
 sessions.onChange(() => {
+  current?.stop();
   current = undefined;
 });
+// A stream is costly to begin, so it lasts for as long as its job and task are in sight.
+for (const event of ["reload", "hashchange", "visibilitychange"]) {
+  addEventListener(event, () => {
+    const { path, query } = here();
+    const isShown = path === current?.path && query.task === current.task && !document.hidden;
+    if (!isShown) current?.stop();
+  });
+}
+addEventListener("pagehide", () => current?.stop());
 
 /**
- * Follows the output for as long as `signal` lasts, and gives the means to draw it.
+ * Follows the output of the job that is shown, and gives the means to draw it.
  * @param {Job} job
  * @param {string | undefined} task
- * @param {AbortSignal} signal
  */
-export function output(job, task, signal) {
-  if (current?.job !== job.id || current.task !== task) current = new Output(job.id, task);
+export function output(job, task) {
+  if (current?.job !== job.id || current.task !== task) {
+    current?.stop();
+    current = new Output(job.id, task);
+  }
   const own = current;
   own.hasSeveralTasks = job.tasks > 1 && !task;
-  if (job.started && own.signal !== signal) own.follow(signal);
+  if (job.started && !own.following) own.follow();
   return () => own.draw();
 }
 
 class Output {
   transcript = new Transcript();
-  /** @type {AbortSignal | undefined} */
-  signal;
+  path = here().path;
+  /** @type {AbortController | undefined} */
+  following;
   hasSeveralTasks = false;
   lacksAttempts = false;
   isOver = false;
@@ -49,9 +63,14 @@ class Output {
     this.task = task;
   }
 
-  /** @param {AbortSignal} signal */
-  async follow(signal) {
-    this.signal = signal;
+  stop() {
+    this.following?.abort();
+    this.following = undefined;
+  }
+
+  async follow() {
+    this.following = new AbortController();
+    const { signal } = this.following;
     while (!this.isOver && !signal.aborted) {
       try {
         const tail = this.hasSeveralTasks ? TAIL.several : TAIL.one;
@@ -80,10 +99,12 @@ class Output {
     const title = this.task ? `Output of task ${this.task}` : "Output";
     if (this.refusal) return card(title, null, h("p.faint", {}, prose(sentence(this.refusal))));
     const rows = this.rows();
-    const nothing = h("div.gap", {}, this.isOver ? "It printed nothing." : "Nothing yet.");
+    const silence = this.isOver ? "It printed nothing." : "Nothing yet.";
+    const nothing = h("div.gap", {}, this.lacksAttempts ? "Nothing in those shown." : silence);
     const limits = [
       this.transcript.isCut && `The last ${number(MOST_LINES)} lines. `,
-      this.lacksAttempts && "Only the attempts that run or ended last are shown. ",
+      this.lacksAttempts &&
+        "Not all attempts are shown: the latest failures come first, then the lowest tasks that run. ",
     ];
     const command = `allot logs ${this.job}${this.task ? ` --task ${this.task}` : ""}`;
     return card(

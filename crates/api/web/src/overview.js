@@ -106,10 +106,10 @@ export async function overview({ query: { partition = "", queue, span = "1h" } }
 }
 
 /** @param {Concern} concern */
-function concern({ code, message, node, queue, job }) {
+function concern({ code, message, node, queue, partition, job }) {
   let href = LISTS[code];
   if (node) href = nodeAddress(node);
-  if (queue) href = address("/jobs", { queue, state: "pending" });
+  if (queue) href = address("/jobs", { queue, partition, state: "pending" });
   if (job) href = address(`/jobs/${job}`);
   const state = code === "node_down" || code === "no_nodes" ? "down" : "pending";
   return h("li", { "data-state": state }, h("a", { href }, prose(words.sentence(message))));

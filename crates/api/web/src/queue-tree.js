@@ -1,8 +1,8 @@
 // The tree of queues, with what each holds against its guarantee and its max.
 
 import { h } from "./dom.js";
-import { parentOf } from "./lending.js";
 import { measuredPart } from "./measured.js";
+import { parentOf } from "./model.js";
 import { badge, nothing, percent, table } from "./parts.js";
 import { address } from "./place.js";
 import { budget } from "./shares.js";

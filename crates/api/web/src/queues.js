@@ -2,8 +2,9 @@
 
 import { get, list } from "./api.js";
 import { h } from "./dom.js";
-import { loans, parentOf } from "./lending.js";
+import { loans } from "./lending.js";
 import { sumOf, useOf } from "./measured.js";
+import { parentOf } from "./model.js";
 import { choice, empty, field, heading, legend, menu, pageOf } from "./parts.js";
 import { adjust } from "./place.js";
 import { tree } from "./queue-tree.js";

@@ -2,10 +2,9 @@
 
 import { now } from "./api.js";
 import { h } from "./dom.js";
-import { useOf } from "./measured.js";
+import { idleness, useOf } from "./measured.js";
 import { badge, card, jobLink, name, nothing, pager, percent, prose, table } from "./parts.js";
 import { nodeAddress, varied } from "./place.js";
-import { idleness } from "./use.js";
 import * as words from "./words.js";
 
 const FAILURES = ["failed", "timed_out"];

@@ -1,7 +1,7 @@
 // Who holds most without using it.
 
 import { h } from "./dom.js";
-import { heldMeter, MEASURED, unusedOf, useOf } from "./measured.js";
+import { heldMeter, idleness, MEASURED, unusedOf, useOf } from "./measured.js";
 import { card, choice } from "./parts.js";
 import { address, adjust } from "./place.js";
 import * as words from "./words.js";
@@ -29,14 +29,13 @@ export function unusedCard(holders, wanted) {
     .slice(0, MOST_LISTED);
   const longest = Math.max(...worst.map(({ use }) => use.held));
   const line = (/** @type {(typeof worst)[number]} */ { holder, use }) => {
-    const { user, queue, partition, gpus_idle_for: idle } = holder;
+    const { user, queue, partition } = holder;
+    const idle = idleness(holder);
     const href = address("/jobs", { user, queue, partition, state: "running" });
     const where = partition === "default" ? queue : `${queue}, ${partition}`;
     const [busy, held] = [use.busy, use.held].map((figure) => words.amount(resource, figure));
     const figures =
-      resource === "gpu" && idle
-        ? `${held} idle for ${words.span(words.secondsOf(idle))}`
-        : `${busy} of ${held} used`;
+      resource === "gpu" && idle ? `${held} idle for ${idle}` : `${busy} of ${held} used`;
     return h(
       "li",
       { key: href },

@@ -2,24 +2,12 @@
 
 import { courseChart } from "./chart.js";
 import { h } from "./dom.js";
-import { MEASURED, measuredTasks, useOf } from "./measured.js";
+import { idleness, MEASURED, measuredTasks, useOf } from "./measured.js";
 import { card, prose } from "./parts.js";
 import * as words from "./words.js";
 
 /** @typedef {{busy: number, held?: number, share?: number}} Figures */
 /** @typedef {{busy: (number | null)[], held?: (number | null)[], ceiling?: number}} Course */
-
-/** GPUs rest for less than this between two steps of ordinary work. */
-const IDLE_SECONDS = 60;
-
-/**
- * For how long its GPUs have done nothing, if that is worth saying.
- * @param {Measured | null | undefined} measured
- */
-export function idleness(measured) {
-  const seconds = words.secondsOf(measured?.gpus_idle_for ?? 0);
-  return seconds >= IDLE_SECONDS && words.span(seconds);
-}
 
 /**
  * Nothing, if nothing was ever measured.

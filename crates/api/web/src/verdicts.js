@@ -1,8 +1,8 @@
 // What a job's page says first: why it waits or has ended, and what has befallen its tasks.
 
-import { isLive } from "./actions.js";
-import { now } from "./api.js";
+import { get, now } from "./api.js";
 import { h } from "./dom.js";
+import { isLive } from "./model.js";
 import { card, prose, when } from "./parts.js";
 import { address } from "./place.js";
 import { ending, evictedBy } from "./timeline.js";
@@ -11,9 +11,22 @@ import * as words from "./words.js";
 const FAILURES_NAMED = 5;
 
 /**
+ * The last attempts of the first tasks that have failed for good.
+ * @param {Job} job
+ * @param {AbortSignal} signal
+ */
+export async function failedTasks({ id, counts }, signal) {
+  if (counts.failed === 0) return [];
+  const query = { failed_for_good: true, limit: FAILURES_NAMED };
+  /** @type {Page<Attempt>} */
+  const { items } = await get(`/jobs/${id}/attempts`, query, signal);
+  return items;
+}
+
+/**
  * @param {Job} job
  * @param {Explanation} explanation
- * @param {Page<Attempt>} failed Its first failures.
+ * @param {Attempt[]} failed From `failedTasks`.
  */
 export function verdicts(job, explanation, failed) {
   const { state, message, reasons, evicted } = explanation;
@@ -37,7 +50,7 @@ function said(message) {
 
 /**
  * @param {Job} job
- * @param {Page<Attempt>} failed
+ * @param {Attempt[]} failed
  */
 function failures(job, failed) {
   const to = (/** @type {Query} */ query, /** @type {string} */ text) =>
@@ -55,14 +68,12 @@ function failures(job, failed) {
     job.state === "failed"
       ? "Why it failed"
       : `${words.count(count, "task")} ${count === 1 ? "has" : "have"} failed`;
-  // An earlier try has left its task a retry, and that may have succeeded.
-  const final = failed.items.filter(({ attempt }) => attempt > (job.spec.retries ?? 0));
-  const named = job.tasks > 1 ? final.slice(0, FAILURES_NAMED) : [];
+  const named = job.tasks > 1 ? failed : [];
+  const hasMore = count > failed.length || failed.some(({ attempt }) => attempt > 1);
   const first = job.state !== "cancelled" && job.message && said(job.message);
   return card(
     title,
-    (failed.next || failed.items.length > Math.max(1, named.length)) &&
-      to({ failed: true }, "Show all failures"),
+    hasMore && to({ failed: true }, "Show all failures"),
     named.length > 0 ? h("ul.failures", {}, named.map(line)) : first,
     isLive(job) && !job.spec.gang && h("p.faint", {}, "Its other tasks go on."),
   );

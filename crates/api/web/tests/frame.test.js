@@ -55,6 +55,21 @@ test("a frozen server is reported while the read still waits for it", async (con
   await page.getByText("Not up to date").waitFor({ state: "detached" });
 });
 
+test("a read that took long is soon followed by the next", async () => {
+  const page = await open();
+  await page.getByRole("heading", { name: "Overview" }).waitFor();
+  // By the page's clock, the next read takes an hour.
+  const freeze = async (route) => {
+    await page.evaluate(() => {
+      const now = performance.now.bind(performance);
+      performance.now = () => now() + 3_600_000;
+    });
+    await route.continue();
+  };
+  await page.route("**/overview", freeze, { times: 1 });
+  for (let read = 0; read < 3; read++) await page.waitForRequest("**/overview");
+});
+
 test("a used link and a refused token say where to get another, and only once", async () => {
   const link = await cluster.allot(["open"]);
   await (await visit(link)).locator(".user").waitFor();

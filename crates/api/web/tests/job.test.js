@@ -81,6 +81,37 @@ test("one failure among 200 running tasks is named, is one click away, and can b
   assert.equal(questions, 1);
 });
 
+test("only tasks that have failed for good are named, however many failures were retried", async () => {
+  const node = await nodeFor("retried", { cpu: 30 });
+  const job = await node.submit({ tasks: 30, retries: 1 });
+  await runs(job, 30);
+  for (let task = 0; task < 30; task++) node.end(job, task, { code: 1 });
+  await eventually(async () => (await cluster.call(`/jobs/${job}`)).attempts.length === 60);
+  node.end(job, 29, { code: 3 }, { attempt: { job, task: 29, attempt: 2 } });
+  const page = await open(job);
+  await sees(page, "1 task has failed");
+  assert.deepEqual(await page.locator(".failures li").allTextContents(), [
+    "Task 29, try 2, on retried: exit status 3",
+  ]);
+});
+
+test("the output's stream outlasts a turn of the page, and ends with its job's page", async () => {
+  const node = await nodeFor("followed", { cpu: 70 });
+  const job = await node.submit({ tasks: 70 });
+  await runs(job, 70);
+  node.end(job, 69, { code: 3 });
+  const page = await open(job);
+  await sees(page, "Not all attempts are shown");
+  const isStream = (request) => request.url().includes("/logs?");
+  let breaks = 0;
+  page.on("requestfailed", (request) => isStream(request) && breaks++);
+  await page.getByRole("link", { name: "Show only failures" }).click();
+  await eventually(async () => (await page.locator("tbody tr").count()) === 1);
+  assert.equal(breaks, 0);
+  await page.getByRole("link", { name: "Queues" }).click();
+  await eventually(async () => breaks === 1);
+});
+
 test("the tasks that a gang's failure takes along are stopped, and not lost", async () => {
   const node = await nodeFor("gang", { cpu: 2 });
   const job = await node.submit({ tasks: 2, gang: true });

@@ -68,6 +68,25 @@ test("a finger leaves a cursor, and no area crosses a time at which no server ra
   await fits(page);
 });
 
+test("a starved queue leads to its partition's jobs, and a short rest of GPUs goes unsaid", async (context) => {
+  const { open } = await staged(context, {}, [NODE]);
+  const page = await open("");
+  const answer = (route, change) =>
+    page.route(route, async (own) => {
+      const response = await own.fetch();
+      await own.fulfill({ response, json: { ...(await response.json()), ...change } });
+    });
+  const where = { queue: "lab", partition: "gpu" };
+  const attention = [{ code: "queue_under_guarantee", message: "lab waits", ...where }];
+  const holder = { user: "ada", gpu: { busy: 0, held: 2000 }, gpus_idle_for: "20s", ...where };
+  await answer("**/overview", { attention });
+  await answer("**/queues/measures", { items: [holder] });
+  await shows(() => rowsOf(page, "Held but not used"), ["ada in lab, gpu 0 of 2 used"]);
+  const link = page.getByRole("link", { name: "Lab waits" });
+  assert.equal(await link.getAttribute("href"), "#/jobs?queue=lab&partition=gpu&state=pending");
+  await page.unrouteAll({ behavior: "ignoreErrors" });
+});
+
 test("who holds without using is on the overview, the queues, the nodes and the jobs", async (context) => {
   const queues = [{ name: "lab", queues: [{ name: "x" }, { name: "y" }] }];
   const { cluster, open, submit } = await staged(context, { queues }, [NODE]);

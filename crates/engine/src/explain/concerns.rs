@@ -67,7 +67,7 @@ impl Engine {
                 free.amounts.to_resources(),
             );
             let (code, node) = (ConcernCode::IdleReservation, Some(name.clone()));
-            Some(Concern { code, message, node, queue: None, job: Some(holder) })
+            Some(Concern { code, message, node, queue: None, partition: None, job: Some(holder) })
         })
     }
 
@@ -127,6 +127,6 @@ impl Engine {
             count(tasks, "task"),
         );
         let (code, queue) = (ConcernCode::UserBacklog, Some(path.clone()));
-        Some(Concern { code, message, node: None, queue, job: Some(job.id) })
+        Some(Concern { code, message, node: None, queue, partition: None, job: Some(job.id) })
     }
 }

@@ -208,6 +208,9 @@ pub struct AttemptFilter {
     /// Only those that failed or timed out, or by which their task has failed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
+    /// Only those by which their task has failed for good, so at most one of each task.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub failed_for_good: bool,
     /// The `next` of the page before.
     pub page: Option<String>,
     /// The most items to give. Absent: 1000.

@@ -16,8 +16,9 @@ pub struct LogFilter {
     pub task: Option<u32>,
     /// Go on, also with attempts that have yet to start, until the job is over.
     pub follow: bool,
-    /// Only the end: about this many bytes of each of the 64 attempts that run or ended last. A
-    /// reader that follows and falls further behind skips ahead. Agents of 0.1.0 send all.
+    /// Only the end: about this many bytes of each of 64 attempts. Those are the latest failures,
+    /// the lowest tasks that run, and those that ended last. A reader that follows and falls
+    /// further behind skips ahead. Agents of 0.1.0 send all.
     pub tail: Option<u32>,
 }
 
@@ -43,7 +44,7 @@ pub enum LogLine {
     },
     /// This attempt's output, or a part of it, cannot be read.
     Missing { task: u32, attempt: u32, message: String },
-    /// Only with `tail`: earlier attempts are left out.
+    /// Only with `tail`: some attempts are left out.
     Cut,
     /// The last line. A stream that stops without it was cut off.
     End,

@@ -59,6 +59,9 @@ pub struct Concern {
     pub node: Option<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queue: Option<Name>,
+    /// Present if it is about the queue in one partition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<JobId>,
 }

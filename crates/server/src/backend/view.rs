@@ -61,8 +61,16 @@ impl View for Backend {
         limit: u32,
     ) -> Result<Vec<JobSummary>, Error> {
         let term = self.term()?;
-        let records = term.store.jobs(filter, after, limit).await.map_err(unreadable)?;
-        let mut jobs = term.summaries(records).await?;
+        let records = match filter.node.clone().filter(|_| !filter.includes_final()) {
+            // The store would have to search every unfinished attempt of the cluster.
+            Some(node) => {
+                let ids = term.scheduler.read(move |scheduler| scheduler.jobs_on(&node)).await?;
+                let rest = JobFilter { node: None, ..filter.clone() };
+                term.store.jobs_among(ids, &rest, after, limit).await
+            }
+            None => term.store.jobs(filter, after, limit).await,
+        };
+        let mut jobs = term.summaries(records.map_err(unreadable)?).await?;
         term.add_allocations(&mut jobs).await?;
         measures::add_to_jobs(&term, &mut jobs).await?;
         Ok(jobs)

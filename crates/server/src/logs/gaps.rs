@@ -17,23 +17,24 @@ impl Gaps {
         page.skipped.then(|| self.news(page.gap.as_deref().unwrap_or(SKIPPED)))?
     }
 
-    /// After the last page. `reached` is the sum of how far stdout and stderr have got.
+    /// After the last page. `reached` is the sum of how far stdout and stderr have got, if
+    /// that can be compared with what was printed.
     pub(super) fn after(
         &mut self,
         node: &Name,
         last: &LogPage,
-        reached: u64,
+        reached: Option<u64>,
         printed: Option<&Printed>,
     ) -> Vec<String> {
         let mut causes =
             Vec::from_iter(printed.and_then(|printed| self.news(printed.fault.as_ref()?)));
-        let is_short = printed.map(|printed| reached < printed.bytes);
+        let is_short = printed.map(|printed| reached.is_some_and(|it| it < printed.bytes));
         let removed = |what, rule| format!("{what} was removed under the {rule} on {node}");
         let cause = match (is_short, &last.removal) {
             (Some(true), Some(rule)) => Some(removed("its output", rule)),
             (None, Some(rule)) => Some(removed("any output that it had", rule)),
             (Some(true), None) if self.told.is_empty() => {
-                let what = if reached == 0 { "its output" } else { "the rest of its output" };
+                let what = if reached == Some(0) { "its output" } else { "the rest of its output" };
                 Some(format!("its node, {node}, no longer has {what}"))
             }
             _ => None,

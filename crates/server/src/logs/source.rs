@@ -12,8 +12,8 @@ use allot_store::AttemptRecord;
 use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, watch};
 use tokio::time::{sleep, timeout};
 
-use super::Relay;
 use super::gaps::Gaps;
+use super::{Relay, TAIL_PAUSE};
 use crate::link::LogRequest;
 use crate::scheduler::Presence;
 
@@ -21,8 +21,6 @@ const LINE_BYTES: usize = 16 << 10;
 /// A page of no more bytes waits for its reader without a turn.
 const SMALL_PAGE_BYTES: usize = 1 << 10;
 const STALL: Duration = Duration::from_millis(250);
-/// Between two pages of a tail, so that a task that prints without end costs its reader little.
-const TAIL_PAUSE: Duration = Duration::from_millis(200);
 /// An attempt's end is dated by how long it ran, which leaves out the time that its start took.
 const CLOCK_SLACK: Span = Span::from_seconds(2);
 
@@ -69,13 +67,13 @@ impl Source {
         let causes = match self.copy_pages().await {
             Ok(last) => {
                 let (printed, reached) = (self.printed(&last).await, self.reached.iter().sum());
-                // What a tail has skipped of one stream is not missing.
-                let is_counted = self.relay.tail.is_none() || reached == 0;
                 let node = self.record.details.node.clone();
                 if reached == 0 && self.is_node_newer().await {
                     vec![format!("its node, {node}, has been installed anew since it ran")]
                 } else {
-                    let reached = if is_counted { reached } else { u64::MAX };
+                    // A tail may have skipped all of one stream, and then the sum says nothing.
+                    let is_comparable = self.relay.tail.is_none() || reached == 0;
+                    let reached = is_comparable.then_some(reached);
                     self.gaps.after(&node, &last, reached, printed.as_ref())
                 }
             }

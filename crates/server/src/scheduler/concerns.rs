@@ -26,6 +26,7 @@ impl Scheduler {
             message,
             node: None,
             queue: None,
+            partition: None,
             job: None,
         });
     }
@@ -58,7 +59,7 @@ impl Scheduler {
         tracing::error!(what = message, "a stored record is of no use");
         self.round.observations.push(Observation::RecordSetAside);
         self.note_action(THE_SERVER.into(), 0, message.clone());
-        self.raise(Concern { code, message, node, queue: None, job });
+        self.raise(Concern { code, message, node, queue: None, partition: None, job });
         self.round.changes.set_aside.push(damage);
     }
 

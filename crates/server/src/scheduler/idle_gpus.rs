@@ -99,7 +99,14 @@ impl Scheduler {
 }
 
 fn concern(message: String) -> Concern {
-    Concern { code: ConcernCode::IdleGpu, message, node: None, queue: None, job: None }
+    Concern {
+        code: ConcernCode::IdleGpu,
+        message,
+        node: None,
+        queue: None,
+        partition: None,
+        job: None,
+    }
 }
 
 /// As in `0.5 GPU` and `4 GPUs`.

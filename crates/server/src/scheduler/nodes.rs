@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use allot_engine::{Fate, Input};
 use allot_model::api;
 use allot_model::protocol::{PROCESSES, Slots};
-use allot_model::{AttemptId, CPU, Capability, MEMORY, Name, NodeStatus, Span, Time};
+use allot_model::{AttemptId, CPU, Capability, JobId, MEMORY, Name, NodeStatus, Span, Time};
 use allot_store::{AttemptRecord, DrainRecord, NodeRecord, StoredFate};
 
 use super::health::Health;
@@ -164,6 +164,12 @@ impl Scheduler {
     /// Whether the node has been installed anew since `time`, and so has no logs from before.
     pub(crate) fn is_newer_than(&self, name: &str, time: Time) -> bool {
         self.nodes.get(name).is_some_and(|node| node.record.joined > Some(time))
+    }
+
+    /// The jobs that have an attempt on the node now.
+    pub(crate) fn jobs_on(&self, name: &str) -> BTreeSet<JobId> {
+        let attempts = self.nodes.get(name).into_iter().flat_map(|node| &node.attempts);
+        attempts.map(|attempt| attempt.job).collect()
     }
 
     /// The connected nodes, if there are any and each can say whether it has a user's account.

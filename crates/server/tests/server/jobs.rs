@@ -218,6 +218,36 @@ async fn a_gangs_failure_is_listed_apart_from_the_tasks_that_were_stopped_for_it
 }
 
 #[tokio::test]
+async fn a_failure_that_is_retried_is_not_for_good() {
+    let cluster = Cluster::start().await;
+    let id = cluster.submit(json!({"retries": 1})).await;
+    let mut agent = Agent::join(&cluster, hello("n1", 1)).await;
+    let route = format!("/jobs/{id}/attempts?failed_for_good=true");
+    for expected in [&[][..], &[2]] {
+        let attempt = agent.started().await.attempt;
+        agent.exit(attempt, 1).await;
+        let failed: Page<Attempt> = cluster.get(&route).await.unwrap();
+        assert_eq!(Vec::from_iter(failed.items.iter().map(|own| own.attempt)), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_nodes_jobs_are_those_that_run_there_or_with_all_those_that_ever_did() {
+    let cluster = Cluster::start().await;
+    let mut agent = Agent::join(&cluster, hello("n1", 2)).await;
+    let over = cluster.submit(json!({})).await;
+    agent.run_one().await;
+    let ids = cluster.try_submit(json!([{}, {}, {}])).await.unwrap();
+    cluster.until(ids[1], JobState::Running).await;
+    assert_eq!(cluster.ids("node=n1").await, ids[..2]);
+    assert_eq!(cluster.ids("node=n1&all=true").await, [over, ids[0], ids[1]]);
+    assert_eq!(cluster.ids("node=n2").await, []);
+    let newest: Page<JobSummary> =
+        cluster.get("/jobs?node=n1&newest_first=true&limit=1").await.unwrap();
+    assert_eq!((newest.items[0].id, newest.next.is_some()), (ids[1], true));
+}
+
+#[tokio::test]
 async fn a_cancelled_job_holds_its_room_until_its_processes_are_gone() {
     let cluster = Cluster::start().await;
     let mut agent = Agent::join(&cluster, hello("n1", 1)).await;

@@ -106,6 +106,37 @@ async fn a_tail_has_the_attempts_that_ended_last_with_times_that_are_possible() 
 }
 
 #[tokio::test]
+async fn a_tail_of_many_running_tasks_has_the_lowest_and_each_that_fails() {
+    let cluster = Cluster::start().await;
+    let id = cluster.submit(json!({"tasks": 128})).await;
+    let mut agent = Agent::join(&cluster, hello("n1", 128)).await;
+    for _ in 0..128 {
+        agent.started().await;
+    }
+    let of = |task| AttemptId { job: id, task, attempt: 1 };
+    agent.exit(of(100), 1).await;
+
+    let mut lines = logs(&cluster, id, "tail=100&follow=true").await;
+    assert_eq!(lines.next().await, Some(LogLine::Cut));
+    let all = LogPage { caught_up: true, complete: true, ..LogPage::default() };
+    let read = async |agent: &mut Agent| match agent.answer_read(all.clone()).await {
+        Order::ReadLog { attempt, .. } => attempt.task,
+        other => panic!("{other:?}"),
+    };
+    let mut tasks = Vec::new();
+    for _ in 0..LATEST_ATTEMPTS {
+        tasks.push(read(&mut agent).await);
+    }
+    tasks.sort_unstable();
+    assert_eq!(tasks, Vec::from_iter((0..LATEST_ATTEMPTS - 1).chain([100])));
+
+    // Task 0 has been sent already.
+    agent.exit(of(0), 1).await;
+    agent.exit(of(90), 1).await;
+    assert_eq!(read(&mut agent).await, 90);
+}
+
+#[tokio::test]
 async fn output_on_a_node_that_is_down_is_reported_missing() {
     let mut cluster = Cluster::start().await;
     let id = cluster.submit(json!({})).await;

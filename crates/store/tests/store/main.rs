@@ -10,4 +10,5 @@ mod files;
 mod place;
 mod series;
 mod tables;
+mod tail;
 mod usage;
