@@ -96,7 +96,8 @@ mod tests {
         assert_eq!(Vec::from_iter(rows.iter().map(|row| &row[..3])), ["cy ", "bob", "ada"]);
         assert!(rows[0].ends_with(" ████████▁▁ 0 of 2"), "{table}");
 
-        assert!(rows[0].contains(" 1 of 1  0  "), "{table}");
+        // No memory is held, so it has no chart.
+        assert!(rows[0].contains(" 1 of 1   0  "), "{table}");
 
         holders.update(&[]);
         assert!(holders.table().is_none());
