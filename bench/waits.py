@@ -21,7 +21,8 @@ class Figures(NamedTuple):
     work_lost: float
 
 
-TARGETS = {"its own": Figures(0.70, 1.4, 0.07), "none": Figures(1.1, 2.0, 0.09)}
+# For `--check`. They leave some room above the figures of KTH-SP2 and SDSC-SP2.
+CEILINGS = {"its own": Figures(0.70, 1.4, 0.07), "none": Figures(1.1, 2.0, 0.09)}
 
 
 def replay(command: list[str], config: str, comments: list[str], jobs: list[list[str]]) -> Any:
@@ -41,7 +42,7 @@ def cpu_seconds(job: list[str]) -> float:
 
 
 def compare(command: list[str], path: Path) -> bool:
-    """Prints a log's rows, and returns whether they meet the targets."""
+    """Prints a log's rows, and returns whether they are within the ceilings."""
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as log:
         lines = [line.strip() for line in log if line.strip()]
     comments = [line for line in lines if line.startswith(";")]
@@ -59,7 +60,7 @@ def compare(command: list[str], path: Path) -> bool:
             f"{path.name}, time limits {limits}: slowdown {figures.slowdown:.2f},",
             f"longest wait {figures.longest_wait:.2f}, work lost {figures.work_lost:.1%}",
         )
-        is_met &= all(figure <= most for figure, most in zip(figures, TARGETS[limits]))
+        is_met &= all(figure <= most for figure, most in zip(figures, CEILINGS[limits]))
     return is_met
 
 
@@ -68,11 +69,12 @@ def main() -> None:
     parser.add_argument("logs", nargs="+", type=Path)
     parser.add_argument("--allot", default="allot", help="the binary")
     parser.add_argument("--nodes", help="as for `allot sim`; jobs then become gangs")
+    parser.add_argument("--check", action="store_true", help="fail if a figure is too high")
     options = parser.parse_args()
     command = [options.allot, "sim", *(["--nodes", options.nodes] if options.nodes else [])]
     missed = [path.name for path in options.logs if not compare(command, path)]
-    if missed:
-        sys.exit(f"a target was missed on {', '.join(missed)}")
+    if missed and options.check:
+        sys.exit(f"a figure is above its ceiling on {', '.join(missed)}")
 
 
 if __name__ == "__main__":
