@@ -280,7 +280,8 @@ test("an expired session leaves nothing, though only the stream was told", async
   const page = await adaReads();
   const error = { code: "unauthenticated", message: "this session has ended" };
   const held = holdBack(page, `/jobs/${job}/logs?*`);
-  await page.evaluate(() => dispatchEvent(new Event("reload")));
+  // Choosing a task opens a new stream.
+  await page.goto(`${cluster.url}/#/jobs/${job}?task=0`);
   await (await held).fulfill({ status: 401, json: { error } });
   await sees(page, "This session has ended");
   await isSignedOut(page);
