@@ -10,6 +10,7 @@ mod tests {
     pub(crate) mod harness;
 }
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use allot_model::protocol::{Exit, Start};
@@ -46,10 +47,13 @@ fn idle() {
 
     let agent = Process::new(node.agent_id()).unwrap();
     let threads = || agent.tasks().unwrap().flatten();
-    let nanoseconds = || threads().map(|thread| thread.schedstat().unwrap().sum_exec_runtime);
-    let (began, before) = (Instant::now(), nanoseconds().sum::<u64>());
+    let nanoseconds =
+        || threads().filter_map(|it| Some((it.tid, it.schedstat().ok()?.sum_exec_runtime)));
+    let (began, before) = (Instant::now(), BTreeMap::from_iter(nanoseconds()));
     node.until("time passes", |_| began.elapsed() > Duration::from_secs(30));
-    let used = Duration::from_nanos(nanoseconds().sum::<u64>() - before);
+    // Thread by thread, since those that were left from the tasks end meanwhile.
+    let gains = nanoseconds().map(|(thread, now)| now - before.get(&thread).unwrap_or(&0));
+    let used = Duration::from_nanos(gains.sum());
     let percent = used.div_duration_f64(began.elapsed()) * 100.0;
     println!("256 idle slots: {:.1} MiB, {percent:.3}% of a core", mebibytes(&node));
 }
