@@ -4,7 +4,7 @@ mod advice;
 
 use std::collections::BTreeMap;
 
-use allot_model::api::{Attempt, Error, JobMeasures, JobSummary, QueueUsage, UsageFilter};
+use allot_model::api::{Attempt, Error, JobMeasures, QueueUsage, UsageFilter};
 use allot_model::{AttemptId, JobId, Name};
 use allot_store::{JobRecord, MeasuredUse, Series};
 
@@ -20,18 +20,6 @@ pub(crate) struct Unsaved {
     pub(crate) by_user: BTreeMap<(Name, Name), MeasuredUse>,
     /// The last attempt that was looked at, if there may be more.
     pub(crate) last: Option<AttemptId>,
-}
-
-pub(crate) async fn add_to_jobs(term: &Term, jobs: &mut [JobSummary]) -> Result<(), Error> {
-    let running = Vec::from_iter(jobs.iter_mut().filter(|job| job.counts.running > 0));
-    if !running.is_empty() {
-        let ids = Vec::from_iter(running.iter().map(|job| job.id));
-        let found = term.scheduler.read_each(ids, |scheduler, id| scheduler.measured(id)).await?;
-        for (job, measured) in running.into_iter().zip(found) {
-            job.measured = measured;
-        }
-    }
-    Ok(())
 }
 
 pub(crate) async fn add_to_attempts(

@@ -155,14 +155,15 @@ impl Term {
         Ok(jobs)
     }
 
-    /// Adds what each running job has, which is never stored either.
-    pub(crate) async fn add_allocations(&self, jobs: &mut [JobSummary]) -> Result<(), api::Error> {
+    /// Adds what each running job has and uses, which is never stored either.
+    pub(crate) async fn add_present(&self, jobs: &mut [JobSummary]) -> Result<(), api::Error> {
         let running = Vec::from_iter(jobs.iter_mut().filter(|job| job.counts.running > 0));
         if !running.is_empty() {
             let ids = Vec::from_iter(running.iter().map(|job| job.id));
-            let found = self.scheduler.read_each(ids, |scheduler, id| scheduler.allocation(id));
-            for (job, allocation) in running.into_iter().zip(found.await?) {
-                job.allocation = allocation;
+            let found =
+                self.scheduler.read_each(ids, |it, id| (it.allocation(id), it.measured(id)));
+            for (job, present) in running.into_iter().zip(found.await?) {
+                (job.allocation, job.measured) = present;
             }
         }
         Ok(())

@@ -71,16 +71,18 @@ impl View for Backend {
             None => term.store.jobs(filter, after, limit).await,
         };
         let mut jobs = term.summaries(records.map_err(unreadable)?).await?;
-        term.add_allocations(&mut jobs).await?;
-        measures::add_to_jobs(&term, &mut jobs).await?;
+        term.add_present(&mut jobs).await?;
         Ok(jobs)
     }
 
     async fn job(&self, job: JobId) -> Result<JobSummary, Error> {
         let term = self.term()?;
         let mut jobs = term.summaries(vec![term.job(job).await?]).await?;
-        measures::add_to_jobs(&term, &mut jobs).await?;
-        jobs.pop().ok_or_else(|| no_such_job(job))
+        let mut summary = jobs.pop().ok_or_else(|| no_such_job(job))?;
+        if summary.counts.running > 0 {
+            summary.measured = term.scheduler.read(move |it| it.measured(job)).await?;
+        }
+        Ok(summary)
     }
 
     async fn spec(&self, job: JobId) -> Result<JobSpec, Error> {
