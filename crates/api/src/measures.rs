@@ -52,15 +52,15 @@ pub(crate) async fn list_queue_measures<B: View>(
     Ok(Json(Page { items: items.into_iter().map(|reading| reading.figures).collect(), next }))
 }
 
-/// What two sets of tasks use together. `so_far` is absent for the first.
+/// What two sets of tasks use together. `so_far` is absent for the first. The sum is never idle,
+/// since neither set tells of GPUs that could not be measured.
 pub(crate) fn sum(so_far: Option<Measured>, more: Measured) -> Measured {
-    let Some(so_far) = so_far else { return more };
+    let so_far = so_far.unwrap_or_default();
     let add = |left: Gauge, right: Gauge| Gauge {
         busy: left.busy.saturating_add(right.busy),
         held: left.held.saturating_add(right.held),
     };
     let both = [so_far, more];
-    let with_gpus = both.iter().filter(|it| it.gpu.is_some() || it.gpus_idle_for.is_some());
     let with_gpu_memory = both.iter().filter(|it| it.gpu_memory.is_some());
     Measured {
         tasks: so_far.tasks.saturating_add(more.tasks),
@@ -72,7 +72,6 @@ pub(crate) fn sum(so_far: Option<Measured>, more: Measured) -> Measured {
             .map(|it| it.gpu_memory_held)
             .reduce(|one, two| Some(one?.saturating_add(two?)))
             .flatten(),
-        // `None` is the least, so one GPU that works decides.
-        gpus_idle_for: with_gpus.map(|it| it.gpus_idle_for).min().flatten(),
+        gpus_idle_for: None,
     }
 }

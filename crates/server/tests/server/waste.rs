@@ -55,6 +55,7 @@ async fn an_idle_gpu_needs_attention_and_its_task_ends_only_where_its_queue_says
     assert_eq!(cluster.attention().await, expected);
     let old: Overview = cluster.of_first_release().get("/overview").await.unwrap();
     assert_eq!(old.attention[0].code, ConcernCode::LongWait);
+    assert_eq!(old.partitions[0].measured.map(|it| (it.tasks, it.gpus_idle_for)), Some((2, None)));
     assert!(all_run(&cluster, jobs[0]).await);
 
     // The order is given again by the next server, which still knows what it was for.
