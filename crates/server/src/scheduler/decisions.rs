@@ -201,23 +201,27 @@ impl Scheduler {
         let eviction = self.eviction(cause, window);
         let attempt = self.attempts.get_mut(&id).ok_or(Unknown::Attempt(id))?;
         attempt.stop = Some(Stop { time: self.now, cause, grace });
-        attempt.details.state = AttemptState::Stopping;
         if let StopCause::Evicted { .. } = cause {
             attempt.details.eviction = eviction;
-        }
-        let remark = ending::remark(attempt);
-        let order = ending::order_to_stop(id, Some(attempt), grace);
-        self.round.changes.attempts.insert(id, attempt.clone());
-        if let StopCause::Evicted { .. } = cause {
+            let remark = ending::remark(attempt);
             self.notify_with(id.job, Milestone::Evicted, remark);
         }
         // The job's record says whether it has been ousted.
         self.touch(id.job);
+        self.tell_to_stop(id, node, grace);
+        Ok(())
+    }
+
+    /// The attempt's record must already say why.
+    pub(super) fn tell_to_stop(&mut self, id: AttemptId, node: &Name, grace: Span) {
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        attempt.details.state = AttemptState::Stopping;
+        let order = ending::order_to_stop(id, Some(attempt), grace);
+        self.round.changes.attempts.insert(id, attempt.clone());
         if let Some(node) = self.nodes.get_mut(node) {
             node.expect_death(id, self.now + grace);
         }
         self.order(node, order);
-        Ok(())
     }
 
     fn end(

@@ -7,7 +7,7 @@ use allot_model::api::{AttemptState, Concern, ConcernCode};
 use allot_model::{AttemptId, GPU, JobId, Span, WHOLE, format_amount};
 use allot_store::IdleStop;
 
-use super::{Scheduler, ending};
+use super::Scheduler;
 
 /// Loading data or compiling a model can take about this long.
 const PATIENCE: Span = Span::from_seconds(15 * 60);
@@ -39,14 +39,8 @@ impl Scheduler {
         }
         let grace = self.config.scheduling.grace_period;
         attempt.idle_stop = Some(IdleStop { limit, deadline: self.now + grace });
-        attempt.details.state = AttemptState::Stopping;
-        let order = ending::order_to_stop(id, Some(attempt), grace);
-        let name = attempt.details.node.clone();
-        self.round.changes.attempts.insert(id, attempt.clone());
-        if let Some(node) = self.nodes.get_mut(&name) {
-            node.expect_death(id, self.now + grace);
-        }
-        self.order(&name, order);
+        let node = attempt.details.node.clone();
+        self.tell_to_stop(id, &node, grace);
     }
 
     /// Ending one task of a gang ends them all, so all have to be seen, and none may use a GPU.
