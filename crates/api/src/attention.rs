@@ -25,7 +25,7 @@ pub(crate) fn concerns(
     pending: &[Pending],
 ) -> Vec<Concern> {
     if nodes.is_empty() {
-        return vec![concern(ConcernCode::NoNodes, "no node has joined".to_owned())];
+        return vec![Concern::new(ConcernCode::NoNodes, "no node has joined".to_owned())];
     }
     // A claim is made after the delay, once its victims have run for their `min_run_time`. It is
     // served when they have had their grace.
@@ -57,22 +57,21 @@ pub(crate) fn concerns(
 pub(crate) fn first_few(mut all: impl Iterator<Item = Concern>, are: &str) -> Vec<Concern> {
     let mut concerns: Vec<_> = all.by_ref().take(SHOWN_OF_A_KIND + 1).collect();
     if let (more @ 1.., Some(last)) = (all.count(), concerns.last_mut()) {
-        *last = concern(last.code, format!("{} more {are}", more + 1));
+        *last = Concern::new(last.code, format!("{} more {are}", more + 1));
     }
     concerns
 }
 
-fn concern(code: ConcernCode, message: String) -> Concern {
-    Concern { code, message, node: None, queue: None, partition: None, job: None }
-}
-
 fn about_node(code: ConcernCode, node: &Node, rest: &str) -> Concern {
     let name = &node.status.spec.name;
-    Concern { node: Some(name.clone()), ..concern(code, format!("node {name}{rest}")) }
+    Concern { node: Some(name.clone()), ..Concern::new(code, format!("node {name}{rest}")) }
 }
 
 fn about_job(code: ConcernCode, job: &JobSummary, rest: &str) -> Concern {
-    Concern { job: Some(job.id), ..concern(code, format!("job {} ({}) {rest}", job.id, job.name)) }
+    Concern {
+        job: Some(job.id),
+        ..Concern::new(code, format!("job {} ({}) {rest}", job.id, job.name))
+    }
 }
 
 fn down(node: &Node) -> Option<Concern> {
@@ -124,7 +123,7 @@ fn starved(queue: &QueueStatus, overdue: &[&JobSummary], closed: &Closed<'_>) ->
             partition => format!(" in {partition}"),
         };
         let message = format!("queue {} waits, though under its guarantee{place}", queue.name);
-        let concern = concern(ConcernCode::QueueUnderGuarantee, message);
+        let concern = Concern::new(ConcernCode::QueueUnderGuarantee, message);
         Concern {
             queue: Some(queue.name.clone()),
             partition: Some(queue.partition.clone()),

@@ -202,15 +202,7 @@ impl View for Backend {
     async fn concerns(&self) -> Result<Vec<Concern>, Error> {
         // Clients of earlier releases would not know a new code, so this uses the one that the
         // server's faults have.
-        let code = ConcernCode::JobCannotStart;
-        let concern = |message| Concern {
-            code,
-            message,
-            node: None,
-            queue: None,
-            partition: None,
-            job: None,
-        };
+        let concern = |message| Concern::new(ConcernCode::JobCannotStart, message);
         let faults = self.config_faults.all().into_iter().chain(self.past_fault.borrow().clone());
         Ok(faults.map(concern).collect())
     }

@@ -67,7 +67,7 @@ impl Engine {
                 free.amounts.to_resources(),
             );
             let (code, node) = (ConcernCode::IdleReservation, Some(name.clone()));
-            Some(Concern { code, message, node, queue: None, partition: None, job: Some(holder) })
+            Some(Concern { node, job: Some(holder), ..Concern::new(code, message) })
         })
     }
 
@@ -127,6 +127,6 @@ impl Engine {
             count(tasks, "task"),
         );
         let (code, queue) = (ConcernCode::UserBacklog, Some(path.clone()));
-        Some(Concern { code, message, node: None, queue, partition: None, job: Some(job.id) })
+        Some(Concern { queue, job: Some(job.id), ..Concern::new(code, message) })
     }
 }

@@ -66,6 +66,13 @@ pub struct Concern {
     pub job: Option<JobId>,
 }
 
+impl Concern {
+    /// One that names no node, queue or job.
+    pub fn new(code: ConcernCode, message: String) -> Self {
+        Self { code, message, node: None, queue: None, partition: None, job: None }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ConcernCode {

@@ -21,14 +21,7 @@ impl Scheduler {
         self.round.observations.push(Observation::Disagreement);
         let message =
             format!("the server disagrees with its engine, and should be restarted: {about}");
-        self.raise(Concern {
-            code: ConcernCode::JobCannotStart,
-            message,
-            node: None,
-            queue: None,
-            partition: None,
-            job: None,
-        });
+        self.raise(Concern::new(ConcernCode::JobCannotStart, message));
     }
 
     pub(super) fn set_aside(&mut self, damage: Damage) {
@@ -59,7 +52,7 @@ impl Scheduler {
         tracing::error!(what = message, "a stored record is of no use");
         self.round.observations.push(Observation::RecordSetAside);
         self.note_action(THE_SERVER.into(), 0, message.clone());
-        self.raise(Concern { code, message, node, queue: None, partition: None, job });
+        self.raise(Concern { node, job, ..Concern::new(code, message) });
         self.round.changes.set_aside.push(damage);
     }
 

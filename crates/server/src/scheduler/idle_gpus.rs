@@ -74,7 +74,10 @@ impl Scheduler {
             Vec::from_iter(jobs.into_iter().filter_map(|(job, idle)| self.name_idle(job, idle)));
         if !others.is_empty() {
             let gpus = count(others.iter().map(|(_, idle)| idle.gpus).sum());
-            concerns.push(concern(format!("{} more jobs leave {gpus} idle", others.len())));
+            concerns.push(Concern::new(
+                ConcernCode::IdleGpu,
+                format!("{} more jobs leave {gpus} idle", others.len()),
+            ));
         }
         concerns
     }
@@ -88,18 +91,11 @@ impl Scheduler {
             limit.map(|limit| format!("; its queue ends a task at {limit}")).unwrap_or_default();
         let (name, user, gpus) = (&job.name, &job.user, count(gpus));
         let message = format!("job {id} ({name}) of {user} has left {gpus} idle for {time}{end}");
-        Some(Concern { queue: Some(job.queue.clone()), job: Some(id), ..concern(message) })
-    }
-}
-
-fn concern(message: String) -> Concern {
-    Concern {
-        code: ConcernCode::IdleGpu,
-        message,
-        node: None,
-        queue: None,
-        partition: None,
-        job: None,
+        Some(Concern {
+            queue: Some(job.queue.clone()),
+            job: Some(id),
+            ..Concern::new(ConcernCode::IdleGpu, message)
+        })
     }
 }
 
