@@ -44,7 +44,9 @@ async fn a_thousand_agents_and_a_million_waiting_jobs() {
     }
     println!("submitted {waiting} jobs in {:.1?}", began.elapsed());
 
-    for route in ["/jobs/ID", "/jobs/ID/why", "/jobs?limit=100&page=ID", "/queues", "/nodes"] {
+    for route in
+        ["/jobs/ID", "/jobs/ID/why", "/jobs?limit=100&page=ID", "/queues", "/nodes", "/overview"]
+    {
         let mut times = Vec::new();
         for read in 0..READS {
             let id = JobId(1 + read * waiting / READS).to_string();
