@@ -26,5 +26,6 @@ mod preferences;
 mod repair;
 mod throttling;
 mod trials;
+mod upgrade;
 mod victims;
 mod windows;

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use super::{ALLOT, Cluster, Process, REPOSITORY, eventually, run};
 
 pub(crate) struct Release {
+    pub(crate) program: String,
     pub(crate) arguments: Vec<String>,
     /// Each as `NAME=VALUE`.
     pub(crate) variables: Vec<String>,
@@ -39,7 +40,7 @@ impl Release {
         cluster.write_kubeconfig("account", issued["status"]["token"].as_str().unwrap(), namespace);
         let mut arguments: Vec<String> = from_value(spec["containers"][0]["args"].clone()).unwrap();
         arguments.retain(|argument| !argument.starts_with("--listen="));
-        Self { arguments, variables: Vec::new() }
+        Self { program: ALLOT.to_owned(), arguments, variables: Vec::new() }
     }
 
     pub(crate) fn start(&self, cluster: &Cluster) -> Scheduler {
@@ -58,7 +59,7 @@ impl Release {
     pub(crate) fn start_at(&self, cluster: &Cluster, address: &str) -> Scheduler {
         let home = tempfile::tempdir().unwrap();
         let mut command = cluster.command("env");
-        command.args(&self.variables).arg(ALLOT).args(&self.arguments).args([
+        command.args(&self.variables).arg(&self.program).args(&self.arguments).args([
             "--listen",
             address,
             "--kubeconfig=account",
@@ -99,7 +100,11 @@ impl Scheduler {
     }
 
     pub(crate) fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(ALLOT);
+        self.command_of(ALLOT, line)
+    }
+
+    pub(crate) fn command_of(&self, program: &str, line: &str) -> Command {
+        let mut command = Command::new(program);
         command.args(line.split(' ')).env("ALLOT_HOME", self.home.path());
         command
     }
